@@ -1,0 +1,119 @@
+//! How the bridge reaches a program: child processes in production, memory in tests and embeddings.
+
+use bytes::{Bytes, BytesMut};
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{fmt, io};
+
+/// What to start.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Launch {
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    pub cwd: PathBuf,
+    /// Changes to the inherited environment; `None` removes a variable.
+    pub env: Vec<(String, Option<String>)>,
+    /// A command rather than an agent: stdin is empty, stderr joins stdout, and no later daemon adopts it.
+    pub terminal: bool,
+}
+
+/// Starts programs for the bridge.
+pub trait ChannelFactory: Send + Sync + 'static {
+    /// The error is shown to people: it names the command and the cause.
+    fn open(&self, launch: Launch) -> BoxFuture<'_, io::Result<Channel>>;
+
+    /// Takes over the programs that an earlier bridge on the same data directory left running, and cleans up
+    /// after those that cannot be taken over. Called once, at start-up.
+    fn adopt(&self) -> BoxFuture<'_, Vec<Channel>> {
+        Box::pin(async { Vec::new() })
+    }
+}
+
+/// A started program. Dropping the three parts abandons it as the daemon's death would.
+pub struct Channel {
+    /// Names this run of the program, across adoptions; never used again.
+    pub id: String,
+    /// What [`Control::set_note`] last stored, for an adopted channel.
+    pub note: Option<String>,
+    pub output: Box<dyn Output>,
+    pub input: Box<dyn Input>,
+    pub control: Arc<dyn Control>,
+}
+
+/// The program's stdout, as one stream whose bytes are numbered from 0.
+pub trait Output: Send {
+    /// The number of the first byte that `read` gives. After an adoption it is a point that was released.
+    fn start(&self) -> u64 {
+        0
+    }
+
+    /// Appends up to the spare capacity of `buffer`. Returns 0 when everything has been given and either stdout
+    /// is closed or the program has exited, even if a descendant holds the pipe open. Cancel safe.
+    fn read<'a>(&'a mut self, buffer: &'a mut BytesMut) -> BoxFuture<'a, io::Result<usize>>;
+
+    /// Says that the bytes before `offset` are logged, so that a later daemon need not read them again.
+    fn release(&mut self, _offset: u64) {}
+}
+
+/// Makes a message safe to send again: it is dropped unless `number` is above all that its `lane` has carried.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Once {
+    pub lane: String,
+    pub number: u64,
+}
+
+/// The program's stdin.
+pub trait Input: Send {
+    /// Delivers `line`, which ends with its newline, whole or not at all. Waits while the program is not reading.
+    fn send(&mut self, line: Bytes, once: Option<Once>) -> BoxFuture<'_, io::Result<()>>;
+}
+
+/// How to end a program and its descendants.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Stop {
+    /// Close stdin, then SIGTERM, then SIGKILL.
+    Graceful,
+    /// SIGKILL now.
+    Immediate,
+}
+
+/// The program's life. Every method works while stdin is full.
+pub trait Control: Send + Sync {
+    /// Begins to end the whole tree. `Immediate` overtakes an earlier `Graceful`.
+    fn stop(&self, how: Stop);
+
+    /// Resolves, as often as it is asked, once the program itself has exited. Descendants may remain.
+    fn exited(&self) -> BoxFuture<'_, Exit>;
+
+    /// Resolves once `stop` has left no process of the tree and nothing on disk.
+    fn gone(&self) -> BoxFuture<'_, ()>;
+
+    /// Stores a few kilobytes for the daemon that adopts this channel.
+    fn set_note(&self, _note: String) {}
+}
+
+/// How a program ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Exit {
+    pub code: Option<i32>,
+    /// The name of the signal that ended it, such as `SIGKILL`.
+    pub signal: Option<String>,
+    /// The last few kilobytes of stderr.
+    pub stderr: String,
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.code, &self.signal) {
+            (Some(code), _) => write!(f, "exited with code {code}")?,
+            (None, Some(signal)) => write!(f, "was killed by {signal}")?,
+            (None, None) => f.write_str("ended")?,
+        }
+        match self.stderr.trim() {
+            "" => Ok(()),
+            stderr => write!(f, ". Its stderr ends with:\n{stderr}"),
+        }
+    }
+}

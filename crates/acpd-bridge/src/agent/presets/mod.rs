@@ -1,0 +1,1 @@
+//! What acpd knows of each well-known agent.

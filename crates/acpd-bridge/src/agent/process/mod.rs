@@ -1,0 +1,1 @@
+//! Agents as child processes, plain or under a keeper.

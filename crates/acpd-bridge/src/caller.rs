@@ -1,0 +1,119 @@
+//! Who gives a command, and the one table of what each role may do.
+
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// Each role may do all that the roles before it may.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Viewer,
+    Approver,
+    Operator,
+    Admin,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Role::Viewer => "viewer",
+            Role::Approver => "approver",
+            Role::Operator => "operator",
+            Role::Admin => "admin",
+        })
+    }
+}
+
+/// Everything that a caller can ask for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Watch,
+    Vote,
+    Create,
+    Prompt,
+    Cancel,
+    /// Change a session's mode, model, title or archive flag.
+    Configure,
+    /// Close or delete a session for everyone.
+    End,
+    ReadFiles,
+    Shell,
+    /// Do something that takes effect without the vote that the policy asks for.
+    BypassVote,
+    ManageTokens,
+    ManageWorkspaces,
+    /// MCP servers, tools and persisted settings.
+    ManageAgent,
+    SignInAgent,
+    ManageDaemon,
+}
+
+impl Action {
+    /// The lowest role that may do this.
+    pub fn needs(self) -> Role {
+        use Action::*;
+        match self {
+            Watch => Role::Viewer,
+            Vote => Role::Approver,
+            Create | Prompt | Cancel | Configure | End | ReadFiles | Shell => Role::Operator,
+            BypassVote | ManageTokens | ManageWorkspaces | ManageAgent | SignInAgent | ManageDaemon => Role::Admin,
+        }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Action::Watch => "watch sessions",
+            Action::Vote => "answer the agent's requests",
+            Action::Create => "create sessions",
+            Action::Prompt => "prompt",
+            Action::Cancel => "cancel",
+            Action::Configure => "change a session's settings",
+            Action::End => "close or delete sessions",
+            Action::ReadFiles => "read files",
+            Action::Shell => "run shell commands",
+            Action::BypassVote => "step around the vote that the permission policy asks for",
+            Action::ManageTokens => "manage tokens",
+            Action::ManageWorkspaces => "manage workspaces",
+            Action::ManageAgent => "manage the agent's MCP servers, tools and settings",
+            Action::SignInAgent => "sign the agent in or out",
+            Action::ManageDaemon => "manage the daemon",
+        })
+    }
+}
+
+/// The holder of a token.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Person {
+    /// The name of a named token; `None` under the shared token.
+    pub name: Option<String>,
+    pub role: Role,
+}
+
+/// The identity that comes with every command.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Caller {
+    pub person: Person,
+    /// The client id that the caller acts under, if any.
+    pub client: Option<String>,
+    /// The request came from this machine, and through no proxy.
+    pub local: bool,
+}
+
+impl Caller {
+    /// The program that embeds the bridge, or a local holder of the shared token.
+    pub fn owner() -> Self {
+        Caller { person: Person { name: None, role: Role::Admin }, client: None, local: true }
+    }
+
+    #[must_use]
+    pub fn with_client(mut self, client: Option<String>) -> Self {
+        self.client = client;
+        self
+    }
+
+    pub fn may(&self, action: Action) -> bool {
+        self.person.role >= action.needs()
+    }
+}

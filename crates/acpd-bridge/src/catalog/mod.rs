@@ -1,0 +1,1 @@
+//! What is queried: the session list, tokens, workspaces and the audit trail.

@@ -1,0 +1,3 @@
+//! Who decides a request from the agent.
+
+pub mod rules;

@@ -1,0 +1,1 @@
+//! The operator's standing answers to permission requests.

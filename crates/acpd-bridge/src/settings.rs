@@ -1,0 +1,139 @@
+//! What an operator can tune. The defaults are the documented ones.
+
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// Who decides a permission request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Policy {
+    /// The first valid vote.
+    #[default]
+    FirstResponder,
+    /// The sender of the prompt; anyone if the prompt was anonymous.
+    Designated,
+    /// The first option to reach the quorum among those present when the request was raised.
+    Consensus,
+    /// The first vote from the daemon's own machine.
+    LocalOnly,
+}
+
+/// Which sessions share an agent process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Isolation {
+    /// Those of one agent, directory and person.
+    #[default]
+    Shared,
+    Session,
+}
+
+/// Who does the work when the agent wants a file or a terminal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ServedBy {
+    /// The agent itself; the capability is not offered to it.
+    #[default]
+    Agent,
+    /// acpd, inside the workspace.
+    Host,
+    /// The prompting client if it can, else acpd.
+    Client,
+}
+
+/// Whether a request for a session joins the directory's default one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scope {
+    #[default]
+    Single,
+    Thread,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Awake sessions; 0 is no limit. Idle ones with no client go to sleep to make room.
+    pub max_sessions: usize,
+    /// Agent processes; by default 16, or 64 under [`Isolation::Session`]. Idle ones stop to make room.
+    pub max_agents: Option<usize>,
+    /// Per session, counting the running one; 0 is no limit.
+    pub max_pending_prompts: usize,
+    /// Per session; further ones are cancelled with a warning.
+    pub max_open_requests: usize,
+    /// Per session.
+    pub max_readers: usize,
+    /// A longer line from an agent stops that agent.
+    pub max_line_bytes: usize,
+    /// For an agent's start, a session's creation and ordinary calls to the agent.
+    pub initialize_timeout: Duration,
+    pub restore_timeout: Duration,
+    pub prompt_deadline: Option<Duration>,
+    /// When it passes, the request is cancelled.
+    pub permission_timeout: Option<Duration>,
+    /// How long an agent may ignore a cancel before acpd ends the turn itself.
+    pub cancel_grace: Duration,
+    /// How long other turns then have before that agent is restarted.
+    pub restart_grace: Duration,
+    /// Before an idle session sleeps; `None` is never.
+    pub session_idle_timeout: Option<Duration>,
+    /// How often idle sessions are looked for.
+    pub reap_interval: Duration,
+    /// Before a process with no awake session stops.
+    pub channel_idle_timeout: Duration,
+    /// Start the default agent with the bridge, so that the first session need not wait for it.
+    pub preheat: bool,
+    pub isolation: Isolation,
+    pub scope: Scope,
+    pub policy: Policy,
+    /// Under consensus; by default a majority. Capped at the number of voters.
+    pub quorum: Option<usize>,
+    pub fs: ServedBy,
+    pub terminal: ServedBy,
+    /// Let operators run shell commands in a session's directory.
+    pub session_shell: bool,
+    /// Delete sessions that are not open and were last used longer ago than this.
+    pub retain_for: Option<Duration>,
+    /// Delete the oldest sessions that are not open while all logs together are larger than this.
+    pub retain_bytes: Option<u64>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Settings {
+            max_sessions: 64,
+            max_agents: None,
+            max_pending_prompts: 32,
+            max_open_requests: 64,
+            max_readers: 1024,
+            max_line_bytes: 64 * 1024 * 1024,
+            initialize_timeout: Duration::from_secs(60),
+            restore_timeout: Duration::from_secs(60),
+            prompt_deadline: None,
+            permission_timeout: None,
+            cancel_grace: Duration::from_secs(10),
+            restart_grace: Duration::from_secs(60),
+            session_idle_timeout: Some(Duration::from_secs(30 * 60)),
+            reap_interval: Duration::from_secs(60),
+            channel_idle_timeout: Duration::from_secs(60),
+            preheat: true,
+            isolation: Isolation::default(),
+            scope: Scope::default(),
+            policy: Policy::default(),
+            quorum: None,
+            fs: ServedBy::default(),
+            terminal: ServedBy::default(),
+            session_shell: false,
+            retain_for: None,
+            retain_bytes: None,
+        }
+    }
+}
+
+impl Settings {
+    pub fn agent_limit(&self) -> usize {
+        self.max_agents.unwrap_or(match self.isolation {
+            Isolation::Shared => 16,
+            Isolation::Session => 64,
+        })
+    }
+}

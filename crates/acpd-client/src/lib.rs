@@ -1,0 +1,1 @@
+//! A client of acpd that reconnects and resumes without losing or doubling anything.

@@ -1,0 +1,1 @@
+//! The network fronts of acpd: ACP over HTTP and WebSocket, REST and the console.

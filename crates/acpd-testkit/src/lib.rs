@@ -1,0 +1,1 @@
+//! The scripted agent, the test daemon and the end-to-end tests of acpd.

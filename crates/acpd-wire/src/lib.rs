@@ -1,0 +1,24 @@
+//! JSON-RPC envelopes, line framing and the names of the Agent Client Protocol.
+//!
+//! Payloads stay text: only the envelope and the few fields that route a message are parsed.
+//!
+//! ```
+//! use acpd_wire::Message;
+//!
+//! let line = r#"{"jsonrpc":"2.0","id":"a","method":"session\/prompt","params":{"n":1.50}}"#;
+//! let Ok(Message::Request { method, params, .. }) = Message::parse(line) else { panic!() };
+//! assert_eq!((method.as_str(), params.text()), ("session/prompt", r#"{"n":1.50}"#));
+//! ```
+
+mod framing;
+mod json;
+mod message;
+pub mod method;
+mod text;
+mod update;
+
+pub use framing::{LineBuffer, LineTooLong};
+pub use json::{Json, Object};
+pub use message::{Malformed, Message, RequestId, RpcError};
+pub use text::{clean, one_line};
+pub use update::{Update, update_kind};

@@ -1,0 +1,258 @@
+//! The JSON-RPC 2.0 envelope.
+
+use crate::Json;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+use std::fmt;
+
+/// The id of a request. `1` and `"1"` are different ids, and a number keeps its spelling.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RequestId(String);
+
+impl RequestId {
+    /// The id of an error that answers no known request.
+    pub fn null() -> Self {
+        RequestId("null".into())
+    }
+
+    /// The id's text, if it is a string.
+    pub fn as_string(&self) -> Option<String> {
+        serde_json::from_str(&self.0).ok()
+    }
+
+    fn from_raw(raw: &RawValue) -> Option<Self> {
+        match raw.get().as_bytes().first()? {
+            b'"' => serde_json::from_str::<String>(raw.get()).ok().map(|text| text.as_str().into()),
+            b'-' | b'0'..=b'9' | b'n' => Some(RequestId(raw.get().to_owned())),
+            _ => None,
+        }
+    }
+}
+
+impl From<&str> for RequestId {
+    fn from(text: &str) -> Self {
+        RequestId(Json::of(text).text().to_owned())
+    }
+}
+
+impl From<u64> for RequestId {
+    fn from(number: u64) -> Self {
+        RequestId(number.to_string())
+    }
+}
+
+/// Writes the id as JSON.
+impl fmt::Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Serialize for RequestId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<&RawValue>(&self.0).map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for RequestId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = Box::<RawValue>::deserialize(deserializer)?;
+        Self::from_raw(&raw).ok_or_else(|| serde::de::Error::custom("an id is a string or a number"))
+    }
+}
+
+/// The `error` of a response.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct RpcError {
+    pub code: i64,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<Json>,
+}
+
+impl RpcError {
+    pub const PARSE: i64 = -32700;
+    pub const INVALID_REQUEST: i64 = -32600;
+    pub const METHOD_NOT_FOUND: i64 = -32601;
+    pub const INVALID_PARAMS: i64 = -32602;
+    pub const INTERNAL: i64 = -32603;
+    pub const AUTH_REQUIRED: i64 = -32000;
+    pub const NOT_FOUND: i64 = -32002;
+    pub const OVERLOADED: i64 = -32004;
+    pub const CANCELLED: i64 = -32800;
+
+    pub fn new(code: i64, message: impl Into<String>) -> Self {
+        RpcError { code, message: message.into(), data: None }
+    }
+
+    pub fn method_not_found(method: &str) -> Self {
+        Self::new(Self::METHOD_NOT_FOUND, format!("Method not found: {method}"))
+    }
+
+    #[must_use]
+    pub fn with_data(mut self, data: impl Into<Json>) -> Self {
+        self.data = Some(data.into());
+        self
+    }
+
+    /// The most telling text: many agents say "Internal error" and put the cause in `data.details`.
+    pub fn cause(&self) -> String {
+        self.data.as_ref().and_then(|data| data.fields().string("details")).unwrap_or_else(|| self.message.clone())
+    }
+}
+
+/// Why some text is not a JSON-RPC message.
+#[derive(Debug, thiserror::Error)]
+#[error("{error}")]
+pub struct Malformed {
+    /// The id to answer under: the message's own if it is a request that has one, else `null`.
+    pub id: RequestId,
+    pub error: RpcError,
+}
+
+impl From<Malformed> for Message {
+    fn from(malformed: Malformed) -> Self {
+        Message::Response { id: malformed.id, outcome: Err(malformed.error) }
+    }
+}
+
+/// One message. Absent `params` read as `null`, and `null` ones are not written.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Message {
+    Request { id: RequestId, method: String, params: Json },
+    Notification { method: String, params: Json },
+    Response { id: RequestId, outcome: Result<Json, RpcError> },
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    jsonrpc: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "present")]
+    id: Option<&'a RawValue>,
+    method: Option<&'a RawValue>,
+    params: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "present")]
+    result: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+}
+
+/// Tells `null` from an absent field.
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {
+    <&RawValue>::deserialize(deserializer).map(Some)
+}
+
+impl Message {
+    /// Parses one message. Text from outside goes through [`clean`](crate::clean) first.
+    pub fn parse(text: &str) -> Result<Message, Malformed> {
+        let refuse = |code, why: String| Malformed { id: RequestId::null(), error: RpcError::new(code, why) };
+        if text.trim_start().starts_with('[') {
+            return Err(refuse(
+                RpcError::INVALID_REQUEST,
+                "Batches are not supported: send one message at a time".into(),
+            ));
+        }
+        let envelope: Envelope = serde_json::from_str(text).map_err(|error| match error.is_data() {
+            true => refuse(RpcError::INVALID_REQUEST, format!("Not a JSON-RPC message: {error}")),
+            false => refuse(RpcError::PARSE, format!("Not valid JSON: {error}")),
+        })?;
+        let id = envelope.id.and_then(RequestId::from_raw);
+        let invalid = |why: &str| Malformed {
+            id: id.clone().filter(|_| envelope.method.is_some()).unwrap_or_else(RequestId::null),
+            error: RpcError::new(RpcError::INVALID_REQUEST, format!("Not a JSON-RPC message: {why}")),
+        };
+        if envelope.jsonrpc.map(RawValue::get) != Some(r#""2.0""#) {
+            return Err(invalid(r#""jsonrpc" must be "2.0""#));
+        }
+        if envelope.id.is_some() && id.is_none() {
+            return Err(invalid(r#""id" must be a string or a number"#));
+        }
+        if let Some(method) = envelope.method {
+            let method = serde_json::from_str(method.get()).map_err(|_| invalid(r#""method" must be a string"#))?;
+            let params = envelope.params.map(Json::from).unwrap_or_default();
+            return Ok(match id {
+                Some(id) => Message::Request { id, method, params },
+                None => Message::Notification { method, params },
+            });
+        }
+        let outcome = match (envelope.error, envelope.result) {
+            // An error of the wrong shape still ends its request.
+            (Some(error), _) => Err(serde_json::from_str(error.get())
+                .unwrap_or_else(|_| RpcError::new(RpcError::INTERNAL, "Malformed error").with_data(error))),
+            (None, Some(result)) => Ok(result.into()),
+            (None, None) => return Err(invalid(r#"it has no "method", "result" or "error""#)),
+        };
+        Ok(Message::Response { id: id.clone().ok_or_else(|| invalid(r#"a response needs an "id""#))?, outcome })
+    }
+
+    pub fn request(id: impl Into<RequestId>, method: &str, params: impl Into<Json>) -> Self {
+        Message::Request { id: id.into(), method: method.into(), params: params.into() }
+    }
+
+    pub fn notification(method: &str, params: impl Into<Json>) -> Self {
+        Message::Notification { method: method.into(), params: params.into() }
+    }
+}
+
+/// Writes the message as JSON.
+impl fmt::Display for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(r#"{"jsonrpc":"2.0""#)?;
+        if let Message::Request { id, .. } | Message::Response { id, .. } = self {
+            write!(f, r#","id":{id}"#)?;
+        }
+        match self {
+            Message::Request { method, params, .. } | Message::Notification { method, params } => {
+                write!(f, r#","method":{}"#, Json::of(method))?;
+                if !params.is_null() {
+                    write!(f, r#","params":{params}"#)?;
+                }
+            }
+            Message::Response { outcome: Ok(result), .. } => write!(f, r#","result":{result}"#)?,
+            Message::Response { outcome: Err(error), .. } => write!(f, r#","error":{}"#, Json::of(error))?,
+        }
+        f.write_str("}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_come_back_as_they_went() {
+        for line in [
+            r#"{"jsonrpc":"2.0","id":"1","method":"a/b","params":{"x":1e400}}"#,
+            r#"{"jsonrpc":"2.0","id":123456789012345678901234567890,"result":null}"#,
+            r#"{"jsonrpc":"2.0","id":1,"error":{"code":400,"message":"no","data":[1]}}"#,
+            r#"{"jsonrpc":"2.0","method":"a"}"#,
+        ] {
+            assert_eq!(Message::parse(line).unwrap().to_string(), line);
+        }
+    }
+
+    #[test]
+    fn an_id_is_its_value_and_its_type() {
+        let id = |text| serde_json::from_str::<RequestId>(text).unwrap();
+        assert_ne!(id("1"), id(r#""1""#));
+        assert_eq!(id(r#""\u0061""#), id(r#""a""#));
+    }
+
+    #[test]
+    fn what_is_not_a_message_is_refused_with_its_cause() {
+        for (line, code, cause, id) in [
+            ("{", RpcError::PARSE, "EOF", "null"),
+            ("[]", RpcError::INVALID_REQUEST, "Batches", "null"),
+            ("42", RpcError::INVALID_REQUEST, "integer", "null"),
+            (r#"{"id":1,"result":"ok"}"#, RpcError::INVALID_REQUEST, "jsonrpc", "null"),
+            (r#"{"jsonrpc":"2.0","id":1,"level":"info"}"#, RpcError::INVALID_REQUEST, "result", "null"),
+            (r#"{"jsonrpc":"2.0","id":1,"method":7}"#, RpcError::INVALID_REQUEST, "method", "1"),
+            (r#"{"jsonrpc":"2.0","id":{},"method":"a"}"#, RpcError::INVALID_REQUEST, "id", "null"),
+        ] {
+            let refusal = Message::parse(line).unwrap_err();
+            assert_eq!((refusal.error.code, refusal.id.to_string().as_str()), (code, id), "{line}");
+            assert!(refusal.error.message.contains(cause), "{line}: {refusal}");
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Puts any ACP coding agent on the network.
