@@ -1,0 +1,63 @@
+//! What an operator can tune about the network side. The defaults are the documented ones.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// How the server listens, and whom it lets in.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Serve `/acp` and `/agents/NAME/acp`.
+    pub acp_http: bool,
+    /// Serve the console.
+    pub web: bool,
+    /// One request body or WebSocket message.
+    pub max_body_bytes: usize,
+    /// Open sockets; 0 is no limit. Those that have shown no token give way to new ones.
+    pub max_connections: usize,
+    /// A socket that accepts no bytes, answers no ping or sends no more of a body for this long is dropped.
+    pub stall_timeout: Duration,
+    /// For a TLS handshake and for a request's headers.
+    pub header_timeout: Duration,
+    /// Empty, or a prefix such as `/agent` with no slash at its end. Fronts see paths without it.
+    pub base_path: String,
+    /// The address that people reach the daemon at, with no slash at its end.
+    pub public_url: Option<String>,
+    /// Names to accept in `Host`, besides the machine's own.
+    pub allow_hosts: Vec<String>,
+    /// Origins of other sites whose pages may call the daemon, or `*`.
+    pub allow_origins: Vec<String>,
+    /// Plain `/health` needs a token too.
+    pub require_auth: bool,
+    /// Serve HTTPS.
+    pub tls: Option<TlsFiles>,
+    /// Where to post notifications.
+    pub notify_url: Option<String>,
+}
+
+/// PEM files.
+#[derive(Clone, Debug)]
+pub struct TlsFiles {
+    /// The certificate, followed by its chain.
+    pub cert: PathBuf,
+    pub key: PathBuf,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options {
+            acp_http: true,
+            web: true,
+            max_body_bytes: 32 * 1024 * 1024,
+            max_connections: 16_384,
+            stall_timeout: Duration::from_secs(60),
+            header_timeout: Duration::from_secs(30),
+            base_path: String::new(),
+            public_url: None,
+            allow_hosts: Vec::new(),
+            allow_origins: Vec::new(),
+            require_auth: false,
+            tls: None,
+            notify_url: None,
+        }
+    }
+}
