@@ -1,0 +1,202 @@
+//! The session list. Every row can be rebuilt from its session's log.
+
+use super::{Catalog, clamp, text};
+use crate::{Error, Result};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use rusqlite::types::Value;
+use rusqlite::{Connection, OptionalExtension, Row, params, params_from_iter};
+use std::path::{Path, PathBuf};
+
+const DEFAULT_PAGE: usize = 100;
+const MAX_PAGE: usize = 1000;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SessionRow {
+    pub id: String,
+    pub agent: String,
+    pub cwd: PathBuf,
+    /// The name of the token that created it; `None` under the shared token.
+    pub owner: Option<String>,
+    pub title: Option<String>,
+    pub created_ms: u64,
+    pub updated_ms: u64,
+    pub closed: bool,
+    pub archived: bool,
+    /// The session that a client joins when it names only the directory.
+    pub is_default: bool,
+    /// The size of its log.
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SessionQuery {
+    pub agent: Option<String>,
+    pub cwd: Option<PathBuf>,
+    /// Plain text, in any case.
+    pub title_contains: Option<String>,
+    pub id_prefix: Option<String>,
+    pub archived: Option<bool>,
+    /// The `next_cursor` of the page before.
+    pub cursor: Option<String>,
+    /// 0 means 100, and more than 1,000 means 1,000.
+    pub limit: usize,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SessionPage {
+    /// The most recently used first.
+    pub rows: Vec<SessionRow>,
+    pub next_cursor: Option<String>,
+}
+
+impl Catalog {
+    /// Adds or replaces a row without waiting. Every later query sees it.
+    pub fn put_session(&self, row: SessionRow) {
+        self.writer.defer(|pending| drop(pending.sessions.insert(row.id.clone(), row)));
+    }
+
+    /// Removes the row and remembers that its id was deleted.
+    pub async fn remove_session(&self, id: &str) -> Result<()> {
+        self.writer.defer(|pending| drop(pending.sessions.remove(id)));
+        let id = id.to_owned();
+        self.writer
+            .run(move |db| {
+                let transaction = db.transaction()?;
+                transaction.execute("DELETE FROM sessions WHERE id = ?", [&id])?;
+                transaction.execute("INSERT OR IGNORE INTO deleted_sessions VALUES (?)", [&id])?;
+                transaction.commit()
+            })
+            .await
+    }
+
+    /// Whether a session with this id was ever deleted.
+    pub async fn is_deleted(&self, id: &str) -> Result<bool> {
+        let id = id.to_owned();
+        self.writer.run(|db| db.prepare_cached("SELECT 1 FROM deleted_sessions WHERE id = ?")?.exists([id])).await
+    }
+
+    pub async fn session(&self, id: &str) -> Result<Option<SessionRow>> {
+        let id = id.to_owned();
+        self.writer
+            .run(|db| db.prepare_cached("SELECT * FROM sessions WHERE id = ?")?.query_row([id], read_row).optional())
+            .await
+    }
+
+    pub async fn sessions(&self, query: SessionQuery) -> Result<SessionPage> {
+        let limit = if query.limit == 0 { DEFAULT_PAGE } else { query.limit.min(MAX_PAGE) };
+        let (sql, values) = select(query, limit + 1)?;
+        let mut rows: Vec<SessionRow> = self
+            .writer
+            .run(move |db| db.prepare_cached(&sql)?.query_map(params_from_iter(values), read_row)?.collect())
+            .await?;
+        let more = rows.len() > limit;
+        rows.truncate(limit);
+        Ok(SessionPage { next_cursor: rows.last().filter(|_| more).map(cursor_after), rows })
+    }
+
+    /// The newest default session of this person in this directory that is not closed.
+    pub async fn default_session(&self, agent: &str, cwd: &Path, owner: Option<&str>) -> Result<Option<String>> {
+        let key = (text(cwd), agent.to_owned(), owner.map(str::to_owned));
+        let sql = "SELECT id FROM sessions INDEXED BY default_sessions
+                   WHERE cwd = ? AND agent = ? AND owner IS ? AND is_default AND NOT closed
+                   ORDER BY updated_ms DESC LIMIT 1";
+        self.writer.run(|db| db.prepare_cached(sql)?.query_row(key, |row| row.get(0)).optional()).await
+    }
+
+    /// The sessions last used before `before_ms`, and those that do not fit in `keep_bytes` behind the newer ones.
+    /// Oldest first, open or not.
+    pub async fn expired_sessions(&self, before_ms: Option<u64>, keep_bytes: Option<u64>) -> Result<Vec<String>> {
+        let sql = "SELECT id FROM (
+                       SELECT id, updated_ms, sum(bytes) OVER (ORDER BY updated_ms DESC, id DESC) AS total FROM sessions
+                   ) WHERE updated_ms < ? OR total > ? ORDER BY updated_ms, id";
+        let bounds = (before_ms.map(clamp), keep_bytes.map(clamp));
+        self.writer.run(move |db| db.prepare(sql)?.query_map(bounds, |row| row.get(0))?.collect()).await
+    }
+}
+
+pub(super) fn select(query: SessionQuery, limit: usize) -> Result<(String, Vec<Value>)> {
+    // SQLite has no statistics to choose by, so the filter that is likely the narrowest picks the index.
+    let index = match &query {
+        SessionQuery { id_prefix: Some(prefix), .. } if !prefix.is_empty() => "NOT INDEXED",
+        SessionQuery { archived: Some(true), .. } => "INDEXED BY sessions_by_archived",
+        SessionQuery { title_contains: Some(_), .. } => "INDEXED BY sessions_by_time",
+        SessionQuery { cwd: Some(_), .. } => "INDEXED BY sessions_by_cwd",
+        SessionQuery { agent: Some(_), .. } => "INDEXED BY sessions_by_agent",
+        SessionQuery { archived: Some(false), .. } => "INDEXED BY sessions_by_archived",
+        _ => "INDEXED BY sessions_by_time",
+    };
+    let (mut sql, mut values) = (format!("SELECT * FROM sessions {index} WHERE true"), Vec::new());
+    let mut require = |condition: &str, operands: &[Value]| {
+        sql += " AND ";
+        sql += condition;
+        values.extend_from_slice(operands);
+    };
+    if let Some(agent) = query.agent {
+        require("agent = ?", &[agent.into()]);
+    }
+    if let Some(cwd) = query.cwd {
+        require("cwd = ?", &[text(&cwd).into()]);
+    }
+    if let Some(part) = query.title_contains.filter(|part| !part.is_empty()) {
+        require("instr(lowercase_title, ?)", &[part.to_lowercase().into()]);
+    }
+    if let Some(prefix) = query.id_prefix.filter(|prefix| !prefix.is_empty()) {
+        require("id BETWEEN ? AND ?", &[prefix.clone().into(), format!("{prefix}{}", char::MAX).into()]);
+    }
+    if let Some(archived) = query.archived {
+        require("archived = ?", &[archived.into()]);
+    }
+    if let Some(cursor) = query.cursor {
+        let (updated_ms, id) = read_cursor(&cursor)
+            .ok_or_else(|| Error::Invalid(format!("The cursor {cursor:?} did not come from this session list")))?;
+        require("(updated_ms, id) < (?, ?)", &[updated_ms.into(), id.into()]);
+    }
+    values.push((limit as i64).into());
+    Ok((sql + " ORDER BY updated_ms DESC, id DESC LIMIT ?", values))
+}
+
+fn cursor_after(row: &SessionRow) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(format!("{}:{}", row.updated_ms, row.id))
+}
+
+fn read_cursor(cursor: &str) -> Option<(i64, String)> {
+    let decoded = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()?;
+    let (updated_ms, id) = decoded.split_once(':')?;
+    Some((updated_ms.parse().ok()?, id.to_owned()))
+}
+
+pub fn store(db: &Connection, row: &SessionRow) -> rusqlite::Result<()> {
+    db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(
+        params![
+            row.id,
+            row.agent,
+            text(&row.cwd),
+            row.owner,
+            row.title,
+            clamp(row.created_ms),
+            clamp(row.updated_ms),
+            row.closed,
+            row.archived,
+            row.is_default,
+            clamp(row.bytes),
+            row.title.as_deref().map(str::to_lowercase),
+        ],
+    )?;
+    Ok(())
+}
+
+fn read_row(row: &Row) -> rusqlite::Result<SessionRow> {
+    Ok(SessionRow {
+        id: row.get(0)?,
+        agent: row.get(1)?,
+        cwd: row.get::<_, String>(2)?.into(),
+        owner: row.get(3)?,
+        title: row.get(4)?,
+        created_ms: row.get(5)?,
+        updated_ms: row.get(6)?,
+        closed: row.get(7)?,
+        archived: row.get(8)?,
+        is_default: row.get(9)?,
+        bytes: row.get(10)?,
+    })
+}

@@ -1,0 +1,166 @@
+//! The thread that owns the connection. Frequent writes gather in memory and are committed together.
+
+use super::audit::{self, Journal};
+use super::{SessionRow, database, sessions};
+use crate::{Error, Result};
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+
+/// Further queries wait their turn.
+const MAX_QUERIES: usize = 64;
+/// How long writes gather when no query needs them.
+const LINGER: Duration = Duration::from_millis(50);
+const RETRY: Duration = Duration::from_secs(5);
+
+/// What has been accepted and is not in the database yet.
+pub struct Pending {
+    pub sessions: HashMap<String, SessionRow>,
+    pub audit: Journal,
+    /// The thread knows that there is something to write.
+    noticed: bool,
+}
+
+enum Job {
+    WriteSoon,
+    Query(Box<dyn FnOnce(&mut Worker) + Send>, OwnedSemaphorePermit),
+    Close,
+}
+
+pub struct Writer {
+    pending: Arc<Mutex<Pending>>,
+    jobs: SyncSender<Job>,
+    places: Arc<Semaphore>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Writer {
+    pub fn start(path: &Path) -> Result<Self> {
+        let db = database::open(path)?;
+        let last = audit::last_number(&db).map_err(|error| database::report(path, &error))?;
+        let audit = Journal::open(&database::beside(path, "-audit"), last).map_err(Error::storage)?;
+        let pending = Arc::new(Mutex::new(Pending { sessions: HashMap::new(), audit, noticed: false }));
+        // The spare room is for `WriteSoon`, of which at most one follows each query.
+        let (jobs, inbox) = sync_channel(2 * MAX_QUERIES + 2);
+        let worker = Worker { db, path: path.to_owned(), pending: pending.clone(), due: None };
+        let thread = thread::Builder::new().name("catalog".into()).spawn(|| worker.serve(inbox));
+        let places = Arc::new(Semaphore::new(MAX_QUERIES));
+        Ok(Writer { pending, jobs, places, thread: Some(thread.map_err(Error::storage)?) })
+    }
+
+    /// Changes what is pending, without waiting for the database.
+    pub fn defer(&self, change: impl FnOnce(&mut Pending)) {
+        let mut pending = self.pending.lock();
+        change(&mut pending);
+        pending.noticed = pending.noticed || self.jobs.try_send(Job::WriteSoon).is_ok();
+    }
+
+    pub async fn flush(&self) -> Result<()> {
+        self.send(Worker::write_pending).await
+    }
+
+    /// Runs `query` after all that is pending. Dropping the future does not withdraw it once it is queued.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.send(|worker| {
+            // On a full disk, reading and deleting must still work; the failure is logged and retried.
+            let _ = worker.write_pending();
+            query(&mut worker.db).map_err(|error| database::report(&worker.path, &error))
+        })
+        .await
+    }
+
+    /// Like `run`, for a change that must survive a power cut.
+    pub async fn run_synced<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.run(|db| {
+            db.execute_batch("PRAGMA synchronous = FULL")?;
+            let outcome = change(db);
+            // The checkpoint syncs the main file, whose creation was not. The change stands either way.
+            if let Err(error) = db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_checkpoint(PASSIVE);") {
+                tracing::warn!("The catalog could not be checkpointed: {error}");
+            }
+            outcome
+        })
+        .await
+    }
+
+    async fn send<T: Send + 'static>(&self, job: impl FnOnce(&mut Worker) -> Result<T> + Send + 'static) -> Result<T> {
+        let place = self.places.clone().acquire_owned().await.map_err(Error::storage)?;
+        let (reply, answer) = oneshot::channel();
+        let job = Box::new(|worker: &mut Worker| drop(reply.send(job(worker))));
+        self.jobs.try_send(Job::Query(job, place)).map_err(Error::storage)?;
+        answer.await.map_err(Error::storage)?
+    }
+}
+
+impl Drop for Writer {
+    /// Waits, so that whoever opens the file next finds it closed.
+    fn drop(&mut self) {
+        if let (Ok(()), Some(thread)) = (self.jobs.send(Job::Close), self.thread.take()) {
+            let _ = thread.join();
+        }
+    }
+}
+
+struct Worker {
+    db: Connection,
+    path: PathBuf,
+    pending: Arc<Mutex<Pending>>,
+    due: Option<Instant>,
+}
+
+impl Worker {
+    fn serve(mut self, inbox: Receiver<Job>) {
+        loop {
+            let wait = self.due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
+            match inbox.recv_timeout(wait) {
+                Ok(Job::WriteSoon) => self.due = self.due.or(Some(Instant::now() + LINGER)),
+                Ok(Job::Query(query, _place)) => query(&mut self),
+                Err(RecvTimeoutError::Timeout) => drop(self.write_pending()),
+                Ok(Job::Close) | Err(RecvTimeoutError::Disconnected) => return drop(self.write_pending()),
+            }
+        }
+    }
+
+    fn write_pending(&mut self) -> Result<()> {
+        let (rows, records) = {
+            let mut pending = self.pending.lock();
+            pending.noticed = false;
+            (std::mem::take(&mut pending.sessions), pending.audit.waiting().to_vec())
+        };
+        self.due = None;
+        if rows.is_empty() && records.is_empty() {
+            return Ok(());
+        }
+        let written = self.db.transaction().and_then(|transaction| {
+            rows.values().try_for_each(|row| sessions::store(&transaction, row))?;
+            audit::store(&transaction, &records)?;
+            transaction.commit()
+        });
+        let mut pending = self.pending.lock();
+        let Err(error) = written else {
+            pending.audit.stored(records.len());
+            return Ok(());
+        };
+        for (id, row) in rows {
+            pending.sessions.entry(id).or_insert(row);
+        }
+        pending.noticed = true;
+        drop(pending);
+        self.due = Some(Instant::now() + RETRY);
+        let error = database::report(&self.path, &error);
+        tracing::warn!("{error}");
+        Err(error)
+    }
+}
