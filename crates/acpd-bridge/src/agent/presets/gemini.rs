@@ -1,0 +1,16 @@
+//! Gemini CLI.
+
+use super::known::Preset;
+
+pub(super) const PRESET: Preset = Preset {
+    name: "gemini",
+    program: "gemini",
+    arguments: &["--acp"],
+    packages: &["@google/gemini-cli"],
+    agent_info: Some("gemini-cli"),
+    asking_modes: &["default", "plan"],
+    sign_in_hint: "On the daemon's machine, run `gemini` and then `/auth`, or start acpd with GEMINI_API_KEY set.",
+    // Otherwise it starts a second copy of itself, which doubles its memory and start-up time.
+    env: |_, _| vec![("GEMINI_CLI_NO_RELAUNCH", "true".into())],
+    own_mode: |spec| spec.approval_mode_flag().map(|mode| mode.replace("auto_edit", "autoEdit")),
+};

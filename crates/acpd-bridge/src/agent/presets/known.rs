@@ -1,0 +1,123 @@
+//! The five agents that have a preset, and how one is recognised.
+
+use super::{AgentSpec, claude, codex, gemini, opencode, qwen};
+use acpd_wire::Json;
+use std::path::Path;
+
+/// Variables that an agent gets unless the operator has set them.
+pub(super) type Defaults = Vec<(&'static str, String)>;
+
+pub(super) struct Preset {
+    pub name: &'static str,
+    pub program: &'static str,
+    pub arguments: &'static [&'static str],
+    /// Its npm packages, the current one first.
+    pub packages: &'static [&'static str],
+    /// What it calls itself in `agentInfo.name`, where that is no package's name.
+    pub agent_info: Option<&'static str>,
+    /// The modes in which it writes nothing unasked; new sessions get the first.
+    pub asking_modes: &'static [&'static str],
+    pub sign_in_hint: &'static str,
+    pub env: fn(&AgentSpec, &Path) -> Defaults,
+    /// The mode chosen with the agent's own flags or variables.
+    pub own_mode: fn(&AgentSpec) -> Option<String>,
+}
+
+/// An agent that has a preset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Known {
+    Qwen,
+    Gemini,
+    Claude,
+    Codex,
+    Opencode,
+}
+
+impl Known {
+    /// In the order in which they are looked for on `PATH`.
+    pub const ALL: [Known; 5] = [Known::Qwen, Known::Gemini, Known::Claude, Known::Codex, Known::Opencode];
+
+    pub(super) fn preset(self) -> &'static Preset {
+        match self {
+            Known::Qwen => &qwen::PRESET,
+            Known::Gemini => &gemini::PRESET,
+            Known::Claude => &claude::PRESET,
+            Known::Codex => &codex::PRESET,
+            Known::Opencode => &opencode::PRESET,
+        }
+    }
+
+    /// The preset's name, as `--agent` takes it.
+    pub fn name(self) -> &'static str {
+        self.preset().name
+    }
+
+    /// The npm package that installs it.
+    pub fn package(self) -> &'static str {
+        self.preset().packages[0]
+    }
+
+    pub(super) fn from_command(command: &[String]) -> Option<Known> {
+        let word = &command[program_index(command)?];
+        let is_package = |package: &&str| {
+            let version = word.strip_prefix(package);
+            version.is_some_and(|version| version.is_empty() || version.starts_with('@'))
+                || word.contains(&format!("node_modules/{package}/"))
+        };
+        Known::ALL.into_iter().find(|known| {
+            let preset = known.preset();
+            file_name(word) == preset.program || preset.packages.iter().any(is_package)
+        })
+    }
+
+    /// Recognises an agent by the `agentInfo.name` of its `initialize` result, whatever started it.
+    pub fn from_agent_info(name: &str) -> Option<Known> {
+        Known::ALL.into_iter().find(|known| {
+            let preset = known.preset();
+            preset.agent_info == Some(name) || preset.program == name || preset.packages.contains(&name)
+        })
+    }
+
+    /// The mode to set on a new session, unless the operator chose one or the session is in an asking mode already.
+    /// Opencode has none: its environment makes it ask.
+    pub fn asking_mode(self) -> Option<&'static str> {
+        self.preset().asking_modes.first().copied()
+    }
+
+    /// Whether the agent writes nothing unasked in `mode`.
+    pub fn is_asking_mode(self, mode: &str) -> bool {
+        self.preset().asking_modes.contains(&mode)
+    }
+
+    /// What to do when the agent wants a sign-in, as a sentence.
+    pub fn sign_in_hint(self) -> &'static str {
+        self.preset().sign_in_hint
+    }
+
+    /// The method that frees a session, given `{sessionId}`, on an agent without `session/close`.
+    pub fn close_method(self) -> Option<&'static str> {
+        (self == Known::Qwen).then_some(qwen::CLOSE)
+    }
+
+    /// The request that stores a title in the agent's own record of the session.
+    pub fn title_call(self, session_id: &str, title: &str) -> Option<(&'static str, Json)> {
+        (self == Known::Qwen).then(|| qwen::title_call(session_id, title))
+    }
+}
+
+/// Finds the agent's own word in a command, past launchers such as `env` and `npx` and their options.
+pub(super) fn program_index(command: &[String]) -> Option<usize> {
+    const LAUNCHERS: [&str; 12] =
+        ["env", "node", "npx", "npm", "pnpm", "pnpx", "yarn", "bun", "bunx", "dlx", "exec", "x"];
+    const TAKE_A_VALUE: [&str; 7] = ["-u", "--unset", "-C", "--chdir", "-r", "--require", "--import"];
+    (0..command.len()).find(|&at| {
+        let word = &command[at];
+        let is_value = at > 0 && TAKE_A_VALUE.contains(&command[at - 1].as_str());
+        let is_option = at > 0 && (word.starts_with('-') || word.contains('='));
+        !is_value && !is_option && !LAUNCHERS.contains(&file_name(word))
+    })
+}
+
+fn file_name(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or(word)
+}

@@ -1,0 +1,111 @@
+//! opencode. None of its modes asks, so it is given permission rules through its environment.
+
+use super::known::{Defaults, Preset};
+use super::{AgentSpec, settings_file};
+use acpd_wire::{Json, Object};
+use std::path::{Path, PathBuf};
+
+const RULES: &str = "OPENCODE_PERMISSION";
+
+pub(super) const PRESET: Preset = Preset {
+    name: "opencode",
+    program: "opencode",
+    arguments: &["acp"],
+    packages: &["opencode-ai"],
+    agent_info: Some("OpenCode"),
+    asking_modes: &[],
+    sign_in_hint: "On the daemon's machine, run `opencode auth login`.",
+    env,
+    own_mode: |_| None,
+};
+
+fn env(spec: &AgentSpec, cwd: &Path) -> Defaults {
+    // It also serves its sessions over HTTP on loopback, to anyone unless it has a password.
+    let mut env = vec![("OPENCODE_SERVER_PASSWORD", uuid::Uuid::new_v4().simple().to_string())];
+    if spec.mode.is_none() {
+        env.push((RULES, Json::from(asking_rules(&configurations(spec, cwd))).to_string()));
+    }
+    env
+}
+
+pub(super) fn note(spec: &AgentSpec) -> Option<String> {
+    (spec.variable(RULES).is_some() || spec.removes(RULES))
+        .then(|| format!("{} keeps your own {RULES}, so it may write without asking.", spec.name))
+}
+
+/// Asks wherever the user's rules would allow, and denies what they deny.
+///
+/// The last matching rule wins, and a key that the user's files have too would be merged into its place there. So
+/// each tool is named by a pattern, which comes last, and the user's rules for it are repeated.
+fn asking_rules(configurations: &[Object]) -> Object {
+    let mut permission = Object::default();
+    for (tool, key) in [("edit", "edi?"), ("bash", "bas?")] {
+        let mut rules = Object::default().with("*", "ask");
+        for configuration in configurations {
+            let tools = as_rules(configuration.raw("permission"));
+            for (_, patterns) in tools.iter().filter(|(name, _)| [tool, "*"].contains(name)) {
+                for (pattern, action) in as_rules(Some(patterns)).iter() {
+                    rules.remove(pattern);
+                    rules.set(pattern, if action.text() == r#""deny""# { "deny" } else { "ask" });
+                }
+            }
+        }
+        permission.set(key, rules);
+    }
+    permission
+}
+
+/// A bare action stands for `{"*": action}`.
+fn as_rules(value: Option<&Json>) -> Object {
+    let Some(value) = value else { return Object::default() };
+    value.parse().unwrap_or_else(|_| Object::default().with("*", value))
+}
+
+/// The user's configuration, weakest first. opencode itself reports a file that cannot be read.
+fn configurations(spec: &AgentSpec, cwd: &Path) -> Vec<Object> {
+    let files = |directory: PathBuf| ["opencode.json", "opencode.jsonc"].map(|name| directory.join(name));
+    let base = spec.variable("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| Some(spec.home()?.join(".config")));
+    let global = base.map(|base| base.join("opencode"));
+    let mut project = Vec::new();
+    for directory in cwd.ancestors() {
+        project.insert(0, directory);
+        if directory.join(".git").exists() {
+            break;
+        }
+    }
+    let paths = (global.iter().map(|global| global.join("config.json")))
+        .chain(global.iter().cloned().flat_map(files))
+        .chain(spec.variable("OPENCODE_CONFIG").map(|path| cwd.join(path)))
+        .chain(project.iter().flat_map(|directory| files(directory.to_path_buf())))
+        .chain(project.iter().flat_map(|directory| files(directory.join(".opencode"))))
+        .chain(spec.variable("OPENCODE_CONFIG_DIR").into_iter().flat_map(|directory| files(cwd.join(directory))));
+    let inline = spec.variable("OPENCODE_CONFIG_CONTENT").and_then(|text| serde_json::from_str(&text).ok());
+    paths.filter_map(|path| settings_file::read(&path).ok()).chain(inline).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::{launched_with, spec};
+    use super::*;
+
+    #[test]
+    fn what_the_user_allows_is_asked_and_what_they_deny_stays_denied() {
+        let project = tempfile::tempdir().unwrap();
+        std::fs::create_dir(project.path().join(".git")).unwrap();
+        let rules = r#"{"permission": {"edit": "deny", /* mine */ "bash": {"git *": "allow", "rm *": "deny",}}}"#;
+        std::fs::write(project.path().join("opencode.jsonc"), rules).unwrap();
+        let spec = spec("opencode acp", &[("XDG_CONFIG_HOME", project.path().to_str().unwrap()), (RULES, "")]);
+        assert_eq!(
+            launched_with(&spec, project.path(), RULES).unwrap(),
+            r#"{"edi?":{"*":"deny"},"bas?":{"*":"ask","git *":"ask","rm *":"deny"}}"#
+        );
+    }
+
+    #[test]
+    fn each_process_has_its_own_password() {
+        let spec = spec("opencode acp", &[("OPENCODE_SERVER_PASSWORD", "")]);
+        let password = || launched_with(&spec, Path::new("/"), "OPENCODE_SERVER_PASSWORD").unwrap();
+        assert_eq!(password().len(), 32);
+        assert_ne!(password(), password());
+    }
+}

@@ -1,0 +1,88 @@
+//! Qwen Code, and the methods that it has beyond ACP.
+
+mod policy;
+
+pub use policy::QwenPolicy;
+
+use super::known::Preset;
+use acpd_wire::{Json, Object};
+
+pub(super) const PRESET: Preset = Preset {
+    name: "qwen",
+    program: "qwen",
+    arguments: &["--acp"],
+    packages: &["@qwen-code/qwen-code"],
+    agent_info: Some("qwen-code"),
+    asking_modes: &["default", "plan"],
+    sign_in_hint: "On the daemon's machine, run `qwen` and then `/auth`.",
+    // Otherwise it starts one more copy of itself, at about 190 MB.
+    env: |_, _| vec![("QWEN_CODE_NO_RELAUNCH", "true".into())],
+    own_mode: |spec| spec.approval_mode_flag().map(|mode| mode.replace('_', "-")),
+};
+
+pub(super) const CLOSE: &str = "qwen/control/session/close";
+
+/// These belong to a handshake between `qwen serve` and its own child. Inherited, they make `initialize` fail.
+pub(super) fn is_private(variable: &str) -> bool {
+    variable.starts_with("QWEN_CODE_PRIVATE_")
+}
+
+pub(super) fn title_call(session_id: &str, title: &str) -> (&'static str, Json) {
+    let params = serde_json::json!({ "sessionId": session_id, "displayName": title, "titleSource": "manual" });
+    ("qwen/control/session/title", params.into())
+}
+
+/// What one of Qwen's own notifications says about its session.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Translated {
+    Mode(String),
+    Model(String),
+    Title(String),
+    /// An event for clients. `data` lacks `sessionId`, since the agent's id need not be the session's.
+    Event {
+        kind: &'static str,
+        data: Object,
+    },
+}
+
+/// Reads a `qwen/notify/session/*` notification; `None` for any other, or one that lacks its content.
+pub fn translate_notification(method: &str, params: &Json) -> Option<Translated> {
+    let name = method.strip_prefix("qwen/notify/session/")?;
+    let mut data = params.fields();
+    let kind = match name {
+        "mode-update" => return data.string("currentModeId").map(Translated::Mode),
+        "model-update" => return data.string("currentModelId").map(Translated::Model),
+        "title-update" => return data.string("title").map(Translated::Title),
+        "prompt-suggestion" => "followup_suggestion",
+        "recording-degraded" => "session_recording_degraded",
+        "mcp-budget-event" => match data.remove("kind")?.parse().ok()? {
+            "budget_warning" => "mcp_budget_warning",
+            "refused_batch" => "mcp_child_refused_batch",
+            _ => return None,
+        },
+        _ => return None,
+    };
+    data.remove("v");
+    data.remove("sessionId");
+    Some(Translated::Event { kind, data })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn notifications_lose_their_envelope() {
+        let translate = |name, params: serde_json::Value| {
+            translate_notification(&format!("qwen/notify/session/{name}"), &params.into())
+        };
+        assert_eq!(translate("mode-update", json!({"currentModeId": "plan"})), Some(Translated::Mode("plan".into())));
+        assert_eq!(
+            translate("mcp-budget-event", json!({"v": 1, "sessionId": "s", "kind": "budget_warning", "budget": 4})),
+            Some(Translated::Event { kind: "mcp_budget_warning", data: Object::default().with("budget", 4) })
+        );
+        assert_eq!(translate("mcp-budget-event", json!({"kind": "other"})), None);
+        assert_eq!(translate("title-update", json!({"title": 7})), None);
+    }
+}
