@@ -1,0 +1,294 @@
+//! The keeper: owns one program's process tree and pipes, for one daemon after another.
+
+use super::input::Relay;
+use super::os::{self, Tree};
+use super::protocol::{self, Greeting, Inbox, KILL_AFTER, Order, Report, Start, TERMINATE_AFTER};
+use super::spool::Spool;
+use super::stderr::Stderr;
+use crate::agent::channel::{Exit, Stop};
+use futures_util::future::OptionFuture;
+use rustix::process::{Pid, Signal, WaitOptions};
+use std::fs::File;
+use std::io::{self, ErrorKind, PipeReader};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus, Stdio};
+use std::time::Duration;
+use tokio::net::unix::pipe;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::signal::unix::{self as signals, SignalKind};
+use tokio::time::{Instant, sleep_until};
+
+/// The whole of a keeper process. Call it first thing in `main` when the process was started by
+/// [`KeeperOptions::command`](super::KeeperOptions::command).
+///
+/// Its stdin is the connection to the daemon, its stdout the socket on which later daemons call, and its last
+/// argument the name of that socket in the current directory.
+pub fn keeper_main() -> ExitCode {
+    match run_as_process() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("acpd: a keeper is started by `acpd serve`, for each agent: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run_as_process() -> io::Result<()> {
+    let daemon = net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let listener = net::UnixListener::from(io::stdout().as_fd().try_clone_to_owned()?);
+    daemon.local_addr().and(listener.local_addr())?;
+    rustix::process::setsid()?;
+    daemon.set_nonblocking(true).and(listener.set_nonblocking(true))?;
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        keep(UnixStream::from_std(daemon)?, Some(UnixListener::from_std(listener)?)).await;
+        io::Result::Ok(())
+    })?;
+    std::env::args_os().next_back().map(std::fs::remove_file);
+    Ok(())
+}
+
+/// Serves the daemon on `socket` until the tree is gone. A keeper with a `listener` has its process to itself.
+pub async fn keep(socket: UnixStream, listener: Option<UnixListener>) {
+    let mut daemon = Daemon::greet(socket).await;
+    let Ok(Order::Start(start)) = daemon.next().await else { return };
+    match Keeper::start(&start, listener) {
+        Ok(keeper) => keeper.run(daemon).await,
+        Err(cause) => {
+            daemon.report(&Report::Refused(cause.to_string())).await;
+            daemon.report(&Report::Gone).await;
+        }
+    }
+}
+
+/// A connected daemon. Failures to write to it are passed over: reading finds its last orders and then its absence.
+struct Daemon {
+    socket: UnixStream,
+    inbox: Inbox,
+}
+
+impl Daemon {
+    async fn greet(socket: UnixStream) -> Daemon {
+        let (pid, parent) = (Pid::as_raw(Some(rustix::process::getpid())), Pid::as_raw(rustix::process::getppid()));
+        let _ = protocol::send(&socket, &Greeting { version: protocol::VERSION, pid, parent }, &[]).await;
+        Daemon { socket, inbox: Inbox::default() }
+    }
+
+    async fn next(&mut self) -> io::Result<Order> {
+        self.inbox.next(&self.socket).await
+    }
+
+    async fn report(&self, report: &Report) {
+        let _ = protocol::send(&self.socket, report, &[]).await;
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Serving,
+    AwaitingDaemon { until: Instant },
+    StdinClosed { terminate_at: Instant, kill_at: Instant },
+    Terminated { kill_at: Instant },
+    Killing,
+}
+
+struct Keeper {
+    phase: Phase,
+    program: Pid,
+    terminal: bool,
+    tree: Tree,
+    exit: Option<Exit>,
+    stdin: Relay,
+    stdout: PipeReader,
+    stderr: Stderr,
+    spool: Option<[File; 2]>,
+    note: Option<String>,
+    adopt_window: Duration,
+    successor_window: Duration,
+    listener: Option<UnixListener>,
+    child_signals: signals::Signal,
+    stop_signals: Option<signals::Signal>,
+}
+
+impl Keeper {
+    fn start(Start { program, mark, adopt_window }: &Start, listener: Option<UnixListener>) -> io::Result<Keeper> {
+        let (alone, terminal) = (listener.is_some(), program.terminal);
+        let child_signals = signals::signal(SignalKind::child())?;
+        let stop_signals = alone.then(|| signals::signal(SignalKind::terminate())).transpose()?;
+        let spool = (alone && !terminal).then(Spool::create).transpose()?;
+        let tree = if alone { Tree::below_this_process(*mark)? } else { Tree::marked(*mark) };
+
+        let mut command = program.command(*mark);
+        let (stdout, stdout_writer) = io::pipe()?;
+        let (stdin, stderr) = if terminal {
+            command.stdin(Stdio::null()).stderr(stdout_writer.try_clone()?);
+            (None, None)
+        } else {
+            let ((stdin, stdin_reader), (stderr_writer, stderr)) = (pipe::pipe()?, pipe::pipe()?);
+            command.stdin(stdin_reader.into_blocking_fd()?).stderr(stderr_writer.into_blocking_fd()?);
+            (Some(stdin), Some(stderr))
+        };
+        let program = Pid::from_child(&command.stdout(stdout_writer).spawn()?);
+        Ok(Keeper {
+            phase: Phase::Serving,
+            program,
+            terminal,
+            tree: tree.led_by(program),
+            exit: None,
+            stdin: Relay::new(stdin),
+            stdout,
+            stderr: Stderr::new(stderr),
+            spool,
+            note: None,
+            adopt_window: *adopt_window,
+            successor_window: Duration::ZERO,
+            listener,
+            child_signals,
+            stop_signals,
+        })
+    }
+
+    async fn run(mut self, first: Daemon) {
+        self.hand_over(&first).await;
+        let mut daemon = Some(first);
+        let mut has_children = true;
+        while self.phase != Phase::Killing && (has_children || !self.is_stopping()) {
+            // The next daemon waits until this one has let go, so that the spool never has two users.
+            let listener = self.listener.as_ref().filter(|_| daemon.is_none());
+            let deadline = self.deadline();
+            tokio::select! {
+                never = self.stdin.run() => match never {},
+                never = self.stderr.drain() => match never {},
+                Some(order) = OptionFuture::from(daemon.as_mut().map(Daemon::next)) => match order {
+                    Ok(order) => self.obey(order),
+                    Err(error) if error.kind() == ErrorKind::InvalidData => {}
+                    Err(_) => {
+                        daemon = None;
+                        self.await_daemon();
+                    }
+                },
+                Some(call) = OptionFuture::from(listener.map(UnixListener::accept)) => if let Ok((socket, _)) = call {
+                    self.hand_over(daemon.insert(Daemon::greet(socket).await)).await;
+                },
+                _ = self.child_signals.recv() => has_children = self.reap(daemon.as_ref()).await,
+                Some(_) = OptionFuture::from(self.stop_signals.as_mut().map(signals::Signal::recv)) => {
+                    self.stop(Stop::Graceful);
+                }
+                Some(()) = OptionFuture::from(deadline.map(sleep_until)) => self.escalate().await,
+            }
+        }
+        let ended = self.tree.kill().await;
+        self.reap(daemon.as_ref()).await;
+        if let Some(daemon) = daemon.filter(|_| ended) {
+            daemon.report(&Report::Gone).await;
+        }
+    }
+
+    async fn hand_over(&mut self, daemon: &Daemon) {
+        if self.is_stopping() {
+            return daemon.report(&Report::Refused("it is already stopping".into())).await;
+        }
+        let input: OwnedFd = match self.stdin.attach().and_then(UnixStream::into_std) {
+            Ok(input) => input.into(),
+            Err(cause) => return daemon.report(&Report::Refused(cause.to_string())).await,
+        };
+        (self.phase, self.successor_window) = (Phase::Serving, Duration::ZERO);
+        let mut attached = vec![input.as_fd(), self.stdout.as_fd()];
+        attached.extend(self.spool.iter().flatten().map(File::as_fd));
+        let ready = Report::Ready { spooled: self.spool.is_some(), note: self.note.clone() };
+        let _ = protocol::send(&daemon.socket, &ready, &attached).await;
+        if let Some(exit) = &self.exit {
+            daemon.report(&Report::Exited(exit.clone())).await;
+        }
+    }
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Start(_) => {}
+            Order::Note(note) => self.note = Some(note),
+            Order::AwaitSuccessor(window) => self.successor_window = window,
+            Order::Stop(how) => self.stop(how),
+        }
+    }
+
+    fn await_daemon(&mut self) {
+        self.stdin.detach();
+        let window = self.adopt_window.max(self.successor_window);
+        if self.spool.is_none() || window.is_zero() {
+            self.stop(Stop::Graceful);
+        } else if self.phase == Phase::Serving {
+            // The program can then work on for longer before its output blocks it.
+            os::widen_pipe(self.stdout.as_fd(), true);
+            let far_off = Duration::from_secs(u32::MAX.into());
+            self.phase = Phase::AwaitingDaemon { until: Instant::now() + window.min(far_off) };
+        }
+    }
+
+    fn stop(&mut self, how: Stop) {
+        if how == Stop::Immediate {
+            self.phase = Phase::Killing;
+        } else if !self.is_stopping() {
+            self.stdin.close();
+            let now = Instant::now();
+            // A command has no stdin whose closing could tell it anything.
+            let terminate_at = if self.terminal { now } else { now + TERMINATE_AFTER };
+            self.phase = Phase::StdinClosed { terminate_at, kill_at: now + KILL_AFTER };
+        }
+    }
+
+    fn is_stopping(&self) -> bool {
+        !matches!(self.phase, Phase::Serving | Phase::AwaitingDaemon { .. })
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        match self.phase {
+            Phase::Serving | Phase::Killing => None,
+            Phase::AwaitingDaemon { until } => Some(until),
+            Phase::StdinClosed { terminate_at, .. } => Some(terminate_at),
+            Phase::Terminated { kill_at } => Some(kill_at),
+        }
+    }
+
+    async fn escalate(&mut self) {
+        match self.phase {
+            Phase::StdinClosed { kill_at, .. } => {
+                self.tree.terminate().await;
+                self.phase = Phase::Terminated { kill_at };
+            }
+            Phase::Terminated { .. } => self.stop(Stop::Immediate),
+            _ => self.stop(Stop::Graceful),
+        }
+    }
+
+    /// Collects the children that have exited, and says whether any are left.
+    async fn reap(&mut self, daemon: Option<&Daemon>) -> bool {
+        loop {
+            let waited = match self.listener {
+                Some(_) => rustix::process::wait(WaitOptions::NOHANG),
+                None if self.exit.is_some() => return false,
+                None => rustix::process::waitpid(Some(self.program), WaitOptions::NOHANG),
+            };
+            match waited {
+                Ok(Some((pid, status))) if pid == self.program && self.exit.is_none() => {
+                    let exit = self.exit.insert(self.stderr.exit(ExitStatus::from_raw(status.as_raw())));
+                    if let Some(daemon) = daemon {
+                        daemon.report(&Report::Exited(exit.clone())).await;
+                    }
+                }
+                Ok(Some(_orphan)) => {}
+                Ok(None) => return true,
+                Err(_no_children) => return false,
+            }
+        }
+    }
+}
+
+/// A keeper that is a task is dropped with its runtime, and must not leave its program behind.
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        if self.exit.is_none() {
+            self.tree.signal(&[Signal::KILL]);
+        }
+    }
+}

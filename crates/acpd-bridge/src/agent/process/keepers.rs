@@ -1,0 +1,171 @@
+//! Starts keeper processes, and finds those that an earlier daemon left.
+
+use super::link::{Link, Remains};
+use super::os::{self, Mark};
+use super::program::{Environment, Program, withhold_secrets};
+use super::protocol::{Order, Start};
+use super::{digest, new_id};
+use crate::agent::channel::{Channel, ChannelFactory, Launch};
+use futures_util::future::{BoxFuture, join_all};
+use parking_lot::Mutex;
+use std::ffi::OsString;
+use std::fs::{self, DirBuilder, Permissions};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::net;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+use tokio::net::UnixStream;
+use tokio::task::spawn_blocking;
+
+const SOCKET_SUFFIX: &str = ".keeper";
+/// Ample for a daemon to replace itself and open its data directory.
+const SUCCESSOR_WINDOW: Duration = Duration::from_secs(120);
+
+/// How [`Keepers`] runs its keepers.
+#[derive(Clone, Debug)]
+pub struct KeeperOptions {
+    /// An absolute path and arguments that lead to [`keeper_main`](super::keeper_main). One more argument is added.
+    pub command: Vec<OsString>,
+    /// Holds a socket for each keeper. It is created, and closed to other users.
+    pub dir: PathBuf,
+    /// How long a keeper waits for another daemon before it stops its program.
+    pub adopt_window: Duration,
+}
+
+impl KeeperOptions {
+    /// Runs the current program with the argument `keeper`, and waits ten minutes for a daemon. On Linux that still
+    /// works after the program's file is replaced or deleted.
+    pub fn for_current_exe(dir: impl Into<PathBuf>) -> Self {
+        let command = vec![os::current_exe().into(), "keeper".into()];
+        KeeperOptions { command, dir: dir.into(), adopt_window: Duration::from_secs(600) }
+    }
+}
+
+/// Runs each program under a keeper process, so that it can outlive this process and be adopted by the next.
+#[derive(Debug)]
+pub struct Keepers {
+    options: KeeperOptions,
+    env: Environment,
+    links: Mutex<Vec<Weak<Link>>>,
+}
+
+impl Keepers {
+    pub fn new(options: KeeperOptions) -> Self {
+        Keepers { options, env: Environment::new(), links: Mutex::default() }
+    }
+
+    /// Sets or removes a variable for every program. A launch's own changes come after it.
+    pub fn env(mut self, name: &str, value: Option<&str>) -> Self {
+        self.env.push((name.into(), value.map(Into::into)));
+        self
+    }
+
+    /// Tells the keepers that a successor is on its way, so that they wait for it even with no adopt window.
+    pub fn announce_successor(&self) {
+        let order = Order::AwaitSuccessor(SUCCESSOR_WINDOW);
+        self.links.lock().iter().filter_map(Weak::upgrade).for_each(|link| link.order(&order));
+    }
+
+    fn link(&self, id: String, socket: UnixStream, remains: Remains) -> Arc<Link> {
+        let link = Link::new(id, socket, remains);
+        let mut links = self.links.lock();
+        links.retain(|link| link.strong_count() > 0);
+        links.push(Arc::downgrade(&link));
+        link
+    }
+
+    async fn take_over(&self, place: Place) -> Option<Channel> {
+        let (id, remains) = (place.id.clone(), place.remains());
+        let connected = async { UnixStream::connect(os::ShortPath::new(&place.dir, &place.name())?).await };
+        let adopted = match connected.await {
+            Ok(socket) => self.link(place.id, socket, remains).adopt().await,
+            Err(cause) => {
+                remains.clear(false).await;
+                Err(io::Error::other(format!("its keeper is gone: {cause}")))
+            }
+        };
+        adopted.inspect_err(|cause| tracing::warn!(%id, "stopped an agent that cannot be adopted: {cause}")).ok()
+    }
+}
+
+impl ChannelFactory for Keepers {
+    fn open(&self, launch: Launch) -> BoxFuture<'_, io::Result<Channel>> {
+        Box::pin(async move {
+            let program = Program::find(launch, &self.env).await?;
+            let options = self.options.clone();
+            let (id, socket, remains) = spawn_blocking(move || spawn(&options)).await?.map_err(|cause| {
+                let (name, dir) = (program.name(), self.options.dir.display());
+                io::Error::new(cause.kind(), format!("cannot start a keeper for `{name}` in {dir}: {cause}"))
+            })?;
+            let start = Start { program, mark: remains.mark, adopt_window: self.options.adopt_window };
+            self.link(id, socket, remains).start(start).await
+        })
+    }
+
+    fn adopt(&self) -> BoxFuture<'_, Vec<Channel>> {
+        Box::pin(async move {
+            let dir = self.options.dir.clone();
+            let places = spawn_blocking(move || Place::all_in(&dir)).await.unwrap_or_else(|cause| Err(cause.into()));
+            let places = places.unwrap_or_else(|error| {
+                tracing::error!(%error, dir = %self.options.dir.display(), "cannot look for running agents");
+                Vec::new()
+            });
+            join_all(places.into_iter().map(|place| self.take_over(place))).await.into_iter().flatten().collect()
+        })
+    }
+}
+
+/// The socket exists before the keeper does, so there is no moment at which the next daemon could miss a keeper.
+fn spawn(options: &KeeperOptions) -> io::Result<(String, UnixStream, Remains)> {
+    let (program, arguments) = options.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let place = Place { id: new_id(), dir: options.dir.clone(), dir_identity: prepare(&options.dir)? };
+    let (ours, theirs) = UnixStream::pair()?;
+    let mut command = Command::new(program);
+    command.arg0("acpd").args(arguments).arg(place.name()).current_dir(&place.dir);
+    command.stdin(OwnedFd::from(theirs.into_std()?)).stderr(Stdio::null());
+    command.stdout(OwnedFd::from(net::UnixListener::bind(os::ShortPath::new(&place.dir, &place.name())?)?));
+    withhold_secrets(&mut command);
+    let child = tokio::process::Command::from(command).spawn();
+    let child = child.inspect_err(|_| drop(fs::remove_file(place.dir.join(place.name()))))?;
+    let remains = Remains { child: Some(child), ..place.remains() };
+    Ok((place.id, ours, remains))
+}
+
+/// Makes the private directory, and returns its device and inode numbers.
+fn prepare(dir: &Path) -> io::Result<(u64, u64)> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    fs::set_permissions(dir, Permissions::from_mode(0o700))?;
+    fs::metadata(dir).map(|dir| (dir.dev(), dir.ino()))
+}
+
+/// All that is stored about a keeper is the name of its socket. No pid is, so none can go stale.
+struct Place {
+    id: String,
+    dir: PathBuf,
+    dir_identity: (u64, u64),
+}
+
+impl Place {
+    fn all_in(dir: &Path) -> io::Result<Vec<Place>> {
+        let dir_identity = prepare(dir)?;
+        let ids = fs::read_dir(dir)?
+            .filter_map(|entry| Some(entry.ok()?.file_name().to_str()?.strip_suffix(SOCKET_SUFFIX)?.to_owned()));
+        Ok(ids.map(|id| Place { id, dir: dir.into(), dir_identity }).collect())
+    }
+
+    fn name(&self) -> String {
+        format!("{}{SOCKET_SUFFIX}", self.id)
+    }
+
+    fn remains(&self) -> Remains {
+        // The directory is part of the mark, so that a daemon on a copy of it leaves the original's agents alone.
+        let (device, inode) = self.dir_identity;
+        let mark = Mark::new(digest(&format!("{} {device} {inode}", self.id)));
+        Remains { mark, socket: Some(self.dir.join(self.name())), child: None }
+    }
+}

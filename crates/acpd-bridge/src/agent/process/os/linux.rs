@@ -1,0 +1,169 @@
+//! Linux keeps every promise: output leaves the pipe atomically, and no descendant can slip away.
+
+use rustix::fs::MemfdFlags;
+use rustix::io::Errno;
+use rustix::net::RecvFlags;
+use rustix::pipe::SpliceFlags;
+use rustix::process::{self, Pid, PidfdFlags, Resource, Rlimit, Signal};
+use serde::{Deserialize, Serialize};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+
+pub const RECEIVE: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+
+pub fn current_exe() -> PathBuf {
+    "/proc/self/exe".into()
+}
+
+pub fn anonymous_file() -> io::Result<File> {
+    Ok(rustix::fs::memfd_create("acpd-spool", MemfdFlags::CLOEXEC)?.into())
+}
+
+/// Moves bytes to the file's position. Wherever this process dies, each is in the pipe or in the file.
+pub fn move_from_pipe(pipe: BorrowedFd, file: &File, limit: usize) -> io::Result<usize> {
+    Ok(rustix::pipe::splice(pipe, None, file, None, limit, SpliceFlags::NONBLOCK)?)
+}
+
+/// Sets a pipe's size to 1 MiB or to the usual 64 KiB, if it can. Pipes are wide only while they need to be: past
+/// 64 MiB in all, the kernel makes every new pipe of that user tiny.
+pub fn widen_pipe(pipe: BorrowedFd, wide: bool) {
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, if wide { 1 << 20 } else { 1 << 16 });
+}
+
+/// Names a file in a directory of any depth within the 108 bytes of a socket address.
+pub struct ShortPath {
+    path: PathBuf,
+    _dir: File,
+}
+
+impl ShortPath {
+    pub fn new(dir: &Path, name: &str) -> io::Result<ShortPath> {
+        let dir = File::open(dir)?;
+        Ok(ShortPath { path: format!("/proc/self/fd/{}/{name}", dir.as_raw_fd()).into(), _dir: dir })
+    }
+}
+
+impl AsRef<Path> for ShortPath {
+    fn as_ref(&self) -> &Path {
+        &self.path
+    }
+}
+
+/// A number that every process of one tree carries, by which the tree is found after its keeper was killed.
+///
+/// It is the soft limit on file locks. The kernel has not enforced that limit since 2.4, anyone may read it, and
+/// unlike a variable, a descriptor or a process group it survives `env -i`, `setsid` and the loss of a parent.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark(u64);
+
+impl Mark {
+    pub fn new(random: u64) -> Mark {
+        Mark(random >> 2 | 1 << 62)
+    }
+
+    /// Marks this process and its future descendants. Safe between `fork` and `exec`.
+    pub fn wear(self) {
+        let _ = process::setrlimit(
+            Resource::Locks,
+            Rlimit { current: Some(self.0), ..process::getrlimit(Resource::Locks) },
+        );
+    }
+
+    fn of(pid: Pid) -> Option<Mark> {
+        let limits = fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
+        limits.split_once("Max file locks")?.1.split_whitespace().next()?.parse().ok().map(Mark)
+    }
+}
+
+/// The processes that carry a mark, and all their descendants.
+#[derive(Clone, Copy)]
+pub struct Tree {
+    mark: Mark,
+    /// Set in a keeper process, below which everything belongs to the tree.
+    root: Option<Pid>,
+}
+
+impl Tree {
+    pub fn marked(mark: Mark) -> Tree {
+        Tree { mark, root: None }
+    }
+
+    /// Makes this process the root: orphaned descendants become its children.
+    pub fn below_this_process(mark: Mark) -> io::Result<Tree> {
+        let root = Some(process::getpid());
+        process::set_child_subreaper(root)?;
+        mark.wear();
+        // `ps` would otherwise show it as "exe".
+        let _ = fs::write("/proc/self/comm", "acpd-keeper");
+        Ok(Tree { mark, root })
+    }
+
+    /// The mark finds more than the leader's process group would.
+    pub fn led_by(self, _leader: Pid) -> Tree {
+        self
+    }
+
+    /// Signals every process but this one, and says whether any was still running. Blocks.
+    pub fn signal(self, signals: &[Signal]) -> bool {
+        let own = process::getpid();
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+        let is_seed = |process: &Process| match self.root {
+            Some(root) => process.parent == Some(root),
+            None => Mark::of(process.pid) == Some(self.mark),
+        };
+        let processes = pids.filter(|pid| *pid != own).filter_map(Process::read);
+        let (mut members, mut others): (Vec<_>, Vec<_>) = processes.partition(is_seed);
+        let mut found = false;
+        while let Some(member) = members.pop() {
+            members.extend(others.extract_if(.., |other| other.parent == Some(member.pid)));
+            if member.running {
+                found = true;
+                member.signal(signals);
+            }
+        }
+        found
+    }
+}
+
+struct Process {
+    pid: Pid,
+    parent: Option<Pid>,
+    running: bool,
+    started: u64,
+}
+
+impl Process {
+    fn read(pid: Pid) -> Option<Process> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The fields follow the name, which may hold anything. proc_pid_stat(5) numbers the first of them 3.
+        let fields: Vec<_> =
+            str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().collect();
+        let field = |number: usize| fields.get(number - 3).copied();
+        let (state, threads) = (field(3)?, field(20)?);
+        Some(Process {
+            pid,
+            parent: Pid::from_raw(field(4)?.parse().ok()?),
+            running: !matches!(state, "Z" | "X") || threads != "1",
+            started: field(22)?.parse().ok()?,
+        })
+    }
+
+    /// Signals this very process, and never another that has taken its pid since it was read.
+    fn signal(&self, signals: &[Signal]) {
+        let handle = process::pidfd_open(self.pid, PidfdFlags::empty());
+        if Process::read(self.pid).is_none_or(|now| now.started != self.started) {
+            return;
+        }
+        for &signal in signals {
+            let _ = match &handle {
+                Ok(handle) => process::pidfd_send_signal(handle, signal),
+                Err(Errno::SRCH) => return,
+                // Kernels before 5.3 and some sandboxes have no such handles.
+                Err(_) => process::kill_process(self.pid, signal),
+            };
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Finds a program and prepares what it inherits.
+
+use super::os::Mark;
+use crate::agent::channel::Launch;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+use std::sync::OnceLock;
+
+/// Changes to the inherited environment, in order.
+pub type Environment = Vec<(String, Option<String>)>;
+
+const TOKEN_VARIABLES: [&str; 2] = ["ACPD_TOKEN", "QWEN_SERVER_TOKEN"];
+
+/// The soft limit on descriptors before it was raised; `None` inside is no limit.
+static FIRST_DESCRIPTOR_LIMIT: OnceLock<Option<u64>> = OnceLock::new();
+
+/// Raises this process's limit on descriptors as far as it may. The programs it starts keep the earlier limit, as
+/// some break above 1,024 descriptors and others close every possible one.
+pub fn raise_descriptor_limit() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    FIRST_DESCRIPTOR_LIMIT.get_or_init(|| current);
+    // macOS reports no maximum, and refuses more than 10,240 on some versions.
+    if limit_descriptors(maximum).is_err() {
+        let _ = limit_descriptors(current.max(Some(10_240)));
+    }
+}
+
+/// Undoes [`raise_descriptor_limit`], for a process that is about to replace itself.
+pub fn restore_descriptor_limit() {
+    if let Some(first) = FIRST_DESCRIPTOR_LIMIT.get() {
+        let _ = limit_descriptors(*first);
+    }
+}
+
+fn limit_descriptors(current: Option<u64>) -> io::Result<()> {
+    Ok(setrlimit(Resource::Nofile, Rlimit { current, ..getrlimit(Resource::Nofile) })?)
+}
+
+/// Keeps the daemon's tokens and settings, several of which are secret, from a child.
+pub fn withhold_secrets(command: &mut Command) {
+    let settings = std::env::vars_os().map(|(name, _)| name);
+    for name in settings.filter(|name| name.as_encoded_bytes().starts_with(b"ACPD_")) {
+        command.env_remove(name);
+    }
+    for name in TOKEN_VARIABLES {
+        command.env_remove(name);
+    }
+}
+
+/// A launch whose program is known to exist.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Program {
+    path: OsString,
+    cwd: OsString,
+    command: Vec<String>,
+    env: Environment,
+    descriptor_limit: Option<u64>,
+    pub terminal: bool,
+}
+
+impl Program {
+    pub async fn find(mut launch: Launch, overrides: &Environment) -> io::Result<Program> {
+        launch.env.splice(..0, overrides.iter().cloned());
+        launch.env.retain(|(name, _)| !TOKEN_VARIABLES.contains(&name.as_str()));
+        tokio::task::spawn_blocking(|| Program::search(launch)).await?
+    }
+
+    fn search(Launch { command, cwd, env, terminal }: Launch) -> io::Result<Program> {
+        let name = command.first().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "the command is empty"))?;
+        let missing = |cause: String| io::Error::new(ErrorKind::NotFound, format!("cannot start `{name}`: {cause}"));
+        let cwd = std::path::absolute(Path::new(".").join(cwd))?;
+        if !cwd.is_dir() {
+            return Err(missing(format!("there is no directory {}", cwd.display())));
+        }
+        let search_path = match env.iter().rfind(|(name, _)| name == "PATH") {
+            Some((_, value)) => value.as_ref().map(OsString::from),
+            None => std::env::var_os("PATH"),
+        };
+        let search_path = search_path.unwrap_or_else(|| "/usr/bin:/bin".into());
+        let path = which::which_in(name, Some(&search_path), &cwd).map_err(|_| match name.contains('/') {
+            true => missing(format!("{} is not an executable file", cwd.join(name).display())),
+            false => missing(format!("it is not on PATH ({})", search_path.display())),
+        })?;
+        Ok(Program {
+            path: std::path::absolute(path)?.into(),
+            cwd: cwd.into(),
+            command,
+            env,
+            descriptor_limit: FIRST_DESCRIPTOR_LIMIT.get().copied().flatten(),
+            terminal,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        self.command.first().map_or("", String::as_str)
+    }
+
+    /// The command that runs it in a new process group, bearing `mark`.
+    pub fn command(&self, mark: Mark) -> Command {
+        let mut command = Command::new(&self.path);
+        command.args(self.command.iter().skip(1)).current_dir(&self.cwd).env("PWD", &self.cwd).process_group(0);
+        withhold_secrets(&mut command);
+        for (name, value) in &self.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        let descriptor_limit = self.descriptor_limit;
+        let prepare = move || {
+            mark.wear();
+            descriptor_limit.map_or(Ok(()), |limit| limit_descriptors(Some(limit)))
+        };
+        // SAFETY: `prepare` only gets and sets resource limits; it neither allocates nor takes a lock.
+        #[allow(unsafe_code)]
+        unsafe {
+            command.pre_exec(prepare)
+        };
+        command
+    }
+}
