@@ -1,0 +1,79 @@
+//! Facts about processes, from `/proc`.
+
+use crate::Signal;
+use rustix::process::{Pid, kill_process};
+use std::fs;
+use std::path::Path;
+
+/// One process, told apart from a later one with the same pid.
+#[derive(Clone, Debug)]
+pub struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    /// Its Unix session.
+    pub session: u32,
+    pub zombie: bool,
+    started: u64,
+}
+
+impl Process {
+    pub fn find(pid: u32) -> Option<Process> {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+        let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+        let (parent, session, started) = (fields[1].parse().ok()?, fields[3].parse().ok()?, fields[19].parse().ok()?);
+        Some(Process { pid, parent, session, zombie: matches!(fields[0], "Z" | "X"), started })
+    }
+
+    /// Whether it has yet to exit.
+    pub fn is_running(&self) -> bool {
+        Process::find(self.pid).is_some_and(|now| now.started == self.started && !now.zombie)
+    }
+
+    /// Its arguments, joined by spaces.
+    pub fn command(&self) -> String {
+        let arguments = fs::read_to_string(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
+        arguments.trim_end_matches('\0').replace('\0', " ")
+    }
+
+    pub(crate) fn works_in(&self, directory: &Path) -> bool {
+        fs::read_link(format!("/proc/{}/cwd", self.pid)).is_ok_and(|cwd| cwd.starts_with(directory))
+    }
+}
+
+pub fn is_running(pid: u32) -> bool {
+    Process::find(pid).is_some_and(|process| !process.zombie)
+}
+
+/// Does nothing if the process is gone.
+pub fn signal(pid: u32, signal: Signal) {
+    let _ = kill_process(Pid::from_raw(pid as i32).unwrap(), signal);
+}
+
+/// Every process below `pid`, zombies included.
+pub fn descendants(pid: u32) -> Vec<Process> {
+    trees(|process| process.parent == pid)
+}
+
+/// Resident memory, in bytes.
+pub fn rss(pid: u32) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+    line.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
+}
+
+/// How many files, pipes and sockets are open.
+pub fn descriptors(pid: u32) -> usize {
+    fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count()
+}
+
+/// The processes that are roots, and all below them.
+pub(crate) fn trees(is_root: impl Fn(&Process) -> bool) -> Vec<Process> {
+    let pids = fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let (mut found, mut others): (Vec<_>, Vec<_>) = pids.filter_map(Process::find).partition(is_root);
+    let mut next = 0;
+    while let Some(parent) = found.get(next).map(|process| process.pid) {
+        found.extend(others.extract_if(.., |process| process.parent == parent));
+        next += 1;
+    }
+    found
+}
