@@ -1,0 +1,166 @@
+//! What one image of the daemon passes to the next.
+//!
+//! The new binary first runs as a trial, beside the serving daemon, and only checks its settings. Then the daemon
+//! executes it. Should it fail even so, it executes the old binary again, which was kept open for that.
+
+use acpd_bridge::agent::process::restore_descriptor_limit;
+use anyhow::{Context, anyhow, ensure};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::WaitOptions;
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::net::TcpListener;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+use std::time::Duration;
+
+/// Holds a [`Handover`] as JSON.
+const VARIABLE: &str = "ACPD_HANDOVER";
+/// Proves that the file on disk is an acpd that understood the handover.
+const TRIAL_PASSED: &str = "acpd can take over";
+const TRIAL_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Every later version must be able to read this.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Handover {
+    /// The daemon's. Any other process that finds this in its environment is a trial or a bystander.
+    pid: u32,
+    program: OsString,
+    arguments: Vec<OsString>,
+    data_dir: OsString,
+    listener: Option<RawFd>,
+    /// The binary to go back to.
+    predecessor: Option<RawFd>,
+    /// Why the restart was undone.
+    failure: Option<String>,
+    trial: bool,
+}
+
+/// This daemon's place among those before and after it.
+#[derive(Default)]
+pub struct Lineage {
+    handover: Handover,
+    listener: Option<OwnedFd>,
+    predecessor: Option<OwnedFd>,
+}
+
+impl Lineage {
+    /// Call it once, before the process starts any other.
+    pub fn inherit() -> Lineage {
+        let pid = std::process::id();
+        let found = std::env::var(VARIABLE).ok().and_then(|text| serde_json::from_str::<Handover>(&text).ok());
+        let Some(mut handover) = found.filter(|handover| handover.trial || handover.pid == pid) else {
+            let (program, arguments) = (own_path().into(), std::env::args_os().skip(1).collect());
+            return Lineage {
+                handover: Handover { pid, program, arguments, ..Handover::default() },
+                ..Self::default()
+            };
+        };
+        let claim = |number: RawFd| {
+            // SAFETY: the previous image of this process left the descriptor open for this one, which takes it once.
+            #[allow(unsafe_code)]
+            let descriptor = unsafe { OwnedFd::from_raw_fd(number) };
+            let _ = fcntl_setfd(&descriptor, FdFlags::CLOEXEC);
+            descriptor
+        };
+        let (listener, predecessor) = (handover.listener.take().map(claim), handover.predecessor.take().map(claim));
+        if handover.failure.is_some() {
+            // Executed through a descriptor, the process is named after its number.
+            let _ = fs::write("/proc/self/comm", "acpd");
+        }
+        Lineage { handover, listener, predecessor }
+    }
+
+    /// A trial changes nothing: it checks what it can and ends with [`pass_trial`](Self::pass_trial).
+    pub fn is_trial(&self) -> bool {
+        self.handover.trial
+    }
+
+    pub fn pass_trial(&self, data_dir: &Path) -> anyhow::Result<ExitCode> {
+        let (now, before) = (data_dir.display(), Path::new(&self.handover.data_dir));
+        ensure!(data_dir == before, "the settings now lead to the data directory {now}, not {}", before.display());
+        println!("{TRIAL_PASSED}");
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// The socket that the previous image listened on.
+    pub fn listener(&self) -> io::Result<Option<TcpListener>> {
+        self.listener.as_ref().map(|listener| listener.try_clone().map(Into::into)).transpose()
+    }
+
+    /// Why the last restart was undone, if this image is the old binary brought back.
+    pub fn failure(&self) -> Option<&str> {
+        self.handover.failure.as_deref()
+    }
+
+    /// Says that the start has succeeded and the agents are adopted. `listener` then stays open while `self` lives.
+    pub fn ready(&mut self, listener: impl AsFd, data_dir: &Path) -> io::Result<()> {
+        let restarted = self.listener.replace(listener.as_fd().try_clone_to_owned()?).is_some();
+        self.handover.data_dir = data_dir.into();
+        self.predecessor = None;
+        // Keepers that ended during the restart are children that nothing else knows of.
+        while restarted && matches!(rustix::process::wait(WaitOptions::NOHANG), Ok(Some(_))) {}
+        Ok(())
+    }
+
+    /// Runs the binary on disk as a trial, while this daemon goes on serving.
+    pub async fn try_successor(&self) -> anyhow::Result<()> {
+        let program = Path::new(&self.handover.program);
+        let trial = Self::command(program, &Handover { trial: true, ..self.handover.clone() })?;
+        let output = tokio::process::Command::from(trial).stdin(Stdio::null()).kill_on_drop(true).output();
+        let verdict = async {
+            let output = tokio::time::timeout(TRIAL_TIMEOUT, output).await.context("it did not answer")??;
+            let complaint = String::from_utf8_lossy(&output.stderr);
+            ensure!(output.status.success(), "{} ({})", complaint.trim().trim_start_matches("acpd: "), output.status);
+            ensure!(output.stdout.trim_ascii_end().ends_with(TRIAL_PASSED.as_bytes()), "it is not acpd");
+            Ok(())
+        };
+        verdict.await.with_context(|| format!("{} cannot start, so this daemon goes on serving", program.display()))
+    }
+
+    /// Becomes the binary on disk. Returns only with an error, which [`fall_back`](Self::fall_back) takes.
+    pub fn hand_over(&mut self) -> anyhow::Error {
+        self.predecessor = File::open("/proc/self/exe").ok().map(Into::into);
+        let handover = Handover { failure: None, ..self.handover.clone() };
+        self.execute(Path::new(&self.handover.program), handover, self.predecessor.as_ref())
+    }
+
+    /// In the midst of a restart, becomes the old binary again. Otherwise, or if that fails too, returns `error`.
+    pub fn fall_back(&self, error: anyhow::Error) -> anyhow::Error {
+        let Some(predecessor) = &self.predecessor else { return error };
+        let _ = fcntl_setfd(predecessor, FdFlags::CLOEXEC);
+        let handover = Handover { failure: Some(format!("{error:#}")), ..self.handover.clone() };
+        let cause = self.execute(format!("/proc/self/fd/{}", predecessor.as_raw_fd()).as_ref(), handover, None);
+        anyhow!("{error:#}; and on going back to the old binary: {cause:#}")
+    }
+
+    fn execute(&self, program: &Path, mut handover: Handover, predecessor: Option<&OwnedFd>) -> anyhow::Error {
+        let leave_open = |fd: &OwnedFd| fcntl_setfd(fd, FdFlags::empty()).ok().map(|()| fd.as_raw_fd());
+        handover.listener = self.listener.as_ref().and_then(leave_open);
+        handover.predecessor = predecessor.and_then(leave_open);
+        restore_descriptor_limit();
+        let cause = Self::command(program, &handover).map_or_else(|cause| cause, |mut command| command.exec());
+        anyhow!(cause).context(format!("cannot execute {}", program.display()))
+    }
+
+    fn command(program: &Path, handover: &Handover) -> io::Result<Command> {
+        let mut command = Command::new(program);
+        command.arg0(&handover.program).args(&handover.arguments).env(VARIABLE, serde_json::to_string(handover)?);
+        Ok(command)
+    }
+}
+
+/// The path by which this program was started, links and all, since an upgrade may repoint one.
+fn own_path() -> PathBuf {
+    let real = std::env::current_exe().and_then(fs::canonicalize).unwrap_or_default();
+    let called = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    let on_path = std::env::split_paths(&search_path).map(|dir| dir.join(&called));
+    let mut candidates = on_path.chain([called.clone()]).filter_map(|path| std::path::absolute(path).ok());
+    candidates.find(|path| fs::canonicalize(path).is_ok_and(|target| target == real)).unwrap_or(real)
+}

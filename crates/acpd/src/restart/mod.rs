@@ -1,0 +1,45 @@
+//! `acpd restart`: the daemon becomes the binary now on disk, keeping its pid, its listening socket and its agents.
+
+mod lineage;
+
+pub use lineage::Lineage;
+
+use crate::locate::Target;
+use anyhow::{Context, bail};
+use reqwest::Method;
+use std::process::ExitCode;
+use std::time::Duration;
+
+/// Covers the old daemon's last requests and the new one's start.
+const RETURN_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Replace the daemon with the binary now on disk, without interrupting a turn
+#[derive(clap::Args)]
+pub struct Restart {
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Restart {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let daemon = self.target.locate()?;
+        let status = || daemon.call(Method::GET, "/acpd/status", None);
+        let before = status().await?;
+        daemon.call(Method::POST, "/acpd/restart", None).await?;
+        let successor = async {
+            loop {
+                match status().await {
+                    Ok(now) if now["startedAt"] != before["startedAt"] => return now,
+                    _ => tokio::time::sleep(Duration::from_millis(50)).await,
+                }
+            }
+        };
+        let after = tokio::time::timeout(RETURN_TIMEOUT, successor).await;
+        let after = after.ok().context("the daemon has not come back; its log says why")?;
+        if let Some(cause) = after["restartError"].as_str() {
+            bail!("the new acpd could not start, so the old one is serving again: {cause}");
+        }
+        println!("acpd {} is serving {}", after["version"].as_str().unwrap_or_default(), daemon.url);
+        Ok(ExitCode::SUCCESS)
+    }
+}
