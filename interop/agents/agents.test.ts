@@ -1,0 +1,223 @@
+// The real agents named in $AGENTS, on the mock model, started by their presets.
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { after, afterEach, before, describe, test } from 'node:test';
+import { type AgentName, AGENTS } from '../lib/agents.ts';
+import { Daemon, PATIENCE } from '../lib/daemon.ts';
+import { count, WRITTEN } from '../lib/model/script.ts';
+import { acpUrl, Peer, type Transport } from '../lib/peer.ts';
+import { Sandbox } from '../lib/sandbox.ts';
+
+const HALF = count(20).join('');
+const WHOLE = count(40).join('');
+
+/** A daemon for the tests of the enclosing suite. */
+class Stage {
+  daemon!: Daemon;
+  readonly #peers: Peer[] = [];
+
+  constructor(agent: AgentName, args = ['--agent', agent]) {
+    before(async () => {
+      this.daemon = new Daemon(await Sandbox.create(agent), args);
+      await this.daemon.start();
+    }, PATIENCE);
+    afterEach((context) => {
+      for (const peer of this.#peers.splice(0)) peer.close();
+      if (!('passed' in context && context.passed)) console.error(this.daemon.log);
+    });
+    after(() => this.daemon.stop().finally(() => this.daemon.sandbox.remove()), PATIENCE);
+  }
+
+  get cwd(): string {
+    return this.daemon.sandbox.workspace;
+  }
+
+  async open(): Promise<[Peer, string]> {
+    const peer = await this.#connect('http');
+    return [peer, await peer.create(this.cwd)];
+  }
+
+  async join(session: string): Promise<Peer> {
+    const peer = await this.#connect('ws');
+    await peer.load(session, this.cwd);
+    return peer;
+  }
+
+  file(name: string): string | undefined {
+    const path = join(this.cwd, name);
+    return existsSync(path) ? readFileSync(path, 'utf8') : undefined;
+  }
+
+  async #connect(transport: Transport): Promise<Peer> {
+    const peer = await Peer.connect(acpUrl(this.daemon.url, transport), this.daemon.token);
+    this.#peers.push(peer);
+    return peer;
+  }
+}
+
+const promise = (name: string, body: () => Promise<void>) => test(name, PATIENCE, body);
+
+/** Starts a turn whose sender will lose its connection. */
+const abandon = (turn: Promise<unknown>): void => void turn.catch(() => {});
+
+async function recall(peer: Peer, session: string): Promise<number> {
+  const reply = await peer.say(session, 'recall');
+  assert.match(reply, /^recall \d+$/);
+  return Number(reply.split(' ')[1]);
+}
+
+async function writesOnceApproved(stage: Stage, peer: Peer, session: string, name: string): Promise<void> {
+  const turn = peer.say(session, `write ${name}`);
+  const question = await peer.question(turn);
+  assert.equal(stage.file(name), undefined);
+  question.answer('allow_once');
+  await turn;
+  assert.equal(stage.file(name), WRITTEN);
+}
+
+function conversation(stage: Stage): void {
+  promise('replies', async () => {
+    const [peer, session] = await stage.open();
+    assert.equal(await peer.say(session, 'pong'), 'pong');
+  });
+
+  promise('asks before it writes, and writes once approved', async () => {
+    await writesOnceApproved(stage, ...(await stage.open()), 'approved.txt');
+  });
+
+  promise('writes nothing once rejected', async () => {
+    const [peer, session] = await stage.open();
+    const turn = peer.prompt(session, 'write rejected.txt');
+    (await peer.question(turn)).answer('reject_once');
+    await turn;
+    assert.equal(stage.file('rejected.txt'), undefined);
+  });
+
+  promise('is cancelled while it streams and while it asks, and carries on', async () => {
+    const [peer, session] = await stage.open();
+    const streaming = peer.prompt(session, 'hold 20');
+    await peer.hears(HALF);
+    await peer.agent.notify('session/cancel', { sessionId: session });
+    assert.equal(await streaming, 'cancelled');
+
+    const asking = peer.prompt(session, 'write cancelled.txt');
+    await peer.question(asking);
+    await peer.agent.notify('session/cancel', { sessionId: session });
+    assert.equal(await asking, 'cancelled');
+    await writesOnceApproved(stage, peer, session, 'after-cancel.txt');
+    assert.equal(stage.file('cancelled.txt'), undefined);
+  });
+
+  promise('shows a whole reply to a client that joins in its middle', async () => {
+    const [first, session] = await stage.open();
+    const turn = first.say(session, 'hold 20');
+    await first.hears(HALF);
+    const second = await stage.join(session);
+    assert.equal(second.text, HALF);
+    stage.daemon.sandbox.model.release();
+    assert.equal(await turn, WHOLE);
+    await second.hears('40 ');
+    assert.equal(second.text, WHOLE);
+  });
+
+  promise('writes once a client that joined mid-turn approves', async () => {
+    const [first, session] = await stage.open();
+    const turn = first.say(session, 'write joined.txt');
+    const withdrawn = once((await first.question(turn)).signal, 'abort');
+    (await (await stage.join(session)).question(turn)).answer('allow_once');
+    await Promise.all([turn, withdrawn]);
+    assert.equal(stage.file('joined.txt'), WRITTEN);
+  });
+}
+
+function survival(stage: Stage): void {
+  promise('keeps its context and still asks after kill -9 of the agent, and after the daemon stops', async () => {
+    const [first, session] = await stage.open();
+    await first.say(session, 'pong');
+    await first.say(session, 'stream 2');
+    const interrupted = first.prompt(session, 'hold 20');
+    await first.hears(HALF);
+    stage.daemon.killAgents();
+    await assert.rejects(interrupted);
+    // Whether the interrupted prompt counts is the agent's affair.
+    const remembered = await recall(first, session);
+    assert.ok([2, 3].includes(remembered), `it recalls ${remembered} prompts`);
+    await writesOnceApproved(stage, first, session, 'after-crash.txt');
+
+    await stage.daemon.stop();
+    await stage.daemon.start();
+    const second = await stage.join(session);
+    assert.equal(second.text, first.text);
+    assert.equal(await recall(second, session), remembered + 2);
+    await writesOnceApproved(stage, second, session, 'after-stop.txt');
+  });
+
+  const outages = {
+    'kill -9 of the daemon': () => stage.daemon.stop('SIGKILL').then(() => stage.daemon.start()),
+    'acpd restart': () => stage.daemon.command('restart'),
+  };
+  for (const [name, outage] of Object.entries(outages)) {
+    promise(`finishes a streaming turn, and a write that awaits approval, across ${name}`, async () => {
+      const file = `${name.split(' ')[0]}.txt`;
+      const [[reader, streaming], [writer, asking]] = [await stage.open(), await stage.open()];
+      abandon(reader.prompt(streaming, 'hold 20'));
+      abandon(writer.prompt(asking, `write ${file}`));
+      await Promise.all([reader.hears(HALF), writer.question()]);
+
+      await outage();
+      stage.daemon.sandbox.model.release();
+      const [nextReader, nextWriter] = [await stage.join(streaming), await stage.join(asking)];
+      (await nextWriter.question()).answer('allow_once');
+      // A further prompt waits for the turn that runs, and would count one that ran twice.
+      await Promise.all([nextReader.say(streaming, 'recall'), nextWriter.say(asking, 'recall')]);
+      assert.equal(nextReader.text, `${WHOLE}recall 1`);
+      assert.match(nextWriter.text, /^done: .*recall 1$/s);
+      assert.equal(stage.file(file), WRITTEN);
+    });
+  }
+}
+
+const particular: Partial<Record<AgentName, (stage: Stage) => void>> = {
+  claude(stage) {
+    promise('forks a session, and each branch recalls the past but not the other', async () => {
+      const [peer, trunk] = await stage.open();
+      await peer.say(trunk, 'pong');
+      await peer.say(trunk, 'stream 2');
+      const source = { sessionId: trunk, cwd: stage.cwd, mcpServers: [] };
+      const fork = await peer.agent.request<{ sessionId: string }>('session/fork', source);
+      assert.equal(await recall(peer, fork.sessionId), 2);
+      assert.equal(await recall(peer, trunk), 2);
+      assert.equal((await stage.join(fork.sessionId)).text, 'pong1 2 recall 2');
+      await writesOnceApproved(stage, peer, fork.sessionId, 'forked.txt');
+    });
+  },
+};
+
+const selected = process.env.AGENTS?.split(' ') ?? AGENTS;
+for (const agent of AGENTS.filter((name) => selected.includes(name))) {
+  describe(agent, () => {
+    const stage = new Stage(agent);
+    conversation(stage);
+    particular[agent]?.(stage);
+    survival(stage);
+  });
+}
+
+for (const servedBy of selected.includes('qwen') ? ['host', 'client'] : []) {
+  // Behind a wrapper, qwen is recognised only once it has said its name.
+  describe(`qwen behind a shell, with --fs ${servedBy}`, () => {
+    const stage = new Stage('qwen', ['--fs', servedBy, '--', 'sh', '-c', 'qwen --acp']);
+    promise('asks, and edits a file without changing its CRLF line ends', async () => {
+      stage.daemon.sandbox.write('workspace/dos.txt', 'one\r\ntwo\r\nthree\r\n');
+      const [peer, session] = await stage.open();
+      assert.match(await peer.say(session, 'read dos.txt'), /two/);
+      const turn = peer.say(session, 'edit dos.txt two deux');
+      (await peer.question(turn)).answer('allow_once');
+      await turn;
+      assert.equal(stage.file('dos.txt'), 'one\r\ndeux\r\nthree\r\n');
+      assert.deepEqual([...new Set(peer.fileRequests)], servedBy === 'client' ? ['read', 'write'] : []);
+    });
+  });
+}

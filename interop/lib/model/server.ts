@@ -1,0 +1,77 @@
+// A scripted model on loopback, so that real agents run offline. `script.ts` lists its prompts.
+import { EventEmitter, once } from 'node:events';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { json } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Body, FORMATS, strings } from './formats.ts';
+import { decide, type Reply } from './script.ts';
+
+/** How each agent tells the model where it works. */
+const CWD = /(?:<cwd>|[Ww]orking directory: |working in the directory: |Workspace Directories:\*\*\s+- )(\/[^\s<]+)/;
+
+function sendJson(response: ServerResponse, status: number, value: object): void {
+  response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(value));
+}
+
+function sendError(response: ServerResponse, code: number, message: string): void {
+  sendJson(response, code, { type: 'error', error: { type: 'invalid_request_error', code, message } });
+}
+
+export class MockModel {
+  readonly #gate = new EventEmitter().setMaxListeners(0);
+  readonly #server = createServer((request, response) =>
+    this.#answer(request, response).catch((error) =>
+      response.headersSent ? response.destroy() : sendError(response, 400, String(error)),
+    ),
+  );
+
+  static async start(): Promise<MockModel> {
+    const model = new MockModel();
+    await once(model.#server.listen(0, '127.0.0.1'), 'listening');
+    return model;
+  }
+
+  get url(): string {
+    return `http://127.0.0.1:${(this.#server.address() as AddressInfo).port}`;
+  }
+
+  /** Lets every `hold` reply that has begun go on. */
+  release(): void {
+    this.#gate.emit('open');
+  }
+
+  stop(): void {
+    this.#server.close().closeAllConnections();
+  }
+
+  async *#paced({ chunks = [], pace }: Reply): AsyncIterable<string> {
+    const released = pace === 'hold' && once(this.#gate, 'open');
+    for (const [index, chunk] of chunks.entries()) {
+      if (index === chunks.length / 2) await released;
+      yield chunk;
+      if (pace === 'slow') await sleep(100);
+    }
+  }
+
+  async #answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const [path] = (request.url ?? '').split('?');
+    if (/count_?tokens$/i.test(path)) return sendJson(response, 200, { input_tokens: 10, totalTokens: 10 });
+    const format = FORMATS.find((candidate) => candidate.path.test(path));
+    if (request.method !== 'POST' || !format) return sendError(response, 404, 'not mocked');
+
+    const body = (await json(request)) as Body;
+    const reply = decide(format.parse(body), strings(body).join('\n').match(CWD)?.[1]);
+    if (reply.status) return sendError(response, reply.status, 'mock failure');
+    if (!body.stream && !path.includes(':stream')) {
+      return sendJson(response, 200, format.whole(reply.chunks?.join('') ?? '', reply.call, body.model));
+    }
+    response.writeHead(200, { 'content-type': 'text/event-stream' });
+    for await (const event of format.stream(this.#paced(reply), reply.call, body.model)) {
+      if (response.destroyed) return;
+      if (typeof event === 'string') response.write(`data: ${event}\n\n`);
+      else response.write(`${event.type ? `event: ${event.type}\n` : ''}data: ${JSON.stringify(event)}\n\n`);
+    }
+    response.end();
+  }
+}
