@@ -241,6 +241,7 @@ async fn a_browser_ends_when_its_token_expires_or_the_shared_token_changes() {
 
     let (cookie, _) = tokens.create_browser(&tokens.verify("one").unwrap(), "", None).await.unwrap();
     drop(tokens);
+    assert!(Tokens::load(Catalog::open(&path).unwrap(), None).await.unwrap().verify(&cookie).is_none());
     for (shared, works) in [("one", true), ("two", false), ("one", false)] {
         assert_eq!(load(shared).await.verify(&cookie).is_some(), works);
     }

@@ -84,7 +84,8 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// Reads the stored credentials. Browsers that signed in with another shared token are forgotten for good.
+    /// Reads the stored credentials. Browsers that signed in with another shared token are forgotten for good; with
+    /// no shared token given they are only left out.
     pub async fn load(catalog: Catalog, shared: Option<&str>) -> Result<Tokens> {
         let owner = Person { name: None, role: Role::Admin };
         let shared = shared.map(|secret| Credential::token(SHARED_ID.into(), digest(secret), owner, 0, None));
@@ -186,6 +187,7 @@ impl Tokens {
 }
 
 fn read_all(db: &rusqlite::Connection, shared: Option<Credential>) -> rusqlite::Result<Vec<Arc<Credential>>> {
+    let prunes = shared.is_some();
     let mut known: Vec<_> = shared.into_iter().map(Arc::new).collect();
     let mut select = db.prepare("SELECT * FROM credentials ORDER BY rowid")?;
     let mut rows = select.query([])?;
@@ -206,7 +208,7 @@ fn read_all(db: &rusqlite::Connection, shared: Option<Credential>) -> rusqlite::
         };
         match credential {
             Some(credential) => known.push(Arc::new(credential)),
-            None => lapsed.push(digest),
+            None => lapsed.extend(prunes.then_some(digest)),
         }
     }
     for digest in lapsed {
