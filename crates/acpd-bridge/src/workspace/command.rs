@@ -69,10 +69,8 @@ impl Command {
         channels: &dyn ChannelFactory,
         command: Vec<String>,
         cwd: PathBuf,
-        variables: Vec<(String, Option<String>)>,
+        env: Vec<(String, Option<String>)>,
     ) -> io::Result<Self> {
-        let tokens = ["ACPD_TOKEN", "QWEN_SERVER_TOKEN"].map(|name| (name.to_owned(), None));
-        let env = tokens.into_iter().chain(variables).collect();
         channels.open(Launch { command, cwd, env, terminal: true }).await.map(Command)
     }
 
