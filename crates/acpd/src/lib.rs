@@ -24,6 +24,9 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|role| role == "keeper") {
+        return acpd_bridge::agent::process::keeper_main();
+    }
     run(Cli::parse()).unwrap_or_else(|error| {
         eprintln!("acpd: {error:#}");
         ExitCode::FAILURE
