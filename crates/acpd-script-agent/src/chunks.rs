@@ -30,14 +30,18 @@ impl Script {
         self.stream(count, |out, seq| numbered(out, &head, seq, 0, bytes)).await;
     }
 
-    pub async fn mix(&mut self, count: u64) {
+    pub async fn commands(&mut self) {
         let skill = "## Usage\n\nRun `check --all`, then read \"report.md\" — it lists each fault.\n".repeat(200);
         let command = |n| json!({"name": format!("skill-{n}"), "description": "A skill", "_meta": {"body": skill}});
         let commands: Vec<_> = (0..COMMAND_LIST_BYTES / skill.len()).map(command).collect();
         self.update(json!({"sessionUpdate": "available_commands_update", "availableCommands": commands})).await;
+    }
+
+    pub async fn mix(&mut self, count: u64, first: u64) {
         let (chunk_head, head) = (self.chunk_head(), self.update_head());
         let updates: Vec<Vec<&str>> = MIX.lines().map(|update| update.split("$N").collect()).collect();
         self.stream(count, |out, seq| {
+            let seq = first + seq;
             numbered(out, &chunk_head, seq, 0, SMALL_CHUNK_BYTES);
             let (round, update) = (seq as usize / updates.len(), &updates[seq as usize % updates.len()]);
             out.extend_from_slice([&head, &update.join(itoa::Buffer::new().format(round)), "}}\n"].concat().as_bytes());

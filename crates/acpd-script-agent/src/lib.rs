@@ -15,7 +15,8 @@
 //! | `echo TEXT` | one message chunk |
 //! | `flood N BYTES`, `big BYTES` | N numbered chunks (or one), in 64 KiB writes |
 //! | `pace N RATE` | N numbered, timestamped 64-byte chunks at RATE a second, one write each |
-//! | `mix N` | N numbered chunks among the tool calls, diffs and plans that real agents send |
+//! | `mix N [FIRST]` | N chunks numbered from FIRST, each followed by a tool call, diff or plan like a real agent's |
+//! | `commands` | a command list of 563 KB, as Qwen Code sends |
 //! | `update JSON`, `notify METHOD JSON` | any update or notification |
 //! | `raw TEXT`, `hex HEX`, `fill BYTES` | a line as it is; any bytes; that many `x` with no newline |
 //! | `stderr TEXT`, `noise [stdout\|stderr [BYTES]]` | a line on stderr; junk on either or both, then a chunk |
