@@ -81,7 +81,7 @@ impl Keepers {
 
     async fn take_over(&self, place: Place) -> Option<Channel> {
         let (id, remains) = (place.id.clone(), place.remains());
-        let connected = async { UnixStream::connect(os::ShortPath::new(&place.dir, &place.name())?).await };
+        let connected = async { UnixStream::connect(place.address()?.path()).await };
         let adopted = match connected.await {
             Ok(socket) => self.link(place.id, socket, remains).adopt().await,
             Err(cause) => {
@@ -128,7 +128,7 @@ fn spawn(options: &KeeperOptions) -> io::Result<(String, UnixStream, Remains)> {
     let mut command = Command::new(program);
     command.arg0("acpd").args(arguments).arg(place.name()).current_dir(&place.dir);
     command.stdin(OwnedFd::from(theirs.into_std()?)).stderr(Stdio::null());
-    command.stdout(OwnedFd::from(net::UnixListener::bind(os::ShortPath::new(&place.dir, &place.name())?)?));
+    command.stdout(OwnedFd::from(net::UnixListener::bind(place.address()?.path())?));
     withhold_secrets(&mut command);
     let child = tokio::process::Command::from(command).spawn();
     let child = child.inspect_err(|_| drop(fs::remove_file(place.dir.join(place.name()))))?;
@@ -160,6 +160,10 @@ impl Place {
 
     fn name(&self) -> String {
         format!("{}{SOCKET_SUFFIX}", self.id)
+    }
+
+    fn address(&self) -> io::Result<os::ShortPath> {
+        os::ShortPath::new(&self.dir, &self.name())
     }
 
     fn remains(&self) -> Remains {

@@ -43,10 +43,8 @@ impl ShortPath {
         let dir = File::open(dir)?;
         Ok(ShortPath { path: format!("/proc/self/fd/{}/{name}", dir.as_raw_fd()).into(), _dir: dir })
     }
-}
 
-impl AsRef<Path> for ShortPath {
-    fn as_ref(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         &self.path
     }
 }

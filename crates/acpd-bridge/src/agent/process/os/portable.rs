@@ -52,10 +52,8 @@ impl ShortPath {
         std::os::unix::fs::symlink(std::path::absolute(dir)?, &link)?;
         Ok(ShortPath { path: link.join(name), link })
     }
-}
 
-impl AsRef<Path> for ShortPath {
-    fn as_ref(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         &self.path
     }
 }
