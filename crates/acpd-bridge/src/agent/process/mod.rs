@@ -17,6 +17,7 @@ mod stderr;
 
 pub use keeper::keeper_main;
 pub use keepers::{KeeperOptions, Keepers};
+pub use os::boot_id;
 pub use program::{raise_descriptor_limit, restore_descriptor_limit};
 
 use super::channel::{Channel, ChannelFactory, Launch};

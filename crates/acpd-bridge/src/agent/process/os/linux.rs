@@ -17,6 +17,11 @@ pub fn current_exe() -> PathBuf {
     "/proc/self/exe".into()
 }
 
+/// Differs after every start of the machine.
+pub fn boot_id() -> Option<String> {
+    Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().into())
+}
+
 pub fn anonymous_file() -> io::Result<File> {
     Ok(rustix::fs::memfd_create("acpd-spool", MemfdFlags::CLOEXEC)?.into())
 }

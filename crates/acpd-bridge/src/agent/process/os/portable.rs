@@ -23,6 +23,12 @@ pub fn current_exe() -> PathBuf {
     std::env::current_exe().unwrap_or_else(|_| "acpd".into())
 }
 
+/// Differs after every start of the machine. Only macOS has one.
+pub fn boot_id() -> Option<String> {
+    let answer = std::process::Command::new("/usr/sbin/sysctl").args(["-n", "kern.bootsessionuuid"]).output().ok()?;
+    answer.status.success().then(|| String::from_utf8_lossy(&answer.stdout).trim().into())
+}
+
 pub fn anonymous_file() -> io::Result<File> {
     let path = scratch_path();
     let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
