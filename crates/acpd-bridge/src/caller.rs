@@ -117,3 +117,8 @@ impl Caller {
         self.person.role >= action.needs()
     }
 }
+
+/// A client id that nobody has had.
+pub fn new_client_id() -> String {
+    format!("client_{}", uuid::Uuid::new_v4())
+}

@@ -39,9 +39,11 @@ pub enum Error {
     /// The agent answered with this error.
     #[error("{}", .0.cause())]
     Agent(RpcError),
-    /// The agent could not be started, or ended before it answered.
+    /// The agent could not be started.
     #[error("{0}")]
     AgentUnavailable(String),
+    #[error("{message}")]
+    AgentEnded { message: String, exit: crate::agent::channel::Exit },
     #[error("The agent did not answer {method} within {after:?}{hint}")]
     AgentTimeout { method: String, after: Duration, hint: String },
     #[error("{0} is not supported by this agent")]
@@ -51,6 +53,10 @@ pub enum Error {
     Disabled(String),
     #[error("The data directory cannot be used: {0}")]
     Storage(String),
+    #[error("Another acpd is using the data directory {}", .0.display())]
+    InUse(PathBuf),
+    #[error("The daemon stopped in the middle of this turn, and the agent did not outlive it")]
+    Interrupted,
     #[error("The daemon is shutting down")]
     ShuttingDown,
 }
@@ -76,12 +82,43 @@ impl Error {
             Error::VoteRefused(_) => "permission_forbidden",
             Error::Agent(_) => "agent_error",
             Error::AgentUnavailable(_) => "agent_unavailable",
+            Error::AgentEnded { .. } => "channel_closed",
             Error::AgentTimeout { .. } => "agent_timeout",
             Error::Unsupported(_) => "not_supported",
             Error::Disabled(_) => "disabled",
-            Error::Storage(_) => "storage_error",
+            Error::Storage(_) | Error::InUse(_) => "storage_error",
+            Error::Interrupted => "interrupted",
             Error::ShuttingDown => "daemon_shutdown",
         }
+    }
+
+    /// The error as a JSON-RPC client should see it. The agent's own errors pass unchanged.
+    pub fn to_rpc(&self) -> RpcError {
+        let code = match self {
+            Error::Agent(error) => return error.clone(),
+            Error::SessionNotFound(_) | Error::SessionClosed(_) => RpcError::NOT_FOUND,
+            Error::LimitReached { .. } => RpcError::OVERLOADED,
+            Error::Unsupported(_) | Error::Disabled(_) => RpcError::METHOD_NOT_FOUND,
+            Error::Forbidden { .. } | Error::VoteRefused(_) => RpcError::INVALID_REQUEST,
+            Error::AgentUnavailable(_)
+            | Error::AgentEnded { .. }
+            | Error::AgentTimeout { .. }
+            | Error::Storage(_)
+            | Error::InUse(_)
+            | Error::Interrupted
+            | Error::ShuttingDown => RpcError::INTERNAL,
+            _ => RpcError::INVALID_PARAMS,
+        };
+        let mut data = serde_json::json!({"errorKind": self.code()});
+        match self {
+            Error::AgentEnded { exit, .. } => {
+                data["exitCode"] = exit.code.into();
+                data["signalCode"] = exit.signal.clone().into();
+            }
+            Error::RequestNotFound(_) | Error::RequestSettled(_) => data["httpStatus"] = 404.into(),
+            _ => {}
+        }
+        RpcError::new(code, self.to_string()).with_data(data)
     }
 
     pub(crate) fn storage(cause: impl std::fmt::Display) -> Self {

@@ -6,8 +6,8 @@ use serde_json::value::RawValue;
 use std::fmt;
 use std::sync::Arc;
 
-/// One valid JSON value, as text. Cloning shares it.
-#[derive(Clone, Serialize, Deserialize)]
+/// One valid JSON value, as text. Cloning shares it. The default is `null`.
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Json(Arc<Box<RawValue>>);
 
@@ -37,12 +37,6 @@ impl Json {
     /// The top-level fields; none unless this is an object.
     pub fn fields(&self) -> Object {
         self.parse().unwrap_or_default()
-    }
-}
-
-impl Default for Json {
-    fn default() -> Self {
-        Json(Arc::default())
     }
 }
 

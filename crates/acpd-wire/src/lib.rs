@@ -10,6 +10,7 @@
 //! assert_eq!((method.as_str(), params.text()), ("session/prompt", r#"{"n":1.50}"#));
 //! ```
 
+mod fit;
 mod framing;
 mod json;
 mod message;
@@ -17,8 +18,9 @@ pub mod method;
 mod text;
 mod update;
 
+pub use fit::{MAX_PAYLOAD_BYTES, shrink, split_or_shrink};
 pub use framing::{LineBuffer, LineTooLong};
 pub use json::{Json, Object};
 pub use message::{Malformed, Message, RequestId, RpcError};
 pub use text::{clean, one_line};
-pub use update::{Update, update_kind};
+pub use update::{TextChunk, Update, update_kind};

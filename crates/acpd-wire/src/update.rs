@@ -44,6 +44,43 @@ pub fn update_kind(update: &str) -> Cow<'_, str> {
     leading.unwrap_or_else(|| serde_json::from_str::<Tagged>(update).map(|tagged| tagged.kind).unwrap_or_default())
 }
 
+/// An update that carries a piece of text, cut around that text. Two chunks that agree on `before` and `after`
+/// differ in nothing else, known or unknown, and so may be merged.
+#[derive(Clone, Copy, Debug)]
+pub struct TextChunk<'a> {
+    pub before: &'a str,
+    /// Still escaped, and without its quotes.
+    pub text: &'a str,
+    pub after: &'a str,
+}
+
+impl<'a> TextChunk<'a> {
+    pub fn parse(update: &'a str) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Chunk<'a> {
+            #[serde(rename = "sessionUpdate")]
+            kind: &'a str,
+            content: Content<'a>,
+        }
+        #[derive(Deserialize)]
+        struct Content<'a> {
+            #[serde(rename = "type")]
+            kind: &'a str,
+            text: &'a RawValue,
+        }
+        let Chunk { kind, content } = serde_json::from_str(update).ok()?;
+        let text = content.text.get().strip_prefix('"')?.strip_suffix('"')?;
+        let start = text.as_ptr().addr() - update.as_ptr().addr();
+        let chunk = TextChunk { before: &update[..start], text, after: &update[start + text.len()..] };
+        (kind.ends_with("_chunk") && content.kind == "text").then_some(chunk)
+    }
+
+    /// The text without its escapes.
+    pub fn decode(&self) -> Option<String> {
+        serde_json::from_str(&format!("\"{}\"", self.text)).ok()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,5 +1,25 @@
 //! Agents: how they are described, started, shared among sessions and spoken to.
 
 pub mod channel;
+mod hello;
+pub(crate) mod instance;
+pub mod memory;
+mod peer;
+pub(crate) mod pool;
 pub mod presets;
 pub mod process;
+
+pub use hello::Hello;
+pub use peer::Peer;
+
+use acpd_wire::Json;
+
+/// A notification from an agent that names no session, such as a change of its sign-in.
+#[derive(Clone, Debug)]
+pub struct AgentNotice {
+    pub agent: String,
+    /// The person whose process sent it.
+    pub owner: Option<String>,
+    pub method: String,
+    pub params: Json,
+}

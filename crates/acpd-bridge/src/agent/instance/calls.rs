@@ -1,0 +1,153 @@
+//! Requests to an agent whose answer a task waits for. Prompts are not among them: their answers are routed like
+//! updates, so that they survive the daemon.
+
+use super::{Instance, Life};
+use crate::agent::Peer;
+use crate::{Error, Result};
+use acpd_wire::{Json, Message, RpcError, method};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::oneshot;
+
+/// Calls that nobody waits for any more are remembered up to this many, in case they make a session.
+const MAX_ABANDONED: usize = 1024;
+
+pub(crate) struct Call<'a> {
+    pub method: &'a str,
+    pub params: Json,
+    pub timeout: Option<Duration>,
+    /// Gets the agent's questions about this request.
+    pub peer: Option<Arc<dyn Peer>>,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(method: &'a str, params: impl Into<Json>, timeout: impl Into<Option<Duration>>) -> Self {
+        Call { method, params: params.into(), timeout: timeout.into(), peer: None }
+    }
+}
+
+/// While this lives, the agent's further output waits, so that the caller can act on a reply before the lines that
+/// follow it are routed. It must not be held across another call.
+pub(crate) struct Hold(#[expect(dead_code, reason = "dropping it is the signal")] oneshot::Sender<()>);
+
+struct Pending {
+    reply: oneshot::Sender<Result<(Json, Hold)>>,
+    makes_session: bool,
+    peer: Option<Arc<dyn Peer>>,
+}
+
+pub(super) struct Calls {
+    /// Differs between daemons, so that a late answer to an earlier one settles nothing.
+    prefix: u32,
+    count: u64,
+    pending: HashMap<String, Pending>,
+}
+
+impl Calls {
+    pub fn new() -> Self {
+        Calls { prefix: uuid::Uuid::new_v4().as_fields().0, count: 0, pending: HashMap::new() }
+    }
+
+    fn next_id(&mut self) -> String {
+        self.count += 1;
+        format!("{:x}-{}", self.prefix, self.count)
+    }
+
+    pub fn is_making_a_session(&self) -> bool {
+        self.pending.values().any(|pending| pending.makes_session && !pending.reply.is_closed())
+    }
+
+    pub fn peer(&self, id: &str) -> Option<Arc<dyn Peer>> {
+        self.pending.get(id)?.peer.clone()
+    }
+
+    pub fn fail_all(&mut self, error: &Error) {
+        for (_, pending) in self.pending.drain() {
+            let _ = pending.reply.send(Err(error.clone()));
+        }
+    }
+}
+
+/// Withdraws a call when its caller stops waiting.
+struct Waiting<'a>(&'a Instance, String);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        let Waiting(instance, id) = self;
+        let mut books = instance.books.lock();
+        let Some(pending) = books.calls.pending.get(id) else { return };
+        if !pending.makes_session || books.calls.pending.len() > MAX_ABANDONED {
+            books.calls.pending.remove(id);
+        }
+        drop(books);
+        instance.cancel_request(id);
+    }
+}
+
+impl Instance {
+    /// Dropping the future tells the agent with `$/cancel_request`.
+    pub async fn call(&self, call: Call<'_>) -> Result<Json> {
+        self.call_holding(call).await.map(|(result, _)| result)
+    }
+
+    pub async fn call_holding(&self, call: Call<'_>) -> Result<(Json, Hold)> {
+        let (reply, replied) = oneshot::channel();
+        let waiting = {
+            let mut books = self.books.lock();
+            if let Life::Ended(error) = &books.life {
+                return Err(error.clone());
+            }
+            let id = books.calls.next_id();
+            let makes_session = matches!(call.method, method::NEW | method::FORK);
+            books.calls.pending.insert(id.clone(), Pending { reply, makes_session, peer: call.peer });
+            Waiting(self, id)
+        };
+        self.send(&Message::request(waiting.1.as_str(), call.method, call.params), None);
+        let replied = match call.timeout {
+            Some(after) => {
+                tokio::time::timeout(after, replied).await.map_err(|_| self.timed_out(call.method, after))?
+            }
+            None => replied.await,
+        };
+        replied.unwrap_or(Err(Error::ShuttingDown))
+    }
+
+    /// Sends a request whose answer does not matter.
+    pub fn tell(&self, method: &str, params: Json) {
+        let id = self.books.lock().calls.next_id();
+        self.send(&Message::request(id.as_str(), method, params), None);
+    }
+
+    fn timed_out(&self, method: &str, after: Duration) -> Error {
+        let hint = match self.listeners().iter().any(|listener| listener.waits_for_a_person()) {
+            true => {
+                ". Another session in the same agent process is waiting for a permission request to be answered, \
+                 which may block it: answer that request, or use --isolation session"
+            }
+            false => "",
+        };
+        Error::AgentTimeout { method: method.into(), after, hint: hint.into() }
+    }
+
+    /// Hands an answer to its caller, and waits until the caller has acted on it.
+    pub(super) async fn settle(&self, id: &str, outcome: std::result::Result<Json, RpcError>) {
+        let Some(pending) = self.books.lock().calls.pending.remove(id) else { return };
+        let (hold, released) = oneshot::channel();
+        let outcome = outcome.map(|result| (result, Hold(hold))).map_err(|error| Error::Agent(self.explained(error)));
+        if let Err(Ok((result, _))) = pending.reply.send(outcome)
+            && let Some(too_late) = result.fields().string("sessionId").filter(|_| pending.makes_session)
+        {
+            self.close_session(&too_late);
+        }
+        let _ = released.await;
+    }
+
+    /// Adds how to sign in to an error that asks for it.
+    pub(super) fn explained(&self, mut error: RpcError) -> RpcError {
+        if let Some(hello) = self.hello().filter(|_| error.code == RpcError::AUTH_REQUIRED) {
+            error.message = format!("{}. {}", error.cause().trim_end_matches('.'), hello.sign_in_hint());
+        }
+        error
+    }
+}

@@ -1,0 +1,342 @@
+//! One running agent, and the sessions that share it.
+//!
+//! Invariant: no lock of an instance is held while a [`Listener`] is called, since listeners call back.
+
+mod calls;
+mod routing;
+mod supervisor;
+
+pub(crate) use calls::Call;
+pub(crate) use routing::{Heard, Line, Listener, turn_request_id};
+pub(crate) use supervisor::supervise;
+
+use super::channel::{Channel, Control, Once, Stop};
+use super::presets::AgentSpec;
+use super::{AgentNotice, Hello};
+use crate::{Error, Result, Settings};
+use acpd_wire::{Message, method, one_line};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+use tokio::sync::{Notify, broadcast, mpsc, watch};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+/// What may wait for an agent that is not reading its stdin: several prompts of the largest size. Past it the
+/// agent is stopped.
+const MAX_UNSENT_BYTES: usize = 256 * 1024 * 1024;
+/// Counted for each waiting line besides its text, so that the bound holds for short ones too.
+const UNSENT_OVERHEAD_BYTES: usize = 256;
+/// A preheated process waits this long for its first session.
+const PREHEATED_IDLE: Duration = Duration::from_secs(30 * 60);
+
+/// The sessions that may share a process.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Key {
+    pub agent: String,
+    pub cwd: PathBuf,
+    pub owner: Option<String>,
+}
+
+/// What a later daemon needs to adopt an instance.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Note {
+    pub key: Key,
+    pub hello: acpd_wire::Object,
+}
+
+/// What all instances of a bridge share.
+pub(crate) struct Surroundings {
+    pub settings: Settings,
+    pub notices: broadcast::Sender<AgentNotice>,
+    /// The bridge is leaving its agents to a later one.
+    pub suspended: CancellationToken,
+}
+
+pub(crate) struct Instance {
+    /// The channel's id.
+    pub id: String,
+    pub spec: AgentSpec,
+    around: Arc<Surroundings>,
+    /// Taken on suspension, which abandons the process.
+    control: Mutex<Option<Arc<dyn Control>>>,
+    /// Bounded by `unsent`.
+    outbox: mpsc::UnboundedSender<(Bytes, Option<Once>)>,
+    unsent: AtomicUsize,
+    /// How much of the agent's output has been handed on.
+    heard: AtomicU64,
+    books: Mutex<Books>,
+    /// The books changed in a way that may move a deadline.
+    changed: Notify,
+    hello: watch::Sender<Option<Result<Arc<Hello>>>>,
+    gone: CancellationToken,
+}
+
+struct Books {
+    key: Key,
+    /// Someone has used it, so it belongs to `key.owner`.
+    claimed: bool,
+    /// It has had a session.
+    used: bool,
+    life: Life,
+    leases: usize,
+    idle_since: Instant,
+    calls: calls::Calls,
+    routes: HashMap<String, Arc<dyn Listener>>,
+    early: routing::Early,
+    /// The latest of each notification that describes the account.
+    account: Vec<AgentNotice>,
+}
+
+#[derive(Clone)]
+enum Life {
+    Serving,
+    /// Takes no new session or turn, and stops when its last session has left, or at the deadline.
+    Retiring {
+        deadline: Option<Instant>,
+    },
+    /// `why` is set if this is the agent's fault.
+    Stopping {
+        why: Option<String>,
+    },
+    Ended(Error),
+}
+
+impl Instance {
+    fn new(
+        channel: &Channel,
+        spec: AgentSpec,
+        key: Key,
+        around: Arc<Surroundings>,
+        outbox: mpsc::UnboundedSender<(Bytes, Option<Once>)>,
+    ) -> Self {
+        let adopted = channel.note.is_some();
+        Instance {
+            id: channel.id.clone(),
+            spec,
+            around,
+            control: Some(channel.control.clone()).into(),
+            outbox,
+            unsent: AtomicUsize::new(0),
+            heard: AtomicU64::new(channel.output.start()),
+            books: Mutex::new(Books {
+                key,
+                claimed: adopted,
+                used: adopted,
+                life: Life::Serving,
+                leases: 0,
+                idle_since: Instant::now(),
+                calls: calls::Calls::new(),
+                routes: HashMap::new(),
+                early: routing::Early::default(),
+                account: Vec::new(),
+            }),
+            changed: Notify::new(),
+            hello: watch::Sender::new(None),
+            gone: CancellationToken::new(),
+        }
+    }
+
+    pub fn key(&self) -> Key {
+        self.books.lock().key.clone()
+    }
+
+    pub fn heard(&self) -> u64 {
+        self.heard.load(Relaxed)
+    }
+
+    pub fn account_notices(&self) -> Vec<AgentNotice> {
+        self.books.lock().account.clone()
+    }
+
+    /// Waits until the agent has answered `initialize`.
+    pub async fn ready(&self) -> Result<Arc<Hello>> {
+        let mut hello = self.hello.subscribe();
+        let outcome = hello.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
+        outcome.unwrap_or(Err(Error::ShuttingDown))
+    }
+
+    pub fn hello(&self) -> Option<Arc<Hello>> {
+        self.hello.borrow().clone()?.ok()
+    }
+
+    fn save_note(&self) {
+        if let (Some(hello), Some(control)) = (self.hello(), self.control.lock().clone()) {
+            control.set_note(acpd_wire::Json::of(&Note { key: self.key(), hello: hello.result.clone() }).to_string());
+        }
+    }
+
+    /// Queues a message. If the agent is gone, whoever waits for an answer learns that from the supervisor.
+    pub fn send(&self, message: &Message, once: Option<Once>) {
+        let mut line = message.to_string();
+        if let std::borrow::Cow::Owned(flat) = one_line(&line) {
+            line = flat;
+        }
+        line.push('\n');
+        if self.unsent.fetch_add(line.len() + UNSENT_OVERHEAD_BYTES, Relaxed) > MAX_UNSENT_BYTES {
+            return self.stop(Stop::Immediate, Some("it does not read what is sent to it".into()));
+        }
+        let _ = self.outbox.send((line.into(), once));
+    }
+
+    /// Frees a session in the agent, if the agent has a way to.
+    pub fn close_session(&self, agent_session_id: &str) {
+        if let Some(close) = self.hello().and_then(|hello| hello.close_method()) {
+            self.tell(close, json!({"sessionId": agent_session_id}).into());
+        }
+    }
+
+    /// Takes a lease for `key`, if this process may serve it. `alone` asks for one that no session has used.
+    pub fn lease_for(self: &Arc<Self>, key: &Key, purpose: Purpose) -> Option<Lease> {
+        let mut books = self.books.lock();
+        let fits = matches!(books.life, Life::Serving)
+            && (&books.key.agent, &books.key.cwd) == (&key.agent, &key.cwd)
+            && (!books.claimed || books.key.owner == key.owner || purpose == Purpose::Preheat)
+            && !(books.used && purpose == Purpose::Session { alone: true });
+        if !fits {
+            return None;
+        }
+        books.leases += 1;
+        books.used |= matches!(purpose, Purpose::Session { .. });
+        if !books.claimed && purpose != Purpose::Preheat {
+            (books.claimed, books.key.owner) = (true, key.owner.clone());
+            drop(books);
+            self.save_note();
+        }
+        Some(Lease(self.clone()))
+    }
+
+    pub fn lease(self: &Arc<Self>) -> Lease {
+        self.books.lock().leases += 1;
+        Lease(self.clone())
+    }
+
+    pub fn is_serving(&self) -> bool {
+        matches!(self.books.lock().life, Life::Serving)
+    }
+
+    /// Whether its end is near: it is stopping, or must stop by a deadline.
+    pub fn is_doomed(&self) -> bool {
+        !matches!(self.books.lock().life, Life::Serving | Life::Retiring { deadline: None })
+    }
+
+    /// Resolves once no process of its tree is left.
+    pub async fn gone(&self) {
+        self.gone.cancelled().await;
+    }
+
+    fn listeners(&self) -> Vec<Arc<dyn Listener>> {
+        self.books.lock().routes.values().cloned().collect()
+    }
+
+    /// Since when nobody would notice its stop, if that is so.
+    pub fn idle_since(&self) -> Option<Instant> {
+        let listeners = self.listeners();
+        let since = listeners.iter().map(|listener| listener.idle_since()).collect::<Option<Vec<_>>>()?;
+        let books = self.books.lock();
+        (books.leases <= listeners.len()).then(|| since.into_iter().fold(books.idle_since, Instant::max))
+    }
+
+    /// Sends its sessions away as their turns end, and stops it after the last, or after `grace`.
+    pub fn retire(&self, grace: Option<Duration>) {
+        let mut books = self.books.lock();
+        if let Life::Serving | Life::Retiring { deadline: None } = books.life {
+            books.life = Life::Retiring { deadline: grace.map(|grace| Instant::now() + grace) };
+            self.changed.notify_one();
+        }
+    }
+
+    /// `why` says what the agent did wrong, if that is the reason.
+    pub fn stop(&self, how: Stop, why: Option<String>) {
+        let mut books = self.books.lock();
+        if let Life::Serving | Life::Retiring { .. } = books.life {
+            books.life = Life::Stopping { why };
+            self.changed.notify_one();
+        }
+        drop(books);
+        if let Some(control) = self.control.lock().clone() {
+            control.stop(how);
+        }
+    }
+
+    /// Kills the process if it is frozen, so that nobody waits out a grace period for nothing. Any answer will do,
+    /// an error too.
+    pub fn probe(self: &Arc<Self>) {
+        let (this, heard) = (self.clone(), self.heard());
+        tokio::spawn(async move {
+            let call = Call::new("_acpd/ping", json!({}), this.around.settings.cancel_grace / 2);
+            let silent = matches!(this.call(call).await, Err(Error::AgentTimeout { .. })) && this.heard() == heard;
+            if silent && !this.listeners().iter().any(|listener| listener.waits_for_a_person()) {
+                this.stop(Stop::Immediate, Some("it had stopped responding".into()));
+            }
+        });
+    }
+
+    /// Draws the lesson from a session that could not be made or restored, so that the next attempt can succeed.
+    pub fn after_failed_setup(self: &Arc<Self>, error: Error) -> Error {
+        match &error {
+            Error::AgentTimeout { .. } => self.probe(),
+            // Agents read their sign-in once, so only a fresh process sees a mended one.
+            Error::Agent(error) if error.code == acpd_wire::RpcError::AUTH_REQUIRED => self.retire(None),
+            _ => {}
+        }
+        error
+    }
+
+    /// When to stop it, if nothing changes.
+    fn stop_time(&self) -> Option<Instant> {
+        let books = self.books.lock();
+        match books.life {
+            Life::Serving if books.leases > 0 => None,
+            Life::Serving if books.used => Some(books.idle_since + self.around.settings.channel_idle_timeout),
+            Life::Serving => Some(books.idle_since + PREHEATED_IDLE),
+            Life::Retiring { .. } if books.leases == 0 => Some(Instant::now()),
+            Life::Retiring { deadline } => deadline,
+            Life::Stopping { .. } | Life::Ended(_) => None,
+        }
+    }
+
+    fn cancel_request(&self, id: &str) {
+        self.send(&Message::notification(method::CANCEL_REQUEST, json!({"requestId": id})), None);
+    }
+}
+
+/// Why a process is wanted.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// Only so that it is running; it stays free for anybody.
+    Preheat,
+    Call,
+    Session {
+        alone: bool,
+    },
+}
+
+/// Keeps an instance from stopping for idleness.
+pub(crate) struct Lease(Arc<Instance>);
+
+impl Deref for Lease {
+    type Target = Arc<Instance>;
+
+    fn deref(&self) -> &Arc<Instance> {
+        &self.0
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut books = self.0.books.lock();
+        books.leases -= 1;
+        if books.leases == 0 {
+            books.idle_since = Instant::now();
+            self.0.changed.notify_one();
+        }
+    }
+}

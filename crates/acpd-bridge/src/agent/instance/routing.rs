@@ -1,0 +1,276 @@
+//! Takes each line of an agent's output to its session.
+
+use super::Instance;
+use crate::Error;
+use crate::agent::AgentNotice;
+use crate::agent::channel::Once;
+use acpd_wire::{Json, LineBuffer, Message, RequestId, RpcError, Update, clean, method};
+use serde::Deserialize;
+use serde_json::json;
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// Notifications that name a session before the reply that announces it wait, up to this much for one process:
+/// a dozen of Qwen's command lists. Further ones are dropped with a warning.
+const MAX_EARLY_BYTES: usize = 8 * 1024 * 1024;
+/// How often a full disk is tried again.
+const STORAGE_RETRY: Duration = Duration::from_millis(250);
+
+/// A session, as its agent's process sees it. `from` is the [`Instance::id`] of the caller.
+pub(crate) trait Listener: Send + Sync {
+    /// Takes lines in order. False if they could not be logged yet; no lines then tries again.
+    fn hear(self: Arc<Self>, from: &str, lines: &[Line]) -> bool;
+    /// The process is retiring: leave it as soon as no turn runs.
+    fn leave(self: Arc<Self>, from: &str);
+    fn agent_ended(self: Arc<Self>, from: &str, why: &Error);
+    /// Since when it could sleep unnoticed, if it can.
+    fn idle_since(&self) -> Option<Instant>;
+    fn waits_for_a_person(&self) -> bool;
+}
+
+pub(crate) struct Line<'a> {
+    /// Where the line ends in the agent's output.
+    pub end: u64,
+    /// The agent's id for the session or subagent.
+    pub session: Cow<'a, str>,
+    pub heard: Heard<'a>,
+}
+
+pub(crate) enum Heard<'a> {
+    /// The `update` of a `session/update` that has no other params.
+    Update(&'a str),
+    Request {
+        id: RequestId,
+        method: String,
+        params: Json,
+    },
+    Notification {
+        method: String,
+        params: Json,
+    },
+    /// The answer to the prompt that was sent under this number.
+    TurnEnd {
+        number: u64,
+        outcome: Result<Json, RpcError>,
+    },
+    /// The agent no longer wants an answer to this request.
+    Withdrawn(RequestId),
+}
+
+/// The id of a prompt names its session, so that any daemon can route the answer.
+pub(crate) fn turn_request_id(number: u64, agent_session_id: &str) -> RequestId {
+    format!("turn:{number}:{agent_session_id}").as_str().into()
+}
+
+fn parse_turn_request_id(id: &str) -> Option<(u64, &str)> {
+    let (number, session) = id.strip_prefix("turn:")?.split_once(':')?;
+    Some((number.parse().ok()?, session))
+}
+
+#[derive(Default)]
+pub(super) struct Early {
+    lines: Vec<(u64, String, String, Json)>,
+    bytes: usize,
+}
+
+impl Instance {
+    /// Routes the session's lines to `listener` from now on, and gives the lines that came early. Fails if another
+    /// listener has the id.
+    pub fn route(&self, agent_session_id: &str, listener: Arc<dyn Listener>) -> Option<Vec<Line<'static>>> {
+        let mut books = self.books.lock();
+        if books.routes.contains_key(agent_session_id) {
+            return None;
+        }
+        books.routes.insert(agent_session_id.into(), listener);
+        let early = books.early.lines.extract_if(.., |(_, session, ..)| session == agent_session_id);
+        let lines = early
+            .map(|(end, session, method, params)| Line {
+                end,
+                session: session.into(),
+                heard: Heard::Notification { method, params },
+            })
+            .collect();
+        books.early.bytes = books.early.lines.iter().map(|(.., params)| early_size(params)).sum();
+        if !books.calls.is_making_a_session() {
+            books.early = Early::default();
+        }
+        Some(lines)
+    }
+
+    pub fn has_route(&self, agent_session_id: &str) -> bool {
+        self.books.lock().routes.contains_key(agent_session_id)
+    }
+
+    pub fn unroute(&self, agent_session_id: &str) {
+        let _dropped_outside_the_lock = self.books.lock().routes.remove(agent_session_id);
+    }
+
+    /// Returns once every line is in its session's log. `start` is where `bytes` lie in the agent's output.
+    pub(super) async fn dispatch(self: &Arc<Self>, bytes: &[u8], start: u64) {
+        let mut end = start;
+        let texts: Vec<_> = LineBuffer::split(bytes)
+            .map(|line| {
+                end += line.len() as u64;
+                (end, clean(line.trim_ascii()))
+            })
+            .collect();
+        // Neighbouring lines of one session go together: one lock, one write and one wake-up.
+        let mut run: Vec<Line> = Vec::with_capacity(texts.len());
+        for (end, text) in &texts {
+            let line = self.read_line(*end, text);
+            if run.last().is_some_and(|last| !line.as_ref().is_ok_and(|line| line.session == last.session)) {
+                self.deliver(&mut run).await;
+            }
+            match line {
+                Ok(line) => run.push(line),
+                Err(Some(message)) => self.take_unrouted(*end, *message).await,
+                Err(None) => {}
+            }
+        }
+        self.deliver(&mut run).await;
+        self.heard.store(end, super::Relaxed);
+    }
+
+    /// A line for a session; else a message that names none; else nothing.
+    fn read_line<'a>(&self, end: u64, text: &'a str) -> Result<Line<'a>, Option<Box<Message>>> {
+        #[derive(Deserialize)]
+        struct Scoped {
+            #[serde(rename = "sessionId")]
+            session: String,
+        }
+        if let Some(update) = Update::parse(text) {
+            return Ok(Line { end, session: update.session_id.into(), heard: Heard::Update(update.update.get()) });
+        }
+        // Colour codes or a BOM may stand before a message on its line.
+        let message = Message::parse(text.find('{').map_or(text, |start| &text[start..])).map_err(|noise| {
+            if !text.is_empty() {
+                tracing::warn!(
+                    agent = self.spec.name,
+                    bytes = text.len(),
+                    "skipping a line on the agent's stdout: {noise}"
+                );
+            }
+            None
+        })?;
+        let session_of = |params: &Json| params.parse().ok().map(|Scoped { session }| session);
+        let (session, heard) = match message {
+            Message::Request { id, method, params } if let Some(session) = session_of(&params) => {
+                (session, Heard::Request { id, method, params })
+            }
+            Message::Notification { method, params } if let Some(session) = session_of(&params) => {
+                (session, Heard::Notification { method, params })
+            }
+            Message::Response { id, outcome }
+                if let Some((number, session)) = id.as_string().as_deref().and_then(parse_turn_request_id) =>
+            {
+                (session.to_owned(), Heard::TurnEnd { number, outcome: outcome.map_err(|error| self.explained(error)) })
+            }
+            other => return Err(Some(other.into())),
+        };
+        Ok(Line { end, session: session.into(), heard })
+    }
+
+    async fn deliver(&self, run: &mut Vec<Line<'_>>) {
+        let Some(first) = run.first() else { return };
+        let listener = self.books.lock().routes.get(&*first.session).cloned();
+        match listener {
+            Some(listener) => self.deliver_to(&listener, run).await,
+            None => run.drain(..).for_each(|line| self.take_stray(line)),
+        }
+        run.clear();
+    }
+
+    /// While the disk is full this waits, and so the agent is not read.
+    async fn deliver_to(&self, listener: &Arc<dyn Listener>, mut lines: &[Line<'_>]) {
+        while !listener.clone().hear(&self.id, lines) {
+            lines = &[];
+            tokio::time::sleep(STORAGE_RETRY).await;
+        }
+    }
+
+    /// A line for a session that has left, or has not been announced yet.
+    fn take_stray(&self, line: Line) {
+        let (method, params) = match line.heard {
+            Heard::Request { id, .. } => {
+                let error = RpcError::new(RpcError::NOT_FOUND, format!("Unknown session: {}", line.session));
+                return self.answer(line.end, id, Err(error));
+            }
+            _ if !self.books.lock().calls.is_making_a_session() => return,
+            Heard::Update(update) => {
+                let update: Json = serde_json::from_str(update).unwrap_or_default();
+                (method::UPDATE.into(), acpd_wire::Object::default().with("update", update).into())
+            }
+            Heard::Notification { method, params } => (method, params),
+            Heard::TurnEnd { .. } | Heard::Withdrawn(_) => return,
+        };
+        let early = &mut self.books.lock().early;
+        let was_full = early.bytes > MAX_EARLY_BYTES;
+        early.bytes += early_size(&params);
+        if early.bytes <= MAX_EARLY_BYTES {
+            early.lines.push((line.end, line.session.into_owned(), method, params));
+        } else if !was_full {
+            tracing::warn!(
+                agent = self.spec.name,
+                "dropping updates: too many came before their session was announced"
+            );
+        }
+    }
+
+    async fn take_unrouted(self: &Arc<Self>, end: u64, message: Message) {
+        match message {
+            Message::Response { id, outcome } => self.settle(&id.as_string().unwrap_or_default(), outcome).await,
+            Message::Request { id, method, params } if method == method::ELICIT => {
+                self.ask_about_request(end, id, params).await
+            }
+            Message::Request { id, method, .. } => self.answer(end, id, Err(RpcError::method_not_found(&method))),
+            Message::Notification { method, params } if method == method::CANCEL_REQUEST => {
+                let Some(id) = params.fields().get("requestId") else { return };
+                let line = [Line { end, session: "".into(), heard: Heard::Withdrawn(id) }];
+                for listener in self.listeners() {
+                    self.deliver_to(&listener, &line).await;
+                }
+            }
+            Message::Notification { method, params } => {
+                let mut books = self.books.lock();
+                let notice =
+                    AgentNotice { agent: self.spec.name.clone(), owner: books.key.owner.clone(), method, params };
+                if matches!(notice.method.as_str(), "auth/status_update" | "quota/status_update") {
+                    books.account.retain(|earlier| earlier.method != notice.method);
+                    books.account.push(notice.clone());
+                }
+                let _ = self.around.notices.send(notice);
+            }
+        }
+    }
+
+    /// A question about a prompt is its session's; one about another request goes to whoever made that request.
+    async fn ask_about_request(self: &Arc<Self>, end: u64, id: RequestId, params: Json) {
+        let mut fields = params.fields();
+        let about = fields.remove("requestId").and_then(|about| about.parse::<String>().ok()).unwrap_or_default();
+        if let Some((_, session)) = parse_turn_request_id(&about) {
+            let heard = Heard::Request { id, method: method::ELICIT.into(), params: fields.into() };
+            return self.deliver(&mut vec![Line { end, session: session.into(), heard }]).await;
+        }
+        let cancel = || json!({"action": "cancel"}).into();
+        let peer = self.books.lock().calls.peer(&about);
+        let Some(peer) = peer.filter(|peer| peer.can(method::ELICIT, &params)) else {
+            return self.answer(end, id, Ok(cancel()));
+        };
+        let (this, asked) = (self.clone(), peer.call(method::ELICIT, params));
+        tokio::spawn(async move {
+            let outcome = Ok(asked.await.unwrap_or_else(|_| cancel()));
+            this.send(&Message::Response { id, outcome }, None);
+        });
+    }
+
+    /// Numbered by the request's place in the output, so that a daemon that reads it again does not answer twice.
+    fn answer(&self, end: u64, id: RequestId, outcome: Result<Json, RpcError>) {
+        self.send(&Message::Response { id, outcome }, Some(Once { lane: String::new(), number: end }));
+    }
+}
+
+fn early_size(params: &Json) -> usize {
+    params.text().len() + 128
+}

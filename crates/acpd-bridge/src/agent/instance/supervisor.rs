@@ -1,0 +1,194 @@
+//! The life of an agent's process, from `initialize` until nothing of it is left.
+
+use super::{Call, Instance, Key, Life, Relaxed, Surroundings, UNSENT_OVERHEAD_BYTES};
+use crate::agent::Hello;
+use crate::agent::channel::{Channel, Input, Once, Output, Stop};
+use crate::agent::hello::initialize_params;
+use crate::agent::presets::AgentSpec;
+use crate::{Error, Result};
+use acpd_wire::{LineBuffer, Object, method};
+use bytes::Bytes;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::mpsc;
+
+/// One read is one batch. Larger ones gain little, and make other sessions wait longer.
+const READ_BYTES: usize = 256 * 1024;
+/// An agent that has closed its stdout gets this long to exit and say why.
+const EXIT_GRACE: Duration = Duration::from_secs(2);
+
+/// Gives the instance and the future that runs it, which ends with the cause if the agent failed. An adopted agent
+/// comes with its `hello`.
+pub(crate) fn supervise(
+    channel: Channel,
+    spec: AgentSpec,
+    key: Key,
+    hello: Option<Object>,
+    around: Arc<Surroundings>,
+) -> (Arc<Instance>, impl Future<Output = Option<Error>>) {
+    let (outbox, unsent) = mpsc::unbounded_channel();
+    let instance = Arc::new(Instance::new(&channel, spec, key, around, outbox));
+    if let Some(hello) = hello {
+        instance.hello.send_replace(Some(Ok(Arc::new(Hello::new(&instance.spec, hello)))));
+    }
+    let this = instance.clone();
+    let run = async move {
+        let failure = this.around.suspended.run_until_cancelled(this.run(channel, unsent)).await.flatten();
+        this.control.lock().take();
+        this.gone.cancel();
+        failure
+    };
+    (instance, run)
+}
+
+impl Instance {
+    async fn run(
+        self: &Arc<Self>,
+        channel: Channel,
+        unsent: mpsc::UnboundedReceiver<(Bytes, Option<Once>)>,
+    ) -> Option<Error> {
+        let Channel { mut output, input, control, .. } = channel;
+        // Tasks of their own, so that a line of output polls nothing else. They end with this function.
+        let mut helpers = tokio::task::JoinSet::new();
+        helpers.spawn(self.clone().write(input, unsent));
+        helpers.spawn(self.clone().watch_deadlines());
+        if self.hello().is_none() {
+            helpers.spawn(self.clone().initialize());
+        }
+        if let Err(why) = self.read(&mut *output).await {
+            self.stop(Stop::Immediate, Some(why));
+        }
+        let exit = match tokio::time::timeout(EXIT_GRACE, control.exited()).await {
+            Ok(exit) => exit,
+            Err(_) => {
+                if !self.is_doomed() {
+                    self.stop(Stop::Immediate, Some("it closed its stdout".into()));
+                }
+                control.exited().await
+            }
+        };
+        let command = self.spec.command.first().unwrap_or(&self.spec.name);
+        let (message, failed) = match self.books.lock().life.clone() {
+            Life::Stopping { why: Some(why) } => {
+                (format!("The agent ({command}) was stopped because {why}. It {exit}"), true)
+            }
+            Life::Stopping { why: None } => (format!("The agent ({command}) was stopped"), false),
+            _ => (format!("The agent ({command}) {exit}"), true),
+        };
+        if failed {
+            tracing::warn!(
+                agent = self.spec.name,
+                code = exit.code,
+                signal = exit.signal,
+                "an agent ended unexpectedly"
+            );
+        }
+        let error = Error::AgentEnded { message, exit };
+        self.end(&error);
+        control.stop(if failed { Stop::Immediate } else { Stop::Graceful });
+        control.gone().await;
+        failed.then_some(error)
+    }
+
+    fn end(&self, error: &Error) {
+        let mut books = self.books.lock();
+        books.life = Life::Ended(error.clone());
+        books.calls.fail_all(error);
+        drop(books);
+        self.hello.send_if_modified(|hello| hello.is_none() && hello.insert(Err(error.clone())).is_err());
+        for listener in self.listeners() {
+            listener.agent_ended(&self.id, error);
+        }
+    }
+
+    async fn initialize(self: Arc<Self>) {
+        let settings = &self.around.settings;
+        let call = Call::new(method::INITIALIZE, initialize_params(settings), settings.initialize_timeout);
+        let outcome: Result<_> = self.call(call).await.and_then(|result| {
+            let result = result.fields();
+            match result.get::<u64>("protocolVersion") {
+                Some(1) => Ok(Arc::new(Hello::new(&self.spec, result))),
+                other => Err(Error::AgentUnavailable(format!(
+                    "it answered initialize with the protocol version {other:?}, and acpd speaks version 1"
+                ))),
+            }
+        });
+        let why = match outcome {
+            Ok(hello) => {
+                self.hello.send_replace(Some(Ok(hello)));
+                return self.save_note();
+            }
+            Err(Error::AgentTimeout { after, .. }) => {
+                format!(
+                    "it did not answer initialize within {after:?} (--initialize-timeout-ms); does the command speak ACP on stdio?"
+                )
+            }
+            Err(Error::Agent(error)) => format!("it refused initialize: {}", error.cause()),
+            Err(other) => other.to_string(),
+        };
+        self.stop(Stop::Immediate, Some(why));
+    }
+
+    /// Fails with the reason to stop the agent.
+    async fn read(self: &Arc<Self>, output: &mut dyn Output) -> std::result::Result<(), String> {
+        let mut buffer = LineBuffer::new(self.around.settings.max_line_bytes);
+        loop {
+            let read = output
+                .read(buffer.space(READ_BYTES))
+                .await
+                .map_err(|error| format!("its output could not be read: {error}"))?;
+            loop {
+                let lines = buffer
+                    .take_lines()
+                    .map_err(|long| format!("it wrote a line of more than {} bytes (--max-line-bytes)", long.limit))?;
+                if lines.is_empty() {
+                    break;
+                }
+                self.dispatch(&lines, self.heard()).await;
+                output.release(self.heard());
+            }
+            if read == 0 {
+                self.dispatch(&buffer.take_rest(), self.heard()).await;
+                return Ok(());
+            }
+            // Lets readers take this batch from memory before the next one pushes it out.
+            if read >= READ_BYTES / 16 {
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
+    async fn write(
+        self: Arc<Self>,
+        mut input: Box<dyn Input>,
+        mut unsent: mpsc::UnboundedReceiver<(Bytes, Option<Once>)>,
+    ) {
+        while let Some((line, once)) = unsent.recv().await {
+            let size = line.len() + UNSENT_OVERHEAD_BYTES;
+            if let Err(error) = input.send(line, once).await {
+                // Usually the agent has exited, and the reader is about to say how.
+                tokio::time::sleep(EXIT_GRACE).await;
+                return self.stop(Stop::Graceful, Some(format!("its stdin could not be written: {error}")));
+            }
+            self.unsent.fetch_sub(size, Relaxed);
+        }
+    }
+
+    async fn watch_deadlines(self: Arc<Self>) {
+        loop {
+            if !self.is_serving() {
+                self.listeners().into_iter().for_each(|listener| listener.leave(&self.id));
+            }
+            let Some(time) = self.stop_time() else {
+                self.changed.notified().await;
+                continue;
+            };
+            if time <= tokio::time::Instant::now() {
+                let overdue = self.books.lock().leases > 0;
+                self.stop(Stop::Graceful, overdue.then(|| "it ignored a cancel in another session".into()));
+            } else {
+                let _ = tokio::time::timeout_at(time, self.changed.notified()).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! The agent processes of a bridge: which one serves whom, how many there may be, and when to try again.
+
+use super::Hello;
+use super::channel::{Channel, ChannelFactory, Stop};
+use super::instance::{Instance, Key, Lease, Note, Purpose, Surroundings, supervise};
+use super::presets::AgentSpec;
+use crate::{Error, Limit, Result};
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
+
+/// This many failures in a row are retried at once; each further one doubles the pause, from the first of these up
+/// to the second.
+const FREE_RETRIES: u32 = 3;
+const PAUSE: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(30));
+/// A shorter pause is waited out; during a longer one callers are told the last cause.
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
+/// A failure this long after the last one starts the count again.
+const FORGIVEN_AFTER: Duration = Duration::from_secs(5 * 60);
+
+struct Failures {
+    count: u32,
+    at: Instant,
+    cause: Error,
+}
+
+#[derive(Default)]
+struct Books {
+    /// A process stays here until nothing of it is left.
+    instances: Vec<Arc<Instance>>,
+    failures: HashMap<(String, PathBuf), Failures>,
+    hellos: HashMap<String, Arc<Hello>>,
+    starts: u64,
+    crashes: u64,
+    closed: bool,
+}
+
+pub(crate) struct Pool {
+    pub specs: Vec<AgentSpec>,
+    pub channels: Arc<dyn ChannelFactory>,
+    pub around: Arc<Surroundings>,
+    books: Mutex<Books>,
+    /// Held while a process is being started, so that two callers who could share one do.
+    starting: tokio::sync::Mutex<()>,
+    supervisors: TaskTracker,
+}
+
+impl Pool {
+    pub fn new(specs: Vec<AgentSpec>, channels: Arc<dyn ChannelFactory>, around: Surroundings) -> Arc<Self> {
+        Arc::new(Pool {
+            specs,
+            channels,
+            around: around.into(),
+            books: Mutex::default(),
+            starting: Default::default(),
+            supervisors: TaskTracker::new(),
+        })
+    }
+
+    /// The named agent, or the default one.
+    pub fn spec(&self, name: Option<&str>) -> Result<&AgentSpec> {
+        self.specs.iter().find(|spec| name.is_none_or(|name| spec.name == name)).ok_or_else(|| Error::UnknownAgent {
+            name: name.unwrap_or_default().into(),
+            known: self.specs.iter().map(|spec| spec.name.clone()).collect(),
+        })
+    }
+
+    pub fn instances(&self) -> Vec<Arc<Instance>> {
+        self.books.lock().instances.clone()
+    }
+
+    /// What the agent said when it last started.
+    pub fn last_hello(&self, agent: &str) -> Option<Arc<Hello>> {
+        self.books.lock().hellos.get(agent).cloned()
+    }
+
+    /// Why the agent last failed, unless it has worked since.
+    pub fn last_failure(&self, agent: &str) -> Option<Error> {
+        let books = self.books.lock();
+        let failures = books.failures.iter().filter(|((name, _), _)| name == agent).map(|(_, failures)| failures);
+        failures.max_by_key(|failures| failures.at).map(|failures| failures.cause.clone())
+    }
+
+    /// How many processes have been started, and how many have failed.
+    pub fn counts(&self) -> (u64, u64) {
+        let books = self.books.lock();
+        (books.starts, books.crashes)
+    }
+
+    /// The agent has finished a turn, so it is in no crash loop.
+    pub fn forgive(&self, agent: &str, cwd: &std::path::Path) {
+        self.books.lock().failures.retain(|key, _| (key.0.as_str(), key.1.as_path()) != (agent, cwd));
+    }
+
+    /// A process that is running already; it may still be starting.
+    pub fn running(&self, key: &Key, purpose: Purpose) -> Option<Lease> {
+        self.instances().iter().find_map(|instance| instance.lease_for(key, purpose))
+    }
+
+    /// A process that has answered `initialize`, started if need be. Cancel safe only in that it leaks nothing.
+    pub async fn lease(self: &Arc<Self>, key: &Key, purpose: Purpose) -> Result<(Lease, Arc<Hello>)> {
+        let lease = match self.running(key, purpose) {
+            Some(lease) => lease,
+            None => self.start(key, purpose).await?,
+        };
+        let hello = lease.ready().await?;
+        self.books.lock().hellos.insert(key.agent.clone(), hello.clone());
+        Ok((lease, hello))
+    }
+
+    async fn start(self: &Arc<Self>, key: &Key, purpose: Purpose) -> Result<Lease> {
+        let spec = self.spec(Some(&key.agent))?;
+        self.pause_after_failures(key).await?;
+        let _starting = self.starting.lock().await;
+        if let Some(lease) = self.running(key, purpose) {
+            return Ok(lease);
+        }
+        self.make_room().await?;
+        let channel = self
+            .channels
+            .open(spec.launch(&key.cwd))
+            .await
+            .map_err(|error| Error::AgentUnavailable(error.to_string()))?;
+        self.books.lock().starts += 1;
+        let (instance, run) = self.enlist(channel, spec.clone(), key.clone(), None);
+        let lease = instance.lease_for(key, purpose);
+        self.supervisors.spawn(run);
+        lease.ok_or(Error::ShuttingDown)
+    }
+
+    async fn pause_after_failures(&self, key: &Key) -> Result<()> {
+        let paused = self.books.lock().failures.get(&(key.agent.clone(), key.cwd.clone())).and_then(|failures| {
+            let doublings = failures.count.checked_sub(FREE_RETRIES + 1)?;
+            Some((
+                failures.at + (PAUSE.0 * 2u32.pow(doublings.min(16))).min(PAUSE.1),
+                failures.count,
+                failures.cause.to_string(),
+            ))
+        });
+        let Some((until, count, cause)) = paused else { return Ok(()) };
+        let left = until - Instant::now();
+        if left > LONGEST_WAIT {
+            let seconds = left.as_secs() + 1;
+            return Err(Error::AgentUnavailable(format!(
+                "The agent has failed {count} times in a row; try again in {seconds} s. {cause}"
+            )));
+        }
+        tokio::time::sleep_until(until).await;
+        Ok(())
+    }
+
+    async fn make_room(&self) -> Result<()> {
+        let max = self.around.settings.agent_limit();
+        loop {
+            let instances = self.instances();
+            if self.books.lock().closed {
+                return Err(Error::ShuttingDown);
+            }
+            if instances.len() < max {
+                return Ok(());
+            }
+            let idle = instances.iter().filter_map(|instance| Some((instance.idle_since()?, instance)));
+            let leaving = instances
+                .iter()
+                .find(|instance| instance.is_doomed())
+                .or_else(|| idle.min_by_key(|(since, _)| *since).map(|(_, instance)| instance));
+            let leaving = leaving.ok_or(Error::LimitReached { limit: Limit::Agents, max })?;
+            leaving.retire(Some(self.around.settings.restart_grace));
+            leaving.gone().await;
+            self.books.lock().instances.retain(|other| !Arc::ptr_eq(other, leaving));
+        }
+    }
+
+    /// Puts a process on the books. It is not read until the future runs.
+    fn enlist(
+        self: &Arc<Self>,
+        channel: Channel,
+        spec: AgentSpec,
+        key: Key,
+        hello: Option<acpd_wire::Object>,
+    ) -> (Arc<Instance>, impl Future<Output = ()> + use<>) {
+        let (instance, run) = supervise(channel, spec, key.clone(), hello, self.around.clone());
+        let mut books = self.books.lock();
+        books.instances.push(instance.clone());
+        if books.closed {
+            instance.stop(Stop::Immediate, None);
+        }
+        let (pool, this) = (self.clone(), instance.clone());
+        let run = async move {
+            let failure = run.await;
+            let mut books = pool.books.lock();
+            books.instances.retain(|other| !Arc::ptr_eq(other, &this));
+            let Some(cause) = failure else { return };
+            books.crashes += 1;
+            books.failures.retain(|_, failures| failures.at.elapsed() < FORGIVEN_AFTER);
+            let place = (key.agent, key.cwd);
+            let count = books.failures.get(&place).map_or(0, |failures| failures.count) + 1;
+            books.failures.insert(place, Failures { count, at: Instant::now(), cause });
+        };
+        (instance, run)
+    }
+
+    /// Takes over what an earlier daemon left running. Call the closure once their sessions are bound to them.
+    pub async fn adopt(self: &Arc<Self>) -> impl FnOnce() + use<> {
+        let mut runs = Vec::new();
+        for channel in self.channels.adopt().await {
+            let note = channel.note.as_deref().and_then(|note| serde_json::from_str::<Note>(note).ok());
+            match note.and_then(|note| Some((self.spec(Some(&note.key.agent)).ok()?.clone(), note))) {
+                Some((spec, Note { key, hello })) => runs.push(self.enlist(channel, spec, key, Some(hello)).1),
+                None => {
+                    tracing::warn!("stopping an agent that had not finished starting, or is no longer configured");
+                    channel.control.stop(Stop::Immediate);
+                    self.supervisors.spawn(async move { channel.control.gone().await });
+                }
+            }
+        }
+        let supervisors = self.supervisors.clone();
+        move || runs.into_iter().for_each(|run| drop(supervisors.spawn(run)))
+    }
+
+    /// Starts nothing more, and waits until every process is gone or, if `how` is `None`, abandoned.
+    pub async fn close(&self, how: Option<Stop>) {
+        self.books.lock().closed = true;
+        match how {
+            Some(how) => self.instances().iter().for_each(|instance| instance.stop(how, None)),
+            None => self.around.suspended.cancel(),
+        }
+        self.supervisors.close();
+        self.supervisors.wait().await;
+    }
+}

@@ -1,0 +1,176 @@
+//! An agent outside any session.
+
+use super::Bridge;
+use crate::agent::instance::{Call, Key, Lease, Purpose};
+use crate::agent::presets::AgentSpec;
+use crate::agent::{AgentNotice, Hello, Peer};
+use crate::session::{create, forwarding_needs, storage};
+use crate::{Action, Caller, Result, Session};
+use acpd_wire::{Json, Message, Object, method};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::broadcast;
+
+/// A listing does not wait longer for an agent that is running but busy.
+const LIST_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// The process that serves, or would serve, one caller in one directory.
+#[derive(Clone)]
+pub struct Agent {
+    bridge: Bridge,
+    caller: Caller,
+    key: Key,
+}
+
+/// How an agent is doing.
+#[derive(Clone, Debug, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentStatus {
+    pub name: String,
+    pub processes: usize,
+    /// Why it last failed, unless it has finished a turn since.
+    pub failure: Option<String>,
+    /// Every way in which it may write unasked.
+    pub notes: Vec<String>,
+}
+
+impl Bridge {
+    /// The default one first.
+    pub fn agents(&self) -> &[AgentSpec] {
+        &self.0.pool.specs
+    }
+
+    pub fn agent_statuses(&self) -> Vec<AgentStatus> {
+        let (pool, instances) = (&self.0.pool, self.0.pool.instances());
+        let status = |spec: &AgentSpec| AgentStatus {
+            name: spec.name.clone(),
+            processes: instances.iter().filter(|instance| instance.spec.name == spec.name).count(),
+            failure: pool.last_failure(&spec.name).map(|failure| failure.to_string()),
+            notes: spec.startup_notes(),
+        };
+        pool.specs.iter().map(status).collect()
+    }
+
+    /// By default the first agent, in the first workspace. Starts nothing.
+    pub fn agent(&self, caller: &Caller, name: Option<&str>, cwd: Option<PathBuf>) -> Result<Agent> {
+        self.0.authorize(caller, Action::Watch, None)?;
+        Ok(Agent { bridge: self.clone(), caller: caller.clone(), key: create::place_key(&self.0, caller, name, cwd)? })
+    }
+
+    /// The notifications of all agents that name no session. [`Agent::is_for_me`] picks one agent's.
+    pub fn watch_agents(&self) -> broadcast::Receiver<AgentNotice> {
+        self.0.pool.around.notices.subscribe()
+    }
+}
+
+impl Agent {
+    pub fn name(&self) -> &str {
+        &self.key.agent
+    }
+
+    pub fn cwd(&self) -> &Path {
+        &self.key.cwd
+    }
+
+    fn running(&self) -> Option<Lease> {
+        self.bridge.0.pool.running(&self.key, Purpose::Call)
+    }
+
+    /// Whether a process is up, or coming up.
+    pub fn is_running(&self) -> bool {
+        self.running().is_some()
+    }
+
+    /// What it said when it last started, if it has.
+    pub fn last_hello(&self) -> Option<Arc<Hello>> {
+        let pool = &self.bridge.0.pool;
+        pool.last_hello(self.name()).or_else(|| {
+            pool.instances()
+                .iter()
+                .filter(|instance| instance.spec.name == self.name())
+                .find_map(|instance| instance.hello())
+        })
+    }
+
+    /// Starts it unless it is running, and waits until it is ready.
+    pub async fn preheat(&self) -> Result<Arc<Hello>> {
+        self.bridge.0.pool.lease(&self.key, Purpose::Preheat).await.map(|(_, hello)| hello)
+    }
+
+    /// Calls it, starting it if need be. `action` is the right that the call takes.
+    pub async fn call(&self, action: Action, method: &str, params: impl Into<Json>, timeout: Duration) -> Result<Json> {
+        self.call_as(action, Call::new(method, params, timeout)).await
+    }
+
+    /// Passes on a client's request that acpd does not know. Dropping the future cancels it in the agent.
+    pub async fn forward(&self, method: &str, params: Json, peer: Option<Arc<dyn Peer>>) -> Result<Json> {
+        if let Some(cwd) = params.fields().get::<PathBuf>("cwd") {
+            self.bridge.0.workspaces.resolve_dir(&cwd)?;
+        }
+        self.call_as(forwarding_needs(method)?, Call { peer, ..Call::new(method, params, None) }).await
+    }
+
+    async fn call_as(&self, action: Action, call: Call<'_>) -> Result<Json> {
+        self.bridge.0.authorize(&self.caller, action, None)?;
+        let (lease, _) = self.bridge.0.pool.lease(&self.key, Purpose::Call).await?;
+        lease.call(call).await
+    }
+
+    /// Passes on a client's notification, if the agent is running.
+    pub fn notify(&self, method: &str, params: Json) -> Result<()> {
+        self.bridge.0.authorize(&self.caller, forwarding_needs(method)?, None)?;
+        self.running().iter().for_each(|lease| lease.send(&Message::notification(method, params.clone()), None));
+        Ok(())
+    }
+
+    /// Whether a notice came from this agent, in a process of this caller's.
+    pub fn is_for_me(&self, notice: &AgentNotice) -> bool {
+        notice.agent == self.key.agent && notice.owner == self.key.owner
+    }
+
+    /// What it last said of its sign-in and quota.
+    pub fn account_notices(&self) -> Vec<AgentNotice> {
+        let instances = self.bridge.0.pool.instances();
+        let notices = instances.iter().map(|instance| instance.account_notices());
+        notices
+            .into_iter()
+            .find(|notices| notices.first().is_some_and(|notice| self.is_for_me(notice)))
+            .unwrap_or_default()
+    }
+
+    /// Its sessions in this directory that are in memory.
+    pub fn live_sessions(&self) -> Vec<Session> {
+        self.bridge
+            .live_sessions()
+            .into_iter()
+            .filter(|session| session.agent() == self.name() && session.cwd() == self.cwd())
+            .collect()
+    }
+
+    /// A page of the sessions that only the agent knows, such as those begun in its own terminal, as ACP lists
+    /// them, and the agent's next cursor. `everywhere` asks for all workspaces rather than this directory.
+    pub async fn own_sessions(
+        &self,
+        everywhere: bool,
+        cursor: Option<String>,
+    ) -> Result<(Vec<Object>, Option<String>)> {
+        let context = &self.bridge.0;
+        let (lease, hello) = context.pool.lease(&self.key, Purpose::Call).await?;
+        if !hello.can("list") {
+            return Ok((Vec::new(), None));
+        }
+        let mut params = Object::default();
+        cursor.iter().for_each(|cursor| params.set("cursor", cursor));
+        if !everywhere {
+            params.set("cwd", self.cwd());
+        }
+        let result = lease.call(Call::new(method::LIST, params, LIST_TIMEOUT)).await?.fields();
+        let is_importable = |session: &Object| {
+            session.string("sessionId").is_some_and(|id| !storage::is_taken(context, &id) && !lease.has_route(&id))
+                && session.get::<PathBuf>("cwd").is_some_and(|cwd| context.workspaces.resolve_dir(&cwd).is_ok())
+        };
+        let sessions: Vec<Object> = result.get("sessions").unwrap_or_default();
+        Ok((sessions.into_iter().filter(is_importable).collect(), result.string("nextCursor")))
+    }
+}

@@ -1,0 +1,184 @@
+//! Making, finding, listing and deleting sessions. Dropping one of these futures never leaves its work half done.
+
+use super::Bridge;
+use crate::catalog::SessionQuery;
+use crate::session::create::{self, Checked};
+use crate::session::{ListChange, detached, storage};
+use crate::{Action, Activity, Caller, Error, Result, Session, Setup, Summary};
+use acpd_wire::Object;
+use std::sync::Arc;
+use tokio::sync::broadcast;
+
+/// A session, as a caller has just come by it.
+pub struct Opened {
+    pub session: Session,
+    /// It was there already, and in use.
+    pub joined: bool,
+    /// The agent's result, if the agent has just made it.
+    pub result: Object,
+}
+
+impl Opened {
+    fn made((session, result): (Session, Object)) -> Self {
+        Opened { session, joined: false, result }
+    }
+
+    fn joined(session: Session) -> Self {
+        Opened { session, joined: true, result: Object::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Listing {
+    /// The most recently used first.
+    pub sessions: Vec<Summary>,
+    pub next_cursor: Option<String>,
+}
+
+impl Bridge {
+    /// Makes a new session.
+    pub async fn create(&self, caller: &Caller, setup: Setup) -> Result<Opened> {
+        let checked = setup.check(&self.0, caller)?;
+        self.make(caller, checked, None).await
+    }
+
+    /// Makes a session that begins with the history and the context of `source`.
+    pub async fn fork(&self, caller: &Caller, source: &Session, setup: Setup) -> Result<Opened> {
+        let cwd = setup.cwd.or_else(|| Some(source.cwd().into()));
+        let checked = Setup { agent: Some(source.agent().into()), cwd, ..setup }.check(&self.0, caller)?;
+        self.make(caller, checked, Some(source.clone())).await
+    }
+
+    /// Joins the default session of the agent and directory for the caller's token, making it if there is none.
+    pub async fn default_session(&self, caller: &Caller, setup: Setup) -> Result<Opened> {
+        let key = create::place_key(&self.0, caller, setup.agent.as_deref(), setup.cwd.clone())?;
+        let (this, caller) = (self.clone(), caller.clone());
+        detached(async move {
+            let _gate = this.0.registry.gate(format!("default {} {}", key.agent, key.cwd.display())).await;
+            if let Some(id) = this.0.catalog.default_session(&key.agent, &key.cwd, key.owner.as_deref()).await?
+                && let Ok(session) = this.session(&caller, &id).await
+            {
+                return Ok(Opened::joined(session));
+            }
+            let mut checked = setup.check(&this.0, &caller)?;
+            checked.is_default = true;
+            this.make(&caller, checked, None).await
+        })
+        .await
+    }
+
+    async fn make(&self, caller: &Caller, checked: Checked, source: Option<Session>) -> Result<Opened> {
+        let (this, caller) = (self.clone(), caller.clone());
+        detached(async move {
+            let context = &this.0;
+            let mut _gate = None;
+            if let Some(key) = &checked.creation_key {
+                _gate = Some(context.registry.gate(format!("key {key}")).await);
+                if let Ok(id) = std::fs::read_to_string(context.data.creation_key(key))
+                    && let Ok(session) = this.stored_session(&caller, &id).await
+                {
+                    return Ok(Opened::joined(session));
+                }
+            }
+            let made = match source {
+                Some(source) => create::fork(&source, &caller, checked).await,
+                None => create::new(context, &caller, checked).await,
+            };
+            made.map(Opened::made).map_err(|error| context.refuse(&caller, None, error))
+        })
+        .await
+    }
+
+    /// Opens a session by id, as load and resume do: a closed one opens again, and one that only the agent knows
+    /// is imported, once. A stored session keeps its own agent and directory.
+    pub async fn open(&self, caller: &Caller, id: &str, setup: Setup) -> Result<Opened> {
+        self.0.authorize(caller, Action::Watch, Some(id))?;
+        let reopen = |session: Session, caller: &Caller, params| {
+            let joined = session.summary().state < Activity::Asleep;
+            create::reopen(&session, caller, params).map(|()| Opened { joined, ..Opened::joined(session) })
+        };
+        if let Some(session) = storage::in_memory(&self.0, id) {
+            return reopen(Session(session), caller, setup.params);
+        }
+        let (context, caller, id) = (self.0.clone(), caller.clone(), id.to_owned());
+        detached(async move {
+            let _gate = context.registry.gate(format!("session {id}")).await;
+            match storage::find(&context, &id).await? {
+                Some(session) => reopen(Session(session), &caller, setup.params),
+                None if storage::is_deleted(&context, &id) || !caller.may(Action::Create) || id.is_empty() => {
+                    Err(Error::SessionNotFound(id))
+                }
+                None => {
+                    let checked = Setup { key: None, id: None, ..setup }.check(&context, &caller)?;
+                    Ok(Opened::made((create::import(&context, &caller, &id, checked).await?, Object::default())))
+                }
+            }
+        })
+        .await
+    }
+
+    /// A session that is not closed. A sleeping one stays asleep.
+    pub async fn session(&self, caller: &Caller, id: &str) -> Result<Session> {
+        let session = self.stored_session(caller, id).await?;
+        session.0.check_open().map(|()| session)
+    }
+
+    /// Any session that acpd has, closed or not.
+    pub async fn stored_session(&self, caller: &Caller, id: &str) -> Result<Session> {
+        self.0.authorize(caller, Action::Watch, Some(id))?;
+        if let Some(session) = storage::in_memory(&self.0, id) {
+            return Ok(Session(session));
+        }
+        let (context, id) = (self.0.clone(), id.to_owned());
+        detached(async move {
+            let _gate = context.registry.gate(format!("session {id}")).await;
+            storage::find(&context, &id).await?.map(Session).ok_or(Error::SessionNotFound(id))
+        })
+        .await
+    }
+
+    /// The sessions that are in memory: all that are awake or being read, and some that lately were.
+    pub fn live_sessions(&self) -> Vec<Session> {
+        self.0.registry.all().into_iter().map(Session).collect()
+    }
+
+    /// The session in which this request is open, or was lately settled.
+    pub fn session_of_request(&self, request_id: &str) -> Option<Session> {
+        self.0.registry.all().into_iter().find(|session| session.knows_request(request_id)).map(Session)
+    }
+
+    /// Ends a session for everyone and removes its history. It stays deleted, even if the agent still lists it.
+    pub async fn delete(&self, caller: &Caller, id: &str) -> Result<()> {
+        self.0.authorize(caller, Action::End, Some(id))?;
+        let (context, caller, id) = (self.0.clone(), caller.clone(), id.to_owned());
+        detached(async move {
+            let _gate = context.registry.gate(format!("session {id}")).await;
+            match storage::find(&context, &id).await {
+                Ok(Some(session)) => storage::delete(&session, &caller).await,
+                Ok(None) => Err(Error::SessionNotFound(id)),
+                Err(Error::Storage(_)) => storage::delete_unreadable(&context, &id).await,
+                Err(other) => Err(other),
+            }
+        })
+        .await
+    }
+
+    pub async fn list(&self, caller: &Caller, query: SessionQuery) -> Result<Listing> {
+        self.0.authorize(caller, Action::Watch, None)?;
+        let cwd = query.cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd));
+        let page = self.0.catalog.sessions(SessionQuery { cwd, ..query }).await?;
+        let live = |id: &str| storage::in_memory(&self.0, id).map(|session| Session(session).summary());
+        let sessions = page.rows.into_iter().map(|row| live(&row.id).unwrap_or_else(|| row.into()));
+        Ok(Listing { sessions: sessions.collect(), next_cursor: page.next_cursor })
+    }
+
+    /// Each new session, with the id of the client that made it.
+    pub fn watch_creations(&self) -> broadcast::Receiver<(Arc<Summary>, Option<String>)> {
+        self.0.created.subscribe()
+    }
+
+    /// Every change to the list. A receiver that lags should list again.
+    pub fn watch_list(&self) -> broadcast::Receiver<ListChange> {
+        self.0.changes.subscribe()
+    }
+}

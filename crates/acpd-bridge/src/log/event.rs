@@ -1,0 +1,299 @@
+//! Events, and the pages of log lines that hold them.
+
+use acpd_wire::{Json, LineBuffer, MAX_PAYLOAD_BYTES, Object};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The kinds of event. `docs/extensions.md` gives the data of each.
+pub mod kind {
+    pub const UPDATE: &str = "session_update";
+    pub const TURN_COMPLETE: &str = "turn_complete";
+    pub const TURN_ERROR: &str = "turn_error";
+    pub const PROMPT_CANCELLED: &str = "prompt_cancelled";
+    pub const PROMPT_QUEUED: &str = "pending_prompt_added";
+    pub const QUEUED_PROMPT_STARTED: &str = "pending_prompt_started";
+    pub const QUEUED_PROMPT_DONE: &str = "pending_prompt_completed";
+    pub const PERMISSION_REQUEST: &str = "permission_request";
+    pub const PERMISSION_RESOLVED: &str = "permission_resolved";
+    pub const PERMISSION_ALREADY_RESOLVED: &str = "permission_already_resolved";
+    pub const PERMISSION_PARTIAL_VOTE: &str = "permission_partial_vote";
+    pub const PERMISSION_FORBIDDEN: &str = "permission_forbidden";
+    pub const QUESTION: &str = "elicitation_request";
+    pub const QUESTION_RESOLVED: &str = "elicitation_resolved";
+    pub const MODE_CHANGED: &str = "approval_mode_changed";
+    pub const MODEL_SWITCHED: &str = "model_switched";
+    pub const MODEL_SWITCH_FAILED: &str = "model_switch_failed";
+    pub const TITLE_CHANGED: &str = "session_metadata_updated";
+    pub const SHELL_COMMAND: &str = "user_shell_command";
+    pub const SHELL_OUTPUT: &str = "user_shell_output";
+    pub const SHELL_RESULT: &str = "user_shell_result";
+    pub const TERMINAL_OUTPUT: &str = "terminal_output";
+    pub const TERMINAL_EXIT: &str = "terminal_exit";
+    /// A notification from the agent that acpd does not know.
+    pub const AGENT_NOTIFICATION: &str = "agent_notification";
+    pub const WARNING: &str = "session_warning";
+    pub const CLOSED: &str = "session_closed";
+    pub const DIED: &str = "session_died";
+}
+
+/// One thing that happened in a session. Its JSON does not name the session, since a fork inherits it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Event<'a> {
+    /// Counts from 1, with no gaps.
+    pub id: u64,
+    /// Milliseconds since 1970.
+    pub at_ms: u64,
+    /// One of [`kind`], or a name that an agent's module gives.
+    pub kind: &'a str,
+    /// The prompt whose turn it belongs to.
+    pub prompt: Option<&'a str>,
+    /// The client that caused it.
+    pub by: Option<&'a str>,
+    /// A JSON object. For an update, its further params, with `sessionId` if it is a subagent's. For a turn's end,
+    /// the `result` or `error` that answers the prompt.
+    pub extra: Option<&'a str>,
+    /// A JSON object: the ACP update, or the event's own fields.
+    pub data: &'a str,
+    /// This is a piece of a text that was too long for one frame, and another piece with the same id follows.
+    pub partial: bool,
+}
+
+impl Event<'_> {
+    pub fn ends_turn(&self) -> bool {
+        matches!(self.kind, kind::TURN_COMPLETE | kind::TURN_ERROR)
+    }
+
+    pub fn ends_stream(&self) -> bool {
+        matches!(self.kind, kind::CLOSED | kind::DIED)
+    }
+
+    pub fn fields(&self) -> Object {
+        serde_json::from_str(self.data).unwrap_or_default()
+    }
+
+    pub fn extra_fields(&self) -> Object {
+        self.extra.and_then(|extra| serde_json::from_str(extra).ok()).unwrap_or_default()
+    }
+
+    fn size(&self) -> usize {
+        self.data.len() + self.extra.map_or(0, str::len)
+    }
+}
+
+/// Where an event's fields lie in its page. An absent one is empty.
+struct Entry {
+    id: u64,
+    at_ms: u64,
+    kind: Range<u32>,
+    prompt: Range<u32>,
+    by: Range<u32>,
+    extra: Range<u32>,
+    data: Range<u32>,
+    partial: bool,
+}
+
+pub(super) const EVENT_PREFIX: &str = r#"{"id":"#;
+
+/// Whole log lines, with the events among them located, so that a live reader parses nothing.
+#[derive(Default)]
+pub(crate) struct Page {
+    pub(super) text: String,
+    entries: Vec<Entry>,
+}
+
+impl Page {
+    /// Makes room for events whose data come to `bytes`.
+    pub fn reserve(&mut self, events: usize, bytes: usize) {
+        const LINE_OVERHEAD: usize = 180;
+        self.entries.reserve(events);
+        self.text.reserve(bytes + (events + 1) * LINE_OVERHEAD);
+    }
+
+    /// The JSON in `event` holds no line break, and its other text needs no escapes.
+    pub fn push(&mut self, event: &Event) {
+        let mut number = itoa::Buffer::new();
+        self.text.push_str(EVENT_PREFIX);
+        self.text.push_str(number.format(event.id));
+        self.text.push_str(r#","at":"#);
+        self.text.push_str(number.format(event.at_ms));
+        let kind = self.field(r#","kind":""#, Some(event.kind), "\"");
+        let prompt = self.field(r#","prompt":""#, event.prompt, "\"");
+        let by = self.field(r#","by":""#, event.by, "\"");
+        let extra = self.field(r#","extra":"#, event.extra, "");
+        let data = self.field(r#","data":"#, Some(event.data), "}\n");
+        self.entries.push(Entry {
+            id: event.id,
+            at_ms: event.at_ms,
+            kind,
+            prompt,
+            by,
+            extra,
+            data,
+            partial: event.partial,
+        });
+    }
+
+    #[inline(always)]
+    fn field(&mut self, before: &str, value: Option<&str>, after: &str) -> Range<u32> {
+        let Some(value) = value else { return 0..0 };
+        self.text.push_str(before);
+        let start = self.text.len() as u32;
+        self.text.push_str(value);
+        self.text.push_str(after);
+        start..start + value.len() as u32
+    }
+
+    /// Adds a line that readers never see.
+    pub(super) fn push_private(&mut self, prefix: &str, record: &impl Serialize) {
+        self.text.extend([prefix, &acpd_wire::one_line(Json::of(record).text()), "}\n"]);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.text.is_empty()
+    }
+
+    pub(super) fn last_id(&self) -> u64 {
+        self.entries.last().map_or(0, |entry| entry.id)
+    }
+
+    pub(super) fn first_id(&self) -> Option<u64> {
+        self.entries.first().map(|entry| entry.id)
+    }
+
+    /// Locates the events in lines from the file. Also counts the lines that are damaged.
+    pub(super) fn parse(lines: Vec<u8>) -> (Page, usize) {
+        #[derive(Deserialize)]
+        struct Line<'a> {
+            id: u64,
+            at: u64,
+            kind: &'a str,
+            prompt: Option<&'a str>,
+            by: Option<&'a str>,
+            extra: Option<&'a RawValue>,
+            data: &'a RawValue,
+        }
+        let text = String::from_utf8(lines).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+        let (mut entries, mut damaged, mut start) = (Vec::new(), 0, 0);
+        let place = |field: Option<&str>| {
+            field.map_or(0..0, |field| {
+                let start = (field.as_ptr().addr() - text.as_ptr().addr()) as u32;
+                start..start + field.len() as u32
+            })
+        };
+        for length in LineBuffer::split(text.as_bytes()).map(<[u8]>::len) {
+            let line = &text[start..start + length];
+            start += length;
+            if line.starts_with(r#"{"c"#) || line.starts_with(super::writer::HEADER_PREFIX) {
+                continue;
+            }
+            match serde_json::from_str::<Line>(line) {
+                Ok(line) => entries.push(Entry {
+                    id: line.id,
+                    at_ms: line.at,
+                    kind: place(Some(line.kind)),
+                    prompt: place(line.prompt),
+                    by: place(line.by),
+                    extra: place(line.extra.map(RawValue::get)),
+                    data: place(Some(line.data.get())),
+                    partial: false,
+                }),
+                Err(_) => damaged += 1,
+            }
+        }
+        (Page { text, entries }, damaged)
+    }
+
+    #[inline]
+    fn event(&self, entry: &Entry) -> Event<'_> {
+        let text = |range: &Range<u32>| &self.text[range.start as usize..range.end as usize];
+        let optional = |range: &Range<u32>| (!range.is_empty()).then(|| text(range));
+        Event {
+            id: entry.id,
+            at_ms: entry.at_ms,
+            kind: text(&entry.kind),
+            prompt: optional(&entry.prompt),
+            by: optional(&entry.by),
+            extra: optional(&entry.extra),
+            data: text(&entry.data),
+            partial: entry.partial,
+        }
+    }
+}
+
+/// A run of events. Cloning shares them.
+#[derive(Clone, Default)]
+pub struct Events {
+    page: Arc<Page>,
+    range: Range<usize>,
+    /// The one event that may end a stream. Other endings have been outlived, and are left out.
+    ending: Option<u64>,
+}
+
+impl Events {
+    pub(crate) fn new(page: Arc<Page>) -> Self {
+        Events { range: 0..page.entries.len(), page, ending: None }
+    }
+
+    /// Keeps the events in `(after, until]`.
+    pub(super) fn within(mut self, after: u64, until: u64) -> Self {
+        let past = |id| self.page.entries.partition_point(|entry| entry.id <= id);
+        self.range = past(after)..past(until.max(after));
+        self
+    }
+
+    pub(super) fn ending_at(mut self, id: Option<u64>) -> Self {
+        self.ending = id;
+        self
+    }
+
+    pub(super) fn last_id(&self) -> Option<u64> {
+        self.entries().last().map(|entry| entry.id)
+    }
+
+    fn entries(&self) -> &[Entry] {
+        self.page.entries.get(self.range.clone()).unwrap_or_default()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Event<'_>> {
+        self.all().filter(|event| !event.ends_stream() || self.ending == Some(event.id))
+    }
+
+    /// With the endings that have been outlived.
+    pub(crate) fn all(&self) -> impl Iterator<Item = Event<'_>> {
+        self.entries().iter().map(|entry| self.page.event(entry))
+    }
+
+    /// About how many bytes the events take as JSON.
+    pub fn bytes(&self) -> usize {
+        match (self.entries().first(), self.entries().last()) {
+            (Some(first), Some(last)) => (last.data.end - first.kind.start) as usize,
+            _ => 0,
+        }
+    }
+
+    /// The same events, each small enough for one frame: long text is split, and other content becomes a stub.
+    #[must_use]
+    pub fn fitted(self) -> Events {
+        if self.bytes() <= MAX_PAYLOAD_BYTES {
+            return self;
+        }
+        if self.iter().all(|event| event.size() <= MAX_PAYLOAD_BYTES) {
+            return self;
+        }
+        let mut page = Page::default();
+        for event in self.iter() {
+            if event.size() <= MAX_PAYLOAD_BYTES {
+                page.push(&event);
+                continue;
+            }
+            let extra = event.extra.map(|extra| acpd_wire::shrink(extra, MAX_PAYLOAD_BYTES / 4));
+            let pieces = acpd_wire::split_or_shrink(event.data, MAX_PAYLOAD_BYTES / 2);
+            for (n, data) in pieces.iter().enumerate() {
+                page.push(&Event { data, extra: extra.as_deref(), partial: n + 1 < pieces.len(), ..event });
+            }
+        }
+        Events::new(Arc::new(page)).ending_at(self.ending)
+    }
+}

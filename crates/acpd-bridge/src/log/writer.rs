@@ -1,0 +1,190 @@
+//! Appends batches to a log, and reopens one after any kind of stop.
+
+use super::tail::Tail;
+use super::{Head, Log, Page, TailBudget, scan};
+use acpd_wire::LineBuffer;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+
+const FORMAT: u32 = 1;
+pub(super) const HEADER_PREFIX: &str = r#"{"acpdLog":"#;
+const CHANGE_PREFIX: &str = r#"{"change":"#;
+const CHECKPOINT_PREFIX: &str = r#"{"checkpoint":"#;
+const COMMIT_PREFIX: &str = r#"{"commit":"#;
+
+/// Opening a log reads back to its last checkpoint, so this bounds the cost at about a millisecond.
+const CHECKPOINT_EVERY_BYTES: u64 = 1024 * 1024;
+
+impl Page {
+    pub fn push_change(&mut self, change: &impl Serialize) {
+        self.push_private(CHANGE_PREFIX, change);
+    }
+}
+
+/// What a log holds besides its events.
+pub(crate) struct Recovered<State, Change> {
+    pub checkpoint: State,
+    pub changes: Vec<Change>,
+    /// How far the agent's output had been logged.
+    pub read: u64,
+}
+
+pub(crate) struct Writer {
+    log: Arc<Log>,
+    bytes: u64,
+    checkpoint_due_at: u64,
+}
+
+impl Writer {
+    /// Fails if the file exists. The first commit brings the first checkpoint.
+    pub fn create(path: &Path, budget: TailBudget) -> io::Result<Writer> {
+        let mut file = OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path)?;
+        let header = format!("{HEADER_PREFIX}{FORMAT}}}\n");
+        if let Err(error) = file.write_all(header.as_bytes()) {
+            let _ = std::fs::remove_file(path);
+            return Err(error);
+        }
+        Ok(Writer::new(file, path, Head { bytes: header.len() as u64, ..Head::default() }, 0, budget))
+    }
+
+    fn new(file: File, path: &Path, head: Head, checkpoint_due_at: u64, budget: TailBudget) -> Writer {
+        let log = Log {
+            file,
+            path: path.into(),
+            tail: Tail::new(head, budget).into(),
+            grown: Default::default(),
+            unsynced: false.into(),
+        };
+        Writer { log: Arc::new(log), bytes: head.bytes, checkpoint_due_at }
+    }
+
+    /// Cuts what follows the last commit, keeping it in a file beside the log, and reads from the last sound
+    /// checkpoint on. Blocks.
+    pub fn recover<S: DeserializeOwned, C: DeserializeOwned>(
+        path: &Path,
+        budget: TailBudget,
+    ) -> io::Result<(Writer, Recovered<S, C>)> {
+        #[derive(Deserialize)]
+        struct Commit {
+            commit: u64,
+            read: u64,
+        }
+        let file = OpenOptions::new().read(true).write(true).open(path)?;
+        let length = file.metadata()?.len();
+        let header = record::<u32>(first_line(&scan::read_lines(&file, 0, length.min(64))?), HEADER_PREFIX);
+        if let Some(newer) = header.filter(|&format| format > FORMAT) {
+            return Err(io::Error::other(format!("it has format {newer}, and this acpd reads format {FORMAT}")));
+        }
+        let (_, end, commit) =
+            last_sound(&file, COMMIT_PREFIX, length, |line| serde_json::from_slice::<Commit>(line).ok())?;
+        let (start, mut offset, checkpoint) =
+            last_sound(&file, CHECKPOINT_PREFIX, end, |line| record(line, CHECKPOINT_PREFIX))?;
+        let due = next_checkpoint(start, offset);
+        let mut changes = Vec::new();
+        while offset < end {
+            let lines = scan::read_lines(&file, offset, end)?;
+            for line in LineBuffer::split(&lines).filter(|line| line.starts_with(CHANGE_PREFIX.as_bytes())) {
+                match record(line, CHANGE_PREFIX) {
+                    Some(change) => changes.push(change),
+                    None => tracing::warn!(log = %path.display(), near = offset, "skipping a damaged line"),
+                }
+            }
+            offset += lines.len() as u64;
+        }
+        if end < length {
+            set_aside(&file, path, end, length)?;
+        }
+        let head = Head { last_id: commit.commit, bytes: end, ended: false };
+        Ok((Writer::new(file, path, head, due, budget), Recovered { checkpoint, changes, read: commit.read }))
+    }
+
+    pub fn log(&self) -> &Arc<Log> {
+        &self.log
+    }
+
+    /// Writes `page` in one call, then hands it to the readers. `state` is the state after it. If this fails,
+    /// `page` and the log are as they were.
+    pub fn commit(
+        &mut self,
+        page: &mut Page,
+        read: u64,
+        state: Option<&impl Serialize>,
+        ended: bool,
+    ) -> io::Result<()> {
+        let (draft_length, mut due) = (page.text.len(), self.checkpoint_due_at);
+        let start = self.bytes + draft_length as u64;
+        if let Some(state) = state.filter(|_| start >= due) {
+            page.push_private(CHECKPOINT_PREFIX, state);
+            due = next_checkpoint(start, self.bytes + page.text.len() as u64);
+        }
+        let last_id = page.last_id().max(self.log.head().last_id);
+        let (mut first, mut second) = (itoa::Buffer::new(), itoa::Buffer::new());
+        page.text.extend([COMMIT_PREFIX, first.format(last_id), r#","read":"#, second.format(read), "}\n"]);
+        if let Err(error) = self.log.file.write_all_at(page.text.as_bytes(), self.bytes) {
+            page.text.truncate(draft_length);
+            // Should this fail too, what stays has no commit line, and the next write covers it.
+            let _ = self.log.file.set_len(self.bytes);
+            return Err(error);
+        }
+        self.bytes += page.text.len() as u64;
+        self.checkpoint_due_at = due;
+        let has_events = page.first_id().is_some();
+        let mut tail = self.log.tail.lock();
+        tail.head = Head { last_id, bytes: self.bytes, ended };
+        tail.push(std::mem::take(page));
+        drop(tail);
+        if has_events {
+            self.log.grown.notify_waiters();
+        }
+        Ok(())
+    }
+}
+
+/// A large state, such as one with images in its queue, is written less often, so that checkpoints stay a small
+/// part of the file.
+fn next_checkpoint(start: u64, end: u64) -> u64 {
+    end + CHECKPOINT_EVERY_BYTES.max(8 * (end - start))
+}
+
+fn first_line(lines: &[u8]) -> &[u8] {
+    LineBuffer::split(lines).next().unwrap_or_default()
+}
+
+fn record<T: DeserializeOwned>(line: &[u8], prefix: &str) -> Option<T> {
+    serde_json::from_slice(line.strip_prefix(prefix.as_bytes())?.strip_suffix(b"}\n")?).ok()
+}
+
+/// The start, end and value of the last whole line before `end` that has `prefix` and parses.
+fn last_sound<T>(file: &File, prefix: &str, end: u64, parse: impl Fn(&[u8]) -> Option<T>) -> io::Result<(u64, u64, T)> {
+    let mut before = end;
+    while let Some(start) = scan::last_line_with(file, prefix, before, end)? {
+        let lines = scan::read_lines(file, start, end)?;
+        let line = first_line(&lines);
+        if let Some(value) = parse(line).filter(|_| line.ends_with(b"\n")) {
+            return Ok((start, start + line.len() as u64, value));
+        }
+        before = start;
+    }
+    Err(io::Error::new(io::ErrorKind::InvalidData, format!("it has no sound line that starts with {prefix}")))
+}
+
+fn set_aside(mut file: &File, path: &Path, end: u64, length: u64) -> io::Result<()> {
+    use std::io::{Seek, SeekFrom};
+    let aside = path.with_extension("torn");
+    tracing::warn!(log = %path.display(), bytes = length - end, kept = %aside.display(), "cutting an unfinished batch");
+    file.seek(SeekFrom::Start(end))?;
+    // On a full disk the copy fails, and the log must open all the same.
+    let _ = OpenOptions::new()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(aside)
+        .and_then(|mut to| io::copy(&mut file, &mut to));
+    file.set_len(end)
+}

@@ -1,0 +1,182 @@
+//! One open request, and the four policies that may decide it.
+
+use crate::{Caller, Error, Policy, Refusal, Result, Settings};
+use acpd_wire::{Json, Object, RequestId, method};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use std::collections::BTreeMap;
+
+/// What the agent asks a person.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Question {
+    Permission,
+    Elicitation,
+}
+
+impl Question {
+    pub fn method(self) -> &'static str {
+        match self {
+            Question::Permission => method::REQUEST_PERMISSION,
+            Question::Elicitation => method::ELICIT,
+        }
+    }
+
+    /// The answer that decides nothing.
+    pub fn cancelled(self) -> Json {
+        match self {
+            Question::Permission => json!({"outcome": {"outcome": "cancelled"}}).into(),
+            Question::Elicitation => json!({"action": "cancel"}).into(),
+        }
+    }
+
+    /// The option that an answer picks; `None` if it is the answer that decides nothing.
+    pub fn option_in(self, answer: &Object) -> Result<Option<String>> {
+        let outcome = answer.child("outcome");
+        let (word, option, shape) = match self {
+            Question::Permission => (
+                outcome.string("outcome"),
+                outcome.string("optionId").filter(|_| outcome.string("outcome").as_deref() == Some("selected")),
+                r#"`outcome` must be {"outcome":"selected","optionId":…} or {"outcome":"cancelled"}"#,
+            ),
+            Question::Elicitation => {
+                (answer.string("action"), answer.string("action"), "`action` must be accept, decline or cancel")
+            }
+        };
+        match word.as_deref() {
+            Some("cancelled" | "cancel") => Ok(None),
+            _ => option.map(Some).ok_or_else(|| Error::Invalid(shape.into())),
+        }
+    }
+}
+
+/// One vote's worth: a person under named tokens, however many connections they open; else a client.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Voter {
+    Person(String),
+    Client(String),
+}
+
+impl Voter {
+    pub fn new(name: &Option<String>, client: &Option<String>) -> Option<Voter> {
+        name.clone().map(Voter::Person).or_else(|| client.clone().map(Voter::Client))
+    }
+
+    pub fn of(caller: &Caller) -> Option<Voter> {
+        Voter::new(&caller.person.name, &caller.client)
+    }
+}
+
+/// The policy, applied to the moment when a request was raised.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Deciders {
+    Anyone,
+    Prompter(Voter),
+    /// If nobody was present, `voters` is empty and whoever comes may vote.
+    Quorum {
+        voters: Vec<Voter>,
+        quorum: usize,
+    },
+    Local,
+}
+
+impl Deciders {
+    pub fn new(settings: &Settings, prompter: Option<Voter>, mut present: Vec<Voter>) -> Self {
+        match settings.policy {
+            Policy::FirstResponder => Deciders::Anyone,
+            Policy::Designated => prompter.map_or(Deciders::Anyone, Deciders::Prompter),
+            Policy::LocalOnly => Deciders::Local,
+            Policy::Consensus => {
+                present.sort();
+                present.dedup();
+                let cap = if present.is_empty() { usize::MAX } else { present.len() };
+                let quorum = settings.quorum.unwrap_or(present.len() / 2 + 1).clamp(1, cap);
+                Deciders::Quorum { voters: present, quorum }
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Ballot {
+    pub id: String,
+    /// The event that announced it.
+    pub event: u64,
+    pub agent_request: RequestId,
+    pub question: Question,
+    /// The request's params, with `sessionId` only if a subagent asks.
+    pub params: Object,
+    /// The prompt whose turn raised it.
+    pub prompt: Option<String>,
+    pub created_ms: u64,
+    pub deciders: Deciders,
+    pub votes: Vec<(Voter, String)>,
+}
+
+/// What a vote comes to.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Tally {
+    Decides,
+    /// It is to be recorded for this voter, and the request stays open.
+    Counts(Voter),
+    /// The voter's first vote stands.
+    Repeats,
+}
+
+impl Ballot {
+    fn offers(&self) -> Vec<Object> {
+        self.params.get("options").unwrap_or_default()
+    }
+
+    /// The first option of this `kind`.
+    pub fn option_of_kind(&self, kind: &str) -> Option<String> {
+        self.offers().iter().find(|offer| offer.string("kind").as_deref() == Some(kind))?.string("optionId")
+    }
+
+    pub fn check_offered(&self, option: &str) -> Result<()> {
+        let offered = match self.question {
+            Question::Permission => {
+                option != "__cancelled__"
+                    && self.offers().iter().any(|offer| offer.string("optionId").as_deref() == Some(option))
+            }
+            Question::Elicitation => matches!(option, "accept" | "decline"),
+        };
+        offered.then_some(()).ok_or_else(|| Error::OptionNotOffered(option.into()))
+    }
+
+    pub fn weigh(&self, caller: &Caller, option: &str) -> std::result::Result<Tally, Refusal> {
+        let voter = Voter::of(caller);
+        match &self.deciders {
+            Deciders::Anyone => Ok(Tally::Decides),
+            Deciders::Local => caller.local.then_some(Tally::Decides).ok_or(Refusal::NotLocal),
+            Deciders::Prompter(prompter) => {
+                (voter.as_ref() == Some(prompter)).then_some(Tally::Decides).ok_or(Refusal::NotDesignated)
+            }
+            Deciders::Quorum { voters, quorum } => {
+                let voter =
+                    voter.filter(|voter| voters.is_empty() || voters.contains(voter)).ok_or(Refusal::NotAVoter)?;
+                Ok(if self.votes.iter().any(|(earlier, _)| *earlier == voter) {
+                    Tally::Repeats
+                } else if self.votes.iter().filter(|(_, earlier)| earlier == option).count() + 1 >= *quorum {
+                    Tally::Decides
+                } else {
+                    Tally::Counts(voter)
+                })
+            }
+        }
+    }
+
+    /// The count so far, under consensus.
+    pub fn standing(&self) -> Option<serde_json::Value> {
+        let Deciders::Quorum { quorum, .. } = &self.deciders else { return None };
+        let mut tallies = BTreeMap::<&str, usize>::new();
+        self.votes.iter().for_each(|(_, option)| *tallies.entry(option).or_default() += 1);
+        let needed = quorum.saturating_sub(tallies.values().copied().max().unwrap_or(0));
+        Some(
+            json!({"requestId": self.id, "votesReceived": self.votes.len(), "votesNeeded": needed, "quorum": quorum, "optionTallies": tallies}),
+        )
+    }
+}

@@ -1,0 +1,96 @@
+//! Shows the output of acpd's terminals in the tool calls that name them. A terminal id means nothing to a client
+//! that did not make the terminal.
+
+use super::Machine;
+use crate::log::kind;
+use crate::workspace::TerminalEvent;
+use acpd_wire::{Json, Object};
+use serde_json::json;
+use std::collections::VecDeque;
+
+/// Tool calls name a terminal while it runs or soon after, so only the latest are kept, with the end of their output.
+const KEPT_TERMINALS: usize = 32;
+const SHOWN_BYTES: usize = 64 * 1024;
+
+#[derive(Default)]
+struct Terminal {
+    id: String,
+    output: String,
+    /// The tool call that names it, and that call's content.
+    shown_in: Option<(String, Json)>,
+}
+
+#[derive(Default)]
+pub(super) struct Terminals(VecDeque<Terminal>);
+
+impl Terminals {
+    fn get_or_add(&mut self, id: &str) -> Option<&mut Terminal> {
+        if !self.0.iter().any(|terminal| terminal.id == id) {
+            self.0.truncate(KEPT_TERMINALS - 1);
+            self.0.push_front(Terminal { id: id.into(), ..Terminal::default() });
+        }
+        self.0.iter_mut().find(|terminal| terminal.id == id)
+    }
+
+    /// The update with the output so far after each terminal that it names; `None` if it names none of these.
+    pub fn show_output_in(&mut self, update_kind: &str, update: &str) -> Option<Json> {
+        if self.0.is_empty() || !update_kind.starts_with("tool_call") {
+            return None;
+        }
+        let fields: Object = serde_json::from_str(update).ok()?;
+        let (call, content) = (fields.string("toolCallId")?, fields.raw("content")?.clone());
+        self.0.iter_mut().for_each(|terminal| drop(terminal.shown_in.take_if(|(other, _)| *other == call)));
+        let (mut blocks, mut named) = (Vec::new(), false);
+        for block in content.parse::<Vec<Json>>().ok()? {
+            let id = block.fields().string("terminalId");
+            blocks.push(block);
+            let Some(terminal) = self.0.iter_mut().find(|terminal| Some(&terminal.id) == id.as_ref()) else { continue };
+            (terminal.shown_in, named) = (Some((call.clone(), content.clone())), true);
+            if !terminal.output.is_empty() {
+                let text = json!({"type": "text", "text": terminal.output});
+                blocks.push(json!({"type": "content", "content": text, "_meta": {"acpd": {"terminalId": id}}}).into());
+            }
+        }
+        named.then(|| fields.with("content", blocks).into())
+    }
+}
+
+impl Machine {
+    pub fn terminal_created(&mut self, id: &str) {
+        self.terminals.get_or_add(id);
+    }
+
+    pub fn terminal_event(&mut self, event: TerminalEvent) {
+        if self.state.closed || self.shutting_down {
+            return;
+        }
+        match event {
+            TerminalEvent::Output { terminal_id, text } => {
+                if let Some(Terminal { output, .. }) = self.terminals.get_or_add(&terminal_id) {
+                    output.push_str(&text);
+                    output.drain(..output.ceil_char_boundary(output.len().saturating_sub(SHOWN_BYTES)));
+                }
+                self.emit(kind::TERMINAL_OUTPUT, None, json!({"terminalId": terminal_id, "output": text}));
+            }
+            TerminalEvent::Exited { terminal_id, exit } => {
+                self.emit(
+                    kind::TERMINAL_EXIT,
+                    None,
+                    json!({"terminalId": terminal_id, "exitCode": exit.code, "signal": exit.signal}),
+                );
+                let Some((call, content)) =
+                    self.terminals.get_or_add(&terminal_id).and_then(|terminal| terminal.shown_in.clone())
+                else {
+                    return;
+                };
+                let update = Object::default()
+                    .with("sessionUpdate", "tool_call_update")
+                    .with("toolCallId", call)
+                    .with("content", content);
+                if let Some(update) = self.terminals.show_output_in("tool_call_update", Json::from(update).text()) {
+                    self.emit(kind::UPDATE, None, update);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! What the agent says: logged as it came, and read only as far as the state needs.
+
+use super::{Effect, Link, Machine};
+use crate::agent::instance::{Heard, Line};
+use crate::agent::presets::{Translated, translate_notification};
+use crate::log::{Event, kind};
+use crate::session::state::{Change, Title, TitleSource, Tool};
+use crate::session::{Choice, Options};
+use crate::transcript::snapshot_key;
+use acpd_wire::{Json, Object, method, update_kind};
+use serde::Deserialize;
+use serde_json::json;
+
+/// Past this many of each, further tool calls are not closed for the agent, further subagents are not heard, and
+/// further plans are not told from their earlier versions.
+const MAX_TRACKED: usize = 4096;
+const MAX_TITLE_CHARS: usize = 256;
+
+impl Machine {
+    pub fn hear(&mut self, lines: &[Line]) {
+        let bytes =
+            lines.iter().map(|line| if let Heard::Update(update) = line.heard { update.len() } else { 0 }).sum();
+        self.draft.reserve(lines.len(), bytes);
+        for line in lines {
+            // An earlier daemon logged this one.
+            if line.end <= self.read {
+                continue;
+            }
+            self.read = line.end;
+            let subagent = Some(&*line.session).filter(|id| self.state.subagents.iter().any(|subagent| subagent == id));
+            let scoped = |params: &Json| {
+                let mut fields = params.fields();
+                fields.remove("sessionId");
+                subagent.iter().fold(fields, |fields, subagent| fields.with("sessionId", subagent))
+            };
+            match &line.heard {
+                Heard::Update(update) if subagent.is_none() => self.updated(update, None, None),
+                Heard::Update(update) => self.updated(update, subagent, Some(scoped(&Json::empty()))),
+                Heard::Notification { method, params } if method == method::UPDATE => {
+                    let mut extra = scoped(params);
+                    if let Some(update) = extra.remove("update") {
+                        self.updated(update.text(), subagent, Some(extra).filter(|extra| !extra.is_empty()));
+                    }
+                }
+                Heard::Notification { method, params } => self.notified(method, params, scoped(params)),
+                Heard::Request { id, method, params } => self.requested(id.clone(), method.clone(), scoped(params)),
+                Heard::TurnEnd { number, outcome } => self.answered(*number, outcome.clone()),
+                Heard::Withdrawn(id) => self.withdrawn(id),
+            }
+        }
+        if lines.first().is_some_and(|line| !matches!(line.heard, Heard::Withdrawn(_))) {
+            self.last_active = self.now.instant;
+        }
+    }
+
+    fn is_listening(&self) -> bool {
+        matches!(self.link, Link::Awake | Link::Joining) && !self.state.closed && !self.shutting_down
+    }
+
+    fn updated(&mut self, update: &str, subagent: Option<&str>, extra: Option<Object>) {
+        let update_kind = update_kind(update);
+        let wanted = self.is_listening() || self.link == Link::Restoring && update_kind == "available_commands_update";
+        if !wanted || !update.starts_with('{') {
+            return;
+        }
+        let with_output = self.terminals.show_output_in(&update_kind, update);
+        let data = with_output.as_ref().map_or(update, Json::text);
+        let extra = extra.map(Json::from);
+        let event =
+            self.log(Event { kind: kind::UPDATE, extra: extra.as_ref().map(Json::text), data, ..Event::default() });
+        if update_kind.ends_with("_chunk") {
+            self.may_resend = false;
+            return;
+        }
+        let fields = || serde_json::from_str::<Object>(update).unwrap_or_default();
+        match (&*update_kind, subagent) {
+            ("tool_call" | "tool_call_update", _) => self.track_tool(update, update_kind == "tool_call", subagent),
+            ("subagent_update", _) => self.track_subagent(fields().string("sessionId")),
+            (_, Some(_)) => return,
+            ("current_mode_update", _) => {
+                if let Some(mode) = fields().string("currentModeId") {
+                    self.change_options(Some("current_mode_update"), |options| options.apply(Choice::Mode(mode)));
+                }
+            }
+            ("config_option_update", _) => {
+                if let Some(list) = fields().get("configOptions") {
+                    self.change_options(Some("config_option_update"), |options| options.replace_config(list));
+                }
+            }
+            ("session_info_update", _) => {
+                if let Some(title) = fields().string("title") {
+                    self.set_title(&title, TitleSource::Auto, None);
+                }
+            }
+            _ => {}
+        }
+        let room = self.state.snapshots.len() < MAX_TRACKED;
+        if let Some(key) =
+            snapshot_key(&update_kind, update).filter(|key| room || self.state.snapshots.contains_key(key))
+        {
+            self.record(Change::Snapshot { key, event });
+        }
+    }
+
+    fn notified(&mut self, method: &str, params: &Json, scoped: Object) {
+        if !self.is_listening() {
+            return;
+        }
+        match translate_notification(method, params) {
+            Some(Translated::Mode(mode)) => self.change_options(None, |options| options.apply(Choice::Mode(mode))),
+            Some(Translated::Model(model)) => self.change_options(None, |options| options.apply(Choice::Model(model))),
+            Some(Translated::Title(title)) => self.announce_title(&title, TitleSource::Auto, None),
+            Some(Translated::Event { kind, data }) => drop(self.emit(kind, None, data)),
+            None => drop(self.emit(
+                kind::AGENT_NOTIFICATION,
+                None,
+                Object::default().with("method", method).with("params", scoped),
+            )),
+        }
+    }
+
+    fn track_tool(&mut self, update: &str, creates: bool, subagent: Option<&str>) {
+        #[derive(Deserialize)]
+        struct Call {
+            #[serde(rename = "toolCallId")]
+            id: String,
+            status: Option<String>,
+        }
+        self.may_resend = false;
+        let Ok(Call { id, status }) = serde_json::from_str(update) else { return };
+        let tool = Tool { subagent: subagent.map(Into::into), id };
+        let is_open = self.state.open_tools.contains(&tool);
+        match status.as_deref() {
+            Some("completed" | "failed") if is_open => self.record(Change::ToolClosed(tool)),
+            Some("completed" | "failed") => {}
+            _ if creates && !is_open && self.state.open_tools.len() < MAX_TRACKED => {
+                self.record(Change::ToolOpened(tool))
+            }
+            _ => {}
+        }
+    }
+
+    /// Agents leave tool calls unfinished when a turn is cancelled or they crash.
+    pub fn close_tools(&mut self, which: impl Fn(&Tool) -> bool) {
+        for tool in self.state.open_tools.clone().into_iter().filter(which) {
+            let update = json!({"sessionUpdate": "tool_call_update", "toolCallId": tool.id, "status": "failed", "_meta": {"acpd": {"unfinished": true}}});
+            let extra = tool.subagent.as_ref().map(|subagent| json!({"sessionId": subagent}).to_string());
+            self.log(Event {
+                kind: kind::UPDATE,
+                extra: extra.as_deref(),
+                data: &update.to_string(),
+                ..Event::default()
+            });
+            self.record(Change::ToolClosed(tool));
+        }
+    }
+
+    fn track_subagent(&mut self, id: Option<String>) {
+        let is_new = |id: &String| *id != self.state.agent_id && !self.state.subagents.contains(id);
+        if let Some(id) = id.filter(is_new).filter(|_| self.state.subagents.len() < MAX_TRACKED) {
+            self.effects.push(Effect::RouteSubagent(id.clone()));
+            self.record(Change::Subagent(id));
+        }
+    }
+
+    /// Publishes what `change` changes, except the update that the agent has just sent itself.
+    pub fn change_options(&mut self, logged: Option<&str>, change: impl FnOnce(&mut Options)) {
+        let (before, mut after) = (self.state.options.clone(), self.state.options.clone());
+        change(&mut after);
+        let chooser = self.chooser.clone();
+        let by = chooser.client.as_deref();
+        if let Some(mode) = after.mode.as_ref().filter(|_| after.mode != before.mode) {
+            let previous = before.mode.as_deref().unwrap_or("default");
+            self.emit(
+                kind::MODE_CHANGED,
+                by,
+                json!({"previous": previous, "next": mode, "persisted": chooser.persisted}),
+            );
+            if logged != Some("current_mode_update") {
+                self.emit(kind::UPDATE, by, json!({"sessionUpdate": "current_mode_update", "currentModeId": mode}));
+            }
+        }
+        if after.model != before.model && after.model.is_some() {
+            self.emit(kind::MODEL_SWITCHED, by, json!({"modelId": after.model}));
+        }
+        if after.config_options != before.config_options && logged != Some("config_option_update") {
+            self.emit(
+                kind::UPDATE,
+                by,
+                json!({"sessionUpdate": "config_option_update", "configOptions": after.config_options}),
+            );
+        }
+        if after != before {
+            self.record(Change::Options(after.into()));
+        }
+    }
+
+    /// Says whether the title changed.
+    fn set_title(&mut self, text: &str, source: TitleSource, by: Option<&str>) -> bool {
+        let title = Title { text: text.chars().take(MAX_TITLE_CHARS).collect(), source };
+        if self.state.title.as_ref().is_some_and(|old| old.source > source || *old == title) {
+            return false;
+        }
+        self.emit(kind::TITLE_CHANGED, by, json!({"displayName": title.text, "titleSource": source}));
+        self.record(Change::Titled(title));
+        true
+    }
+
+    /// Sets a title that ACP clients have not seen in an update.
+    pub fn announce_title(&mut self, text: &str, source: TitleSource, by: Option<&str>) {
+        if self.set_title(text, source, by) {
+            let title = self.state.title.as_ref().map(|title| title.text.clone());
+            let event = self.emit(kind::UPDATE, by, json!({"sessionUpdate": "session_info_update", "title": title}));
+            self.record(Change::Snapshot { key: "session_info_update".into(), event });
+        }
+    }
+}
