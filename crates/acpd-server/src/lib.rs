@@ -1,15 +1,19 @@
 //! The network fronts of acpd: ACP over HTTP and WebSocket, REST and the console.
-#![allow(dead_code)]
 
 mod access;
 mod acp;
+mod admin;
 mod console;
+mod listener;
 mod notify;
 mod options;
 mod rest;
+mod server;
 
-pub use options::{Options, TlsFiles};
+pub use options::{Options, Secrets, TlsFiles};
+pub use server::{Order, Server, StartError};
 
+use acpd_bridge::Bridge;
 use std::ops::Deref;
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
@@ -20,6 +24,7 @@ use tokio_util::task::TaskTracker;
 pub(crate) struct App(Arc<Shared>);
 
 pub(crate) struct Shared {
+    pub bridge: Bridge,
     pub options: Arc<Options>,
     /// Where people reach the daemon, with no slash at its end: `--public-url`, else the listener's own address.
     pub url: String,
@@ -27,6 +32,9 @@ pub(crate) struct Shared {
     pub shutdown: CancellationToken,
     /// Tasks that shutdown waits for, such as those of WebSockets.
     pub tasks: TaskTracker,
+    keys: access::Keys,
+    seats: listener::Seats,
+    admin: admin::Admin,
 }
 
 impl Deref for App {

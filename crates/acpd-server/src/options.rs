@@ -42,6 +42,30 @@ pub struct TlsFiles {
     pub key: PathBuf,
 }
 
+impl TlsFiles {
+    /// Fails as [`Server::start`](crate::Server::start) would with these files.
+    pub fn check(&self) -> Result<(), crate::StartError> {
+        crate::listener::Tls::load(self).map(drop)
+    }
+}
+
+/// The secrets that are not in the catalog.
+pub struct Secrets {
+    /// Whoever holds it is an admin with no name.
+    pub shared: String,
+    /// Stands for the shared token, but only in a request from this machine that came through no proxy.
+    pub local: Option<String>,
+    /// A request with no valid token acts as the shared one. Refused unless the socket is bound to loopback.
+    pub optional: bool,
+}
+
+impl Options {
+    /// `http` or `https`.
+    pub fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Options {

@@ -11,12 +11,17 @@ use std::time::Duration;
 
 /// The whole body, or 413 past `max_body_bytes`, or 408 when no more of it comes for `stall_timeout`.
 pub(crate) async fn read_body(app: &App, request: Request) -> Result<Bytes, Problem> {
-    read_within(request, app.options.max_body_bytes, app.options.stall_timeout).await
+    read_within(request, app.options.max_body_bytes, "; see --max-body-bytes", app.options.stall_timeout).await
 }
 
-pub(crate) async fn read_within(request: Request, limit: usize, patience: Duration) -> Result<Bytes, Problem> {
+pub(crate) async fn read_within(
+    request: Request,
+    limit: usize,
+    setting: &str,
+    patience: Duration,
+) -> Result<Bytes, Problem> {
     let too_large = || {
-        let message = format!("The request body is over the limit of {limit} bytes; see --max-body-bytes");
+        let message = format!("The request body is over the limit of {limit} bytes{setting}");
         Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message)
     };
     let too_slow = |_| {

@@ -1,9 +1,16 @@
 //! A refusal, as HTTP.
 
+use acpd_bridge::Error;
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
+
+/// The code of a failed sign-in, as opposed to a request that tried none.
+pub(crate) const WRONG_TOKEN: &str = "invalid_token";
+
+const WHERE_TO_GET_ONE: &str = "On the daemon's machine, `acpd token show` prints the shared token and \
+                                `acpd token create NAME --role ROLE` makes one for you";
 
 /// Becomes `{"error": message, "code": code}`.
 #[derive(Clone, Debug)]
@@ -12,6 +19,10 @@ pub(crate) struct Problem {
     pub code: &'static str,
     pub message: String,
 }
+
+/// On the response to a [`Problem`].
+#[derive(Clone)]
+pub(super) struct Code(pub &'static str);
 
 impl Problem {
     pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
@@ -22,10 +33,42 @@ impl Problem {
         Problem::new(StatusCode::BAD_REQUEST, "invalid_request", message)
     }
 
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Problem::new(StatusCode::NOT_FOUND, "not_found", message)
+    }
+
+    pub fn wrong_code() -> Self {
+        let message = "This sign-in link was used already or has expired; `acpd web` makes a new one";
+        Problem::new(StatusCode::UNAUTHORIZED, WRONG_TOKEN, message)
+    }
+
     pub(super) fn unauthorized() -> Self {
-        let message = "Unauthorized: send `Authorization: Bearer TOKEN`. On the daemon's machine, \
-                       `acpd token show` prints the shared token and `acpd token create NAME` makes a new one";
+        let message = format!("Unauthorized: send `Authorization: Bearer TOKEN`. {WHERE_TO_GET_ONE}");
         Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", message)
+    }
+
+    pub(super) fn wrong_token() -> Self {
+        let message = format!("Unauthorized: the token is wrong, revoked or expired. {WHERE_TO_GET_ONE}");
+        Problem::new(StatusCode::UNAUTHORIZED, WRONG_TOKEN, message)
+    }
+
+    pub(super) fn full(limit: usize) -> Self {
+        let message =
+            format!("The limit of {limit} connections is reached; it is set by --max-connections, within `ulimit -Hn`");
+        Problem::new(StatusCode::SERVICE_UNAVAILABLE, "connection_limit_exceeded", message)
+    }
+}
+
+/// For the daemon's own routes. Each dialect has its own translation.
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let status = match error {
+            Error::Forbidden { .. } => StatusCode::FORBIDDEN,
+            Error::Invalid(_) | Error::OutsideWorkspace { .. } => StatusCode::BAD_REQUEST,
+            Error::ShuttingDown => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Problem::new(status, error.code(), error.to_string())
     }
 }
 
@@ -35,6 +78,7 @@ impl IntoResponse for Problem {
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
+        response.extensions_mut().insert(Code(self.code));
         response
     }
 }

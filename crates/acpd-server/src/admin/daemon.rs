@@ -1,0 +1,79 @@
+//! The daemon as a whole: its status, its audit trail, stopping and restarting.
+
+use super::Answer;
+use crate::access::{Grant, Problem};
+use crate::{App, Order};
+use acpd_bridge::{Action, Error};
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::oneshot;
+
+const MAX_AUDIT_PAGE: usize = 1000;
+
+pub async fn status(State(app): State<App>, grant: Grant) -> Answer {
+    app.bridge.authorize(&grant.caller, Action::Watch)?;
+    let stats = app.bridge.stats();
+    let mut status = json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "pid": std::process::id(),
+        "startedAt": app.admin.started.to_string(),
+        "url": app.url,
+        "workspaces": super::workspaces::paths(&app),
+        "agents": Vec::from_iter(app.bridge.agents().iter().map(|agent| &agent.name)),
+        "agentStatuses": app.bridge.agent_statuses(),
+        "connections": app.seats.count().0,
+        "stats": {
+            "sessions": stats.sessions,
+            "turns": stats.counters.turns,
+            "openRequests": stats.open_requests,
+            "readers": stats.readers,
+            "agentProcesses": stats.agent_processes,
+            "agentStarts": stats.agent_starts,
+            "agentCrashes": stats.agent_crashes,
+        },
+    });
+    if let Some(cause) = app.admin.restart_error.get() {
+        status["restartError"] = json!(cause);
+    }
+    Ok(Json(status))
+}
+
+#[derive(Deserialize)]
+pub struct Page {
+    session: Option<String>,
+    after: Option<u64>,
+    limit: Option<usize>,
+}
+
+pub async fn audit(State(app): State<App>, grant: Grant, page: Result<Query<Page>, QueryRejection>) -> Answer {
+    app.bridge.authorize(&grant.caller, Action::ManageDaemon)?;
+    let Query(page) = page.map_err(|cause| Problem::invalid(cause.body_text()))?;
+    let limit = page.limit.unwrap_or(MAX_AUDIT_PAGE).min(MAX_AUDIT_PAGE);
+    let trail = app.bridge.catalog().audit_trail(page.session.as_deref(), page.after.unwrap_or(0), limit).await?;
+    let last = trail.last().map(|(number, _)| *number);
+    Ok(Json(json!({"records": Vec::from_iter(trail.iter().map(|(_, record)| record)), "last": last})))
+}
+
+pub async fn stop(State(app): State<App>, grant: Grant) -> Answer<StatusCode> {
+    order(&app, &grant, Order::Stop).await?;
+    Ok(StatusCode::ACCEPTED)
+}
+
+pub async fn restart(State(app): State<App>, grant: Grant) -> Answer<StatusCode> {
+    let (reply, verdict) = oneshot::channel();
+    order(&app, &grant, Order::Restart(reply)).await?;
+    let verdict = verdict.await.map_err(|_| Error::ShuttingDown)?;
+    verdict.map_err(|cause| Problem::new(StatusCode::CONFLICT, "restart_failed", cause))?;
+    Ok(StatusCode::ACCEPTED)
+}
+
+async fn order(app: &App, grant: &Grant, order: Order) -> Result<(), Error> {
+    app.bridge.authorize(&grant.caller, Action::ManageDaemon)?;
+    let verb = if matches!(order, Order::Stop) { "stop" } else { "restart" };
+    tracing::info!(by = grant.caller.person.name, "Asked to {verb}");
+    app.admin.orders.send(order).await.map_err(|_| Error::ShuttingDown)
+}

@@ -1,0 +1,102 @@
+//! Signs a browser in without showing it the token: a link carries a code, and the code buys one credential.
+
+use super::{Answer, Body, tokens};
+use crate::App;
+use crate::access::{Grant, Problem};
+use axum::Json;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use std::time::Duration;
+use tokio::time::Instant;
+
+const CODE_LIFE: Duration = Duration::from_secs(5 * 60);
+/// Per credential. One more ends its oldest.
+const MAX_CODES: usize = 16;
+
+/// The codes that are still good, oldest first.
+#[derive(Default)]
+pub struct Codes(Mutex<Vec<Code>>);
+
+struct Code {
+    digest: [u8; 32],
+    maker: Grant,
+    ends: Instant,
+}
+
+impl Codes {
+    fn issue(&self, maker: Grant, now: Instant) -> String {
+        let secret = uuid::Uuid::new_v4().simple().to_string();
+        let mut codes = self.0.lock();
+        codes.retain(|code| now < code.ends);
+        let own = codes.iter().enumerate().rev().filter(|(_, code)| code.maker.credential == maker.credential);
+        if let Some(oldest) = own.map(|(at, _)| at).nth(MAX_CODES - 1) {
+            codes.remove(oldest);
+        }
+        codes.push(Code { digest: Sha256::digest(&secret).into(), maker, ends: now + CODE_LIFE });
+        secret
+    }
+
+    fn take(&self, secret: &str, now: Instant) -> Option<Grant> {
+        let digest: [u8; 32] = Sha256::digest(secret).into();
+        let code = self.0.lock().extract_if(.., |code| code.digest == digest).next()?;
+        (now < code.ends && code.maker.held.is_live()).then_some(code.maker)
+    }
+}
+
+pub async fn me(grant: Grant) -> Answer {
+    Ok(Json(json!(grant.caller.person)))
+}
+
+/// The code goes in the URL's fragment, which a browser sends to no server or proxy.
+pub async fn make_code(State(app): State<App>, grant: Grant) -> Answer {
+    let code = app.admin.codes.issue(grant, Instant::now());
+    let expires_at = format!("{:.3}", jiff::Timestamp::now().saturating_add(CODE_LIFE).unwrap_or_default());
+    Ok(Json(json!({"code": code, "expiresAt": expires_at, "url": format!("{}/#code={code}", app.url)})))
+}
+
+#[derive(Deserialize)]
+pub struct SignIn {
+    code: String,
+}
+
+pub async fn redeem(State(app): State<App>, headers: HeaderMap, Body(sign_in): Body<SignIn>) -> Answer {
+    let maker = app.admin.codes.take(sign_in.code.trim(), Instant::now()).ok_or_else(Problem::wrong_code)?;
+    let label = headers.get(header::USER_AGENT).and_then(|agent| agent.to_str().ok()).unwrap_or("browser");
+    let (token, browser) = app.keys.tokens.create_browser(&maker.held, label, None).await?;
+    tokens::audit(&app, &maker.caller, "signIn", &browser);
+    Ok(Json(json!({"token": token, "name": browser.person.name, "role": browser.person.role})))
+}
+
+/// Ends a browser's own credential. A token that was pasted in stays valid, since others may use it.
+pub async fn sign_out(State(app): State<App>, grant: Grant) -> Answer<StatusCode> {
+    match grant.held.browser {
+        Some(_) => tokens::end(app, grant.caller, "signOut", grant.held.id.clone()).await,
+        None => Ok(StatusCode::NO_CONTENT),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use acpd_bridge::Caller;
+    use acpd_bridge::catalog::{Catalog, Tokens};
+
+    #[tokio::test]
+    async fn a_code_works_once_for_five_minutes_among_the_newest_few() {
+        let dir = tempfile::tempdir().unwrap();
+        let tokens = Tokens::load(Catalog::open(&dir.path().join("catalog")).unwrap(), Some("secret")).await.unwrap();
+        let held = tokens.verify("secret").unwrap();
+        let maker = Grant { caller: Caller::owner(), credential: "shared".into(), ended: Default::default(), held };
+        let (codes, now) = (Codes::default(), Instant::now());
+        let issued: Vec<_> = (0..=MAX_CODES).map(|_| codes.issue(maker.clone(), now)).collect();
+
+        assert!(codes.take(&issued[0], now).is_none());
+        assert!(codes.take(&issued[1], now + CODE_LIFE - Duration::from_secs(1)).is_some());
+        assert!(codes.take(&issued[1], now).is_none());
+        assert!(codes.take(&issued[2], now + CODE_LIFE).is_none());
+    }
+}

@@ -1,0 +1,180 @@
+//! Accepts sockets and speaks HTTP/1.1, HTTP/2 and TLS on them.
+
+mod seats;
+mod socket;
+mod tls;
+
+pub(crate) use seats::{Seat, Seats};
+pub(crate) use tls::Tls;
+
+use crate::App;
+use crate::access::Gate;
+use futures_util::FutureExt;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
+use parking_lot::Mutex;
+use socket::Socket;
+use std::convert::Infallible;
+use std::net::{IpAddr, SocketAddr};
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+/// A request's headers together, and what is buffered for one stream before its writer has to wait.
+const BUFFER_BYTES: usize = 64 * 1024;
+/// Each SSE stream holds one for good, so this has to be far above the sessions that one client watches.
+const MAX_H2_STREAMS: u32 = 4096;
+
+/// One accepted socket. It outlives an upgrade to WebSocket.
+pub(crate) struct Connection {
+    pub peer: IpAddr,
+    /// The peer is this machine, though it may be a proxy on it.
+    pub is_near: bool,
+    pub seat: Seat,
+    /// A request was refused while its body was still on the way.
+    pub has_unread_body: AtomicBool,
+}
+
+/// The end of accepting.
+#[derive(Clone, Default)]
+pub(crate) struct Closing {
+    pub begun: CancellationToken,
+    /// Requests that have no response yet, and connections that have yet to send their first.
+    pub unanswered: TaskTracker,
+}
+
+pub(crate) struct Listener {
+    app: App,
+    closing: Closing,
+    gate: Gate,
+    tls: Option<Arc<Tls>>,
+    http: auto::Builder<TokioExecutor>,
+}
+
+impl Listener {
+    pub fn new(app: App, gate: Gate, tls: Option<Arc<Tls>>, closing: Closing) -> Self {
+        let mut http = auto::Builder::new(TokioExecutor::new());
+        http.http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(app.options.header_timeout)
+            .max_buf_size(BUFFER_BYTES);
+        http.http2()
+            .timer(TokioTimer::new())
+            .max_concurrent_streams(MAX_H2_STREAMS)
+            .max_header_list_size(BUFFER_BYTES as u32)
+            .max_send_buf_size(BUFFER_BYTES)
+            .keep_alive_interval(app.options.stall_timeout / 2)
+            .keep_alive_timeout(app.options.stall_timeout);
+        Listener { app, closing, gate, tls, http }
+    }
+
+    /// Accepts until closing time. Open streams go on until the app's shutdown.
+    pub async fn run(self, socket: TcpListener) {
+        let listener = Arc::new(self);
+        while let Some(accepted) = listener.closing.begun.run_until_cancelled(socket.accept()).await {
+            match accepted {
+                Ok((stream, peer)) => {
+                    listener.clone().admit(stream, peer);
+                    // A newcomer gets to show its token, and a displaced stranger to close, before the next one comes.
+                    tokio::task::yield_now().await;
+                }
+                Err(cause) if cause.kind() == std::io::ErrorKind::ConnectionAborted => {}
+                Err(cause) => {
+                    tracing::warn!("Cannot accept a connection: {cause}");
+                    listener.app.seats.displace_stranger();
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+
+    fn admit(self: Arc<Self>, stream: TcpStream, peer: SocketAddr) {
+        let _ = stream.set_nodelay(true);
+        let peer = peer.ip().to_canonical();
+        let is_near = peer.is_loopback() || stream.local_addr().is_ok_and(|own| own.ip().to_canonical() == peer);
+        let seat = self.app.seats.take();
+        let connection = Arc::new(Connection { peer, is_near, seat, has_unread_body: AtomicBool::new(false) });
+        let socket = Socket::new(stream, connection.clone(), self.app.options.stall_timeout);
+        let (tasks, held) = (self.app.tasks.clone(), connection.clone());
+        let first = self.closing.unanswered.token();
+        // Two spawns, so that a plain connection's task has no room for TLS in it.
+        let task = match self.tls.as_ref().map(|tls| tls.acceptor()) {
+            None => tasks.spawn(self.serve(socket, held, first)),
+            Some(acceptor) => tasks.spawn(async move {
+                let handshake = Box::pin(timeout(self.app.options.header_timeout, acceptor.accept(socket)));
+                let stream = match self.app.shutdown.run_until_cancelled(handshake).await {
+                    Some(Ok(Ok(stream))) => Box::new(stream),
+                    Some(Ok(Err(cause))) => return tracing::debug!(%peer, "A TLS handshake failed: {cause}"),
+                    Some(Err(_)) | None => return,
+                };
+                self.serve(stream, held, first).await;
+            }),
+        };
+        connection.seat.occupy(task.abort_handle());
+    }
+
+    async fn serve<Io>(self: Arc<Self>, io: Io, connection: Arc<Connection>, first: TaskTrackerToken)
+    where
+        Io: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        let (first, has_spoken) = (Mutex::new(Some(first)), Notify::new());
+        let service = service_fn(|request| {
+            let unanswered = first.lock().take().inspect(|_| has_spoken.notify_one());
+            let unanswered = unanswered.unwrap_or_else(|| self.closing.unanswered.token());
+            self.gate.answer(&connection, request).map(move |response| {
+                drop(unanswered);
+                Ok::<_, Infallible>(response)
+            })
+        });
+        let mut serving = pin!(self.http.serve_connection_with_upgrades(TokioIo::new(io), service));
+        let patience = self.app.options.header_timeout;
+        // hyper's own deadline covers only HTTP/1.1.
+        let overstayed = || async {
+            sleep(patience).await;
+            if connection.seat.is_trusted() {
+                std::future::pending().await
+            }
+        };
+        // A graceful shutdown would drop a connection whose first request is still on its way.
+        let closed = async {
+            self.app.shutdown.run_until_cancelled(has_spoken.notified()).await;
+            self.closing.begun.cancelled().await;
+        };
+        tokio::select! {
+            biased;
+            _ = &mut serving => return,
+            () = closed => {}
+            () = overstayed() => {}
+        }
+        serving.as_mut().graceful_shutdown();
+        tokio::select! {
+            _ = serving => {}
+            () = overstayed() => {}
+        }
+    }
+}
+
+/// Hands a bound socket to the runtime.
+pub(crate) fn adopt(socket: std::net::TcpListener, stall_timeout: Duration) -> std::io::Result<TcpListener> {
+    // The kernel takes heartbeats for a peer that has vanished for a quarter of an hour, unless told otherwise.
+    // Accepted sockets inherit this. The floor leaves room for TCP's own retransmissions.
+    #[cfg(target_os = "linux")]
+    {
+        let millis = stall_timeout.as_millis().clamp(30_000, i32::MAX as u128) as u32;
+        // Sandboxed kernels lack the option, and `Socket` still bounds what is buffered.
+        let _ = rustix::net::sockopt::set_tcp_user_timeout(&socket, millis);
+    }
+    // The kernel lowers this to its own maximum. The default of 128 drops a burst of reconnects.
+    rustix::net::listen(&socket, i32::from(i16::MAX))?;
+    socket.set_nonblocking(true)?;
+    TcpListener::from_std(socket)
+}

@@ -1,0 +1,138 @@
+//! Puts the parts together, and takes them down in order.
+
+use crate::access::{Gate, Keys, Problem};
+use crate::listener::{self, Closing, Listener, Seats, Tls};
+use crate::{App, Options, Secrets, Shared, acp, admin, console, notify, rest};
+use acpd_bridge::Bridge;
+use axum::Router;
+use axum::http::{Method, Uri};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+
+/// How long requests have to get their response, and streams to write their last events.
+const CLOSING_TIME: Duration = Duration::from_secs(2);
+
+/// Serves a bridge on one socket. It runs on tasks of its own, until [`Server::stop`].
+pub struct Server {
+    app: App,
+    closing: Closing,
+    tls: Option<Arc<Tls>>,
+    orders: mpsc::Receiver<Order>,
+    local_url: String,
+}
+
+/// What an admin has asked of the program that owns the server.
+pub enum Order {
+    Stop,
+    /// The admin waits to hear whether it will happen, or why not.
+    Restart(oneshot::Sender<Result<(), String>>),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("{flag} {} cannot be used: {cause}", path.display())]
+    Tls { flag: &'static str, path: PathBuf, cause: String },
+    #[error("--no-auth works only on a loopback address, and {0} is not one")]
+    OpenToTheNetwork(IpAddr),
+    #[error("cannot listen: {0}")]
+    Socket(#[from] std::io::Error),
+    #[error(transparent)]
+    Bridge(#[from] acpd_bridge::Error),
+}
+
+impl Server {
+    pub async fn start(
+        bridge: Bridge,
+        socket: TcpListener,
+        options: Options,
+        secrets: Secrets,
+    ) -> Result<Self, StartError> {
+        let bound = socket.local_addr()?;
+        if secrets.optional && !bound.ip().is_loopback() {
+            return Err(StartError::OpenToTheNetwork(bound.ip()));
+        }
+        let socket = listener::adopt(socket, options.stall_timeout)?;
+        let tls = options.tls.as_ref().map(Tls::load).transpose()?.map(Arc::new);
+        let local_url = format!("{}://{}{}", options.scheme(), reachable(bound), options.base_path);
+        let (ordering, orders) = mpsc::channel(1);
+        let app = App(Arc::new(Shared {
+            keys: Keys::load(bridge.catalog().clone(), &secrets).await?,
+            seats: Seats::new(options.max_connections),
+            admin: admin::Admin::new(ordering),
+            url: options.public_url.clone().unwrap_or_else(|| local_url.clone()),
+            options: Arc::new(options),
+            shutdown: Default::default(),
+            tasks: Default::default(),
+            bridge,
+        }));
+        notify::start(&app);
+        let (gate, closing) = (Gate::new(app.clone(), bound, routes(&app)), Closing::default());
+        app.tasks.spawn(Listener::new(app.clone(), gate, tls.clone(), closing.clone()).run(socket));
+        Ok(Server { app, closing, tls, orders, local_url })
+    }
+
+    /// How a program on this machine reaches it, base path included.
+    pub fn local_url(&self) -> &str {
+        &self.local_url
+    }
+
+    /// The cap on connections, after the descriptor limit has had its say.
+    pub fn connection_limit(&self) -> usize {
+        self.app.seats.limit()
+    }
+
+    /// Makes `/acpd/status` say why the last restart was undone.
+    pub fn report_failed_restart(&self, cause: &str) {
+        let _ = self.app.admin.restart_error.set(cause.to_owned());
+    }
+
+    /// Reads the certificate and key again, and says whether there are any. After a failure the old ones stay.
+    pub fn reload_tls(&self) -> Result<bool, StartError> {
+        self.tls.as_ref().map_or(Ok(false), |tls| tls.reload().map(|()| true))
+    }
+
+    /// Cancel safe.
+    pub async fn next_order(&mut self) -> Order {
+        self.orders.recv().await.unwrap_or(Order::Stop)
+    }
+
+    /// Stops accepting and lets the requests under way get their responses. Streams stay open.
+    pub async fn drain(&mut self) {
+        self.orders.close();
+        self.closing.begun.cancel();
+        self.closing.unanswered.close();
+        let _ = timeout(CLOSING_TIME, self.closing.unanswered.wait()).await;
+    }
+
+    /// Ends every stream and connection. Stop or suspend the bridge first, so that clients hear how their turns ended.
+    pub async fn stop(self) {
+        self.closing.begun.cancel();
+        self.app.shutdown.cancel();
+        self.app.tasks.close();
+        let _ = timeout(CLOSING_TIME, self.app.tasks.wait()).await;
+    }
+}
+
+fn routes(app: &App) -> Router {
+    let mut routes = rest::router(app).merge(admin::router());
+    if app.options.acp_http {
+        routes = routes.merge(acp::router(app));
+    }
+    if app.options.web {
+        routes = routes.merge(console::router(app));
+    }
+    let unknown = async |method: Method, uri: Uri| Problem::not_found(format!("No route is {method} {}", uri.path()));
+    routes.fallback(unknown).with_state(app.clone())
+}
+
+fn reachable(bound: SocketAddr) -> SocketAddr {
+    match bound.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, bound.port()).into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, bound.port()).into(),
+        _ => bound,
+    }
+}
