@@ -11,8 +11,7 @@ use std::path::{Path, PathBuf};
 
 const ADDRESS_FILE: &str = "daemon.json";
 const TOKEN_FILE: &str = "token";
-
-pub const DEFAULT_PORT: u16 = 4170;
+const LOCAL_TOKEN_FILE: &str = "local-token";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DataDir(pub PathBuf);
@@ -25,7 +24,8 @@ pub struct Address {
     pub url: String,
     pub pid: u32,
     pub workspaces: Vec<PathBuf>,
-    pub tls_cert: Option<PathBuf>,
+    /// Its operator chose the shared token, which is therefore not kept here.
+    pub has_given_token: bool,
 }
 
 /// While this lives, [`DataDir::address`] gives the address. The kernel drops the lock however the daemon ends.
@@ -35,7 +35,7 @@ pub struct Published {
 
 impl DataDir {
     /// Holds the default data directories.
-    fn root() -> anyhow::Result<PathBuf> {
+    pub fn root() -> anyhow::Result<PathBuf> {
         let base = etcetera::choose_base_strategy().context("there is no home directory; give --data-dir")?;
         Ok(base.state_dir().unwrap_or_else(|| base.data_dir()).join("acpd"))
     }
@@ -60,8 +60,15 @@ impl DataDir {
         paths.into_iter().map(DataDir).collect()
     }
 
+    /// Locks the directory against a daemon, for as long as the first value lives.
+    pub fn open(&self) -> anyhow::Result<(acpd_bridge::DataDir, acpd_bridge::catalog::Catalog)> {
+        let lock = acpd_bridge::DataDir::open(&self.0)?;
+        let catalog = lock.catalog()?;
+        Ok((lock, catalog))
+    }
+
     pub fn publish(&self, address: &Address) -> io::Result<Published> {
-        let file = self.replace(ADDRESS_FILE, &serde_json::to_vec(address)?)?;
+        let file = replace(&self.0.join(ADDRESS_FILE), &serde_json::to_vec(address)?)?;
         flock(&file, FlockOperation::LockExclusive)?;
         Ok(Published { _lock: file })
     }
@@ -73,21 +80,28 @@ impl DataDir {
         serde_json::from_reader(io::BufReader::new(file)).ok()
     }
 
-    pub fn token_path(&self) -> PathBuf {
-        self.0.join(TOKEN_FILE)
+    /// The file of the generated shared token, or of the one that stands in for a given one on this machine.
+    pub fn token_path(&self, has_given_token: bool) -> PathBuf {
+        self.0.join(if has_given_token { LOCAL_TOKEN_FILE } else { TOKEN_FILE })
     }
 
-    pub fn keep_token(&self, token: &str) -> io::Result<()> {
-        self.replace(TOKEN_FILE, format!("{token}\n").as_bytes()).map(drop)
+    /// Reads that file, and first makes it if it is missing or was left empty.
+    pub fn ensure_token(&self, has_given_token: bool) -> anyhow::Result<String> {
+        let path = self.token_path(has_given_token);
+        if !fs::metadata(&path).is_ok_and(|file| file.len() > 0) {
+            let line = format!("{}\n", acpd_bridge::catalog::new_secret());
+            replace(&path, line.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        read_token(&path)
     }
+}
 
-    fn replace(&self, name: &str, content: &[u8]) -> io::Result<File> {
-        let draft = self.0.join(format!("{name}.new"));
-        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-        file.write_all(content)?;
-        fs::rename(draft, self.0.join(name))?;
-        Ok(file)
-    }
+fn replace(path: &Path, content: &[u8]) -> io::Result<File> {
+    let draft = path.with_extension("new");
+    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    file.write_all(content)?;
+    fs::rename(draft, path)?;
+    Ok(file)
 }
 
 /// A token as an editor or `echo` saves it.

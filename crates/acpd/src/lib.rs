@@ -1,25 +1,30 @@
 //! The command line and configuration of acpd.
-#![allow(dead_code)]
 
 mod commands;
+mod config;
 mod data_dir;
+mod demo;
 mod locate;
+mod manage;
+mod restart;
+mod serve;
 
 use clap::Parser;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 /// Puts any ACP coding agent on the network.
 #[derive(Parser)]
-#[command(name = "acpd", version)]
-struct Cli {
-    #[command(subcommand)]
-    command: Option<Command>,
-}
-
-#[derive(clap::Subcommand)]
+#[command(name = "acpd", bin_name = "acpd", version)]
 enum Command {
+    Serve(Box<config::Flags>),
     #[command(flatten)]
     Session(commands::Command),
+    #[command(flatten)]
+    Manage(manage::Command),
+    Restart(restart::Restart),
+    #[command(name = demo::SUBCOMMAND, hide = true)]
+    Demo,
 }
 
 /// Runs the command that the process's arguments name.
@@ -27,16 +32,27 @@ pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|role| role == "keeper") {
         return acpd_bridge::agent::process::keeper_main();
     }
-    run(Cli::parse()).unwrap_or_else(|error| {
-        eprintln!("acpd: {error:#}");
+    run(Command::parse()).unwrap_or_else(|error| {
+        // Whoever closed the pipe, as `head` does, has all that they want.
+        if error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        let _ = writeln!(io::stderr(), "acpd: {error:#}");
         ExitCode::FAILURE
     })
 }
 
-fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+fn run(command: Command) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    match cli.command {
-        Some(Command::Session(command)) => runtime.block_on(commands::run(command)),
-        None => Ok(ExitCode::SUCCESS),
-    }
+    let outcome = match command {
+        // The flags are sound. They are parsed once more, over the layers below them.
+        Command::Serve(_) => runtime.block_on(serve::run(std::env::args_os().skip(2).collect())),
+        Command::Session(command) => runtime.block_on(commands::run(command)),
+        Command::Manage(command) => runtime.block_on(command.run()).map(|()| ExitCode::SUCCESS),
+        Command::Restart(restart) => runtime.block_on(restart.run()),
+        Command::Demo => runtime.block_on(demo::run()).map(|()| ExitCode::SUCCESS),
+    };
+    // Dropping the runtime would wait for a blocked read of stdin.
+    runtime.shutdown_background();
+    outcome
 }

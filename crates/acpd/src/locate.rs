@@ -1,46 +1,188 @@
-//! Finds the daemon that a command is meant for.
+//! Finds the daemon that a command is meant for, and calls its JSON routes.
 
-use crate::data_dir::{self, DataDir};
+use crate::config::{ConfigFile, DEFAULT_PORT, resolve};
+use crate::data_dir::{Address, DataDir, read_token};
+use crate::manage::printable;
+use anyhow::{Context, anyhow, bail, ensure};
+use reqwest::{Method, Url};
+use serde_json::Value;
 use std::path::PathBuf;
+use std::time::Duration;
+
+/// Longer than the trial run that a restart waits for.
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Flatten this into a command's arguments.
 #[derive(clap::Args, Clone, Default)]
-#[command(next_help_heading = "Finding the daemon")]
+#[command(next_help_heading = "Finding the daemon", about = None, long_about = None)]
 pub struct Target {
-    /// The daemon's address; by default that of the one running on this machine
-    #[arg(long, env = "ACPD_URL", global = true)]
+    /// The daemon's address [default: ACPD_URL, else that of the one running on this machine]
+    #[arg(long, global = true)]
     pub url: Option<String>,
-    /// By default the token in the daemon's data directory
-    #[arg(long, env = "ACPD_TOKEN", hide_env_values = true, global = true)]
+    /// [default: ACPD_TOKEN, else the token in the daemon's data directory]
+    #[arg(long, global = true)]
     pub token: Option<String>,
     /// A file that holds the token
-    #[arg(long, env = "ACPD_TOKEN_FILE", value_name = "FILE", global = true)]
+    #[arg(long, value_name = "FILE", conflicts_with = "token", global = true)]
     pub token_file: Option<PathBuf>,
     /// The data directory of a daemon on this machine
-    #[arg(long, env = "ACPD_DATA_DIR", value_name = "DIR", global = true)]
+    #[arg(long, value_name = "DIR", global = true)]
     pub data_dir: Option<PathBuf>,
 }
 
 /// Where to send requests.
 #[derive(Clone)]
 pub struct Daemon {
-    /// `http(s)://HOST:PORT[/BASE]`, with no slash at its end; or the URL as the user gave it.
+    /// `http(s)://HOST:PORT[/BASE]`, with no slash at its end; it ends in `/acp` if the user's did.
     pub url: String,
     pub token: Option<String>,
-    /// Known when the daemon runs on this machine.
+    /// Known when the URL is that of a daemon running on this machine. It then holds the port, so its certificate,
+    /// which is for a public name, need not be checked.
     pub data_dir: Option<PathBuf>,
-    /// The certificate file of such a daemon, if it serves HTTPS.
-    pub tls_cert: Option<PathBuf>,
+}
+
+/// A running daemon, or the data directory that one would use.
+pub enum Found {
+    Running(Daemon),
+    Stopped(DataDir),
 }
 
 impl Target {
     /// Reads only files; it does not call the daemon.
     pub fn locate(&self) -> anyhow::Result<Daemon> {
-        let dir = self.data_dir.clone().map(DataDir).into_iter().chain(DataDir::defaults()).next();
-        let address = dir.as_ref().and_then(DataDir::address);
-        let url = self.url.clone().or(address.map(|address| address.url));
-        let url = url.ok_or_else(|| anyhow::anyhow!("no daemon is running; start one with `acpd serve`"))?;
-        let token = self.token_file.as_deref().map(data_dir::read_token).transpose()?.or(self.token.clone());
-        Ok(Daemon { url, token, data_dir: dir.map(|dir| dir.0), tls_cert: None })
+        match self.find()? {
+            Found::Running(daemon) => Ok(daemon),
+            Found::Stopped(dir) => bail!(
+                "no daemon is running on {}; start one with `acpd serve`, or name one with --url or --data-dir",
+                dir.0.display()
+            ),
+        }
+    }
+
+    pub fn find(&self) -> anyhow::Result<Found> {
+        let given = self.data_dir.clone().or_else(|| variable("ACPD_DATA_DIR").map(PathBuf::from)).map(DataDir);
+        let url = self.url.clone().or_else(|| variable("ACPD_URL").filter(|_| self.data_dir.is_none()));
+        let Some(url) = url else {
+            let dir = given.map_or_else(nearest, Ok)?;
+            return Ok(match dir.address() {
+                Some(address) => Found::Running(self.daemon(address.url.clone(), Some((dir, address)))?),
+                None => Found::Stopped(dir),
+            });
+        };
+        let url = parse_url(&url)?;
+        let candidates = given.clone().into_iter().chain(configured().ok().flatten()).chain(DataDir::defaults());
+        let local = running(candidates).find_map(|(dir, address)| Some((same_daemon(&url, &address)?, dir, address)));
+        Ok(Found::Running(match local {
+            Some((url, dir, address)) => self.daemon(url.into(), Some((dir, address)))?,
+            None => Daemon { data_dir: None, ..self.daemon(url.into(), running(given).next())? },
+        }))
+    }
+
+    fn daemon(&self, url: String, local: Option<(DataDir, Address)>) -> anyhow::Result<Daemon> {
+        let from_file = |path: Option<PathBuf>| path.map(|path| read_token(&path));
+        let kept = local.as_ref().map(|(dir, address)| dir.token_path(address.has_given_token));
+        let token = (self.token.clone().map(Ok))
+            .or_else(|| from_file(self.token_file.clone()))
+            .or_else(|| variable("ACPD_TOKEN").map(Ok))
+            .or_else(|| from_file(variable("ACPD_TOKEN_FILE").map(PathBuf::from)))
+            .or_else(|| from_file(kept))
+            .or_else(|| variable("QWEN_SERVER_TOKEN").map(Ok));
+        let token = token.transpose()?.map(|token| token.trim().to_owned());
+        Ok(Daemon { url: url.trim_end_matches('/').to_owned(), token, data_dir: local.map(|(dir, _)| dir.0) })
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn running(dirs: impl IntoIterator<Item = DataDir>) -> impl Iterator<Item = (DataDir, Address)> {
+    dirs.into_iter().filter_map(|dir| dir.address().map(|address| (dir, address)))
+}
+
+/// The data directory that a plain `acpd serve` would use, if a variable or the file moves it.
+fn configured() -> anyhow::Result<Option<DataDir>> {
+    let file = ConfigFile::find(variable("ACPD_CONFIG").map(PathBuf::from).as_deref())?.unwrap_or_default();
+    if let Some((path, base)) = file.value("data-dir").zip(file.path.parent()) {
+        return Ok(Some(DataDir(resolve(base, path))));
+    }
+    let port = variable("ACPD_PORT").as_deref().or(file.value("port")).and_then(|port| port.parse().ok());
+    port.map(|port| DataDir::default_for(port, &std::env::current_dir()?)).transpose()
+}
+
+/// The daemon whose workspace is closest around the current directory, else the usual one, else the only one.
+fn nearest() -> anyhow::Result<DataDir> {
+    let here = std::env::current_dir().unwrap_or_default();
+    let usual = configured()?.map_or_else(|| DataDir::default_for(DEFAULT_PORT, &here), Ok)?;
+    let others = DataDir::defaults().into_iter().filter(|dir| *dir != usual);
+    let daemons = Vec::from_iter(running(others.chain([usual.clone()])));
+    let fit = |(dir, address): &(DataDir, Address)| {
+        let around = address.workspaces.iter().filter(|workspace| here.starts_with(workspace));
+        (around.map(|workspace| workspace.components().count()).max(), *dir == usual)
+    };
+    let best = daemons.iter().map(fit).max();
+    match Vec::from_iter(daemons.iter().filter(|daemon| Some(fit(daemon)) == best)).as_slice() {
+        [] => Ok(usual),
+        [(dir, _)] => Ok(dir.clone()),
+        several => {
+            let urls = Vec::from_iter(several.iter().map(|(_, address)| address.url.as_str()));
+            bail!("several daemons are running; choose one with --url: {}", urls.join(", "))
+        }
+    }
+}
+
+fn parse_url(text: &str) -> anyhow::Result<Url> {
+    let whole = match text.split_once("://") {
+        Some(("ws", rest)) => format!("http://{rest}"),
+        Some(("wss", rest)) => format!("https://{rest}"),
+        Some(_) => text.to_owned(),
+        None => format!("http://{text}"),
+    };
+    let url = Url::parse(&whole).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.with_context(|| format!("{text:?} is not a daemon's address, such as http://127.0.0.1:{DEFAULT_PORT}"))
+}
+
+/// `url`, if it leads to that daemon, with `localhost` spelt out: the other loopback address may be a stranger's.
+fn same_daemon(url: &Url, address: &Address) -> Option<Url> {
+    let (own, mut url) = (Url::parse(&address.url).ok()?, url.clone());
+    if url.host_str() == Some("localhost") && matches!(own.host_str(), Some("127.0.0.1" | "[::1]")) {
+        url.set_host(own.host_str()).ok()?;
+    }
+    (url.origin() == own.origin()).then_some(url)
+}
+
+impl Daemon {
+    /// The URL without a final `/acp` or `/agents/NAME/acp`.
+    pub fn root(&self) -> &str {
+        let Some(root) = self.url.strip_suffix("/acp") else { return &self.url };
+        root.rsplit_once('/').and_then(|(rest, _)| rest.strip_suffix("/agents")).unwrap_or(root)
+    }
+
+    /// Calls a route; an empty answer is `null`, and a refusal is an error with the daemon's words.
+    pub async fn call(&self, method: Method, path: &str, body: Option<Value>) -> anyhow::Result<Value> {
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut client = reqwest::Client::builder().timeout(CALL_TIMEOUT);
+        // Without this the system's certificates are read, which is slow, and fails where there are none.
+        if self.data_dir.is_some() || self.url.starts_with("http:") {
+            client =
+                client.tls_danger_accept_invalid_certs(true).no_proxy().redirect(reqwest::redirect::Policy::none());
+        }
+        let mut request = client.build()?.request(method, format!("{}{path}", self.root()));
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
+        if let Some(body) = body {
+            request = request.json(&body);
+        }
+        let response = request.send().await.map_err(|error| {
+            anyhow!("cannot reach the daemon at {}: {}", self.url, anyhow::Error::from(error).root_cause())
+        })?;
+        let (status, text) = (response.status(), response.text().await?);
+        let answer = if text.is_empty() { Ok(Value::Null) } else { serde_json::from_str::<Value>(&text) };
+        let foreign = || format!("{} answered {status}, and not as acpd does", self.url);
+        let answer = answer.ok().with_context(foreign)?;
+        ensure!(status.is_success(), answer["error"].as_str().map_or_else(foreign, printable));
+        Ok(answer)
     }
 }

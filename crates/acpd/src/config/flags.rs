@@ -1,0 +1,261 @@
+//! Every setting of `acpd serve`, declared once. Its flag's name is also its key, and in capitals its variable.
+
+use super::values::{self, choice, count, millis};
+use acpd_bridge::{Isolation, Policy, Scope, ServedBy, Settings};
+use acpd_server::Options;
+use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
+use clap::value_parser;
+use std::path::PathBuf;
+use std::time::Duration;
+use tracing::level_filters::LevelFilter;
+
+pub const DEFAULT_PORT: u16 = 4170;
+
+fn bridge() -> Settings {
+    Settings::default()
+}
+
+fn server() -> Options {
+    Options::default()
+}
+
+fn ms(duration: impl Into<Option<Duration>>) -> String {
+    duration.into().unwrap_or_default().as_millis().to_string()
+}
+
+fn served_by() -> impl TypedValueParser<Value = ServedBy> {
+    choice(&["agent", "host", "client"])
+}
+
+/// Serve an agent's sessions over the network
+#[derive(clap::Parser)]
+#[command(
+    args_override_self = true,
+    after_help = "Each flag is also a variable (ACPD_MAX_SESSIONS) and a key in acpd.toml (max-sessions). \
+                  A flag beats a variable, which beats the file."
+)]
+pub struct Flags {
+    /// The agent's command, as in `-- qwen --acp`
+    #[arg(last = true, value_name = "AGENT COMMAND")]
+    pub command: Vec<String>,
+    /// Serve a preset (qwen, gemini, claude, codex, opencode), `demo` or an agent of acpd.toml; repeatable
+    #[arg(long, value_name = "NAME")]
+    pub agent: Vec<String>,
+    /// Start the default agent's sessions in this mode, rather than in the one that asks before it writes
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    pub mode: Option<String>,
+    /// A directory that sessions may work in; repeatable [default: the current one]
+    #[arg(long, value_name = "DIR")]
+    pub workspace: Vec<PathBuf>,
+    /// Where sessions, tokens and the audit trail are kept [default: ~/.local/state/acpd/PORT]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+    /// The configuration file [default: ~/.config/acpd/acpd.toml]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// 0 picks a free one
+    #[arg(long, default_value_t = DEFAULT_PORT, help_heading = "Network")]
+    pub port: u16,
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1", value_parser = NonEmptyStringValueParser::new(), help_heading = "Network")]
+    pub hostname: String,
+    /// Serve HTTPS with this PEM certificate chain; SIGHUP reads it again
+    #[arg(long, value_name = "FILE", help_heading = "Network")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key
+    #[arg(long, value_name = "FILE", help_heading = "Network")]
+    pub tls_key: Option<PathBuf>,
+    /// The address that people use, when a proxy or tunnel is in front
+    #[arg(long, value_name = "URL", value_parser = values::public_url, help_heading = "Network")]
+    pub public_url: Option<String>,
+    /// Serve every route under this prefix
+    #[arg(long, value_name = "PATH", value_parser = values::base_path, help_heading = "Network")]
+    pub base_path: Option<String>,
+    /// Do not serve /acp
+    #[arg(long, help_heading = "Network")]
+    pub no_acp_http: bool,
+    /// Do not serve the console
+    #[arg(long, help_heading = "Network")]
+    pub no_web: bool,
+    /// Post here when a session needs a person
+    #[arg(long, value_name = "URL", value_parser = values::url, help_heading = "Network")]
+    pub notify_url: Option<String>,
+
+    /// The shared token [default: one is generated and kept in the data directory]
+    #[arg(long, conflicts_with_all = ["token_file", "no_auth"], help_heading = "Access")]
+    pub token: Option<String>,
+    /// A file that holds the shared token
+    #[arg(long, value_name = "FILE", conflicts_with = "no_auth", help_heading = "Access")]
+    pub token_file: Option<PathBuf>,
+    /// Let in anyone on this machine, as an admin; only on a loopback address
+    #[arg(long, help_heading = "Access")]
+    pub no_auth: bool,
+    /// Ask for a token on /health too
+    #[arg(long, conflicts_with = "no_auth", help_heading = "Access")]
+    pub require_auth: bool,
+    /// Accept this name, or `*.DOMAIN`, in the Host header; repeatable
+    #[arg(long, value_name = "NAME", value_parser = values::host, help_heading = "Access")]
+    pub allow_host: Vec<String>,
+    /// Let the pages of this site, or `*`, call the daemon; repeatable
+    #[arg(long, value_name = "ORIGIN", value_parser = values::origin, help_heading = "Access")]
+    pub allow_origin: Vec<String>,
+    /// Who decides a permission request [default: Qwen's own setting, else first-responder]
+    #[arg(long, value_name = "POLICY", help_heading = "Access")]
+    #[arg(value_parser = choice::<Policy>(&["first-responder", "designated", "consensus", "local-only"]))]
+    pub permission_policy: Option<Policy>,
+    /// The votes that decide under consensus [default: a majority]
+    #[arg(long, value_name = "N", value_parser = count(1), help_heading = "Access")]
+    pub consensus_quorum: Option<usize>,
+    /// Let operators run shell commands in a session's directory
+    #[arg(long, help_heading = "Access")]
+    pub enable_session_shell: bool,
+
+    /// Whether the sessions of one agent, directory and person share a process
+    #[arg(long, default_value = "shared", value_parser = choice::<Isolation>(&["shared", "session"]))]
+    #[arg(help_heading = "Sessions")]
+    pub isolation: Isolation,
+    /// Whether POST /session joins the directory's default session or starts a new one
+    #[arg(long, value_name = "SCOPE", default_value = "single", value_parser = choice::<Scope>(&["single", "thread"]))]
+    #[arg(help_heading = "Sessions")]
+    pub session_scope: Scope,
+    /// Who reads and writes files for the agent
+    #[arg(long, value_name = "WHO", default_value = "agent", value_parser = served_by(), help_heading = "Sessions")]
+    pub fs: ServedBy,
+    /// Who runs commands for the agent
+    #[arg(long, value_name = "WHO", default_value = "agent", value_parser = served_by(), help_heading = "Sessions")]
+    pub terminal: ServedBy,
+    /// Start the default agent only when a session needs it
+    #[arg(long, help_heading = "Sessions")]
+    pub no_preheat: bool,
+    /// Delete sessions that were last used longer ago than this, such as 30d [default: never]
+    #[arg(long, value_name = "TIME", value_parser = values::period, help_heading = "Sessions")]
+    pub retain_for: Option<Duration>,
+    /// Delete the oldest sessions while all logs together are larger than this [default: never]
+    #[arg(long, value_name = "BYTES", value_parser = value_parser!(u64).range(1..), help_heading = "Sessions")]
+    pub retain_bytes: Option<u64>,
+    /// The MCP clients that a Qwen agent may run
+    #[arg(long, value_name = "N", value_parser = count(1), help_heading = "Sessions")]
+    pub mcp_client_budget: Option<usize>,
+    /// What a Qwen agent does at that budget [default: warn if there is one]
+    #[arg(long, value_name = "MODE", value_parser = ["enforce", "warn", "off"], help_heading = "Sessions")]
+    pub mcp_budget_mode: Option<String>,
+
+    #[command(flatten)]
+    pub limits: Limits,
+    #[command(flatten)]
+    pub times: Times,
+
+    /// The least severe messages that are logged
+    #[arg(long, value_name = "LEVEL", default_value = "info", help_heading = "Logging")]
+    #[arg(value_parser = choice::<String>(&["off", "error", "warn", "info", "debug", "trace"]).try_map(|level| level.parse::<LevelFilter>()))]
+    pub log_level: LevelFilter,
+    /// How they are written to stderr
+    #[arg(long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"], help_heading = "Logging")]
+    pub log_format: String,
+
+    #[command(flatten)]
+    pub needless: Needless,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Limits")]
+pub struct Limits {
+    /// Awake sessions; 0 is no limit
+    #[arg(long, alias = "max-total-sessions", value_name = "N", default_value_t = bridge().max_sessions)]
+    pub max_sessions: usize,
+    /// Agent processes [default: 16, or 64 under --isolation session]
+    #[arg(long, value_name = "N", value_parser = count(1))]
+    pub max_agents: Option<usize>,
+    /// Connections that have shown a token; 0 is as many as there are descriptors for
+    #[arg(long, value_name = "N", default_value_t = server().max_connections)]
+    pub max_connections: usize,
+    /// Prompts that wait or run; 0 is no limit
+    #[arg(long, value_name = "N", default_value_t = bridge().max_pending_prompts)]
+    pub max_pending_prompts_per_session: usize,
+    /// Open permission requests; further ones are cancelled
+    #[arg(long, value_name = "N", value_parser = count(1), default_value_t = bridge().max_open_requests)]
+    pub max_open_requests_per_session: usize,
+    /// Streams that follow one session
+    #[arg(long, value_name = "N", value_parser = count(1), default_value_t = bridge().max_readers)]
+    pub max_readers_per_session: usize,
+    /// One request body or WebSocket message
+    #[arg(long, value_name = "BYTES", value_parser = count(1), default_value_t = server().max_body_bytes)]
+    pub max_body_bytes: usize,
+    /// One line from an agent; a longer one stops that agent
+    #[arg(long, value_name = "BYTES", value_parser = count(1), default_value_t = bridge().max_line_bytes)]
+    pub max_line_bytes: usize,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Times, in milliseconds")]
+pub struct Times {
+    /// For an agent's start, a session's creation and ordinary calls to the agent
+    #[arg(long, value_name = "MS", value_parser = millis(1), default_value = ms(bridge().initialize_timeout))]
+    pub initialize_timeout_ms: Duration,
+    /// For an agent to restore a session [default: 60000, or --initialize-timeout-ms if that is longer]
+    #[arg(long, value_name = "MS", value_parser = millis(1))]
+    pub session_restore_timeout_ms: Option<Duration>,
+    /// For a turn; 0 is no deadline
+    #[arg(long, value_name = "MS", value_parser = millis(0), default_value = ms(bridge().prompt_deadline))]
+    pub prompt_deadline_ms: Duration,
+    /// Before an unanswered permission request is cancelled; 0 is never
+    #[arg(long, value_name = "MS", value_parser = millis(0), default_value = ms(bridge().permission_timeout))]
+    pub permission_response_timeout_ms: Duration,
+    /// For an agent to obey a cancel, before acpd ends the turn itself
+    #[arg(long, value_name = "MS", value_parser = millis(0), default_value = ms(bridge().cancel_grace))]
+    pub cancel_grace_ms: Duration,
+    /// For other turns to end, before an agent that ignored a cancel is restarted
+    #[arg(long, value_name = "MS", value_parser = millis(0), default_value = ms(bridge().restart_grace))]
+    pub restart_grace_ms: Duration,
+    /// Before an idle session sleeps; 0 is never
+    #[arg(long, value_name = "MS", value_parser = millis(0), default_value = ms(bridge().session_idle_timeout))]
+    pub session_idle_timeout_ms: Duration,
+    /// Between two looks for idle sessions; 0 is never
+    #[arg(long, value_name = "MS", value_parser = millis(0), default_value = ms(bridge().reap_interval))]
+    pub session_reap_interval_ms: Duration,
+    /// Before an agent process with no awake session stops
+    #[arg(long, value_name = "MS", value_parser = millis(0), default_value = ms(bridge().channel_idle_timeout))]
+    pub channel_idle_timeout_ms: Duration,
+    /// For agents to wait for a new daemon after this one has died; 0 stops them at once
+    #[arg(long, value_name = "MS", value_parser = millis(0), default_value = "600000")]
+    pub adopt_window_ms: Duration,
+    /// Before a client that takes no bytes, answers no ping or sends no more of a body is dropped
+    #[arg(long, alias = "writer-idle-timeout-ms", value_name = "MS", value_parser = millis(1))]
+    #[arg(default_value = ms(server().stall_timeout))]
+    pub stall_timeout_ms: Duration,
+    /// For a TLS handshake, for a request's headers, and for a new connection to show a token
+    #[arg(long, value_name = "MS", value_parser = millis(1), default_value = ms(server().header_timeout))]
+    pub header_timeout_ms: Duration,
+}
+
+/// Flags of `qwen serve` that are accepted, so that its command lines keep working.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Needless {
+    #[arg(long, hide = true, value_parser = value_parser!(u64).range(1..=1_000_000))]
+    event_ring_size: Option<u64>,
+    #[arg(long, hide = true, value_parser = value_parser!(u64).range(1..=256 << 20))]
+    compacted_replay_max_bytes: Option<u64>,
+    #[arg(long, hide = true, value_parser = value_parser!(u64).range(1..))]
+    max_journal_events: Option<u64>,
+    #[arg(long, hide = true, value_parser = value_parser!(u64).range(1..))]
+    max_journal_bytes: Option<u64>,
+    #[arg(long, hide = true, conflicts_with = "no_web")]
+    web: bool,
+    #[arg(long, hide = true)]
+    http_bridge: bool,
+}
+
+impl Needless {
+    /// Those that were given and would have changed something in `qwen serve`.
+    pub fn given(&self) -> impl Iterator<Item = &'static str> {
+        let sizes = [
+            ("--event-ring-size", self.event_ring_size),
+            ("--compacted-replay-max-bytes", self.compacted_replay_max_bytes),
+            ("--max-journal-events", self.max_journal_events),
+            ("--max-journal-bytes", self.max_journal_bytes),
+        ];
+        sizes.into_iter().filter_map(|(flag, size)| size.and(Some(flag)))
+    }
+}

@@ -1,0 +1,208 @@
+//! Turns flags, variables and `acpd.toml` into all that a daemon needs. Nothing here writes, locks or binds.
+
+mod agents;
+mod file;
+mod flags;
+mod layers;
+pub mod values;
+
+pub use file::{ConfigFile, resolve};
+pub use flags::{DEFAULT_PORT, Flags};
+
+use crate::data_dir::{DataDir, read_token};
+use acpd_bridge::agent::presets::AgentSpec;
+use acpd_bridge::permission::rules::Rules;
+use acpd_bridge::{Policy, Settings};
+use acpd_server::{Options, StartError, TlsFiles};
+use anyhow::{Context, bail, ensure};
+use layers::Layers;
+use std::ffi::OsString;
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf, absolute};
+use std::time::Duration;
+
+/// A shorter token can be guessed, since a right guess is never slowed.
+const STRONG_TOKEN_CHARS: usize = 16;
+
+pub struct Config {
+    pub flags: Flags,
+    pub address: SocketAddr,
+    pub data_dir: DataDir,
+    /// Canonical; there is at least one.
+    pub workspaces: Vec<PathBuf>,
+    /// The default comes first; there is at least one.
+    pub agents: Vec<AgentSpec>,
+    /// The shared token, if the operator gave one.
+    pub token: Option<String>,
+    /// Files that no client may read or write.
+    pub private_paths: Vec<PathBuf>,
+    pub rules: Rules,
+    pub settings: Settings,
+    pub options: Options,
+    /// What the operator should be told at start-up.
+    pub notes: Vec<String>,
+}
+
+impl Config {
+    /// `arguments` are those after `serve`.
+    pub fn load(arguments: Vec<OsString>) -> anyhow::Result<Config> {
+        let mut layers = Layers::new(arguments)?;
+        let mut flags = layers.flags()?;
+        let file = ConfigFile::find(flags.config.as_deref())?;
+        if let Some(file) = &file {
+            layers.add_file(file)?;
+            flags = layers.flags()?;
+        }
+        let mut notes = layers.misspelt_variables();
+        notes.extend(flags.needless.given().map(|flag| format!("{flag} has no effect: acpd keeps every event.")));
+
+        let address = address(&flags)?;
+        let workspaces = workspaces(&flags)?;
+        let data_dir = match &flags.data_dir {
+            Some(path) => DataDir(absolute(path)?),
+            None => DataDir::default_for(flags.port, &workspaces[0])?,
+        };
+        let token = token(&flags)?;
+        if !address.ip().is_loopback() && token.as_ref().is_some_and(|token| token.len() < STRONG_TOKEN_CHARS) {
+            notes.push("The token is short enough to be guessed. Leave it out, and acpd generates one.".into());
+        }
+        let secret_files = [file.as_ref().map(|file| &file.path), flags.tls_key.as_ref(), flags.token_file.as_ref()];
+        let mut private_paths = secret_files.into_iter().flatten().map(absolute).collect::<Result<Vec<_>, _>>()?;
+        // Another daemon's token, or a file that the next start would read, is as dangerous as this one's.
+        private_paths.extend(DataDir::root().into_iter().chain(ConfigFile::usual_path()));
+        let ConfigFile { agents: tables, rules, .. } = file.unwrap_or_default();
+        let agents = agents::choose(&flags, &tables, &mut notes)?;
+        let settings = settings(&flags, &agents, &workspaces[0], &mut notes)?;
+        let options = options(&flags)?;
+        Ok(Config {
+            flags,
+            address,
+            data_dir,
+            workspaces,
+            agents,
+            token,
+            private_paths,
+            rules,
+            settings,
+            options,
+            notes,
+        })
+    }
+}
+
+/// Of a name's addresses the IPv4 one wins, which is where most clients look for `localhost`.
+fn address(flags: &Flags) -> anyhow::Result<SocketAddr> {
+    let name = flags.hostname.trim_matches(['[', ']']);
+    let found = (name, flags.port).to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    let address = found.with_context(|| format!("--hostname {name:?} is not an address, nor a name that has one"))?;
+    ensure!(!flags.no_auth || address.ip().is_loopback(), StartError::OpenToTheNetwork(address.ip()));
+    Ok(address)
+}
+
+fn workspaces(flags: &Flags) -> anyhow::Result<Vec<PathBuf>> {
+    let here = [PathBuf::from(".")];
+    let mut workspaces = Vec::new();
+    for given in if flags.workspace.is_empty() { &here[..] } else { &flags.workspace } {
+        let path = given.canonicalize().with_context(|| format!("the workspace {} cannot be used", given.display()))?;
+        ensure!(path.is_dir(), "the workspace {} is not a directory", given.display());
+        if !workspaces.contains(&path) {
+            workspaces.push(path);
+        }
+    }
+    Ok(workspaces)
+}
+
+fn token(flags: &Flags) -> anyhow::Result<Option<String>> {
+    let given = flags.token.as_ref().map(|token| token.trim().to_owned());
+    let Some(token) = flags.token_file.as_deref().map(read_token).transpose()?.or(given) else { return Ok(None) };
+    ensure!(!token.is_empty(), "the token is empty; leave it out, and acpd generates one");
+    let fits_header = token.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ');
+    ensure!(fits_header, "the token must be one line of ASCII, or no client could send it");
+    Ok(Some(token))
+}
+
+fn settings(
+    flags: &Flags,
+    agents: &[AgentSpec],
+    workspace: &Path,
+    notes: &mut Vec<String>,
+) -> anyhow::Result<Settings> {
+    let (limits, times, usual) = (&flags.limits, &flags.times, Settings::default());
+    let (mut policy, mut quorum) = (flags.permission_policy, flags.consensus_quorum);
+    for agent in agents {
+        if policy.is_none() {
+            let qwens = agent.qwen_policy(workspace)?;
+            (policy, quorum) = (qwens.policy, quorum.or(qwens.quorum));
+        }
+    }
+    if flags.consensus_quorum.is_some() && policy != Some(Policy::Consensus) {
+        notes.push("--consensus-quorum has no effect without --permission-policy consensus.".into());
+    }
+    let unless_zero = |time: Duration| Some(time).filter(|time| !time.is_zero());
+    let reap_interval = unless_zero(times.session_reap_interval_ms);
+    Ok(Settings {
+        max_sessions: limits.max_sessions,
+        max_agents: limits.max_agents,
+        max_pending_prompts: limits.max_pending_prompts_per_session,
+        max_open_requests: limits.max_open_requests_per_session,
+        max_readers: limits.max_readers_per_session,
+        max_line_bytes: limits.max_line_bytes,
+        initialize_timeout: times.initialize_timeout_ms,
+        restore_timeout: times
+            .session_restore_timeout_ms
+            .unwrap_or(usual.restore_timeout.max(times.initialize_timeout_ms)),
+        prompt_deadline: unless_zero(times.prompt_deadline_ms),
+        permission_timeout: unless_zero(times.permission_response_timeout_ms),
+        cancel_grace: times.cancel_grace_ms,
+        restart_grace: times.restart_grace_ms,
+        session_idle_timeout: reap_interval.and(unless_zero(times.session_idle_timeout_ms)),
+        reap_interval: reap_interval.unwrap_or(usual.reap_interval),
+        channel_idle_timeout: times.channel_idle_timeout_ms,
+        preheat: !flags.no_preheat,
+        isolation: flags.isolation,
+        scope: flags.session_scope,
+        policy: policy.unwrap_or_default(),
+        quorum,
+        fs: flags.fs,
+        terminal: flags.terminal,
+        session_shell: flags.enable_session_shell,
+        retain_for: flags.retain_for,
+        retain_bytes: flags.retain_bytes,
+    })
+}
+
+fn options(flags: &Flags) -> anyhow::Result<Options> {
+    let tls = match (&flags.tls_cert, &flags.tls_key) {
+        (Some(cert), Some(key)) => Some(TlsFiles { cert: cert.clone(), key: key.clone() }),
+        (None, None) => None,
+        _ => bail!("--tls-cert and --tls-key go together"),
+    };
+    tls.as_ref().map(TlsFiles::check).transpose()?;
+    let lets_any_site_in = flags.allow_origin.iter().chain(&flags.allow_host).any(|allowed| allowed == "*");
+    ensure!(
+        !(flags.no_auth && lets_any_site_in),
+        "--no-auth with `*` in --allow-origin or --allow-host would let every web page run commands here"
+    );
+    let bound_name = Some(&flags.hostname).filter(|name| name.trim_matches(['[', ']']).parse::<IpAddr>().is_err());
+    Ok(Options {
+        acp_http: !flags.no_acp_http,
+        web: !flags.no_web,
+        max_body_bytes: flags.limits.max_body_bytes,
+        max_connections: flags.limits.max_connections,
+        stall_timeout: flags.times.stall_timeout_ms,
+        header_timeout: flags.times.header_timeout_ms,
+        base_path: flags.base_path.clone().unwrap_or_default(),
+        public_url: flags.public_url.as_ref().map(|url| with_base_path(url, flags.base_path.as_deref())),
+        allow_hosts: flags.allow_host.iter().chain(bound_name).cloned().collect(),
+        allow_origins: flags.allow_origin.clone(),
+        require_auth: flags.require_auth,
+        tls,
+        notify_url: flags.notify_url.clone(),
+    })
+}
+
+/// A public URL with no path of its own leads to the base path.
+fn with_base_path(url: &str, base_path: Option<&str>) -> String {
+    let has_path = url.matches('/').count() > 2;
+    format!("{url}{}", base_path.filter(|_| !has_path).unwrap_or_default())
+}

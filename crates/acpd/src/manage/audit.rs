@@ -1,0 +1,63 @@
+//! `acpd audit`.
+
+use super::{encoded, items, print, printable, time};
+use crate::locate::{Found, Target};
+use anyhow::ensure;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+const PAGE: usize = 1000;
+
+/// Show who prompted, voted, decided, was refused or changed a token, oldest first
+#[derive(clap::Args)]
+pub struct Audit {
+    /// Only the records of this session
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Print one JSON object per line
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Audit {
+    pub async fn run(self) -> anyhow::Result<()> {
+        match self.target.find()? {
+            Found::Running(daemon) => {
+                let filter = self.session.as_ref().map(|id| format!("&session={}", encoded(id))).unwrap_or_default();
+                self.print_pages(async |after| {
+                    daemon.call(Method::GET, &format!("/acpd/audit?after={after}&limit={PAGE}{filter}"), None).await
+                })
+                .await
+            }
+            Found::Stopped(dir) => {
+                ensure!(dir.0.exists(), "no daemon has run on {}; name yours with --data-dir", dir.0.display());
+                let (_lock, catalog) = dir.open()?;
+                self.print_pages(async |after| {
+                    let page = catalog.audit_trail(self.session.as_deref(), after, PAGE).await?;
+                    let (numbers, records): (Vec<_>, Vec<_>) = page.into_iter().unzip();
+                    Ok(json!({"records": records, "last": numbers.last()}))
+                })
+                .await
+            }
+        }
+    }
+
+    async fn print_pages(&self, page_after: impl AsyncFn(u64) -> anyhow::Result<Value>) -> anyhow::Result<()> {
+        let mut last = Some(0);
+        while let Some(after) = last {
+            let page = page_after(after).await?;
+            for record in items(&page, "records") {
+                print(if self.json { record.to_string() } else { printable(&line(record)) })?;
+            }
+            last = page["last"].as_u64();
+        }
+        Ok(())
+    }
+}
+
+fn line(record: &Value) -> String {
+    let [kind, person, session] = ["kind", "person", "session"].map(|key| record[key].as_str().unwrap_or("-"));
+    format!("{}  {kind:9}  {person}  {session}  {}", time(&record["atMs"]).unwrap_or_default(), record["detail"])
+}

@@ -1,0 +1,143 @@
+//! `acpd token`. With no daemon running, it works on the data directory itself.
+
+use super::{encoded, items, print, printable, time};
+use crate::config::values;
+use crate::data_dir::{DataDir, read_token};
+use crate::locate::{Daemon, Found, Target};
+use acpd_bridge::Role;
+use acpd_bridge::catalog::{AuditKind, AuditRecord, Credential, Tokens, now_ms};
+use anyhow::{Context, ensure};
+use reqwest::Method;
+use serde_json::{Value, json};
+use std::time::Duration;
+
+/// Give people tokens of their own, and take them back
+#[derive(clap::Args)]
+pub struct Token {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Make a token and print it; it cannot be shown again
+    Create {
+        name: String,
+        /// A viewer watches, an approver also votes, an operator also prompts, an admin also manages
+        #[arg(long, value_parser = values::choice::<Role>(&["viewer", "approver", "operator", "admin"]))]
+        role: Role,
+        /// How long it lasts, such as 12h or 30d [default: until it is revoked]
+        #[arg(long, value_name = "TIME", value_parser = values::period)]
+        expires: Option<Duration>,
+    },
+    /// List the named tokens and the browsers that are signed in
+    #[command(alias = "ls")]
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// End a token, with its streams and its browsers; or one browser, by its id
+    Revoke { name: String },
+    /// Print the shared token that acpd generated
+    Show,
+}
+
+impl Token {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let answer = match self.target.find()? {
+            Found::Running(daemon) => self.action.through(&daemon).await?,
+            Found::Stopped(dir) => self.action.within(&dir).await?,
+        };
+        Ok(match self.action {
+            Action::Create { .. } | Action::Show => print(printable(answer["token"].as_str().unwrap_or_default())),
+            Action::List { json: true } => print(&answer["tokens"]),
+            Action::List { json: false } => print_table(items(&answer, "tokens")),
+            Action::Revoke { .. } => Ok(()),
+        }?)
+    }
+}
+
+impl Action {
+    async fn through(&self, daemon: &Daemon) -> anyhow::Result<Value> {
+        match self {
+            Action::Create { name, role, expires } => {
+                let body = json!({"name": name, "role": role, "expiresInMs": expires.map(millis)});
+                daemon.call(Method::POST, "/acpd/tokens", Some(body)).await
+            }
+            Action::List { .. } => daemon.call(Method::GET, "/acpd/tokens", None).await,
+            Action::Revoke { name } => {
+                daemon.call(Method::DELETE, &format!("/acpd/tokens/{}", encoded(name)), None).await
+            }
+            Action::Show => {
+                let dir =
+                    daemon.data_dir.clone().context("run this on the daemon's machine, or give its --data-dir")?;
+                shared_token(&DataDir(dir))
+            }
+        }
+    }
+
+    async fn within(&self, dir: &DataDir) -> anyhow::Result<Value> {
+        let is_new = matches!(self, Action::Create { .. });
+        ensure!(is_new || dir.0.exists(), "no daemon has run on {}; name yours with --data-dir", dir.0.display());
+        let (_lock, catalog) = dir.open()?;
+        let tokens = Tokens::load(catalog.clone(), None).await?;
+        let audit = async |action: &str, token: &Credential| {
+            let (at_ms, kind, detail) = (now_ms(), AuditKind::Token, json!({"action": action, "token": token}));
+            catalog.audit(AuditRecord { at_ms, kind, session: None, person: None, client: None, detail });
+            catalog.flush().await
+        };
+        match self {
+            Action::Create { name, role, expires } => {
+                let expires_ms = expires.map(|life| now_ms().saturating_add(millis(life)));
+                let (token, credential) = tokens.create(name, *role, expires_ms).await?;
+                audit("create", &credential).await?;
+                eprintln!("No daemon is running; the token is for the one that uses {}", dir.0.display());
+                Ok(json!({"token": token}))
+            }
+            Action::List { .. } => Ok(json!({"tokens": tokens.list()})),
+            Action::Revoke { name } => {
+                let revoked = tokens.revoke(name).await?;
+                let revoked = revoked.with_context(|| format!("no token in {} is named {name:?}", dir.0.display()))?;
+                Ok(json!(audit("revoke", &revoked).await?))
+            }
+            Action::Show => shared_token(dir),
+        }
+    }
+}
+
+fn shared_token(dir: &DataDir) -> anyhow::Result<Value> {
+    let is_given = dir.address().is_some_and(|address| address.has_given_token);
+    ensure!(!is_given, "this daemon was given its token and keeps no copy; `acpd token create` makes another");
+    Ok(json!({"token": read_token(&dir.token_path(false))?}))
+}
+
+fn millis(time: Duration) -> u64 {
+    time.as_millis() as u64
+}
+
+fn print_table(tokens: &[Value]) -> std::io::Result<()> {
+    let row = |token: &Value| {
+        let text = |value: &Value, absent: &str| printable(value.as_str().unwrap_or(absent));
+        let expires = match token["expiresMs"].as_u64() {
+            Some(end) if end <= now_ms() => Some("expired".into()),
+            _ => time(&token["expiresMs"]),
+        };
+        [
+            text(&token["person"]["name"], "(shared)"),
+            text(&token["person"]["role"], ""),
+            time(&token["createdMs"]).unwrap_or_default(),
+            expires.unwrap_or("never".into()),
+            text(&token["id"], ""),
+            text(&token["browser"], ""),
+        ]
+    };
+    let heading = ["NAME", "ROLE", "CREATED", "EXPIRES", "ID", "BROWSER"].map(String::from);
+    let rows = Vec::from_iter([heading].into_iter().chain(tokens.iter().map(row)));
+    let width = rows.iter().map(|row| row[0].chars().count()).max().unwrap_or_default();
+    rows.iter().try_for_each(|[name, role, created, expires, id, browser]| {
+        print(format!("{name:width$}  {role:8}  {created:20}  {expires:20}  {id:12}  {browser}").trim_end())
+    })
+}

@@ -1,0 +1,174 @@
+//! `acpd serve`: the daemon's life, from its settings to its last signal.
+
+mod logging;
+mod welcome;
+
+use crate::config::Config;
+use crate::data_dir::Address;
+use crate::restart::Lineage;
+use acpd_bridge::agent::process::{KeeperOptions, Keepers, raise_descriptor_limit};
+use acpd_bridge::{Bridge, Stop};
+use acpd_server::{Order, Secrets, Server};
+use anyhow::{Context, bail};
+use std::ffi::OsString;
+use std::net::TcpListener;
+use std::pin::pin;
+use std::process::ExitCode;
+use std::sync::Arc;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+/// `arguments` are those after `serve`.
+pub async fn run(arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
+    let mut lineage = Lineage::inherit();
+    serve(arguments, &mut lineage).await.map_err(|error| lineage.fall_back(error))
+}
+
+async fn serve(arguments: Vec<OsString>, lineage: &mut Lineage) -> anyhow::Result<ExitCode> {
+    let config = Config::load(arguments)?;
+    let data_dir = &config.data_dir;
+    if lineage.is_trial() {
+        acpd_bridge::DataDir::check_format(&data_dir.0)?;
+        return lineage.pass_trial(&data_dir.0);
+    }
+    let mut signals = Signals::catch()?;
+    let log = logging::start(&config.flags);
+    raise_descriptor_limit();
+    let socket = lineage.listener()?.map_or_else(|| bind(&config), Ok)?;
+    let bound = socket.local_addr()?;
+
+    let adopt_window = config.flags.times.adopt_window_ms;
+    let keeping = KeeperOptions { adopt_window, ..KeeperOptions::for_current_exe(data_dir.0.join("keepers")) };
+    let keepers = Arc::new(Keepers::new(keeping));
+    let bridge = open_bridge(&config, keepers.clone()).await?;
+    let opened = async {
+        let server =
+            Server::start(bridge.clone(), socket.try_clone()?, config.options.clone(), secrets(&config)?).await?;
+        let address = Address {
+            url: server.local_url().to_owned(),
+            pid: std::process::id(),
+            workspaces: config.workspaces.clone(),
+            has_given_token: config.token.is_some(),
+        };
+        // On a full disk the daemon still starts, so that sessions can be deleted.
+        let published = data_dir.publish(&address).inspect_err(|cause| {
+            tracing::warn!("Commands need --url to find this daemon, since its address cannot be written: {cause}");
+        });
+        lineage.ready(socket, &data_dir.0)?;
+        anyhow::Ok((server, published))
+    };
+    let (mut server, _published) = match opened.await {
+        Ok(opened) => opened,
+        Err(error) => {
+            bridge.suspend().await;
+            return Err(error);
+        }
+    };
+    if let Some(cause) = lineage.failure() {
+        tracing::error!("The restart was undone: {cause}");
+        server.report_failed_restart(cause);
+    }
+    welcome::print(&config, bound, &server);
+
+    match next_ending(&mut server, &mut signals, lineage).await {
+        Ending::Stop => {
+            tracing::info!("Stopping; a second signal kills the agents at once");
+            let mut graceful = pin!(bridge.shutdown(Stop::Graceful));
+            tokio::select! {
+                () = &mut graceful => {}
+                () = signals.stop() => bridge.shutdown(Stop::Immediate).await,
+            }
+            server.stop().await;
+            Ok(ExitCode::SUCCESS)
+        }
+        Ending::Restart => {
+            tracing::info!("Restarting");
+            server.drain().await;
+            keepers.announce_successor();
+            bridge.suspend().await;
+            server.stop().await;
+            drop(log);
+            Err(lineage.hand_over())
+        }
+    }
+}
+
+fn bind(config: &Config) -> anyhow::Result<TcpListener> {
+    if let Some(Address { url, pid, .. }) = config.data_dir.address() {
+        bail!(
+            "a daemon (pid {pid}) is already serving {} at {url}; use it, stop it with `acpd stop`, \
+             or give this one another --port and --data-dir",
+            config.data_dir.0.display()
+        );
+    }
+    let address = config.address;
+    TcpListener::bind(address).with_context(|| format!("cannot listen on {address} (see --port and --hostname)"))
+}
+
+async fn open_bridge(config: &Config, keepers: Arc<Keepers>) -> acpd_bridge::Result<Bridge> {
+    let mut builder = Bridge::builder(&config.data_dir.0).settings(config.settings.clone()).rules(config.rules.clone());
+    builder = config.agents.iter().cloned().fold(builder, |builder, agent| builder.agent(agent));
+    builder = config.workspaces.iter().fold(builder, |builder, path| builder.workspace(path));
+    builder = config.private_paths.iter().fold(builder, |builder, path| builder.private_path(path));
+    builder.channels(keepers).start().await
+}
+
+fn secrets(config: &Config) -> anyhow::Result<Secrets> {
+    let (kept, optional) = (config.data_dir.ensure_token(config.token.is_some()), config.flags.no_auth);
+    Ok(match config.token.clone() {
+        Some(shared) => Secrets { shared, local: kept.inspect_err(|cause| tracing::warn!("{cause:#}")).ok(), optional },
+        None => Secrets { shared: kept?, local: None, optional },
+    })
+}
+
+enum Ending {
+    Stop,
+    Restart,
+}
+
+async fn next_ending(server: &mut Server, signals: &mut Signals, lineage: &Lineage) -> Ending {
+    loop {
+        let order = tokio::select! {
+            order = server.next_order() => order,
+            _ = signals.terminate.recv() => Order::Stop,
+            _ = signals.interrupt.recv() => Order::Stop,
+            _ = signals.hang_up.recv() => {
+                match server.reload_tls() {
+                    Ok(true) => tracing::info!("The certificate was read again"),
+                    Ok(false) => tracing::info!("SIGHUP changes nothing without TLS; `acpd restart` applies new settings"),
+                    Err(cause) => tracing::error!("The old certificate stays: {cause}"),
+                }
+                continue;
+            }
+        };
+        let Order::Restart(reply) = order else { return Ending::Stop };
+        let verdict = tokio::select! {
+            verdict = lineage.try_successor() => verdict.map_err(|cause| format!("{cause:#}")),
+            () = signals.stop() => return Ending::Stop,
+        };
+        let _ = reply.send(verdict.clone());
+        match verdict {
+            Ok(()) => return Ending::Restart,
+            Err(cause) => tracing::error!("{cause}"),
+        }
+    }
+}
+
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+    hang_up: Signal,
+}
+
+impl Signals {
+    fn catch() -> std::io::Result<Self> {
+        let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        Ok(Signals { terminate, interrupt, hang_up: signal(SignalKind::hangup())? })
+    }
+
+    async fn stop(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}
