@@ -7,6 +7,7 @@
 //! - [`Acp`]: a raw client with one API for every [`Transport`]. It reads only while a test waits on it, so a client
 //!   that is left alone is a stalled one, and one that is dropped has vanished without a goodbye.
 //! - [`Proxy`]: a TCP relay that cuts, swallows and freezes.
+//! - [`Embedded`]: the bridge and the agent inside the test, on a paused clock.
 //! - [`process`]: process trees, memory and descriptors, from `/proc`.
 //!
 //! ```no_run
@@ -33,6 +34,7 @@
 
 mod acp;
 mod daemon;
+mod embedded;
 mod endpoint;
 pub mod process;
 mod proxy;
@@ -41,6 +43,7 @@ mod sse;
 pub use acp::{Acp, Frame, Transport};
 pub use acpd_script_agent::{self, Store};
 pub use daemon::{Daemon, DaemonBuilder, Failure, TOKEN, acpd_binary, script_agent_binary};
+pub use embedded::{Conversation, Embedded, Logged};
 pub use endpoint::{Endpoint, Reply};
 pub use proxy::{Flow, Proxy};
 pub use rustix::process::Signal;
