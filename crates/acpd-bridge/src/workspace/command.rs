@@ -181,6 +181,60 @@ impl Excerpt {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::agent::channel::{Control, Input, Once, Output};
+    use futures_util::future::BoxFuture;
+    use std::sync::Arc;
+
+    /// A program that says nothing and runs until it is stopped.
+    #[derive(Clone, Default)]
+    struct Endless(CancellationToken);
+
+    impl ChannelFactory for Endless {
+        fn open(&self, _: Launch) -> BoxFuture<'_, io::Result<Channel>> {
+            let (output, input, control) = (Box::new(self.clone()), Box::new(self.clone()), Arc::new(self.clone()));
+            Box::pin(async move { Ok(Channel { id: String::new(), note: None, output, input, control }) })
+        }
+    }
+
+    impl Output for Endless {
+        fn read<'a>(&'a mut self, _: &'a mut BytesMut) -> BoxFuture<'a, io::Result<usize>> {
+            Box::pin(async { Ok(0) })
+        }
+    }
+
+    impl Input for Endless {
+        fn send(&mut self, _: bytes::Bytes, _: Option<Once>) -> BoxFuture<'_, io::Result<()>> {
+            Box::pin(async { Ok(()) })
+        }
+    }
+
+    impl Control for Endless {
+        fn stop(&self, _: Stop) {
+            self.0.cancel();
+        }
+
+        fn exited(&self) -> BoxFuture<'_, Exit> {
+            Box::pin(async {
+                self.gone().await;
+                Exit::default()
+            })
+        }
+
+        fn gone(&self) -> BoxFuture<'_, ()> {
+            Box::pin(self.0.cancelled())
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_shell_command_is_killed_after_two_minutes_or_when_nobody_waits_for_it() {
+        for (patience, aborted) in [(121, Some(true)), (119, None)] {
+            let program = Endless::default();
+            let running = run_shell(&program, Path::new("/"), "forever", CancellationToken::new(), |_| {});
+            let outcome = tokio::time::timeout(Duration::from_secs(patience), running).await;
+            assert_eq!(outcome.ok().map(|result| result.unwrap().aborted), aborted);
+            assert!(program.0.is_cancelled());
+        }
+    }
 
     #[test]
     fn a_character_split_between_reads_waits_for_its_end() {
