@@ -55,7 +55,7 @@ impl Bridge {
         let (this, caller) = (self.clone(), caller.clone());
         detached(async move {
             let _gate = this.0.registry.gate(format!("default {} {}", key.agent, key.cwd.display())).await;
-            if let Some(id) = this.0.catalog.default_session(&key.agent, &key.cwd, key.owner.as_deref()).await?
+            if let Some(id) = this.0.catalog.default_session(&key.agent, &key.cwd).await?
                 && let Ok(session) = this.session(&caller, &id).await
             {
                 return Ok(Opened::joined(session));

@@ -24,8 +24,7 @@ const SCHEMA: &str = "
     CREATE INDEX sessions_by_agent ON sessions (agent, updated_ms, id, archived);
     CREATE INDEX sessions_by_cwd ON sessions (cwd, updated_ms, id, archived, agent);
     CREATE INDEX sessions_by_archived ON sessions (archived, updated_ms, id);
-    CREATE INDEX default_sessions ON sessions (cwd, agent, owner, updated_ms) WHERE is_default AND NOT closed;
-    CREATE TABLE deleted_sessions (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+    CREATE INDEX default_sessions ON sessions (cwd, agent, updated_ms) WHERE is_default AND NOT closed;
     CREATE TABLE credentials (
         id TEXT NOT NULL UNIQUE, digest BLOB NOT NULL, parent_digest BLOB,
         name TEXT NOT NULL, role TEXT NOT NULL, created_ms INTEGER NOT NULL, expires_ms INTEGER

@@ -55,24 +55,10 @@ impl Catalog {
         self.writer.defer(|pending| drop(pending.sessions.insert(row.id.clone(), row)));
     }
 
-    /// Removes the row and remembers that its id was deleted.
     pub async fn remove_session(&self, id: &str) -> Result<()> {
         self.writer.defer(|pending| drop(pending.sessions.remove(id)));
         let id = id.to_owned();
-        self.writer
-            .run(move |db| {
-                let transaction = db.transaction()?;
-                transaction.execute("DELETE FROM sessions WHERE id = ?", [&id])?;
-                transaction.execute("INSERT OR IGNORE INTO deleted_sessions VALUES (?)", [&id])?;
-                transaction.commit()
-            })
-            .await
-    }
-
-    /// Whether a session with this id was ever deleted.
-    pub async fn is_deleted(&self, id: &str) -> Result<bool> {
-        let id = id.to_owned();
-        self.writer.run(|db| db.prepare_cached("SELECT 1 FROM deleted_sessions WHERE id = ?")?.exists([id])).await
+        self.writer.run(|db| db.execute("DELETE FROM sessions WHERE id = ?", [id]).map(drop)).await
     }
 
     pub async fn session(&self, id: &str) -> Result<Option<SessionRow>> {
@@ -94,11 +80,11 @@ impl Catalog {
         Ok(SessionPage { next_cursor: rows.last().filter(|_| more).map(cursor_after), rows })
     }
 
-    /// The newest default session of this person in this directory that is not closed.
-    pub async fn default_session(&self, agent: &str, cwd: &Path, owner: Option<&str>) -> Result<Option<String>> {
-        let key = (text(cwd), agent.to_owned(), owner.map(str::to_owned));
+    /// The newest default session of this agent in this directory that is not closed.
+    pub async fn default_session(&self, agent: &str, cwd: &Path) -> Result<Option<String>> {
+        let key = (text(cwd), agent.to_owned());
         let sql = "SELECT id FROM sessions INDEXED BY default_sessions
-                   WHERE cwd = ? AND agent = ? AND owner IS ? AND is_default AND NOT closed
+                   WHERE cwd = ? AND agent = ? AND is_default AND NOT closed
                    ORDER BY updated_ms DESC LIMIT 1";
         self.writer.run(|db| db.prepare_cached(sql)?.query_row(key, |row| row.get(0)).optional()).await
     }

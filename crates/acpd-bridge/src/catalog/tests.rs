@@ -49,7 +49,6 @@ async fn rows_and_workspaces_are_seen_at_once_and_after_reopening() {
     let catalog = Catalog::open(&path).unwrap();
     assert!(!catalog.needs_rebuild().await);
     assert_eq!(catalog.sessions(SessionQuery::default()).await.unwrap().rows, [row("s", 2)]);
-    assert!(catalog.is_deleted("deleted").await.unwrap());
     assert_eq!(catalog.workspaces().await.unwrap(), [Path::new("/z"), Path::new("/a")]);
 }
 
@@ -119,9 +118,9 @@ async fn the_default_session_and_retention_go_by_last_use() {
     catalog.put_session(SessionRow { is_default: true, ..row("old", 1) });
     catalog.put_session(SessionRow { is_default: true, ..row("new", 2) });
     catalog.put_session(SessionRow { is_default: true, closed: true, ..row("closed", 3) });
-    catalog.put_session(SessionRow { is_default: true, owner: Some("p".into()), ..row("named", 4) });
-    for (owner, id) in [(None, Some("new")), (Some("p"), Some("named")), (Some("q"), None)] {
-        assert_eq!(catalog.default_session("a", "/w".as_ref(), owner).await.unwrap().as_deref(), id);
+    catalog.put_session(SessionRow { is_default: true, agent: "b".into(), ..row("other", 4) });
+    for (agent, id) in [("a", Some("new")), ("b", Some("other")), ("c", None)] {
+        assert_eq!(catalog.default_session(agent, "/w".as_ref()).await.unwrap().as_deref(), id);
     }
     assert!(catalog.expired_sessions(None, None).await.unwrap().is_empty());
     assert_eq!(catalog.expired_sessions(Some(2), None).await.unwrap(), ["old"]);
@@ -188,17 +187,17 @@ async fn damage_that_a_query_finds_is_repaired_at_the_next_start() {
     let (_dir, path) = scratch();
     let catalog = Catalog::open(&path).unwrap();
     catalog.finish_rebuild().await;
-    let sql = "SELECT rootpage FROM sqlite_schema WHERE name = 'deleted_sessions'";
+    let sql = "SELECT rootpage FROM sqlite_schema WHERE name = 'default_sessions'";
     let page: usize = catalog.writer.run(|db| db.query_row(sql, [], |row| row.get(0))).await.unwrap();
     drop(catalog);
     let mut bytes = fs::read(&path).unwrap();
     bytes[(page - 1) * 4096..page * 4096].fill(0x55);
     fs::write(&path, bytes).unwrap();
 
-    let error = Catalog::open(&path).unwrap().is_deleted("s").await.unwrap_err();
+    let error = Catalog::open(&path).unwrap().default_session("a", "/w".as_ref()).await.unwrap_err();
     assert!(error.to_string().contains("restart acpd"), "{error}");
     let catalog = Catalog::open(&path).unwrap();
-    assert!(catalog.needs_rebuild().await && !catalog.is_deleted("s").await.unwrap());
+    assert!(catalog.needs_rebuild().await && catalog.default_session("a", "/w".as_ref()).await.is_ok());
 }
 
 #[tokio::test]
