@@ -25,6 +25,7 @@ mod caller;
 pub mod catalog;
 mod data_dir;
 mod error;
+pub mod inspect;
 mod log;
 pub mod permission;
 mod session;

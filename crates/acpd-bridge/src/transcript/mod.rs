@@ -1,5 +1,6 @@
 //! A session's history, folded a page at a time, so that opening it costs what is shown.
 
+pub mod export;
 mod fold;
 
 pub(crate) use fold::{Latest, snapshot_key};
