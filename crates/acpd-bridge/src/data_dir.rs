@@ -113,9 +113,8 @@ impl DataDir {
     /// Notes that a daemon is running, and gives the generation. After `kill -9` the kernel still has every write;
     /// after a reboot without a clean stop, or in a copy of a live directory, it may not.
     pub(crate) fn begin(&self) -> Result<u64> {
-        let boot =
-            fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| uuid::Uuid::new_v4().to_string());
-        let here = Some(format!("{}/{}", boot.trim(), self.lock.metadata().map_err(Error::storage)?.ino()));
+        let boot = crate::agent::process::boot_id().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let here = Some(format!("{boot}/{}", self.lock.metadata().map_err(Error::storage)?.ino()));
         let generation =
             match fs::read(self.path.join("continuity.json")).map(|text| serde_json::from_slice::<Continuity>(&text)) {
                 Ok(Ok(earlier)) if earlier.running_on == here => return Ok(earlier.generation),

@@ -43,7 +43,7 @@ pub use error::{Error, Limit, Refusal, Result};
 pub use log::{Event, Events, kind};
 pub use session::{
     Activity, Admission, AuditHook, Cancel, Choice, Choose, Counted, Failure, ListChange, NewPrompt, OpenRequest,
-    Options, Participant, PendingPrompt, Reader, Sender, Session, Setup, Summary, TitleSource, View,
+    Options, Participant, PendingPrompt, Reader, Sender, Session, Setup, Summary, TitleSource, View, forwarding_needs,
 };
 pub use settings::{Isolation, Policy, Scope, ServedBy, Settings};
 pub use stats::{Counters, Stats, TURN_BUCKET_SECONDS};

@@ -156,7 +156,7 @@ impl Agent {
         cursor: Option<String>,
     ) -> Result<(Vec<Object>, Option<String>)> {
         let context = &self.bridge.0;
-        let (lease, hello) = context.pool.lease(&self.key, Purpose::Call).await?;
+        let (lease, hello) = context.pool.lease(&self.key, Purpose::Preheat).await?;
         if !hello.can("list") {
             return Ok((Vec::new(), None));
         }

@@ -29,6 +29,7 @@ pub struct Builder {
     rules: Rules,
     channels: Option<Arc<dyn ChannelFactory>>,
     files: Option<Arc<dyn FileSystem>>,
+    hooks: crate::inspect::Hooks,
     audit_hook: Option<AuditHook>,
 }
 
@@ -76,6 +77,11 @@ impl Builder {
         Builder { files: Some(files), ..self }
     }
 
+    /// Replaces the preflight checks or the writers of an agent's settings.
+    pub fn hooks(self, hooks: crate::inspect::Hooks) -> Self {
+        Builder { hooks, ..self }
+    }
+
     /// See [`AuditHook`].
     pub fn on_audit(self, hook: impl Fn(&AuditRecord) + Send + Sync + 'static) -> Self {
         Builder { audit_hook: Some(Arc::new(hook)), ..self }
@@ -109,6 +115,7 @@ impl Builder {
             pool: Pool::new(self.agents, self.channels.unwrap_or_else(|| Arc::new(ChildProcesses::new())), around),
             files: self.files.unwrap_or_else(|| Arc::new(LocalFiles::new(workspaces.clone()))),
             workspaces,
+            hooks: self.hooks,
             registry: Default::default(),
             tails: Default::default(),
             counters: Default::default(),

@@ -29,6 +29,10 @@ impl Bridge {
         &self.0.settings
     }
 
+    pub fn hooks(&self) -> &crate::inspect::Hooks {
+        &self.0.hooks
+    }
+
     pub fn catalog(&self) -> &Catalog {
         &self.0.catalog
     }

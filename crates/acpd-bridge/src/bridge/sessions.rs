@@ -172,6 +172,30 @@ impl Bridge {
         Ok(Listing { sessions: sessions.collect(), next_cursor: page.next_cursor })
     }
 
+    /// The same, but the first page begins with all the sessions that wait for a person, and no page has them again.
+    pub async fn list_waiting_first(&self, caller: &Caller, query: SessionQuery) -> Result<Listing> {
+        let mut listing = self.list(caller, query.clone()).await?;
+        listing.sessions.retain(|session| session.state != Activity::Waiting);
+        if query.cursor.is_none() {
+            let cwd = query.cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd));
+            let title = query.title_contains.map(|text| text.to_lowercase());
+            let matches = |session: &Summary| {
+                session.state == Activity::Waiting
+                    && query.agent.as_ref().is_none_or(|agent| *agent == session.agent)
+                    && cwd.as_ref().is_none_or(|cwd| *cwd == session.cwd)
+                    && title.as_ref().is_none_or(|text| {
+                        session.title.as_ref().is_some_and(|title| title.to_lowercase().contains(text))
+                    })
+                    && query.id_prefix.as_ref().is_none_or(|prefix| session.session_id.starts_with(prefix))
+                    && query.archived.is_none_or(|archived| archived == session.archived)
+            };
+            let mut waiting: Vec<_> = self.live_sessions().iter().map(Session::summary).filter(matches).collect();
+            waiting.sort_by_key(|session| std::cmp::Reverse(session.updated_at));
+            listing.sessions.splice(..0, waiting);
+        }
+        Ok(listing)
+    }
+
     /// Each new session, with the id of the client that made it.
     pub fn watch_creations(&self) -> broadcast::Receiver<(Arc<Summary>, Option<String>)> {
         self.0.created.subscribe()

@@ -1,5 +1,6 @@
 //! Appends batches to a log, and reopens one after any kind of stop.
 
+use super::event::EVENT_PREFIX;
 use super::tail::Tail;
 use super::{Head, Log, Page, TailBudget, scan};
 use acpd_wire::LineBuffer;
@@ -80,8 +81,14 @@ impl Writer {
         if let Some(newer) = header.filter(|&format| format > FORMAT) {
             return Err(io::Error::other(format!("it has format {newer}, and this acpd reads format {FORMAT}")));
         }
-        let (_, end, commit) =
+        let (_, mut end, mut commit) =
             last_sound(&file, COMMIT_PREFIX, length, |line| serde_json::from_slice::<Commit>(line).ok())?;
+        if ends_in_damage(&file, end, length)? {
+            end = length;
+            let last_event = scan::last_line_with(&file, EVENT_PREFIX, end, end)?;
+            let last_id = last_event.map_or(Ok(None), |start| scan::next_event(&file, start - 1, end))?;
+            commit.commit = last_id.map_or(0, |(_, id)| id).max(commit.commit);
+        }
         let (start, mut offset, checkpoint) =
             last_sound(&file, CHECKPOINT_PREFIX, end, |line| record(line, CHECKPOINT_PREFIX))?;
         let due = next_checkpoint(start, offset);
@@ -171,6 +178,18 @@ fn last_sound<T>(file: &File, prefix: &str, end: u64, parse: impl Fn(&[u8]) -> O
         before = start;
     }
     Err(io::Error::new(io::ErrorKind::InvalidData, format!("it has no sound line that starts with {prefix}")))
+}
+
+/// Whether the last line after `committed` is whole and yet of no kind that a batch holds. A torn write leaves no
+/// such line, so it was the batch's commit, and clients may have seen the batch.
+fn ends_in_damage(file: &File, committed: u64, length: u64) -> io::Result<bool> {
+    let Some(start) = scan::last_line_with(file, "", length, length)?.filter(|&start| start >= committed) else {
+        return Ok(false);
+    };
+    let line = scan::read_lines(file, start, length)?;
+    let belongs =
+        [EVENT_PREFIX, CHANGE_PREFIX, CHECKPOINT_PREFIX].iter().any(|prefix| line.starts_with(prefix.as_bytes()));
+    Ok(line.ends_with(b"\n") && !belongs)
 }
 
 fn set_aside(mut file: &File, path: &Path, end: u64, length: u64) -> io::Result<()> {

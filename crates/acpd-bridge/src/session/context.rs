@@ -36,6 +36,7 @@ pub(crate) struct Context {
     pub pool: Arc<Pool>,
     pub workspaces: Arc<Workspaces>,
     pub files: Arc<dyn FileSystem>,
+    pub hooks: crate::inspect::Hooks,
     pub registry: Registry,
     pub tails: TailBudget,
     pub counters: Mutex<Counters>,

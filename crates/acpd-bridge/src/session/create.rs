@@ -164,8 +164,7 @@ pub(crate) async fn import(context: &Arc<Context>, caller: &Caller, id: &str, ch
         .find(|(name, _)| hello.can(name))
         .ok_or_else(not_found)?
         .1;
-    let session =
-        storage::create(context, State { importing: true, ..checked.state(id.into(), id, &Json::empty()) }, None)?;
+    let session = storage::create(context, checked.state(id.into(), id, &Json::empty()), None)?;
     let joined = async {
         session.join(place, id, Link::Joining)?;
         let params = setup_params(&checked.params, &checked.key.cwd).with("sessionId", id);
@@ -278,6 +277,7 @@ fn announce(resident: Arc<Resident>, caller: &Caller, how: &str) -> Session {
     {
         tracing::warn!(session = session.id(), "an idempotency key could not be stored: {error}");
     }
+    session.0.step(|machine| machine.record(Change::Unborn(false)));
     session.audit(caller, how);
     let _ = context.created.send((Arc::new(session.summary()), caller.client.clone()));
     session

@@ -27,7 +27,7 @@ pub(crate) use context::{Context, detached};
 pub(crate) use resident::Resident;
 
 use crate::catalog::{AuditKind, now_ms};
-use crate::log::Page;
+use crate::log::{Cursor, Event, Page};
 use crate::transcript::{Latest, Transcript};
 use crate::{Action, Caller, Error, Result};
 use acpd_wire::{Json, Object};
@@ -99,6 +99,17 @@ impl Session {
     pub fn read(&self, caller: &Caller, after: u64) -> Result<Reader> {
         self.authorize(caller, Action::Watch)?;
         Reader::new(self.clone(), caller, after).map_err(|error| self.refuse(caller, error))
+    }
+
+    /// Waits for the event, later than `after`, that ends a prompt, and gives it to `look`.
+    pub async fn end_of<T>(&self, prompt_id: &str, after: u64, look: impl FnOnce(&Event) -> T) -> Result<T> {
+        let mut cursor = Cursor::new(self.0.log.clone(), after);
+        loop {
+            let events = cursor.next().await.map_err(Error::storage)?;
+            if let Some(end) = events.iter().find(|event| event.ends_turn() && event.prompt == Some(prompt_id)) {
+                return Ok(look(&end));
+            }
+        }
     }
 
     /// Queues a prompt. Nothing that happens to the caller withdraws it; [`cancel`](Self::cancel) does.

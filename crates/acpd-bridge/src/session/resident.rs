@@ -64,8 +64,9 @@ impl Resident {
     pub(super) fn new(context: Arc<Context>, writer: Writer, state: State, read: u64) -> Arc<Self> {
         let (identity, log) = (state.identity.clone(), writer.log().clone());
         log.set_ended(state.closed);
-        let machine =
+        let mut machine =
             Machine::new(state, log.head().last_id, read, context.settings.clone(), context.rules.clone(), Now::read());
+        machine.generation = context.generation;
         let inner = Inner {
             machine,
             writer,
@@ -217,7 +218,7 @@ impl Resident {
 
     /// Brings the catalog and the watchers of the list up to date.
     pub(super) fn publish(&self, inner: &Inner) {
-        if inner.deleted || inner.machine.state.importing {
+        if inner.deleted || inner.machine.state.unborn {
             return;
         }
         self.context.catalog.put_session(super::summary::row(&inner.machine.state, self.log.head().bytes));

@@ -29,8 +29,8 @@ pub(super) struct State {
     /// The process that has the session open.
     pub channel: Option<String>,
     pub memory: Memory,
-    /// The agent's replay is still being copied; if the daemon stops, the copy is dropped.
-    pub importing: bool,
+    /// No client has been given it yet; if the daemon stops now, it is dropped.
+    pub unborn: bool,
     pub closed: bool,
     pub archived: bool,
     pub title: Option<Title>,
@@ -149,6 +149,8 @@ pub(super) struct Prompt {
     /// Another prompt was ahead of it.
     pub waited: bool,
     pub deadline_ms: Option<u64>,
+    /// The data directory's generation when it was admitted.
+    pub generation: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -194,6 +196,7 @@ pub(super) enum Change {
         memory: Memory,
     },
     Unbound,
+    Unborn(bool),
     Setup(Object),
     Closed(bool),
     Archived(bool),
@@ -258,7 +261,7 @@ impl State {
     pub fn apply(&mut self, change: Change) {
         match change {
             Change::Bound { channel, agent_id, memory } => {
-                (self.channel, self.agent_id, self.memory, self.importing) = (Some(channel), agent_id, memory, false);
+                (self.channel, self.agent_id, self.memory) = (Some(channel), agent_id, memory);
                 self.first_mode = self.first_mode.take().or_else(|| self.options.mode.clone());
             }
             Change::Unbound => {
@@ -267,6 +270,7 @@ impl State {
                 self.calls.clear();
                 self.unconfirmed.clear();
             }
+            Change::Unborn(unborn) => self.unborn = unborn,
             Change::Setup(setup) => self.setup = setup,
             Change::Closed(closed) => {
                 self.closed = closed;

@@ -39,8 +39,7 @@ pub(super) fn create(context: &Arc<Context>, state: State, prepared: Option<Prep
     let session = Resident::new(context.clone(), writer, state, 0);
     let written = session.step_with(|inner| {
         inner.marked_open = true;
-        // Any change will do to bring about the first commit, and with it the first checkpoint.
-        inner.machine.record(Change::Closed(false));
+        inner.machine.record(Change::Unborn(true));
         session.commit(inner).inspect_err(|_| (inner.deleted, inner.machine.draft) = (true, Default::default()))
     });
     written.inspect_err(|_| drop(fs::remove_file(&path)))?;
@@ -50,7 +49,7 @@ pub(super) fn create(context: &Arc<Context>, state: State, prepared: Option<Prep
 
 /// A session that has finished coming to be.
 pub(crate) fn in_memory(context: &Context, id: &str) -> Option<Arc<Resident>> {
-    context.registry.get(id).filter(|session| !session.peek(|machine| machine.state.importing))
+    context.registry.get(id).filter(|session| !session.peek(|machine| machine.state.unborn))
 }
 
 /// Call with the id's gate held.
@@ -108,7 +107,7 @@ fn carry_on(session: &Arc<Resident>) {
             inner.binding = Some(binding);
             inner.machine.adopted();
         }
-        None => inner.machine.agent_ended(&Error::Interrupted),
+        None => inner.machine.orphaned(),
     });
 }
 
@@ -116,7 +115,7 @@ fn carry_on(session: &Arc<Resident>) {
 pub(crate) async fn recover(context: &Arc<Context>) {
     for (marker, log) in context.data.left_open() {
         match read(context, log.clone()).await {
-            Ok(session) if session.peek(|machine| machine.state.importing) => discard(&session).await,
+            Ok(session) if session.peek(|machine| machine.state.unborn) => discard(&session).await,
             Ok(session) if is_deleted(context, &session.identity.id) => discard(&session).await,
             Ok(session) => {
                 session.step_with(|inner| (inner.marked_open, inner.machine.changed) = (true, true));

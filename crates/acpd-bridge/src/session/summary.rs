@@ -42,6 +42,8 @@ pub struct Summary {
     pub pending_prompts: usize,
     pub open_requests: usize,
     pub participants: Vec<Participant>,
+    /// How many streams are following it.
+    pub readers: usize,
     /// How the last turn failed, if it did. Known only while the session is in memory.
     pub failure: Option<Failure>,
 }
@@ -128,6 +130,7 @@ impl From<SessionRow> for Summary {
             pending_prompts: 0,
             open_requests: 0,
             participants: Vec::new(),
+            readers: 0,
             failure: None,
         }
     }
@@ -157,6 +160,7 @@ impl Summary {
             pending_prompts,
             open_requests: state.ballots.len(),
             participants,
+            readers: machine.present.len(),
             failure: state.last_failure.clone(),
             ..row(state, 0).into()
         }

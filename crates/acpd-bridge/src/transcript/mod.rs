@@ -96,7 +96,7 @@ impl Transcript {
 
     /// The latest update of a kind that is a snapshot, such as `available_commands_update`; empty if there is none.
     pub async fn latest(&self, update_kind: &str) -> Result<Events> {
-        match self.latest.snapshots.get(update_kind) {
+        match self.latest.snapshots.get(update_kind).filter(|&&id| id <= self.last_event_id) {
             Some(&id) => self.event(id).await,
             None => Ok(Events::default()),
         }

@@ -1,8 +1,37 @@
-//! ACP over Streamable HTTP and WebSocket.
+//! ACP over Streamable HTTP and WebSocket. A transport turns bytes into messages for a [`Connection`], and writes
+//! what its outlets hold; each attached session has a feed that turns events into frames.
+
+mod call;
+mod capabilities;
+mod connection;
+mod encode;
+mod feed;
+mod http;
+mod methods;
+mod outlet;
+mod peer;
+mod websocket;
 
 use crate::App;
+use acpd_wire::{Malformed, Message, clean, one_line};
 use axum::Router;
+use axum::extract::{Path, Request, State};
+use axum::routing::any;
+use connection::Connection;
+use std::sync::Arc;
 
-pub(crate) fn router(_app: &App) -> Router<App> {
+pub(crate) fn router(_: &App) -> Router<App> {
+    let connections = Arc::new(http::Connections::default());
+    let named = connections.clone();
     Router::new()
+        .route("/acp", any(|State(app), request: Request| http::handle(app, connections, None, request)))
+        .route(
+            "/agents/{name}/acp",
+            any(|State(app), Path(name), request: Request| http::handle(app, named, Some(name), request)),
+        )
+}
+
+/// A client may send pretty-printed JSON, and what it sends ends up in lines: the log's, the agent's and SSE's.
+fn parse(bytes: &[u8]) -> Result<Message, Malformed> {
+    Message::parse(&one_line(clean(bytes).trim_start_matches('\u{feff}')))
 }

@@ -62,6 +62,18 @@ impl Machine {
         self.advance();
     }
 
+    /// An earlier daemon left work, and no process to carry on with.
+    pub fn orphaned(&mut self) {
+        // If the end of the log may have been lost, a prompt that it shows as waiting may have run since.
+        let (generation, interrupted) = (self.generation, failed(&Error::Interrupted));
+        if self.state.running().is_some_and(|turn| turn.prompt.generation != generation) {
+            self.end_turn(interrupted.clone());
+            self.turn_over(false);
+        }
+        self.remove_queued(|prompt| prompt.generation != generation, &interrupted);
+        self.agent_ended(&Error::Interrupted);
+    }
+
     /// Carries on with the process that an earlier daemon left. The keeper drops what it has been sent before.
     pub fn adopted(&mut self) {
         self.link = Link::Awake;

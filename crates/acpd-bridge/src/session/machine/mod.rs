@@ -112,6 +112,8 @@ pub(super) struct Machine {
     pub chooser: Chooser,
     pub known: Option<Known>,
     pub shutting_down: bool,
+    /// Changes when the end of a log may have been lost.
+    pub generation: u64,
     settings: Arc<Settings>,
     rules: Rules,
     alarms: BTreeMap<Alarm, Instant>,
@@ -143,6 +145,7 @@ impl Machine {
             chooser: Chooser::default(),
             known: None,
             shutting_down: false,
+            generation: 0,
             settings,
             rules,
             alarms: BTreeMap::new(),

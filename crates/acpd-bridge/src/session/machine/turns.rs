@@ -100,6 +100,7 @@ impl Machine {
             sender,
             key: new.key,
             queued_ms: self.now.ms,
+            generation: self.generation,
             after: self.last_id,
             waited: self.state.turn.is_some() || !self.state.queue.is_empty(),
             deadline_ms: deadline.map(|deadline| deadline.as_millis() as u64),
@@ -260,7 +261,16 @@ impl Machine {
                 let reason = result.fields().string("stopReason").unwrap_or_else(|| "end_turn".into());
                 (kind::TURN_COMPLETE, data.with("stopReason", reason), Object::default().with("result", result), None)
             }
-            Err((error, code)) => {
+            Err((mut error, code)) => {
+                // Tells a turn that has ended from a prompt that was refused, and may be sent again.
+                if let Some(data) = error
+                    .data
+                    .as_ref()
+                    .map(Json::fields)
+                    .filter(|data| data.string("errorKind").as_ref() == Some(&code))
+                {
+                    error.data = Some(data.with("promptId", &prompt.id).into());
+                }
                 let failure = Failure { message: error.cause(), code };
                 let data = data.with("message", &failure.message).with("code", &failure.code);
                 (kind::TURN_ERROR, data, Object::default().with("error", error), Some(failure))

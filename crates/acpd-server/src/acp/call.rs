@@ -1,0 +1,114 @@
+//! A client's requests in flight, and the order in which they start.
+
+use super::Connection;
+use acpd_bridge::{Cancel, Session};
+use acpd_wire::{Json, Message, RequestId, RpcError};
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use tokio::sync::OwnedMutexGuard;
+use tokio_util::sync::CancellationToken;
+
+/// Further requests are refused at once. It leaves room for a prompt in each of many sessions.
+const MAX_IN_FLIGHT: usize = 1024;
+
+pub(super) type Outcome = Result<Json, RpcError>;
+
+#[derive(Default)]
+pub(super) struct Calls {
+    /// By id, oldest first: a client may use an id again before it has its answer.
+    in_flight: Mutex<Vec<(RequestId, Arc<Withdrawal>)>>,
+    lanes: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+}
+
+/// What `$/cancel_request` does to a request.
+#[derive(Default)]
+struct Withdrawal {
+    requested: CancellationToken,
+    prompt: Mutex<Option<(Session, String)>>,
+}
+
+impl Calls {
+    /// Messages that name one session start in the order in which they came, so that a prompt cannot pass the
+    /// load before it, nor a cancel its prompt. Other sessions do not wait.
+    pub async fn lane(&self, session: &str) -> OwnedMutexGuard<()> {
+        let lane = {
+            let mut lanes = self.lanes.lock();
+            lanes.retain(|_, lane| lane.strong_count() > 0);
+            let lane = lanes.get(session).and_then(Weak::upgrade).unwrap_or_default();
+            lanes.insert(session.into(), Arc::downgrade(&lane));
+            lane
+        };
+        lane.lock_owned().await
+    }
+}
+
+/// A request that has not been answered, or a notification that has not been acted on.
+pub(super) struct Call {
+    pub connection: Arc<Connection>,
+    pub id: RequestId,
+    withdrawal: Arc<Withdrawal>,
+}
+
+impl Call {
+    pub fn begin(connection: &Arc<Connection>, id: RequestId) -> Result<Call, RpcError> {
+        let mut in_flight = connection.calls.in_flight.lock();
+        if in_flight.len() >= MAX_IN_FLIGHT {
+            return Err(RpcError::new(
+                RpcError::OVERLOADED,
+                format!("This connection has {MAX_IN_FLIGHT} requests in flight already"),
+            ));
+        }
+        let withdrawal = Arc::<Withdrawal>::default();
+        in_flight.push((id.clone(), withdrawal.clone()));
+        Ok(Call { connection: connection.clone(), id, withdrawal })
+    }
+
+    pub fn response(&self, outcome: Outcome) -> Message {
+        Message::Response { id: self.id.clone(), outcome }
+    }
+
+    /// Runs `work` until the client withdraws the request or leaves.
+    pub async fn unless_withdrawn(&self, work: impl Future<Output = Outcome>) -> Outcome {
+        let work = self.connection.closed.run_until_cancelled(self.withdrawal.requested.run_until_cancelled(work));
+        work.await.flatten().unwrap_or_else(|| Err(RpcError::new(RpcError::CANCELLED, "Request cancelled")))
+    }
+
+    /// From now on, withdrawing the request cancels this prompt.
+    pub fn became_prompt(&self, session: &Session, prompt_id: &str) {
+        *self.withdrawal.prompt.lock() = Some((session.clone(), prompt_id.into()));
+        if self.withdrawal.requested.is_cancelled() {
+            self.connection.cancel_prompt(&self.withdrawal);
+        }
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.connection.calls.in_flight.lock().retain(|(_, other)| !Arc::ptr_eq(other, &self.withdrawal));
+    }
+}
+
+impl Connection {
+    /// Looks only among this connection's own requests.
+    pub fn withdraw(&self, id: &RequestId) {
+        let latest = self
+            .calls
+            .in_flight
+            .lock()
+            .iter()
+            .rfind(|(other, _)| other == id)
+            .map(|(_, withdrawal)| withdrawal.clone());
+        if let Some(withdrawal) = latest {
+            withdrawal.requested.cancel();
+            self.cancel_prompt(&withdrawal);
+        }
+    }
+
+    fn cancel_prompt(&self, withdrawal: &Withdrawal) {
+        let prompt = withdrawal.prompt.lock().take();
+        if let Some((session, id)) = prompt {
+            let _ = session.cancel(&self.caller, &Cancel::Prompt(id));
+        }
+    }
+}

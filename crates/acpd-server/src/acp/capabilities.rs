@@ -1,0 +1,87 @@
+//! What a client said that it can do, and what acpd tells it in return.
+
+use acpd_bridge::agent::Hello;
+use acpd_wire::{Json, Object, method};
+use serde_json::Value;
+
+/// The update kinds that a client gets only if it has the capability at that path.
+const GATED_UPDATES: &[(&str, &str)] = &[
+    ("plan_update", "/plan"),
+    ("plan_removed", "/plan"),
+    ("notice", "/session/notices"),
+    ("compaction_update", "/session/compaction"),
+    ("compaction_summary_chunk", "/session/compaction"),
+    ("prompt_suggestions_update", "/session/promptSuggestions"),
+    ("cursor_update", "/session/cursors"),
+    ("subagent_update", "/subagents"),
+    ("session_message", "/subagents"),
+    ("session_message_chunk", "/subagents"),
+];
+
+/// What acpd does itself for any agent.
+const OWN_SESSION_CAPABILITIES: [&str; 7] = ["list", "resume", "close", "delete", "title", "archive", "status"];
+
+pub(super) struct Capabilities {
+    declared: Value,
+    withheld: Vec<&'static str>,
+    /// It wants the echo of its own prompts too.
+    pub echo_prompts: bool,
+    /// It has no use for the `_meta` of a command list, which can be half a megabyte.
+    pub lean_commands: bool,
+}
+
+impl Capabilities {
+    /// Reads `initialize`. A version 2 client has no files or terminals, and always takes plans.
+    pub fn of(params: &Object) -> Self {
+        let from_v2 =
+            || serde_json::json!({"plan": {}, "elicitation": params.child("capabilities").raw("elicitation")});
+        let declared = params.get("clientCapabilities").or_else(|| params.raw("capabilities").map(|_| from_v2()));
+        let wants = |key| params.child("_meta").child("acpd").get(key) == Some(true);
+        let (echo_prompts, lean_commands) = (wants("echoPrompts"), wants("leanCommands"));
+        let mut capabilities =
+            Capabilities { declared: declared.unwrap_or_default(), withheld: Vec::new(), echo_prompts, lean_commands };
+        capabilities.withheld =
+            GATED_UPDATES.iter().filter(|(_, path)| !capabilities.has(path)).map(|(kind, _)| *kind).collect();
+        capabilities
+    }
+
+    fn has(&self, path: &str) -> bool {
+        !matches!(self.declared.pointer(path), None | Some(Value::Null | Value::Bool(false)))
+    }
+
+    #[inline]
+    pub fn takes_update(&self, kind: &str) -> bool {
+        !self.withheld.contains(&kind)
+    }
+
+    pub fn takes_subagents(&self) -> bool {
+        self.has("/subagents")
+    }
+
+    pub fn takes_request(&self, method: &str, params: &Object) -> bool {
+        match method {
+            method::REQUEST_PERMISSION => true,
+            method::READ_TEXT_FILE => self.has("/fs/readTextFile"),
+            method::WRITE_TEXT_FILE => self.has("/fs/writeTextFile"),
+            method::ELICIT => self.has(&format!("/elicitation/{}", params.string("mode").as_deref().unwrap_or("form"))),
+            other => other.starts_with("terminal/") && self.has("/terminal"),
+        }
+    }
+}
+
+/// The agent's `initialize` result, with what acpd adds and without what cannot work from afar.
+pub(super) fn offer(hello: Option<&Hello>) -> Object {
+    let mut result = hello.map(|hello| hello.result.clone()).unwrap_or_default().with("protocolVersion", 1);
+    let mut capabilities = result.child("agentCapabilities").with("loadSession", true);
+    for name in OWN_SESSION_CAPABILITIES {
+        capabilities.set_path(&["sessionCapabilities", name], Json::empty());
+    }
+    capabilities.remove("providers");
+    if capabilities.child("mcpCapabilities").raw("acp").is_some() {
+        capabilities.set_path(&["mcpCapabilities", "acp"], false);
+    }
+    let mut methods: Vec<Object> = result.get("authMethods").unwrap_or_default();
+    methods.retain(|method| method.string("type").as_deref() != Some("terminal"));
+    result.set("authMethods", methods);
+    result.with("agentCapabilities", capabilities)
+}

@@ -1,0 +1,224 @@
+//! One ACP connection, over either transport: its streams, its attachments and its end.
+
+use super::call::Calls;
+use super::capabilities::Capabilities;
+use super::feed::Feed;
+use super::outlet::{Frames, Framing, Outlet};
+use super::peer::Asked;
+use crate::App;
+use crate::access::Grant;
+use acpd_bridge::agent::AgentNotice;
+use acpd_bridge::{Caller, ListChange};
+use acpd_wire::{Message, Object, method};
+use parking_lot::Mutex;
+use serde_json::json;
+use std::collections::HashMap;
+use std::sync::Arc;
+use tokio::sync::Semaphore;
+use tokio::sync::broadcast::error::RecvError;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+/// Replies that a client has not read. Past this the connection is dropped, since a client cannot detect a gap.
+const MAX_UNREAD_BYTES: usize = 64 * 1024 * 1024;
+/// Counted for each reply besides its text.
+const REPLY_OVERHEAD_BYTES: usize = 256;
+/// Clients never close a session stream, so this is generous.
+pub(super) const MAX_SESSIONS: usize = 4096;
+
+pub(super) struct Connection {
+    pub id: String,
+    pub app: App,
+    /// The agent of the endpoint; `None` is the default one.
+    pub agent: Option<String>,
+    /// With the connection's own client id.
+    pub caller: Caller,
+    pub grant: Grant,
+    pub framing: Framing,
+    /// The connection stream, or the WebSocket.
+    pub main: Arc<Outlet>,
+    /// How far a blocked reader may fall behind before it is warned.
+    pub max_queued: u64,
+    pub capabilities: Mutex<Option<Arc<Capabilities>>>,
+    pub feeds: Mutex<HashMap<String, Arc<Feed>>>,
+    pub streams: Mutex<HashMap<String, Stream>>,
+    pub calls: Calls,
+    pub asked: Mutex<Asked>,
+    pub feeding: TaskTracker,
+    pub closed: CancellationToken,
+    unread: Arc<Semaphore>,
+}
+
+/// A session stream. It exists from its first use by either side until the connection ends.
+#[derive(Default)]
+pub(super) struct Stream {
+    pub outlet: Arc<Outlet>,
+    /// The `Last-Event-ID` and epoch of a `GET` that came before the session was attached.
+    pub cursor: Option<(u64, Option<String>)>,
+}
+
+impl Connection {
+    /// `on_end` runs once the connection is over.
+    pub fn open(
+        app: App,
+        grant: Grant,
+        agent: Option<String>,
+        framing: Framing,
+        max_queued: u64,
+        on_end: impl FnOnce(&str) + Send + 'static,
+    ) -> Arc<Self> {
+        let connection = Arc::new(Connection {
+            id: uuid::Uuid::new_v4().to_string(),
+            agent,
+            caller: grant.caller.clone().with_client(Some(acpd_bridge::new_client_id())),
+            grant,
+            framing,
+            main: Arc::default(),
+            max_queued,
+            capabilities: Mutex::default(),
+            feeds: Mutex::default(),
+            streams: Mutex::default(),
+            calls: Calls::default(),
+            asked: Mutex::default(),
+            feeding: TaskTracker::new(),
+            closed: CancellationToken::new(),
+            unread: Arc::new(Semaphore::new(MAX_UNREAD_BYTES)),
+            app,
+        });
+        let this = connection.clone();
+        connection.app.tasks.spawn(async move {
+            let discard = tokio::select! {
+                () = this.closed.cancelled() => true,
+                () = this.grant.ended.cancelled() => true,
+                () = this.abandoned() => true,
+                () = this.announce() => true,
+                () = this.drained_for_shutdown() => false,
+            };
+            this.end(discard);
+            on_end(&this.id);
+        });
+        connection
+    }
+
+    /// Only detaches: turns go on.
+    fn end(&self, discard: bool) {
+        self.closed.cancel();
+        self.main.close(discard);
+        std::mem::take(&mut *self.streams.lock()).values().for_each(|stream| stream.outlet.close(discard));
+        drop(std::mem::take(&mut *self.feeds.lock()));
+        drop(std::mem::take(&mut *self.asked.lock()));
+    }
+
+    async fn abandoned(&self) {
+        loop {
+            self.main.until(|main| !main.has_reader()).await;
+            if tokio::time::timeout(self.app.options.stall_timeout, self.main.until(Outlet::has_reader)).await.is_err()
+            {
+                return;
+            }
+        }
+    }
+
+    async fn drained_for_shutdown(&self) {
+        self.app.shutdown.cancelled().await;
+        self.feeding.close();
+        self.feeding.wait().await;
+    }
+
+    /// Passes on news that belongs to no session's log. A client that is not reading misses it, rather than be
+    /// dropped for what others do.
+    async fn announce(&self) {
+        let (mut creations, mut notices) = (self.app.bridge.watch_creations(), self.app.bridge.watch_agents());
+        loop {
+            let news = tokio::select! {
+                created = creations.recv() => created.map(|(session, by)| {
+                    (by != self.caller.client).then(|| Message::notification("_acpd/session/created", json!({"session": session})))
+                }),
+                notice = notices.recv() => notice.map(|notice| self.wants(&notice).then(|| Message::notification(&notice.method, notice.params))),
+            };
+            match news {
+                Ok(Some(message)) if self.capabilities.lock().is_some() => self.send_news(&message).await,
+                Ok(_) | Err(RecvError::Lagged(_)) => {}
+                Err(RecvError::Closed) => return,
+            }
+        }
+    }
+
+    async fn send_news(&self, message: &Message) {
+        self.main.until(Outlet::has_room).await;
+        self.send(message);
+    }
+
+    fn wants(&self, notice: &AgentNotice) -> bool {
+        if notice.method == method::ELICITATION_COMPLETE {
+            return self.asked.lock().take_elicitation(&notice.params.fields());
+        }
+        let own_agent = self.agent.as_ref().or(self.app.bridge.agents().first().map(|spec| &spec.name));
+        own_agent == Some(&notice.agent)
+            && notice.owner == self.caller.person.name
+            && acpd_bridge::forwarding_needs(&notice.method).is_ok()
+    }
+
+    /// Tells the client of every change to the session list from now on.
+    pub fn watch_list(self: &Arc<Self>) {
+        if std::mem::replace(&mut self.asked.lock().watches_list, true) {
+            return;
+        }
+        let (this, mut changes) = (self.clone(), self.app.bridge.watch_list());
+        tokio::spawn(self.closed.clone().run_until_cancelled_owned(async move {
+            loop {
+                let (method, params) = match changes.recv().await {
+                    Ok(ListChange::Changed(session)) => ("_acpd/session/changed", json!({"session": session})),
+                    Ok(ListChange::Deleted(id)) => ("_acpd/session/deleted", json!({"id": id})),
+                    Err(RecvError::Lagged(_)) => ("_acpd/session/missed", json!({})),
+                    Err(RecvError::Closed) => return,
+                };
+                this.send_news(&Message::notification(method, params)).await;
+            }
+        }));
+    }
+
+    pub fn capabilities(&self) -> Arc<Capabilities> {
+        self.capabilities.lock().clone().unwrap_or_else(|| Arc::new(Capabilities::of(&Object::default())))
+    }
+
+    pub fn feed(&self, session: &str) -> Option<Arc<Feed>> {
+        self.feeds.lock().get(session).cloned()
+    }
+
+    /// Where a session's frames go; `None` if the connection is over or has too many streams.
+    pub fn outlet_of(&self, session: &str) -> Option<Arc<Outlet>> {
+        if self.framing == Framing::WebSocket {
+            return Some(self.main.clone());
+        }
+        let mut streams = self.streams.lock();
+        let allowed = !self.closed.is_cancelled() && (streams.len() < MAX_SESSIONS || streams.contains_key(session));
+        allowed.then(|| streams.entry(session.into()).or_default().outlet.clone())
+    }
+
+    /// Encodes a message that is not in the log, and so has to wait in memory.
+    pub fn frame(&self, message: &Message) -> Frames {
+        let mut frames = Frames::new(self.framing, 0);
+        frames.push(None, message);
+        frames.charge =
+            self.unread.clone().try_acquire_many_owned((frames.text.len() + REPLY_OVERHEAD_BYTES) as u32).ok();
+        if frames.charge.is_none() {
+            tracing::warn!("dropping a connection that does not read its replies");
+            self.closed.cancel();
+        }
+        frames
+    }
+
+    /// On the connection stream.
+    pub fn send(&self, message: &Message) {
+        self.main.push(self.frame(message));
+    }
+
+    /// Behind all that the session has logged so far; on the connection stream if it is not attached.
+    pub fn send_behind(&self, session: Option<&str>, message: &Message) {
+        match session.and_then(|session| self.feed(session)) {
+            Some(feed) => feed.pin(self.frame(message)),
+            None => self.send(message),
+        }
+    }
+}

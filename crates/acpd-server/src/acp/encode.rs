@@ -1,0 +1,199 @@
+//! Turns a session's events into ACP messages for one connection.
+
+use super::Connection;
+use super::call::{Call, Outcome};
+use super::capabilities::Capabilities;
+use super::outlet::Frames;
+use acpd_bridge::{Event, Events, Session, kind};
+use acpd_wire::{Json, Message, Object, RequestId, RpcError, method, update_kind};
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+/// How many answered prompts are remembered, for a stream that is reopened from before their end.
+const REMEMBERED_PROMPTS: usize = 64;
+
+/// The prompts that a connection has sent to one session.
+#[derive(Default)]
+pub(super) struct OwnPrompts {
+    pub waiting: Vec<(String, Call)>,
+    answered: VecDeque<(String, RequestId)>,
+    /// The last event that has been encoded.
+    pub position: u64,
+    /// The feed is over, and answers no further prompt.
+    pub detached: bool,
+}
+
+impl OwnPrompts {
+    fn contains(&self, prompt: &str) -> bool {
+        self.waiting.iter().any(|(id, _)| id == prompt) || self.answered.iter().any(|(id, _)| id == prompt)
+    }
+
+    /// The requests that the end of `prompt` answers.
+    fn answer(&mut self, prompt: &str, again: bool) -> Vec<RequestId> {
+        let earlier = self.answered.iter().filter(|(id, _)| again && id == prompt).map(|(_, request)| request.clone());
+        let mut requests: Vec<_> = earlier.collect();
+        for (prompt, call) in self.waiting.extract_if(.., |(id, _)| id == prompt) {
+            requests.push(call.id.clone());
+            self.answered.truncate(REMEMBERED_PROMPTS - 1);
+            self.answered.push_front((prompt, call.id.clone()));
+        }
+        requests
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Telling {
+    Live,
+    /// Live events on a stream that was reopened, which may have lost responses as well.
+    Again,
+    /// Folded history or a snapshot: no ids, no dialogs, and one's own prompts too.
+    Past,
+}
+
+pub(super) struct Encoder {
+    connection: Arc<Connection>,
+    session: Session,
+    /// A `session/update`, up to its update.
+    update_head: String,
+}
+
+impl Encoder {
+    pub fn new(connection: Arc<Connection>, session: Session) -> Self {
+        let id = Json::of(session.id());
+        let update_head =
+            format!(r#"{{"jsonrpc":"2.0","method":"session/update","params":{{"sessionId":{id},"update":"#);
+        Encoder { connection, session, update_head }
+    }
+
+    pub fn encode(&self, events: &Events, telling: Telling, own: &mut OwnPrompts) -> Frames {
+        let mut frames = Frames::new(self.connection.framing, events.bytes() + events.bytes() / 4 + 256);
+        frames.logged = telling != Telling::Past;
+        let (capabilities, mut digits) = (self.connection.capabilities(), itoa::Buffer::new());
+        for event in events.iter() {
+            let id = Some(event.id).filter(|_| telling != Telling::Past && !event.partial);
+            let update_kind = if event.kind == kind::UPDATE { update_kind(event.data) } else { "".into() };
+            let lean = (capabilities.lean_commands && update_kind == "available_commands_update")
+                .then(|| without_meta(&event));
+            let event = Event { data: lean.as_ref().map_or(event.data, Json::text), ..event };
+            match (event.kind, event.extra, id) {
+                (kind::UPDATE, ..) if !capabilities.takes_update(&update_kind) => {}
+                (kind::UPDATE, None, Some(id)) => {
+                    let id = digits.format(id);
+                    frames.push_parts(
+                        Some(id),
+                        &[&self.update_head, event.data, r#","_meta":{"qwen":{"eventId":"#, id, "}}}}"],
+                    );
+                }
+                (kind::UPDATE, None, None) => frames.push_parts(None, &[&self.update_head, event.data, "}}"]),
+                (kind::UPDATE, Some(_), _) => self.update_with_extra(
+                    &mut frames,
+                    &event,
+                    id,
+                    &capabilities,
+                    (telling != Telling::Past).then_some(own),
+                ),
+                _ => self.other(&mut frames, &event, id, telling, own),
+            }
+        }
+        frames
+    }
+
+    /// A prompt's echo, a subagent's update, or one to which the agent added params.
+    fn update_with_extra(
+        &self,
+        frames: &mut Frames,
+        event: &Event,
+        id: Option<u64>,
+        capabilities: &Capabilities,
+        own: Option<&OwnPrompts>,
+    ) {
+        let extra = event.extra_fields();
+        let is_echo = || extra.child("_meta").child("acpd").string("promptId").as_deref() == event.prompt;
+        let is_own = own.zip(event.prompt).is_some_and(|(own, prompt)| own.contains(prompt));
+        if is_own && !capabilities.echo_prompts && is_echo()
+            || extra.raw("sessionId").is_some() && !capabilities.takes_subagents()
+        {
+            return;
+        }
+        let update: Json = serde_json::from_str(event.data).unwrap_or_default();
+        let params = Object::default().with("sessionId", self.session.id()).with("update", update);
+        let params = extra.iter().fold(params, |params, (key, value)| params.with(key, value));
+        frames.push(id, &Message::notification(method::UPDATE, numbered(params, id)));
+    }
+
+    fn other(&self, frames: &mut Frames, event: &Event, id: Option<u64>, telling: Telling, own: &mut OwnPrompts) {
+        let (connection, data) = (&self.connection, event.fields());
+        let request_id = data.string("requestId").filter(|_| telling != Telling::Past);
+        match event.kind {
+            kind::AGENT_NOTIFICATION => {
+                let (method, mut params) = (data.string("method").unwrap_or_default(), data.child("params"));
+                if params.raw("sessionId").is_none() {
+                    params.set("sessionId", self.session.id());
+                } else if !connection.capabilities().takes_subagents() {
+                    return;
+                }
+                return frames.push(id, &Message::notification(&method, numbered(params, id)));
+            }
+            kind::PERMISSION_REQUEST | kind::QUESTION => {
+                let open = request_id.and_then(|request| self.session.open_request(&request));
+                if let Some(dialog) = open.and_then(|open| connection.dialog(&self.session, open, id)) {
+                    return frames.push(id, &dialog);
+                }
+            }
+            kind::PERMISSION_RESOLVED | kind::QUESTION_RESOLVED => {
+                request_id
+                    .and_then(|request| connection.withdraw_dialog(&request))
+                    .iter()
+                    .for_each(|withdrawal| frames.push(None, withdrawal));
+            }
+            _ => {}
+        }
+        let answered = event
+            .prompt
+            .filter(|_| event.ends_turn())
+            .map(|prompt| own.answer(prompt, telling == Telling::Again))
+            .unwrap_or_default();
+        // A response has no params to hold an id, so it can take the id only where the framing has a place for one.
+        let notice_id = id.filter(|_| answered.is_empty() || !frames.carries_ids());
+        let mut params = notice_params(self.session.id(), event.kind, data);
+        for (key, value) in [("promptId", event.prompt), ("originatorClientId", event.by)] {
+            value.iter().for_each(|value| params.set(key, value));
+        }
+        frames.push(notice_id, &Message::notification(method::NOTIFY, numbered(params, notice_id)));
+        for (n, request) in answered.iter().enumerate() {
+            frames.push(
+                id.filter(|_| n + 1 == answered.len()),
+                &Message::Response { id: request.clone(), outcome: outcome_of(event) },
+            );
+        }
+    }
+}
+
+fn without_meta(event: &Event) -> Json {
+    let mut fields = event.fields();
+    fields.remove("_meta");
+    fields.into()
+}
+
+fn numbered(mut params: Object, id: Option<u64>) -> Object {
+    id.iter().for_each(|id| params.set_path(&["_meta", "qwen", "eventId"], id));
+    params
+}
+
+fn notice_params(session: &str, kind: &str, data: Object) -> Object {
+    Object::default().with("sessionId", session).with("kind", kind).with("data", data.with("sessionId", session))
+}
+
+/// A `_qwen/notify` for one reader, which is no event.
+pub(super) fn notice(session: &str, kind: &str, data: Json) -> Message {
+    Message::notification(method::NOTIFY, notice_params(session, kind, data.fields()))
+}
+
+/// The answer to `session/prompt` that a turn's end holds.
+pub(super) fn outcome_of(end: &Event) -> Outcome {
+    let extra = end.extra_fields();
+    match extra.get::<RpcError>("error") {
+        Some(error) => Err(error),
+        None => Ok(extra.child("result").with("stopReason", end.fields().raw("stopReason")).into()),
+    }
+}

@@ -1,0 +1,390 @@
+//! One session on one connection: a cursor that is read only as fast as the stream takes frames.
+
+use super::Connection;
+use super::call::Call;
+use super::encode::{Encoder, OwnPrompts, Telling, notice, outcome_of};
+use super::outlet::{Frames, Outlet};
+use acpd_bridge::transcript::Transcript;
+use acpd_bridge::{Error, Events, NewPrompt, Reader, Session};
+use acpd_wire::{Object, RpcError};
+use parking_lot::Mutex;
+use serde_json::json;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+use tokio::sync::{mpsc, oneshot};
+
+/// A stream that takes nothing for this long is blocked, rather than busy.
+const BLOCKED_AFTER: Duration = Duration::from_secs(1);
+/// What a client needs to know that a resume does not replay.
+const SNAPSHOTS: [&str; 3] = ["available_commands_update", "usage_update", "prompt_suggestions_update"];
+const HISTORY_PAGE_ENTRIES: usize = 1000;
+
+/// Where a feed begins.
+pub(super) enum Start {
+    /// With the history, before the result.
+    History,
+    /// With what happens from now on.
+    Now,
+    /// With the events after this one.
+    After(u64),
+}
+
+/// A set-up request, to be answered by the feed.
+pub(super) struct Opening {
+    pub call: Call,
+    pub result: Object,
+    pub start: Start,
+    /// The stream that gets the history and the result.
+    pub via: Arc<Outlet>,
+}
+
+/// Each is bounded by the connection's requests in flight, or by its allowance for unread replies.
+enum Order {
+    Open(Opening),
+    /// Frames to send once the events up to this id have been sent.
+    Pinned(u64, Frames),
+    Rewind(u64, oneshot::Sender<()>),
+    Detach,
+}
+
+pub(super) struct Feed {
+    pub session: Session,
+    orders: mpsc::UnboundedSender<Order>,
+    prompts: Arc<Mutex<OwnPrompts>>,
+    /// Live frames keep to the connection stream, where the history went, so that they cannot overtake it.
+    detoured: Arc<AtomicBool>,
+}
+
+impl Feed {
+    /// Attaches the connection to the session, or starts its feed again, and answers the request.
+    pub fn open(connection: &Arc<Connection>, session: Session, opening: Opening) -> Result<(), (Call, RpcError)> {
+        let mut feeds = connection.feeds.lock();
+        if let Some(feed) = feeds.get(session.id()).filter(|feed| feed.session.epoch() == session.epoch()) {
+            let _ = feed.orders.send(Order::Open(opening));
+            return Ok(());
+        }
+        let too_many = || {
+            RpcError::new(RpcError::OVERLOADED, "This connection has too many sessions; close some, or open another")
+        };
+        let stream = connection
+            .outlet_of(session.id())
+            .filter(|_| feeds.len() < super::connection::MAX_SESSIONS)
+            .ok_or_else(too_many);
+        let reader = session.read(&connection.caller, session.last_event_id()).map_err(|error| error.to_rpc());
+        let (stream, reader) = match stream.and_then(|stream| Ok((stream, reader?))) {
+            Ok(parts) => parts,
+            Err(error) => return Err((opening.call, error)),
+        };
+        let (orders, ordered) = mpsc::unbounded_channel();
+        let _ = orders.send(Order::Open(opening));
+        let feed =
+            Arc::new(Feed { session: session.clone(), orders, prompts: Arc::default(), detoured: Arc::default() });
+        let feeder = Feeder {
+            connection: connection.clone(),
+            encoder: Encoder::new(connection.clone(), session.clone()),
+            reader,
+            stream,
+            prompts: feed.prompts.clone(),
+            detoured: feed.detoured.clone(),
+            openings: VecDeque::new(),
+            history: None,
+            pinned: VecDeque::new(),
+            rewound_from: 0,
+            warned: false,
+        };
+        feeds.insert(session.id().into(), feed);
+        connection.feeding.spawn(feeder.run(ordered));
+        Ok(())
+    }
+
+    /// The client has shown that it has read the result of its load.
+    pub fn end_detour(&self) {
+        self.detoured.store(false, Relaxed);
+    }
+
+    pub fn pin(&self, frames: Frames) {
+        let _ = self.orders.send(Order::Pinned(self.session.last_event_id(), frames));
+    }
+
+    /// Resolves once nothing but the events after `after` is on its way.
+    pub async fn rewind(&self, after: u64) {
+        let (done, rewound) = oneshot::channel();
+        let _ = self.orders.send(Order::Rewind(after, done));
+        let _ = rewound.await;
+    }
+
+    pub fn detach(&self) {
+        let _ = self.orders.send(Order::Detach);
+    }
+}
+
+/// Admits a prompt. Its answer follows the turn's last update: from the feed, or if there is none, from a task.
+pub(super) fn prompt(call: Call, session: &Session, prompt: NewPrompt) -> Result<(), (Call, Error)> {
+    let feed = call.connection.feed(session.id());
+    // Held across the admission, so that the feed cannot meet the prompt's events before it knows whose they are.
+    let mut own = feed.as_ref().map(|feed| feed.prompts.lock()).filter(|own| !own.detached);
+    let admission = match session.prompt(&call.connection.caller, prompt) {
+        Ok(admission) => admission,
+        Err(error) => return Err((call, error)),
+    };
+    call.became_prompt(session, &admission.prompt_id);
+    match own.as_mut().filter(|own| admission.ended.is_none_or(|end| end > own.position)) {
+        Some(own) => own.waiting.push((admission.prompt_id, call)),
+        None => answer_at_end(
+            call,
+            session.clone(),
+            admission.prompt_id,
+            admission.ended.map_or(admission.after, |end| end - 1),
+        ),
+    }
+    Ok(())
+}
+
+fn answer_at_end(call: Call, session: Session, prompt_id: String, after: u64) {
+    let connection = call.connection.clone();
+    tokio::spawn(connection.closed.clone().run_until_cancelled_owned(async move {
+        let outcome = session.end_of(&prompt_id, after, outcome_of).await.unwrap_or_else(|error| Err(error.to_rpc()));
+        connection.send_behind(Some(session.id()), &call.response(outcome));
+    }));
+}
+
+struct Feeder {
+    connection: Arc<Connection>,
+    encoder: Encoder,
+    reader: Reader,
+    /// The session stream, or the WebSocket.
+    stream: Arc<Outlet>,
+    prompts: Arc<Mutex<OwnPrompts>>,
+    detoured: Arc<AtomicBool>,
+    /// Live events wait until these have been answered.
+    openings: VecDeque<Opening>,
+    /// The history that the first opening is being sent, and how far it has got.
+    history: Option<(Transcript, u64)>,
+    pinned: VecDeque<(u64, Frames)>,
+    /// Events up to this one have been sent before, to a stream that may have lost them.
+    rewound_from: u64,
+    warned: bool,
+}
+
+enum Progress {
+    Live(Events),
+    History(Events, u64),
+    /// The first opening can be answered, with these snapshots after it.
+    Opened(Transcript, Vec<Events>),
+    /// The connection stream has taken a history and its result.
+    Drained,
+    Blocked,
+    /// The daemon is stopping, and everything has been sent.
+    Finished,
+}
+
+impl Feeder {
+    async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
+        let connection = self.connection.clone();
+        let (mut closed, mut shutdown) =
+            (std::pin::pin!(connection.closed.cancelled()), std::pin::pin!(connection.app.shutdown.cancelled()));
+        let (mut draining, mut finishing) = (false, false);
+        loop {
+            let progress = tokio::select! {
+                biased;
+                () = &mut closed => return self.prompts.lock().waiting.clear(),
+                order = orders.recv() => match order {
+                    Some(Order::Detach) | None => break,
+                    Some(order) => {
+                        self.obey(order);
+                        continue;
+                    }
+                },
+                () = &mut shutdown, if !finishing => {
+                    finishing = true;
+                    continue;
+                }
+                progress = self.next(draining, finishing) => progress,
+            };
+            match progress {
+                Ok(Progress::Live(events)) => self.send_live(&events),
+                Ok(Progress::History(events, until)) => self.send_history(&events, until),
+                Ok(Progress::Opened(transcript, snapshots)) => draining = self.answer_opening(&transcript, &snapshots),
+                Ok(Progress::Drained) => {
+                    // A stream that opened during the replay would race with the history's tail.
+                    self.detoured.store(self.stream.has_reader(), Relaxed);
+                    draining = false;
+                    self.send_pinned();
+                }
+                Ok(Progress::Blocked) => self.warn_if_behind(),
+                Ok(Progress::Finished) => break,
+                Err(error) => {
+                    tracing::error!(
+                        session = self.reader.session().id(),
+                        "dropping a connection whose session cannot be read: {error}"
+                    );
+                    connection.closed.cancel();
+                }
+            }
+        }
+        self.detach();
+    }
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Open(opening) => self.openings.push_back(opening),
+            Order::Pinned(after, frames) => self.pinned.push_back((after, frames)),
+            Order::Rewind(after, _done) => {
+                self.stream.drop_logged();
+                self.detoured.store(false, Relaxed);
+                self.rewound_from = self.rewound_from.max(self.reader.position());
+                self.seek(after);
+            }
+            Order::Detach => {}
+        }
+        self.send_pinned();
+    }
+
+    fn seek(&mut self, after: u64) {
+        self.reader.seek(after);
+        self.prompts.lock().position = after;
+    }
+
+    fn outlet(&self) -> &Arc<Outlet> {
+        if self.detoured.load(Relaxed) { &self.connection.main } else { &self.stream }
+    }
+
+    /// Cancel safe: nothing moves until its result is acted on.
+    async fn next(&mut self, draining: bool, finishing: bool) -> Result<Progress, Error> {
+        if let Some(opening) = self.openings.front() {
+            let session = self.reader.session();
+            let (transcript, sent) = self.history.get_or_insert_with(|| (session.transcript(), 0)).clone();
+            let cursor = match opening.start {
+                Start::History if sent < transcript.last_event_id() => {
+                    opening.via.until(Outlet::has_room).await;
+                    let page = transcript.page_after(sent, HISTORY_PAGE_ENTRIES).await?;
+                    return Ok(Progress::History(page.entries.fitted(), page.until));
+                }
+                Start::History => return Ok(Progress::Opened(transcript, Vec::new())),
+                Start::Now => self.reader.position(),
+                Start::After(cursor) => cursor,
+            };
+            let (transcript, mut snapshots) = (transcript.until(cursor), Vec::new());
+            for kind in SNAPSHOTS {
+                snapshots.push(transcript.latest(kind).await?.fitted());
+            }
+            return Ok(Progress::Opened(transcript, snapshots));
+        }
+        if draining {
+            self.connection.main.until(Outlet::is_empty).await;
+            return Ok(Progress::Drained);
+        }
+        let outlet = self.outlet();
+        if finishing && (self.reader.lag() == 0 || !outlet.has_reader()) {
+            return Ok(Progress::Finished);
+        }
+        if !outlet.has_room() {
+            let room = outlet.until(Outlet::has_room);
+            if self.warned || !outlet.has_reader() {
+                room.await;
+            } else if tokio::time::timeout(BLOCKED_AFTER, room).await.is_err() {
+                return Ok(Progress::Blocked);
+            }
+        }
+        self.reader.next().await.map(Progress::Live)
+    }
+
+    fn send_live(&mut self, events: &Events) {
+        let mut own = self.prompts.lock();
+        let telling = if own.position < self.rewound_from { Telling::Again } else { Telling::Live };
+        self.outlet().push(self.encoder.encode(events, telling, &mut own));
+        own.position = self.reader.position();
+        drop(own);
+        self.warned = self.warned && self.reader.lag() > 0;
+        self.send_pinned();
+    }
+
+    fn send_pinned(&mut self) {
+        let position = self.reader.position();
+        while let Some((_, frames)) =
+            self.pinned.pop_front_if(|(after, _)| *after <= position && self.openings.is_empty())
+        {
+            self.outlet().push(frames);
+        }
+    }
+
+    fn send_history(&mut self, events: &Events, until: u64) {
+        if let (Some(opening), Some((_, sent))) = (self.openings.front(), &mut self.history) {
+            opening.via.push(self.encoder.encode(events, Telling::Past, &mut self.prompts.lock()));
+            *sent = until;
+        }
+    }
+
+    /// Says whether live frames must wait for the connection stream to take a history.
+    fn answer_opening(&mut self, transcript: &Transcript, snapshots: &[Events]) -> bool {
+        let Some(Opening { call, mut result, start, via }) = self.openings.pop_front() else { return false };
+        let (connection, session, cursor) =
+            (self.connection.clone(), self.reader.session().clone(), transcript.last_event_id());
+        (self.history, self.rewound_from) = (None, 0);
+        self.seek(cursor);
+        let view = session.view();
+        view.options.write_to(&mut result);
+        result.set_path(&["_meta", "acpd", "epoch"], session.epoch());
+        result.set_path(&["_meta", "acpd", "lastEventId"], cursor);
+        via.push(connection.frame(&call.response(Ok(result.into()))));
+
+        let elsewhere = !Arc::ptr_eq(&via, &self.stream) && matches!(start, Start::History);
+        let after_result = if elsewhere { &via } else { &self.stream };
+        for snapshot in snapshots {
+            after_result.push(self.encoder.encode(snapshot, Telling::Past, &mut self.prompts.lock()));
+        }
+        for stale in connection.dialogs_in(&session).iter().filter(|id| session.open_request(id).is_none()) {
+            connection
+                .withdraw_dialog(stale)
+                .iter()
+                .for_each(|withdrawal| after_result.push(connection.frame(withdrawal)));
+        }
+        // Those after the cursor come as events.
+        for open in view.requests.into_iter().filter(|open| open.event_id <= cursor) {
+            if let Some(dialog) = connection.dialog(&session, open, None) {
+                self.pinned.push_back((cursor, connection.frame(&dialog)));
+            }
+        }
+        if !elsewhere {
+            self.send_pinned();
+        }
+        elsewhere
+    }
+
+    fn warn_if_behind(&mut self) {
+        let (lag, max) = (self.reader.lag(), self.connection.max_queued);
+        if lag >= max {
+            self.warned = true;
+            let data = json!({"queueSize": lag, "maxQueued": max, "lastEventId": self.reader.position()});
+            self.outlet().push(self.connection.frame(&notice(
+                self.reader.session().id(),
+                "slow_client_warning",
+                data.into(),
+            )));
+        }
+    }
+
+    /// Whatever was owed to the client is still sent.
+    fn detach(mut self) {
+        let (connection, session) = (self.connection.clone(), self.reader.session().clone());
+        for Opening { call, via, .. } in std::mem::take(&mut self.openings) {
+            via.push(connection.frame(
+                &call.response(Err(RpcError::new(RpcError::CANCELLED, "The session was closed on this connection"))),
+            ));
+        }
+        for dialog in connection.dialogs_in(&session) {
+            connection
+                .withdraw_dialog(&dialog)
+                .iter()
+                .for_each(|withdrawal| self.outlet().push(connection.frame(withdrawal)));
+        }
+        std::mem::take(&mut self.pinned).into_iter().for_each(|(_, frames)| self.outlet().push(frames));
+        let mut own = self.prompts.lock();
+        own.detached = true;
+        for (prompt_id, call) in std::mem::take(&mut own.waiting) {
+            answer_at_end(call, session.clone(), prompt_id, own.position);
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! Streamable HTTP: messages come as `POST`s, and leave on SSE streams.
+
+use super::outlet::{Framing, OutletReader};
+use super::{Connection, methods, websocket};
+use crate::App;
+use crate::access::{Grant, Problem, read_body};
+use acpd_wire::{Message, RequestId, RpcError, method};
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+pub(super) const CONNECTION_ID: &str = "acp-connection-id";
+const SESSION_ID: &str = "acp-session-id";
+const EPOCH: &str = "x-qwen-event-epoch";
+/// Keeps proxies and clients from taking a quiet stream for a dead one.
+const HEARTBEAT: Duration = Duration::from_secs(15);
+const DEFAULT_MAX_QUEUED: u64 = 256;
+const MAX_SESSION_ID_BYTES: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct Connections(Mutex<HashMap<String, Arc<Connection>>>);
+
+/// An HTTP error whose body is a JSON-RPC error.
+pub(super) struct Refused(StatusCode, Box<Message>);
+
+impl Refused {
+    pub fn new(status: StatusCode, why: impl Into<String>) -> Self {
+        Refused(
+            status,
+            Message::Response { id: RequestId::null(), outcome: Err(RpcError::new(RpcError::INVALID_REQUEST, why)) }
+                .into(),
+        )
+    }
+}
+
+impl From<Problem> for Refused {
+    fn from(problem: Problem) -> Self {
+        Refused::new(problem.status, problem.message)
+    }
+}
+
+impl IntoResponse for Refused {
+    fn into_response(self) -> Response {
+        (self.0, json(&self.1)).into_response()
+    }
+}
+
+fn json(message: &Message) -> impl IntoResponse + use<> {
+    ([(header::CONTENT_TYPE, "application/json")], message.to_string())
+}
+
+pub(super) fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+pub(super) fn max_queued(headers: &HeaderMap) -> Result<u64, Refused> {
+    let given =
+        text(headers, "acp-qwen-max-queued").map(|text| text.parse().ok().filter(|max| (16..=2048).contains(max)));
+    given
+        .unwrap_or(Some(DEFAULT_MAX_QUEUED))
+        .ok_or_else(|| Refused::new(StatusCode::BAD_REQUEST, "Acp-Qwen-Max-Queued must be a number from 16 to 2048"))
+}
+
+pub(super) async fn handle(
+    app: App,
+    connections: Arc<Connections>,
+    agent: Option<String>,
+    mut request: Request,
+) -> Result<Response, Refused> {
+    let grant = request
+        .extensions_mut()
+        .remove::<Grant>()
+        .ok_or_else(|| Refused::new(StatusCode::UNAUTHORIZED, "Unauthorized"))?;
+    if let Some(name) = agent.as_ref().filter(|name| app.bridge.agents().iter().all(|spec| spec.name != **name)) {
+        let known = app.bridge.agents().iter().map(|spec| spec.name.clone()).collect();
+        return Err(Refused::new(
+            StatusCode::NOT_FOUND,
+            acpd_bridge::Error::UnknownAgent { name: name.clone(), known }.to_string(),
+        ));
+    }
+    match *request.method() {
+        Method::POST => post(app, connections, grant, agent, request).await,
+        Method::GET
+            if text(request.headers(), header::UPGRADE).is_some_and(|to| to.eq_ignore_ascii_case("websocket")) =>
+        {
+            websocket::upgrade(app, grant, agent, request)
+        }
+        Method::GET => get(&connections, &grant, request.into_parts().0.headers).await,
+        Method::DELETE => {
+            match connections.find(&grant, request.headers()) {
+                Ok(connection) => connection.closed.cancel(),
+                Err(Refused(StatusCode::NOT_FOUND, _)) => {}
+                Err(refused) => return Err(refused),
+            }
+            Ok(StatusCode::ACCEPTED.into_response())
+        }
+        _ => Ok((
+            [(header::ALLOW, "GET, POST, DELETE")],
+            Refused::new(StatusCode::METHOD_NOT_ALLOWED, "Use GET, POST or DELETE"),
+        )
+            .into_response()),
+    }
+}
+
+impl Connections {
+    /// The id is no credential: to another token, the connection does not exist. Nor does one that was opened on
+    /// this machine to a request from elsewhere, whose votes would count as local.
+    fn find(&self, grant: &Grant, headers: &HeaderMap) -> Result<Arc<Connection>, Refused> {
+        let id = text(headers, CONNECTION_ID).ok_or_else(|| {
+            Refused::new(StatusCode::BAD_REQUEST, "Acp-Connection-Id is missing; initialize gives one")
+        })?;
+        let usable = |connection: &Arc<Connection>| {
+            connection.grant.credential == grant.credential
+                && (grant.caller.local || !connection.caller.local)
+                && !connection.closed.is_cancelled()
+        };
+        let connection = self.0.lock().get(id).cloned().filter(usable);
+        connection.ok_or_else(|| {
+            Refused::new(StatusCode::NOT_FOUND, "No connection has this Acp-Connection-Id; initialize again")
+        })
+    }
+}
+
+async fn post(
+    app: App,
+    connections: Arc<Connections>,
+    grant: Grant,
+    agent: Option<String>,
+    request: Request,
+) -> Result<Response, Refused> {
+    let headers = request.headers();
+    let media_type = text(headers, header::CONTENT_TYPE).and_then(|value| value.split(';').next());
+    if !media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json")) {
+        return Err(Refused::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Content-Type must be application/json"));
+    }
+    let (connection, max_queued) = (connections.find(&grant, headers), max_queued(headers)?);
+    let (names_connection, named_session) =
+        (headers.contains_key(CONNECTION_ID), text(headers, SESSION_ID).map(str::to_owned));
+    let body = read_body(&app, request).await?;
+    let message =
+        super::parse(&body).map_err(|malformed| Refused(StatusCode::BAD_REQUEST, Box::new(malformed.into())))?;
+    drop(body);
+    match &message {
+        Message::Request { id, method, params } if method == method::INITIALIZE && !names_connection => {
+            let limit = app.options.max_connections;
+            if limit > 0 && connections.0.lock().len() >= limit {
+                let why = format!("The limit of {limit} connections is reached; it is set by --max-connections");
+                return Err(Refused::new(StatusCode::SERVICE_UNAVAILABLE, why));
+            }
+            let all = connections.clone();
+            let connection =
+                Connection::open(app, grant, agent, Framing::Sse, max_queued, move |id| drop(all.0.lock().remove(id)));
+            connections.0.lock().insert(connection.id.clone(), connection.clone());
+            // Counts as a reader, so that the connection does not expire while a slow agent starts.
+            let _waiting = connection.main.read();
+            let result = Box::pin(methods::initialize(&connection, &params.fields())).await;
+            connection.send_account_notices();
+            return Ok((
+                [(CONNECTION_ID, connection.id.clone())],
+                json(&Message::Response { id: id.clone(), outcome: Ok(result) }),
+            )
+                .into_response());
+        }
+        _ => connection?.receive(message, named_session.as_deref()).await,
+    }
+    Ok(StatusCode::ACCEPTED.into_response())
+}
+
+async fn get(connections: &Connections, grant: &Grant, headers: HeaderMap) -> Result<Response, Refused> {
+    if !text(&headers, header::ACCEPT).is_some_and(|accept| accept.to_ascii_lowercase().contains("text/event-stream")) {
+        return Err(Refused::new(StatusCode::NOT_ACCEPTABLE, "Accept must include text/event-stream"));
+    }
+    let connection = connections.find(grant, &headers)?;
+    let Some(session_id) = headers.get(SESSION_ID) else { return Ok(stream(connection.main.read())) };
+    let session_id =
+        str::from_utf8(session_id.as_bytes()).ok().filter(|id| (1..=MAX_SESSION_ID_BYTES).contains(&id.len()));
+    let session_id =
+        session_id.ok_or_else(|| Refused::new(StatusCode::BAD_REQUEST, "Acp-Session-Id is not a session id"))?;
+    let outlet = connection
+        .outlet_of(session_id)
+        .ok_or_else(|| Refused::new(StatusCode::TOO_MANY_REQUESTS, "This connection has too many session streams"))?;
+    let reader = outlet.read();
+    let (after, epoch) = (text(&headers, "last-event-id").and_then(|id| id.trim().parse().ok()), text(&headers, EPOCH));
+    let Some(feed) = connection.feed(session_id) else {
+        connection
+            .streams
+            .lock()
+            .entry(session_id.into())
+            .and_modify(|stream| stream.cursor = after.map(|after| (after, epoch.map(Into::into))));
+        return Ok(stream(reader));
+    };
+    match after {
+        Some(after) if feed.session.honours(after, epoch) => feed.rewind(after).await,
+        Some(after) => connection.send_resync(&feed.session, after),
+        None => {}
+    }
+    Ok(([(EPOCH, feed.session.epoch())], stream(reader)).into_response())
+}
+
+fn stream(reader: OutletReader) -> Response {
+    // The first tick is at once, which gets the headers through any proxy.
+    let mut heartbeat = tokio::time::interval(HEARTBEAT);
+    heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let chunks = futures_util::stream::poll_fn(move |context| match reader.poll_next(context) {
+        Poll::Ready(frames) => Poll::Ready(frames.map(|frames| Ok::<_, Infallible>(frames.into_bytes()))),
+        Poll::Pending => heartbeat.poll_tick(context).map(|_| Some(Ok(Bytes::from_static(b": hb\n\n")))),
+    });
+    let headers = [
+        ("content-type", "text/event-stream"),
+        ("cache-control", "no-cache, no-transform"),
+        ("x-accel-buffering", "no"),
+    ];
+    (headers, Body::from_stream(chunks)).into_response()
+}

@@ -1,0 +1,38 @@
+//! `initialize`, which acpd answers itself, always with version 1.
+
+use crate::acp::Connection;
+use crate::acp::capabilities::{Capabilities, offer};
+use acpd_wire::{Json, Message, Object};
+use serde_json::json;
+use std::sync::Arc;
+
+/// An agent that cannot start does not fail this, so that its sessions can still be read. The first request that
+/// needs the agent names the cause.
+pub(in crate::acp) async fn initialize(connection: &Connection, params: &Object) -> Json {
+    *connection.capabilities.lock() = Some(Arc::new(Capabilities::of(params)));
+    let (bridge, caller) = (&connection.app.bridge, &connection.caller);
+    let agent = bridge.agent(caller, connection.agent.as_deref(), None).ok();
+    let mut hello = agent.as_ref().and_then(|agent| agent.last_hello());
+    let waits = params.child("_meta").child("acpd").get("waitForAgent") != Some(false);
+    if let Some(agent) = agent.as_ref().filter(|_| hello.is_none() && waits) {
+        hello = agent.preheat().await.ok();
+    }
+    let mut result = offer(hello.as_deref());
+    let methods = ["_qwen/session/detach"].iter().collect::<std::collections::BTreeSet<_>>();
+    let qwen = json!({"connectionId": connection.id, "workspaceCwd": bridge.workspaces().first(), "methods": methods});
+    result.set_path(&["agentCapabilities", "_meta", "qwen"], qwen);
+    let (person, policy) = (&caller.person, bridge.settings().policy);
+    let own = json!({"version": env!("CARGO_PKG_VERSION"), "clientId": caller.client, "name": person.name, "role": person.role, "policy": policy, "maxMessageBytes": connection.app.options.max_body_bytes});
+    result.set_path(&["_meta", "acpd"], own);
+    result.into()
+}
+
+impl Connection {
+    /// Sends what the agent last said of its sign-in and quota. Call once the result of `initialize` is on its way.
+    pub fn send_account_notices(&self) {
+        let agent = self.app.bridge.agent(&self.caller, self.agent.as_deref(), None);
+        for notice in agent.iter().flat_map(|agent| agent.account_notices()) {
+            self.send(&Message::notification(&notice.method, notice.params));
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Takes a client's messages to the bridge, in order.
+
+mod acpd;
+mod initialize;
+mod list;
+mod session;
+mod setup;
+
+pub(super) use initialize::initialize;
+
+use super::Connection;
+use super::call::{Call, Outcome};
+use super::peer::Requester;
+use acpd_bridge::agent::Peer;
+use acpd_bridge::{Agent, Cancel, Error, Session};
+use acpd_wire::{Json, Message, Object, RequestId, RpcError, method};
+use serde::de::DeserializeOwned;
+use std::sync::Arc;
+use tokio::sync::OwnedMutexGuard;
+
+/// A bridge error, or one of the front's own.
+pub(super) struct Refusal(RpcError);
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Refusal(error.to_rpc())
+    }
+}
+
+type Result<T> = std::result::Result<T, Refusal>;
+
+/// A request that is being handled.
+pub(super) struct Request {
+    connection: Arc<Connection>,
+    method: String,
+    params: Object,
+    session_id: Option<String>,
+    /// Taken by whoever else will answer.
+    call: Option<Call>,
+    /// Held until the request has started, or is over.
+    lane: Option<OwnedMutexGuard<()>>,
+}
+
+impl Connection {
+    /// Never waits for the message to be handled: a cancel may be right behind it. `named_session` is the session
+    /// that the transport says the message is for.
+    pub async fn receive(self: &Arc<Self>, message: Message, named_session: Option<&str>) {
+        let (id, method, params) = match message {
+            Message::Response { id, outcome } => return self.answered(&id, outcome),
+            Message::Notification { method, params } if method == method::CANCEL_REQUEST => {
+                return params.fields().get("requestId").iter().for_each(|id| self.withdraw(id));
+            }
+            Message::Notification { method, params } => (None, method, params),
+            Message::Request { id, method, params } => (Some(id), method, params),
+        };
+        let params = params.fields();
+        let session_id = params.string("sessionId");
+        let call = match named_session.zip(session_id.as_deref()) {
+            Some((named, given)) if named != given => {
+                Err(RpcError::new(RpcError::INVALID_PARAMS, "Acp-Session-Id and params.sessionId differ"))
+            }
+            _ => Call::begin(self, id.clone().unwrap_or_else(RequestId::null)),
+        };
+        let call = match call {
+            Ok(call) => call,
+            Err(error) => {
+                return id.into_iter().for_each(|id| self.send(&Message::Response { id, outcome: Err(error.clone()) }));
+            }
+        };
+        session_id.iter().filter_map(|id| self.feed(id)).for_each(|feed| feed.end_detour());
+        let request = Request { connection: self.clone(), method, params, session_id, call: Some(call), lane: None };
+        let mut handling = Box::pin(request.handle(id.is_some()));
+        // The first poll takes the lane, so it must not be put off.
+        if futures_util::future::poll_immediate(tokio::task::unconstrained(&mut handling)).await.is_none() {
+            tokio::spawn(handling);
+        }
+    }
+}
+
+impl Request {
+    async fn handle(mut self, wants_answer: bool) {
+        if let Some(id) = &self.session_id {
+            self.lane = Some(self.connection.calls.lane(id).await);
+        }
+        if !wants_answer {
+            if let Err(Refusal(error)) = self.notification().await {
+                tracing::debug!("ignoring a notification: {error}");
+            }
+            return;
+        }
+        // Decided now, since a client opens the session stream in response to what follows.
+        let via = self.setup_stream();
+        let outcome = self.dispatch(&via).await.map_err(|Refusal(error)| error);
+        let Some(response) = self.call.take().map(|call| call.response(outcome)) else { return };
+        match self.method.as_str() {
+            method::LOAD | method::RESUME => via.push(self.connection.frame(&response)),
+            method::INITIALIZE => {
+                self.connection.send(&response);
+                self.connection.send_account_notices();
+            }
+            method::FORK | "session/permission" => self.connection.send(&response),
+            // Qwen's clients look for these there.
+            other if other.starts_with("_qwen/") => self.connection.send(&response),
+            _ => self.connection.send_behind(self.session_id.as_deref(), &response),
+        }
+    }
+
+    async fn dispatch(&mut self, via: &Arc<super::outlet::Outlet>) -> Result<Json> {
+        if self.method == method::INITIALIZE {
+            return Ok(Box::pin(initialize(&self.connection, &self.params)).await);
+        }
+        if self.connection.capabilities.lock().is_none() {
+            return Err(Refusal(RpcError::new(RpcError::INVALID_REQUEST, "Send initialize first")));
+        }
+        match self.method.as_str() {
+            method::PROMPT => self.prompt().await,
+            // Boxed, so that a prompt does not carry the room that the others need.
+            _ => Box::pin(self.dispatch_other(via)).await,
+        }
+    }
+
+    async fn dispatch_other(&mut self, via: &Arc<super::outlet::Outlet>) -> Result<Json> {
+        match self.method.as_str() {
+            method::NEW | method::FORK => self.create().await,
+            method::LOAD | method::RESUME => self.open(via).await,
+            method::LIST => self.list().await,
+            method::CLOSE | "_qwen/session/detach" => self.detach().await,
+            method::CANCEL => self.notification().await.map(|()| Json::empty()),
+            method::DELETE => self.delete().await,
+            method::SET_MODE | method::SET_MODEL | method::SET_CONFIG_OPTION => self.choose().await,
+            method::SET_TITLE => self.set_title().await,
+            method::ARCHIVE | method::UNARCHIVE => self.archive().await,
+            method::STATUS => self.status().await,
+            "session/permission" => self.vote().await,
+            own if own.starts_with("_acpd/") => self.acpd().await,
+            qwen if qwen.starts_with("_qwen/") => Err(Refusal(RpcError::method_not_found(qwen))),
+            _ => self.forward().await,
+        }
+    }
+
+    async fn forward(&mut self) -> Result<Json> {
+        let (caller, method, params, peer) =
+            (self.connection.caller.clone(), self.method.clone(), self.params.clone(), self.peer());
+        acpd_bridge::forwarding_needs(&method)?;
+        if self.session_id.is_some() {
+            let session = self.session().await?;
+            self.wait_for(async {
+                session.forward(&caller, &method, params, peer).await.map_err(|error| error.to_rpc())
+            })
+            .await
+        } else {
+            let agent = self.agent()?;
+            self.wait_for(async { agent.forward(&method, params.into(), peer).await.map_err(|error| error.to_rpc()) })
+                .await
+        }
+    }
+
+    async fn notification(&self) -> Result<()> {
+        let (connection, params) = (&self.connection, self.params.clone());
+        let Some(id) = &self.session_id else { return Ok(self.agent()?.notify(&self.method, params.into())?) };
+        let root = || {
+            connection.feeds.lock().values().map(|feed| feed.session.clone()).find(|session| session.has_subagent(id))
+        };
+        if let Some(root) = connection.feed(id).is_none().then(root).flatten() {
+            return Ok(root.notify(&connection.caller, &self.method, params, Some(id))?);
+        }
+        let session = self.session().await?;
+        match self.method.as_str() {
+            method::CANCEL => session.cancel(&connection.caller, &Cancel::Own).map(drop)?,
+            other => session.notify(&connection.caller, other, params, None)?,
+        }
+        Ok(())
+    }
+
+    /// Lets the session's next message start, and waits for something that the client may withdraw.
+    async fn wait_for(&mut self, work: impl Future<Output = Outcome>) -> Result<Json> {
+        self.lane = None;
+        match &self.call {
+            Some(call) => call.unless_withdrawn(work).await.map_err(Refusal),
+            None => work.await.map_err(Refusal),
+        }
+    }
+
+    fn required<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        self.optional(key)?.ok_or_else(|| Error::Invalid(format!("{} needs `{key}`", self.method)).into())
+    }
+
+    fn optional<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        field(&self.params, key)
+    }
+
+    /// A field of `_meta.acpd`.
+    fn extension<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        field(&self.params.child("_meta").child("acpd"), key)
+    }
+
+    /// The session that the request names, closed or not. Its own methods refuse what a closed one cannot do.
+    async fn session(&self) -> Result<Session> {
+        let id: String = self.required("sessionId")?;
+        match self.connection.feed(&id) {
+            Some(feed) => Ok(feed.session.clone()),
+            None => Ok(self.connection.app.bridge.stored_session(&self.connection.caller, &id).await?),
+        }
+    }
+
+    /// The endpoint's agent, in the first workspace.
+    fn agent(&self) -> Result<Agent> {
+        Ok(self.connection.app.bridge.agent(&self.connection.caller, self.connection.agent.as_deref(), None)?)
+    }
+
+    fn peer(&self) -> Option<Arc<dyn Peer>> {
+        let request = self.call.as_ref()?.id.clone();
+        Some(Arc::new(Requester {
+            connection: Arc::downgrade(&self.connection),
+            request,
+            session: self.session_id.clone(),
+        }))
+    }
+}
+
+fn field<T: DeserializeOwned>(fields: &Object, key: &str) -> Result<Option<T>> {
+    fields
+        .raw(key)
+        .map(Json::parse)
+        .transpose()
+        .map_err(|error| Error::Invalid(format!("`{key}` is wrong: {error}")).into())
+}

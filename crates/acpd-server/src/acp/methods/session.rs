@@ -1,0 +1,72 @@
+//! The requests that act on one session.
+
+use super::{Request, Result};
+use crate::acp::feed;
+use acpd_bridge::{Activity, Choice, Counted, NewPrompt};
+use acpd_wire::{Json, method};
+use serde_json::json;
+
+impl Request {
+    pub(super) async fn prompt(&mut self) -> Result<Json> {
+        let (session, key, peer) = (self.session().await?, self.extension("idempotencyKey")?, self.peer());
+        let mut params = std::mem::take(&mut self.params);
+        let mut meta = params.child("_meta");
+        if meta.remove("acpd").is_some() {
+            params.set("_meta", meta);
+        }
+        if let Some(call) = self.call.take()
+            && let Err((call, error)) = feed::prompt(call, &session, NewPrompt { params, key, deadline: None, peer })
+        {
+            self.call = Some(call);
+            return Err(error.into());
+        }
+        Ok(Json::default())
+    }
+
+    /// The three ways to change an option.
+    pub(super) async fn choose(&mut self) -> Result<Json> {
+        let choice = match self.method.as_str() {
+            method::SET_MODE => Choice::Mode(self.required("modeId")?),
+            method::SET_MODEL => Choice::Model(self.required("modelId")?),
+            _ => Choice::Config { id: self.required("configId")?, value: self.required("value")? },
+        };
+        let session = self.session().await?;
+        let chosen = session.choose(&self.connection.caller, choice);
+        self.lane = None;
+        let mut result = chosen.await?.fields();
+        if self.method == method::SET_CONFIG_OPTION && result.raw("configOptions").is_none() {
+            result.set("configOptions", session.view().options.config_options.unwrap_or_default());
+        }
+        Ok(result.into())
+    }
+
+    pub(super) async fn set_title(&self) -> Result<Json> {
+        let title: String = self.required("title")?;
+        self.session().await?.set_title(&self.connection.caller, &title)?;
+        Ok(json!({"title": title}).into())
+    }
+
+    pub(super) async fn archive(&self) -> Result<Json> {
+        self.session().await?.set_archived(&self.connection.caller, self.method == method::ARCHIVE)?;
+        Ok(Json::empty())
+    }
+
+    pub(super) async fn status(&self) -> Result<Json> {
+        let state = self.session().await?.summary().state;
+        Ok(json!({"status": if state < Activity::Asleep { "open" } else { "saved" }, "_meta": {"acpd": {"state": state}}}).into())
+    }
+
+    pub(super) async fn delete(&self) -> Result<Json> {
+        self.connection.app.bridge.delete(&self.connection.caller, &self.required::<String>("sessionId")?).await?;
+        Ok(Json::empty())
+    }
+
+    /// `session/permission`: a vote as a request, so that a refusal has somewhere to go.
+    pub(super) async fn vote(&self) -> Result<Json> {
+        let (session, request_id) = (self.session().await?, self.required::<String>("requestId")?);
+        let mut answer = self.params.clone();
+        ["sessionId", "requestId"].into_iter().for_each(|key| drop(answer.remove(key)));
+        let counted = session.vote(&self.connection.caller, &request_id, answer)?;
+        Ok(json!({"decided": counted == Counted::Decided}).into())
+    }
+}

@@ -1,0 +1,109 @@
+//! The requests that attach a connection to a session, or detach it.
+
+use super::{Refusal, Request, Result};
+use crate::acp::feed::{Feed, Opening, Start};
+use crate::acp::outlet::Outlet;
+use acpd_bridge::{Session, Setup};
+use acpd_wire::{Json, Object, method};
+use std::sync::Arc;
+
+impl Request {
+    /// The stream for a history and the result behind it: the session's if the client has opened it. Clients
+    /// that have not will open it only after the result.
+    pub(super) fn setup_stream(&self) -> Arc<Outlet> {
+        let streams = self.connection.streams.lock();
+        let open = self.session_id.as_ref().and_then(|id| streams.get(id)).filter(|stream| stream.outlet.has_reader());
+        open.map_or(&self.connection.main, |stream| &stream.outlet).clone()
+    }
+
+    fn setup(&self) -> Result<Setup> {
+        Ok(Setup {
+            agent: self.extension("agent")?.or_else(|| self.connection.agent.clone()),
+            cwd: self.optional("cwd")?,
+            params: self.params.clone(),
+            key: self.extension("idempotencyKey")?,
+            id: None,
+        })
+    }
+
+    /// `session/new` and `session/fork`.
+    pub(super) async fn create(&mut self) -> Result<Json> {
+        let (connection, setup) = (self.connection.clone(), self.setup()?);
+        let (bridge, caller) = (&connection.app.bridge, &connection.caller);
+        let opened = if self.method == method::FORK {
+            let source = self.session().await?;
+            self.lane = None;
+            bridge.fork(caller, &source, setup).await?
+        } else {
+            self.required::<String>("cwd")?;
+            bridge.create(caller, setup).await?
+        };
+        // The updates of a new session may have come before its id did.
+        let start = if self.method == method::NEW && !opened.joined { Start::After(0) } else { Start::Now };
+        let result = opened.result.with("sessionId", opened.session.id());
+        self.attach(opened.session, result, start, &connection.main)
+    }
+
+    /// `session/load` and `session/resume`.
+    pub(super) async fn open(&mut self, via: &Arc<Outlet>) -> Result<Json> {
+        let id: String = self.required("sessionId")?;
+        let asked = self
+            .extension("afterEventId")?
+            .map(|after| Ok::<_, Refusal>((after, self.extension::<String>("epoch")?)))
+            .transpose()?;
+        let session = self.connection.app.bridge.open(&self.connection.caller, &id, self.setup()?).await?.session;
+        let of_stream = self.connection.streams.lock().get_mut(&id).and_then(|stream| stream.cursor.take());
+        let mut result = Object::default();
+        let start = match asked.or(of_stream) {
+            _ if self.method == method::LOAD => Start::History,
+            Some((after, epoch)) if session.honours(after, epoch.as_deref()) => Start::After(after),
+            Some((after, _)) => {
+                result.set_path(&["_meta", "acpd", "resyncRequired"], true);
+                self.attach(session.clone(), result, Start::Now, via)?;
+                self.connection.send_resync(&session, after);
+                return Ok(Json::default());
+            }
+            None => Start::Now,
+        };
+        self.attach(session, result, start, via)
+    }
+
+    /// Hands the request to the feed, which answers it.
+    fn attach(&mut self, session: Session, result: Object, start: Start, via: &Arc<Outlet>) -> Result<Json> {
+        if let Some(call) = self.call.take()
+            && let Err((call, error)) =
+                Feed::open(&self.connection, session, Opening { call, result, start, via: via.clone() })
+        {
+            self.call = Some(call);
+            return Err(Refusal(error));
+        }
+        Ok(Json::default())
+    }
+
+    /// `session/close`. The session and its turn go on.
+    pub(super) async fn detach(&mut self) -> Result<Json> {
+        let session = self.session().await?;
+        let feed = self.connection.feeds.lock().remove(session.id());
+        if let Some(feed) = feed {
+            if self.method == method::CLOSE {
+                self.call
+                    .take()
+                    .iter()
+                    .for_each(|call| feed.pin(self.connection.frame(&call.response(Ok(Json::empty())))));
+            }
+            feed.detach();
+        }
+        Ok(Json::empty())
+    }
+}
+
+impl crate::acp::Connection {
+    /// Says that a cursor no longer holds.
+    pub fn send_resync(&self, session: &Session, after: u64) {
+        let data = serde_json::json!({"reason": "epoch_reset", "lastDeliveredId": after, "earliestAvailableId": 1});
+        self.send_behind(
+            Some(session.id()),
+            &crate::acp::encode::notice(session.id(), "state_resync_required", data.into()),
+        );
+    }
+}

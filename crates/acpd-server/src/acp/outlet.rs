@@ -1,0 +1,188 @@
+//! What waits to be written to one stream. Feeds add a page only when there is room, so it stays small.
+
+use acpd_wire::{MAX_PAYLOAD_BYTES, Message, shrink};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use tokio::sync::{Notify, OwnedSemaphorePermit};
+
+/// Below this a feed may add its next page.
+const ROOM_BYTES: usize = 64 * 1024;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Framing {
+    Sse,
+    WebSocket,
+}
+
+/// Messages, encoded into one buffer.
+pub(super) struct Frames {
+    framing: Framing,
+    pub text: String,
+    /// Where each WebSocket message ends.
+    ends: Vec<usize>,
+    /// They came from the log, and so can be made again from a cursor.
+    pub logged: bool,
+    /// Their share of the connection's allowance for unread replies.
+    pub charge: Option<OwnedSemaphorePermit>,
+}
+
+impl Frames {
+    pub fn new(framing: Framing, capacity: usize) -> Self {
+        Frames { framing, text: String::with_capacity(capacity), ends: Vec::new(), logged: false, charge: None }
+    }
+
+    pub fn carries_ids(&self) -> bool {
+        self.framing == Framing::Sse
+    }
+
+    /// Adds one message, given in parts.
+    #[inline]
+    pub fn push_parts(&mut self, id: Option<&str>, parts: &[&str]) {
+        if self.framing == Framing::Sse {
+            if let Some(id) = id {
+                self.text.extend(["id: ", id, "\n"]);
+            }
+            self.text.push_str("data: ");
+        }
+        parts.iter().for_each(|part| self.text.push_str(part));
+        match self.framing {
+            Framing::Sse => self.text.push_str("\n\n"),
+            Framing::WebSocket => self.ends.push(self.text.len()),
+        }
+    }
+
+    pub fn push(&mut self, id: Option<u64>, message: &Message) {
+        let mut digits = itoa::Buffer::new();
+        self.push_parts(
+            id.map(|id| digits.format(id)),
+            &[&shrink(&message.to_string(), MAX_PAYLOAD_BYTES + 32 * 1024)],
+        );
+    }
+
+    pub fn into_bytes(self) -> Bytes {
+        self.text.into()
+    }
+
+    pub fn into_messages(self) -> impl Iterator<Item = Bytes> {
+        let (mut rest, mut start) = (Bytes::from(self.text), 0);
+        self.ends.into_iter().map(move |end| rest.split_to(end - std::mem::replace(&mut start, end)))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Outlet {
+    state: Mutex<State>,
+    /// Something was taken, or the reader changed.
+    moved: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<Frames>,
+    bytes: usize,
+    /// Counts readers; only the latest reads.
+    generation: u64,
+    has_reader: bool,
+    waker: Option<Waker>,
+    closed: bool,
+}
+
+impl Outlet {
+    pub fn push(&self, frames: Frames) {
+        let mut state = self.state.lock();
+        if !frames.text.is_empty() && !state.closed {
+            state.bytes += frames.text.len();
+            state.queue.push_back(frames);
+            state.waker.take().into_iter().for_each(Waker::wake);
+        }
+    }
+
+    pub fn has_reader(&self) -> bool {
+        self.state.lock().has_reader
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.state.lock().bytes < ROOM_BYTES
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.state.lock().bytes == 0
+    }
+
+    /// Waits until `holds`, which is tried whenever something is taken or the reader changes.
+    pub async fn until(&self, holds: impl Fn(&Self) -> bool) {
+        loop {
+            let moved = self.moved.notified();
+            if holds(self) {
+                return;
+            }
+            moved.await;
+        }
+    }
+
+    /// Drops what a cursor can make again.
+    pub fn drop_logged(&self) {
+        self.change(|state| {
+            state.queue.retain(|frames| !frames.logged);
+            state.bytes = state.queue.iter().map(|frames| frames.text.len()).sum();
+        });
+    }
+
+    /// The reader ends after what is queued, or with `discard`, at once.
+    pub fn close(&self, discard: bool) {
+        self.change(|state| {
+            state.closed = true;
+            if discard {
+                (state.queue, state.bytes) = (VecDeque::new(), 0);
+            }
+        });
+    }
+
+    /// Becomes the reader. An earlier one ends: its socket may be half dead.
+    pub fn read(self: &Arc<Self>) -> OutletReader {
+        let generation = self.change(|state| {
+            state.generation += 1;
+            state.has_reader = true;
+            state.generation
+        });
+        OutletReader { outlet: self.clone(), generation }
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let output = change(&mut state);
+        state.waker.take().into_iter().for_each(Waker::wake);
+        self.moved.notify_waiters();
+        output
+    }
+}
+
+pub(super) struct OutletReader {
+    outlet: Arc<Outlet>,
+    generation: u64,
+}
+
+impl OutletReader {
+    pub fn poll_next(&self, context: &mut Context) -> Poll<Option<Frames>> {
+        let mut state = self.outlet.state.lock();
+        if state.generation != self.generation {
+            return Poll::Ready(None);
+        }
+        let Some(frames) = state.queue.pop_front() else {
+            state.waker = Some(context.waker().clone());
+            return if state.closed { Poll::Ready(None) } else { Poll::Pending };
+        };
+        state.bytes -= frames.text.len();
+        self.outlet.moved.notify_waiters();
+        Poll::Ready(Some(frames))
+    }
+}
+
+impl Drop for OutletReader {
+    fn drop(&mut self) {
+        self.outlet.change(|state| state.has_reader &= state.generation != self.generation);
+    }
+}

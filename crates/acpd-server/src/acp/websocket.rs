@@ -1,0 +1,161 @@
+//! WebSocket: one message a text frame, in both directions.
+
+use super::Connection;
+use super::http::{CONNECTION_ID, Refused, max_queued, text};
+use super::outlet::{Framing, OutletReader};
+use crate::App;
+use crate::access::Grant;
+use axum::extract::Request;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::Response;
+use bytes::Bytes;
+use futures_util::{Sink, SinkExt, Stream, StreamExt};
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
+use tokio_tungstenite::tungstenite::protocol::frame::{CloseFrame, Frame};
+use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
+use tokio_tungstenite::tungstenite::{Error, Message};
+
+const SUBPROTOCOL: &str = "qwen-ws";
+/// Allocated for every connection, and zeroed for every read.
+const READ_BUFFER_BYTES: usize = 4 * 1024;
+/// The write buffer never shrinks, so a longer message goes in fragments of this size.
+const FRAGMENT_BYTES: usize = 128 * 1024;
+/// How long a close frame may take to leave.
+const GOODBYE: Duration = Duration::from_secs(1);
+
+pub(super) fn upgrade(
+    app: App,
+    grant: Grant,
+    agent: Option<String>,
+    mut request: Request,
+) -> Result<Response, Refused> {
+    let mut response = create_response_with_body(&request, Default::default)
+        .map_err(|error| Refused::new(StatusCode::BAD_REQUEST, format!("Not a WebSocket handshake: {error}")))?;
+    let mut offered = text(request.headers(), header::SEC_WEBSOCKET_PROTOCOL).unwrap_or_default().split(',');
+    if offered.any(|protocol| protocol.trim() == SUBPROTOCOL) {
+        response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(SUBPROTOCOL));
+    }
+    let connection =
+        Connection::open(app.clone(), grant, agent, Framing::WebSocket, max_queued(request.headers())?, |_| {});
+    response
+        .headers_mut()
+        .extend(HeaderValue::from_str(&connection.id).map(|id| (header::HeaderName::from_static(CONNECTION_ID), id)));
+    let upgraded = hyper::upgrade::on(&mut request);
+    app.tasks.spawn(async move {
+        if let Ok(socket) = upgraded.await {
+            serve(&connection, socket).await;
+        }
+        connection.closed.cancel();
+    });
+    Ok(response)
+}
+
+async fn serve(connection: &Arc<Connection>, socket: Upgraded) {
+    let limit = Some(connection.app.options.max_body_bytes);
+    let config = WebSocketConfig::default()
+        .read_buffer_size(READ_BUFFER_BYTES)
+        .write_buffer_size(FRAGMENT_BYTES)
+        .max_message_size(limit)
+        .max_frame_size(limit);
+    let (mut sink, mut source) =
+        WebSocketStream::from_raw_socket(TokioIo::new(socket), Role::Server, Some(config)).await.split();
+    let (outlet, heard) = (connection.main.read(), AtomicBool::new(true));
+    // Reading goes on while writing is blocked, so that a cancel gets through.
+    let (code, reason) = tokio::select! {
+        biased;
+        () = connection.grant.ended.cancelled() => (CloseCode::Policy, "The token was revoked or has expired".into()),
+        ending = read(connection, &mut source, &heard) => ending,
+        ending = write(connection, &mut sink, &outlet, &heard) => ending.unwrap_or((CloseCode::Error, String::new())),
+    };
+    connection.closed.cancel();
+    let goodbye = async {
+        sink.send(Message::Close(Some(CloseFrame { code, reason: reason.into() }))).await.ok();
+        sink.close().await
+    };
+    let _ = tokio::time::timeout(GOODBYE, goodbye).await;
+}
+
+async fn read(
+    connection: &Arc<Connection>,
+    source: &mut (impl Stream<Item = Result<Message, Error>> + Unpin),
+    heard: &AtomicBool,
+) -> (CloseCode, String) {
+    loop {
+        let message = source.next().await;
+        heard.store(true, Relaxed);
+        match message {
+            Some(Ok(Message::Text(text))) => match super::parse(text.as_bytes()) {
+                Ok(message) => connection.receive(message, None).await,
+                Err(malformed) => connection.send(&malformed.into()),
+            },
+            Some(Ok(Message::Close(_))) | None => return (CloseCode::Normal, String::new()),
+            Some(Ok(_)) => {}
+            Some(Err(Error::Capacity(_))) => {
+                return (
+                    CloseCode::Size,
+                    format!("A message is over {} bytes (--max-body-bytes)", connection.app.options.max_body_bytes),
+                );
+            }
+            Some(Err(Error::Utf8(_))) => return (CloseCode::Invalid, "A text frame is not UTF-8".into()),
+            Some(Err(_)) => return (CloseCode::Protocol, String::new()),
+        }
+        tokio::task::coop::consume_budget().await;
+    }
+}
+
+async fn write(
+    connection: &Connection,
+    sink: &mut (impl Sink<Message, Error = Error> + Unpin),
+    outlet: &OutletReader,
+    heard: &AtomicBool,
+) -> Result<(CloseCode, String), Error> {
+    const PINGS_PER_TIMEOUT: u32 = 4;
+    let period = (connection.app.options.stall_timeout / PINGS_PER_TIMEOUT).max(Duration::from_millis(1));
+    let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + period, period);
+    // Time spent blocked on the socket counts as one tick; the listener drops a socket that takes nothing at all.
+    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut silent_ticks = 0;
+    loop {
+        let mut frames = tokio::select! {
+            biased;
+            _ = ticks.tick() => {
+                silent_ticks = if heard.swap(false, Relaxed) { 0 } else { silent_ticks + 1 };
+                if silent_ticks >= PINGS_PER_TIMEOUT {
+                    return Ok((CloseCode::Policy, "No answer to pings (--stall-timeout-ms)".into()));
+                }
+                sink.send(Message::Ping(Bytes::new())).await?;
+                continue;
+            }
+            frames = poll_fn(|context| outlet.poll_next(context)) => frames,
+        };
+        if frames.is_none() {
+            return Ok((CloseCode::Away, String::new()));
+        }
+        // All that is waiting goes in one write.
+        while let Some(page) = frames {
+            for message in page.into_messages() {
+                feed(sink, message).await?;
+            }
+            frames = futures_util::future::poll_immediate(poll_fn(|context| outlet.poll_next(context))).await.flatten();
+        }
+        sink.flush().await?;
+    }
+}
+
+/// As frames, which spares checking again that the text is UTF-8.
+async fn feed(sink: &mut (impl Sink<Message, Error = Error> + Unpin), mut text: Bytes) -> Result<(), Error> {
+    let mut opcode = Data::Text;
+    while text.len() > FRAGMENT_BYTES {
+        sink.feed(Message::Frame(Frame::message(text.split_to(FRAGMENT_BYTES), OpCode::Data(opcode), false))).await?;
+        opcode = Data::Continue;
+    }
+    sink.feed(Message::Frame(Frame::message(text, OpCode::Data(opcode), true))).await
+}
