@@ -30,8 +30,7 @@ async fn the_next_daemon_gets_the_note_the_unreleased_output_and_the_lanes() {
     second.send("fresh", Some(("lane", 4))).await;
     let keeper = site.keeper();
     second.stop(Stop::Graceful).await;
-    assert!([0, 7].contains(&second.offset));
-    assert_eq!(second.rest().await, "logged\nread\nunread\nfresh\n"[second.offset as usize..]);
+    assert_eq!((second.offset, second.rest().await.as_str()), (7, "read\nunread\nfresh\n"));
     assert!(Process::find(keeper.pid).is_none());
     site.assert_empty();
 }
