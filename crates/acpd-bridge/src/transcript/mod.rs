@@ -2,6 +2,8 @@
 
 pub mod export;
 mod fold;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use fold::{Latest, snapshot_key};
 

@@ -4,6 +4,8 @@
 mod life;
 mod requests;
 mod terminals;
+#[cfg(test)]
+mod tests;
 mod turns;
 mod updates;
 
