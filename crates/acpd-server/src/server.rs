@@ -80,11 +80,6 @@ impl Server {
         &self.local_url
     }
 
-    /// The cap on connections, after the descriptor limit has had its say.
-    pub fn connection_limit(&self) -> usize {
-        self.app.seats.limit()
-    }
-
     /// Makes `/acpd/status` say why the last restart was undone.
     pub fn report_failed_restart(&self, cause: &str) {
         let _ = self.app.admin.restart_error.set(cause.to_owned());

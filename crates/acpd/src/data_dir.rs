@@ -28,11 +28,6 @@ pub struct Address {
     pub has_given_token: bool,
 }
 
-/// While this lives, [`DataDir::address`] gives the address. The kernel drops the lock however the daemon ends.
-pub struct Published {
-    _lock: File,
-}
-
 impl DataDir {
     /// Holds the default data directories.
     pub fn root() -> anyhow::Result<PathBuf> {
@@ -67,10 +62,12 @@ impl DataDir {
         Ok((lock, catalog))
     }
 
-    pub fn publish(&self, address: &Address) -> io::Result<Published> {
+    /// The file stays locked for as long as this process runs, however it ends.
+    pub fn publish(&self, address: &Address) -> io::Result<()> {
         let file = replace(&self.0.join(ADDRESS_FILE), &serde_json::to_vec(address)?)?;
         flock(&file, FlockOperation::LockExclusive)?;
-        Ok(Published { _lock: file })
+        std::mem::forget(file);
+        Ok(())
     }
 
     /// The address of the daemon that runs here now. A dead one's is never given: its port may be a stranger's.

@@ -113,7 +113,9 @@ fn configured() -> anyhow::Result<Option<DataDir>> {
 /// The daemon whose workspace is closest around the current directory, else the usual one, else the only one.
 fn nearest() -> anyhow::Result<DataDir> {
     let here = std::env::current_dir().unwrap_or_default();
-    let usual = configured()?.map_or_else(|| DataDir::default_for(DEFAULT_PORT, &here), Ok)?;
+    // A fault in the file must not hide a daemon that is running.
+    let configured = configured();
+    let usual = configured.as_ref().ok().cloned().flatten().map_or_else(|| DataDir::default_for(DEFAULT_PORT, &here), Ok)?;
     let others = DataDir::defaults().into_iter().filter(|dir| *dir != usual);
     let daemons = Vec::from_iter(running(others.chain([usual.clone()])));
     let fit = |(dir, address): &(DataDir, Address)| {
@@ -122,7 +124,7 @@ fn nearest() -> anyhow::Result<DataDir> {
     };
     let best = daemons.iter().map(fit).max();
     match Vec::from_iter(daemons.iter().filter(|daemon| Some(fit(daemon)) == best)).as_slice() {
-        [] => Ok(usual),
+        [] => configured.and(Ok(usual)),
         [(dir, _)] => Ok(dir.clone()),
         several => {
             let urls = Vec::from_iter(several.iter().map(|(_, address)| address.url.as_str()));

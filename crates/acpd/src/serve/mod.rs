@@ -50,14 +50,14 @@ async fn serve(arguments: Vec<OsString>, lineage: &mut Lineage) -> anyhow::Resul
             has_given_token: config.token.is_some(),
         };
         // On a full disk the daemon still starts, so that sessions can be deleted.
-        let published = data_dir.publish(&address).inspect_err(|cause| {
+        if let Err(cause) = data_dir.publish(&address) {
             tracing::warn!("Commands need --url to find this daemon, since its address cannot be written: {cause}");
-        });
+        }
         lineage.ready(socket, &data_dir.0)?;
-        anyhow::Ok((server, published))
+        anyhow::Ok(server)
     };
-    let (mut server, _published) = match opened.await {
-        Ok(opened) => opened,
+    let mut server = match opened.await {
+        Ok(server) => server,
         Err(error) => {
             bridge.suspend().await;
             return Err(error);
