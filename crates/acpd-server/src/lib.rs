@@ -10,7 +10,7 @@ mod options;
 mod rest;
 mod server;
 
-pub use options::{Options, Secrets, TlsFiles};
+pub use options::{NotifyFormat, Options, Secrets, TlsFiles};
 pub use server::{Order, Server, StartError};
 
 use acpd_bridge::Bridge;

@@ -32,6 +32,19 @@ pub struct Options {
     pub tls: Option<TlsFiles>,
     /// Where to post notifications.
     pub notify_url: Option<String>,
+    pub notify_format: NotifyFormat,
+    /// How long a request waits before a notification is posted.
+    pub notify_delay: Duration,
+    /// Notifications also hold the session's title and what is asked.
+    pub notify_details: bool,
+}
+
+/// The body of a notification.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NotifyFormat {
+    Json,
+    Ntfy,
 }
 
 /// PEM files.
@@ -82,6 +95,9 @@ impl Default for Options {
             require_auth: false,
             tls: None,
             notify_url: None,
+            notify_format: NotifyFormat::Json,
+            notify_delay: Duration::from_secs(5),
+            notify_details: false,
         }
     }
 }

@@ -22,6 +22,7 @@ enum Command {
     Session(commands::Command),
     #[command(flatten)]
     Manage(manage::Command),
+    #[command(after_help = "Example:\n  acpd restart")]
     Restart(restart::Restart),
     #[command(name = demo::SUBCOMMAND, hide = true)]
     Demo,

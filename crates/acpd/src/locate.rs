@@ -19,12 +19,15 @@ pub struct Target {
     /// The daemon's address [default: ACPD_URL, else that of the one running on this machine]
     #[arg(long, global = true)]
     pub url: Option<String>,
-    /// [default: ACPD_TOKEN, else the token in the daemon's data directory]
+    /// The token to send [default: ACPD_TOKEN, else the one in the daemon's data directory]
     #[arg(long, global = true)]
     pub token: Option<String>,
     /// A file that holds the token
     #[arg(long, value_name = "FILE", conflicts_with = "token", global = true)]
     pub token_file: Option<PathBuf>,
+    /// Trust the certificates of this PEM file for HTTPS [default: ACPD_CA_CERT, else the system's]
+    #[arg(long, value_name = "FILE", global = true)]
+    pub ca_cert: Option<PathBuf>,
     /// The data directory of a daemon on this machine
     #[arg(long, value_name = "DIR", global = true)]
     pub data_dir: Option<PathBuf>,
@@ -36,6 +39,7 @@ pub struct Daemon {
     /// `http(s)://HOST:PORT[/BASE]`, with no slash at its end; it ends in `/acp` if the user's did.
     pub url: String,
     pub token: Option<String>,
+    pub ca_cert: Option<PathBuf>,
     /// Known when the URL is that of a daemon running on this machine. It then holds the port, so its certificate,
     /// which is for a public name, need not be checked.
     pub data_dir: Option<PathBuf>,
@@ -88,7 +92,8 @@ impl Target {
             .or_else(|| from_file(kept))
             .or_else(|| variable("QWEN_SERVER_TOKEN").map(Ok));
         let token = token.transpose()?.map(|token| token.trim().to_owned());
-        Ok(Daemon { url: url.trim_end_matches('/').to_owned(), token, data_dir: local.map(|(dir, _)| dir.0) })
+        let ca_cert = self.ca_cert.clone().or_else(|| variable("ACPD_CA_CERT").map(PathBuf::from));
+        Ok(Daemon { url: url.trim_end_matches('/').to_owned(), token, ca_cert, data_dir: local.map(|(dir, _)| dir.0) })
     }
 }
 
@@ -115,7 +120,8 @@ fn nearest() -> anyhow::Result<DataDir> {
     let here = std::env::current_dir().unwrap_or_default();
     // A fault in the file must not hide a daemon that is running.
     let configured = configured();
-    let usual = configured.as_ref().ok().cloned().flatten().map_or_else(|| DataDir::default_for(DEFAULT_PORT, &here), Ok)?;
+    let usual =
+        configured.as_ref().ok().cloned().flatten().map_or_else(|| DataDir::default_for(DEFAULT_PORT, &here), Ok)?;
     let others = DataDir::defaults().into_iter().filter(|dir| *dir != usual);
     let daemons = Vec::from_iter(running(others.chain([usual.clone()])));
     let fit = |(dir, address): &(DataDir, Address)| {

@@ -2,7 +2,7 @@
 
 use super::values::{self, choice, count, millis};
 use acpd_bridge::{Isolation, Policy, Scope, ServedBy, Settings};
-use acpd_server::Options;
+use acpd_server::{NotifyFormat, Options};
 use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
 use clap::value_parser;
 use std::path::PathBuf;
@@ -32,7 +32,8 @@ fn served_by() -> impl TypedValueParser<Value = ServedBy> {
 #[command(
     args_override_self = true,
     after_help = "Each flag is also a variable (ACPD_MAX_SESSIONS) and a key in acpd.toml (max-sessions). \
-                  A flag beats a variable, which beats the file."
+                  A flag beats a variable, which beats the file.\n\n\
+                  Examples:\n  acpd serve -- qwen --acp\n  acpd serve --agent claude --workspace ~/src/app"
 )]
 pub struct Flags {
     /// The agent's command, as in `-- qwen --acp`
@@ -78,9 +79,6 @@ pub struct Flags {
     /// Do not serve the console
     #[arg(long, help_heading = "Network")]
     pub no_web: bool,
-    /// Post here when a session needs a person
-    #[arg(long, value_name = "URL", value_parser = values::url, help_heading = "Network")]
-    pub notify_url: Option<String>,
 
     /// The shared token [default: one is generated and kept in the data directory]
     #[arg(long, conflicts_with_all = ["token_file", "no_auth"], help_heading = "Access")]
@@ -140,6 +138,21 @@ pub struct Flags {
     /// What a Qwen agent does at that budget [default: warn if there is one]
     #[arg(long, value_name = "MODE", value_parser = ["enforce", "warn", "off"], help_heading = "Sessions")]
     pub mcp_budget_mode: Option<String>,
+
+    /// Post here when a session needs a person
+    #[arg(long, value_name = "URL", help_heading = "Notifications")]
+    pub notify_url: Option<String>,
+    /// What is posted
+    #[arg(long, value_name = "FORMAT", default_value = "json", help_heading = "Notifications")]
+    #[arg(value_parser = choice::<NotifyFormat>(&["json", "ntfy"]))]
+    pub notify_format: NotifyFormat,
+    /// How long a request waits before that
+    #[arg(long, value_name = "MS", value_parser = millis(0), default_value = ms(server().notify_delay))]
+    #[arg(help_heading = "Notifications")]
+    pub notify_delay_ms: Duration,
+    /// Also post the session's title and what is asked
+    #[arg(long, help_heading = "Notifications")]
+    pub notify_details: bool,
 
     #[command(flatten)]
     pub limits: Limits,

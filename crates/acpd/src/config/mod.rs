@@ -14,7 +14,7 @@ use acpd_bridge::agent::presets::AgentSpec;
 use acpd_bridge::permission::rules::Rules;
 use acpd_bridge::{Policy, Settings};
 use acpd_server::{Options, StartError, TlsFiles};
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use layers::Layers;
 use std::ffi::OsString;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
@@ -183,6 +183,9 @@ fn options(flags: &Flags) -> anyhow::Result<Options> {
         !(flags.no_auth && lets_any_site_in),
         "--no-auth with `*` in --allow-origin or --allow-host would let every web page run commands here"
     );
+    // Checked here because the parser's complaint would quote it, and it may hold a password.
+    let notify_url = flags.notify_url.as_deref().map(values::http_url).transpose();
+    let notify_url = notify_url.map_err(|cause| anyhow!("--notify-url is wrong: {cause}"))?;
     let bound_name = Some(&flags.hostname).filter(|name| name.trim_matches(['[', ']']).parse::<IpAddr>().is_err());
     Ok(Options {
         acp_http: !flags.no_acp_http,
@@ -197,7 +200,10 @@ fn options(flags: &Flags) -> anyhow::Result<Options> {
         allow_origins: flags.allow_origin.clone(),
         require_auth: flags.require_auth,
         tls,
-        notify_url: flags.notify_url.clone(),
+        notify_url: notify_url.map(String::from),
+        notify_format: flags.notify_format,
+        notify_delay: flags.notify_delay_ms,
+        notify_details: flags.notify_details,
     })
 }
 

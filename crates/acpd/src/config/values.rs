@@ -29,13 +29,9 @@ pub fn period(text: &str) -> Result<Duration, &'static str> {
     period.filter(|period| !period.is_zero()).ok_or("write a time such as 90s, 15m, 12h, 30d or 2w")
 }
 
-fn http_url(text: &str) -> Result<Url, &'static str> {
+pub fn http_url(text: &str) -> Result<Url, &'static str> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or("write a URL that starts with http:// or https://")
-}
-
-pub fn url(text: &str) -> Result<String, &'static str> {
-    http_url(text).map(String::from)
 }
 
 pub fn public_url(text: &str) -> Result<String, &'static str> {

@@ -10,6 +10,7 @@ const PAGE: usize = 1000;
 
 /// Show who prompted, voted, decided, was refused or changed a token, oldest first
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  acpd audit --json | grep refusal")]
 pub struct Audit {
     /// Only the records of this session
     #[arg(long, value_name = "ID")]

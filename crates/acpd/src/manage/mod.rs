@@ -21,6 +21,7 @@ pub enum Command {
     Token(token::Token),
     Audit(audit::Audit),
     /// Stop the daemon and its agents; running turns end
+    #[command(after_help = "Example:\n  acpd stop")]
     Stop(Target),
 }
 

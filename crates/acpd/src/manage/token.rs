@@ -13,6 +13,7 @@ use std::time::Duration;
 
 /// Give people tokens of their own, and take them back
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  acpd token create ann --role operator --expires 30d\n  acpd token revoke ann")]
 pub struct Token {
     #[command(subcommand)]
     action: Action,
@@ -24,6 +25,7 @@ pub struct Token {
 enum Action {
     /// Make a token and print it; it cannot be shown again
     Create {
+        /// Whose it is, as the audit trail will say
         name: String,
         /// A viewer watches, an approver also votes, an operator also prompts, an admin also manages
         #[arg(long, value_parser = values::choice::<Role>(&["viewer", "approver", "operator", "admin"]))]

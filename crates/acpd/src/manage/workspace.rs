@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 /// Change the directories that sessions may work in; the change outlasts a restart
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  acpd workspace add ~/src/other")]
 pub struct Workspace {
     #[command(subcommand)]
     action: Action,
