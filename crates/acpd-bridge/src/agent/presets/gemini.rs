@@ -1,6 +1,7 @@
 //! Gemini CLI.
 
 use super::known::Preset;
+use acpd_wire::{Json, Object, RpcError};
 
 pub(super) const PRESET: Preset = Preset {
     name: "gemini",
@@ -14,3 +15,8 @@ pub(super) const PRESET: Preset = Preset {
     env: |_, _| vec![("GEMINI_CLI_NO_RELAUNCH", "true".into())],
     own_mode: |spec| spec.approval_mode_flag().map(|mode| mode.replace("auto_edit", "autoEdit")),
 };
+
+/// It reads a file before it writes it, and gives up on any error, so it could never create one.
+pub(super) fn empty_if_missing(error: RpcError) -> Result<Json, RpcError> {
+    if error.code == RpcError::NOT_FOUND { Ok(Object::default().with("content", "").into()) } else { Err(error) }
+}

@@ -1,7 +1,7 @@
 //! The five agents that have a preset, and how one is recognised.
 
 use super::{AgentSpec, claude, codex, gemini, opencode, qwen};
-use acpd_wire::Json;
+use acpd_wire::{Json, Object, RpcError, method};
 use std::path::Path;
 
 /// Variables that an agent gets unless the operator has set them.
@@ -102,6 +102,22 @@ impl Known {
     /// The request that stores a title in the agent's own record of the session.
     pub fn title_call(self, session_id: &str, title: &str) -> Option<(&'static str, Json)> {
         (self == Known::Qwen).then(|| qwen::title_call(session_id, title))
+    }
+
+    /// The parameters of the agent's request, as a client that knows only ACP must get them.
+    pub fn in_standard_terms(self, method: &str, params: Object) -> Object {
+        match (self, method) {
+            (Known::Qwen, method::WRITE_TEXT_FILE) => qwen::with_line_ends(params),
+            _ => params,
+        }
+    }
+
+    /// The answer to the agent's request, as this agent must get it.
+    pub fn in_own_terms(self, method: &str, outcome: Result<Json, RpcError>) -> Result<Json, RpcError> {
+        match (self, method) {
+            (Known::Gemini, method::READ_TEXT_FILE) => outcome.or_else(gemini::empty_if_missing),
+            _ => outcome,
+        }
     }
 }
 

@@ -91,7 +91,7 @@ impl AgentSpec {
             }
             (Some(Known::Opencode), None) => opencode::note(self),
             (None, None) => Some(format!(
-                "acpd has no preset for the command of {name}, which may write without asking. \
+                "acpd does not recognise the command of {name}, so this agent may write without asking. \
                  If it has a mode in which it asks, name that with --mode."
             )),
             _ => None,

@@ -32,6 +32,16 @@ pub(super) fn title_call(session_id: &str, title: &str) -> (&'static str, Json) 
     ("qwen/control/session/title", params.into())
 }
 
+/// It turns a file's line ends into LF, and leaves it to the writer to restore those that `_meta` names.
+pub(super) fn with_line_ends(write: Object) -> Object {
+    match write.string("content") {
+        Some(content) if write.child("_meta").get("lineEnding") == Some("crlf") => {
+            write.with("content", content.replace("\r\n", "\n").replace('\n', "\r\n"))
+        }
+        _ => write,
+    }
+}
+
 /// What one of Qwen's own notifications says about its session.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Translated {
@@ -71,6 +81,14 @@ pub fn translate_notification(method: &str, params: &Json) -> Option<Translated>
 mod tests {
     use super::*;
     use serde_json::json;
+
+    #[test]
+    fn a_write_gets_the_line_ends_that_it_names() {
+        for (line_ending, written) in [("crlf", "a\r\nb\r\nc"), ("lf", "a\nb\r\nc")] {
+            let write = Json::from(json!({"content": "a\nb\r\nc", "_meta": {"lineEnding": line_ending}}));
+            assert_eq!(with_line_ends(write.fields()).string("content").unwrap(), written);
+        }
+    }
 
     #[test]
     fn notifications_lose_their_envelope() {
