@@ -39,6 +39,15 @@ struct Books {
     closed: bool,
 }
 
+impl Books {
+    fn count_failure(&mut self, place: (String, PathBuf), cause: &Error) {
+        self.crashes += 1;
+        self.failures.retain(|_, failures| failures.at.elapsed() < FORGIVEN_AFTER);
+        let count = self.failures.get(&place).map_or(0, |failures| failures.count) + 1;
+        self.failures.insert(place, Failures { count, at: Instant::now(), cause: cause.clone() });
+    }
+}
+
 pub(crate) struct Pool {
     pub specs: Vec<AgentSpec>,
     pub channels: Arc<dyn ChannelFactory>,
@@ -183,7 +192,9 @@ impl Pool {
         key: Key,
         hello: Option<acpd_wire::Object>,
     ) -> (Arc<Instance>, impl Future<Output = ()> + use<>) {
-        let (instance, run) = supervise(channel, spec, key.clone(), hello, self.around.clone());
+        let (pool, place) = (self.clone(), (key.agent.clone(), key.cwd.clone()));
+        let failed = move |cause: &Error| pool.books.lock().count_failure(place, cause);
+        let (instance, run) = supervise(channel, spec, key, hello, self.around.clone(), failed);
         let mut books = self.books.lock();
         books.instances.push(instance.clone());
         if books.closed {
@@ -191,15 +202,8 @@ impl Pool {
         }
         let (pool, this) = (self.clone(), instance.clone());
         let run = async move {
-            let failure = run.await;
-            let mut books = pool.books.lock();
-            books.instances.retain(|other| !Arc::ptr_eq(other, &this));
-            let Some(cause) = failure else { return };
-            books.crashes += 1;
-            books.failures.retain(|_, failures| failures.at.elapsed() < FORGIVEN_AFTER);
-            let place = (key.agent, key.cwd);
-            let count = books.failures.get(&place).map_or(0, |failures| failures.count) + 1;
-            books.failures.insert(place, Failures { count, at: Instant::now(), cause });
+            run.await;
+            pool.books.lock().instances.retain(|other| !Arc::ptr_eq(other, &this));
         };
         (instance, run)
     }

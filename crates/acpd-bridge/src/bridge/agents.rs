@@ -95,6 +95,19 @@ impl Agent {
 
     /// Starts it unless it is running, and waits until it is ready.
     pub async fn preheat(&self) -> Result<Arc<Hello>> {
+        self.bridge.0.authorize(&self.caller, Action::Create, None)?;
+        self.start().await
+    }
+
+    /// What it said when it last started. If it never has, it is started to find out, for any caller.
+    pub async fn hello(&self) -> Result<Arc<Hello>> {
+        match self.last_hello() {
+            Some(hello) => Ok(hello),
+            None => self.start().await,
+        }
+    }
+
+    async fn start(&self) -> Result<Arc<Hello>> {
         self.bridge.0.pool.lease(&self.key, Purpose::Preheat).await.map(|(_, hello)| hello)
     }
 
@@ -156,10 +169,11 @@ impl Agent {
         cursor: Option<String>,
     ) -> Result<(Vec<Object>, Option<String>)> {
         let context = &self.bridge.0;
-        let (lease, hello) = context.pool.lease(&self.key, Purpose::Preheat).await?;
-        if !hello.can("list") {
+        // Only those who may create sessions can import one.
+        if !self.caller.may(Action::Create) || !self.hello().await?.can("list") {
             return Ok((Vec::new(), None));
         }
+        let (lease, _) = context.pool.lease(&self.key, Purpose::Preheat).await?;
         let mut params = Object::default();
         cursor.iter().for_each(|cursor| params.set("cursor", cursor));
         if !everywhere {

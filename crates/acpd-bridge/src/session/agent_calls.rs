@@ -155,10 +155,16 @@ impl Session {
 
     /// Passes on a client's notification, if the session is awake. `subagent` addresses one of its subagents.
     pub fn notify(&self, caller: &Caller, method: &str, params: Object, subagent: Option<&str>) -> Result<()> {
-        self.permit(caller, forwarding_needs(method)?)?;
+        let cancels = subagent.filter(|_| method == method::CANCEL);
+        self.permit(caller, if cancels.is_some() { Action::Cancel } else { forwarding_needs(method)? })?;
         if let Some(awake) = self.0.awake().filter(|_| subagent.is_none_or(|id| self.has_subagent(id))) {
             let params = params.with("sessionId", subagent.unwrap_or(&awake.agent_id));
             awake.instance.send(&Message::notification(method, params), None);
+        }
+        if cancels.is_some() {
+            self.0.step(|machine| {
+                machine.cancel_requests(|ballot| ballot.params.string("sessionId").as_deref() == cancels)
+            });
         }
         Ok(())
     }

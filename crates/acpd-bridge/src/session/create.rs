@@ -278,6 +278,7 @@ fn announce(resident: Arc<Resident>, caller: &Caller, how: &str) -> Session {
         tracing::warn!(session = session.id(), "an idempotency key could not be stored: {error}");
     }
     session.0.step(|machine| machine.record(Change::Unborn(false)));
+    tracing::debug!(session = session.id(), agent = session.agent(), "a session was {how}");
     session.audit(caller, how);
     let _ = context.created.send((Arc::new(session.summary()), caller.client.clone()));
     session

@@ -36,6 +36,8 @@ pub(super) struct Inner {
     pub binding: Option<Binding>,
     /// A process that may still hold the session, and must be gone before another restores it.
     pub previous: Option<Arc<Instance>>,
+    /// The agent refused the last attempt to restore it.
+    pub restore_refused: bool,
     pub services: Services,
     /// Where each reader is, by its key in [`Machine::present`].
     pub progress: std::collections::HashMap<u64, crate::log::Progress>,
@@ -72,6 +74,7 @@ impl Resident {
             writer,
             binding: None,
             previous: None,
+            restore_refused: false,
             services: Services::default(),
             progress: Default::default(),
             holds: 0,
@@ -206,7 +209,11 @@ impl Resident {
             Effect::Serve { id, method, params } => self.serve(inner, id, method, params),
             Effect::StopServing(id) => inner.services.abort(&id),
             Effect::Audit(record) => self.context.record(record),
-            Effect::TurnEnded { outcome, took } => {
+            Effect::TurnEnded { outcome, prompt, failure, took } => {
+                match failure {
+                    Some(code) => tracing::warn!(session = self.identity.id, prompt, code, "a turn failed"),
+                    None => tracing::debug!(session = self.identity.id, prompt, outcome, "a turn ended"),
+                }
                 self.context.counters.lock().turn_ended(outcome, took);
                 inner.services.forget_peers(&inner.machine.state);
                 if outcome == "completed" {

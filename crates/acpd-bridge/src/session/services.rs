@@ -4,11 +4,9 @@ use super::resident::{Inner, Resident};
 use super::state::State;
 use crate::ServedBy;
 use crate::agent::Peer;
-use crate::agent::presets::Known;
 use crate::workspace::{HostServices, OutputSink};
-use acpd_wire::{Json, RequestId, RpcError, method};
+use acpd_wire::{Json, RequestId};
 use futures_util::FutureExt;
-use serde_json::json;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -75,7 +73,10 @@ impl Resident {
                 .filter(|peer| peer.can(&method, &params)),
         };
         let peer = peer.cloned();
-        let params = Json::from(params.fields().with("sessionId", &self.identity.id));
+        let known = inner.machine.known;
+        let params = params.fields().with("sessionId", &self.identity.id);
+        let params =
+            Json::from(known.into_iter().fold(params, |params, known| known.in_standard_terms(&method, params)));
         let work = match &peer {
             Some(peer) => peer.call(&method, params),
             None => {
@@ -101,7 +102,7 @@ impl Resident {
                     }
                     _ => {}
                 }
-                let outcome = in_agents_terms(inner.machine.known, &method, outcome);
+                let outcome = known.into_iter().fold(outcome, |outcome, known| known.in_own_terms(&method, outcome));
                 inner.machine.served(request, outcome);
             });
         });
@@ -124,19 +125,5 @@ impl Resident {
                 session.step(|machine| machine.terminal_event(event));
             }
         })
-    }
-}
-
-/// Gemini reads a file before it writes it, and gives up on any error, so it could never create one.
-fn in_agents_terms(known: Option<Known>, method: &str, outcome: Result<Json, RpcError>) -> Result<Json, RpcError> {
-    match outcome {
-        Err(error)
-            if known == Some(Known::Gemini)
-                && method == method::READ_TEXT_FILE
-                && error.code == RpcError::NOT_FOUND =>
-        {
-            Ok(json!({"content": ""}).into())
-        }
-        other => other,
     }
 }

@@ -106,7 +106,7 @@ impl Resident {
             Ok(result) => {
                 self.reapply(&instance, &agent_id, Options::from_result(&result.fields())).await.map(|()| memory)
             }
-            Err(Error::Agent(error)) if memory == Memory::Unsure && error.code != RpcError::AUTH_REQUIRED => {
+            Err(Error::Agent(error)) if memory == Memory::Unsure && self.has_no_such_session(&error) => {
                 self.step(|machine| machine.unbind(false));
                 self.start_afresh(Place::find(&self.context, &self.key(), false).await?, params, memory).await
             }
@@ -118,6 +118,12 @@ impl Resident {
                 other => other,
             }),
         }
+    }
+
+    /// Only one code says so; any other failure may pass, and is believed the second time.
+    fn has_no_such_session(&self, error: &RpcError) -> bool {
+        let failed_before = || std::mem::replace(&mut self.inner.lock().restore_refused, true);
+        error.code == RpcError::NOT_FOUND || error.code != RpcError::AUTH_REQUIRED && failed_before()
     }
 
     async fn start_afresh(self: &Arc<Self>, place: Place, params: Object, lost: Memory) -> Result<Memory> {
@@ -161,6 +167,7 @@ impl Resident {
             let bound = bound.and_then(|binding| Some((Arc::clone(&binding.lease), binding.routes.first()?.clone())));
             match (joined, bound) {
                 (Ok(memory), Some((instance, agent_id))) if !inner.machine.shutting_down => {
+                    inner.restore_refused = false;
                     inner.machine.woke(instance.id.clone(), agent_id, memory);
                     if !instance.is_serving() {
                         inner.machine.leave_when_idle();

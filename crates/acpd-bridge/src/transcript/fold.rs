@@ -2,7 +2,7 @@
 
 use crate::log::{Event, Events, Page, kind};
 use acpd_wire::{Json, Object, TextChunk, update_kind};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 /// Merging stops here, so that an entry stays a modest frame.
@@ -31,10 +31,13 @@ pub(crate) struct Latest {
     pub title: Option<String>,
 }
 
+/// What a patch applies to: the field that names it, its subagent, and its id.
+type Name = (&'static str, Option<String>, String);
+
 enum Body {
     Whole(String),
     Text { before: String, text: String, after: String },
-    ToolCall(Object),
+    Patched(Name, Object),
 }
 
 struct Entry {
@@ -52,15 +55,16 @@ struct Entry {
 pub(super) struct Fold<'a> {
     latest: &'a Latest,
     entries: Vec<Entry>,
-    /// The entry of each tool call, by subagent and id.
-    tool_calls: HashMap<(Option<String>, String), usize>,
+    patched: HashMap<Name, usize>,
+    /// The compactions and messages between sessions that have had chunks.
+    chunked: HashSet<String>,
     /// About what the entries hold.
     pub bytes: usize,
 }
 
 impl<'a> Fold<'a> {
     pub fn new(latest: &'a Latest) -> Self {
-        Fold { latest, entries: Vec::new(), tool_calls: HashMap::new(), bytes: 0 }
+        Fold { latest, entries: Vec::new(), patched: HashMap::new(), chunked: HashSet::new(), bytes: 0 }
     }
 
     pub fn len(&self) -> usize {
@@ -78,8 +82,8 @@ impl<'a> Fold<'a> {
         if self.entries.len() >= max_entries {
             return false;
         }
-        if let Body::ToolCall(call) = &body {
-            self.tool_calls.insert(tool_key(event, call), self.entries.len());
+        if let Body::Patched(name, _) = &body {
+            self.patched.insert(name.clone(), self.entries.len());
         }
         self.bytes += event.data.len() + size_of::<Entry>();
         self.entries.push(Entry {
@@ -102,8 +106,15 @@ impl<'a> Fold<'a> {
             return whole();
         }
         let update_kind = update_kind(event.data);
+        if matches!(&*update_kind, "compaction_summary_chunk" | "session_message_chunk") {
+            let fields = event.fields();
+            self.chunked.extend(fields.string("compactionId").or_else(|| fields.string("messageId")));
+        }
         match &*update_kind {
-            "tool_call" | "tool_call_update" => self.absorb_tool_call(event, update_kind == "tool_call"),
+            "tool_call" | "tool_call_update" => self.absorb_patch(event, "toolCallId", &update_kind),
+            "subagent_update" => self.absorb_patch(event, "sessionId", &update_kind),
+            "compaction_update" => self.absorb_patch(event, "compactionId", &update_kind),
+            "session_message" => self.absorb_patch(event, "messageId", &update_kind),
             chunk if chunk.ends_with("_chunk") => {
                 TextChunk::parse(event.data).map_or_else(whole, |chunk| self.absorb_text(event, chunk))
             }
@@ -136,28 +147,37 @@ impl<'a> Fold<'a> {
         Some(Body::Text { before: chunk.before.into(), text: chunk.text.into(), after: chunk.after.into() })
     }
 
-    fn absorb_tool_call(&mut self, event: &Event, creates: bool) -> Option<Body> {
+    /// Folds a patch into the entry of the thing that its field `key` names.
+    fn absorb_patch(&mut self, event: &Event, key: &'static str, update_kind: &str) -> Option<Body> {
         let patch = event.fields();
-        let entry = self.tool_calls.get(&tool_key(event, &patch)).and_then(|&index| self.entries.get_mut(index));
-        match entry {
-            // Some agents use an id again for a new call.
-            Some(Entry { last_id, body: Body::ToolCall(call), .. }) if !creates => {
-                for (key, value) in patch.iter().filter(|(key, value)| *key != "sessionUpdate" && !value.is_null()) {
+        let name = (key, event.extra_fields().string("sessionId"), patch.string(key).unwrap_or_default());
+        // These replace the chunks before them, and so cannot move ahead of those.
+        let replaces_chunks =
+            matches!(key, "compactionId" | "messageId") && patch.raw("summary").or(patch.raw("content")).is_some();
+        match self.patched.get(&name).and_then(|&index| self.entries.get_mut(index)) {
+            // Some agents use an id again for a new tool call.
+            Some(Entry { last_id, body: Body::Patched(_, whole), .. })
+                if update_kind != "tool_call" && !(replaces_chunks && self.chunked.contains(&name.2)) =>
+            {
+                let keeps_on_null = key == "toolCallId";
+                for (key, value) in
+                    patch.iter().filter(|(key, value)| *key != "sessionUpdate" && !(keeps_on_null && value.is_null()))
+                {
                     let value = match key {
                         "_meta" => value
                             .fields()
                             .iter()
-                            .fold(call.child(key), |meta, (key, value)| meta.with(key, value))
+                            .fold(whole.child(key), |meta, (key, value)| meta.with(key, value))
                             .into(),
                         _ => value.clone(),
                     };
-                    self.bytes += value.text().len().saturating_sub(call.raw(key).map_or(0, |old| old.text().len()));
-                    call.insert(key, value);
+                    self.bytes += value.text().len().saturating_sub(whole.raw(key).map_or(0, |old| old.text().len()));
+                    whole.insert(key, value);
                 }
                 *last_id = event.id;
                 None
             }
-            _ => Some(Body::ToolCall(patch)),
+            _ => Some(Body::Patched(name, patch)),
         }
     }
 
@@ -169,7 +189,7 @@ impl<'a> Fold<'a> {
             let data = match entry.body {
                 Body::Whole(data) => data,
                 Body::Text { before, text, after } => [before, text, after].concat(),
-                Body::ToolCall(call) => Json::from(call).to_string(),
+                Body::Patched(_, whole) => Json::from(whole).to_string(),
             };
             page.push(&Event {
                 id: entry.last_id,
@@ -184,8 +204,4 @@ impl<'a> Fold<'a> {
         }
         Events::new(Arc::new(page))
     }
-}
-
-fn tool_key(event: &Event, call: &Object) -> (Option<String>, String) {
-    (event.extra_fields().string("sessionId"), call.string("toolCallId").unwrap_or_default())
 }

@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use serde_json::json;
 use std::collections::HashMap;
 use std::sync::Arc;
-use tokio::sync::Semaphore;
 use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -23,8 +23,22 @@ use tokio_util::task::TaskTracker;
 const MAX_UNREAD_BYTES: usize = 64 * 1024 * 1024;
 /// Counted for each reply besides its text.
 const REPLY_OVERHEAD_BYTES: usize = 256;
+/// At shutdown, how long streams stay open after their last frame.
+const LAST_WORDS: std::time::Duration = std::time::Duration::from_millis(200);
 /// Clients never close a session stream, so this is generous.
 pub(super) const MAX_SESSIONS: usize = 4096;
+
+/// A connection whose sockets are gone still has a seat in its sessions. It expires early once this many more have
+/// lost theirs, so that a client that reconnects in a loop cannot use up a session's readers.
+const MAX_ABANDONED: u64 = 128;
+
+/// The connections over HTTP.
+#[derive(Default)]
+pub(super) struct Connections {
+    pub by_id: Mutex<HashMap<String, Arc<Connection>>>,
+    /// How often an attached connection has lost its connection stream.
+    abandonments: watch::Sender<u64>,
+}
 
 pub(super) struct Connection {
     pub id: String,
@@ -58,15 +72,15 @@ pub(super) struct Stream {
 }
 
 impl Connection {
-    /// `on_end` runs once the connection is over.
+    /// An HTTP connection is listed in `all` for as long as it lives; with `None` it is a WebSocket's.
     pub fn open(
         app: App,
         grant: Grant,
         agent: Option<String>,
-        framing: Framing,
         max_queued: u64,
-        on_end: impl FnOnce(&str) + Send + 'static,
+        all: Option<Arc<Connections>>,
     ) -> Arc<Self> {
+        let framing = if all.is_some() { Framing::Sse } else { Framing::WebSocket };
         let connection = Arc::new(Connection {
             id: uuid::Uuid::new_v4().to_string(),
             agent,
@@ -85,17 +99,18 @@ impl Connection {
             unread: Arc::new(Semaphore::new(MAX_UNREAD_BYTES)),
             app,
         });
+        all.iter().for_each(|all| drop(all.by_id.lock().insert(connection.id.clone(), connection.clone())));
         let this = connection.clone();
         connection.app.tasks.spawn(async move {
             let discard = tokio::select! {
                 () = this.closed.cancelled() => true,
                 () = this.grant.ended.cancelled() => true,
-                () = this.abandoned() => true,
+                () = this.abandoned(all.as_deref()) => true,
                 () = this.announce() => true,
                 () = this.drained_for_shutdown() => false,
             };
             this.end(discard);
-            on_end(&this.id);
+            all.iter().for_each(|all| drop(all.by_id.lock().remove(&this.id)));
         });
         connection
     }
@@ -109,12 +124,20 @@ impl Connection {
         drop(std::mem::take(&mut *self.asked.lock()));
     }
 
-    async fn abandoned(&self) {
+    async fn abandoned(&self, all: Option<&Connections>) {
+        let Some(Connections { abandonments, .. }) = all else { return std::future::pending().await };
         loop {
             self.main.until(|main| !main.has_reader()).await;
-            if tokio::time::timeout(self.app.options.stall_timeout, self.main.until(Outlet::has_reader)).await.is_err()
-            {
-                return;
+            let attached = !self.feeds.lock().is_empty();
+            abandonments.send_if_modified(|count| {
+                *count += u64::from(attached);
+                attached
+            });
+            let (last, mut count) = (*abandonments.borrow() + MAX_ABANDONED, abandonments.subscribe());
+            tokio::select! {
+                () = self.main.until(Outlet::has_reader) => {}
+                () = tokio::time::sleep(self.app.options.stall_timeout) => return,
+                _ = count.wait_for(|count| *count > last), if attached => return,
             }
         }
     }
@@ -123,6 +146,14 @@ impl Connection {
         self.app.shutdown.cancelled().await;
         self.feeding.close();
         self.feeding.wait().await;
+        // Clients give up at the first stream that ends, and read their streams in no set order.
+        let streams: Vec<_> = self.streams.lock().values().map(|stream| stream.outlet.clone()).collect();
+        for stream in &streams {
+            stream.until(|stream| stream.is_empty() || !stream.has_reader()).await;
+        }
+        if streams.iter().any(|stream| stream.has_reader()) {
+            tokio::time::sleep(LAST_WORDS).await;
+        }
     }
 
     /// Passes on news that belongs to no session's log. A client that is not reading misses it, rather than be

@@ -335,11 +335,8 @@ impl Feeder {
         for snapshot in snapshots {
             after_result.push(self.encoder.encode(snapshot, Telling::Past, &mut self.prompts.lock()));
         }
-        for stale in connection.dialogs_in(&session).iter().filter(|id| session.open_request(id).is_none()) {
-            connection
-                .withdraw_dialog(stale)
-                .iter()
-                .for_each(|withdrawal| after_result.push(connection.frame(withdrawal)));
+        for stale in connection.withdraw_dialogs(&session, |id| session.open_request(id).is_some()) {
+            after_result.push(connection.frame(&stale));
         }
         // Those after the cursor come as events.
         for open in view.requests.into_iter().filter(|open| open.event_id <= cursor) {
@@ -374,13 +371,14 @@ impl Feeder {
                 &call.response(Err(RpcError::new(RpcError::CANCELLED, "The session was closed on this connection"))),
             ));
         }
-        for dialog in connection.dialogs_in(&session) {
-            connection
-                .withdraw_dialog(&dialog)
-                .iter()
-                .for_each(|withdrawal| self.outlet().push(connection.frame(withdrawal)));
-        }
         std::mem::take(&mut self.pinned).into_iter().for_each(|(_, frames)| self.outlet().push(frames));
+        // A dialog stays through a restart of the daemon.
+        let keep = |_: &str| connection.app.shutdown.is_cancelled();
+        for withdrawal in
+            connection.withdraw_dialogs(&session, keep).into_iter().chain(connection.withdraw_passed_on(&session))
+        {
+            self.outlet().push(connection.frame(&withdrawal));
+        }
         let mut own = self.prompts.lock();
         own.detached = true;
         for (prompt_id, call) in std::mem::take(&mut own.waiting) {

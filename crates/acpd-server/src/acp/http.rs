@@ -1,6 +1,7 @@
 //! Streamable HTTP: messages come as `POST`s, and leave on SSE streams.
 
-use super::outlet::{Framing, OutletReader};
+use super::connection::Connections;
+use super::outlet::OutletReader;
 use super::{Connection, methods, websocket};
 use crate::App;
 use crate::access::{Grant, Problem, read_body};
@@ -10,8 +11,6 @@ use axum::extract::Request;
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use parking_lot::Mutex;
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::task::Poll;
@@ -24,9 +23,6 @@ const EPOCH: &str = "x-qwen-event-epoch";
 const HEARTBEAT: Duration = Duration::from_secs(15);
 const DEFAULT_MAX_QUEUED: u64 = 256;
 const MAX_SESSION_ID_BYTES: usize = 1024;
-
-#[derive(Default)]
-pub(super) struct Connections(Mutex<HashMap<String, Arc<Connection>>>);
 
 /// An HTTP error whose body is a JSON-RPC error.
 pub(super) struct Refused(StatusCode, Box<Message>);
@@ -122,7 +118,7 @@ impl Connections {
                 && (grant.caller.local || !connection.caller.local)
                 && !connection.closed.is_cancelled()
         };
-        let connection = self.0.lock().get(id).cloned().filter(usable);
+        let connection = self.by_id.lock().get(id).cloned().filter(usable);
         connection.ok_or_else(|| {
             Refused::new(StatusCode::NOT_FOUND, "No connection has this Acp-Connection-Id; initialize again")
         })
@@ -151,14 +147,11 @@ async fn post(
     match &message {
         Message::Request { id, method, params } if method == method::INITIALIZE && !names_connection => {
             let limit = app.options.max_connections;
-            if limit > 0 && connections.0.lock().len() >= limit {
+            if limit > 0 && connections.by_id.lock().len() >= limit {
                 let why = format!("The limit of {limit} connections is reached; it is set by --max-connections");
                 return Err(Refused::new(StatusCode::SERVICE_UNAVAILABLE, why));
             }
-            let all = connections.clone();
-            let connection =
-                Connection::open(app, grant, agent, Framing::Sse, max_queued, move |id| drop(all.0.lock().remove(id)));
-            connections.0.lock().insert(connection.id.clone(), connection.clone());
+            let connection = Connection::open(app, grant, agent, max_queued, Some(connections));
             // Counts as a reader, so that the connection does not expire while a slow agent starts.
             let _waiting = connection.main.read();
             let result = Box::pin(methods::initialize(&connection, &params.fields())).await;

@@ -21,7 +21,7 @@ use connection::Connection;
 use std::sync::Arc;
 
 pub(crate) fn router(_: &App) -> Router<App> {
-    let connections = Arc::new(http::Connections::default());
+    let connections = Arc::new(connection::Connections::default());
     let named = connections.clone();
     Router::new()
         .route("/acp", any(|State(app), request: Request| http::handle(app, connections, None, request)))

@@ -23,7 +23,7 @@ pub(super) struct Asked {
     dialogs: HashMap<String, (Session, Question)>,
     withdrawn: VecDeque<(String, (Session, Question))>,
     elicitations: VecDeque<String>,
-    passed_on: HashMap<RequestId, oneshot::Sender<Outcome>>,
+    passed_on: HashMap<RequestId, (Option<String>, oneshot::Sender<Outcome>)>,
     passed_on_count: u64,
     pub watches_list: bool,
 }
@@ -76,16 +76,30 @@ impl Connection {
         Some(cancel_request(format!("{DIALOG_PREFIX}{request_id}")))
     }
 
-    /// The `requestId` of each dialog that the client shows for a session.
-    pub fn dialogs_in(&self, session: &Session) -> Vec<String> {
-        let asked = self.asked.lock();
-        asked.dialogs.iter().filter(|(_, (other, _))| other.id() == session.id()).map(|(id, _)| id.clone()).collect()
+    /// The notifications that take away a session's dialogs, except those to `keep`.
+    pub fn withdraw_dialogs(&self, session: &Session, keep: impl Fn(&str) -> bool) -> Vec<Message> {
+        let shown: Vec<_> = self
+            .asked
+            .lock()
+            .dialogs
+            .iter()
+            .filter(|(_, (other, _))| other.id() == session.id())
+            .map(|(id, _)| id.clone())
+            .collect();
+        shown.iter().filter(|id| !keep(id)).filter_map(|id| self.withdraw_dialog(id)).collect()
+    }
+
+    /// Fails the requests that were passed on for a session, and gives the notifications that say so.
+    pub fn withdraw_passed_on(&self, session: &Session) -> Vec<Message> {
+        let mut asked = self.asked.lock();
+        let withdrawn = asked.passed_on.extract_if(|_, (other, _)| other.as_deref() == Some(session.id()));
+        withdrawn.map(|(id, _)| cancel_request(id)).collect()
     }
 
     /// Takes the client's answer. One that matches nothing asked of this connection is ignored.
     pub fn answered(&self, id: &RequestId, outcome: Outcome) {
         let mut asked = self.asked.lock();
-        if let Some(waiting) = asked.passed_on.remove(id) {
+        if let Some((_, waiting)) = asked.passed_on.remove(id) {
             return drop(waiting.send(outcome));
         }
         let Some(request_id) = id.as_string().and_then(|id| Some(id.strip_prefix(DIALOG_PREFIX)?.to_owned())) else {
@@ -142,7 +156,7 @@ impl Peer for Requester {
         asked.passed_on_count += 1;
         let id = RequestId::from(format!("call:{}", asked.passed_on_count).as_str());
         asked.note_elicitation(&params);
-        asked.passed_on.insert(id.clone(), answer);
+        asked.passed_on.insert(id.clone(), (self.session.clone(), answer));
         drop(asked);
         connection.send_behind(self.session.as_deref(), &Message::request(id.clone(), method, params));
         let waiting = Waiting { connection, id, session: self.session.clone() };

@@ -2,7 +2,7 @@
 
 use super::Connection;
 use super::http::{CONNECTION_ID, Refused, max_queued, text};
-use super::outlet::{Framing, OutletReader};
+use super::outlet::OutletReader;
 use crate::App;
 use crate::access::Grant;
 use axum::extract::Request;
@@ -43,8 +43,7 @@ pub(super) fn upgrade(
     if offered.any(|protocol| protocol.trim() == SUBPROTOCOL) {
         response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(SUBPROTOCOL));
     }
-    let connection =
-        Connection::open(app.clone(), grant, agent, Framing::WebSocket, max_queued(request.headers())?, |_| {});
+    let connection = Connection::open(app.clone(), grant, agent, max_queued(request.headers())?, None);
     response
         .headers_mut()
         .extend(HeaderValue::from_str(&connection.id).map(|id| (header::HeaderName::from_static(CONNECTION_ID), id)));

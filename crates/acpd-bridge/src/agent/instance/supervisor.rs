@@ -17,15 +17,16 @@ const READ_BYTES: usize = 256 * 1024;
 /// An agent that has closed its stdout gets this long to exit and say why.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
-/// Gives the instance and the future that runs it, which ends with the cause if the agent failed. An adopted agent
-/// comes with its `hello`.
+/// Gives the instance and the future that runs it, and calls `failed` if the agent fails. An adopted agent comes
+/// with its `hello`.
 pub(crate) fn supervise(
     channel: Channel,
     spec: AgentSpec,
     key: Key,
     hello: Option<Object>,
     around: Arc<Surroundings>,
-) -> (Arc<Instance>, impl Future<Output = Option<Error>>) {
+    failed: impl FnOnce(&Error),
+) -> (Arc<Instance>, impl Future<Output = ()>) {
     let (outbox, unsent) = mpsc::unbounded_channel();
     let instance = Arc::new(Instance::new(&channel, spec, key, around, outbox));
     if let Some(hello) = hello {
@@ -33,10 +34,9 @@ pub(crate) fn supervise(
     }
     let this = instance.clone();
     let run = async move {
-        let failure = this.around.suspended.run_until_cancelled(this.run(channel, unsent)).await.flatten();
+        this.around.suspended.run_until_cancelled(this.run(channel, unsent, failed)).await;
         this.control.lock().take();
         this.gone.cancel();
-        failure
     };
     (instance, run)
 }
@@ -46,7 +46,8 @@ impl Instance {
         self: &Arc<Self>,
         channel: Channel,
         unsent: mpsc::UnboundedReceiver<(Bytes, Option<Once>)>,
-    ) -> Option<Error> {
+        on_failure: impl FnOnce(&Error),
+    ) {
         let Channel { mut output, input, control, .. } = channel;
         // Tasks of their own, so that a line of output polls nothing else. They end with this function.
         let mut helpers = tokio::task::JoinSet::new();
@@ -84,10 +85,12 @@ impl Instance {
             );
         }
         let error = Error::AgentEnded { message, exit };
+        if failed {
+            on_failure(&error);
+        }
         self.end(&error);
         control.stop(if failed { Stop::Immediate } else { Stop::Graceful });
         control.gone().await;
-        failed.then_some(error)
     }
 
     fn end(&self, error: &Error) {

@@ -73,8 +73,11 @@ pub(super) enum Effect {
     },
     StopServing(RequestId),
     Audit(AuditRecord),
+    /// `failure` is the code of its error.
     TurnEnded {
         outcome: &'static str,
+        prompt: String,
+        failure: Option<String>,
         took: Duration,
     },
 }
@@ -84,6 +87,7 @@ enum Alarm {
     PromptDeadline,
     CancelIgnored,
     Request(String),
+    TerminalOutput(String),
 }
 
 /// Who is changing an option right now, for an agent that announces the change before it answers.
@@ -270,6 +274,7 @@ impl Machine {
             match alarm {
                 Alarm::PromptDeadline => self.deadline_passed(),
                 Alarm::CancelIgnored => self.cancel_ignored(),
+                Alarm::TerminalOutput(id) => self.show_terminal_output(&id),
                 Alarm::Request(id) => self.request_expired(&id),
             }
         }

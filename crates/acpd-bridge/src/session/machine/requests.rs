@@ -211,7 +211,7 @@ impl Machine {
         self.respond(agent_request, Ok(answer));
     }
 
-    pub(super) fn cancel_requests(&mut self, which: impl Fn(&Ballot) -> bool) {
+    pub fn cancel_requests(&mut self, which: impl Fn(&Ballot) -> bool) {
         self.cancel_requests_because(if self.link == Link::Asleep { "agent_gone" } else { "turn_ended" }, which);
     }
 

@@ -1,7 +1,7 @@
 //! Shows the output of acpd's terminals in the tool calls that name them. A terminal id means nothing to a client
 //! that did not make the terminal.
 
-use super::Machine;
+use super::{Alarm, Machine};
 use crate::log::kind;
 use crate::workspace::TerminalEvent;
 use acpd_wire::{Json, Object};
@@ -11,11 +11,14 @@ use std::collections::VecDeque;
 /// Tool calls name a terminal while it runs or soon after, so only the latest are kept, with the end of their output.
 const KEPT_TERMINALS: usize = 32;
 const SHOWN_BYTES: usize = 64 * 1024;
+const SHOW_AFTER: std::time::Duration = std::time::Duration::from_millis(250);
 
 #[derive(Default)]
 struct Terminal {
     id: String,
     output: String,
+    /// Output has come since its tool call was last brought up to date.
+    unshown: bool,
     /// The tool call that names it, and that call's content.
     shown_in: Option<(String, Json)>,
 }
@@ -66,31 +69,36 @@ impl Machine {
         }
         match event {
             TerminalEvent::Output { terminal_id, text } => {
-                if let Some(Terminal { output, .. }) = self.terminals.get_or_add(&terminal_id) {
+                if let Some(Terminal { output, unshown, .. }) = self.terminals.get_or_add(&terminal_id) {
                     output.push_str(&text);
                     output.drain(..output.ceil_char_boundary(output.len().saturating_sub(SHOWN_BYTES)));
+                    // The longer the output, the rarer its repetition in the log.
+                    let pause = SHOW_AFTER * (1 + output.len() / 4096) as u32;
+                    if !std::mem::replace(unshown, true) {
+                        self.set_alarm(Alarm::TerminalOutput(terminal_id.clone()), Some(pause));
+                    }
                 }
                 self.emit(kind::TERMINAL_OUTPUT, None, json!({"terminalId": terminal_id, "output": text}));
             }
             TerminalEvent::Exited { terminal_id, exit } => {
-                self.emit(
-                    kind::TERMINAL_EXIT,
-                    None,
-                    json!({"terminalId": terminal_id, "exitCode": exit.code, "signal": exit.signal}),
-                );
-                let Some((call, content)) =
-                    self.terminals.get_or_add(&terminal_id).and_then(|terminal| terminal.shown_in.clone())
-                else {
-                    return;
-                };
-                let update = Object::default()
-                    .with("sessionUpdate", "tool_call_update")
-                    .with("toolCallId", call)
-                    .with("content", content);
-                if let Some(update) = self.terminals.show_output_in("tool_call_update", Json::from(update).text()) {
-                    self.emit(kind::UPDATE, None, update);
-                }
+                let data = json!({"terminalId": terminal_id, "exitCode": exit.code, "signal": exit.signal});
+                self.emit(kind::TERMINAL_EXIT, None, data);
+                self.show_terminal_output(&terminal_id);
             }
+        }
+    }
+
+    /// Brings the tool call that names a terminal up to date.
+    pub(super) fn show_terminal_output(&mut self, id: &str) {
+        self.alarms.remove(&Alarm::TerminalOutput(id.into()));
+        let terminal = self.terminals.0.iter_mut().find(|terminal| terminal.id == id);
+        let behind =
+            terminal.and_then(|terminal| std::mem::take(&mut terminal.unshown).then(|| terminal.shown_in.clone())?);
+        let Some((call, content)) = behind.filter(|_| !self.state.closed && !self.shutting_down) else { return };
+        let update = Object::default().with("sessionUpdate", "tool_call_update").with("toolCallId", call);
+        let update = Json::from(update.with("content", content));
+        if let Some(update) = self.terminals.show_output_in("tool_call_update", update.text()) {
+            self.emit(kind::UPDATE, None, update);
         }
     }
 }

@@ -115,7 +115,7 @@ impl World {
             Input::Join(who, device) => drop(self.machine.present.insert(who * 2 + device, caller(who, device))),
             Input::Leave(who, device) => drop(self.machine.present.remove(&(who * 2 + device))),
             Input::Cancel(who, own) => {
-                drop(self.machine.cancel(&caller(who, 0), if own { &Cancel::Own } else { &Cancel::Running }))
+                self.machine.cancel(&caller(who, 0), if own { &Cancel::Own } else { &Cancel::Running });
             }
             Input::Withdraw(index) if !self.requests.is_empty() => {
                 self.hear(Heard::Withdrawn((index.index(self.requests.len()) as u64).into()))

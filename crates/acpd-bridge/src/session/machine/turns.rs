@@ -242,6 +242,8 @@ impl Machine {
         self.alarms.remove(&Alarm::PromptDeadline);
         self.effects.push(Effect::TurnEnded {
             outcome: word,
+            prompt: turn.prompt.id,
+            failure: self.state.last_failure.as_ref().map(|failure| failure.code.clone()),
             took: Duration::from_millis(self.now.ms.saturating_sub(turn.started_ms)),
         });
     }

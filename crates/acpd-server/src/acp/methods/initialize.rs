@@ -12,11 +12,11 @@ pub(in crate::acp) async fn initialize(connection: &Connection, params: &Object)
     *connection.capabilities.lock() = Some(Arc::new(Capabilities::of(params)));
     let (bridge, caller) = (&connection.app.bridge, &connection.caller);
     let agent = bridge.agent(caller, connection.agent.as_deref(), None).ok();
-    let mut hello = agent.as_ref().and_then(|agent| agent.last_hello());
     let waits = params.child("_meta").child("acpd").get("waitForAgent") != Some(false);
-    if let Some(agent) = agent.as_ref().filter(|_| hello.is_none() && waits) {
-        hello = agent.preheat().await.ok();
-    }
+    let hello = match agent {
+        Some(agent) if waits => agent.hello().await.ok(),
+        agent => agent.and_then(|agent| agent.last_hello()),
+    };
     let mut result = offer(hello.as_deref());
     let methods = ["_qwen/session/detach"].iter().collect::<std::collections::BTreeSet<_>>();
     let qwen = json!({"connectionId": connection.id, "workspaceCwd": bridge.workspaces().first(), "methods": methods});
