@@ -1,0 +1,129 @@
+//! A session's model, mode and title, and its shell.
+
+use super::fault::{Fault, Reply, Result};
+use super::input::{Body, InSession, bad_field};
+use super::openapi::AgentFailures;
+use acpd_bridge::inspect::Setting;
+use acpd_bridge::{Choice, Choose, Error};
+use acpd_wire::Json;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ModelRequest {
+    #[schema(min_length = 1)]
+    model_id: String,
+}
+
+/// Switch the model
+#[utoipa::path(post, path = "/session/{id}/model", request_body = ModelRequest,
+    responses((status = 200, body = Object, description = "The agent's result"), AgentFailures))]
+pub(super) async fn model(at: InSession, Body(ModelRequest { model_id }): Body<ModelRequest>) -> Reply<Json> {
+    if model_id.is_empty() {
+        return Err(bad_field("modelId", "it is empty"));
+    }
+    let result = at.session.choose(&at.caller, Choice::Model(model_id)).await?;
+    Ok(if result.is_null() { Json::empty() } else { result }.into())
+}
+
+#[derive(Deserialize, ToSchema)]
+pub(super) struct ModeRequest {
+    /// One of the agent's modes.
+    mode: String,
+    /// Also write it to the agent's settings for this directory.
+    #[serde(default)]
+    persist: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ModeChanged {
+    session_id: String,
+    mode: String,
+    previous: Option<String>,
+    persisted: bool,
+}
+
+/// Switch the mode
+#[utoipa::path(post, path = "/session/{id}/approval-mode", request_body = ModeRequest,
+    responses((status = 200, body = ModeChanged), AgentFailures))]
+pub(super) async fn approval_mode(at: InSession, Body(request): Body<ModeRequest>) -> Reply<ModeChanged> {
+    Ok(set_mode(&at, request.mode, request.persist).await?.into())
+}
+
+pub(super) async fn set_mode(at: &InSession, mode: String, persisted: bool) -> Result<ModeChanged> {
+    let options = at.session.view().options;
+    let allowed: Vec<_> = options.modes_offered().into_iter().map(|mode| mode.id).collect();
+    if allowed.is_empty() {
+        return Err(Error::Unsupported("A choice of mode".into()).into());
+    }
+    if !allowed.contains(&mode) {
+        return Err(bad_field("mode", format!("expected one of {}", allowed.join(", "))).with("allowed", allowed));
+    }
+    if persisted {
+        at.inspector()?.persist(Setting::Mode(mode.clone())).await?;
+    }
+    at.session.choose(&at.caller, Choose { choice: Choice::Mode(mode.clone()), persisted }).await?;
+    Ok(ModeChanged { session_id: at.session.id().into(), mode, previous: options.mode, persisted })
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Metadata {
+    #[schema(max_length = 256)]
+    display_name: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Named {
+    session_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    display_name: Option<String>,
+}
+
+/// Rename a session
+#[utoipa::path(patch, path = "/session/{id}/metadata", request_body = Metadata, responses((status = 200, body = Named)))]
+pub(super) async fn metadata(at: InSession, Body(metadata): Body<Metadata>) -> Reply<Named> {
+    if let Some(name) = metadata.display_name {
+        at.session.set_title(&at.caller, &name).map_err(|error| match error {
+            Error::Invalid(why) => bad_field("displayName", why),
+            other => other.into(),
+        })?;
+    }
+    Ok(Named { session_id: at.session.id().into(), display_name: at.session.summary().title }.into())
+}
+
+#[derive(Deserialize, ToSchema)]
+pub(super) struct ShellRequest {
+    command: String,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ShellRan {
+    exit_code: Option<i32>,
+    /// stdout and stderr together.
+    output: String,
+    /// It ran out of time.
+    aborted: bool,
+}
+
+/// Run a shell command in the session's directory
+///
+/// Needs `--enable-session-shell` and a client id. Hanging up aborts the command.
+#[utoipa::path(post, path = "/session/{id}/shell", request_body = ShellRequest, responses((status = 200, body = ShellRan)))]
+pub(super) async fn shell(at: InSession, Body(ShellRequest { command }): Body<ShellRequest>) -> Reply<ShellRan> {
+    let refusal = |fault: Fault, code| fault.recoded(StatusCode::FORBIDDEN, code).with("errorKind", code);
+    if at.bridge.settings().session_shell && at.caller.client.is_none() {
+        let code = "client_id_required";
+        return Err(refusal(Fault::invalid(code, "A shell command needs the header X-Qwen-Client-Id"), code));
+    }
+    let ran = at.session.shell(&at.caller, &command).await.map_err(|error| match error {
+        Error::Disabled(_) => refusal(error.into(), "session_shell_disabled"),
+        other => other.into(),
+    })?;
+    Ok(ShellRan { exit_code: ran.exit.code, output: ran.output, aborted: ran.aborted }.into())
+}

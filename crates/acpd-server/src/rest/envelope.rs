@@ -1,0 +1,150 @@
+//! An event as this dialect writes it. An ordinary update is only copied: nothing is parsed or allocated for it.
+
+use acpd_bridge::catalog::now_ms;
+use acpd_bridge::{Event, OpenRequest, kind, permission::Question};
+use acpd_wire::{Json, Object, update_kind};
+use serde_json::json;
+
+pub(super) struct Envelopes {
+    /// `{"sessionId":"…"`
+    opening: String,
+}
+
+impl Envelopes {
+    pub fn new(session_id: &str) -> Self {
+        Envelopes { opening: format!(r#"{{"sessionId":{}"#, Json::of(session_id)) }
+    }
+
+    /// About what a frame adds to its event's line in the log.
+    pub fn overhead(&self) -> usize {
+        self.opening.len() + 128
+    }
+
+    /// Appends the event as an SSE frame.
+    pub fn write_frame(&self, out: &mut String, event: &Event) {
+        let mut digits = itoa::Buffer::new();
+        let id = is_numbered(event).then(|| digits.format(event.id));
+        if let Some(id) = id {
+            out.push_str("id: ");
+            out.push_str(id);
+            out.push('\n');
+        }
+        out.push_str("event: ");
+        out.push_str(type_of(event));
+        out.push_str("\ndata: ");
+        self.write(out, event, id);
+        out.push_str("\n\n");
+    }
+
+    pub fn json(&self, event: &Event) -> Json {
+        let mut text = String::new();
+        self.write(&mut text, event, is_numbered(event).then_some(itoa::Buffer::new().format(event.id)));
+        serde_json::from_str(&text).unwrap_or_default()
+    }
+
+    fn write(&self, out: &mut String, event: &Event, id: Option<&str>) {
+        match id {
+            Some(id) => out.extend([r#"{"id":"#, id, r#","v":1,"type":""#]),
+            None => out.push_str(r#"{"v":1,"type":""#),
+        }
+        out.push_str(type_of(event));
+        out.push_str(r#"","data":"#);
+        if event.kind == kind::UPDATE && event.extra.is_none() && !lists_commands(event) {
+            out.push_str(&self.opening);
+            out.push_str(r#","update":"#);
+            out.push_str(event.data);
+            out.push('}');
+        } else {
+            self.write_data(out, event);
+        }
+        if let Some(prompt) = event.prompt {
+            out.extend([r#","promptId":""#, prompt, "\""]);
+        }
+        if let Some(client) = event.by {
+            out.extend([r#","originatorClientId":""#, client, "\""]);
+        }
+        out.push_str(r#","_meta":{"serverTimestamp":"#);
+        out.push_str(itoa::Buffer::new().format(event.at_ms));
+        out.push_str("}}");
+    }
+
+    fn write_data(&self, out: &mut String, event: &Event) {
+        let fields = match event.kind {
+            kind::UPDATE | kind::SHELL_OUTPUT => event.extra_fields().with("update", update_of(event)),
+            kind::TURN_COMPLETE => {
+                let (mut fields, meta) = (event.fields(), event.extra_fields().child("result").child("_meta"));
+                for key in ["branchPoint", "promptCancelled"] {
+                    meta.raw(&format!("qwen.{key}")).into_iter().for_each(|value| fields.set(key, value));
+                }
+                fields
+            }
+            _ => event.fields(),
+        };
+        let (names_session, is_empty) = (fields.raw("sessionId").is_some(), fields.is_empty());
+        let fields = Json::from(fields);
+        match names_session {
+            true => out.push_str(fields.text()),
+            false => out.extend([self.opening.as_str(), if is_empty { "" } else { "," }, &fields.text()[1..]]),
+        }
+    }
+}
+
+fn is_numbered(event: &Event) -> bool {
+    event.id > 0 && !event.partial
+}
+
+fn lists_commands(event: &Event) -> bool {
+    update_kind(event.data) == "available_commands_update"
+}
+
+pub(super) fn type_of<'a>(event: &Event<'a>) -> &'a str {
+    if event.kind == kind::SHELL_OUTPUT { kind::UPDATE } else { event.kind }
+}
+
+/// The update that an event of the type `session_update` carries.
+pub(super) fn update_of(event: &Event) -> Json {
+    if event.kind == kind::SHELL_OUTPUT {
+        let meta = json!({"serverTimestamp": event.at_ms, "source": "user-shell"});
+        return json!({"sessionUpdate": "shell_output", "output": event.fields().string("output"), "_meta": meta})
+            .into();
+    }
+    if lists_commands(event) {
+        // Half a megabyte from Qwen, which no client of this dialect reads.
+        let update = event.fields();
+        let mut meta = update.child("_meta");
+        if meta.remove("availableSkillDetails").is_some() {
+            return update.with("_meta", meta).into();
+        }
+    }
+    serde_json::from_str(event.data).unwrap_or_default()
+}
+
+/// An event for one client alone: it has no id, and is in no log.
+pub(super) struct Aside {
+    kind: &'static str,
+    data: Json,
+    prompt: Option<String>,
+}
+
+impl Aside {
+    pub fn new(kind: &'static str, data: impl Into<Json>) -> Self {
+        Aside { kind, data: data.into(), prompt: None }
+    }
+
+    /// A request that was announced before the client's view begins.
+    pub fn reminder(request: OpenRequest) -> Self {
+        let mut data: Object = request.params.with("requestId", request.request_id);
+        data.remove("sessionId").into_iter().for_each(|subagent| data.insert("subagentSessionId", subagent));
+        let data = acpd_wire::shrink(Json::from(data).text(), acpd_wire::MAX_PAYLOAD_BYTES / 2).into_owned();
+        Aside {
+            kind: if request.kind == Question::Permission { kind::PERMISSION_REQUEST } else { kind::QUESTION },
+            data: serde_json::from_str(&data).unwrap_or_default(),
+            prompt: request.prompt_id,
+        }
+    }
+
+    pub fn event(&self) -> Event<'_> {
+        let (kind, prompt, data) = (self.kind, self.prompt.as_deref(), self.data.text());
+        Event { at_ms: now_ms(), kind, prompt, data, ..Event::default() }
+    }
+}

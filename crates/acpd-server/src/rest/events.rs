@@ -1,0 +1,211 @@
+//! The event stream: a cursor on the log, written as SSE. It holds no queue, so falling behind loses nothing.
+
+use super::envelope::{Aside, Envelopes};
+use super::fault::Result;
+use super::input::{Claimed, Flag, InSession, Path, Query, bad_field, header};
+use crate::App;
+use crate::access::Grant;
+use acpd_bridge::{Activity, Error, Events, Reader, Session};
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::response::{IntoResponse, Response};
+use futures_util::Stream;
+use serde::Deserialize;
+use serde_json::json;
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::time::Duration;
+use tokio::time::{Instant, Interval, MissedTickBehavior};
+use tokio_util::sync::WaitForCancellationFutureOwned;
+use utoipa::IntoParams;
+
+const EPOCH: &str = "x-qwen-event-epoch";
+/// Well under the read timeout of common proxies.
+const HEARTBEAT: Duration = Duration::from_secs(15);
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase")]
+#[into_params(parameter_in = Query)]
+pub(super) struct Subscription {
+    /// A blocked reader gets `slow_client_warning` when it is three quarters of this many events behind.
+    #[param(minimum = 16, maximum = 2048, default = 256)]
+    max_queued: Option<u64>,
+    /// Also send a `session_snapshot`.
+    #[serde(default)]
+    #[param(value_type = Option<bool>)]
+    snapshot: Flag,
+}
+
+/// Follow a session's events
+#[utoipa::path(get, path = "/session/{id}/events", params(
+    Subscription,
+    ("Last-Event-ID" = Option<String>, Header, description = "Replay the events after this one first"),
+    ("X-Qwen-Event-Epoch" = Option<String>, Header, description = "The epoch that the cursor belongs to"),
+), responses((status = 200, content_type = "text/event-stream", body = String)))]
+pub(super) async fn subscribe(
+    State(app): State<App>,
+    grant: Grant,
+    claimed: Claimed,
+    Path(id): Path<String>,
+    Query(subscription): Query<Subscription>,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let max_queued = subscription.max_queued.unwrap_or(256);
+    if !(16..=2048).contains(&max_queued) {
+        return Err(bad_field("maxQueued", "expected 16 to 2048"));
+    }
+    let cursor: Option<u64> = header(&headers, "last-event-id").and_then(|id| id.parse().ok());
+    let InSession { caller, session, .. } = claimed.stored(&id).await?;
+    let (head, view, epoch) = (session.last_event_id(), session.view(), header(&headers, EPOCH));
+    // A client that missed the end of a closed session may still read up to it.
+    if view.session.state == Activity::Closed && cursor.is_none_or(|cursor| cursor >= head) {
+        return Err(Error::SessionClosed(id).into());
+    }
+    let lost = cursor.filter(|&cursor| !session.honours(cursor, epoch));
+    let after = if lost.is_some() { 0 } else { cursor.unwrap_or(head) };
+    let mut heartbeat = tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
+    heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut feed = Feed {
+        reader: session.read(&caller, after)?,
+        envelopes: Envelopes::new(session.id()),
+        out: "retry: 3000\n\n".into(),
+        replay: cursor.map(|_| Replay { until: head, count: 0, last: 0 }),
+        snapshot: subscription.snapshot.0,
+        max_queued,
+        warned: false,
+        head_when_sent: head,
+        ended: false,
+        heartbeat,
+        revoked: Box::pin(grant.ended.cancelled_owned()),
+        shutdown: Box::pin(app.shutdown.clone().cancelled_owned()),
+    };
+    if let Some(cursor) = lost {
+        let mut data = json!({"reason": "epoch_reset", "lastDeliveredId": cursor, "earliestAvailableId": 1});
+        if !session.honours(0, epoch) {
+            data["detail"] = json!("epoch_mismatch");
+        }
+        feed.say(&Aside::new("state_resync_required", data));
+    }
+    if cursor.is_none() {
+        view.requests.into_iter().for_each(|request| feed.say(&Aside::reminder(request)));
+    }
+    feed.note_progress(after);
+    let ids = [(EPOCH, session.epoch()), ("x-qwen-sse-stream-id", uuid::Uuid::new_v4().to_string())];
+    let chunks = futures_util::stream::unfold(feed, async |mut feed| Some((feed.next().await?, feed)));
+    Ok((ids, sse(chunks)).into_response())
+}
+
+pub(super) fn sse(chunks: impl Stream<Item = String> + Send + 'static) -> Response {
+    let headers = [
+        ("content-type", "text/event-stream"),
+        ("cache-control", "no-cache, no-transform"),
+        ("x-accel-buffering", "no"),
+    ];
+    let chunks = futures_util::StreamExt::map(chunks, Ok::<_, Infallible>);
+    (headers, axum::body::Body::from_stream(chunks)).into_response()
+}
+
+struct Replay {
+    until: u64,
+    count: u64,
+    last: u64,
+}
+
+struct Feed {
+    reader: Reader,
+    envelopes: Envelopes,
+    /// The next chunk of the body.
+    out: String,
+    replay: Option<Replay>,
+    snapshot: bool,
+    max_queued: u64,
+    warned: bool,
+    /// The log can grow past this before the next chunk is asked for only if the socket is full.
+    head_when_sent: u64,
+    ended: bool,
+    heartbeat: Interval,
+    revoked: Pin<Box<WaitForCancellationFutureOwned>>,
+    shutdown: Pin<Box<WaitForCancellationFutureOwned>>,
+}
+
+impl Feed {
+    fn session(&self) -> &Session {
+        self.reader.session()
+    }
+
+    async fn next(&mut self) -> Option<String> {
+        if self.ended {
+            return None;
+        }
+        self.watch_lag();
+        while self.out.is_empty() {
+            let caught_up = self.reader.lag() == 0;
+            tokio::select! {
+                biased;
+                () = &mut self.revoked => return None,
+                events = self.reader.next() => match events {
+                    Ok(events) => self.write(&events),
+                    Err(error) => {
+                        self.say(&Aside::new("stream_error", json!({"error": error.to_string(), "errorKind": error.code()})));
+                        self.ended = true;
+                    }
+                },
+                () = &mut self.shutdown, if caught_up => return None,
+                _ = self.heartbeat.tick() => self.out.push_str(": heartbeat\n\n"),
+            }
+        }
+        self.head_when_sent = self.session().last_event_id();
+        Some(std::mem::take(&mut self.out))
+    }
+
+    fn write(&mut self, events: &Events) {
+        self.out.reserve(events.bytes() + (events.iter().size_hint().1.unwrap_or(0) + 1) * self.envelopes.overhead());
+        for event in events.iter() {
+            match &mut self.replay {
+                Some(replay) if event.id <= replay.until => {
+                    (replay.count, replay.last) = (replay.count + u64::from(!event.partial), event.id);
+                }
+                Some(_) => self.note_progress(event.id),
+                None => {}
+            }
+            self.envelopes.write_frame(&mut self.out, &event);
+            self.ended |= event.ends_stream();
+        }
+        if !self.ended {
+            self.note_progress(self.reader.position());
+        }
+    }
+
+    /// Says what is due once the stream has gone live.
+    fn note_progress(&mut self, position: u64) {
+        if let Some(Replay { count, last, .. }) = self.replay.take_if(|replay| position >= replay.until) {
+            let data = match count {
+                0 => json!({"replayedCount": 0}),
+                _ => json!({"replayedCount": count, "lastReplayedEventId": last, "lastEventId": last}),
+            };
+            self.say(&Aside::new("replay_complete", data));
+        }
+        if self.replay.is_none() && std::mem::take(&mut self.snapshot) {
+            let options = self.session().view().options;
+            let data = json!({"currentModelId": options.model, "currentApprovalMode": options.mode});
+            self.say(&Aside::new("session_snapshot", data));
+        }
+    }
+
+    fn watch_lag(&mut self) {
+        let (head, position) = (self.session().last_event_id(), self.reader.position());
+        let lag = head.saturating_sub(position);
+        if lag * 8 <= self.max_queued * 3 {
+            self.warned = false;
+        } else if !self.warned && (head - self.head_when_sent) * 4 >= self.max_queued * 3 {
+            self.warned = true;
+            let data =
+                json!({"queueSize": lag, "maxQueued": self.max_queued, "lastEventId": position, "threshold": "frames"});
+            self.say(&Aside::new("slow_client_warning", data));
+        }
+    }
+
+    fn say(&mut self, aside: &Aside) {
+        self.envelopes.write_frame(&mut self.out, &aside.event());
+    }
+}

@@ -1,0 +1,171 @@
+//! A session's past: the replay that a load returns, transcript pages and exports.
+
+use super::envelope::{Aside, Envelopes, type_of, update_of};
+use super::fault::{Fault, Reply, Result};
+use super::input::{Claimed, Path, Query, bad_field};
+use super::time_text;
+use acpd_bridge::{Event, Events, Session, kind};
+use acpd_wire::{Json, Object};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use utoipa::{IntoParams, ToSchema};
+
+/// A load stops looking further back once it has this much. Transcript pages have the rest.
+const REPLAY_BYTES: usize = 4 * 1024 * 1024;
+const MAX_PAGE: usize = 500;
+
+pub(super) fn page_limit(field: &str, limit: usize) -> Result<usize> {
+    match (1..=MAX_PAGE).contains(&limit) {
+        true => Ok(limit),
+        false => Err(bad_field(field, format!("expected 1 to {MAX_PAGE}")).with("maxLimit", MAX_PAGE)),
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Replay {
+    /// The finished turns, as folded events.
+    #[schema(value_type = Vec<Object>)]
+    compacted_replay: Vec<Json>,
+    /// The unfinished turn.
+    #[schema(value_type = Vec<Object>)]
+    live_journal: Vec<Json>,
+    /// How the prompts in `compactedReplay` ended.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<Object>)]
+    prompt_terminals: Vec<Object>,
+    /// Earlier history was left out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    history_has_more: bool,
+}
+
+impl Replay {
+    /// The latest history up to the event `until`, in at most `limit` entries.
+    pub async fn of(session: &Session, until: u64, limit: Option<usize>) -> Result<Self> {
+        let (transcript, view, envelopes) = (session.transcript(), session.view(), Envelopes::new(session.id()));
+        let (mut pages, mut bytes, mut room, mut after) = (Vec::new(), 0, limit.unwrap_or(usize::MAX), until);
+        while after > 0 && bytes < REPLAY_BYTES && room > 0 {
+            let page = transcript.until(after).last_page(room).await?;
+            (bytes, room, after) = (bytes + page.entries.bytes(), room - page.entries.iter().count(), page.after);
+            pages.push(page.entries.fitted());
+        }
+        let events: Vec<Event> = pages.iter().rev().flat_map(Events::iter).collect();
+        let running = view.prompts.first().map(|prompt| prompt.prompt_id.as_str());
+        let finished = |event: &Event| event.ends_turn() && event.prompt != running;
+        let turn_start =
+            events.iter().position(|event| running.is_some() && event.prompt == running && event.kind == kind::UPDATE);
+        let (past, present) = events.split_at(turn_start.unwrap_or(events.len()));
+        let truncated = (after > 0 && room > 0).then(|| {
+            let data = json!({
+                "reason": "replay_window_exceeded",
+                "truncatedEvents": after,
+                "retainedEvents": events.len(),
+                "maxBytes": REPLAY_BYTES,
+                "fullTranscriptAvailable": true,
+            });
+            envelopes.json(&Aside::new("history_truncated", data).event())
+        });
+        let left_out = view.requests.into_iter().filter(|request| request.event_id <= after).map(Aside::reminder);
+        let reminders = left_out.map(|reminder| envelopes.json(&reminder.event()));
+        Ok(Replay {
+            compacted_replay: truncated.into_iter().chain(past.iter().map(|event| envelopes.json(event))).collect(),
+            live_journal: present.iter().map(|event| envelopes.json(event)).chain(reminders).collect(),
+            prompt_terminals: events.iter().filter(|event| finished(event)).map(terminal).collect(),
+            history_has_more: after > 0,
+        })
+    }
+}
+
+fn terminal(end: &Event) -> Object {
+    let mut fields = end.fields();
+    fields.remove("message");
+    let terminal = match fields.string("stopReason").as_deref() {
+        Some("cancelled") => "cancelled",
+        Some(_) => "completed",
+        None => "error",
+    };
+    fields.with("v", 1).with("terminal", terminal).with("at", end.at_ms)
+}
+
+#[derive(Deserialize, PartialEq, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum Direction {
+    Backward,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct PageQuery {
+    #[param(minimum = 1, maximum = 500, default = 100)]
+    limit: Option<usize>,
+    /// The `nextCursor` of the page before, which also holds its direction.
+    cursor: Option<String>,
+    /// Begin with the last page.
+    #[param(inline)]
+    direction: Option<Direction>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct TranscriptPage {
+    v: u8,
+    session_id: String,
+    /// `{v, type: "session_update", data}`, where `data` is the ACP update.
+    #[schema(value_type = Vec<Object>)]
+    events: Vec<Object>,
+    has_more: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
+    start_time: String,
+    last_updated: String,
+}
+
+/// Read a page of a session's history
+#[utoipa::path(get, path = "/session/{id}/transcript", params(PageQuery), responses((status = 200, body = TranscriptPage)))]
+pub(super) async fn transcript(
+    claimed: Claimed,
+    Path(id): Path<String>,
+    Query(query): Query<PageQuery>,
+) -> Reply<TranscriptPage> {
+    let limit = page_limit("limit", query.limit.unwrap_or(100))?;
+    let session = claimed.stored(&id).await?.session;
+    let transcript = session.transcript();
+    let (backward, mut position) = match query.cursor {
+        None if query.direction.is_some() => (true, transcript.last_event_id()),
+        None => (false, 0),
+        Some(cursor) => read_cursor(&cursor)
+            .filter(|(_, position)| *position <= transcript.last_event_id())
+            .ok_or_else(|| Fault::invalid("invalid_transcript_cursor", "`cursor` is not one that this session gave"))?,
+    };
+    let end = if backward { 0 } else { transcript.last_event_id() };
+    let mut events = Vec::new();
+    // A stretch may hold only events that a transcript leaves out.
+    while events.is_empty() && position != end {
+        let page = match backward {
+            true => transcript.until(position).last_page(limit).await?,
+            false => transcript.page_after(position, limit).await?,
+        };
+        position = if backward { page.after } else { page.until };
+        let entries = page.entries.fitted();
+        events.extend(entries.iter().filter(|event| type_of(event) == kind::UPDATE).map(|event| {
+            let entry = Object::default().with("v", 1).with("type", kind::UPDATE).with("data", update_of(&event));
+            entry.with("_meta", json!({"serverTimestamp": event.at_ms}))
+        }));
+    }
+    let summary = session.summary();
+    let page = TranscriptPage {
+        v: 1,
+        session_id: summary.session_id,
+        events,
+        has_more: position != end,
+        next_cursor: (position != end).then(|| format!("{}-{position}", if backward { "until" } else { "after" })),
+        start_time: time_text(summary.created_at),
+        last_updated: time_text(summary.updated_at),
+    };
+    Ok(page.into())
+}
+
+fn read_cursor(cursor: &str) -> Option<(bool, u64)> {
+    let (direction, position) = cursor.split_once('-').filter(|(word, _)| matches!(*word, "until" | "after"))?;
+    Some((direction == "until", position.parse().ok()?))
+}

@@ -1,0 +1,232 @@
+//! What sessions there are, and how each is doing.
+
+use super::discovery::workspace_id;
+use super::fault::{Fault, Reply};
+use super::input::{Claimed, InSession, Path, Query};
+use super::time_text;
+use acpd_bridge::catalog::SessionQuery;
+use acpd_bridge::permission::Question;
+use acpd_bridge::{Activity, Agent, Error, Failure, OpenRequest, Summary, TitleSource, View};
+use acpd_wire::Object;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use utoipa::{IntoParams, ToSchema};
+
+/// Begins a cursor into the sessions that only the agent knows. How many to skip follows, then the agent's cursor.
+const AGENT_CURSOR: &str = "agent/";
+
+#[derive(Default, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct SessionEntry {
+    session_id: String,
+    agent: String,
+    #[schema(value_type = String)]
+    workspace_cwd: PathBuf,
+    /// For a session that only the agent knows, the time of its last use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    created_at: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    updated_at: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    display_name: Option<String>,
+    /// `manual` or `auto`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    title_source: Option<&'static str>,
+    client_count: usize,
+    has_active_prompt: bool,
+    is_archived: bool,
+    /// Only for an open session.
+    #[serde(flatten)]
+    #[schema(ignore)]
+    live: Option<Live>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct Live {
+    /// `idle` or `active`.
+    active_work_state: &'static str,
+    is_waiting_for_permission: bool,
+    is_waiting_for_user_question: bool,
+    pending_interaction_count: usize,
+    has_turn_error: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    turn_error: Option<Failure>,
+    #[schema(value_type = Vec<Object>)]
+    pending_interactions: Vec<Value>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct SessionStatus {
+    #[serde(flatten)]
+    entry: SessionEntry,
+    #[serde(flatten)]
+    live: Live,
+}
+
+impl From<Summary> for SessionEntry {
+    fn from(summary: Summary) -> Self {
+        let clients: BTreeSet<_> = summary.participants.iter().filter_map(|one| one.client_id.as_ref()).collect();
+        SessionEntry {
+            client_count: clients.len(),
+            session_id: summary.session_id,
+            agent: summary.agent,
+            workspace_cwd: summary.cwd,
+            created_at: Some(time_text(summary.created_at)),
+            updated_at: Some(time_text(summary.updated_at)),
+            display_name: summary.title,
+            has_active_prompt: summary.pending_prompts > 0,
+            is_archived: summary.archived,
+            ..SessionEntry::default()
+        }
+    }
+}
+
+impl From<View> for SessionStatus {
+    fn from(view: View) -> Self {
+        let pending: Vec<_> = view.requests.iter().map(interaction).collect();
+        let waits_for = |kind| pending.iter().any(|interaction| interaction["kind"] == kind);
+        let live = Live {
+            active_work_state: if view.session.state < Activity::Idle { "active" } else { "idle" },
+            is_waiting_for_permission: waits_for("permission"),
+            is_waiting_for_user_question: waits_for("user_question"),
+            pending_interaction_count: pending.len(),
+            has_turn_error: view.session.failure.is_some(),
+            turn_error: view.session.failure.clone(),
+            pending_interactions: pending,
+        };
+        let title_source =
+            view.title_source.map(|source| if source == TitleSource::Manual { "manual" } else { "auto" });
+        SessionStatus { entry: SessionEntry { title_source, ..view.session.into() }, live }
+    }
+}
+
+fn interaction(request: &OpenRequest) -> Value {
+    let call: Value = request.params.get("toolCall").unwrap_or_default();
+    let options: Vec<Value> = request.params.get("options").unwrap_or_default();
+    let options =
+        options.iter().map(|one| json!({"optionId": one["optionId"], "label": one["name"], "kind": one["kind"]}));
+    let mut interaction = json!({
+        "requestId": request.request_id,
+        "createdAt": time_text(request.created_at),
+        "options": options.collect::<Vec<_>>(),
+    });
+    let questions = &call["rawInput"]["questions"];
+    if request.kind == Question::Elicitation {
+        (interaction["kind"], interaction["questions"]) = (json!("user_question"), json!([]));
+        interaction["elicitation"] = json!(request.params);
+    } else if let Some(questions) = questions.as_array() {
+        let keyed = questions.iter().enumerate().map(|(key, question)| {
+            let mut question = question.as_object().cloned().unwrap_or_default();
+            question.insert("answerKey".into(), json!(key.to_string()));
+            question
+        });
+        (interaction["kind"], interaction["questions"]) = (json!("user_question"), keyed.collect());
+    } else {
+        let names = [
+            ("type", "kind"),
+            ("title", "title"),
+            ("content", "content"),
+            ("locations", "locations"),
+            ("input", "rawInput"),
+        ];
+        let action = names.into_iter().filter_map(|(ours, acp)| Some((ours, call.get(acp)?.clone())));
+        (interaction["kind"], interaction["action"]) = (json!("permission"), action.collect());
+    }
+    interaction
+}
+
+/// How an open session is doing
+#[utoipa::path(get, path = "/session/{id}/status", responses((status = 200, body = SessionStatus)))]
+pub(super) async fn status(at: InSession) -> Reply<SessionStatus> {
+    Ok(SessionStatus::from(at.session.view()).into())
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase")]
+#[into_params(parameter_in = Query)]
+pub(super) struct ListQuery {
+    /// By default 20, and at most 100.
+    size: Option<i64>,
+    cursor: Option<String>,
+    /// `active`, the default, or `archived`.
+    archive_state: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct SessionList {
+    sessions: Vec<SessionEntry>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
+}
+
+/// List the sessions of a directory
+///
+/// `workspace` is a path, percent-encoded as one segment, or the id of a workspace. The latest come first, and those
+/// that only the agent knows come last.
+#[utoipa::path(get, path = "/workspace/{workspace}/sessions", params(ListQuery), responses((status = 200, body = SessionList)))]
+pub(super) async fn list_sessions(
+    claimed: Claimed,
+    Path(workspace): Path<String>,
+    Query(query): Query<ListQuery>,
+) -> Reply<SessionList> {
+    let (bridge, caller) = (&claimed.bridge, claimed.anonymous());
+    let by_id = bridge.workspaces().into_iter().find(|root| workspace_id(root) == workspace);
+    let agent = bridge.agent(&caller, None, Some(by_id.unwrap_or_else(|| workspace.into())))?;
+    let size = query.size.unwrap_or(20).clamp(1, 100) as usize;
+    let archived = query.archive_state.as_deref() == Some("archived");
+    let bad_cursor = || Fault::invalid("invalid_cursor", "`cursor` is not one that this listing gave");
+    let mut list = SessionList { sessions: Vec::new(), next_cursor: None };
+    if let Some(cursor) = query.cursor.as_ref().and_then(|cursor| cursor.strip_prefix(AGENT_CURSOR)) {
+        let (skip, cursor) = cursor.split_once('/').ok_or_else(bad_cursor)?;
+        list.fill_from(&agent, size, skip.parse().map_err(|_| bad_cursor())?, cursor).await;
+        return Ok(list.into());
+    }
+    let (cwd, cursor) = (Some(agent.cwd().into()), query.cursor.filter(|cursor| !cursor.is_empty()));
+    let query = SessionQuery { cwd, cursor, archived: Some(archived), limit: size, ..SessionQuery::default() };
+    let page = bridge.list(&caller, query).await.map_err(|error| match error {
+        Error::Invalid(_) => bad_cursor(),
+        other => other.into(),
+    })?;
+    let live = bridge.live_sessions();
+    for summary in page.sessions {
+        let open = live.iter().find(|session| session.id() == summary.session_id && summary.state != Activity::Closed);
+        list.sessions.push(match open.map(|session| SessionStatus::from(session.view())) {
+            Some(status) => SessionEntry { live: Some(status.live), ..status.entry },
+            None => summary.into(),
+        });
+    }
+    list.next_cursor = page.next_cursor;
+    if list.next_cursor.is_none() && !archived {
+        list.fill_from(&agent, size, 0, "").await;
+    }
+    Ok(list.into())
+}
+
+impl SessionList {
+    /// An agent that cannot list its sessions does not hide acpd's.
+    async fn fill_from(&mut self, agent: &Agent, size: usize, skip: usize, cursor: &str) {
+        let listed = agent.own_sessions(false, Some(cursor.to_owned()).filter(|cursor| !cursor.is_empty())).await;
+        let (sessions, next) =
+            listed.inspect_err(|error| tracing::info!("listing the agent's sessions: {error}")).unwrap_or_default();
+        let room = size.saturating_sub(self.sessions.len());
+        let entry = |session: &Object| SessionEntry {
+            session_id: session.string("sessionId").unwrap_or_default(),
+            agent: agent.name().into(),
+            workspace_cwd: agent.cwd().into(),
+            created_at: session.child("_meta").string("createdAt").or_else(|| session.string("updatedAt")),
+            updated_at: session.string("updatedAt"),
+            display_name: session.string("title"),
+            ..SessionEntry::default()
+        };
+        self.sessions.extend(sessions.iter().skip(skip).take(room).map(entry));
+        self.next_cursor = match skip.saturating_add(room) {
+            taken if taken < sessions.len() => Some(format!("{AGENT_CURSOR}{taken}/{cursor}")),
+            _ => next.map(|next| format!("{AGENT_CURSOR}0/{next}")),
+        };
+    }
+}

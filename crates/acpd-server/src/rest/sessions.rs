@@ -1,0 +1,234 @@
+//! Coming by a session and leaving it.
+
+use super::controls::set_mode;
+use super::fault::{Fault, Reply, Result};
+use super::history::Replay;
+use super::input::{Body, Claimed, InSession, Path, bad_field};
+use super::openapi::AgentFailures;
+use super::prompts::idempotency_key;
+use super::time_text;
+use acpd_bridge::{Choice, Error, Opened, Scope, Setup};
+use acpd_wire::Object;
+use axum::http::{HeaderMap, StatusCode};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+use utoipa::ToSchema;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct CreateRequest {
+    /// An absolute path under a workspace; by default the first workspace.
+    #[schema(value_type = Option<String>)]
+    cwd: Option<PathBuf>,
+    /// By default the first agent.
+    agent: Option<String>,
+    /// `single` joins the directory's default session, and `thread` always makes one.
+    #[schema(value_type = Option<String>, pattern = "^(single|thread)$")]
+    session_scope: Option<Scope>,
+    /// Makes a new session with this id.
+    #[schema(format = "uuid")]
+    session_id: Option<String>,
+    model_service_id: Option<String>,
+    approval_mode: Option<String>,
+    #[serde(rename = "_meta")]
+    #[schema(value_type = Option<Object>)]
+    meta: Option<Object>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Attached {
+    session_id: String,
+    #[schema(value_type = String)]
+    workspace_cwd: PathBuf,
+    /// The session was in use already.
+    attached: bool,
+    /// For the header `X-Qwen-Client-Id`.
+    client_id: String,
+    created_at: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    has_active_prompt: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model_applied: Option<bool>,
+}
+
+fn setup(cwd: Option<PathBuf>, agent: Option<String>) -> Result<Setup> {
+    match cwd.as_ref().is_some_and(|cwd| cwd.is_relative()) {
+        true => Err(bad_field("cwd", "expected an absolute path")),
+        false => Ok(Setup { cwd, agent, ..Setup::default() }),
+    }
+}
+
+/// Issues a client id and sets the mode. If that fails, the id is taken back.
+async fn attach(claimed: Claimed, opened: &Opened, mode: Option<String>) -> Result<(InSession, Attached)> {
+    let session = opened.session.clone();
+    let client_id = session.attach_client(&claimed.claim)?;
+    let at = InSession { bridge: claimed.bridge, caller: claimed.claim.with_client(Some(client_id.clone())), session };
+    if let Some(mode) = mode
+        && let Err(fault) = set_mode(&at, mode, false).await
+    {
+        at.session.detach_client(&at.caller)?;
+        return Err(fault);
+    }
+    let summary = at.session.summary();
+    let attached = Attached {
+        session_id: summary.session_id,
+        workspace_cwd: summary.cwd,
+        attached: opened.joined,
+        client_id,
+        created_at: time_text(summary.created_at),
+        has_active_prompt: Some(summary.pending_prompts > 0),
+        model_applied: None,
+    };
+    Ok((at, attached))
+}
+
+/// Make a session, or join the default one
+#[utoipa::path(post, path = "/session", request_body = Option<CreateRequest>,
+    params(("Idempotency-Key" = Option<String>, Header, description = "A repeat gives the first session")),
+    responses((status = 200, body = Attached), (status = 409), AgentFailures))]
+pub(super) async fn create(
+    claimed: Claimed,
+    headers: HeaderMap,
+    Body(request): Body<CreateRequest>,
+) -> Reply<Attached> {
+    let id = request.session_id.map(|id| id.parse::<uuid::fmt::Hyphenated>().map(|id| id.to_string()));
+    let id = id.transpose().map_err(|_| bad_field("sessionId", "expected a UUID"))?;
+    let setup =
+        Setup { key: idempotency_key(&headers, request.meta.as_ref()), id, ..setup(request.cwd, request.agent)? };
+    let (bridge, caller) = (claimed.bridge.clone(), claimed.anonymous());
+    let opened = match request.session_scope.unwrap_or(bridge.settings().scope) {
+        Scope::Single if setup.id.is_none() => bridge.default_session(&caller, setup).await,
+        _ => bridge.create(&caller, setup).await,
+    };
+    let opened = match opened {
+        Err(Error::SessionExists(id)) => {
+            let live = bridge.session(&caller, &id).await;
+            let fault = Fault::from(Error::SessionExists(id));
+            return Err(match live {
+                Ok(live) => fault.with("conflict", "live").with("liveWorkspaceCwd", live.cwd()),
+                Err(_) => fault.with("conflict", "persisted"),
+            });
+        }
+        opened => opened?,
+    };
+    let (at, mut attached) = match attach(claimed, &opened, request.approval_mode).await {
+        Err(fault) if !opened.joined => {
+            // Only a session tells which modes there are. Nobody is to find this one in the wrong mode.
+            bridge.delete(&caller, opened.session.id()).await?;
+            return Err(fault);
+        }
+        attached => attached?,
+    };
+    if let Some(model) = request.model_service_id {
+        attached.model_applied = Some(at.session.choose(&at.caller, Choice::Model(model)).await.is_ok());
+    }
+    attached.has_active_prompt.take_if(|_| !opened.joined);
+    Ok(attached.into())
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct RestoreRequest {
+    /// Where to look for a session that only the agent knows.
+    #[schema(value_type = Option<String>)]
+    cwd: Option<PathBuf>,
+    agent: Option<String>,
+    approval_mode: Option<String>,
+    /// For load: at most this many entries of history.
+    #[schema(minimum = 1, maximum = 500)]
+    history_page_size: Option<usize>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Restored {
+    #[serde(flatten)]
+    attached: Attached,
+    /// `modes`, `models` and `configOptions`, as in ACP.
+    #[schema(value_type = Object)]
+    state: Object,
+    /// The cursor to subscribe from.
+    last_event_id: u64,
+    event_epoch: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Loaded {
+    #[serde(flatten)]
+    restored: Restored,
+    #[serde(flatten)]
+    replay: Replay,
+}
+
+async fn restore(claimed: Claimed, id: &str, request: RestoreRequest) -> Result<(InSession, Restored)> {
+    let setup = setup(request.cwd, request.agent)?;
+    setup.cwd.as_deref().map(|cwd| claimed.bridge.resolve_dir(cwd)).transpose()?;
+    let opened = claimed.bridge.open(&claimed.anonymous(), id, setup).await?;
+    let (at, attached) = attach(claimed, &opened, request.approval_mode).await?;
+    let mut state = Object::default();
+    at.session.view().options.write_to(&mut state);
+    let restored =
+        Restored { attached, state, last_event_id: at.session.last_event_id(), event_epoch: at.session.epoch() };
+    Ok((at, restored))
+}
+
+/// Join a session by id, with its history
+#[utoipa::path(post, path = "/session/{id}/load", request_body = Option<RestoreRequest>,
+    responses((status = 200, body = Loaded), AgentFailures))]
+pub(super) async fn load(
+    claimed: Claimed,
+    Path(id): Path<String>,
+    Body(request): Body<RestoreRequest>,
+) -> Reply<Loaded> {
+    let limit =
+        request.history_page_size.map(|size| super::history::page_limit("historyPageSize", size)).transpose()?;
+    let (at, restored) = restore(claimed, &id, request).await?;
+    let replay = Replay::of(&at.session, restored.last_event_id, limit).await?;
+    Ok(Loaded { restored, replay }.into())
+}
+
+/// Join a session by id
+#[utoipa::path(post, path = "/session/{id}/resume", request_body = Option<RestoreRequest>,
+    responses((status = 200, body = Restored), AgentFailures))]
+pub(super) async fn resume(
+    claimed: Claimed,
+    Path(id): Path<String>,
+    Body(request): Body<RestoreRequest>,
+) -> Reply<Restored> {
+    Ok(restore(claimed, &id, request).await?.1.into())
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Heartbeat {
+    session_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client_id: Option<String>,
+    last_seen_at: u64,
+}
+
+/// Keep a session awake
+#[utoipa::path(post, path = "/session/{id}/heartbeat", responses((status = 200, body = Heartbeat)))]
+pub(super) async fn heartbeat(InSession { caller, session, .. }: InSession) -> Reply<Heartbeat> {
+    Ok(Heartbeat { session_id: session.id().into(), client_id: caller.client, last_seen_at: session.heartbeat() }
+        .into())
+}
+
+/// Give up a client id
+#[utoipa::path(post, path = "/session/{id}/detach", responses((status = 204)))]
+pub(super) async fn detach(claimed: Claimed, Path(id): Path<String>) -> Result<StatusCode> {
+    let session = claimed.bridge.session(&claimed.anonymous(), &id).await?;
+    let at = claimed.lenient(session);
+    at.session.detach_client(&at.caller)?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Close a session for everyone
+///
+/// Its history stays, and load or resume opens it again.
+#[utoipa::path(delete, path = "/session/{id}", responses((status = 204)))]
+pub(super) async fn close(at: InSession) -> Result<StatusCode> {
+    at.session.close(&at.caller)?;
+    Ok(StatusCode::NO_CONTENT)
+}
