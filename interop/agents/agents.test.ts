@@ -1,61 +1,16 @@
 // The real agents named in $AGENTS, on the mock model, started by their presets.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { existsSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { after, afterEach, before, describe, test } from 'node:test';
+import { rmSync } from 'node:fs';
+import { describe, test } from 'node:test';
 import { type AgentName, AGENTS } from '../lib/agents.ts';
-import { Daemon, PATIENCE } from '../lib/daemon.ts';
+import { eventually, PATIENCE } from '../lib/daemon.ts';
 import { count, WRITTEN } from '../lib/model/script.ts';
-import { acpUrl, Peer, type Transport } from '../lib/peer.ts';
-import { Sandbox } from '../lib/sandbox.ts';
+import type { Peer } from '../lib/peer.ts';
+import { Stage } from './stage.ts';
 
 const HALF = count(20).join('');
 const WHOLE = count(40).join('');
-
-/** A daemon for the tests of the enclosing suite. */
-class Stage {
-  daemon!: Daemon;
-  readonly #peers: Peer[] = [];
-
-  constructor(agent: AgentName, args = ['--agent', agent]) {
-    before(async () => {
-      this.daemon = new Daemon(await Sandbox.create(agent), args);
-      await this.daemon.start();
-    }, PATIENCE);
-    afterEach((context) => {
-      for (const peer of this.#peers.splice(0)) peer.close();
-      if (!('passed' in context && context.passed)) console.error(this.daemon.log);
-    });
-    after(() => this.daemon.stop().finally(() => this.daemon.sandbox.remove()), PATIENCE);
-  }
-
-  get cwd(): string {
-    return this.daemon.sandbox.workspace;
-  }
-
-  async open(): Promise<[Peer, string]> {
-    const peer = await this.#connect('http');
-    return [peer, await peer.create(this.cwd)];
-  }
-
-  async join(session: string): Promise<Peer> {
-    const peer = await this.#connect('ws');
-    await peer.load(session, this.cwd);
-    return peer;
-  }
-
-  file(name: string): string | undefined {
-    const path = join(this.cwd, name);
-    return existsSync(path) ? readFileSync(path, 'utf8') : undefined;
-  }
-
-  async #connect(transport: Transport): Promise<Peer> {
-    const peer = await Peer.connect(acpUrl(this.daemon.url, transport), this.daemon.token);
-    this.#peers.push(peer);
-    return peer;
-  }
-}
 
 const promise = (name: string, body: () => Promise<void>) => test(name, PATIENCE, body);
 
@@ -179,6 +134,60 @@ function survival(stage: Stage): void {
   }
 }
 
+function lifeCycle(stage: Stage): void {
+  promise('stops a shell command that runs when the daemon stops, and keeps a session that had no prompt', async () => {
+    const [[peer, busy], [, unused]] = [await stage.open(), await stage.open()];
+    stage.daemon.sandbox.write('workspace/long.sh', 'sleep 6001');
+    abandon(peer.prompt(busy, 'run sh long.sh'));
+    // Codex runs commands in its own sandbox, unasked.
+    abandon(peer.question().then((question) => question.answer('allow_once')));
+    const shell = await eventually(() => stage.daemon.processes().find(({ command }) => command === 'sleep 6001'));
+    await stage.daemon.stop();
+    assert.throws(() => process.kill(shell.pid, 0), { code: 'ESRCH' });
+
+    await stage.daemon.start();
+    await writesOnceApproved(stage, await stage.join(unused), unused, 'unused.txt');
+  });
+
+  promise('brings in a session that only the agent knows, and asks in it', async () => {
+    const [first, session] = await stage.open();
+    await first.say(session, 'stream 3');
+    await stage.daemon.stop();
+    rmSync(stage.daemon.env.ACPD_DATA_DIR, { recursive: true });
+    await stage.daemon.start();
+    const second = await stage.join(session);
+    assert.equal(second.text.trim(), '1 2 3');
+    assert.equal(await recall(second, session), 1);
+    await writesOnceApproved(stage, second, session, 'imported.txt');
+  });
+}
+
+/** The mode in which each agent writes unasked. */
+const UNASKED = {
+  qwen: 'auto-edit',
+  gemini: 'autoEdit',
+  claude: 'acceptEdits',
+  codex: 'workspace-write',
+  opencode: 'build',
+};
+
+function sleeping(agent: AgentName): void {
+  const stage = new Stage(agent, ['--agent', agent, '--mode', UNASKED[agent], '--max-sessions', '1']);
+  promise('wakes with its context, and in the mode that the operator chose', async () => {
+    const [peer, first] = await stage.open();
+    await peer.say(first, 'pong');
+    // There is room for one session, so each puts the other to sleep.
+    await peer.agent.request('session/close', { sessionId: first });
+    const second = await peer.create(stage.cwd);
+    await peer.say(second, 'pong');
+    await peer.agent.request('session/close', { sessionId: second });
+    const woken = await stage.join(first);
+    assert.equal(await recall(woken, first), 1);
+    await woken.say(first, 'write unasked.txt');
+    assert.equal(stage.file('unasked.txt'), WRITTEN);
+  });
+}
+
 const particular: Partial<Record<AgentName, (stage: Stage) => void>> = {
   claude(stage) {
     promise('forks a session, and each branch recalls the past but not the other', async () => {
@@ -202,7 +211,9 @@ for (const agent of AGENTS.filter((name) => selected.includes(name))) {
     conversation(stage);
     particular[agent]?.(stage);
     survival(stage);
+    lifeCycle(stage);
   });
+  describe(`${agent} with --mode`, () => sleeping(agent));
 }
 
 for (const servedBy of selected.includes('qwen') ? ['host', 'client'] : []) {
@@ -219,5 +230,12 @@ for (const servedBy of selected.includes('qwen') ? ['host', 'client'] : []) {
       assert.equal(stage.file('dos.txt'), 'one\r\ndeux\r\nthree\r\n');
       assert.deepEqual([...new Set(peer.fileRequests)], servedBy === 'client' ? ['read', 'write'] : []);
     });
+  });
+}
+
+if (selected.includes('gemini')) {
+  describe('gemini with --fs host', () => {
+    const stage = new Stage('gemini', ['--agent', 'gemini', '--fs', 'host']);
+    promise('creates a file', async () => writesOnceApproved(stage, ...(await stage.open()), 'new.txt'));
   });
 }

@@ -3,6 +3,7 @@ import { type ChildProcess, execFile, execFileSync, spawn } from 'node:child_pro
 import { once } from 'node:events';
 import { join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
+import { setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import type { Sandbox } from './sandbox.ts';
 
@@ -15,15 +16,21 @@ export const PATIENCE = { timeout: 90_000 };
 
 export const run = promisify(execFile);
 
-function children(parent: number): number[] {
-  const rows = execFileSync('ps', ['-A', '-o', 'pid=', '-o', 'ppid='], { encoding: 'utf8' }).trim().split('\n');
-  return rows
-    .map((row) => row.trim().split(/\s+/).map(Number))
-    .filter((row) => row[1] === parent)
-    .map(([pid]) => pid);
+/** Polls for what no event announces. */
+export async function eventually<T>(look: () => T | undefined): Promise<T> {
+  const signal = AbortSignal.timeout(PATIENCE.timeout);
+  for (;;) {
+    const found = look();
+    if (found) return found;
+    await setTimeout(50, undefined, { signal });
+  }
 }
 
-const descendants = (parent: number): number[] => children(parent).flatMap((pid) => [pid, ...descendants(pid)]);
+interface Process {
+  pid: number;
+  parent: number;
+  command: string;
+}
 
 export class Daemon {
   readonly token = 'interop-token-0123456789abcdef';
@@ -74,10 +81,19 @@ export class Daemon {
     await this.#ended;
   }
 
+  /** Its descendants: the keepers that it started, and what runs under them. */
+  processes(): Process[] {
+    const listing = execFileSync('ps', ['-A', '-o', 'pid=', '-o', 'ppid=', '-o', 'args='], { encoding: 'utf8' });
+    const rows = [...listing.matchAll(/^ *(\d+) +(\d+) (.*)$/gm)];
+    const all = rows.map(([, pid, parent, command]) => ({ pid: Number(pid), parent: Number(parent), command }));
+    const under = (pid?: number): Process[] =>
+      all.filter(({ parent }) => parent === pid).flatMap((child) => [child, ...under(child.pid)]);
+    return under(this.#process?.pid);
+  }
+
   /** Kills every process under this daemon's keepers. */
   killAgents(): void {
-    if (!this.#process?.pid) throw new Error('the daemon is not running');
-    for (const pid of children(this.#process.pid).flatMap(descendants)) {
+    for (const { pid } of this.processes().filter(({ parent }) => parent !== this.#process?.pid)) {
       try {
         process.kill(pid, 'SIGKILL');
       } catch (error) {

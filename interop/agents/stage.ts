@@ -1,0 +1,52 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { after, afterEach, before } from 'node:test';
+import type { AgentName } from '../lib/agents.ts';
+import { Daemon, PATIENCE } from '../lib/daemon.ts';
+import { acpUrl, Peer, type Transport } from '../lib/peer.ts';
+import { Sandbox } from '../lib/sandbox.ts';
+
+/** A daemon for the tests of the enclosing suite. */
+export class Stage {
+  daemon!: Daemon;
+  readonly #peers: Peer[] = [];
+
+  constructor(agent: AgentName, args = ['--agent', agent], prepare?: (sandbox: Sandbox) => void) {
+    before(async () => {
+      this.daemon = new Daemon(await Sandbox.create(agent), args);
+      prepare?.(this.daemon.sandbox);
+      await this.daemon.start();
+    }, PATIENCE);
+    afterEach((context) => {
+      for (const peer of this.#peers.splice(0)) peer.close();
+      if (!('passed' in context && context.passed)) console.error(this.daemon.log);
+    });
+    after(() => this.daemon.stop().finally(() => this.daemon.sandbox.remove()), PATIENCE);
+  }
+
+  get cwd(): string {
+    return this.daemon.sandbox.workspace;
+  }
+
+  async open(): Promise<[Peer, string]> {
+    const peer = await this.connect('http');
+    return [peer, await peer.create(this.cwd)];
+  }
+
+  async join(session: string): Promise<Peer> {
+    const peer = await this.connect('ws');
+    await peer.load(session, this.cwd);
+    return peer;
+  }
+
+  file(name: string): string | undefined {
+    const path = join(this.cwd, name);
+    return existsSync(path) ? readFileSync(path, 'utf8') : undefined;
+  }
+
+  async connect(transport: Transport): Promise<Peer> {
+    const peer = await Peer.connect(acpUrl(this.daemon.url, transport), this.daemon.token);
+    this.#peers.push(peer);
+    return peer;
+  }
+}
