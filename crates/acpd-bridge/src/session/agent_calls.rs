@@ -1,12 +1,10 @@
-//! The commands of a session that wait for its agent or for a program.
+//! The commands of a session that wait for its agent.
 
 use super::machine::Chooser;
 use super::{Choice, Session, detached};
 use crate::agent::instance::Call;
 use crate::agent::{Hello, Peer};
-use crate::catalog::AuditKind;
 use crate::log::kind;
-use crate::workspace::{ShellResult, run_shell};
 use crate::{Action, Caller, Error, Result};
 use acpd_wire::{Json, Message, Object, method};
 use serde_json::json;
@@ -171,43 +169,5 @@ impl Session {
 
     pub fn has_subagent(&self, id: &str) -> bool {
         self.0.peek(|machine| machine.state.subagents.iter().any(|subagent| subagent == id))
-    }
-
-    /// Runs a shell command in the session's directory, for all to see. Dropping the future aborts the command.
-    pub async fn shell(&self, caller: &Caller, command: &str) -> Result<ShellResult> {
-        self.permit(caller, Action::Shell)?;
-        let context = self.0.context.clone();
-        if !context.settings.session_shell {
-            return Err(Error::Disabled("The shell is off; start the daemon with --enable-session-shell".into()));
-        }
-        if context.guards_the_vote() {
-            self.authorize(caller, Action::BypassVote)?;
-        }
-        if command.trim().is_empty() {
-            return Err(Error::Invalid("`command` is empty".into()));
-        }
-        context.audit(caller, AuditKind::Shell, Some(self.id()), json!({"command": command}));
-        self.publish(caller, kind::SHELL_COMMAND, json!({"command": command, "cwd": self.cwd()}));
-        let abort = context.closing.child_token();
-        let _abort_on_drop = abort.clone().drop_guard();
-        let (session, caller, command) = (self.clone(), caller.clone(), command.to_owned());
-        detached(async move {
-            let show = |output: &str| session.publish(&caller, kind::SHELL_OUTPUT, json!({"output": output}));
-            let ran = run_shell(&*context.pool.channels, session.cwd(), &command, abort, show).await;
-            let (exit, aborted) = ran.as_ref().map(|ran| (ran.exit.clone(), ran.aborted)).unwrap_or_default();
-            session.publish(
-                &caller,
-                kind::SHELL_RESULT,
-                json!({"exitCode": exit.code, "signal": exit.signal, "aborted": aborted}),
-            );
-            if let (Ok(ran), Some(awake)) = (&ran, session.0.awake())
-                && let Some((method, params)) =
-                    awake.hello.shell_history_call(&awake.agent_id, &command, &ran.output, exit.code)
-            {
-                awake.instance.tell(method, params);
-            }
-            ran
-        })
-        .await
     }
 }

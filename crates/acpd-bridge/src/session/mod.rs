@@ -9,6 +9,7 @@ mod reader;
 mod registry;
 mod resident;
 mod services;
+mod shell;
 mod state;
 pub(crate) mod storage;
 mod summary;

@@ -39,6 +39,7 @@ pub(super) struct Inner {
     /// The agent refused the last attempt to restore it.
     pub restore_refused: bool,
     pub services: Services,
+    pub shells: super::shell::Shells,
     /// Where each reader is, by its key in [`Machine::present`].
     pub progress: std::collections::HashMap<u64, crate::log::Progress>,
     /// Calls to the agent that are under way; the session does not sleep under them.
@@ -74,6 +75,7 @@ impl Resident {
             writer,
             binding: None,
             previous: None,
+            shells: Default::default(),
             restore_refused: false,
             services: Services::default(),
             progress: Default::default(),
@@ -208,6 +210,7 @@ impl Resident {
             }
             Effect::Serve { id, method, params } => self.serve(inner, id, method, params),
             Effect::StopServing(id) => inner.services.abort(&id),
+            Effect::AbortShells => inner.shells.abort(),
             Effect::Audit(record) => self.context.record(record),
             Effect::TurnEnded { outcome, prompt, failure, took } => {
                 match failure {
@@ -296,7 +299,10 @@ impl Resident {
 impl Inner {
     fn sleepy_since(&self) -> Option<Instant> {
         let (machine, binding) = (&self.machine, self.binding.as_ref()?);
-        let busy = machine.state.has_work() || self.holds + machine.choices_pending > 0 || self.services.is_busy();
+        let busy = machine.state.has_work()
+            || self.holds + machine.choices_pending > 0
+            || self.services.is_busy()
+            || !self.shells.running.is_empty();
         let restorable = binding.hello.can_restore() || machine.state.memory == super::state::Memory::Blank;
         (machine.link == Link::Awake && restorable && !busy).then_some(machine.last_active)
     }

@@ -224,12 +224,12 @@ impl Resident {
         self.peek(|machine| machine.link == Link::Asleep && !machine.state.has_work() && machine.draft.is_empty())
     }
 
-    /// Ends its turns because the daemon is stopping, and waits for its terminals to end.
+    /// Ends its turns because the daemon is stopping, and waits for its terminals and commands to end.
     pub(crate) fn shut_down(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
-        let host = self.step_with(|inner| {
+        let (host, shells) = self.step_with(|inner| {
             let host = inner.services.take_host();
             Machine::shut_down(&mut inner.machine);
-            host
+            (host, inner.shells.running.clone())
         });
         if self.is_at_rest() {
             self.context.resting.lock().push(self.context.data.open_marker(&self.identity.id));
@@ -238,6 +238,8 @@ impl Resident {
             if let Some(host) = host {
                 host.release_all().await;
             }
+            shells.close();
+            shells.wait().await;
         }
     }
 

@@ -116,6 +116,7 @@ impl Machine {
         if self.state.closed {
             return;
         }
+        self.effects.push(Effect::AbortShells);
         self.remove_queued(|_| true, &cancelled());
         if self.state.has_work() {
             self.emit(kind::PROMPT_CANCELLED, caller.client.as_deref(), Json::empty());
@@ -138,6 +139,7 @@ impl Machine {
         }
         let (outcome, was_running) = (failed(&Error::ShuttingDown), self.state.running().is_some());
         self.urgent = true;
+        self.effects.push(Effect::AbortShells);
         self.end_turn(outcome.clone());
         if was_running {
             self.emit(kind::PROMPT_CANCELLED, None, Json::empty());

@@ -72,6 +72,7 @@ pub(super) enum Effect {
         params: Json,
     },
     StopServing(RequestId),
+    AbortShells,
     Audit(AuditRecord),
     /// `failure` is the code of its error.
     TurnEnded {

@@ -310,6 +310,7 @@ impl Machine {
         let whoever_runs = *what == Cancel::Running || *what == Cancel::Own && !removed;
         let stops_turn = self.state.running().is_some_and(|turn| whoever_runs || picks(&turn.prompt));
         if stops_turn || whoever_runs {
+            self.effects.push(Effect::AbortShells);
             self.emit(kind::PROMPT_CANCELLED, caller.client.as_deref(), Json::empty());
             self.stop_agent();
         }

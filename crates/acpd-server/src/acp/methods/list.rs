@@ -20,7 +20,10 @@ impl Request {
         let archived = match self.optional::<String>("archived")?.as_deref() {
             Some("only") => Some(true),
             Some("include") => None,
-            _ => Some(false),
+            None | Some("exclude") => Some(false),
+            Some(_) => {
+                return Err(acpd_bridge::Error::Invalid("`archived` must be exclude, include or only".into()).into());
+            }
         };
         let agents_cursor = cursor.as_ref().and_then(|cursor| cursor.strip_prefix(AGENTS_CURSOR)).map(str::to_owned);
         let (mut sessions, mut next) = (Vec::new(), None);

@@ -133,7 +133,17 @@ impl Request {
             method::STATUS => self.status().await,
             "session/permission" => self.vote().await,
             own if own.starts_with("_acpd/") => self.acpd().await,
-            qwen if qwen.starts_with("_qwen/") => Err(Refusal(RpcError::method_not_found(qwen))),
+            qwen if qwen.starts_with("_qwen/") => {
+                let (connection, method, params) = (self.connection.clone(), self.method.clone(), self.params.clone());
+                self.wait_for(crate::rest::extension::call(
+                    &connection.app,
+                    &connection.caller,
+                    connection.agent.as_deref(),
+                    &method,
+                    params,
+                ))
+                .await
+            }
             _ => self.forward().await,
         }
     }
