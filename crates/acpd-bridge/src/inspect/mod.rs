@@ -3,12 +3,16 @@
 //! [`Qwen`] asks Qwen Code, through the methods that it has beyond ACP. The rest holds for any agent, and comes from
 //! ACP and the log.
 
+mod facts;
 mod hooks;
+mod machine;
 mod offers;
 mod qwen;
 mod qwen_settings;
 
+pub use facts::{ContextUsage, ToolTally};
 pub use hooks::{Check, Hooks, Preflight, Setting, SettingsWriter, Status};
+pub use machine::Variable;
 pub use offers::Offer;
 pub use qwen::Qwen;
 
@@ -27,12 +31,16 @@ pub struct Inspector {
     bridge: Bridge,
     caller: Caller,
     agent: Agent,
+    spec: AgentSpec,
 }
 
 impl Bridge {
     /// By default the first agent, in the first workspace. Starts nothing.
     pub fn inspect(&self, caller: &Caller, agent: Option<&str>, cwd: Option<PathBuf>) -> Result<Inspector> {
-        Ok(Inspector { agent: self.agent(caller, agent, cwd)?, bridge: self.clone(), caller: caller.clone() })
+        let agent = self.agent(caller, agent, cwd)?;
+        let spec = self.agents().iter().find(|spec| spec.name == agent.name()).cloned();
+        let spec = spec.ok_or_else(|| Error::UnknownAgent { name: agent.name().into(), known: Vec::new() })?;
+        Ok(Inspector { bridge: self.clone(), caller: caller.clone(), agent, spec })
     }
 }
 
@@ -49,13 +57,16 @@ impl Inspector {
         self.bridge.files(&self.caller)
     }
 
-    fn spec(&self) -> Option<&AgentSpec> {
-        self.bridge.agents().iter().find(|spec| spec.name == self.agent.name())
+    /// Starts the agent, whether or not the future is polled. The future waits until it is ready.
+    pub fn preheat(&self) -> Result<impl Future<Output = Result<()>> + use<>> {
+        self.bridge.authorize(&self.caller, Action::Create)?;
+        let agent = self.agent.clone();
+        Ok(crate::session::detached(async move { agent.preheat().await.map(drop) }))
     }
 
     /// Fails unless the agent is Qwen Code, by its command or by its own word.
     pub fn qwen(&self) -> Result<Qwen> {
-        let known = self.spec().and_then(AgentSpec::known).or_else(|| self.agent.last_hello()?.known);
+        let known = self.spec.known().or_else(|| self.agent.last_hello()?.known);
         match known {
             Some(Known::Qwen) => Ok(Qwen(self.clone())),
             _ => Err(Error::Unsupported("This call, which takes Qwen Code's own methods,".into())),

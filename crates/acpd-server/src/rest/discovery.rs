@@ -2,10 +2,10 @@
 
 use super::fault::{Reply, Result};
 use super::input::{Flag, InWorkspace, Query};
-use super::time_text;
 use crate::App;
 use crate::access::{Grant, Problem};
 use acpd_bridge::catalog::now_ms;
+use acpd_bridge::transcript::export::time_text;
 use acpd_bridge::{Activity, Bridge, Policy, Session};
 use axum::extract::State;
 use serde::{Deserialize, Serialize};

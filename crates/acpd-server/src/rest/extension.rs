@@ -1,14 +1,14 @@
 //! The `_qwen/*` methods of `/acp`. Each reads its params as its REST route reads a request, and calls that handler.
 
 use super::fault::{Reply, Result};
-use super::input::{Body, InSession, InWorkspace, Query};
-use super::{controls, discovery, files, sessions};
+use super::input::{Body, InSession, InWorkspace, Path, Query, bad_field};
+use super::{controls, discovery, files, mcp, reports, sessions, workspace};
 use crate::App;
 use acpd_bridge::Caller;
 use acpd_wire::{Json, Object, RpcError};
 use axum::extract::State;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 /// All that [`call`] answers.
@@ -19,7 +19,24 @@ pub(crate) const METHODS: &[&str] = &[
     "_qwen/session/set_model",
     "_qwen/session/update_metadata",
     "_qwen/session/shell",
+    "_qwen/session/context",
+    "_qwen/session/context_usage",
+    "_qwen/session/supported_commands",
+    "_qwen/session/tasks",
+    "_qwen/session/recap",
+    "_qwen/session/btw",
     "_qwen/workspace/list",
+    "_qwen/workspace/skills",
+    "_qwen/workspace/tools",
+    "_qwen/workspace/providers",
+    "_qwen/workspace/env",
+    "_qwen/workspace/preflight",
+    "_qwen/workspace/set_tool_enabled",
+    "_qwen/workspace/mcp",
+    "_qwen/workspace/mcp/tools",
+    "_qwen/workspace/restart_mcp_server",
+    "_qwen/workspace/mcp/servers/add",
+    "_qwen/workspace/mcp/servers/remove",
     "_qwen/file/read",
     "_qwen/file/read_bytes",
     "_qwen/file/stat",
@@ -59,13 +76,13 @@ impl Call<'_> {
         self.body().map(|body| Query(body.0))
     }
 
+    /// A param that the route has in its path.
+    fn path(&self, key: &str) -> Result<Path<String>> {
+        self.params.fields().string(key).map(Path).ok_or_else(|| bad_field(key, "expected a string"))
+    }
+
     async fn session(&self) -> Result<InSession> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Named {
-            session_id: String,
-        }
-        let session = self.app.bridge.session(self.caller, &self.body::<Named>()?.0.session_id).await?;
+        let session = self.app.bridge.session(self.caller, &self.path("sessionId")?.0).await?;
         Ok(InSession { bridge: self.app.bridge.clone(), caller: self.caller.clone(), session })
     }
 
@@ -84,7 +101,28 @@ impl Call<'_> {
                 json(controls::metadata(self.session().await?, Body::parse(metadata.text())?).await)
             }
             "session/shell" => json(controls::shell(self.session().await?, self.body()?).await),
+            "session/context" => json(reports::context(self.session().await?).await),
+            "session/context_usage" => json(reports::context_usage(self.session().await?, self.query()?).await),
+            "session/supported_commands" => json(reports::supported_commands(self.session().await?).await),
+            "session/tasks" => json(reports::tasks(self.session().await?).await),
+            "session/recap" => json(reports::recap(self.session().await?).await),
+            "session/btw" => json(reports::btw(self.session().await?, self.body()?).await),
             "workspace/list" => Ok(json!({"workspaces": discovery::workspaces(&self.app.bridge)}).into()),
+            "workspace/skills" => json(workspace::skills(self.workspace()?).await),
+            "workspace/tools" => json(workspace::tools(self.workspace()?).await),
+            "workspace/providers" => json(workspace::providers(self.workspace()?).await),
+            "workspace/env" => json(workspace::env(self.workspace()?).await),
+            "workspace/preflight" => json(workspace::preflight(self.workspace()?).await),
+            "workspace/set_tool_enabled" => {
+                json(workspace::toggle_tool(self.workspace()?, self.path("toolName")?, self.body()?).await)
+            }
+            "workspace/mcp" => json(mcp::servers(self.workspace()?).await),
+            "workspace/mcp/tools" => json(mcp::server_tools(self.workspace()?, self.path("serverName")?).await),
+            "workspace/restart_mcp_server" => {
+                json(mcp::restart_server(self.workspace()?, self.path("serverName")?, self.query()?).await)
+            }
+            "workspace/mcp/servers/add" => json(mcp::add_server(self.workspace()?, self.body()?).await),
+            "workspace/mcp/servers/remove" => json(mcp::remove_server(self.workspace()?, self.path("name")?).await),
             "file/read" => json(files::read_file(self.workspace()?, self.query()).await),
             "file/list" => json(files::list_directory(self.workspace()?, self.query()).await),
             "file/read_bytes" => {

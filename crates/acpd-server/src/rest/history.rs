@@ -3,9 +3,10 @@
 use super::envelope::{Aside, Envelopes, type_of, update_of};
 use super::fault::{Fault, Reply, Result};
 use super::input::{Claimed, Path, Query, bad_field};
-use super::time_text;
+use acpd_bridge::transcript::export::{Format, time_text};
 use acpd_bridge::{Event, Events, Session, kind};
 use acpd_wire::{Json, Object};
+use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::{IntoParams, ToSchema};
@@ -168,4 +169,37 @@ pub(super) async fn transcript(
 fn read_cursor(cursor: &str) -> Option<(bool, u64)> {
     let (direction, position) = cursor.split_once('-').filter(|(word, _)| matches!(*word, "until" | "after"))?;
     Some((direction == "until", position.parse().ok()?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct ExportQuery {
+    #[param(pattern = "^(html|md|json|jsonl)$", default = "html")]
+    format: Option<String>,
+}
+
+/// Download a session's history
+#[utoipa::path(get, path = "/session/{id}/export", params(ExportQuery), responses((status = 200, content(
+    (String = "text/html"), (String = "text/markdown"), (Object = "application/json"), (String = "application/jsonl"),
+))))]
+pub(super) async fn export(
+    claimed: Claimed,
+    Path(id): Path<String>,
+    Query(query): Query<ExportQuery>,
+) -> Result<Response> {
+    let name = query.format.unwrap_or_else(|| Format::Html.name().into());
+    let format = Format::ALL.into_iter().find(|format| format.name() == name).ok_or_else(|| {
+        let allowed = Format::ALL.map(Format::name);
+        let fault =
+            Fault::invalid("invalid_export_format", format!("`format`: expected one of {}", allowed.join(", ")));
+        fault.with("format", &name).with("allowedFormats", allowed)
+    })?;
+    let session = claimed.stored(&id).await?.session;
+    let stem = id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    let headers = [
+        ("content-type", format.media_type().to_owned()),
+        ("content-disposition", format!(r#"attachment; filename="session-{stem}.{name}""#)),
+        ("content-security-policy", "sandbox".into()),
+    ];
+    Ok((headers, axum::body::Body::from_stream(session.export(format))).into_response())
 }

@@ -16,23 +16,37 @@ pub(super) const CLIENT_ID: &str = "x-qwen-client-id";
 /// The code of the 400 for a bad value of each field. Any other field gives `invalid_request`.
 const FIELD_CODES: &[(&str, &str)] = &[
     ("approvalMode", "invalid_approval_mode"),
+    ("config", "missing_required_field"),
     ("deadlineMs", "invalid_deadline_ms"),
     ("description", "invalid_description"),
     ("direction", "invalid_transcript_direction"),
     ("displayName", "invalid_metadata"),
     ("enabled", "invalid_enabled_flag"),
+    ("entryIndex", "invalid_entry_index"),
     ("historyPageSize", "invalid_transcript_limit"),
     ("limit", "invalid_transcript_limit"),
     ("maxQueued", "invalid_max_queued"),
     ("mode", "invalid_approval_mode"),
+    ("name", "invalid_server_name"),
     ("persist", "invalid_persist_flag"),
+    ("serverName", "invalid_server_name"),
     ("sessionId", "invalid_session_id"),
     ("sessionScope", "invalid_session_scope"),
+    ("timeoutMs", "invalid_timeout"),
+    ("toolName", "invalid_tool_name"),
 ];
 
 pub(super) fn bad_field(field: &str, why: impl std::fmt::Display) -> Fault {
     let code = FIELD_CODES.iter().find(|(name, _)| *name == field).map_or("invalid_request", |(_, code)| code);
     Fault::invalid(code, format!("`{field}`: {why}")).with("field", field)
+}
+
+/// The text without the space around it, if that has 1 to `max` characters.
+pub(super) fn bounded<'a>(field: &str, text: &'a str, max: usize) -> Result<&'a str> {
+    match (1..=max).contains(&text.trim().chars().count()) {
+        true => Ok(text.trim()),
+        false => Err(bad_field(field, format!("expected 1 to {max} characters"))),
+    }
 }
 
 fn decode<'de, T: Deserialize<'de>>(input: impl serde::Deserializer<'de>) -> Result<T> {

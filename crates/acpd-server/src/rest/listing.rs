@@ -3,9 +3,9 @@
 use super::discovery::workspace_id;
 use super::fault::{Fault, Reply};
 use super::input::{Claimed, InSession, Path, Query};
-use super::time_text;
 use acpd_bridge::catalog::SessionQuery;
 use acpd_bridge::permission::Question;
+use acpd_bridge::transcript::export::time_text;
 use acpd_bridge::{Activity, Agent, Error, Failure, OpenRequest, Summary, TitleSource, View};
 use acpd_wire::Object;
 use serde::{Deserialize, Serialize};

@@ -10,12 +10,17 @@ mod files;
 mod history;
 mod input;
 mod listing;
+mod mcp;
 mod openapi;
 mod prompts;
+mod reports;
 mod sessions;
+mod workspace;
 
 use crate::App;
 use axum::Router;
+use axum::http::{HeaderValue, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -44,6 +49,30 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(listing::status))
         .routes(routes!(listing::list_sessions))
         .routes(routes!(history::transcript))
+        .routes(routes!(history::export))
+        .routes(routes!(reports::context))
+        .routes(routes!(reports::context_usage))
+        .routes(routes!(reports::supported_commands))
+        .routes(routes!(reports::tasks))
+        .routes(routes!(reports::stats))
+        .routes(routes!(reports::recap))
+        .routes(routes!(reports::btw))
+        .routes(routes!(workspace::skills))
+        .routes(routes!(workspace::tools))
+        .routes(routes!(workspace::providers))
+        .routes(routes!(workspace::env))
+        .routes(routes!(workspace::preflight))
+        .routes(routes!(workspace::channel))
+        .routes(routes!(workspace::preheat))
+        .routes(routes!(workspace::toggle_tool))
+        .routes(routes!(workspace::generate_agent))
+        .routes(routes!(workspace::generate_text))
+        .routes(routes!(mcp::servers))
+        .routes(routes!(mcp::server_tools))
+        .routes(routes!(mcp::restart_server))
+        .routes(routes!(mcp::manage_server))
+        .routes(routes!(mcp::add_server))
+        .routes(routes!(mcp::remove_server))
         .routes(routes!(files::read_file))
         .routes(routes!(files::read_bytes))
         .routes(routes!(files::stat))
@@ -52,13 +81,19 @@ fn routes() -> OpenApiRouter<App> {
 }
 
 pub(crate) fn router(_app: &App) -> Router<App> {
-    // Made anew for each request, so that it takes no memory in a daemon that is never asked for it.
-    let document = async || format!("{:#}\n", openapi::complete(routes().get_openapi()));
-    let document = async move || ([("content-type", "application/json")], document().await);
-    Router::from(routes()).route("/openapi.json", get(document))
+    Router::from(routes())
+        .route("/openapi.json", get(document))
+        .route_layer(axum::middleware::map_response(keep_private))
 }
 
-/// RFC 3339, in UTC with milliseconds.
-fn time_text(ms: u64) -> String {
-    format!("{:.3}", jiff::Timestamp::from_millisecond(ms as i64).unwrap_or_default())
+/// Made anew for each request, so that it takes no memory in a daemon that is never asked for it.
+async fn document() -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "application/json")], format!("{:#}\n", openapi::complete(routes().get_openapi())))
+}
+
+async fn keep_private(mut response: Response) -> Response {
+    let headers = response.headers_mut();
+    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
 }

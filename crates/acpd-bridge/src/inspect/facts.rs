@@ -1,0 +1,110 @@
+//! What the log tells of a session, whatever its agent.
+
+use crate::{Error, Event, Result, Session, kind};
+use acpd_wire::{Json, Object, update_kind};
+use serde::Deserialize;
+use serde_json::Value;
+use std::collections::{BTreeMap, HashMap};
+
+/// How full the model's context is, in tokens.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct ContextUsage {
+    pub used: u64,
+    pub size: u64,
+}
+
+/// What became of some tool calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ToolTally {
+    pub calls: u64,
+    pub completed: u64,
+    pub failed: u64,
+    /// From each call's first event to its last, which includes the wait for a permission.
+    pub duration_ms: u64,
+    pub allowed: u64,
+    pub rejected: u64,
+}
+
+impl Session {
+    async fn latest(&self, update_kind: &str) -> Result<Object> {
+        Ok(self.transcript().latest(update_kind).await?.iter().next().map(|event| event.fields()).unwrap_or_default())
+    }
+
+    /// The slash commands that the agent last announced.
+    pub async fn commands(&self) -> Result<Vec<Json>> {
+        Ok(self.latest("available_commands_update").await?.get("availableCommands").unwrap_or_default())
+    }
+
+    /// What the agent last reported, if it has.
+    pub async fn context_usage(&self) -> Result<Option<ContextUsage>> {
+        Ok(Json::from(self.latest("usage_update").await?).parse().ok())
+    }
+
+    /// By the ACP kind of tool. Reads the whole log.
+    pub async fn tool_tallies(&self) -> Result<BTreeMap<String, ToolTally>> {
+        let pages = self.0.log.pages(0, self.last_event_id());
+        let count = move || {
+            let mut counter = Counter::default();
+            for events in pages {
+                events?.iter().for_each(|event| counter.take(&event));
+            }
+            std::io::Result::Ok(counter.tallies)
+        };
+        tokio::task::spawn_blocking(count).await.map_err(Error::storage)?.map_err(Error::storage)
+    }
+}
+
+#[derive(Default)]
+struct Counter {
+    tallies: BTreeMap<String, ToolTally>,
+    /// The kind and start of each unfinished call.
+    running: HashMap<String, (String, u64)>,
+    /// The kind of tool and the options of each open request.
+    asked: HashMap<String, (String, Vec<Value>)>,
+}
+
+impl Counter {
+    fn take(&mut self, event: &Event) {
+        match event.kind {
+            kind::UPDATE if update_kind(event.data).starts_with("tool_call") => self.take_call(event),
+            kind::PERMISSION_REQUEST => {
+                let (request, call) = (event.fields(), event.fields().child("toolCall"));
+                let running = call.string("toolCallId").and_then(|id| self.running.get(&id));
+                let tool = running.map_or_else(|| kind_of(&call), |(tool, _)| tool.clone());
+                let id = request.string("requestId").unwrap_or_default();
+                self.asked.insert(id, (tool, request.get("options").unwrap_or_default()));
+            }
+            kind::PERMISSION_RESOLVED => self.take_decision(&event.fields()).unwrap_or_default(),
+            _ => {}
+        }
+    }
+
+    fn take_call(&mut self, event: &Event) {
+        let call = event.fields();
+        let id = call.string("toolCallId").unwrap_or_default();
+        if call.string("sessionUpdate").as_deref() == Some("tool_call") {
+            self.tallies.entry(kind_of(&call)).or_default().calls += 1;
+            self.running.insert(id.clone(), (kind_of(&call), event.at_ms));
+        }
+        if let Some(status @ ("completed" | "failed")) = call.string("status").as_deref()
+            && let Some((tool, began)) = self.running.remove(&id)
+        {
+            let tally = self.tallies.entry(tool).or_default();
+            *if status == "failed" { &mut tally.failed } else { &mut tally.completed } += 1;
+            tally.duration_ms += event.at_ms.saturating_sub(began);
+        }
+    }
+
+    fn take_decision(&mut self, decision: &Object) -> Option<()> {
+        let (tool, options) = self.asked.remove(&decision.string("requestId")?)?;
+        let chosen = decision.child("outcome").string("optionId")?;
+        let allows = options.iter().find(|option| option["optionId"] == chosen)?["kind"].as_str()?.starts_with("allow");
+        let tally = self.tallies.entry(tool).or_default();
+        *if allows { &mut tally.allowed } else { &mut tally.rejected } += 1;
+        Some(())
+    }
+}
+
+fn kind_of(call: &Object) -> String {
+    call.string("kind").unwrap_or_else(|| "other".into())
+}

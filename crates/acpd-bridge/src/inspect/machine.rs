@@ -1,0 +1,74 @@
+//! What an agent finds on this machine.
+
+use super::{Check, Inspector, Status};
+use crate::{Action, AgentSpec, Error, Result};
+use serde_json::json;
+use std::ffi::OsString;
+use std::path::Path;
+
+const PROXIES: &[&str] = &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+const MODEL_ACCESS: &[&str] = &[
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_BASE_URL",
+    "DASHSCOPE_API_KEY",
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+    "OPENAI_API_KEY",
+    "OPENAI_BASE_URL",
+    "OPENROUTER_API_KEY",
+];
+
+/// A variable of the agent's environment. Its value may be a secret, and is never given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Variable {
+    pub name: &'static str,
+    pub is_proxy: bool,
+    pub is_set: bool,
+}
+
+fn value_for(spec: &AgentSpec, name: &str) -> Option<OsString> {
+    let own = spec.env.iter().rev().find(|(other, _)| other == name).map(|(_, value)| value.clone().map(Into::into));
+    own.unwrap_or_else(|| std::env::var_os(name)).filter(|value| !value.is_empty())
+}
+
+impl Inspector {
+    /// The variables that decide how the agent reaches its model.
+    pub fn environment(&self) -> Result<Vec<Variable>> {
+        self.bridge.authorize(&self.caller, Action::ReadFiles)?;
+        let is_set = |name: &str| value_for(&self.spec, name).is_some();
+        let variable = |&name: &&'static str| {
+            let is_proxy = PROXIES.contains(&name);
+            Variable { name, is_proxy, is_set: is_set(name) || is_proxy && is_set(&name.to_lowercase()) }
+        };
+        Ok(PROXIES.iter().chain(MODEL_ACCESS).map(variable).collect())
+    }
+
+    /// Whether the agent could start here. Runs nothing.
+    pub async fn preflight(&self) -> Result<Vec<Check>> {
+        self.bridge.authorize(&self.caller, Action::ReadFiles)?;
+        let (spec, cwd) = (self.spec.clone(), self.agent.cwd().to_owned());
+        match &self.bridge.hooks().preflight {
+            Some(preflight) => Ok(preflight.check(&spec, &cwd).await),
+            None => tokio::task::spawn_blocking(move || usual_checks(&spec, &cwd)).await.map_err(Error::storage),
+        }
+    }
+}
+
+fn usual_checks(spec: &AgentSpec, cwd: &Path) -> Vec<Check> {
+    let program = |kind: &str, name: &str, if_missing| {
+        let (status, detail) = match which::which_in(name, value_for(spec, "PATH"), cwd) {
+            Ok(path) => (Status::Ok, json!({"path": path})),
+            Err(_) => (if_missing, json!({"error": format!("{name} is not on the agent's PATH")})),
+        };
+        Check { kind: kind.into(), status, detail }
+    };
+    let (status, detail) = match std::fs::read_dir(cwd) {
+        Ok(_) => (Status::Ok, json!({"path": cwd})),
+        Err(error) => (Status::Error, json!({"path": cwd, "error": error.to_string()})),
+    };
+    vec![
+        program("cli_entry", spec.command.first().map_or("", String::as_str), Status::Error),
+        Check { kind: "workspace_dir".into(), status, detail },
+        program("git", "git", Status::Warning),
+    ]
+}
