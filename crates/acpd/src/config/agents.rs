@@ -6,14 +6,12 @@ use crate::demo;
 use acpd_bridge::agent::presets::{AgentSpec, Known};
 use anyhow::{Context, ensure};
 
-/// The default agent comes first: the command, else the first `--agent`, else the file's first, else one on `PATH`,
-/// else the demo.
-pub fn choose(flags: &Flags, tables: &[AgentSpec], notes: &mut Vec<String>) -> anyhow::Result<Vec<AgentSpec>> {
+/// The default agent comes first: the command, else the first that is `named`, else one on `PATH`, else the demo.
+pub fn choose(flags: &Flags, named: Vec<AgentSpec>, notes: &mut Vec<String>) -> anyhow::Result<Vec<AgentSpec>> {
     let mut agents = Vec::from_iter(from_command(&flags.command)?);
-    let named = flags.agent.iter().map(|name| by_name(name, tables)).collect::<Result<Vec<_>, _>>()?;
-    for agent in if named.is_empty() { tables } else { &named } {
+    for agent in named {
         if agents.iter().all(|chosen| chosen.name != agent.name) {
-            agents.push(agent.clone());
+            agents.push(agent);
         }
     }
     if agents.is_empty() {
@@ -50,7 +48,7 @@ fn from_command(command: &[String]) -> anyhow::Result<Option<AgentSpec>> {
     Ok(Some(AgentSpec::from_command(command)))
 }
 
-fn by_name(name: &str, tables: &[AgentSpec]) -> anyhow::Result<AgentSpec> {
+pub fn by_name(name: &str, tables: &[AgentSpec]) -> anyhow::Result<AgentSpec> {
     match tables.iter().find(|table| table.name == name).cloned().or_else(|| AgentSpec::preset(name)) {
         None if name == demo::NAME => demo::spec(),
         found => found.with_context(|| {

@@ -4,10 +4,11 @@
 use super::Flags;
 use super::file::{ConfigFile, Setting};
 use super::values::suggestion;
-use anyhow::{anyhow, bail};
+use anyhow::{Context, anyhow, bail};
 use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches, Id, ValueHint};
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -26,6 +27,8 @@ pub struct Layers {
     added: Vec<OsString>,
     /// The settings that a layer has decided.
     decided: Vec<Id>,
+    /// By key, for those that a lower layer decided.
+    origins: HashMap<String, String>,
 }
 
 impl Layers {
@@ -34,7 +37,8 @@ impl Layers {
         let mut command = Flags::command().no_binary_name(true);
         let given = command.try_get_matches_from_mut(&arguments)?;
         let decided = given.ids().filter(|id| given.value_source(id.as_str()) == Some(ValueSource::CommandLine));
-        let mut layers = Layers { decided: decided.cloned().collect(), command, arguments, added: Vec::new() };
+        let decided = decided.cloned().collect();
+        let mut layers = Layers { decided, command, arguments, added: Vec::new(), origins: HashMap::new() };
         let own = layers.keys().map(|key| (variable_name(key), key)).collect::<Vec<_>>();
         let own = own.iter().filter_map(|(name, key)| layers.variable(name, key)).collect::<Vec<_>>();
         layers.add(&own, None)?;
@@ -53,6 +57,14 @@ impl Layers {
     pub fn flags(&mut self) -> anyhow::Result<Flags> {
         let mut matches = self.command.try_get_matches_from_mut(self.added.iter().chain(&self.arguments))?;
         Ok(Flags::from_arg_matches_mut(&mut matches)?)
+    }
+
+    /// Says where a setting came from, if using it has failed.
+    pub fn blame<T>(&self, key: &str, outcome: anyhow::Result<T>) -> anyhow::Result<T> {
+        match self.origins.get(key) {
+            Some(origin) => outcome.with_context(|| origin.clone()),
+            None => outcome,
+        }
     }
 
     /// A warning for each variable that is one slip away from a setting's.
@@ -108,6 +120,7 @@ impl Layers {
             let is_set = |other: &Arg| other == &arg || !self.is_off(other);
             if !self.command.get_arguments().filter(is_higher).any(|other| overrides(other) && is_set(other)) {
                 self.decided.push(arg.get_id().clone());
+                self.origins.insert(key.clone(), origin.clone());
                 self.added.extend(flags);
             }
         }

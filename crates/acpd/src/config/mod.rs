@@ -56,13 +56,13 @@ impl Config {
         let mut notes = layers.misspelt_variables();
         notes.extend(flags.needless.given().map(|flag| format!("{flag} has no effect: acpd keeps every event.")));
 
-        let address = address(&flags)?;
-        let workspaces = workspaces(&flags)?;
+        let address = layers.blame("hostname", address(&flags))?;
+        let workspaces = layers.blame("workspace", workspaces(&flags))?;
         let data_dir = match &flags.data_dir {
             Some(path) => DataDir(absolute(path)?),
             None => DataDir::default_for(flags.port, &workspaces[0])?,
         };
-        let token = token(&flags)?;
+        let token = layers.blame("token", layers.blame("token-file", token(&flags)))?;
         if !address.ip().is_loopback() && token.as_ref().is_some_and(|token| token.len() < STRONG_TOKEN_CHARS) {
             notes.push("The token is short enough to be guessed. Leave it out, and acpd generates one.".into());
         }
@@ -71,7 +71,8 @@ impl Config {
         // Another daemon's token, or a file that the next start would read, is as dangerous as this one's.
         private_paths.extend(DataDir::root().into_iter().chain(ConfigFile::usual_path()));
         let ConfigFile { agents: tables, rules, .. } = file.unwrap_or_default();
-        let agents = agents::choose(&flags, &tables, &mut notes)?;
+        let named = layers.blame("agent", flags.agent.iter().map(|name| agents::by_name(name, &tables)).collect())?;
+        let agents = agents::choose(&flags, if flags.agent.is_empty() { tables } else { named }, &mut notes)?;
         let settings = settings(&flags, &agents, &workspaces[0], &mut notes)?;
         let options = options(&flags)?;
         Ok(Config {
