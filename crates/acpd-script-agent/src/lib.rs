@@ -36,7 +36,8 @@
 //! | `busy` | starts on no other request until this script ends |
 //! | `freeze` | never reads its input again |
 //! | `repeat N STEP` | with `$N` counting from 0 |
-//! | `end [STOP_REASON]`, `result JSON`, `fail CODE [MESSAGE]`, `usual` | replies now; later steps come after the reply |
+//! | `end [STOP_REASON]`, `result JSON`, `fail CODE [MESSAGE]` | replies now; later steps come after the reply |
+//! | `usual [JSON]` | in a hook, likewise after the usual handling; JSON replaces its result |
 //! | `exit CODE`, `crash` | exits; one chunk, then exits with 1 |
 //!
 //! | State | |

@@ -170,7 +170,7 @@ impl Script {
             "fail" => self.reply(Err((first.parse().unwrap_or(-32603), second.into()))).await,
             "usual" => {
                 let outcome = self.usual().await;
-                self.reply(outcome).await;
+                self.reply(outcome.map(|result| if rest.is_empty() { result } else { parse(rest) })).await;
             }
             "exit" => agent.host.exit(number(rest) as i32).await,
             "crash" => {
