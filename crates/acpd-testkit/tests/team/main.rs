@@ -1,0 +1,18 @@
+//! Who gets in and what they may do, and how the daemon is configured, started and stopped.
+
+#![allow(clippy::unwrap_used)]
+
+mod audit;
+mod certificate;
+mod closed;
+mod configuration;
+mod first_run;
+mod listener;
+mod operations;
+mod policies;
+mod roles;
+mod secrets;
+mod sign_in;
+mod support;
+mod tls;
+mod tokens;

@@ -1,0 +1,61 @@
+//! How a browser gets a credential.
+
+use crate::support::*;
+use acpd_testkit::{Daemon, Endpoint, Transport};
+use serde_json::json;
+
+async fn browser_of(maker: &Endpoint) -> Endpoint {
+    let code = maker.post("/acpd/sign-in-codes", json!({})).await.expect(200)["code"].clone();
+    let signed_in = maker.without_token().post("/acpd/sign-in", json!({"code": code})).await.expect(200);
+    maker.with_token(signed_in["token"].as_str().unwrap())
+}
+
+#[tokio::test]
+async fn a_code_buys_one_credential_with_its_makers_name_and_role() {
+    let daemon = Daemon::builder().args(["--public-url", "https://agents.example/a/"]).start().await;
+    let (ann, stranger) = (person(&daemon, "ann", "approver").await, daemon.without_token());
+    let link = ann.post("/acpd/sign-in-codes", json!({})).await.expect(200);
+    let code = link["code"].as_str().unwrap();
+    assert_eq!(link["url"], format!("https://agents.example/a/#code={code}"));
+    daemon.with_token(code).get("/acpd/me").await.expect(401);
+
+    let reply = stranger.post("/acpd/sign-in", json!({"code": code})).await;
+    assert_eq!((reply.header("cache-control"), reply.header("set-cookie")), (Some("no-store"), None));
+    let browser = daemon.with_token(reply.expect(200)["token"].as_str().unwrap());
+    assert_eq!(browser.get("/acpd/me").await.expect(200), json!({"name": "ann", "role": "approver"}));
+    stranger.post("/acpd/sign-in", json!({"code": code})).await.expect(401);
+}
+
+#[tokio::test]
+async fn signing_out_ends_one_browser_and_revoking_ends_all() {
+    let daemon = Daemon::start().await;
+    let ann = person(&daemon, "ann", "viewer").await;
+    let laptop = browser_of(&ann).await;
+    let phone = browser_of(&laptop).await;
+    let (mut on_laptop, mut on_phone) = (laptop.acp(Transport::WebSocket).await, phone.acp(Transport::WebSocket).await);
+    for leaver in [&laptop, &ann] {
+        leaver.post("/acpd/sign-out", json!({})).await.expect(204);
+    }
+    on_laptop.ended().await;
+    laptop.get("/acpd/me").await.expect(401);
+    phone.get("/acpd/me").await.expect(200);
+
+    let unused = ann.post("/acpd/sign-in-codes", json!({})).await.expect(200);
+    daemon.delete("/acpd/tokens/ann").await.expect(204);
+    on_phone.ended().await;
+    phone.get("/acpd/me").await.expect(401);
+    daemon.without_token().post("/acpd/sign-in", json!({"code": unused["code"]})).await.expect(401);
+}
+
+#[tokio::test]
+async fn a_browser_outlasts_a_restart_but_not_a_new_shared_token() {
+    let mut daemon = Daemon::start().await;
+    let browser = browser_of(&daemon).await;
+    daemon.stop().await;
+    stdout(run_bare(&daemon, &["token", "list", "--data-dir", "$ROOT/data"]).await);
+    daemon.start_again().await;
+    browser.at(&daemon.url).get("/acpd/me").await.expect(200);
+    daemon.args.extend(["--token".into(), "another-shared-token".into()]);
+    daemon.restart().await;
+    browser.at(&daemon.url).get("/acpd/me").await.expect(401);
+}
