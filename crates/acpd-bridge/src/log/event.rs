@@ -256,12 +256,16 @@ impl Events {
         self.page.entries.get(self.range.clone()).unwrap_or_default()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Event<'_>> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Event<'_>> {
         self.all().filter(|event| !event.ends_stream() || self.ending == Some(event.id))
     }
 
+    pub fn last(&self) -> Option<Event<'_>> {
+        self.iter().next_back()
+    }
+
     /// With the endings that have been outlived.
-    pub(crate) fn all(&self) -> impl Iterator<Item = Event<'_>> {
+    pub(crate) fn all(&self) -> impl DoubleEndedIterator<Item = Event<'_>> {
         self.entries().iter().map(|entry| self.page.event(entry))
     }
 

@@ -127,7 +127,8 @@ impl Writer {
         let start = self.bytes + draft_length as u64;
         if let Some(state) = state.filter(|_| start >= due) {
             page.push_private(CHECKPOINT_PREFIX, state);
-            due = next_checkpoint(start, self.bytes + page.text.len() as u64);
+            // The first is soon followed by a second, so that no single line holds the whole session.
+            due = if due == 0 { 1 } else { next_checkpoint(start, self.bytes + page.text.len() as u64) };
         }
         let last_id = page.last_id().max(self.log.head().last_id);
         let (mut first, mut second) = (itoa::Buffer::new(), itoa::Buffer::new());

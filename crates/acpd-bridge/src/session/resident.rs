@@ -312,7 +312,8 @@ impl Listener for Resident {
     fn hear(self: Arc<Self>, from: &str, lines: &[Line]) -> bool {
         self.step_from(from, |machine| machine.hear(lines));
         let inner = self.inner.lock();
-        inner.storage_failure.is_none() || inner.deleted || inner.machine.shutting_down
+        let stored = inner.storage_failure.is_none() && !self.context.pool.around.suspended.is_cancelled();
+        stored || inner.deleted || inner.machine.shutting_down
     }
 
     fn leave(self: Arc<Self>, from: &str) {

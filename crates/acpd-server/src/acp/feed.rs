@@ -297,6 +297,12 @@ impl Feeder {
         self.outlet().push(self.encoder.encode(events, telling, &mut own));
         own.position = self.reader.position();
         drop(own);
+        // Lets go of the log, whose space is not free until then.
+        if events.last().is_some_and(|event| {
+            event.kind == acpd_bridge::kind::CLOSED && event.fields().string("reason").as_deref() == Some("deleted")
+        }) {
+            self.connection.feeds.lock().remove(self.reader.session().id()).iter().for_each(|feed| feed.detach());
+        }
         self.warned = self.warned && self.reader.lag() > 0;
         self.send_pinned();
     }

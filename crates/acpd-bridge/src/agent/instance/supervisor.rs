@@ -34,7 +34,12 @@ pub(crate) fn supervise(
     }
     let this = instance.clone();
     let run = async move {
-        this.around.suspended.run_until_cancelled(this.run(channel, unsent, failed)).await;
+        // Checked first: once the log is the next daemon's, nothing more may be read and released.
+        tokio::select! {
+            biased;
+            () = this.around.suspended.cancelled() => {}
+            () = this.run(channel, unsent, failed) => {}
+        }
         this.control.lock().take();
         this.gone.cancel();
     };
