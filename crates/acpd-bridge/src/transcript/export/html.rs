@@ -4,7 +4,7 @@ use super::items::{Body, Item, Voice};
 use super::{Writer, markdown};
 use crate::Summary;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use pulldown_cmark::{Alignment, Event, Options, Parser, Tag, TagEnd, html::push_html};
+use pulldown_cmark::{Alignment, CodeBlockKind, Event, Options, Parser, Tag, TagEnd, html::push_html};
 use sha2::{Digest, Sha256};
 
 const STYLE: &str = include_str!("style.css");
@@ -80,6 +80,8 @@ fn push_markdown(out: &mut String, text: &str) {
         Event::End(TagEnd::Link | TagEnd::Image) => {
             Some(refused.pop().flatten().map_or(event, |address| Event::Text(address.into())))
         }
+        Event::Start(Tag::HtmlBlock) => Some(Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))),
+        Event::End(TagEnd::HtmlBlock) => Some(Event::End(TagEnd::CodeBlock)),
         // An alignment would be a `style` attribute.
         Event::Start(Tag::Table(columns)) => Some(Event::Start(Tag::Table(vec![Alignment::None; columns.len()]))),
         other => Some(other),
