@@ -22,5 +22,5 @@ pub use fit::{MAX_PAYLOAD_BYTES, shrink, split_or_shrink};
 pub use framing::{LineBuffer, LineTooLong};
 pub use json::{Json, Object};
 pub use message::{Malformed, Message, RequestId, RpcError};
-pub use text::{clean, one_line};
-pub use update::{TextChunk, Update, update_kind};
+pub use text::{clean, clean_lines, one_line};
+pub use update::{TextChunk, Update, UpdateParser, update_kind};

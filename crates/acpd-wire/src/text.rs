@@ -17,6 +17,21 @@ pub fn clean(bytes: &[u8]) -> Cow<'_, str> {
     text
 }
 
+/// Each line of `bytes`, [cleaned](clean) and trimmed, with the offset of its end.
+pub fn clean_lines(bytes: &[u8]) -> Vec<(usize, Cow<'_, str>)> {
+    // Nearly always there is nothing to mend, and one look at the whole shows that.
+    let whole = match clean(bytes) {
+        Cow::Borrowed(text) => Some(text),
+        Cow::Owned(_) => None,
+    };
+    let mut end = 0;
+    let lines = crate::LineBuffer::split(bytes).map(|line| {
+        end += line.len();
+        (end, whole.map_or_else(|| clean(line.trim_ascii()), |text| text[end - line.len()..end].trim_ascii().into()))
+    });
+    lines.collect()
+}
+
 fn lone_surrogates(text: &[u8]) -> Vec<usize> {
     let unit = |at: usize| {
         let digits = text.get(at..at + 6)?.strip_prefix(br"\u")?;

@@ -5,12 +5,11 @@ use serde_json::value::RawValue;
 use std::borrow::Cow;
 
 /// A `session/update` notification of the usual form, borrowed from its line.
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Update<'a> {
     pub session_id: &'a str,
-    #[serde(borrow)]
-    pub update: &'a RawValue,
+    /// Valid JSON.
+    pub update: &'a str,
 }
 
 impl<'a> Update<'a> {
@@ -22,11 +21,67 @@ impl<'a> Update<'a> {
         struct Envelope<'a> {
             jsonrpc: &'a str,
             method: &'a str,
-            params: Update<'a>,
+            params: Params<'a>,
         }
-        let envelope: Envelope = serde_json::from_str(line.starts_with('{').then_some(line)?).ok()?;
-        (envelope.jsonrpc == "2.0" && envelope.method == crate::method::UPDATE).then_some(envelope.params)
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields, rename_all = "camelCase")]
+        struct Params<'a> {
+            session_id: &'a str,
+            update: &'a RawValue,
+        }
+        let Envelope { jsonrpc, method, params } = serde_json::from_str(line.starts_with('{').then_some(line)?).ok()?;
+        let update = Update { session_id: params.session_id, update: params.update.get() };
+        (jsonrpc == "2.0" && method == crate::method::UPDATE).then_some(update)
     }
+}
+
+/// Parses a run of lines as [`Update::parse`] does. The chunks of a streamed message differ only in their text, so
+/// once two have come in a row, a line that has the same bytes around its text needs only that text checked.
+#[derive(Default)]
+pub struct UpdateParser<'a> {
+    shape: Option<Shape<'a>>,
+    after_a_chunk: bool,
+}
+
+/// A line, cut around the text of its chunk.
+struct Shape<'a> {
+    before: &'a str,
+    after: &'a str,
+    session_id: &'a str,
+    /// How much of the line lies before the update, and after it.
+    margins: (usize, usize),
+}
+
+impl<'a> UpdateParser<'a> {
+    pub fn parse(&mut self, line: &'a str) -> Option<Update<'a>> {
+        if let Some(Shape { before, after, session_id, margins }) = &self.shape
+            && line.strip_prefix(before).and_then(|rest| rest.strip_suffix(after)).is_some_and(is_one_string)
+        {
+            return Some(Update { session_id, update: &line[margins.0..line.len() - margins.1] });
+        }
+        let update = Update::parse(line);
+        let chunk = update.filter(|update| update_kind(update.update).ends_with("_chunk"));
+        if let Some(chunk) = chunk.filter(|_| self.after_a_chunk) {
+            self.shape = Shape::of(line, chunk);
+        }
+        self.after_a_chunk = chunk.is_some() && !self.after_a_chunk;
+        update
+    }
+}
+
+impl<'a> Shape<'a> {
+    fn of(line: &'a str, Update { session_id, update }: Update<'a>) -> Option<Self> {
+        let chunk = TextChunk::parse(update)?;
+        let start = update.as_ptr().addr() - line.as_ptr().addr();
+        // The quotes stay with the text.
+        let text_start = start + chunk.before.len() - 1;
+        let (before, after) = (&line[..text_start], &line[text_start + chunk.text.len() + 2..]);
+        Some(Shape { before, after, session_id, margins: (start, line.len() - start - update.len()) })
+    }
+}
+
+fn is_one_string(json: &str) -> bool {
+    json.starts_with('"') && serde_json::from_str::<serde::de::IgnoredAny>(json).is_ok()
 }
 
 /// The `sessionUpdate` field of an update; empty if it has none.
@@ -84,6 +139,28 @@ impl<'a> TextChunk<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_run_parses_as_its_lines_do_whatever_their_text_holds(
+            texts in prop::collection::vec(prop_oneof![
+                3 => "[a-c é]{0,5}",
+                1 => r#"([a"\\nu0:,{}\t]|","x":"|"\},"sessionUpdate":"plan","y":\{"z":"){0,6}"#,
+            ], 1..20),
+        ) {
+            let line = |text| format!(
+                r#"{{"jsonrpc":"2.0","method":"session/update","params":{{"update":{{"sessionUpdate":"agent_message_chunk","content":{{"type":"text","text":"{text}"}}}},"sessionId":"s"}}}}"#
+            );
+            let (lines, mut parser) = (texts.iter().map(line).collect::<Vec<_>>(), UpdateParser::default());
+            for line in &lines {
+                prop_assert_eq!(parser.parse(line), Update::parse(line));
+            }
+        }
+    }
 
     #[test]
     fn the_kind_is_found_however_it_is_written() {

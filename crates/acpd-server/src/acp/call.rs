@@ -51,9 +51,12 @@ pub(super) struct Call {
 }
 
 impl Call {
-    pub fn begin(connection: &Arc<Connection>, id: RequestId) -> Result<Call, RpcError> {
+    /// A notification has no `id`, and has room of its own: a cancel is needed most when the requests have none.
+    pub fn begin(connection: &Arc<Connection>, id: Option<RequestId>) -> Result<Call, RpcError> {
+        let limit = if id.is_some() { MAX_IN_FLIGHT } else { 2 * MAX_IN_FLIGHT };
+        let id = id.unwrap_or_else(RequestId::null);
         let mut in_flight = connection.calls.in_flight.lock();
-        if in_flight.len() >= MAX_IN_FLIGHT {
+        if in_flight.len() >= limit {
             return Err(RpcError::new(
                 RpcError::OVERLOADED,
                 format!("This connection has {MAX_IN_FLIGHT} requests in flight already"),

@@ -4,7 +4,7 @@ use super::Instance;
 use crate::Error;
 use crate::agent::AgentNotice;
 use crate::agent::channel::Once;
-use acpd_wire::{Json, LineBuffer, Message, RequestId, RpcError, Update, clean, method};
+use acpd_wire::{Json, Message, RequestId, RpcError, Update, UpdateParser, clean_lines, method};
 use serde::Deserialize;
 use serde_json::json;
 use std::borrow::Cow;
@@ -109,39 +109,36 @@ impl Instance {
 
     /// Returns once every line is in its session's log. `start` is where `bytes` lie in the agent's output.
     pub(super) async fn dispatch(self: &Arc<Self>, bytes: &[u8], start: u64) {
-        let mut end = start;
-        let texts: Vec<_> = LineBuffer::split(bytes)
-            .map(|line| {
-                end += line.len() as u64;
-                (end, clean(line.trim_ascii()))
-            })
-            .collect();
+        let (texts, mut updates) = (clean_lines(bytes), UpdateParser::default());
         // Neighbouring lines of one session go together: one lock, one write and one wake-up.
         let mut run: Vec<Line> = Vec::with_capacity(texts.len());
         for (end, text) in &texts {
-            let line = self.read_line(*end, text);
+            let end = start + *end as u64;
+            let line = match updates.parse(text) {
+                Some(Update { session_id, update }) => {
+                    Ok(Line { end, session: session_id.into(), heard: Heard::Update(update) })
+                }
+                None => self.read_line(end, text),
+            };
             if run.last().is_some_and(|last| !line.as_ref().is_ok_and(|line| line.session == last.session)) {
                 self.deliver(&mut run).await;
             }
             match line {
                 Ok(line) => run.push(line),
-                Err(Some(message)) => self.take_unrouted(*end, *message).await,
+                Err(Some(message)) => self.take_unrouted(end, *message).await,
                 Err(None) => {}
             }
         }
         self.deliver(&mut run).await;
-        self.heard.store(end, super::Relaxed);
+        self.heard.store(start + bytes.len() as u64, super::Relaxed);
     }
 
     /// A line for a session; else a message that names none; else nothing.
-    fn read_line<'a>(&self, end: u64, text: &'a str) -> Result<Line<'a>, Option<Box<Message>>> {
+    fn read_line(&self, end: u64, text: &str) -> Result<Line<'static>, Option<Box<Message>>> {
         #[derive(Deserialize)]
         struct Scoped {
             #[serde(rename = "sessionId")]
             session: String,
-        }
-        if let Some(update) = Update::parse(text) {
-            return Ok(Line { end, session: update.session_id.into(), heard: Heard::Update(update.update.get()) });
         }
         // Colour codes or a BOM may stand before a message on its line.
         let message = Message::parse(text.find('{').map_or(text, |start| &text[start..])).map_err(|noise| {

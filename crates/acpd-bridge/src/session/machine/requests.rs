@@ -30,6 +30,15 @@ impl Machine {
             _ => ServedBy::Agent,
         };
         match method.as_str() {
+            // Nobody could ever answer it.
+            method::REQUEST_PERMISSION
+                if params.get::<Vec<Object>>("options").is_none_or(|options| options.is_empty()) =>
+            {
+                self.respond(
+                    id,
+                    Err(RpcError::new(RpcError::INVALID_PARAMS, "`options` must be a list of options, and not empty")),
+                );
+            }
             method::REQUEST_PERMISSION => self.ask(id, Question::Permission, params),
             method::ELICIT => self.ask(id, Question::Elicitation, params),
             _ if served == ServedBy::Agent => self.respond(id, Err(RpcError::method_not_found(&method))),

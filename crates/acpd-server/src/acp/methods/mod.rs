@@ -13,7 +13,7 @@ use super::call::{Call, Outcome};
 use super::peer::Requester;
 use acpd_bridge::agent::Peer;
 use acpd_bridge::{Agent, Cancel, Error, Session};
-use acpd_wire::{Json, Message, Object, RequestId, RpcError, method};
+use acpd_wire::{Json, Message, Object, RpcError, method};
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
 use tokio::sync::OwnedMutexGuard;
@@ -59,7 +59,7 @@ impl Connection {
             Some((named, given)) if named != given => {
                 Err(RpcError::new(RpcError::INVALID_PARAMS, "Acp-Session-Id and params.sessionId differ"))
             }
-            _ => Call::begin(self, id.clone().unwrap_or_else(RequestId::null)),
+            _ => Call::begin(self, id.clone()),
         };
         let call = match call {
             Ok(call) => call,
