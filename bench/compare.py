@@ -9,8 +9,8 @@ import argparse
 import contextlib
 import json
 import os
+import re
 import resource
-import shlex
 import shutil
 import signal
 import subprocess
@@ -62,7 +62,8 @@ class Measurement:
                 process.terminate()
                 process.wait()
         if not result["ok"]:
-            result["log"] = (self.root / "log").read_text(errors="replace")[-300:]
+            log = (self.root / "log").read_text(errors="replace")
+            result["log"] = re.findall(r"^.*(?:WARN|ERROR|panic|acpd:).*$", log, re.MULTILINE)[-3:]
         return result
 
     def first_reply(self, process: subprocess.Popen[bytes], port: int, started: int) -> Run:
@@ -78,12 +79,13 @@ class Measurement:
 
     def drive(self, arguments: str, port: int, pid: int) -> Run:
         workspace, certificate = self.root / "workspace", self.root / "certificate.pem"
-        words = [word.format(workspace=workspace, certificate=certificate) for word in shlex.split(arguments)]
+        server = next(iter(self.server.command), "")
+        words = [word.format(workspace=workspace, certificate=certificate, server=server) for word in arguments.split()]
         words += ["--cwd", str(workspace), "--port", str(port), "--pid", str(pid)]
         if self.dialect == "stdio":
             words = ["stdio", *words, "--", str(self.agent)]
         elif self.dialect == "connect":
-            words = ["stdio", *words, "--", self.server.command[0], "connect", f"http://127.0.0.1:{port}"]
+            words = ["stdio", *words, "--", server, "connect", f"http://127.0.0.1:{port}"]
         else:
             words = [self.dialect, *words]
         command, env = [str(self.agent.with_name("drive")), *words], servers.environment(self.root)

@@ -14,7 +14,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Scenario:
-    #: Arguments for drive, where {workspace} and {certificate} are filled in.
+    #: Arguments for drive, where {workspace}, {certificate} and {server} are filled in.
     arguments: str
     rows: tuple[Row, ...]
     dialects: tuple[str, ...] = ("stdio", *NETWORK)
@@ -115,8 +115,9 @@ def wide(scale: float) -> dict[str, Scenario]:
     kept = Row("descriptors kept", "descriptors_kept")
     add("churn", 1000, Scenario("churn", (P50, P99, GROWTH, kept), NETWORK, ()))
     add("create", 100, Scenario("create", (P50, P99, GROWTH), NETWORK))
-    stored = (FIRST_REPLY, *times("list", "search"))
-    add("stored", 10_000, Scenario("listing", stored, ("rest",), (), prepare="create"))
+    stored = Scenario("listing --acpd {server}", (FIRST_REPLY, *times("list", "search", "ls")), ("rest",), (), "create")
+    add("stored", 100, stored)
+    add("stored", 10_000, stored)
     add("same-agent", 1_000_000, Scenario("neighbour", (RATE, *QUIET), NETWORK, ()))
     add("other-agent", 1_000_000, Scenario("neighbour --quiet-cwd {workspace}/other", (RATE, *QUIET), NETWORK, ()))
     for name, version, tls in (("h1", 1, False), ("h2", 2, False), ("tls-h1", 1, True), ("tls-h2", 2, True)):

@@ -29,7 +29,7 @@ scenarios, with their options' defaults:
   idle      --count 1000 --seconds 16
   churn     --count 1000
   create    --count 1000
-  listing                                after `create`
+  listing   --acpd acpd                  after `create`
   files                                  in the tree that compare.py makes";
 
 pub struct Options(HashMap<String, String>);

@@ -8,6 +8,7 @@ use crate::sys::now;
 use crate::tally::Tally;
 use memchr::memmem;
 use serde_json::{Value, json};
+use std::process::Command;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -100,20 +101,31 @@ pub fn create(c: &mut Client, o: &Options) -> Result<Value> {
     })
 }
 
-/// The first page of the sessions that `create` left, and a search for the oldest.
-pub fn listing(c: &mut Client, _: &Options) -> Result<Value> {
-    let list = format!("/workspace/{}/sessions?size=20", c.cwd.replace('/', "%2F"));
-    let search = format!("{list}&search=task-0-of");
-    medians(c, &[("list", &list, "sessionId"), ("search", &search, "task-0-of-many")])
+/// The first page of the sessions that `create` left, a search for the oldest, and the whole of `acpd ls`.
+pub fn listing(c: &mut Client, o: &Options) -> Result<Value> {
+    let page = format!("/workspace/{}/sessions?size=20", c.cwd.replace('/', "%2F"));
+    let mut acp = Client::new(Dialect::AcpWs, c.port, c.cwd.clone(), Vec::new());
+    let conn = acp.connect()?;
+    let mut ls = Command::new(o.text("acpd", "acpd"));
+    ls.args(["ls", "--url", &format!("http://127.0.0.1:{}", c.port)]);
+    Ok(json!({
+        "ok": true,
+        "list_ms": median_ms(|| get(c, &page, "sessionId"))?,
+        "search_ms": median_ms(|| {
+            let found = acp.call(conn, None, "_acpd/session/list", json!({"title": "task-0-of"}))?;
+            containing(found.to_string().as_bytes(), "task-0-of-many").map(|()| now())
+        })?,
+        "ls_ms": median_ms(|| containing(&ls.output().map_err(|e| e.to_string())?.stdout, "of-many").map(|()| now()))?,
+    }))
 }
 
 pub fn files(c: &mut Client, _: &Options) -> Result<Value> {
-    let requests = [
-        ("read", "/file?path=tree/0/needle.md", "the needle"),
-        ("list", "/list?path=tree/0", "needle.md"),
-        ("glob", "/glob?pattern=**/*.md", "needle.md"),
-    ];
-    medians(c, &requests)
+    Ok(json!({
+        "ok": true,
+        "read_ms": median_ms(|| get(c, "/file?path=tree/0/needle.md", "the needle"))?,
+        "list_ms": median_ms(|| get(c, "/list?path=tree/0", "needle.md"))?,
+        "glob_ms": median_ms(|| get(c, "/glob?pattern=**/*.md", "needle.md"))?,
+    }))
 }
 
 /// Fills a session with turns of mixed traffic that hold `marks` marks in all.
@@ -140,24 +152,23 @@ fn all_marks(c: &mut Client, sub: usize) -> Result<u64> {
 
 /// The time at which the body, which must hold `expected`, was whole.
 fn get(c: &mut Client, path: &str, expected: &str) -> Result<u64> {
-    let body = c.fetch("GET", path)?;
-    let start = || clip(&String::from_utf8_lossy(&body));
-    memmem::rfind(&body, expected.as_bytes()).map(|_| c.last_message_ns).ok_or_else(|| format!("{path}: {}", start()))
+    containing(&c.fetch("GET", path)?, expected).map(|()| c.last_message_ns)
 }
 
-/// For each `(name, path, expected)`, the median time of nine requests.
-fn medians(c: &mut Client, requests: &[(&str, &str, &str)]) -> Result<Value> {
-    let mut report = json!({"ok": true});
-    for (name, path, expected) in requests {
-        let timed = |_| {
-            let start = now();
-            get(c, path, expected).map(|end| end - start)
-        };
-        let mut times = (0..9).map(timed).collect::<Result<Vec<_>>>()?;
-        times.sort_unstable();
-        report[format!("{name}_ms")] = json!(times[times.len() / 2] as f64 / 1e6);
+fn containing(text: &[u8], expected: &str) -> Result<()> {
+    let complaint = || clip(&format!("no {expected:?} in {}", String::from_utf8_lossy(text)));
+    memmem::rfind(text, expected.as_bytes()).map(drop).ok_or_else(complaint)
+}
+
+/// Of nine runs of `request`, which gives the time at which it was done.
+fn median_ms(mut request: impl FnMut() -> Result<u64>) -> Result<f64> {
+    let mut times = Vec::new();
+    for _ in 0..9 {
+        let start = now();
+        times.push(request()? - start);
     }
-    Ok(report)
+    times.sort_unstable();
+    Ok(times[times.len() / 2] as f64 / 1e6)
 }
 
 /// Times `--count` runs of `cycle`.
