@@ -101,3 +101,35 @@ impl AsyncWrite for Socket {
         Poll::Ready(Ok(()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::listener::Seats;
+    use std::io::Read;
+    use tokio::io::AsyncWriteExt;
+    use tokio::time::{Instant, timeout};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_reader_is_kept_and_one_that_stops_is_dropped() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (stream, peer) = listener.accept().unwrap();
+        stream.set_nonblocking(true).unwrap();
+        let (seat, patience) = (Seats::new(1).take(), Duration::from_secs(60));
+        let connection = Connection { peer: peer.ip(), is_near: true, seat, has_unread_body: false.into() };
+        let mut socket = Socket::new(TcpStream::from_std(stream).unwrap(), connection.into(), patience);
+        let mut bytes = vec![0; 256 * 1024];
+
+        for _ in 0..3 {
+            while let Ok(written) = timeout(patience / 2, socket.write(&bytes)).await {
+                written.unwrap();
+            }
+            client.read_exact(&mut bytes).unwrap();
+            assert!(socket.write(&bytes).await.unwrap() > 0);
+        }
+        let last_read = Instant::now();
+        let error = tokio::io::copy(&mut tokio::io::repeat(0), &mut socket).await.unwrap_err();
+        assert!(error.kind() == io::ErrorKind::TimedOut && last_read.elapsed() >= patience);
+    }
+}

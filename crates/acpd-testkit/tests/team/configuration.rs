@@ -97,6 +97,7 @@ async fn a_bad_flag_or_variable_is_named() {
         (Daemon::builder().env("QWEN_SERVE_PROMPT_DEADLINE_MS", "-1"), ["QWEN_SERVE_PROMPT_DEADLINE_MS", "whole"]),
         (flagged("--event-ring-size 1000001"), ["--event-ring-size", "1000000"]),
         (flagged("--compacted-replay-max-bytes 0"), ["--compacted-replay-max-bytes", "1.."]),
+        (flagged("--max-sessions -1"), ["--max-sessions", "invalid value"]),
         (flagged("--initialize-timeout-ms 0"), ["--initialize-timeout-ms", "1.."]),
         (flagged("--mcp-budget-mode enforce"), ["enforce", "--mcp-client-budget"]),
         (flagged("--agent claud"), ["claud", "did you mean `claude`"]),

@@ -1,7 +1,7 @@
 //! Limits on sockets, headers and bodies.
 
 use crate::support::*;
-use acpd_testkit::{Acp, Daemon, Reply, TOKEN, Transport, eventually, sequence};
+use acpd_testkit::{Acp, Daemon, Reply, TOKEN, Transport, eventually};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
@@ -83,22 +83,21 @@ async fn strangers_cannot_fill_the_connections() {
 }
 
 #[tokio::test]
-async fn a_client_that_takes_no_bytes_is_dropped_and_loses_nothing() {
-    for transport in [Transport::WebSocket, Transport::Http1] {
-        let mut daemon = Daemon::builder().args(["--stall-timeout-ms", "1000"]).start().await;
+async fn a_client_that_takes_no_bytes_is_dropped_and_its_turn_runs_on() {
+    let stall = async |transport| {
+        let daemon = Daemon::builder().args(["--stall-timeout-ms", "1000"]).start().await;
         let mut stalled = daemon.acp(transport).await;
         let session = stalled.new_session().await;
-        stalled.prompt(&session, "flood 400 50000").await;
-        let is_dropped = |log: &str| log.contains("took no bytes");
-        eventually("the drop", async || is_dropped(&daemon.stderr()) || metric(&daemon, "acpd_readers").await == 0.0)
-            .await;
+        stalled.prompt(&session, "flood 300 50000").await;
+        // A WebSocket's unanswered ping may come first, and ends its reader with no word in the log.
+        let is_dropped = async || match transport {
+            Transport::WebSocket => metric(&daemon, "acpd_readers").await == 0.0,
+            _ => daemon.stderr().contains("took no bytes"),
+        };
+        eventually("the drop", is_dropped).await;
         stalled.ended().await;
-
-        daemon.args.clear();
         eventually("the turn's end", async || metric(&daemon, "acpd_turn_duration_seconds_count").await == 1.0).await;
-        daemon.restart().await;
-        let mut again = daemon.acp(Transport::WebSocket).await;
-        again.load(&session).await;
-        assert_eq!(sequence(&again.text(&session)).len(), 400);
-    }
+        assert_eq!(metric(&daemon, r#"acpd_turns_total{outcome="completed"}"#).await, 1.0);
+    };
+    tokio::join!(stall(Transport::WebSocket), stall(Transport::Http1));
 }

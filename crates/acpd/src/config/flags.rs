@@ -31,6 +31,7 @@ fn served_by() -> impl TypedValueParser<Value = ServedBy> {
 #[derive(clap::Parser)]
 #[command(
     args_override_self = true,
+    allow_negative_numbers = true,
     after_help = "Each flag is also a variable (ACPD_MAX_SESSIONS) and a key in acpd.toml (max-sessions). \
                   A flag beats a variable, which beats the file.\n\n\
                   Examples:\n  acpd serve -- qwen --acp\n  acpd serve --agent claude --workspace ~/src/app"
