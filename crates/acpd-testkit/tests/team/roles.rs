@@ -184,9 +184,9 @@ async fn each_acp_method_takes_its_role_on_each_transport() {
     let (daemon, people) = start().await;
     let mut owner = daemon.acp(Transport::WebSocket).await;
     let advertised = owner.initialized["agentCapabilities"]["_meta"]["qwen"]["methods"].clone();
-    let mut faults = Vec::from_iter(advertised.as_array().unwrap().iter().filter_map(|method| {
-        rows(METHODS).all(|(words, _)| method != words[1]).then(|| format!("{method} is not in the table"))
-    }));
+    let is_missed = |method: &&Value| rows(METHODS).all(|(words, _)| *method != words[1]);
+    let missed = advertised.as_array().unwrap().iter().filter(is_missed);
+    let mut faults = Vec::from_iter(missed.map(|method| format!("{method} is not in the table")));
     for transport in [Transport::WebSocket, Transport::Http2] {
         for (role, person) in &people {
             let mut client = person.acp(transport).await;

@@ -1,5 +1,6 @@
 //! `acpd serve`: the daemon's life, from its settings to its last signal.
 
+mod allocator;
 mod logging;
 mod welcome;
 
@@ -19,6 +20,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// `arguments` are those after `serve`.
 pub async fn run(arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
+    allocator::tune();
     let mut lineage = Lineage::inherit();
     serve(arguments, &mut lineage).await.map_err(|error| lineage.fall_back(error))
 }
