@@ -1,5 +1,84 @@
 //! Tells people who are not watching that a session needs them.
 
-use crate::App;
+mod ledger;
+mod message;
+mod webhook;
 
-pub(crate) fn start(_app: &App) {}
+use crate::App;
+use acpd_bridge::{ListChange, Summary};
+use ledger::{Glance, Ledger};
+use message::{Happening, Message};
+use tokio::sync::broadcast::{Receiver, error::RecvError};
+use tokio::time::{Instant, sleep_until};
+use webhook::Webhook;
+
+pub(crate) fn start(app: &App) {
+    let Some(url) = app.options.notify_url.clone() else { return };
+    let notifier = Notifier {
+        app: app.clone(),
+        ledger: Ledger::new(app.options.notify_delay),
+        webhook: Webhook::new(url, app.options.notify_format, app.shutdown.clone()),
+    };
+    app.tasks.spawn(app.shutdown.clone().run_until_cancelled_owned(notifier.run(app.bridge.watch_list())));
+}
+
+struct Notifier {
+    app: App,
+    ledger: Ledger,
+    webhook: Webhook,
+}
+
+impl Notifier {
+    async fn run(mut self, mut changes: Receiver<ListChange>) {
+        self.look_at_all();
+        loop {
+            let due = self.ledger.next_due();
+            tokio::select! {
+                change = changes.recv() => match change {
+                    Ok(ListChange::Changed(summary)) => self.look_at(&summary),
+                    Ok(ListChange::Deleted(id)) => self.ledger.forget(&id),
+                    Err(RecvError::Lagged(_)) => {
+                        changes = changes.resubscribe();
+                        self.look_at_all();
+                    }
+                    Err(RecvError::Closed) => return,
+                },
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => self.tell_of_requests(),
+            }
+        }
+    }
+
+    fn look_at_all(&mut self) {
+        self.app.bridge.live_sessions().iter().for_each(|session| self.look_at(&session.summary()));
+    }
+
+    fn look_at(&mut self, summary: &Summary) {
+        let open = (summary.open_requests > 0).then(|| self.view(&summary.session_id)).flatten();
+        let requests = open.into_iter().flat_map(|view| view.requests).map(|request| request.request_id).collect();
+        let glance = Glance { working: summary.pending_prompts > 0, requests };
+        let finished = self.ledger.note(&summary.session_id, glance, Instant::now());
+        if finished && summary.readers == 0 && summary.state != acpd_bridge::Activity::Closed {
+            let happening = if summary.failure.is_some() { Happening::Failed } else { Happening::Finished };
+            self.tell(happening, summary, summary.failure.as_ref().map(|failure| failure.message.clone()));
+        }
+    }
+
+    fn tell_of_requests(&mut self) {
+        for (session, requests) in self.ledger.take_due(Instant::now()) {
+            let Some(view) = self.view(&session) else { continue };
+            if let Some(open) = view.requests.iter().find(|open| requests.contains(&open.request_id)) {
+                let asked = open.params.child("toolCall").string("title").or_else(|| open.params.string("message"));
+                self.tell(Happening::Waiting, &view.session, asked);
+            }
+        }
+    }
+
+    /// A session with open requests is in memory.
+    fn view(&self, id: &str) -> Option<acpd_bridge::View> {
+        self.app.bridge.live_sessions().into_iter().find(|session| session.id() == id).map(|session| session.view())
+    }
+
+    fn tell(&self, happening: Happening, summary: &Summary, detail: Option<String>) {
+        self.webhook.post(Message::new(&self.app, happening, summary, detail));
+    }
+}

@@ -1,0 +1,110 @@
+// JSON-RPC over one WebSocket, for as long as it lives.
+import { Offline, Refusal } from './http.ts';
+
+/** A browser cannot see pings, so after this much silence the console asks something. */
+const QUIET_MS = 20_000;
+const ANSWER_MS = 15_000;
+const CANCELLED = -32800;
+
+interface Frame {
+  id?: number | string;
+  method?: string;
+  params?: { requestId?: string };
+  result?: unknown;
+  error?: { code: number; message: string; data?: { errorKind?: string; details?: string } };
+}
+
+export type Listener = (method: string, params: unknown) => void;
+
+const encode = (frame: Frame): string => JSON.stringify({ jsonrpc: '2.0', ...frame });
+
+function base64url(text: string): string {
+  const bytes = String.fromCodePoint(...new TextEncoder().encode(text));
+  return btoa(bytes).replaceAll('+', '-').replaceAll('/', '_').replaceAll('=', '');
+}
+
+export class Socket {
+  readonly opened: Promise<void>;
+  readonly closed: Promise<void>;
+  /** The daemon drops a socket that sends more, and the same message would then be sent again. */
+  maxMessageBytes = Infinity;
+  readonly #socket: WebSocket;
+  readonly #calls = new Map<Frame['id'], { resolve(result: unknown): void; reject(error: Error): void }>();
+  readonly #watchdog = setInterval(() => this.#probeIfQuiet(), QUIET_MS);
+  readonly #connectTimer = setTimeout(
+    () => this.#socket.readyState === WebSocket.CONNECTING && this.close(),
+    ANSWER_MS,
+  );
+  #onClosed = (): void => {};
+  #nextId = 1;
+  #frames = 0;
+  #framesAtLastLook = 0;
+
+  constructor(token: string | undefined, listener: Listener) {
+    const url = new URL('acp', location.href);
+    url.protocol = url.protocol.replace('http', 'ws');
+    this.#socket = new WebSocket(url, token ? ['qwen-ws', `qwen-bearer.${base64url(token)}`] : ['qwen-ws']);
+    this.closed = new Promise((resolve) => (this.#onClosed = resolve));
+    this.opened = new Promise((resolve, reject) => {
+      this.#socket.addEventListener('open', () => resolve());
+      void this.closed.then(() => reject(new Offline()));
+    });
+    this.#socket.addEventListener('close', () => this.close());
+    this.#socket.addEventListener('message', ({ data }) => this.#receive(JSON.parse(data as string), listener));
+  }
+
+  call<T>(method: string, params: object): Promise<T> {
+    if (this.#socket.readyState !== WebSocket.OPEN) return Promise.reject(new Offline());
+    const id = this.#nextId++;
+    const text = encode({ id, method, params });
+    if (new TextEncoder().encode(text).length > this.maxMessageBytes) {
+      return Promise.reject(
+        new Refusal(`It is over the daemon’s limit of ${this.maxMessageBytes} bytes (--max-body-bytes).`),
+      );
+    }
+    this.#socket.send(text);
+    return new Promise<T>((resolve, reject) => this.#calls.set(id, { resolve, reject }));
+  }
+
+  /** Gives the socket up unless something moves within `patience`. After sleep, a dead one still looks open. */
+  probe(patience: number): void {
+    const frames = this.#frames;
+    this.call('_acpd/status', {}).catch(() => {});
+    const unsent = this.#socket.bufferedAmount;
+    setTimeout(() => {
+      const uploading = this.#socket.bufferedAmount > 0 && this.#socket.bufferedAmount < unsent;
+      if (this.#frames === frames && !uploading) this.close();
+    }, patience);
+  }
+
+  /** Ends it at once, without waiting for a peer that may be gone. */
+  close(): void {
+    clearInterval(this.#watchdog);
+    clearTimeout(this.#connectTimer);
+    this.#socket.close();
+    for (const call of this.#calls.values()) call.reject(new Offline());
+    this.#calls.clear();
+    this.#onClosed();
+  }
+
+  #probeIfQuiet(): void {
+    if (this.#frames === this.#framesAtLastLook) this.probe(ANSWER_MS);
+    this.#framesAtLastLook = this.#frames;
+  }
+
+  #receive({ id, method, params, result, error }: Frame, listener: Listener): void {
+    if (this.#socket.readyState !== WebSocket.OPEN) return;
+    this.#frames++;
+    // The console votes with `session/permission`, so a request stays unanswered until it is withdrawn.
+    if (method === '$/cancel_request') {
+      return this.#socket.send(
+        encode({ id: params?.requestId, error: { code: CANCELLED, message: 'Request cancelled' } }),
+      );
+    }
+    if (method) return listener(method, params);
+    const call = this.#calls.get(id);
+    this.#calls.delete(id);
+    if (!error) return call?.resolve(result);
+    call?.reject(new Refusal([error.message, error.data?.details].filter(Boolean).join(': '), error.data?.errorKind));
+  }
+}

@@ -1,0 +1,25 @@
+import { render } from 'preact';
+import { me, signInWithCode } from './state/account.ts';
+import { raiseAlerts } from './state/alerts.ts';
+import { reconnect, stayConnected } from './state/connection.ts';
+import { takeCode } from './state/route.ts';
+import { watchSessions } from './state/sessions.ts';
+import { complain } from './state/toast.ts';
+import './styles/app.css';
+import { App } from './ui/app.tsx';
+
+/** Says whether the address held a sign-in link. */
+async function followLink(): Promise<boolean> {
+  const code = takeCode();
+  if (code !== null) await signInWithCode(code).catch(complain);
+  return code !== null;
+}
+
+render(<App />, document.body);
+await followLink();
+addEventListener('hashchange', async () => (await followLink()) && reconnect());
+// Another tab may have signed in.
+addEventListener('storage', () => me.value === null && reconnect());
+watchSessions();
+raiseAlerts();
+void stayConnected();

@@ -1,0 +1,288 @@
+// The session that is on screen: its last page of history, and then its events by cursor.
+import { batch, effect, signal, untracked } from '@preact/signals';
+import { Offline, Refusal } from '../api/http.ts';
+import type { Block, Command, Entry, EventData, HistoryPage, Meta, Update, Usage, View } from '../api/protocol.ts';
+import { call, link, listeners } from './connection.ts';
+import { type Outbox, outboxOf } from './outbox.ts';
+import { known } from './sessions.ts';
+import { complainUnlessOffline, messageOf } from './toast.ts';
+import { type Item, Transcript } from './transcript.ts';
+
+const PAGE_ENTRIES = 80;
+/** Further behind than this, the last page is quicker to read than all that was missed. */
+const CATCH_UP_EVENTS = 5000;
+/** In rows. Live events that take the transcript past twice this cut it back to this. */
+const KEPT_WEIGHT = 150;
+const FRAME_MS = 30;
+const REFRESH_MS = 25;
+
+/** Events that leave the queue, the open requests and the options as they are. */
+const MERE_OUTPUT = new Set(['terminal_output', 'user_shell_output', 'agent_notification']);
+const REQUESTS = new Map([
+  ['session/request_permission', 'permission_request'],
+  ['elicitation/create', 'elicitation_request'],
+]);
+
+interface Params {
+  sessionId?: string;
+  update?: Update;
+  kind?: string;
+  data?: EventData;
+  _meta?: Meta;
+}
+
+export class Conversation {
+  readonly id: string;
+  readonly outbox: Outbox;
+  /** The daemon's account of all but the history, read again whenever an event may have changed it. */
+  readonly view = signal<View | undefined>(undefined);
+  readonly items = signal<readonly Item[] | undefined>(undefined);
+  readonly hasEarlier = signal(false);
+  readonly commands = signal<Command[]>([]);
+  readonly usage = signal<Usage | undefined>(undefined);
+  /** Why it cannot be shown. */
+  readonly failure = signal('');
+  /** Whether the reader is at the end. */
+  readonly following = signal(true);
+
+  #transcript = new Transcript(0);
+  #cursor?: { epoch: string; eventId: number };
+  /** The first frames of an event that was split. They count only once its last has come. */
+  #pieces: Entry[] = [];
+  #attached = false;
+  /** Counts attempts to attach, so that one that has been overtaken stops. */
+  #attempt = 0;
+  /** The weight that the transcript may reach before it is cut. */
+  #allowance = 2 * KEPT_WEIGHT;
+  /** The screen keeps what a reader who scrolled back was reading, though the transcript has been cut since. */
+  #held = false;
+  #paging = false;
+  #paintTimer?: number;
+  #paintCost = 0;
+  #refreshing = false;
+  #stale = false;
+
+  constructor(id: string) {
+    this.id = id;
+    this.outbox = outboxOf(id);
+  }
+
+  /** Follows the session until the returned function is called. */
+  open(): () => void {
+    const hear = (method: string, params: unknown): void => this.#hear(method, params as Params);
+    listeners.add(hear);
+    const stopAttaching = effect(() => {
+      this.#attached = false;
+      if (link.value === 'online') untracked(() => this.attach());
+    });
+    // A closed session has no stream, so only the list says when someone opens it again.
+    const stopWatching = effect(() => {
+      const state = known.value?.get(this.id)?.state;
+      if (state && state !== 'closed' && this.view.peek()?.session.state === 'closed') untracked(() => this.attach());
+    });
+    return () => {
+      listeners.delete(hear);
+      stopAttaching();
+      stopWatching();
+      this.#attempt++;
+      this.#attached = false;
+      call('session/close', { sessionId: this.id }).catch(() => {});
+    };
+  }
+
+  /** Resuming reopens a closed session, so that takes `reopen`. */
+  attach(reopen = false): void {
+    this.#attached = false;
+    const attempt = ++this.#attempt;
+    this.#attach(reopen, () => attempt !== this.#attempt).catch((error: unknown) => {
+      if (attempt === this.#attempt && !(error instanceof Offline)) this.#fail(error);
+    });
+  }
+
+  call<T = unknown>(method: string, params: object = {}): Promise<T> {
+    return call<T>(method, { sessionId: this.id, ...params });
+  }
+
+  /** A call that changes the view, and resolves once the view shows it. */
+  async command(method: string, params: object = {}): Promise<void> {
+    try {
+      await this.call(method, params);
+    } finally {
+      await this.#readView();
+    }
+  }
+
+  send(blocks: Block[]): void {
+    this.outbox.add(blocks);
+    this.follow(true);
+    if (this.#attached) this.outbox.flush(this.view.value?.promptCount ?? 0);
+  }
+
+  follow(atEnd: boolean): void {
+    if (this.following.value === atEnd) return;
+    this.following.value = atEnd;
+    this.#allowance = this.#transcript.weight + (atEnd ? 1 : 5) * KEPT_WEIGHT;
+    if (atEnd && this.#held) this.#paint();
+  }
+
+  async readEarlier(): Promise<void> {
+    const transcript = this.#transcript;
+    const until = transcript.after;
+    if (this.#paging || this.#held || until === 0) return;
+    this.#paging = true;
+    try {
+      const page = await this.#history(until);
+      if (transcript !== this.#transcript || transcript.after !== until) return;
+      const earlier = new Transcript(page.after, page.entries);
+      this.#allowance += earlier.weight;
+      transcript.prepend(earlier);
+      this.#paint();
+    } catch (error) {
+      complainUnlessOffline(error);
+    } finally {
+      this.#paging = false;
+    }
+  }
+
+  #history(until?: number): Promise<HistoryPage> {
+    return this.call<HistoryPage>('_acpd/session/history', { until, limit: PAGE_ENTRIES });
+  }
+
+  async #attach(reopen: boolean, overtaken: () => boolean): Promise<void> {
+    const firstPage = this.#cursor ? undefined : this.#history();
+    let [view, page] = await Promise.all([this.call<View>('_acpd/session/get'), firstPage]);
+    const stream = reopen || view.session.state !== 'closed';
+    const missed = view.lastEventId - (this.#cursor?.eventId ?? 0);
+    if (view.epoch !== this.#cursor?.epoch || missed > (stream ? CATCH_UP_EVENTS : 0)) page ??= await this.#history();
+    if (overtaken()) return;
+    batch(() => {
+      this.view.value = view;
+      this.failure.value = '';
+      if (page) this.#startFrom(page);
+    });
+    if (!stream) return;
+
+    const acpd = { afterEventId: this.#cursor?.eventId, epoch: this.#cursor?.epoch };
+    const params = { cwd: view.session.cwd, _meta: { acpd } };
+    const result = await this.call<{ _meta?: { acpd?: { resyncRequired?: boolean } } }>('session/resume', params);
+    if (overtaken()) return;
+    if (result._meta?.acpd?.resyncRequired) return this.#resync();
+    this.#attached = true;
+    this.#pieces = [];
+    this.outbox.flush(view.promptCount);
+    this.#refresh();
+  }
+
+  #resync(): void {
+    this.#cursor = undefined;
+    this.attach();
+  }
+
+  #startFrom(page: HistoryPage): void {
+    this.#transcript = new Transcript(page.after, page.entries);
+    this.#cursor = { epoch: page.epoch, eventId: page.until };
+    this.#allowance = this.#transcript.weight + 2 * KEPT_WEIGHT;
+    this.following.value = true;
+    for (const entry of page.entries) this.#notice(entry);
+    this.#paint();
+  }
+
+  #fail(error: unknown): void {
+    const gone = error instanceof Refusal && error.code === 'session_not_found';
+    this.failure.value = gone ? 'This session does not exist, or has been deleted.' : messageOf(error);
+  }
+
+  #hear(method: string, params: Params): void {
+    if (method === '_acpd/session/deleted' && (params as { id?: string }).id === this.id) {
+      return this.#fail(new Refusal('', 'session_not_found'));
+    }
+    const cursor = this.#cursor;
+    if (!this.#attached || !cursor || method.startsWith('_acpd/')) return;
+    // Another id is a subagent's, unless it is that of a session that this tab is just making.
+    const { sessionId = this.id } = params;
+    if (sessionId !== this.id && (method === '_qwen/notify' || known.value?.has(sessionId))) return;
+    if (params.kind === 'state_resync_required') return this.#resync();
+
+    const id = params._meta?.qwen?.eventId;
+    const entry = this.#entryOf(method, params, id ?? cursor.eventId);
+    if (id === undefined && params.update?.sessionUpdate.endsWith('_chunk')) return void this.#pieces.push(entry);
+    this.#notice(entry);
+    if (entry.kind !== 'session_update' && !MERE_OUTPUT.has(entry.kind)) this.#refresh();
+    if (id !== undefined && id <= cursor.eventId && !REQUESTS.has(method)) return;
+
+    // Only the first item of an event is a place where the transcript can be cut.
+    [...this.#pieces, entry].forEach((piece, n) => this.#transcript.take(piece, n === 0 ? cursor.eventId : undefined));
+    this.#pieces = [];
+    cursor.eventId = Math.max(cursor.eventId, id ?? 0);
+    this.#paintTimer ??= setTimeout(() => this.#paint(), Math.max(FRAME_MS, 4 * this.#paintCost));
+  }
+
+  #entryOf(method: string, params: Params, id: number): Entry {
+    const { sessionId, update, kind, data, _meta } = params;
+    const extra = { sessionId: sessionId === this.id ? undefined : sessionId, _meta };
+    if (method === 'session/update' && update) return { id, kind: 'session_update', data: update, extra };
+    if (method === '_qwen/notify' && kind) return { id, kind, data: data ?? {} };
+    const request = { ...(params as EventData), requestId: _meta?.qwen?.requestId };
+    return { id, kind: REQUESTS.get(method) ?? 'agent_notification', data: request };
+  }
+
+  /** Takes from an entry what belongs outside the transcript. */
+  #notice({ kind, data, extra }: Entry): void {
+    const receipt = (kind === 'pending_prompt_added' ? (data as EventData) : extra)?._meta?.acpd?.idempotencyKey;
+    if (receipt) this.#received(receipt);
+    if (kind !== 'session_update' || extra?.sessionId) return;
+    const update = data as Update;
+    if (update.sessionUpdate === 'usage_update') this.usage.value = update;
+    if (update.sessionUpdate === 'available_commands_update') this.commands.value = update.availableCommands;
+    if (/^(user_message|current_mode|config_option|session_info)/.test(update.sessionUpdate)) this.#refresh();
+  }
+
+  /** The prompt leaves the outbox as it enters the transcript, so it is never shown twice or not at all. */
+  #received(key: string): void {
+    queueMicrotask(() =>
+      batch(() => {
+        const before = this.outbox.unsent.value;
+        this.outbox.remove(key);
+        if (this.outbox.unsent.value !== before) this.#paint();
+      }),
+    );
+  }
+
+  async #readView(): Promise<void> {
+    const view = await this.call<View>('_acpd/session/get').catch(() => undefined);
+    if (view) this.view.value = view;
+  }
+
+  /** Reads the view again, one call at a time however many events ask for it. */
+  #refresh(): void {
+    this.#stale = true;
+    if (this.#refreshing) return;
+    this.#refreshing = true;
+    setTimeout(async () => {
+      this.#stale = false;
+      await this.#readView();
+      this.#refreshing = false;
+      if (this.#stale) this.#refresh();
+    }, REFRESH_MS);
+  }
+
+  #paint(): void {
+    clearTimeout(this.#paintTimer);
+    this.#paintTimer = undefined;
+    const transcript = this.#transcript;
+    if (transcript.weight > this.#allowance) {
+      transcript.trim(KEPT_WEIGHT);
+      this.#allowance = transcript.weight + KEPT_WEIGHT;
+      this.#held = true;
+    }
+    this.#held &&= !this.following.value;
+    if (this.#held) return;
+    const began = performance.now();
+    batch(() => {
+      this.items.value = [...transcript.items];
+      this.hasEarlier.value = transcript.after > 0;
+    });
+    // Preact renders in a microtask. Under a flood, painting gets a fifth of the time.
+    queueMicrotask(() => (this.#paintCost = performance.now() - began));
+  }
+}

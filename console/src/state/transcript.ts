@@ -1,0 +1,252 @@
+// Folds entries of history and live events, which have one shape, into what the conversation shows.
+import type { Block, Entry, EventData, Plan, Question, ToolCall, Update } from '../api/protocol.ts';
+import { type Note, noteOn, noteOnUpdate } from './notes.ts';
+
+/** A longer text goes on in further items, and is shown as it is rather than as Markdown. */
+const TEXT_CHARS = 100_000;
+const OUTPUT_CHARS = 64 * 1024;
+
+interface Prompt {
+  kind: 'prompt';
+  promptId?: string;
+  name?: string;
+  blocks: Block[];
+}
+
+interface Text {
+  kind: 'message' | 'thought';
+  messageId?: string | null;
+  text: string;
+  plain: boolean;
+}
+
+export interface Tool {
+  kind: 'tool';
+  call: ToolCall;
+  /** Its start lies before what has been read. */
+  partial: boolean;
+  /** What its terminal has written, up to the event `outputAt`. */
+  output: string;
+  outputAt: number;
+  lastEvent: number;
+}
+
+type Body =
+  Prompt | Text | Tool | ({ kind: 'note' } & Note) | { kind: 'media'; block: Block } | { kind: 'plan'; plan: Plan };
+
+/** Items never change: an update replaces one, and keeps its key. */
+export type Item = Body & {
+  key: number;
+  subagent?: string;
+  /** The event before its first, where that is known: the history can be read again up to there. */
+  after?: number;
+};
+
+let lastKey = 0;
+
+export function patched(call: ToolCall, patch: ToolCall): ToolCall {
+  return { ...call, ...Object.fromEntries(Object.entries(patch).filter(([, value]) => value !== null)) };
+}
+
+const sameCall = (item: Item, id: string, subagent?: string): item is Item & Tool =>
+  item.kind === 'tool' && item.call.toolCallId === id && item.subagent === subagent;
+
+export class Transcript {
+  items: Item[] = [];
+  /** The last event before those that the items hold. */
+  after: number;
+  /** What was asked in the requests that are still open, to name their answers. */
+  readonly #asked = new Map<string | undefined, Question>();
+  /** Prompts that were taken from the queue: their end stops nothing. */
+  readonly #removed = new Set<string | undefined>();
+  #origin: Pick<Item, 'subagent' | 'after'> = {};
+  #turnEnded = false;
+
+  constructor(after: number, history: Entry[] = []) {
+    this.after = after;
+    for (const entry of history) this.take(entry);
+  }
+
+  take(entry: Entry, after?: number): void {
+    this.#origin = { subagent: entry.extra?.sessionId, after };
+    try {
+      if (entry.kind === 'session_update') this.#update(entry.data as Update, entry);
+      else this.#event(entry.kind, entry.data as EventData, entry.id);
+    } catch {
+      this.#add({ kind: 'note', tone: 'warning', text: 'The agent sent something that cannot be shown.' });
+    }
+  }
+
+  /** Puts the page before in front, joining the message and the tool calls that the cut had parted. */
+  prepend(earlier: Transcript): void {
+    const later = this.items.filter((item) => {
+      if (item.kind !== 'tool' || !item.partial) return true;
+      const { call, output, outputAt, lastEvent } = item;
+      const join = (start: Tool): Tool => ({
+        ...start,
+        call: patched(start.call, call),
+        output: output || start.output,
+        outputAt,
+        lastEvent,
+      });
+      return !earlier.#changeTool((other) => sameCall(other, call.toolCallId, item.subagent), join);
+    });
+    const [last, first] = [earlier.items.at(-1), later[0]];
+    if (last && first && 'text' in first && first.kind !== 'note' && !earlier.#turnEnded && goesOn(last, first)) {
+      if (last.text.length + first.text.length <= TEXT_CHARS) {
+        later[0] = { ...first, text: last.text + first.text, after: undefined };
+        earlier.items.pop();
+      }
+    }
+    this.items = [...earlier.items, ...later];
+    this.after = earlier.after;
+  }
+
+  /** Roughly what the items cost to show, in rows. */
+  get weight(): number {
+    return this.items.reduce((sum, item) => sum + weightOf(item), 0);
+  }
+
+  /** Forgets the oldest items, down to about `weight`. Paging backwards brings them again. */
+  trim(weight: number): void {
+    let excess = this.weight - weight;
+    const cut = this.items.findIndex((item) => (excess -= weightOf(item)) < 0 && item.after !== undefined);
+    const after = this.items[cut]?.after;
+    if (after === undefined) return;
+    // No earlier page has the updates that came after the cut.
+    const straddling = this.items
+      .slice(0, cut)
+      .flatMap((item) =>
+        item.kind === 'tool' && item.lastEvent > after ? [{ ...item, partial: true, after: undefined }] : [],
+      );
+    this.items = [...straddling, ...this.items.slice(cut)];
+    this.after = after;
+  }
+
+  #add(body: Body): void {
+    this.items.push({ ...body, ...this.#origin, key: ++lastKey });
+    this.#turnEnded = false;
+  }
+
+  #note(note: Note | undefined): void {
+    if (note) this.#add({ kind: 'note', ...note });
+  }
+
+  #update(update: Update, entry: Entry): void {
+    switch (update.sessionUpdate) {
+      case 'user_message_chunk': {
+        if (this.#origin.subagent) return;
+        const { promptId, name } = entry.extra?._meta?.acpd ?? {};
+        const last = this.items.at(-1);
+        if (last?.kind === 'prompt' && last.promptId === promptId) {
+          this.items[this.items.length - 1] = { ...last, blocks: [...last.blocks, update.content] };
+        } else this.#add({ kind: 'prompt', promptId, name, blocks: [update.content] });
+        return;
+      }
+      case 'agent_message_chunk':
+      case 'agent_thought_chunk': {
+        if (update.content.type !== 'text') return this.#add({ kind: 'media', block: update.content });
+        const kind = update.sessionUpdate === 'agent_message_chunk' ? 'message' : 'thought';
+        return this.#text({ kind, messageId: update.messageId, text: update.content.text, plain: false });
+      }
+      case 'tool_call':
+      case 'tool_call_update':
+        return this.#tool(update, update.sessionUpdate === 'tool_call', entry.id);
+      case 'plan':
+      case 'plan_update':
+      case 'plan_removed': {
+        const plan = update.sessionUpdate === 'plan_update' ? update.plan : update;
+        const same = (item: Item): boolean =>
+          item.kind === 'plan' && item.plan.planId === plan.planId && item.subagent === this.#origin.subagent;
+        this.items = this.items.filter((item) => !same(item));
+        if (plan.entries?.length || plan.content) this.#add({ kind: 'plan', plan });
+        return;
+      }
+      default:
+        return this.#note(noteOnUpdate(update));
+    }
+  }
+
+  #text(chunk: Text): void {
+    if (chunk.text.length === 0) return;
+    const last = this.items.at(-1);
+    if (!last || this.#turnEnded || !goesOn(last, { ...chunk, ...this.#origin })) {
+      return this.#add({ ...chunk, plain: chunk.text.length > TEXT_CHARS });
+    }
+    if (last.text.length + chunk.text.length > TEXT_CHARS) return this.#add({ ...chunk, plain: true });
+    this.items[this.items.length - 1] = { ...last, text: last.text + chunk.text };
+  }
+
+  #tool(patch: ToolCall, starts: boolean, event: number): void {
+    const apply = (tool: Tool): Tool => {
+      const next = { ...tool, call: patched(tool.call, patch), lastEvent: event };
+      // acpd puts a terminal's output so far into each update that names the terminal.
+      for (const part of patch.content ?? []) {
+        if (part.type === 'content' && part.content.type === 'text' && part._meta?.acpd?.terminalId) {
+          [next.output, next.outputAt] = [part.content.text, event];
+        }
+      }
+      return next;
+    };
+    if (!starts && this.#changeTool((item) => sameCall(item, patch.toolCallId, this.#origin.subagent), apply)) return;
+    const call = { toolCallId: patch.toolCallId };
+    this.#add(apply({ kind: 'tool', call, partial: !starts, output: '', outputAt: 0, lastEvent: event }));
+  }
+
+  /** Says whether there was such a tool call. */
+  #changeTool(which: (item: Item & Tool) => boolean, change: (tool: Tool) => Tool): boolean {
+    const index = this.items.findLastIndex((item) => item.kind === 'tool' && which(item));
+    const item = this.items[index];
+    if (item?.kind === 'tool') this.items[index] = { ...item, ...change(item) };
+    return index >= 0;
+  }
+
+  #event(kind: string, data: EventData, event: number): void {
+    const shell = 'acpd-shell';
+    const write = (tool: Tool): Tool =>
+      event > tool.outputAt
+        ? { ...tool, output: (tool.output + (data.output ?? '')).slice(-OUTPUT_CHARS), lastEvent: event }
+        : tool;
+    switch (kind) {
+      case 'terminal_output': {
+        const shows = ({ call }: Tool): boolean =>
+          !!call.content?.some((part) => part.type === 'terminal' && part.terminalId === data.terminalId);
+        return void this.#changeTool(shows, write);
+      }
+      case 'user_shell_command':
+        return this.#tool(
+          { toolCallId: shell, title: data.command, kind: 'execute', status: 'in_progress' },
+          true,
+          event,
+        );
+      case 'user_shell_output':
+        return void this.#changeTool((item) => sameCall(item, shell), write);
+      case 'user_shell_result':
+        return this.#tool({ toolCallId: shell, status: data.exitCode === 0 ? 'completed' : 'failed' }, false, event);
+      case 'permission_request':
+      case 'elicitation_request':
+        return void this.#asked.set(data.requestId, data);
+      case 'pending_prompt_completed':
+        if (data.state === 'removed') this.#removed.add(data.promptId);
+        return;
+      case 'permission_resolved':
+      case 'elicitation_resolved':
+        this.#note(noteOn(kind, data, this.#asked.get(data.requestId)));
+        return void this.#asked.delete(data.requestId);
+      case 'turn_complete':
+      case 'turn_error':
+        if (this.#removed.delete(data.promptId)) return;
+        this.#note(noteOn(kind, data));
+        this.#turnEnded = true;
+        return;
+      default:
+        return this.#note(noteOn(kind, data));
+    }
+  }
+}
+
+function goesOn(item: Item, chunk: Text & Pick<Item, 'subagent'>): item is Item & Text {
+  return item.kind === chunk.kind && item.messageId === chunk.messageId && item.subagent === chunk.subagent;
+}
+
+const weightOf = (item: Item): number => 1 + ('text' in item ? item.text.length / 2000 : 0);

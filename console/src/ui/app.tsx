@@ -1,0 +1,84 @@
+import { mayOperate, me, signInWithPasted } from '../state/account.ts';
+import { announcement } from '../state/alerts.ts';
+import { link, reconnect, status } from '../state/connection.ts';
+import { route } from '../state/route.ts';
+import { toast } from '../state/toast.ts';
+import { Guarded } from './content.tsx';
+import { useSubmit } from './dialog.tsx';
+import { IconButton } from './icon.tsx';
+import { NewSession } from './new-session.tsx';
+import { Session } from './session.tsx';
+import { Sidebar } from './sidebar.tsx';
+
+function SignIn() {
+  const { busy, failure, onSubmit } = useSubmit(async (data) => {
+    toast.value = '';
+    await signInWithPasted((data.get('token') as string).trim());
+    reconnect();
+  });
+  return (
+    <main class="sign-in">
+      <form class="page stack" onSubmit={onSubmit}>
+        <img src="icon.svg" alt="" width={48} height={48} />
+        <h1>Sign in to acpd</h1>
+        <p>
+          Run <code>acpd web</code> where the daemon runs, then open its link or scan its QR code.
+        </p>
+        <label class="field">
+          Or paste a token
+          <input name="token" type="password" required autocomplete="off" />
+        </label>
+        {failure}
+        <button type="submit" class="button primary" disabled={busy}>
+          Sign in
+        </button>
+      </form>
+    </main>
+  );
+}
+
+function Shell() {
+  const id = route.value.get('session');
+  const starting = route.value.has('new') && mayOperate();
+  return (
+    <div class={id || starting ? 'shell' : 'shell at-list'}>
+      <Sidebar />
+      <main>
+        {id ? (
+          <Guarded key={id}>
+            <Session id={id} />
+          </Guarded>
+        ) : starting ? (
+          status.value && <NewSession status={status.value} />
+        ) : (
+          <h1 class="blank">{mayOperate() ? 'Choose a session, or start a new one.' : 'Choose a session.'}</h1>
+        )}
+      </main>
+    </div>
+  );
+}
+
+const TROUBLES = new Map([
+  ['offline', 'Offline. Reconnecting…'],
+  ['blocked', 'acpd answers, but its WebSocket does not connect. Check the proxy, and --no-acp-http.'],
+]);
+
+export function App() {
+  return (
+    <>
+      <div class="trouble" role="status">
+        {TROUBLES.get(link.value)}
+      </div>
+      {me.value === null ? <SignIn /> : me.value && <Shell />}
+      {toast.value && (
+        <div class="toast" role="alert">
+          <span>{toast.value}</span>
+          <IconButton icon="close" label="Dismiss" onClick={() => (toast.value = '')} />
+        </div>
+      )}
+      <div class="sr-only" aria-live="polite">
+        {announcement.value}
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,182 @@
+// What can be done with a session as a whole.
+import { Fragment } from 'preact';
+import { useState } from 'preact/hooks';
+import { http, newKey } from '../api/http.ts';
+import type { Summary, Usage, View } from '../api/protocol.ts';
+import { mayOperate } from '../state/account.ts';
+import type { Conversation } from '../state/conversation.ts';
+import { sessionLink } from '../state/route.ts';
+import { titleOf } from '../state/sessions.ts';
+import { isPrimary, settingsOf } from '../state/settings.ts';
+import { CopyButton } from './code.tsx';
+import { Dialog } from './dialog.tsx';
+import { IconButton } from './icon.tsx';
+import { Picker } from './picker.tsx';
+
+const FORMATS = { html: 'Web page', md: 'Markdown', json: 'JSON', jsonl: 'JSON Lines' };
+const DOWNLOAD_MS = 60_000;
+
+export interface SessionProps {
+  conversation: Conversation;
+  view: View;
+}
+
+type DialogProps = SessionProps & { onClose(): void };
+
+/** Everyone who is reading, as `ada`, `ada (2)` or `unnamed`. */
+export function watchers({ participants }: Summary): string[] {
+  const names = participants.filter(({ reading }) => reading !== false).map(({ name }) => name ?? 'unnamed');
+  return [...new Set(names)].toSorted().map((name) => {
+    const count = names.filter((other) => other === name).length;
+    return count > 1 ? `${name} (${count})` : name;
+  });
+}
+
+export const percentOf = ({ used, size }: Usage): string => `${Math.round((100 * used) / (size || 1))}%`;
+
+export function costOf({ cost }: Usage): string {
+  if (!cost) return '';
+  const amount = Number(cost.amount).toFixed(2);
+  return cost.currency === 'USD' ? `$${amount}` : `${amount} ${cost.currency}`;
+}
+
+function Details({ conversation, view, onClose }: DialogProps) {
+  const { session } = view;
+  const usage = conversation.usage.value;
+  const settings = settingsOf(view).filter((setting) => !(mayOperate() && isPrimary(setting)));
+  const facts = {
+    Agent: session.agent,
+    Directory: session.cwd,
+    Started: [new Date(session.createdAt).toLocaleString(), session.owner].filter(Boolean).join(' by '),
+    Watching: watchers(session).join(', '),
+    Context: usage && `${usage.used.toLocaleString()} of ${usage.size.toLocaleString()} tokens`,
+    Cost: usage && costOf(usage),
+  };
+  return (
+    <Dialog title={titleOf(session)} onClose={onClose}>
+      <dl>
+        {Object.entries(facts)
+          .filter(([, value]) => value)
+          .map(([name, value]) => (
+            <Fragment key={name}>
+              <dt>{name}</dt>
+              <dd>{value}</dd>
+            </Fragment>
+          ))}
+        <dt>Id</dt>
+        <dd>
+          {session.sessionId} <CopyButton text={session.sessionId} label="Copy id" />
+        </dd>
+        {settings.map((setting) => (
+          <Fragment key={setting.id}>
+            <dt>{setting.label}</dt>
+            <dd>
+              {mayOperate() && session.state !== 'closed' ? (
+                <Picker conversation={conversation} setting={setting} />
+              ) : (
+                (setting.values.find(({ value }) => value === setting.current)?.name ?? setting.current)
+              )}
+            </dd>
+          </Fragment>
+        ))}
+      </dl>
+    </Dialog>
+  );
+}
+
+function Rename({ conversation, view, onClose }: DialogProps) {
+  const run = (data: FormData) => conversation.command('session/set_title', { title: data.get('title') });
+  return (
+    <Dialog title="Rename session" action={{ label: 'Rename', run }} onClose={onClose}>
+      <label class="field">
+        Title
+        <input name="title" required autocomplete="off" defaultValue={view.session.title ?? ''} />
+      </label>
+    </Dialog>
+  );
+}
+
+function Fork({ conversation, view, onClose }: DialogProps) {
+  const [idempotencyKey] = useState(newKey);
+  const run = async (): Promise<void> => {
+    const params = { cwd: view.session.cwd, _meta: { acpd: { idempotencyKey } } };
+    const { sessionId } = await conversation.call<{ sessionId: string }>('session/fork', params);
+    location.hash = sessionLink(sessionId);
+  };
+  return (
+    <Dialog title="Fork session" action={{ label: 'Fork', run }} onClose={onClose}>
+      <p>The new session begins with this one’s history. Both work in the same directory.</p>
+    </Dialog>
+  );
+}
+
+function Export({ conversation, view, onClose }: DialogProps) {
+  const run = async (data: FormData): Promise<void> => {
+    const format = data.get('format') as string;
+    const response = await http(`session/${encodeURIComponent(conversation.id)}/export?format=${format}`);
+    // With a neutral type, the file can only be saved, and never opens as a page of this origin.
+    const href = URL.createObjectURL(new Blob([await response.blob()], { type: 'application/octet-stream' }));
+    Object.assign(document.createElement('a'), { href, download: `${titleOf(view.session)}.${format}` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_MS);
+  };
+  return (
+    <Dialog title="Export session" action={{ label: 'Download', run }} onClose={onClose}>
+      <fieldset>
+        <legend class="sr-only">Format</legend>
+        {Object.entries(FORMATS).map(([format, label], n) => (
+          <label class="choice">
+            <input type="radio" name="format" value={format} defaultChecked={n === 0} /> {label}
+          </label>
+        ))}
+      </fieldset>
+    </Dialog>
+  );
+}
+
+function Close({ conversation, onClose }: DialogProps) {
+  const action = { label: 'Close', run: () => conversation.command('_acpd/session/end') };
+  return (
+    <Dialog title="Close session" action={action} onClose={onClose}>
+      <p>This stops its work, for everyone. Its history stays, and it can be opened again.</p>
+    </Dialog>
+  );
+}
+
+function Delete({ conversation, onClose }: DialogProps) {
+  const run = async (): Promise<void> => {
+    await conversation.call('session/delete');
+    location.hash = '';
+  };
+  return (
+    <Dialog title="Delete session" action={{ label: 'Delete', danger: true, run }} onClose={onClose}>
+      <p>This removes the session and its history, for everyone. It cannot be undone.</p>
+    </Dialog>
+  );
+}
+
+export const DIALOGS = { Details, Rename, Fork, Export, Close, Delete };
+export type DialogName = keyof typeof DIALOGS;
+
+export function SessionMenu({ session, onPick }: { session: Summary; onPick(name: DialogName): void }) {
+  const open = session.state !== 'closed';
+  const operator: DialogName[] = open ? ['Rename', 'Fork', 'Export', 'Close', 'Delete'] : ['Export', 'Delete'];
+  const names: DialogName[] = ['Details', ...(mayOperate() ? operator : ['Export' as const])];
+  return (
+    <>
+      <IconButton icon="more" label="Session menu" popovertarget="session-menu" />
+      <div id="session-menu" class="menu" popover="auto">
+        {names.map((name) => (
+          <button
+            type="button"
+            key={name}
+            popovertarget="session-menu"
+            popovertargetaction="hide"
+            onClick={() => onPick(name)}
+          >
+            {name}
+          </button>
+        ))}
+      </div>
+    </>
+  );
+}

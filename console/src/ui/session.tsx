@@ -1,0 +1,101 @@
+import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
+import { mayOperate, me } from '../state/account.ts';
+import { Conversation } from '../state/conversation.ts';
+import { known, titleOf } from '../state/sessions.ts';
+import { complain } from '../state/toast.ts';
+import { Composer } from './composer.tsx';
+import { baseName } from './format.ts';
+import { Icon, IconButton } from './icon.tsx';
+import { Requests } from './request.tsx';
+import {
+  costOf,
+  type DialogName,
+  DIALOGS,
+  percentOf,
+  SessionMenu,
+  type SessionProps,
+  watchers,
+} from './session-menu.tsx';
+import { Timeline } from './timeline.tsx';
+import { TopBar } from './top-bar.tsx';
+
+function Queue({ conversation, view }: SessionProps) {
+  const waiting = view.prompts.filter((prompt) => !prompt.running);
+  if (waiting.length === 0) return null;
+  const remove = (promptId: string): void =>
+    void conversation.command('_acpd/session/cancel', { promptId }).catch(complain);
+  return (
+    <ol class="queue" aria-label="Queue">
+      {waiting.map(({ promptId, text, name }) => (
+        <li key={promptId}>
+          <span class="hint">{name ? `Queued by ${name}` : 'Queued'}</span>
+          <span class="queue-text">{text}</span>
+          {mayOperate() && (name ?? null) === (me.value?.name ?? null) && (
+            <IconButton icon="close" label="Remove from the queue" onClick={() => remove(promptId)} />
+          )}
+        </li>
+      ))}
+    </ol>
+  );
+}
+
+function Foot({ conversation, view }: SessionProps) {
+  if (view.session.state === 'closed') {
+    return (
+      <p class="foot-note">
+        This session is closed.
+        {mayOperate() && (
+          <button type="button" class="button" onClick={() => conversation.attach(true)}>
+            Reopen
+          </button>
+        )}
+      </p>
+    );
+  }
+  if (mayOperate()) return <Composer conversation={conversation} view={view} />;
+  return <p class="foot-note">You are watching as {me.value?.role === 'approver' ? 'an approver' : 'a viewer'}.</p>;
+}
+
+export function Session({ id }: { id: string }) {
+  const conversation = useMemo(() => new Conversation(id), [id]);
+  useLayoutEffect(() => conversation.open(), [conversation]);
+  const [dialog, setDialog] = useState<DialogName>();
+  const view = conversation.view.value;
+  const failure = conversation.failure.value;
+  // The list hears of titles and watchers first.
+  const session = known.value?.get(id) ?? view?.session;
+
+  if (failure || !view || !session) {
+    return (
+      <>
+        <TopBar title={session ? titleOf(session) : 'Session'} />
+        <p class={failure ? 'blank' : 'blank late'} role={failure ? 'alert' : 'status'}>
+          {failure || 'Opening…'}
+        </p>
+      </>
+    );
+  }
+  const usage = conversation.usage.value;
+  const facts = [session.agent, baseName(session.cwd), usage && `${percentOf(usage)} context`, usage && costOf(usage)];
+  const watching = `Watching: ${watchers(session).join(', ')}`;
+  const Shown = dialog && DIALOGS[dialog];
+  return (
+    <>
+      <TopBar title={titleOf(session)} subtitle={facts.filter(Boolean).join(' · ')}>
+        {session.readers > 1 && (
+          <button type="button" class="watchers" title={watching} onClick={() => setDialog('Details')}>
+            <Icon name="eye" label={watching} /> <span aria-hidden="true">{session.readers}</span>
+          </button>
+        )}
+        <SessionMenu session={view.session} onPick={setDialog} />
+      </TopBar>
+      <Timeline conversation={conversation} view={view} />
+      <div class="dock column">
+        <Requests conversation={conversation} view={view} />
+        <Queue conversation={conversation} view={view} />
+        <Foot conversation={conversation} view={view} />
+      </div>
+      {Shown && <Shown conversation={conversation} view={{ ...view, session }} onClose={() => setDialog(undefined)} />}
+    </>
+  );
+}

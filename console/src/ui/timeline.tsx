@@ -1,0 +1,214 @@
+// The scrolling conversation. It stays at the end while the reader does, and pages backwards near the top.
+import { useEffect, useLayoutEffect, useMemo, useRef } from 'preact/hooks';
+import type { Plan, View } from '../api/protocol.ts';
+import { link } from '../state/connection.ts';
+import type { Conversation } from '../state/conversation.ts';
+import type { Unsent } from '../state/outbox.ts';
+import type { Item } from '../state/transcript.ts';
+import { CopyButton } from './code.tsx';
+import { Content, Fold, Guarded } from './content.tsx';
+import { baseName, textOf } from './format.ts';
+import { Icon, IconButton } from './icon.tsx';
+import { Markdown, PlainText } from './markdown.tsx';
+import { StatusIcon, ToolRow } from './tool.tsx';
+
+const NEAR_END_PX = 48;
+const NEAR_TOP_PX = 400;
+
+function PlanCard({ plan: { entries = [], content } }: { plan: Plan }) {
+  const done = entries.filter((entry) => entry.status === 'completed').length;
+  return (
+    <div class="plan">
+      <div class="plan-head">Plan {entries.length > 0 && <span>{`${done} of ${entries.length}`}</span>}</div>
+      {content && <Markdown text={content} />}
+      <ol>
+        {entries.map((entry) => (
+          <li class={entry.status}>
+            <StatusIcon status={entry.status} /> <span>{entry.content}</span>
+          </li>
+        ))}
+      </ol>
+    </div>
+  );
+}
+
+function ItemView({ item, cwd }: { item: Item; cwd: string }) {
+  switch (item.kind) {
+    case 'prompt':
+      return (
+        <article class="prompt">
+          <div class={item.name ? 'byline' : 'sr-only'}>{item.name ?? 'Prompt'}</div>
+          <div class="bubble">
+            {item.blocks.map((block) => (
+              <Content block={block} />
+            ))}
+          </div>
+        </article>
+      );
+    case 'message':
+    case 'thought': {
+      if (item.text.trim() === '') return null;
+      const body = () => (item.plain ? <PlainText text={item.text} /> : <Markdown text={item.text} />);
+      if (item.kind === 'message' && !item.subagent) {
+        return (
+          <article class="message">
+            {body()}
+            <CopyButton text={item.text} label="Copy message" />
+          </article>
+        );
+      }
+      const summary = (
+        <>
+          <Icon name="thought" />
+          <span class="fold-title">{item.kind === 'thought' ? 'Thoughts' : 'Subagent’s reply'}</span>
+        </>
+      );
+      return (
+        <Fold class="thought" summary={summary}>
+          {body}
+        </Fold>
+      );
+    }
+    case 'tool':
+      return <ToolRow tool={item} cwd={cwd} />;
+    case 'plan':
+      return <PlanCard plan={item.plan} />;
+    case 'media':
+      return <Content block={item.block} />;
+    case 'note':
+      return <p class={`note ${item.tone}`}>{item.text}</p>;
+  }
+}
+
+function Row({ item, cwd }: { item: Item; cwd: string }) {
+  return useMemo(
+    () => (
+      <div class={`row row-${item.kind}${item.subagent ? ' nested' : ''}`}>
+        <Guarded>
+          <ItemView item={item} cwd={cwd} />
+        </Guarded>
+      </div>
+    ),
+    [item, cwd],
+  );
+}
+
+function UnsentPrompt({ prompt, conversation }: { prompt: Unsent; conversation: Conversation }) {
+  const discard = (): void => conversation.outbox.remove(prompt.key);
+  const retry = (): void => {
+    discard();
+    conversation.send(prompt.blocks);
+  };
+  const progress = link.value === 'online' ? 'Sending…' : 'Will be sent when the connection returns';
+  return (
+    <article class="row prompt unsent">
+      <div class="bubble">
+        <PlainText text={textOf(prompt.blocks)} />
+      </div>
+      <div class="byline">
+        {prompt.refusal ? <span role="alert">Not sent: {prompt.refusal}</span> : progress}
+        {prompt.refusal && (
+          <button type="button" class="link" onClick={retry}>
+            Retry
+          </button>
+        )}
+        {(prompt.refusal || prompt.sentAt === undefined) && (
+          <button type="button" class="link" onClick={discard}>
+            Discard
+          </button>
+        )}
+      </div>
+    </article>
+  );
+}
+
+export function Timeline({ conversation, view }: { conversation: Conversation; view: View }) {
+  const scroller = useRef<HTMLDivElement>(null);
+  const lastTop = useRef(0);
+  const items = conversation.items.value ?? [];
+  const unsent = conversation.outbox.unsent.value;
+  const following = conversation.following.value;
+  const { session } = view;
+
+  const scrollTo = (fromEnd: number): void => {
+    const box = scroller.current;
+    if (!box) return;
+    box.scrollTop = box.scrollHeight - fromEnd;
+    lastTop.current = box.scrollTop;
+  };
+  const onScroll = (): void => {
+    const box = scroller.current;
+    if (!box) return;
+    // Only the reader moves it up. Content that grows leaves the end behind without that.
+    if (box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_END_PX) conversation.follow(true);
+    else if (box.scrollTop < lastTop.current) conversation.follow(false);
+    lastTop.current = box.scrollTop;
+    if (box.scrollTop < NEAR_TOP_PX) void conversation.readEarlier();
+  };
+
+  // An earlier page must not move what is being read, so this is measured before it goes in.
+  const oldest = items[0];
+  const fromEnd = useMemo(() => {
+    const box = scroller.current;
+    return box && oldest ? box.scrollHeight - box.scrollTop : 0;
+  }, [oldest]);
+  useLayoutEffect(() => scrollTo(conversation.following.peek() ? 0 : fromEnd), [conversation, oldest, fromEnd]);
+  useLayoutEffect(() => {
+    if (following) scrollTo(0);
+    if ((scroller.current?.scrollTop ?? 0) < NEAR_TOP_PX) void conversation.readEarlier();
+  }, [conversation, following, conversation.items.value, unsent]);
+  useEffect(() => {
+    const observer = new ResizeObserver(() => conversation.following.peek() && scrollTo(0));
+    for (const box of [scroller.current, scroller.current?.firstElementChild]) if (box) observer.observe(box);
+    return () => observer.disconnect();
+  }, [conversation]);
+
+  // What the reader unfolds should open downwards, and not be pushed off the top.
+  const onClick = ({ target }: MouseEvent): void => {
+    if (!(target as Element).closest('[aria-expanded="false"]')) return;
+    conversation.follow(false);
+    requestAnimationFrame(onScroll);
+  };
+
+  return (
+    <div class="timeline">
+      <div
+        class="scroller"
+        ref={scroller}
+        role="log"
+        aria-label="Conversation"
+        aria-live="off"
+        tabindex={0}
+        onScroll={onScroll}
+        onClickCapture={onClick}
+      >
+        <div class="column">
+          {conversation.hasEarlier.value && (
+            <button type="button" class="link earlier" onClick={() => void conversation.readEarlier()}>
+              Show earlier
+            </button>
+          )}
+          {items.map((item) => (
+            <Row key={item.key} item={item} cwd={session.cwd} />
+          ))}
+          {items.length + unsent.length === 0 && !conversation.hasEarlier.value && (
+            <p class="blank">
+              {session.agent} is ready in <strong>{baseName(session.cwd)}</strong>.
+            </p>
+          )}
+          {session.state === 'running' && link.value === 'online' && (
+            <p class="row working">
+              <span class="dot running" /> Working…
+            </p>
+          )}
+          {unsent.map((prompt) => (
+            <UnsentPrompt key={prompt.key} prompt={prompt} conversation={conversation} />
+          ))}
+        </div>
+      </div>
+      {!following && (
+        <IconButton class="jump" icon="down" label="Go to the end" onClick={() => conversation.follow(true)} />
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,33 @@
+import type { ComponentChildren } from 'preact';
+import { useEffect, useRef } from 'preact/hooks';
+import { route } from '../state/route.ts';
+import { listed } from '../state/sessions.ts';
+import { Icon } from './icon.tsx';
+
+interface Props {
+  title: string;
+  subtitle?: ComponentChildren;
+  children?: ComponentChildren;
+}
+
+export function TopBar({ title, subtitle, children }: Props) {
+  const heading = useRef<HTMLHeadingElement>(null);
+  const others = listed.value.some((it) => it.state === 'waiting' && it.sessionId !== route.value.get('session'));
+  // On a phone the link that led here has left the screen, and focus needs somewhere to be.
+  useEffect(() => void (matchMedia('(pointer: coarse)').matches && heading.current?.focus()), []);
+  return (
+    <div class="top-bar">
+      <a class="icon-button to-list" href="#" aria-label={others ? 'Sessions, another is waiting' : 'Sessions'}>
+        <Icon name="back" />
+        {others && <span class="dot waiting" />}
+      </a>
+      <div class="top-title">
+        <h1 ref={heading} tabindex={-1}>
+          {title}
+        </h1>
+        {subtitle && <p>{subtitle}</p>}
+      </div>
+      {children}
+    </div>
+  );
+}

@@ -1,0 +1,103 @@
+import { ask, script, update } from './support/acpd.ts';
+import { box, button, card, expect, expectUsable, pickFromMenu, replies, send, test } from './support/fixtures.ts';
+
+const RUN = { title: 'Clean up', kind: 'execute', rawInput: { command: 'rm -r build\u202E' } };
+const options = [
+  { optionId: 'always', name: `Always allow ${'rm '.repeat(20)}in this project`, kind: 'allow_always' },
+  { optionId: 'once', name: 'Yes, once', kind: 'allow_once' },
+  { optionId: 'no', name: 'No', kind: 'reject_once' },
+];
+
+test('a request is approved after a reload, and is then gone everywhere', async ({ acpd, page, other, session }) => {
+  await other.goto(await acpd.link(session));
+  await send(page, ask(RUN, { options }));
+  await expect(card(page)).toBeVisible();
+  await page.reload();
+
+  await expect(card(page).locator('.command')).toHaveText('rm -r build\\u{202e}');
+  await expect(card(page).getByRole('button')).toHaveText(options.map(({ name }) => name));
+  await expect(page).toHaveTitle('(1) Waiting · Work · acpd');
+  await expect(card(other)).toBeVisible();
+  await expectUsable(page);
+  await button(page, 'Yes, once').click();
+  for (const each of [page, other]) {
+    await expect(card(each)).toBeHidden();
+    await expect(each.getByText('“Yes, once” chosen')).toBeVisible();
+    await expect(replies(each)).toContainText(['"optionId":"once"']);
+    await expect(each).toHaveTitle('Work · acpd');
+  }
+});
+
+test('a viewer watches without controls, and an approver only answers', async ({ acpd, page, other }) => {
+  const session = await acpd.newSession('Work');
+  const content = [{ type: 'diff', path: '/a.txt', oldText: 'before\n', newText: 'after\n' }];
+  await acpd.begin(
+    session,
+    script(update('tool_call', { toolCallId: 'e', title: 'Edit', content }), ask({ toolCallId: 'e' })),
+  );
+  await page.goto(await acpd.link(session, await acpd.tokenFor('vic', 'viewer')));
+  await other.goto(await acpd.link(session, await acpd.tokenFor('amy', 'approver')));
+
+  for (const each of [page, other]) {
+    await expect(card(each).getByRole('insertion')).toHaveText('after');
+    await expect(box(each)).toHaveCount(0);
+    await expect(each.locator('select, [href="#new"], .pick-up, [aria-label=Stop]')).toHaveCount(0);
+    await expect(each.locator('.menu button')).toHaveText(['Details', 'Export']);
+  }
+  await expect(card(page).getByRole('button')).toHaveCount(0);
+  await button(other, 'Reject').click();
+  await expect(page.getByText('“Reject” chosen by amy')).toBeVisible();
+  await expect(await pickFromMenu(page, 'Details')).toContainText('Watchingamy, vic');
+  await expect(page.locator('select')).toHaveCount(0);
+});
+
+test.describe(() => {
+  test.use({ flags: '--permission-policy consensus' });
+  test('under consensus the card shows the tally @desktop', async ({ acpd, page, other }) => {
+    const session = await acpd.newSession();
+    await page.goto(await acpd.link(session, await acpd.tokenFor('ada', 'operator')));
+    await other.goto(await acpd.link(session, await acpd.tokenFor('bob', 'approver')));
+    await expect(button(page, 'Watching: ada, bob')).toBeVisible();
+    await send(page, 'ask');
+    await expect(card(other)).toContainText('2 matching votes decide');
+    await button(page, 'Allow').click();
+    await expect(card(page)).toContainText('Allow: 1 of 2 · You chose “Allow”');
+    await expect(card(other)).toContainText('Allow: 1 of 2');
+    await button(other, 'Allow').click();
+    await expect(replies(page)).toContainText(['"optionId":"allow"']);
+    await expect(card(page)).toBeHidden();
+  });
+});
+
+test('the agent’s questions are forms', async ({ acpd, page, session }) => {
+  const properties = {
+    name: { type: 'string', title: 'Branch name' },
+    size: { type: 'integer', title: 'Size', default: 3 },
+    base: { type: 'string', title: 'Base', oneOf: [{ const: 'm', title: 'Main', description: 'The usual' }] },
+    checks: { type: 'array', title: 'Checks', items: { type: 'string', enum: ['lint', 'test'] } },
+    push: { type: 'boolean', title: 'Push' },
+  };
+  const requestedSchema = { type: 'object', properties, required: ['name', 'checks'] };
+  const qwenQuestions = [{ question: 'Which database?', options: [{ label: 'SQLite' }, { label: 'Postgres' }] }];
+  await acpd.begin(
+    session,
+    script(
+      `post request elicitation/create ${JSON.stringify({ mode: 'form', message: 'A new branch', requestedSchema })}`,
+      `post ${ask({ _meta: { qwenQuestions } })}`,
+      'collect',
+    ),
+  );
+  await expect(card(page)).toContainText('1 of 2');
+  await page.getByLabel('Branch name').fill('fix');
+  await page.getByLabel('Main').check();
+  await button(page, 'Submit').click();
+  await expect(page.getByRole('alert')).toHaveText('Checks: choose at least 1.');
+  await expectUsable(page);
+  await page.getByLabel('test', { exact: true }).check();
+  await button(page, 'Submit').click();
+  await expect(replies(page)).toContainText(['{"name":"fix","size":3,"base":"m","checks":["test"],"push":false}']);
+
+  await page.getByLabel('Postgres').check();
+  await button(page, 'Allow').click();
+  await expect(replies(page).last()).toContainText('"answers":{"0":"Postgres"}');
+});

@@ -1,0 +1,24 @@
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+
+/** Maps to loopback, but is not a secure context. */
+export const PLAIN_HOST = 'console.test';
+
+const onPath = (process.env.PATH ?? '').split(delimiter).map((directory) => join(directory, 'chromium'));
+const executablePath = process.env.CHROMIUM ?? onPath.find(existsSync);
+if (!executablePath) throw new Error('Put chromium on PATH, or set CHROMIUM to a browser.');
+
+export const LAUNCH = {
+  executablePath,
+  // No other name resolves, so nothing that a test shows can leave the machine.
+  args: [
+    `--host-resolver-rules=MAP ${PLAIN_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1`,
+    '--no-proxy-server',
+    '--disable-gpu',
+  ],
+};
+
+export const SIZES = {
+  phone: { viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true },
+  desktop: { viewport: { width: 1280, height: 800 }, isMobile: false, hasTouch: false },
+};

@@ -1,0 +1,46 @@
+// The network between browser and daemon. Its port stays the same when the daemon restarts on another.
+import { once } from 'node:events';
+import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
+
+export class Relay {
+  /** `down` refuses connections; `deaf` carries requests to the daemon, and loses all that comes back. */
+  flow: 'up' | 'down' | 'deaf' = 'up';
+  readonly #sockets = new Set<Socket>();
+  readonly #server;
+
+  constructor(daemonPort: () => number) {
+    this.#server = createServer({ noDelay: true }, (browser) => {
+      if (this.flow === 'down') return void browser.destroy();
+      const daemon = connect({ port: daemonPort(), host: '127.0.0.1', noDelay: true });
+      browser.pipe(daemon);
+      daemon.on('data', (bytes) => this.flow === 'up' && browser.write(bytes));
+      for (const [socket, other] of [
+        [browser, daemon],
+        [daemon, browser],
+      ]) {
+        this.#sockets.add(socket);
+        socket.on('error', () => other.destroy());
+        socket.on('close', () => {
+          this.#sockets.delete(socket);
+          other.end();
+        });
+      }
+    });
+  }
+
+  async listen(): Promise<number> {
+    await once(this.#server.listen(0, '127.0.0.1'), 'listening');
+    return (this.#server.address() as AddressInfo).port;
+  }
+
+  /** Breaks every connection, and goes on as `flow`. */
+  cut(flow: Relay['flow']): void {
+    for (const socket of this.#sockets) socket.destroy();
+    this.flow = flow;
+  }
+
+  close(): void {
+    this.cut('down');
+    this.#server.close();
+  }
+}
