@@ -20,7 +20,7 @@ export interface Summary {
   pendingPrompts: number;
   openRequests: number;
   readers: number;
-  participants: (Person & { clientId: string | null; reading?: boolean })[];
+  participants: Person[];
   failure: { message: string } | null;
 }
 

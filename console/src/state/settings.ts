@@ -52,5 +52,6 @@ export function settingsOf({ modes, models, configOptions = [] }: Options): Sett
     const request: Setting['request'] = (modelId) => ['session/set_model', { modelId }];
     settings.push({ id: 'model', label: 'Model', current: models.currentModelId, values, request });
   }
-  return settings.filter((setting) => setting.values.length > 0);
+  const modeFirst = (a: Setting, b: Setting): number => Number(b.id === 'mode') - Number(a.id === 'mode');
+  return settings.filter((setting) => setting.values.length > 0).toSorted(modeFirst);
 }

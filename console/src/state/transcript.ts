@@ -193,6 +193,17 @@ export class Transcript {
     this.#add(apply({ kind: 'tool', call, partial: !starts, output: '', outputAt: 0, lastEvent: event }));
   }
 
+  /** Some agents say what a call does only when they ask about it. In history, its later updates are in already. */
+  #describe({ toolCallId, title = '', rawInput = null, content }: ToolCall, event: number): void {
+    this.#changeTool(
+      (item) => item.call.toolCallId === toolCallId,
+      (tool) => {
+        const call = { ...tool.call, title: title || tool.call.title, rawInput: rawInput ?? tool.call.rawInput };
+        return { ...tool, call: content && event > tool.lastEvent ? { ...call, content } : call };
+      },
+    );
+  }
+
   /** Says whether there was such a tool call. */
   #changeTool(which: (item: Item & Tool) => boolean, change: (tool: Tool) => Tool): boolean {
     const index = this.items.findLastIndex((item) => item.kind === 'tool' && which(item));
@@ -225,6 +236,7 @@ export class Transcript {
         return this.#tool({ toolCallId: shell, status: data.exitCode === 0 ? 'completed' : 'failed' }, false, event);
       case 'permission_request':
       case 'elicitation_request':
+        if (data.toolCall) this.#describe(data.toolCall, event);
         return void this.#asked.set(data.requestId, data);
       case 'pending_prompt_completed':
         if (data.state === 'removed') this.#removed.add(data.promptId);

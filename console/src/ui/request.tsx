@@ -12,6 +12,13 @@ import { isWebLink, NEW_TAB, revealed } from './format.ts';
 import { IconButton } from './icon.tsx';
 import { commandOf, ToolDetails } from './tool.tsx';
 
+const HEADINGS = new Map<string | undefined, string>([
+  ['execute', 'asks to run a command'],
+  ['edit', 'asks to make a change'],
+]);
+/** On a phone, a longer label gets a row to itself. */
+const SHORT_LABEL = 16;
+
 interface Button {
   id: string;
   label: string;
@@ -60,14 +67,16 @@ function permissionCard({ params }: OpenRequest, call: ToolCall, view: View): Ca
       answers: questions && form && qwenAnswers(questions, form),
     }),
   }));
+  const paths = call.content?.flatMap((part) => (part.type === 'diff' ? part.path : [])) ?? [];
+  const repeated = call.title === commandOf(call) || paths.some((path) => path.endsWith(`/${call.title}`));
   if (questions) return { heading: 'has a question', body: null, schema: qwenSchema(questions), buttons };
   const body = (
     <>
-      {call.title && call.title !== commandOf(call) && <p class="request-title">{revealed(call.title)}</p>}
+      {call.title && !repeated && <p class="request-title">{revealed(call.title)}</p>}
       <ToolDetails call={call} cwd={view.session.cwd} />
     </>
   );
-  return { heading: call.kind === 'execute' ? 'asks to run a command' : 'asks for permission', body, buttons };
+  return { heading: HEADINGS.get(call.kind) ?? 'asks for permission', body, buttons };
 }
 
 function questionCard({ params: { message, url, requestedSchema } }: OpenRequest): Card {
@@ -150,7 +159,7 @@ function RequestCard({
           {card.buttons.map((button) => (
             <button
               type={schema && button.submits ? 'submit' : 'button'}
-              class={`button ${button.look}`}
+              class={`button ${button.look} ${button.label.length > SHORT_LABEL ? 'long' : ''}`}
               disabled={chosen !== undefined}
               onClick={schema && button.submits ? undefined : () => vote(button)}
             >

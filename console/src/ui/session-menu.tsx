@@ -23,9 +23,9 @@ export interface SessionProps {
 
 type DialogProps = SessionProps & { onClose(): void };
 
-/** Everyone who is reading, as `ada`, `ada (2)` or `unnamed`. */
+/** Everyone who is attached, as `ada`, or `ada (2)` for two of her clients. */
 export function watchers({ participants }: Summary): string[] {
-  const names = participants.filter(({ reading }) => reading !== false).map(({ name }) => name ?? 'unnamed');
+  const names = participants.map(({ name }) => name ?? 'shared token');
   return [...new Set(names)].toSorted().map((name) => {
     const count = names.filter((other) => other === name).length;
     return count > 1 ? `${name} (${count})` : name;
@@ -35,7 +35,7 @@ export function watchers({ participants }: Summary): string[] {
 export const percentOf = ({ used, size }: Usage): string => `${Math.round((100 * used) / (size || 1))}%`;
 
 export function costOf({ cost }: Usage): string {
-  if (!cost) return '';
+  if (!cost?.amount) return '';
   const amount = Number(cost.amount).toFixed(2);
   return cost.currency === 'USD' ? `$${amount}` : `${amount} ${cost.currency}`;
 }
@@ -64,7 +64,7 @@ function Details({ conversation, view, onClose }: DialogProps) {
             </Fragment>
           ))}
         <dt>Id</dt>
-        <dd>
+        <dd class="id">
           {session.sessionId} <CopyButton text={session.sessionId} label="Copy id" />
         </dd>
         {settings.map((setting) => (
