@@ -10,7 +10,9 @@ import { type Item, Transcript } from './transcript.ts';
 
 const PAGE_ENTRIES = 80;
 /** Further behind than this, the last page is quicker to read than all that was missed. */
-const CATCH_UP_EVENTS = 5000;
+const CATCH_UP_EVENTS = 2000;
+/** As many events within this time are a flood. */
+const FLOOD_MS = 5000;
 /** In rows. Live events that take the transcript past twice this cut it back to this. */
 const KEPT_WEIGHT = 150;
 const FRAME_MS = 30;
@@ -54,9 +56,10 @@ export class Conversation {
   #attempt = 0;
   /** The weight that the transcript may reach before it is cut. */
   #allowance = 2 * KEPT_WEIGHT;
-  /** The screen keeps what a reader who scrolled back was reading, though the transcript has been cut since. */
+  /** The screen keeps what a reader who scrolled back was reading, though the transcript has moved on since. */
   #held = false;
   #paging = false;
+  #burst = { began: 0, events: 0 };
   #paintTimer?: number;
   #paintCost = 0;
   #refreshing = false;
@@ -169,6 +172,7 @@ export class Conversation {
     if (result._meta?.acpd?.resyncRequired) return this.#resync();
     this.#attached = true;
     this.#pieces = [];
+    this.#burst = { began: performance.now(), events: 0 };
     this.outbox.flush(view.promptCount);
     this.#refresh();
   }
@@ -182,7 +186,7 @@ export class Conversation {
     this.#transcript = new Transcript(page.after, page.entries);
     this.#cursor = { epoch: page.epoch, eventId: page.until };
     this.#allowance = this.#transcript.weight + 2 * KEPT_WEIGHT;
-    this.following.value = true;
+    this.#held = true;
     for (const entry of page.entries) this.#notice(entry);
     this.#paint();
   }
@@ -215,6 +219,21 @@ export class Conversation {
     this.#pieces = [];
     cursor.eventId = Math.max(cursor.eventId, id ?? 0);
     this.#paintTimer ??= setTimeout(() => this.#paint(), Math.max(FRAME_MS, 4 * this.#paintCost));
+    if (++this.#burst.events > CATCH_UP_EVENTS) this.#skipIfFlooded();
+  }
+
+  /** Answers wait behind the events before them, so working through a backlog would hide what is asked now. */
+  #skipIfFlooded(): void {
+    const flooded = performance.now() - this.#burst.began < FLOOD_MS;
+    this.#burst = { began: performance.now(), events: 0 };
+    const session = known.value?.get(this.id);
+    if (!flooded || !session || session.state === 'closed') return;
+    this.#attached = false;
+    const attempt = ++this.#attempt;
+    // A resume with no cursor moves the stream to the end.
+    this.call('session/resume', { cwd: session.cwd })
+      .catch(() => {})
+      .then(() => attempt === this.#attempt && this.attach());
   }
 
   #entryOf(method: string, params: Params, id: number): Entry {

@@ -51,7 +51,7 @@ export const button = (scope: Page | Locator, name: string): Locator =>
 export const replies = (page: Page): Locator => page.locator('.message');
 export const prompts = (page: Page): Locator => page.locator('.bubble');
 export const card = (page: Page): Locator => page.getByRole('region', { name: /asks|question/ });
-export const offline = (page: Page): Locator => page.getByText('Offline');
+export const offline = (page: Page): Locator => page.getByText('Offline. Reconnecting');
 
 export async function send(page: Page, text: string): Promise<void> {
   await box(page).fill(text);
