@@ -67,6 +67,9 @@ async fn a_client_that_answers_no_pings_is_dropped_and_gives_its_place_back() {
             resumed.inspect_err(|error| assert_says(error, "--max-readers-per-session")).is_ok()
         })
         .await;
+        let present =
+            next.ok("_acpd/session/get", json!({"sessionId": session})).await["session"]["participants"].take();
+        assert_eq!(present.as_array().unwrap().len(), 1, "{present}");
     }
     assert!(daemon.agent.received("session/cancel").is_empty());
 }

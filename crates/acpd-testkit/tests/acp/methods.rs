@@ -252,3 +252,16 @@ async fn a_call_that_is_withdrawn_is_answered_and_the_agent_is_told_under_its_ow
     assert_eq!(client.response(&slow).await.unwrap_err()["code"], -32800);
     assert_eq!(daemon.agent_receives("$/cancel_request", 1).await["params"]["requestId"], forwarded["id"]);
 }
+
+#[tokio::test]
+async fn requests_in_flight_are_bounded_and_a_cancel_still_gets_through() {
+    let daemon = Daemon::builder().args(["--max-pending-prompts-per-session", "0"]).start().await;
+    let (mut client, session) = begin(&daemon, WebSocket).await;
+    let mut prompts = Vec::new();
+    for _ in 0..1025 {
+        prompts.push(client.prompt(&session, "hang").await);
+    }
+    assert_eq!(client.response(&prompts[1024]).await.unwrap_err()["code"], -32004);
+    client.cancel(&session).await;
+    assert_eq!([client.stop_reason(&prompts[0]).await, client.stop_reason(&prompts[1023]).await], ["cancelled"; 2]);
+}

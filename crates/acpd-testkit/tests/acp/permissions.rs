@@ -195,3 +195,14 @@ async fn a_dialog_is_asked_again_on_a_stream_that_lost_it_and_can_still_be_answe
     assert_eq!(client.stop_reason(&prompt).await, "end_turn");
     assert_eq!(client.count(ASK), 1);
 }
+
+#[tokio::test]
+async fn a_request_that_nobody_could_answer_is_answered_at_once() {
+    let daemon = Daemon::start().await;
+    let (mut client, session) = begin(&daemon, WebSocket).await;
+    for patch in [r#"{"sessionId":"unknown"}"#, r#"{"sessionId":null}"#, r#"{"options":[]}"#, r#"{"options":7}"#] {
+        let answer = client.turn(&session, &format!("ask {patch}")).await;
+        assert!(answer.starts_with("error") || answer.contains("cancelled"), "{patch}: {answer}");
+    }
+    assert_eq!(client.count(ASK), 0);
+}

@@ -47,6 +47,7 @@ async fn other_oversized_content_becomes_a_marked_stub() {
         assert_eq!((&call["toolCallId"], &call["title"]), (&json!("huge"), &json!("Dump")));
         assert!(call["_meta"]["acpd"].is_object(), "{:.300}", call.to_string());
     }
+    assert!(daemon.get(&format!("/session/{session}/export?format=jsonl")).await.text.len() > 17 * MIB);
 }
 
 #[tokio::test]

@@ -34,6 +34,7 @@ async fn a_mistake_is_an_error_with_its_line_and_a_suggestion() {
         ("\nisolation = 'sesion'", "session"),
         ("\nmax-agents = 'many'", "max-agents"),
         ("[agents.mine]\ncomand = 'x'", "`command`"),
+        ("\nagent = 'claud'", "claude"),
     ] {
         let failure = Daemon::builder().config(text).failure().await;
         assert!(!failure.status.success());
