@@ -25,6 +25,7 @@ mod caller;
 pub mod catalog;
 mod data_dir;
 mod error;
+mod gates;
 pub mod inspect;
 mod log;
 pub mod permission;
@@ -40,6 +41,7 @@ pub use bridge::{Agent, AgentStatus, Bridge, Builder, Listing, Opened};
 pub use caller::{Action, Caller, Person, Role, new_client_id};
 pub use data_dir::DataDir;
 pub use error::{Error, Limit, Refusal, Result};
+pub use gates::Gates;
 pub use log::{Event, Events, kind};
 pub use session::{
     Activity, Admission, AuditHook, Cancel, Choice, Choose, Counted, Failure, ListChange, NewPrompt, OpenRequest,

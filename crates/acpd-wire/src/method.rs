@@ -22,6 +22,24 @@ pub const ARCHIVE: &str = "session/archive";
 pub const UNARCHIVE: &str = "session/unarchive";
 pub const STATUS: &str = "session/status";
 
+/// The requests that change a session, or make one. acpd must see each of them, so none passes through unread.
+pub const SESSION_REQUESTS: [&str; 14] = [
+    INITIALIZE,
+    NEW,
+    LOAD,
+    RESUME,
+    FORK,
+    PROMPT,
+    CLOSE,
+    DELETE,
+    SET_MODE,
+    SET_MODEL,
+    SET_CONFIG_OPTION,
+    SET_TITLE,
+    ARCHIVE,
+    UNARCHIVE,
+];
+
 pub const UPDATE: &str = "session/update";
 pub const REQUEST_PERMISSION: &str = "session/request_permission";
 pub const ELICIT: &str = "elicitation/create";

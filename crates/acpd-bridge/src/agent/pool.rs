@@ -214,7 +214,13 @@ impl Pool {
         for channel in self.channels.adopt().await {
             let note = channel.note.as_deref().and_then(|note| serde_json::from_str::<Note>(note).ok());
             match note.and_then(|note| Some((self.spec(Some(&note.key.agent)).ok()?.clone(), note))) {
-                Some((spec, Note { key, hello })) => runs.push(self.enlist(channel, spec, key, Some(hello)).1),
+                Some((spec, Note { key, hello, retiring })) => {
+                    let (instance, run) = self.enlist(channel, spec, key, Some(hello));
+                    retiring
+                        .into_iter()
+                        .for_each(|stuck| instance.retire(stuck.then_some(self.around.settings.restart_grace)));
+                    runs.push(run);
+                }
                 None => {
                     tracing::warn!("stopping an agent that had not finished starting, or is no longer configured");
                     channel.control.stop(Stop::Immediate);

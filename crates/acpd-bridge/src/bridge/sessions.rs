@@ -54,7 +54,7 @@ impl Bridge {
         let key = create::place_key(&self.0, caller, setup.agent.as_deref(), setup.cwd.clone())?;
         let (this, caller) = (self.clone(), caller.clone());
         detached(async move {
-            let _gate = this.0.registry.gate(format!("default {} {}", key.agent, key.cwd.display())).await;
+            let _gate = this.0.registry.gates.enter(format!("default {} {}", key.agent, key.cwd.display())).await;
             if let Some(id) = this.0.catalog.default_session(&key.agent, &key.cwd).await?
                 && let Ok(session) = this.session(&caller, &id).await
             {
@@ -73,7 +73,7 @@ impl Bridge {
             let context = &this.0;
             let mut _gate = None;
             if let Some(key) = &checked.creation_key {
-                _gate = Some(context.registry.gate(format!("key {key}")).await);
+                _gate = Some(context.registry.gates.enter(format!("key {key}")).await);
                 if let Ok(id) = std::fs::read_to_string(context.data.creation_key(key))
                     && let Ok(session) = this.stored_session(&caller, &id).await
                 {
@@ -102,7 +102,7 @@ impl Bridge {
         }
         let (context, caller, id) = (self.0.clone(), caller.clone(), id.to_owned());
         detached(async move {
-            let _gate = context.registry.gate(format!("session {id}")).await;
+            let _gate = context.registry.gates.enter(format!("session {id}")).await;
             match storage::find(&context, &id).await? {
                 Some(session) => reopen(Session(session), &caller, setup.params),
                 None if storage::is_deleted(&context, &id) || !caller.may(Action::Create) || id.is_empty() => {
@@ -131,7 +131,7 @@ impl Bridge {
         }
         let (context, id) = (self.0.clone(), id.to_owned());
         detached(async move {
-            let _gate = context.registry.gate(format!("session {id}")).await;
+            let _gate = context.registry.gates.enter(format!("session {id}")).await;
             storage::find(&context, &id).await?.map(Session).ok_or(Error::SessionNotFound(id))
         })
         .await
@@ -152,7 +152,7 @@ impl Bridge {
         self.0.authorize(caller, Action::End, Some(id))?;
         let (context, caller, id) = (self.0.clone(), caller.clone(), id.to_owned());
         detached(async move {
-            let _gate = context.registry.gate(format!("session {id}")).await;
+            let _gate = context.registry.gates.enter(format!("session {id}")).await;
             match storage::find(&context, &id).await {
                 Ok(Some(session)) => storage::delete(&session, &caller).await,
                 Ok(None) => Err(Error::SessionNotFound(id)),

@@ -35,6 +35,9 @@ pub fn forwarding_needs(method: &str) -> Result<Action> {
         "qwen" | "craft" | "providers" | "proxy" => {
             Err(Error::Disabled(format!("{method} is not passed on, because it controls the whole agent")))
         }
+        _ if method::SESSION_REQUESTS.contains(&method) => {
+            Err(Error::Invalid(format!("{method} is a request, and needs an id")))
+        }
         method::AUTHENTICATE | method::LOGOUT => Ok(Action::SignInAgent),
         _ if matches!(method, "auth/login" | "auth/logout") => Ok(Action::SignInAgent),
         _ if matches!(method, "auth/status" | "quota/status") => Ok(Action::Watch),

@@ -33,11 +33,9 @@ use crate::transcript::{Latest, Transcript};
 use crate::{Action, Caller, Error, Result};
 use acpd_wire::{Json, Object};
 use serde_json::json;
-use state::Change;
+use state::{Change, MAX_TITLE_CHARS};
 use std::path::Path;
 use std::sync::Arc;
-
-const MAX_TITLE_CHARS: usize = 256;
 
 /// A handle on a session. Clones are cheap, and dropping them all cancels nothing.
 ///
@@ -143,7 +141,7 @@ impl Session {
     /// A `cancelled` or `cancel` answer aborts the request whatever the policy, and takes the right to cancel.
     pub fn vote(&self, caller: &Caller, request_id: &str, answer: Object) -> Result<Counted> {
         self.permit(caller, Action::Vote)?;
-        self.0.step(|machine| machine.vote(caller, request_id, answer)).map_err(|error| self.refuse(caller, error))
+        self.0.try_step(|machine| machine.vote(caller, request_id, answer)).map_err(|error| self.refuse(caller, error))
     }
 
     pub fn set_title(&self, caller: &Caller, title: &str) -> Result<()> {
@@ -153,7 +151,10 @@ impl Session {
                 "A title has at most {MAX_TITLE_CHARS} characters, and no control character"
             )));
         }
-        self.0.step(|machine| machine.announce_title(title, TitleSource::Manual, caller.client.as_deref()));
+        self.0.try_step(|machine| {
+            machine.announce_title(title, TitleSource::Manual, caller.client.as_deref());
+            Ok(())
+        })?;
         if let Some(awake) = self.0.awake()
             && let Some((method, params)) = awake.hello.title_call(&awake.agent_id, title)
         {

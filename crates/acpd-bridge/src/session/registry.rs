@@ -4,8 +4,8 @@ use super::resident::Resident;
 use crate::{Error, Limit, Result};
 use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
-use tokio::sync::{Notify, OwnedMutexGuard};
+use std::sync::Arc;
+use tokio::sync::Notify;
 
 /// A sweep is asked for whenever this many more sessions have come into memory, since each holds a descriptor.
 const SWEEP_EVERY: usize = 128;
@@ -13,7 +13,8 @@ const SWEEP_EVERY: usize = 128;
 #[derive(Default)]
 pub(crate) struct Registry {
     residents: Mutex<HashMap<String, Arc<Resident>>>,
-    gates: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+    /// Held to load, create or delete a session.
+    pub gates: crate::Gates,
     /// Each awake session holds a clone.
     slots: Mutex<Arc<()>>,
     pub sweep_wanted: Notify,
@@ -54,18 +55,6 @@ impl Registry {
     pub fn remove_if_unused(&self, resident: &Arc<Resident>) -> bool {
         let mut residents = self.residents.lock();
         Arc::strong_count(resident) == 2 && residents.remove(&resident.identity.id).is_some()
-    }
-
-    /// Lets one task at a time load, create or delete what `name` stands for.
-    pub async fn gate(&self, name: String) -> OwnedMutexGuard<()> {
-        let gate = {
-            let mut gates = self.gates.lock();
-            gates.retain(|_, gate| gate.strong_count() > 0);
-            let gate = gates.get(&name).and_then(Weak::upgrade).unwrap_or_default();
-            gates.insert(name, Arc::downgrade(&gate));
-            gate
-        };
-        gate.lock_owned().await
     }
 
     /// Takes a slot, putting the longest idle session to sleep if need be: one with no client, or for a session

@@ -118,17 +118,23 @@ impl Resident {
             return output;
         }
         let stored = self.commit(inner).is_ok();
-        if std::mem::take(&mut inner.machine.urgent) || stored {
-            for effect in std::mem::take(&mut inner.machine.effects) {
-                self.carry_out(inner, effect);
-            }
-        }
+        let effects = match (stored, std::mem::take(&mut inner.machine.urgent)) {
+            (true, _) => std::mem::take(&mut inner.machine.effects),
+            (false, true) => inner.machine.take_stopping_effects(),
+            (false, false) => Vec::new(),
+        };
+        effects.into_iter().for_each(|effect| self.carry_out(inner, effect));
         if std::mem::take(&mut inner.machine.changed) {
             self.publish(inner);
         }
         let retry = (!stored).then(|| inner.machine.now.instant + STORAGE_RETRY);
         self.set_timer(inner, [inner.machine.next_alarm(), retry].into_iter().flatten().min());
         output
+    }
+
+    /// For a command that must not be reported as done while the log cannot be written.
+    pub(super) fn try_step<T>(self: &Arc<Self>, input: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
+        self.step_with(|inner| self.commit(inner).and_then(|()| input(&mut inner.machine)))
     }
 
     pub(super) fn commit(&self, inner: &mut Inner) -> Result<()> {
@@ -176,7 +182,7 @@ impl Resident {
         let instance = inner.binding.as_ref().map(|binding| &*binding.lease);
         match effect {
             Effect::Send(message, once) => {
-                instance.into_iter().for_each(|instance| instance.send(&message, Some(once.clone())))
+                instance.into_iter().for_each(|instance| instance.send(&message, once.clone()))
             }
             Effect::Wake => {
                 let this = self.clone();
@@ -247,6 +253,9 @@ impl Resident {
                 tokio::time::sleep_until(time).await;
                 this.step_with(|inner| {
                     inner.timer = None;
+                    if inner.binding.as_ref().is_some_and(|binding| binding.lease.is_paused()) {
+                        inner.machine.excuse_silence();
+                    }
                     inner.machine.ring_alarms();
                 });
             })

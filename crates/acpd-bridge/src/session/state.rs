@@ -15,6 +15,7 @@ use uuid::Uuid;
 const REMEMBERED: usize = 512;
 /// REST clients need not detach, so the oldest id is forgotten past this. Its client then attaches again.
 const MAX_CLIENTS: usize = 1024;
+pub(super) const MAX_TITLE_CHARS: usize = 256;
 /// A title made from the first prompt is this many characters at most.
 const PROMPT_TITLE_CHARS: usize = 80;
 

@@ -59,15 +59,24 @@ impl Resident {
         if let Some(awake) = self.awake() {
             return Ok(awake);
         }
-        self.check_open()?;
-        // Two processes must not have one session: some agents lock it, and others would both write it.
-        let previous = self.inner.lock().previous.take();
-        if let Some(previous) = previous.filter(|previous| previous.is_doomed()) {
-            previous.gone().await;
+        let mut attempts = 0;
+        loop {
+            self.check_open()?;
+            // Two processes must not have one session: some agents lock it, and others would both write it.
+            let previous = self.inner.lock().previous.take();
+            if let Some(previous) = previous.filter(|previous| previous.is_doomed()) {
+                previous.gone().await;
+            }
+            self.context.workspaces.resolve_dir(&self.identity.cwd)?;
+            let restored = self.restore().await;
+            attempts += 1;
+            // The process may have been retired meanwhile, for what it did in another session.
+            let may_retry = restored.is_ok() && attempts < 3;
+            match self.finish_joining(restored) {
+                Err(_) if may_retry => {}
+                outcome => return outcome,
+            }
         }
-        self.context.workspaces.resolve_dir(&self.identity.cwd)?;
-        let restored = self.restore().await;
-        self.finish_joining(restored)
     }
 
     /// The session's agent, if it has one now.

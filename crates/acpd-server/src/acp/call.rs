@@ -1,12 +1,10 @@
 //! A client's requests in flight, and the order in which they start.
 
 use super::Connection;
-use acpd_bridge::{Cancel, Session};
+use acpd_bridge::{Cancel, Gates, Session};
 use acpd_wire::{Json, Message, RequestId, RpcError};
 use parking_lot::Mutex;
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
-use tokio::sync::OwnedMutexGuard;
+use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 /// Further requests are refused at once. It leaves room for a prompt in each of many sessions.
@@ -18,7 +16,9 @@ pub(super) type Outcome = Result<Json, RpcError>;
 pub(super) struct Calls {
     /// By id, oldest first: a client may use an id again before it has its answer.
     in_flight: Mutex<Vec<(RequestId, Arc<Withdrawal>)>>,
-    lanes: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+    /// Messages that name one session start in the order in which they came, so that a prompt cannot pass the
+    /// load before it, nor a cancel its prompt. Other sessions do not wait.
+    pub lanes: Gates,
 }
 
 /// What `$/cancel_request` does to a request.
@@ -26,21 +26,6 @@ pub(super) struct Calls {
 struct Withdrawal {
     requested: CancellationToken,
     prompt: Mutex<Option<(Session, String)>>,
-}
-
-impl Calls {
-    /// Messages that name one session start in the order in which they came, so that a prompt cannot pass the
-    /// load before it, nor a cancel its prompt. Other sessions do not wait.
-    pub async fn lane(&self, session: &str) -> OwnedMutexGuard<()> {
-        let lane = {
-            let mut lanes = self.lanes.lock();
-            lanes.retain(|_, lane| lane.strong_count() > 0);
-            let lane = lanes.get(session).and_then(Weak::upgrade).unwrap_or_default();
-            lanes.insert(session.into(), Arc::downgrade(&lane));
-            lane
-        };
-        lane.lock_owned().await
-    }
 }
 
 /// A request that has not been answered, or a notification that has not been acted on.

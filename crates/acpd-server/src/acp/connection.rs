@@ -219,11 +219,14 @@ impl Connection {
 
     /// Where a session's frames go; `None` if the connection is over or has too many streams.
     pub fn outlet_of(&self, session: &str) -> Option<Arc<Outlet>> {
+        if self.closed.is_cancelled() {
+            return None;
+        }
         if self.framing == Framing::WebSocket {
             return Some(self.main.clone());
         }
         let mut streams = self.streams.lock();
-        let allowed = !self.closed.is_cancelled() && (streams.len() < MAX_SESSIONS || streams.contains_key(session));
+        let allowed = streams.len() < MAX_SESSIONS || streams.contains_key(session);
         allowed.then(|| streams.entry(session.into()).or_default().outlet.clone())
     }
 

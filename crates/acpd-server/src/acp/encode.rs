@@ -24,6 +24,10 @@ pub(super) struct OwnPrompts {
 }
 
 impl OwnPrompts {
+    pub fn starting_at(position: u64) -> Self {
+        OwnPrompts { position, ..Self::default() }
+    }
+
     fn contains(&self, prompt: &str) -> bool {
         self.waiting.iter().any(|(id, _)| id == prompt) || self.answered.iter().any(|(id, _)| id == prompt)
     }
@@ -142,7 +146,7 @@ impl Encoder {
             }
             kind::PERMISSION_RESOLVED | kind::QUESTION_RESOLVED => {
                 request_id
-                    .and_then(|request| connection.withdraw_dialog(&request))
+                    .and_then(|request| connection.withdraw_dialog(&request, telling == Telling::Again))
                     .iter()
                     .for_each(|withdrawal| frames.push(None, withdrawal));
             }

@@ -67,13 +67,19 @@ impl Connection {
         Some(Message::request(format!("{DIALOG_PREFIX}{}", open.request_id).as_str(), open.kind.method(), params))
     }
 
-    /// The notification that takes a dialog away, if the client still shows it.
-    pub fn withdraw_dialog(&self, request_id: &str) -> Option<Message> {
+    /// The notification that takes a dialog away, if the client still shows it, or with `again`, if it was
+    /// withdrawn on a stream that may have lost that.
+    pub fn withdraw_dialog(&self, request_id: &str, again: bool) -> Option<Message> {
         let mut asked = self.asked.lock();
-        let dialog = asked.dialogs.remove_entry(request_id)?;
+        let earlier = asked.withdrawn.iter().position(|(id, _)| again && id == request_id);
+        let dialog = asked.dialogs.remove_entry(request_id).or_else(|| asked.withdrawn.remove(earlier?))?;
         asked.withdrawn.truncate(REMEMBERED - 1);
         asked.withdrawn.push_front(dialog);
         Some(cancel_request(format!("{DIALOG_PREFIX}{request_id}")))
+    }
+
+    pub fn shows_dialog(&self, request_id: &str) -> bool {
+        self.asked.lock().dialogs.contains_key(request_id)
     }
 
     /// The notifications that take away a session's dialogs, except those to `keep`.
@@ -86,7 +92,7 @@ impl Connection {
             .filter(|(_, (other, _))| other.id() == session.id())
             .map(|(id, _)| id.clone())
             .collect();
-        shown.iter().filter(|id| !keep(id)).filter_map(|id| self.withdraw_dialog(id)).collect()
+        shown.iter().filter(|id| !keep(id)).filter_map(|id| self.withdraw_dialog(id, false)).collect()
     }
 
     /// Fails the requests that were passed on for a session, and gives the notifications that say so.

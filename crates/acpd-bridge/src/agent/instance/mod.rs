@@ -23,7 +23,7 @@ use std::collections::HashMap;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::sync::{Notify, broadcast, mpsc, watch};
 use tokio::time::Instant;
@@ -50,6 +50,9 @@ pub(crate) struct Key {
 pub(crate) struct Note {
     pub key: Key,
     pub hello: acpd_wire::Object,
+    /// It takes no new work; `Some(true)` if it must also end by a deadline.
+    #[serde(default)]
+    pub retiring: Option<bool>,
 }
 
 /// What all instances of a bridge share.
@@ -72,6 +75,8 @@ pub(crate) struct Instance {
     unsent: AtomicUsize,
     /// How much of the agent's output has been handed on.
     heard: AtomicU64,
+    /// Its output is not being read, because a log cannot be written.
+    paused: AtomicBool,
     books: Mutex<Books>,
     /// The books changed in a way that may move a deadline.
     changed: Notify,
@@ -126,6 +131,7 @@ impl Instance {
             outbox,
             unsent: AtomicUsize::new(0),
             heard: AtomicU64::new(channel.output.start()),
+            paused: false.into(),
             books: Mutex::new(Books {
                 key,
                 claimed: adopted,
@@ -152,6 +158,10 @@ impl Instance {
         self.heard.load(Relaxed)
     }
 
+    pub fn is_paused(&self) -> bool {
+        self.paused.load(Relaxed)
+    }
+
     pub fn account_notices(&self) -> Vec<AgentNotice> {
         self.books.lock().account.clone()
     }
@@ -168,8 +178,13 @@ impl Instance {
     }
 
     fn save_note(&self) {
+        let retiring = match self.books.lock().life {
+            Life::Retiring { deadline } => Some(deadline.is_some()),
+            _ => None,
+        };
         if let (Some(hello), Some(control)) = (self.hello(), self.control.lock().clone()) {
-            control.set_note(acpd_wire::Json::of(&Note { key: self.key(), hello: hello.result.clone() }).to_string());
+            let note = Note { key: self.key(), hello: hello.result.clone(), retiring };
+            control.set_note(acpd_wire::Json::of(&note).to_string());
         }
     }
 
@@ -250,6 +265,8 @@ impl Instance {
         if let Life::Serving | Life::Retiring { deadline: None } = books.life {
             books.life = Life::Retiring { deadline: grace.map(|grace| Instant::now() + grace) };
             self.changed.notify_one();
+            drop(books);
+            self.save_note();
         }
     }
 
@@ -273,7 +290,7 @@ impl Instance {
         tokio::spawn(async move {
             let call = Call::new("_acpd/ping", json!({}), this.around.settings.cancel_grace / 2);
             let silent = matches!(this.call(call).await, Err(Error::AgentTimeout { .. })) && this.heard() == heard;
-            if silent && !this.listeners().iter().any(|listener| listener.waits_for_a_person()) {
+            if silent && !this.is_paused() && !this.listeners().iter().any(|listener| listener.waits_for_a_person()) {
                 this.stop(Stop::Immediate, Some("it had stopped responding".into()));
             }
         });

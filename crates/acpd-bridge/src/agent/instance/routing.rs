@@ -140,8 +140,7 @@ impl Instance {
             #[serde(rename = "sessionId")]
             session: String,
         }
-        // Colour codes or a BOM may stand before a message on its line.
-        let message = Message::parse(text.find('{').map_or(text, |start| &text[start..])).map_err(|noise| {
+        let message = Message::parse(undecorated(text)).map_err(|noise| {
             if !text.is_empty() {
                 tracing::warn!(
                     agent = self.spec.name,
@@ -183,8 +182,10 @@ impl Instance {
     async fn deliver_to(&self, listener: &Arc<dyn Listener>, mut lines: &[Line<'_>]) {
         while !listener.clone().hear(&self.id, lines) {
             lines = &[];
+            self.paused.store(true, super::Relaxed);
             tokio::time::sleep(STORAGE_RETRY).await;
         }
+        self.paused.store(false, super::Relaxed);
     }
 
     /// A line for a session that has left, or has not been announced yet.
@@ -265,6 +266,23 @@ impl Instance {
     /// Numbered by the request's place in the output, so that a daemon that reads it again does not answer twice.
     fn answer(&self, end: u64, id: RequestId, outcome: Result<Json, RpcError>) {
         self.send(&Message::Response { id, outcome }, Some(Once { lane: String::new(), number: end }));
+    }
+}
+
+/// A BOM or colour codes may stand around a message on its line. With any other text, the line is noise.
+fn undecorated(line: &str) -> &str {
+    let is_decoration = |text: &str| {
+        let mut parts = text.trim_start_matches('\u{feff}').split("\x1b[");
+        let is_code = |code: &str| {
+            code.trim_end().trim_start_matches(|c: char| c.is_ascii_digit() || ";?".contains(c)).len() == 1
+        };
+        parts.next().is_some_and(|before| before.trim().is_empty()) && parts.all(is_code)
+    };
+    match (line.find('{'), line.rfind('}')) {
+        (Some(start), Some(end)) if start < end && is_decoration(&line[..start]) && is_decoration(&line[end + 1..]) => {
+            &line[start..=end]
+        }
+        _ => line,
     }
 }
 

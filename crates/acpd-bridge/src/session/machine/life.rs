@@ -113,7 +113,8 @@ impl Machine {
     pub fn close(&mut self, caller: &Caller, reason: &str) {
         self.urgent = true;
         self.audit(AuditKind::Session, &Sender::of(caller), json!({"action": reason}));
-        if self.state.closed {
+        // Readers of a closed session still have to learn that it is deleted.
+        if self.state.closed && reason != "deleted" {
             return;
         }
         self.effects.push(Effect::AbortShells);

@@ -54,7 +54,7 @@ pub(super) enum Link {
 /// What the rules ask of the world.
 #[derive(Debug)]
 pub(super) enum Effect {
-    Send(Message, Once),
+    Send(Message, Option<Once>),
     Wake,
     /// Leave the process; `close` if the agent should free the session.
     Unbind {
@@ -107,7 +107,7 @@ pub(super) struct Machine {
     pub read: u64,
     pub draft: Page,
     pub effects: Vec<Effect>,
-    /// The effects must happen even if the disk is full.
+    /// Whatever stops work must happen even if the disk is full.
     pub urgent: bool,
     /// Something that listings show has changed.
     pub changed: bool,
@@ -234,7 +234,20 @@ impl Machine {
 
     fn send_numbered(&mut self, number: u64, message: Message) {
         let lane = self.state.identity.epoch.simple().to_string();
-        self.effects.push(Effect::Send(message, Once { lane, number }));
+        self.effects.push(Effect::Send(message, Some(Once { lane, number })));
+    }
+
+    /// The effects that may happen unlogged, because they only stop work. A cancel goes unnumbered, since a later
+    /// daemon would use its number again; its numbered self still follows in its turn.
+    pub fn take_stopping_effects(&mut self) -> Vec<Effect> {
+        let cancel = self.effects.iter().find_map(|effect| match effect {
+            Effect::Send(cancel @ Message::Notification { .. }, _) => Some(Effect::Send(cancel.clone(), None)),
+            _ => None,
+        });
+        let stops = |effect: &mut Effect| {
+            matches!(effect, Effect::Unbind { .. } | Effect::Retire { .. } | Effect::AbortShells | Effect::Audit(_))
+        };
+        cancel.into_iter().chain(self.effects.extract_if(.., stops)).collect()
     }
 
     /// Everyone who is reading, or holds a client id.

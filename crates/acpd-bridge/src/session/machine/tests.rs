@@ -150,7 +150,7 @@ impl World {
                         self.machine.woke("process".into(), "s".into(), Memory::Stored);
                         self.machine.wake_finished(None);
                     }
-                    Effect::Send(message, once) if once.number > self.delivered => {
+                    Effect::Send(message, Some(once)) if once.number > self.delivered => {
                         self.delivered = once.number;
                         self.agent_gets(message, once.number);
                     }

@@ -12,6 +12,8 @@ use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// Each block becomes an event that is far larger than an empty block.
+const MAX_BLOCKS: usize = 1024;
 /// How much of a prompt's text queue events and listings show.
 const PREVIEW_CHARS: usize = 1000;
 
@@ -82,6 +84,9 @@ impl Machine {
             let admission =
                 Admission { prompt_id: keyed.prompt.clone(), after: keyed.after, repeated: true, ended: keyed.end };
             return Ok((admission, Change::Repeated { prompt: keyed.prompt.clone(), sender }));
+        }
+        if new.params.get::<Vec<serde::de::IgnoredAny>>("prompt").is_some_and(|blocks| blocks.len() > MAX_BLOCKS) {
+            return Err(Error::Invalid(format!("A prompt has at most {MAX_BLOCKS} content blocks")));
         }
         let blocks = new.params.get::<Vec<Object>>("prompt").filter(|blocks| !blocks.is_empty());
         let blocks =
@@ -345,6 +350,13 @@ impl Machine {
         self.emit(kind::PROMPT_CANCELLED, None, Json::empty());
         self.stop_agent();
         self.advance();
+    }
+
+    /// The agent is not being read, so its silence means nothing.
+    pub fn excuse_silence(&mut self) {
+        if self.alarms.contains_key(&Alarm::CancelIgnored) {
+            self.set_alarm(Alarm::CancelIgnored, Some(self.settings.cancel_grace));
+        }
     }
 
     pub(super) fn cancel_ignored(&mut self) {

@@ -4,7 +4,7 @@ use super::{Effect, Link, Machine};
 use crate::agent::instance::{Heard, Line};
 use crate::agent::presets::{Translated, translate_notification};
 use crate::log::{Event, kind};
-use crate::session::state::{Change, Title, TitleSource, Tool};
+use crate::session::state::{Change, MAX_TITLE_CHARS, Title, TitleSource, Tool};
 use crate::session::{Choice, Options};
 use crate::transcript::snapshot_key;
 use acpd_wire::{Json, Object, method, update_kind};
@@ -14,7 +14,6 @@ use serde_json::json;
 /// Past this many of each, further tool calls are not closed for the agent, further subagents are not heard, and
 /// further plans are not told from their earlier versions.
 const MAX_TRACKED: usize = 4096;
-const MAX_TITLE_CHARS: usize = 256;
 
 impl Machine {
     pub fn hear(&mut self, lines: &[Line]) {

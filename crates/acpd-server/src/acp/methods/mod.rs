@@ -34,6 +34,8 @@ pub(super) struct Request {
     connection: Arc<Connection>,
     method: String,
     params: Object,
+    /// The params as they came, if they are a list.
+    positional: Option<Json>,
     session_id: Option<String>,
     /// Taken by whoever else will answer.
     call: Option<Call>,
@@ -53,6 +55,7 @@ impl Connection {
             Message::Notification { method, params } => (None, method, params),
             Message::Request { id, method, params } => (Some(id), method, params),
         };
+        let positional = Some(params.clone()).filter(|params| params.text().starts_with('['));
         let params = params.fields();
         let session_id = params.string("sessionId");
         let call = match named_session.zip(session_id.as_deref()) {
@@ -68,7 +71,8 @@ impl Connection {
             }
         };
         session_id.iter().filter_map(|id| self.feed(id)).for_each(|feed| feed.end_detour());
-        let request = Request { connection: self.clone(), method, params, session_id, call: Some(call), lane: None };
+        let request =
+            Request { connection: self.clone(), method, params, positional, session_id, call: Some(call), lane: None };
         let mut handling = Box::pin(request.handle(id.is_some()));
         // The first poll takes the lane, so it must not be put off.
         if futures_util::future::poll_immediate(tokio::task::unconstrained(&mut handling)).await.is_none() {
@@ -80,7 +84,7 @@ impl Connection {
 impl Request {
     async fn handle(mut self, wants_answer: bool) {
         if let Some(id) = &self.session_id {
-            self.lane = Some(self.connection.calls.lane(id).await);
+            self.lane = Some(self.connection.calls.lanes.enter(id.clone()).await);
         }
         if !wants_answer {
             if let Err(Refusal(error)) = self.notification().await {
@@ -159,17 +163,19 @@ impl Request {
             })
             .await
         } else {
-            let agent = self.agent()?;
-            self.wait_for(async { agent.forward(&method, params.into(), peer).await.map_err(|error| error.to_rpc()) })
-                .await
+            let (agent, params) = (self.agent()?, self.positional.take().unwrap_or_else(|| params.into()));
+            self.wait_for(async { agent.forward(&method, params, peer).await.map_err(|error| error.to_rpc()) }).await
         }
     }
 
     async fn notification(&self) -> Result<()> {
         let (connection, params) = (&self.connection, self.params.clone());
-        let Some(id) = &self.session_id else { return Ok(self.agent()?.notify(&self.method, params.into())?) };
+        let Some(id) = &self.session_id else {
+            return Ok(self.agent()?.notify(&self.method, self.positional.clone().unwrap_or_else(|| params.into()))?);
+        };
         let root = || {
-            connection.feeds.lock().values().map(|feed| feed.session.clone()).find(|session| session.has_subagent(id))
+            let sessions: Vec<_> = connection.feeds.lock().values().map(|feed| feed.session.clone()).collect();
+            sessions.into_iter().find(|session| session.has_subagent(id))
         };
         if let Some(root) = connection.feed(id).is_none().then(root).flatten() {
             return Ok(root.notify(&connection.caller, &self.method, params, Some(id))?);

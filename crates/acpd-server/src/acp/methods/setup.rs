@@ -39,7 +39,7 @@ impl Request {
             bridge.create(caller, setup).await?
         };
         // The updates of a new session may have come before its id did.
-        let start = if self.method == method::NEW && !opened.joined { Start::After(0) } else { Start::Now };
+        let start = if self.method == method::NEW { Start::After(0) } else { Start::Now };
         let result = opened.result.with("sessionId", opened.session.id());
         self.attach(opened.session, result, start, &connection.main)
     }

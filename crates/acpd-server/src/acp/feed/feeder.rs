@@ -1,19 +1,20 @@
-//! One session on one connection: a cursor that is read only as fast as the stream takes frames.
+//! The task behind a feed. It puts history, results, live events and pinned replies in their one right order.
 
-use super::Connection;
-use super::call::Call;
-use super::encode::{Encoder, OwnPrompts, Telling, notice, outcome_of};
-use super::outlet::{Frames, Outlet};
+use super::{Feed, Opening, Order, Start, answer_at_end};
+use crate::acp::Connection;
+use crate::acp::call::Call;
+use crate::acp::encode::{Encoder, OwnPrompts, Telling, notice};
+use crate::acp::outlet::{Frames, Outlet};
 use acpd_bridge::transcript::Transcript;
-use acpd_bridge::{Error, Events, NewPrompt, Reader, Session};
-use acpd_wire::{Object, RpcError};
+use acpd_bridge::{Error, Events, OpenRequest, Reader};
+use acpd_wire::RpcError;
 use parking_lot::Mutex;
 use serde_json::json;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
 /// A stream that takes nothing for this long is blocked, rather than busy.
 const BLOCKED_AFTER: Duration = Duration::from_secs(1);
@@ -21,136 +22,7 @@ const BLOCKED_AFTER: Duration = Duration::from_secs(1);
 const SNAPSHOTS: [&str; 3] = ["available_commands_update", "usage_update", "prompt_suggestions_update"];
 const HISTORY_PAGE_ENTRIES: usize = 1000;
 
-/// Where a feed begins.
-pub(super) enum Start {
-    /// With the history, before the result.
-    History,
-    /// With what happens from now on.
-    Now,
-    /// With the events after this one.
-    After(u64),
-}
-
-/// A set-up request, to be answered by the feed.
-pub(super) struct Opening {
-    pub call: Call,
-    pub result: Object,
-    pub start: Start,
-    /// The stream that gets the history and the result.
-    pub via: Arc<Outlet>,
-}
-
-/// Each is bounded by the connection's requests in flight, or by its allowance for unread replies.
-enum Order {
-    Open(Opening),
-    /// Frames to send once the events up to this id have been sent.
-    Pinned(u64, Frames),
-    Rewind(u64, oneshot::Sender<()>),
-    Detach,
-}
-
-pub(super) struct Feed {
-    pub session: Session,
-    orders: mpsc::UnboundedSender<Order>,
-    prompts: Arc<Mutex<OwnPrompts>>,
-    /// Live frames keep to the connection stream, where the history went, so that they cannot overtake it.
-    detoured: Arc<AtomicBool>,
-}
-
-impl Feed {
-    /// Attaches the connection to the session, or starts its feed again, and answers the request.
-    pub fn open(connection: &Arc<Connection>, session: Session, opening: Opening) -> Result<(), (Call, RpcError)> {
-        let mut feeds = connection.feeds.lock();
-        if let Some(feed) = feeds.get(session.id()).filter(|feed| feed.session.epoch() == session.epoch()) {
-            let _ = feed.orders.send(Order::Open(opening));
-            return Ok(());
-        }
-        let too_many = || {
-            RpcError::new(RpcError::OVERLOADED, "This connection has too many sessions; close some, or open another")
-        };
-        let stream = connection
-            .outlet_of(session.id())
-            .filter(|_| feeds.len() < super::connection::MAX_SESSIONS)
-            .ok_or_else(too_many);
-        let reader = session.read(&connection.caller, session.last_event_id()).map_err(|error| error.to_rpc());
-        let (stream, reader) = match stream.and_then(|stream| Ok((stream, reader?))) {
-            Ok(parts) => parts,
-            Err(error) => return Err((opening.call, error)),
-        };
-        let (orders, ordered) = mpsc::unbounded_channel();
-        let _ = orders.send(Order::Open(opening));
-        let feed =
-            Arc::new(Feed { session: session.clone(), orders, prompts: Arc::default(), detoured: Arc::default() });
-        let feeder = Feeder {
-            connection: connection.clone(),
-            encoder: Encoder::new(connection.clone(), session.clone()),
-            reader,
-            stream,
-            prompts: feed.prompts.clone(),
-            detoured: feed.detoured.clone(),
-            openings: VecDeque::new(),
-            history: None,
-            pinned: VecDeque::new(),
-            rewound_from: 0,
-            warned: false,
-        };
-        feeds.insert(session.id().into(), feed);
-        connection.feeding.spawn(feeder.run(ordered));
-        Ok(())
-    }
-
-    /// The client has shown that it has read the result of its load.
-    pub fn end_detour(&self) {
-        self.detoured.store(false, Relaxed);
-    }
-
-    pub fn pin(&self, frames: Frames) {
-        let _ = self.orders.send(Order::Pinned(self.session.last_event_id(), frames));
-    }
-
-    /// Resolves once nothing but the events after `after` is on its way.
-    pub async fn rewind(&self, after: u64) {
-        let (done, rewound) = oneshot::channel();
-        let _ = self.orders.send(Order::Rewind(after, done));
-        let _ = rewound.await;
-    }
-
-    pub fn detach(&self) {
-        let _ = self.orders.send(Order::Detach);
-    }
-}
-
-/// Admits a prompt. Its answer follows the turn's last update: from the feed, or if there is none, from a task.
-pub(super) fn prompt(call: Call, session: &Session, prompt: NewPrompt) -> Result<(), (Call, Error)> {
-    let feed = call.connection.feed(session.id());
-    // Held across the admission, so that the feed cannot meet the prompt's events before it knows whose they are.
-    let mut own = feed.as_ref().map(|feed| feed.prompts.lock()).filter(|own| !own.detached);
-    let admission = match session.prompt(&call.connection.caller, prompt) {
-        Ok(admission) => admission,
-        Err(error) => return Err((call, error)),
-    };
-    call.became_prompt(session, &admission.prompt_id);
-    match own.as_mut().filter(|own| admission.ended.is_none_or(|end| end > own.position)) {
-        Some(own) => own.waiting.push((admission.prompt_id, call)),
-        None => answer_at_end(
-            call,
-            session.clone(),
-            admission.prompt_id,
-            admission.ended.map_or(admission.after, |end| end - 1),
-        ),
-    }
-    Ok(())
-}
-
-fn answer_at_end(call: Call, session: Session, prompt_id: String, after: u64) {
-    let connection = call.connection.clone();
-    tokio::spawn(connection.closed.clone().run_until_cancelled_owned(async move {
-        let outcome = session.end_of(&prompt_id, after, outcome_of).await.unwrap_or_else(|error| Err(error.to_rpc()));
-        connection.send_behind(Some(session.id()), &call.response(outcome));
-    }));
-}
-
-struct Feeder {
+pub(super) struct Feeder {
     connection: Arc<Connection>,
     encoder: Encoder,
     reader: Reader,
@@ -166,6 +38,8 @@ struct Feeder {
     /// Events up to this one have been sent before, to a stream that may have lost them.
     rewound_from: u64,
     warned: bool,
+    /// The requests that were open when the feed last began.
+    asked_on_opening: Vec<String>,
 }
 
 enum Progress {
@@ -181,7 +55,24 @@ enum Progress {
 }
 
 impl Feeder {
-    async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
+    pub fn new(connection: Arc<Connection>, feed: &Feed, reader: Reader, stream: Arc<Outlet>) -> Self {
+        Feeder {
+            encoder: Encoder::new(connection.clone(), feed.session.clone()),
+            connection,
+            reader,
+            stream,
+            prompts: feed.prompts.clone(),
+            detoured: feed.detoured.clone(),
+            openings: VecDeque::new(),
+            history: None,
+            pinned: VecDeque::new(),
+            rewound_from: 0,
+            warned: false,
+            asked_on_opening: Vec::new(),
+        }
+    }
+
+    pub async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
         let connection = self.connection.clone();
         let (mut closed, mut shutdown) =
             (std::pin::pin!(connection.closed.cancelled()), std::pin::pin!(connection.app.shutdown.cancelled()));
@@ -189,7 +80,11 @@ impl Feeder {
         loop {
             let progress = tokio::select! {
                 biased;
-                () = &mut closed => return self.prompts.lock().waiting.clear(),
+                () = &mut closed => {
+                    let mut own = self.prompts.lock();
+                    own.detached = true;
+                    return own.waiting.clear();
+                }
                 order = orders.recv() => match order {
                     Some(Order::Detach) | None => break,
                     Some(order) => {
@@ -236,6 +131,9 @@ impl Feeder {
                 self.detoured.store(false, Relaxed);
                 self.rewound_from = self.rewound_from.max(self.reader.position());
                 self.seek(after);
+                // These went with no id, so the cursor cannot say whether they arrived.
+                let unnumbered = self.asked_on_opening.iter().filter(|id| self.connection.shows_dialog(id));
+                self.ask_again(unnumbered.filter_map(|id| self.reader.session().open_request(id)).collect(), after);
             }
             Order::Detach => {}
         }
@@ -329,8 +227,14 @@ impl Feeder {
         let (connection, session, cursor) =
             (self.connection.clone(), self.reader.session().clone(), transcript.last_event_id());
         (self.history, self.rewound_from) = (None, 0);
+        let (view, earlier) = (session.view(), self.reader.position());
         self.seek(cursor);
-        let view = session.view();
+        if cursor > earlier {
+            // The ends of these may lie in what is skipped.
+            let is_over = |(id, _): &mut (String, Call)| view.prompts.iter().all(|prompt| prompt.prompt_id != *id);
+            let over: Vec<_> = self.prompts.lock().waiting.extract_if(.., is_over).collect();
+            over.into_iter().for_each(|(prompt_id, call)| answer_at_end(call, session.clone(), prompt_id, earlier));
+        }
         view.options.write_to(&mut result);
         result.set_path(&["_meta", "acpd", "epoch"], session.epoch());
         result.set_path(&["_meta", "acpd", "lastEventId"], cursor);
@@ -344,16 +248,21 @@ impl Feeder {
         for stale in connection.withdraw_dialogs(&session, |id| session.open_request(id).is_some()) {
             after_result.push(connection.frame(&stale));
         }
-        // Those after the cursor come as events.
-        for open in view.requests.into_iter().filter(|open| open.event_id <= cursor) {
-            if let Some(dialog) = connection.dialog(&session, open, None) {
-                self.pinned.push_back((cursor, connection.frame(&dialog)));
-            }
-        }
+        self.asked_on_opening = view.requests.iter().map(|open| open.request_id.clone()).collect();
+        self.ask_again(view.requests, cursor);
         if !elsewhere {
             self.send_pinned();
         }
         elsewhere
+    }
+
+    /// Shows the open requests that were raised up to `cursor`. Later ones come as events.
+    fn ask_again(&mut self, requests: Vec<OpenRequest>, cursor: u64) {
+        for open in requests.into_iter().filter(|open| open.event_id <= cursor) {
+            if let Some(dialog) = self.connection.dialog(self.reader.session(), open, None) {
+                self.pinned.push_back((cursor, self.connection.frame(&dialog)));
+            }
+        }
     }
 
     fn warn_if_behind(&mut self) {
