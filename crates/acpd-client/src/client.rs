@@ -1,0 +1,133 @@
+//! What a program holds.
+
+use crate::{Error, Locate, driver};
+use acpd_wire::{Json, Message, RequestId};
+use serde_json::Value;
+use std::collections::VecDeque;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+/// What [`Client::next`] gives.
+#[derive(Debug)]
+pub enum Incoming {
+    /// From the daemon.
+    Message(Message),
+    /// The link has broken, for this reason. The client is trying to make another.
+    Offline(Error),
+    /// It has made another.
+    Online,
+}
+
+/// What [`Receiver::receive`] gives: the same, with the messages unparsed.
+#[derive(Debug)]
+pub enum Event {
+    /// One or more JSON-RPC messages, each on a line that ends with a newline.
+    Lines(String),
+    /// See [`Incoming::Offline`].
+    Offline(Error),
+    /// See [`Incoming::Online`].
+    Online,
+}
+
+/// The sending half of a [`Client`]. Dropping it closes the connection, once what has been sent has arrived or a
+/// few seconds have passed. No turn is cancelled by that.
+pub struct Sender(mpsc::Sender<Message>);
+
+impl Sender {
+    /// Queues a message, also during an outage. It waits only while a working link is congested.
+    pub async fn send(&self, message: Message) -> Result<(), Error> {
+        self.0.send(message).await.map_err(|_| Error::Closed)
+    }
+}
+
+/// The receiving half of a [`Client`]. While it is not read, neither is the daemon, and nothing is lost.
+/// Dropping it drops the connection at once.
+pub struct Receiver {
+    events: mpsc::Receiver<Result<Event, Error>>,
+    _driver: AbortOnDropHandle<()>,
+}
+
+impl Receiver {
+    /// An error is final: the token has been revoked, or the [`Sender`] has been dropped. Cancel safe.
+    pub async fn receive(&mut self) -> Result<Event, Error> {
+        self.events.recv().await.unwrap_or(Err(Error::Closed))
+    }
+}
+
+/// An ACP connection that outlives outages. It needs a tokio runtime.
+pub struct Client {
+    sender: Sender,
+    receiver: Receiver,
+    unread: VecDeque<Incoming>,
+    requests: u64,
+}
+
+impl Client {
+    /// Connects, and gives the result of `initialize` with these params. A daemon that cannot be reached now is an
+    /// error; later it is tried for as long as it takes.
+    pub async fn connect(daemon: impl Locate, initialize: impl Into<Json>) -> Result<(Client, Json), Error> {
+        let ((messages, to_send), (received, events)) = (mpsc::channel(16), mpsc::channel(2));
+        let (driver, hello) = driver::start(daemon, initialize.into(), to_send, received).await?;
+        let receiver = Receiver { events, _driver: driver };
+        Ok((Client { sender: Sender(messages), receiver, unread: VecDeque::new(), requests: 0 }, hello))
+    }
+
+    /// The two halves, for a program that relays messages without parsing them. Split before the first read.
+    pub fn split(self) -> (Sender, Receiver) {
+        (self.sender, self.receiver)
+    }
+
+    /// Sends a notification, an answer, or a request under an id that is a string.
+    pub async fn send(&self, message: Message) -> Result<(), Error> {
+        self.sender.send(message).await
+    }
+
+    /// Sends a request, and gives the id under which [`next`](Self::next) will give its response.
+    pub async fn request(&mut self, method: &str, params: impl Into<Json>) -> Result<RequestId, Error> {
+        self.requests += 1;
+        self.send(Message::request(self.requests, method, params)).await?;
+        Ok(self.requests.into())
+    }
+
+    /// Sends a request and waits for its result. Whatever else arrives meanwhile is kept for [`next`](Self::next),
+    /// so a prompt is better sent with [`request`](Self::request). Dropping the future does not withdraw the request.
+    pub async fn call(&mut self, method: &str, params: impl Into<Json>) -> Result<Value, Error> {
+        let awaited = self.request(method, params).await?;
+        let is_answer = |next: &Incoming| matches!(next, Incoming::Message(Message::Response { id, .. }) if *id == awaited);
+        loop {
+            let known = self.unread.len();
+            self.read().await?;
+            if let Some(at) = self.unread.range(known..).position(is_answer)
+                && let Some(Incoming::Message(Message::Response { outcome, .. })) = self.unread.remove(known + at)
+            {
+                return Ok(outcome.map_err(Error::Rpc)?.parse().unwrap_or_default());
+            }
+        }
+    }
+
+    /// The next message or change of the link. An error is final. Cancel safe.
+    pub async fn next(&mut self) -> Result<Incoming, Error> {
+        loop {
+            match self.unread.pop_front() {
+                Some(next) => return Ok(next),
+                None => self.read().await?,
+            }
+        }
+    }
+
+    /// Says goodbye, as dropping a [`Sender`] does, and waits for that.
+    pub async fn close(self) {
+        let mut receiver = self.receiver;
+        drop(self.sender);
+        while receiver.receive().await.is_ok() {}
+    }
+
+    async fn read(&mut self) -> Result<(), Error> {
+        match self.receiver.receive().await? {
+            Event::Lines(lines) => self.unread.extend(lines.lines().flat_map(Message::parse).map(Incoming::Message)),
+            Event::Offline(cause) => self.unread.push_back(Incoming::Offline(cause)),
+            Event::Online => self.unread.push_back(Incoming::Online),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! Why the daemon could not be used.
+
+use acpd_wire::RpcError;
+
+/// Why a connection or a call failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The address, the token or the certificates cannot be used as they are given.
+    #[error("{0}")]
+    Settings(String),
+    /// There is no daemon, or no way to it.
+    #[error("{0}")]
+    Unreachable(String),
+    /// The daemon answered a request with an HTTP error.
+    #[error("{message}")]
+    Refused {
+        /// 401 for a token that is wrong or revoked.
+        status: u16,
+        /// The daemon's own words.
+        message: String,
+    },
+    /// A JSON-RPC call failed.
+    #[error("{}", .0.cause())]
+    Rpc(RpcError),
+    /// The client has been closed.
+    #[error("the connection is closed")]
+    Closed,
+}
+
+impl Error {
+    /// Names the innermost cause, since the outer ones only say that a request failed.
+    pub(crate) fn unreachable(url: &str, error: &(dyn std::error::Error + 'static)) -> Self {
+        let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        Error::Unreachable(format!("cannot reach the daemon at {url}: {cause}"))
+    }
+
+    /// Whether the daemon has turned the caller away, so that trying again would not help.
+    pub(crate) fn is_denial(&self) -> bool {
+        matches!(self, Error::Refused { status: 401 | 403, .. })
+    }
+
+    /// The error as the answer to a JSON-RPC request. It is never "authentication required": an editor would
+    /// answer that with the agent's sign-in.
+    pub fn to_rpc(&self) -> RpcError {
+        match self {
+            Error::Rpc(error) => error.clone(),
+            other => RpcError::new(RpcError::INTERNAL, format!("acpd: {other}")),
+        }
+    }
+}

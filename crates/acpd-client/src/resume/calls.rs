@@ -1,0 +1,282 @@
+//! What has been asked of the daemon and not yet answered.
+
+use super::{Resumer, error_kind, is_restart};
+use crate::link::Outgoing;
+use acpd_wire::{Json, Message, Object, RequestId, RpcError, method};
+use serde_json::{Value, json};
+
+/// As many as the daemon takes from one connection.
+const MAX_CALLS: usize = 1024;
+/// Room for the JSON-RPC envelope around params or a result.
+const ENVELOPE_BYTES: usize = 256;
+const CANCEL_ONE: &str = "_acpd/session/cancel";
+
+pub struct Call {
+    /// `None` for a notification, which is done with once a link has it.
+    id: Option<RequestId>,
+    method: String,
+    params: Object,
+    /// The params as they are sent, which need not be an object.
+    sent_as: Json,
+    session: Option<String>,
+    key: Option<String>,
+    /// Made here, so its response is not for the program.
+    is_own: bool,
+    on_link: bool,
+    /// How many links have had it.
+    tries: u32,
+    cancelled: bool,
+    history: History,
+}
+
+/// What a load has replayed so far. The program gets it whole, since a second try may fold it differently.
+#[derive(Default)]
+pub struct History {
+    pub lines: String,
+    /// The last prompt in it.
+    pub turn: Option<String>,
+}
+
+impl Call {
+    fn new(id: Option<RequestId>, method: String, sent_as: Json) -> Self {
+        let params = sent_as.fields();
+        let (session, key) = (params.string("sessionId"), params.child("_meta").child("acpd").string("idempotencyKey"));
+        let (is_own, on_link, tries, cancelled, history) = Default::default();
+        Call { id, method, params, sent_as, session, key, is_own, on_link, tries, cancelled, history }
+    }
+
+    fn is(&self, method: &str, session: &str) -> bool {
+        self.method == method && self.session.as_deref() == Some(session)
+    }
+
+    fn attaches(&self) -> bool {
+        matches!(self.method.as_str(), method::LOAD | method::RESUME)
+    }
+
+    /// Whether sending it twice does what sending it once does.
+    fn is_repeatable(&self) -> bool {
+        match self.method.as_str() {
+            CANCEL_ONE => ["promptId", "idempotencyKey"].iter().any(|target| self.params.raw(target).is_some()),
+            method::INITIALIZE | method::AUTHENTICATE | method::LOGOUT | "auth/status" | "quota/status" => true,
+            name => name.starts_with("session/") || name.starts_with("_acpd/"),
+        }
+    }
+
+    fn cancellation(&self) -> Result<Json, RpcError> {
+        match self.method.as_str() {
+            method::PROMPT => Ok(json!({"stopReason": "cancelled"}).into()),
+            _ => Err(RpcError::new(RpcError::CANCELLED, "Request cancelled")),
+        }
+    }
+}
+
+impl Resumer {
+    pub(super) fn call(&mut self, id: Option<RequestId>, method: String, params: Json) {
+        let mut call = Call::new(id, method, params);
+        if call.key.is_none() && matches!(call.method.as_str(), method::PROMPT | method::NEW | method::FORK) {
+            call.key = Some(self.mint());
+            call.params.set_path(&["_meta", "acpd", "idempotencyKey"], &call.key);
+            call.sent_as = call.params.clone().into();
+        }
+        let crowded = || RpcError::new(RpcError::OVERLOADED, format!("{MAX_CALLS} requests are waiting already"));
+        match self.oversize(call.sent_as.text().len()).or_else(|| (self.calls.len() >= MAX_CALLS).then(crowded)) {
+            Some(error) => self.finish(call, Err(error)),
+            None => self.calls.push(call),
+        }
+    }
+
+    fn call_own(&mut self, method: &str, params: Json) {
+        let id = self.mint().as_str().into();
+        self.calls.push(Call { is_own: true, ..Call::new(Some(id), method.into(), params) });
+    }
+
+    /// The daemon closes a link that brings too large a message, and would close the next as well.
+    pub(super) fn oversize(&self, bytes: usize) -> Option<RpcError> {
+        let max = self.max_message_bytes.filter(|max| bytes + ENVELOPE_BYTES > *max)?;
+        let why = format!("The message is larger than the daemon's limit of {max} bytes (--max-body-bytes)");
+        Some(RpcError::new(RpcError::INVALID_REQUEST, why))
+    }
+
+    /// Resumes the sessions that the link lacks, and sends every call that need not wait for that.
+    pub(super) fn advance(&mut self) {
+        if !self.online {
+            return;
+        }
+        let is_coming = |id: &str| self.calls.iter().any(|call| call.attaches() && call.session.as_deref() == Some(id));
+        let lacking = self.sessions.iter().filter(|(id, session)| !session.attached && !is_coming(id));
+        for params in Vec::from_iter(lacking.map(|(id, session)| session.resumption(id))) {
+            self.call_own(method::RESUME, params.into());
+        }
+        for at in 0..self.calls.len() {
+            let call = &self.calls[at];
+            if call.on_link || self.must_wait(call) {
+                continue;
+            }
+            let follow = call.session.clone().filter(|_| call.attaches() || call.method == method::PROMPT);
+            self.to_daemon.extend(follow.map(Outgoing::Follow));
+            let (method, params) = (call.method.clone(), call.sent_as.clone());
+            self.tell_daemon(match call.id.clone() {
+                Some(id) => Message::Request { id, method, params },
+                None => Message::Notification { method, params },
+            });
+            let call = &mut self.calls[at];
+            (call.on_link, call.tries) = (true, call.tries + 1);
+            if call.cancelled {
+                self.cancel_by_key(at);
+            }
+        }
+        self.calls.retain(|call| call.id.is_some() || !call.on_link);
+        if self.calls.iter().any(|call| !call.on_link && !self.must_wait(call)) {
+            self.advance();
+        }
+    }
+
+    /// A response must follow the session's events, and two set-ups of one session would mix their frames.
+    fn must_wait(&self, call: &Call) -> bool {
+        let Some(id) = &call.session else { return false };
+        match call.attaches() {
+            true => self.calls.iter().any(|other| other.on_link && other.attaches() && other.session == call.session),
+            false => self.sessions.get(id).is_some_and(|session| !session.attached),
+        }
+    }
+
+    pub(super) fn responded(&mut self, id: &RequestId, outcome: Result<Json, RpcError>) {
+        // The link is about to end, and the call goes out on the next.
+        if outcome.as_ref().is_err_and(is_restart) {
+            let refused = self.calls.iter_mut().find(|call| call.id.as_ref() == Some(id));
+            return refused.into_iter().for_each(|call| call.tries -= u32::from(!call.is_repeatable()));
+        }
+        let Some(at) = self.calls.iter().position(|call| call.on_link && call.id.as_ref() == Some(id)) else { return };
+        let mut call = self.calls.remove(at);
+        let session = call.session.clone().unwrap_or_default();
+        let outcome = match (call.method.as_str(), outcome) {
+            (method::CLOSE | method::DELETE, Err(error))
+                if call.tries > 1 && error_kind(&error).as_deref() == Some("session_not_found") =>
+            {
+                Ok(Json::empty())
+            }
+            (_, outcome) => outcome,
+        };
+        let History { lines, turn } = std::mem::take(&mut call.history);
+        match (call.method.as_str(), &outcome) {
+            (method::RESUME, Ok(result)) if call.is_own => {
+                self.sessions.get_mut(&session).into_iter().for_each(|session| session.attach(&result.fields()));
+            }
+            (method::RESUME, Err(_)) if call.is_own => self.forget(&session),
+            (method::LOAD | method::RESUME, Ok(result)) => {
+                self.reopen_dialogs_of(&session);
+                self.to_app.push_str(&lines);
+                self.opened(session, &call.params, &result.fields(), turn);
+            }
+            (method::NEW | method::FORK, Ok(result)) => {
+                let result = result.fields();
+                let session = result.string("sessionId").unwrap_or_default();
+                self.to_daemon.push_back(Outgoing::Follow(session.clone()));
+                self.opened(session, &call.params, &result, None);
+            }
+            (method::CLOSE | method::DELETE, Ok(_)) => self.forget(&session),
+            _ => {}
+        }
+        self.finish(call, outcome);
+        self.advance();
+    }
+
+    fn finish(&mut self, call: Call, outcome: Result<Json, RpcError>) {
+        if let Some(id) = call.id.filter(|_| !call.is_own) {
+            self.tell_app(&Message::Response { id, outcome });
+        }
+    }
+
+    pub(super) fn interrupt_calls(&mut self) {
+        for call in std::mem::take(&mut self.calls) {
+            // These are made anew from what holds then.
+            if call.is_own && (call.attaches() || call.params.raw("idempotencyKey").is_some()) {
+                continue;
+            }
+            if call.cancelled && call.method != method::PROMPT {
+                let outcome = call.cancellation();
+                self.finish(call, outcome);
+            } else if call.tries > 0 && !call.is_repeatable() {
+                let why = format!("The link to the daemon broke during {}, which may or may not have run", call.method);
+                let error = RpcError::new(RpcError::INTERNAL, why).with_data(json!({"errorKind": "connection_lost"}));
+                self.finish(call, Err(error));
+            } else {
+                self.calls.push(Call { on_link: false, history: History::default(), ..call });
+            }
+        }
+    }
+
+    /// Ends every call, since there will be no further link.
+    pub fn fail(&mut self, error: &RpcError) {
+        for call in std::mem::take(&mut self.calls) {
+            self.finish(call, Err(error.clone()));
+        }
+    }
+
+    /// `session/cancel` means whatever runs when it arrives, so it is turned into cancels that name their prompts.
+    pub(super) fn cancel_turns(&mut self, params: Json) {
+        let id = params.fields().string("sessionId").unwrap_or_default();
+        let own = Vec::from_iter((0..self.calls.len()).filter(|&at| self.calls[at].is(method::PROMPT, &id)));
+        if !own.is_empty() {
+            // The queued ones first, or each would start as the one before it ends.
+            return own.into_iter().rev().for_each(|at| self.cancel(at));
+        }
+        let session = self.sessions.get(&id);
+        match session.and_then(|session| session.turn.clone()) {
+            Some(prompt) => self.call_own(CANCEL_ONE, json!({"sessionId": id, "promptId": prompt}).into()),
+            None if self.online && session.is_none_or(|session| session.attached) => {
+                self.tell_daemon(Message::notification(method::CANCEL, params));
+            }
+            None => {}
+        }
+    }
+
+    pub(super) fn cancel_request(&mut self, params: Json) {
+        let id = params.fields().get::<RequestId>("requestId");
+        if let Some(at) = self.calls.iter().position(|call| id.is_some() && call.id == id) {
+            self.cancel(at);
+        }
+    }
+
+    fn cancel(&mut self, at: usize) {
+        let call = &mut self.calls[at];
+        match (call.method == method::PROMPT, call.on_link) {
+            _ if std::mem::replace(&mut call.cancelled, true) => {}
+            (true, true) => self.cancel_by_key(at),
+            (true, false) if call.tries > 0 => {}
+            (false, true) => {
+                let params = json!({"requestId": call.id});
+                self.tell_daemon(Message::notification(method::CANCEL_REQUEST, params));
+            }
+            (_, false) => {
+                let outcome = call.cancellation();
+                let call = self.calls.remove(at);
+                self.finish(call, outcome);
+            }
+        }
+    }
+
+    fn cancel_by_key(&mut self, at: usize) {
+        let params: Value = json!({"sessionId": self.calls[at].session, "idempotencyKey": self.calls[at].key});
+        self.call_own(CANCEL_ONE, params.into());
+    }
+
+    pub(super) fn history_of(&mut self, session: &str) -> Option<&mut History> {
+        self.calls.iter_mut().find(|call| call.on_link && call.is(method::LOAD, session)).map(|call| &mut call.history)
+    }
+
+    pub(super) fn is_own_key(&self, key: &str) -> bool {
+        key.starts_with(&self.name) || self.calls.iter().any(|call| call.key.as_deref() == Some(key))
+    }
+
+    /// Whether the program is waiting for the daemon.
+    pub fn is_awaited(&self) -> bool {
+        self.calls.iter().any(|call| call.id.is_some() && !call.is_own)
+    }
+
+    /// Whether closing now would lose nothing: all is sent, and only turns are still going on.
+    pub fn is_settled(&self) -> bool {
+        let is_left_to_run = |call: &Call| call.method == method::PROMPT && call.tries > 0 && !call.cancelled;
+        self.to_daemon.is_empty() && !self.holds_answers() && self.calls.iter().all(is_left_to_run)
+    }
+}

@@ -1,0 +1,68 @@
+//! Finds the few fields of a notification that resumption needs, without building a JSON tree.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use std::borrow::Cow;
+
+/// The session and the event id of an update that needs no further look, read from the two ends of its line.
+/// Quotes inside a string are escaped, so what the agent wrote cannot pass for either end.
+pub fn plain_update(line: &str) -> Option<(&str, u64)> {
+    let rest = line.strip_prefix(r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":""#)?;
+    let (session, rest) = rest.split_at(memchr::memchr2(b'"', b'\\', rest.as_bytes())?);
+    let rest = rest.strip_prefix(r#"","update":{"sessionUpdate":""#).filter(|kind| !kind.starts_with("subagent"))?;
+    let rest = rest.strip_suffix("}}}}\n")?;
+    let (rest, event) = rest.split_at(rest.len() - rest.bytes().rev().take_while(u8::is_ascii_digit).count());
+    rest.ends_with(r#","_meta":{"qwen":{"eventId":"#).then_some((session, event.parse().ok()?))
+}
+
+#[derive(Deserialize)]
+pub struct Notification<'a> {
+    id: Option<IgnoredAny>,
+    #[serde(borrow)]
+    pub method: Cow<'a, str>,
+    #[serde(borrow)]
+    pub params: Params<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Params<'a> {
+    #[serde(borrow, default)]
+    pub session_id: Cow<'a, str>,
+    pub update: Option<&'a RawValue>,
+    /// Of `$/cancel_request`.
+    pub request_id: Option<&'a RawValue>,
+    /// These two are of `_qwen/notify`.
+    pub kind: Option<&'a RawValue>,
+    pub data: Option<&'a RawValue>,
+    #[serde(default, rename = "_meta")]
+    pub meta: Meta,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Meta {
+    pub qwen: Position,
+    pub acpd: Authorship,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Position {
+    pub event_id: Option<u64>,
+}
+
+/// Set on the echo of a prompt.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Authorship {
+    pub prompt_id: Option<String>,
+    pub idempotency_key: Option<String>,
+}
+
+impl<'a> Notification<'a> {
+    pub fn parse(line: &'a str) -> Option<Self> {
+        serde_json::from_str::<Self>(line).ok().filter(|message| message.id.is_none())
+    }
+}
