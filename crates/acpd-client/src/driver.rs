@@ -41,7 +41,7 @@ pub async fn start(
     };
     let mut again = initialize.fields();
     again.set_path(&["_meta", "acpd", "waitForAgent"], false);
-    let resumer = Resumer::new(uuid::Uuid::new_v4().simple().to_string());
+    let resumer = Resumer::new(uuid::Uuid::new_v4().simple().to_string(), &initialize);
     let (hello, driver) = (opened.hello.clone(), Driver { resumer, messages, events, closing: None, backoff });
     Ok((AbortOnDropHandle::new(tokio::spawn(driver.run(daemon, again.into(), opened))), hello))
 }

@@ -160,7 +160,11 @@ impl Resumer {
         let History { lines, turn } = std::mem::take(&mut call.history);
         match (call.method.as_str(), &outcome) {
             (method::RESUME, Ok(result)) if call.is_own => {
-                self.sessions.get_mut(&session).into_iter().for_each(|session| session.attach(&result.fields()));
+                let result = result.fields();
+                self.sessions.get_mut(&session).into_iter().for_each(|session| session.attach(&result));
+                if result.child("_meta").child("acpd").raw("resyncRequired").is_some() {
+                    self.reopen_dialogs_of(&session);
+                }
             }
             (method::RESUME, Err(_)) if call.is_own => self.forget(&session),
             (method::LOAD | method::RESUME, Ok(result)) => {

@@ -71,11 +71,12 @@ impl Resumer {
         self.dialogs.iter_mut().for_each(|dialog| (dialog.asked_as, dialog.delivered) = (None, false));
     }
 
+    /// A link that is ending withdraws ballots that are still open, and a new one none that it never asked. So they
+    /// go by the event that settles them instead.
     pub(super) fn request_withdrawn(&mut self, wire_id: Option<RequestId>) {
-        self.withdraw(|dialog| wire_id.is_some() && dialog.asked_as == wire_id);
+        self.withdraw(|dialog| dialog.ballot.is_none() && dialog.asked_as == wire_id);
     }
 
-    /// A link that never asked does not withdraw, so one that was settled during an outage is withdrawn here.
     pub(super) fn ballot_settled(&mut self, ballot: Option<String>) {
         self.withdraw(|dialog| ballot.is_some() && dialog.ballot == ballot);
     }
@@ -89,7 +90,7 @@ impl Resumer {
         self.withdraw(|dialog| dialog.session.as_deref() == Some(session));
     }
 
-    /// A program that loads a session draws it afresh, so it is asked again what it has not answered.
+    /// After a jump of the cursor their ends may never be seen. The daemon asks again those that are still open.
     pub(super) fn reopen_dialogs_of(&mut self, session: &str) {
         self.withdraw(|dialog| dialog.session.as_deref() == Some(session) && dialog.answer.is_none());
     }

@@ -26,6 +26,8 @@ pub struct Resumer {
     /// Begins every id and key that is made here.
     name: String,
     minted: u64,
+    /// The program has asked to be shown its own prompts.
+    wants_echo: bool,
     online: bool,
     max_message_bytes: Option<usize>,
     /// In the order in which they were made.
@@ -37,9 +39,10 @@ pub struct Resumer {
 }
 
 impl Resumer {
-    /// `name` is unique among all clients.
-    pub fn new(name: String) -> Self {
-        Resumer { name, ..Resumer::default() }
+    /// `name` is unique among all clients, and `initialize` is the program's params of that method.
+    pub fn new(name: String, initialize: &Json) -> Self {
+        let wants_echo = initialize.fields().child("_meta").child("acpd").get("echoPrompts") == Some(true);
+        Resumer { name, wants_echo, ..Resumer::default() }
     }
 
     /// `hello` is the new link's result of `initialize`.

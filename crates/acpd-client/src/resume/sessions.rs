@@ -145,7 +145,7 @@ impl Resumer {
             let kind = params.kind.map_or("", |kind| kind.get().trim_matches('"'));
             self.happened(&root, kind, params.data);
         }
-        if !is_own {
+        if !is_own || self.wants_echo {
             self.to_app.push_str(line);
         }
     }

@@ -1,10 +1,81 @@
 //! The commands that work with a daemon's sessions.
 
+mod attach;
+#[path = "../connect/mod.rs"]
+mod connect;
+mod decide;
+mod doctor;
+mod exit;
+mod list;
+mod manual;
+mod prompt;
+mod question;
+mod remote;
+mod screen;
+mod session;
+mod status;
+mod text;
+mod wait;
+mod web;
+
+use acpd_client::Error;
+use exit::Exit;
 use std::process::ExitCode;
+use std::time::Duration;
+
+/// The client would wait for ever for a daemon that has gone. This leaves an agent its minute to start.
+const SHORT_COMMAND: Duration = Duration::from_secs(90);
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Connect(connect::Connect),
+    Prompt(prompt::Prompt),
+    Wait(wait::Wait),
+    Attach(attach::Attach),
+    #[command(alias = "list")]
+    Ls(list::Ls),
+    Approve(decide::Approve),
+    Deny(decide::Deny),
+    Cancel(session::Cancel),
+    Export(session::Export),
+    Rm(session::Rm),
+    Web(web::Web),
+    Status(status::Status),
+    Doctor(doctor::Doctor),
+    Completions(manual::Completions),
+    Man(manual::Man),
+}
 
 pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
-    match command {}
+    let done = |()| ExitCode::SUCCESS;
+    let outcome = match command {
+        Command::Connect(connect) => connect.run().await,
+        Command::Prompt(prompt) => prompt.run().await.map(ExitCode::from),
+        Command::Wait(wait) => wait.run().await.map(ExitCode::from),
+        Command::Attach(attach) => attach.run().await.map(done),
+        Command::Ls(ls) => briefly(ls.run()).await,
+        Command::Approve(approve) => briefly(approve.run()).await,
+        Command::Deny(deny) => briefly(deny.run()).await,
+        Command::Cancel(cancel) => briefly(cancel.run()).await,
+        Command::Export(export) => export.run().await.map(done),
+        Command::Rm(rm) => briefly(rm.run()).await,
+        Command::Web(web) => briefly(web.run()).await,
+        Command::Status(status) => briefly(status.run()).await,
+        Command::Doctor(doctor) => doctor.run().await,
+        Command::Completions(completions) => completions.run().map(done),
+        Command::Man(man) => man.run().map(done),
+    };
+    // The daemon's errors may quote an agent, so they are made printable here.
+    outcome.or_else(|error| match error.is::<std::io::Error>() {
+        true => Err(error),
+        false => {
+            text::note(format_args!("acpd: {error:#}"));
+            Ok(Exit::of_error(&error).into())
+        }
+    })
+}
+
+async fn briefly(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<ExitCode> {
+    let silent = |_| Error::Unreachable(format!("the daemon has not answered for {SHORT_COMMAND:?}"));
+    tokio::time::timeout(SHORT_COMMAND, command).await.map_err(silent)?.map(|()| ExitCode::SUCCESS)
 }

@@ -1,0 +1,223 @@
+//! `acpd doctor`.
+
+use super::exit::error_kind;
+use super::remote::{Finder, id_of};
+use super::text::{DIM, GREEN, Paint, RED, items, print, safe, safe_json, str_of};
+use crate::data_dir::DataDir;
+use crate::locate::{Found, Target};
+use acpd_bridge::agent::presets::{AgentSpec, Known};
+use acpd_client::{Client, Error};
+use acpd_wire::{RpcError, method};
+use anyhow::{Context, bail};
+use rustix::fs::Access;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{ExitCode, Stdio};
+use std::time::Duration;
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+/// Room for a few of the largest messages.
+const MIN_FREE_BYTES: u64 = 100 * 1024 * 1024;
+/// The daemon gives an agent a minute to start, and another to make a session.
+const AGENT_TIMEOUT: Duration = Duration::from_secs(130);
+
+/// Check the daemon, its data directory, and each agent's start and sign-in
+///
+/// It makes a session with each agent and deletes it again; no prompt is sent. With no daemon running, it tries the
+/// agents on a temporary one. It exits 0 unless something that is configured is broken.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  acpd doctor")]
+pub struct Doctor {
+    /// Print each finding as a line of JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Ok,
+    Note,
+    Broken,
+}
+
+struct Report {
+    json: bool,
+    is_broken: bool,
+}
+
+impl Doctor {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let mut report = Report { json: self.json, is_broken: false };
+        let served = match self.target.find() {
+            Ok(Found::Running(daemon)) => {
+                daemon.data_dir.iter().try_for_each(|dir| report.data_dir(dir))?;
+                let served = report.daemon(&self.target, Some(&daemon.url)).await?;
+                served.filter(|_| daemon.data_dir.is_some())
+            }
+            Ok(Found::Stopped(dir)) => {
+                report.data_dir(&dir.0)?;
+                report.add(Verdict::Note, "daemon", "none is running", "Start one with `acpd serve`.")?;
+                report.trial(&self.target).await?
+            }
+            Err(cause) => report.add(Verdict::Broken, "settings", &format!("{cause:#}"), "").map(|()| None)?,
+        };
+        served.iter().try_for_each(|served| report.presets(served))?;
+        Ok(if report.is_broken { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+}
+
+impl Report {
+    fn add(&mut self, verdict: Verdict, subject: &str, finding: &str, remedy: &str) -> io::Result<()> {
+        self.is_broken |= verdict == Verdict::Broken;
+        let (word, style) = match verdict {
+            Verdict::Ok => ("ok", GREEN),
+            Verdict::Note => ("note", DIM),
+            Verdict::Broken => ("broken", RED),
+        };
+        if self.json {
+            return print(safe_json(&json!({"verdict": word, "subject": subject, "finding": finding, "remedy": remedy})));
+        }
+        let text = safe(format!("{subject}: {}\n{remedy}", finding.trim_end()).trim_end()).replace('\n', "\n        ");
+        print(format_args!("{}{text}", Paint::of(&io::stdout()).with(style, format_args!("{word:<8}"))))
+    }
+
+    fn data_dir(&mut self, dir: &Path) -> io::Result<()> {
+        let subject = format!("data directory {}", dir.display());
+        let mut broken = |finding: &str, remedy: &str| self.add(Verdict::Broken, &subject, finding, remedy);
+        let absolute = std::path::absolute(dir)?;
+        let nearest = absolute.ancestors().find(|path| path.exists()).unwrap_or(dir);
+        let free = rustix::fs::statvfs(nearest).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        if !nearest.is_dir() || rustix::fs::access(nearest, Access::WRITE_OK | Access::EXEC_OK).is_err() {
+            let finding = format!("{} is not a directory that you can write to", nearest.display());
+            broken(&finding, "Mend its owner or mode, or choose another with --data-dir.")
+        } else if free < MIN_FREE_BYTES {
+            broken(&format!("only {} MiB are free", free >> 20), "Make room, with `acpd rm` or `acpd serve --retain-for`.")
+        } else if !dir.exists() {
+            self.add(Verdict::Ok, &subject, "will be made at the first start", "")
+        } else if let Err(cause) = acpd_bridge::DataDir::check_format(dir) {
+            broken(&cause.to_string(), "Use the acpd that wrote it, or choose another with --data-dir.")
+        } else if dir.metadata()?.permissions().mode() & 0o077 != 0 {
+            broken("other users can enter it", "It holds a token and every transcript: run `chmod 700` on it.")
+        } else {
+            self.add(Verdict::Ok, &subject, "private and writable", "")
+        }
+    }
+
+    /// Gives the names of its agents, if it answers. A temporary daemon has no `url` worth telling.
+    async fn daemon(&mut self, target: &Target, url: Option<&str>) -> anyhow::Result<Option<Vec<String>>> {
+        let reached = async {
+            let mut client = Finder::new(target, None)?.connect().await?;
+            anyhow::Ok((client.call("_acpd/status", json!({})).await?, client))
+        };
+        let (status, mut client) = match reached.await {
+            Ok(reached) => reached,
+            Err(cause) => {
+                let remedy = match cause.downcast_ref() {
+                    Some(Error::Refused { status: 401, .. }) => "Check --token, --token-file and ACPD_TOKEN.",
+                    _ => "Check --url or ACPD_URL, and that `acpd serve` is running there with /acp on.",
+                };
+                return Ok(self.add(Verdict::Broken, "daemon", &format!("{cause:#}"), remedy).map(|()| None)?);
+            }
+        };
+        match (url, str_of(&status["version"])) {
+            (None, _) => {}
+            (Some(url), env!("CARGO_PKG_VERSION")) => self.add(Verdict::Ok, "daemon", &format!("answers at {url}"), "")?,
+            (Some(url), other) => {
+                let finding = format!("answers at {url}, but is version {other}");
+                self.add(Verdict::Note, "daemon", &finding, "`acpd restart` runs the binary that is now on its disk.")?;
+            }
+        }
+        let mut names = Vec::new();
+        for agent in items(&status["agents"]) {
+            let (name, subject) = (str_of(&agent["name"]), format!("agent {}", str_of(&agent["name"])));
+            let tried = tokio::time::timeout(AGENT_TIMEOUT, try_agent(&mut client, name, str_of(&status["workspaces"][0])));
+            let (verdict, finding, remedy) = diagnose(name, tried.await.unwrap_or(Err(Error::Closed)));
+            self.add(verdict, &subject, &finding, &remedy)?;
+            items(&agent["notes"]).iter().try_for_each(|note| self.add(Verdict::Note, &subject, str_of(note), ""))?;
+            names.push(name.to_owned());
+        }
+        Ok(Some(names))
+    }
+
+    /// Checks the configuration and the agents on a daemon of its own, which leaves nothing behind.
+    async fn trial(&mut self, target: &Target) -> anyhow::Result<Option<Vec<String>>> {
+        let dir = DataDir(std::env::temp_dir().join(format!("acpd-doctor-{}", uuid::Uuid::new_v4().simple())));
+        let served = match start_trial(&dir).await {
+            Ok(mut daemon) => {
+                let served = self.daemon(&Target { data_dir: Some(dir.0.clone()), ..target.clone() }, None).await;
+                if let Some(pid) = daemon.id().and_then(|pid| Pid::from_raw(pid.cast_signed())) {
+                    kill_process(pid, Signal::TERM)?;
+                }
+                daemon.wait().await?;
+                served
+            }
+            Err(cause) => {
+                self.add(Verdict::Broken, "configuration", &format!("{cause:#}"), "`acpd serve` would fail in the same way.")?;
+                Ok(None)
+            }
+        };
+        let _ = std::fs::remove_dir_all(&dir.0);
+        served
+    }
+
+    fn presets(&mut self, served: &[String]) -> io::Result<()> {
+        let installed = AgentSpec::find_installed();
+        Known::ALL.into_iter().filter(|known| !served.iter().any(|name| name == known.name())).try_for_each(|known| {
+            let finding = match installed.iter().any(|spec| spec.name == known.name()) {
+                true => format!("installed, but not served (acpd serve --agent {})", known.name()),
+                false => format!("not installed (npm install -g {})", known.package()),
+            };
+            self.add(Verdict::Note, &format!("agent {}", known.name()), &finding, "")
+        })
+    }
+}
+
+async fn start_trial(dir: &DataDir) -> anyhow::Result<tokio::process::Child> {
+    let mut command = tokio::process::Command::new(std::env::current_exe()?);
+    command.args(["serve", "--hostname", "127.0.0.1", "--port", "0", "--no-preheat", "--data-dir"]).arg(&dir.0);
+    let mut daemon = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (stdout, stderr) = daemon.stdout.take().zip(daemon.stderr.take()).context("cannot start a daemon")?;
+    let last_words = tokio::spawn(async move {
+        let (mut lines, mut said) = (BufReader::new(stderr).lines(), String::new());
+        while let Ok(Some(line)) = lines.next_line().await {
+            said = if line.starts_with("acpd: ") { line } else { said + "\n" + &line };
+        }
+        said
+    });
+    if BufReader::new(stdout).lines().next_line().await?.is_none() {
+        bail!("{}", last_words.await?.trim().trim_start_matches("acpd: "));
+    }
+    Ok(daemon)
+}
+
+/// ACP has no sure way to ask about a sign-in, but agents refuse a session without one.
+async fn try_agent(client: &mut Client, name: &str, cwd: &str) -> Result<(), Error> {
+    let session = client.call(method::NEW, json!({"cwd": cwd, "mcpServers": [], "_meta": {"acpd": {"agent": name}}})).await?;
+    // A role that may not delete leaves an empty session, which says nothing about the agent.
+    let _ = client.call(method::DELETE, json!({"sessionId": id_of(&session)})).await;
+    Ok(())
+}
+
+fn diagnose(name: &str, tried: Result<(), Error>) -> (Verdict, String, String) {
+    let known = Known::ALL.into_iter().find(|known| known.name() == name);
+    let Err(cause) = tried else { return (Verdict::Ok, "starts, and opens a session".into(), String::new()) };
+    let error = cause.to_rpc();
+    let (verdict, remedy) = match (error_kind(&error).as_deref(), known) {
+        (Some("forbidden"), _) => (Verdict::Note, "It was not tried; use a token that may create sessions.".into()),
+        (_, Some(known)) if error.code == RpcError::AUTH_REQUIRED => (Verdict::Broken, known.sign_in_hint().into()),
+        _ if error.code == RpcError::AUTH_REQUIRED => {
+            (Verdict::Broken, "Sign in with the agent's own command, as the daemon's user.".into())
+        }
+        (Some("agent_unavailable"), Some(known)) => {
+            (Verdict::Broken, format!("Install it on the daemon's PATH: npm install -g {}", known.package()))
+        }
+        _ => (Verdict::Broken, "Run its command by hand on the daemon's machine, and mend what it reports.".into()),
+    };
+    let remedy = if cause.to_string().contains(&remedy) { String::new() } else { remedy };
+    (verdict, cause.to_string(), remedy)
+}

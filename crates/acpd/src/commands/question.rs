@@ -1,0 +1,165 @@
+//! Permission requests, as a person at a terminal sees and answers them.
+
+use super::exit::error_kind;
+use super::screen::Screen;
+use super::text::{BOLD, DIM, GREEN, RED, YELLOW, items, safe_line, str_of};
+use acpd_client::Client;
+use acpd_wire::RpcError;
+use clap::builder::styling::Style;
+use serde_json::{Value, json};
+use similar::{ChangeTag, TextDiff};
+use std::collections::VecDeque;
+use std::io::{self, BufRead, BufReader, Read};
+use std::time::Duration;
+use tokio::sync::mpsc;
+
+pub const VOTE: &str = "session/permission";
+/// Past this a diff is coarser, and still right.
+const DIFF_TIME: Duration = Duration::from_secs(1);
+
+pub struct Question {
+    session: String,
+    request_id: String,
+    params: Value,
+}
+
+impl Question {
+    pub fn new(session: &str, request_id: &Value, params: Value) -> Self {
+        Question { session: session.into(), request_id: str_of(request_id).into(), params }
+    }
+
+    /// From the params of `session/request_permission`.
+    pub fn asked(session: &str, mut params: Value, screen: &Screen) -> Self {
+        params["toolCall"] = screen.whole_tool_call(&params["toolCall"]);
+        Question::new(session, &params["_meta"]["qwen"]["requestId"].clone(), params)
+    }
+
+    pub fn title(&self) -> String {
+        safe_line(self.params["toolCall"]["title"].as_str().or(self.params["message"].as_str()).unwrap_or("a tool call"))
+    }
+
+    pub fn options(&self) -> &[Value] {
+        items(&self.params["options"])
+    }
+
+    /// The id of the first option of a kind such as `allow_once`.
+    pub fn option(&self, kind: &str) -> Option<&str> {
+        self.options().iter().find(|option| option["kind"] == kind)?["optionId"].as_str()
+    }
+
+    /// The params of a [`VOTE`]. With no option it aborts the request.
+    pub fn vote(&self, option: Option<&str>) -> Value {
+        let outcome = option.map_or(json!({"outcome": "cancelled"}), |id| json!({"outcome": "selected", "optionId": id}));
+        json!({"sessionId": self.session, "requestId": self.request_id, "outcome": outcome})
+    }
+
+    /// Shows all that would be allowed: the command and each diff in full, or else the tool's whole input.
+    pub fn show(&self, screen: &mut Screen) -> io::Result<()> {
+        let (call, input) = (&self.params["toolCall"], &self.params["toolCall"]["rawInput"]);
+        screen.end_line()?;
+        screen.say(YELLOW.bold(), &format!("The agent asks permission: {}", self.title()))?;
+        match &input["command"] {
+            Value::String(command) => indented(screen, BOLD, &format!("$ {command}"))?,
+            Value::Array(_) => indented(screen, BOLD, &format!("$ {}", input["command"]))?,
+            _ if input.is_null() || items(&call["content"]).iter().any(|part| part["type"] == "diff") => {}
+            _ => indented(screen, Style::new(), &format!("{input:#}"))?,
+        }
+        items(&call["content"]).iter().try_for_each(|part| match part["content"]["text"].as_str() {
+            Some(text) => indented(screen, Style::new(), text),
+            None if part["type"] == "diff" => show_diff(screen, part),
+            None => Ok(()),
+        })
+    }
+
+    fn cue(&self, screen: &mut Screen) -> io::Result<()> {
+        for (place, option) in self.options().iter().enumerate() {
+            screen.say(Style::new(), &format!("  {}) {}", place + 1, safe_line(str_of(&option["name"]))))?;
+        }
+        screen.cue("Answer with a number, y or n: ")
+    }
+
+    /// The option that a typed line means. A "no" that the agent has no option for aborts the request.
+    fn meant_by(&self, line: &str) -> Option<Option<&str>> {
+        match line.trim().to_lowercase().as_str() {
+            "y" | "yes" => self.option("allow_once").map(Some),
+            "n" | "no" => Some(self.option("reject_once")),
+            number => self.options().get(number.parse::<usize>().ok()?.checked_sub(1)?)?["optionId"].as_str().map(Some),
+        }
+    }
+}
+
+fn indented(screen: &mut Screen, style: Style, text: &str) -> io::Result<()> {
+    text.lines().try_for_each(|line| screen.say(style, &format!("  {line}")))
+}
+
+fn show_diff(screen: &mut Screen, part: &Value) -> io::Result<()> {
+    indented(screen, BOLD, &safe_line(str_of(&part["path"])))?;
+    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(str_of(&part["oldText"]), str_of(&part["newText"]));
+    for hunk in diff.unified_diff().iter_hunks() {
+        indented(screen, DIM, &hunk.header().to_string())?;
+        for change in hunk.iter_changes() {
+            let style = match change.tag() {
+                ChangeTag::Delete => RED,
+                ChangeTag::Insert => GREEN,
+                ChangeTag::Equal => Style::new(),
+            };
+            indented(screen, style, &format!("{}{}", change.tag(), change.value()))?;
+        }
+    }
+    Ok(())
+}
+
+/// The open requests that are for this person to answer. The first is on the screen.
+#[derive(Default)]
+pub struct Questions(VecDeque<Question>);
+
+impl Questions {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn add(&mut self, question: Question, screen: &mut Screen) -> io::Result<()> {
+        self.0.push_back(question);
+        if self.0.len() == 1 { self.show_first(screen) } else { Ok(()) }
+    }
+
+    fn show_first(&self, screen: &mut Screen) -> io::Result<()> {
+        self.0.front().map_or(Ok(()), |question| question.show(screen).and_then(|()| question.cue(screen)))
+    }
+
+    /// Takes a line as the answer to the question on the screen.
+    pub async fn answer(&mut self, line: &str, client: &mut Client, screen: &mut Screen) -> anyhow::Result<()> {
+        let Some(question) = self.0.front() else { return Ok(()) };
+        let Some(option) = question.meant_by(line) else { return Ok(question.cue(screen)?) };
+        client.request(VOTE, question.vote(option)).await?;
+        self.0.pop_front();
+        Ok(self.show_first(screen)?)
+    }
+
+    /// Takes the data of a `permission_resolved` event.
+    pub fn settled(&mut self, data: &Value, screen: &mut Screen) -> io::Result<()> {
+        let Some(at) = self.0.iter().position(|question| data["requestId"] == *question.request_id) else { return Ok(()) };
+        let Some(question) = self.0.remove(at).filter(|_| at == 0) else { return Ok(()) };
+        let chosen = question.options().iter().find(|option| option["optionId"] == data["outcome"]["optionId"]);
+        screen.say(DIM, &match chosen {
+            Some(option) => format!("Answered elsewhere: {}", str_of(&option["name"])),
+            None => "The request was withdrawn.".into(),
+        })?;
+        self.show_first(screen)
+    }
+}
+
+/// Reports the failure of a request that nothing waits for. A vote that was sent twice finds itself decided.
+pub fn report(error: &RpcError, screen: &mut Screen) -> io::Result<()> {
+    if error_kind(error).as_deref() == Some("request_already_settled") { Ok(()) } else { screen.say(RED, &error.cause()) }
+}
+
+/// The lines that a person types, from now on.
+pub fn keyboard(input: impl Read + Send + 'static) -> mpsc::Receiver<String> {
+    let (sender, lines) = mpsc::channel(1);
+    std::thread::spawn(move || {
+        let lines = BufReader::new(input).split(b'\n').map_while(Result::ok);
+        lines.map(|line| String::from_utf8_lossy(&line).trim_end().to_owned()).try_for_each(|line| sender.blocking_send(line))
+    });
+    lines
+}

@@ -1,0 +1,164 @@
+//! Shows a session as lines of text: the agent's reply on stdout, and what goes on around it.
+
+use super::text::{BOLD, DIM, Paint, RED, YELLOW, clip, items, safe, safe_line, str_of};
+use clap::builder::styling::Style;
+use serde_json::Value;
+use std::collections::HashMap;
+use std::io::{self, IsTerminal, Write};
+
+const TITLE_COLUMNS: usize = 160;
+
+pub struct Screen {
+    /// Everything goes to stdout, rather than only the reply.
+    is_transcript: bool,
+    /// Stdout takes the reply as it is.
+    is_verbatim: bool,
+    pub paint: Paint,
+    /// What has left a line unfinished.
+    open_line: Option<Line>,
+    /// The tool calls that are under way. A later update or a permission request may name one by its id alone.
+    tools: HashMap<String, Value>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Line {
+    Reply,
+    /// A question or an invitation to type.
+    Cue,
+}
+
+impl Screen {
+    pub fn for_reply() -> Self {
+        let (is_verbatim, paint) = (!io::stdout().is_terminal(), Paint::of(&io::stderr()));
+        Screen { is_transcript: false, is_verbatim, paint, open_line: None, tools: HashMap::new() }
+    }
+
+    pub fn for_transcript() -> Self {
+        Screen { is_transcript: true, is_verbatim: false, paint: Paint::of(&io::stdout()), ..Screen::for_reply() }
+    }
+
+    pub fn reply(&mut self, content: &Value) -> io::Result<()> {
+        let Some(text) = content["text"].as_str() else { return self.say(DIM, &describe(content)) };
+        if text.is_empty() {
+            return Ok(());
+        }
+        if self.open_line == Some(Line::Cue) {
+            self.end_line()?;
+        }
+        self.open_line = (!text.ends_with('\n')).then_some(Line::Reply);
+        if self.is_verbatim { to_stdout(text) } else { to_stdout(&safe(text)) }
+    }
+
+    pub fn end_line(&mut self) -> io::Result<()> {
+        match self.open_line.take() {
+            Some(Line::Reply) => to_stdout("\n"),
+            Some(Line::Cue) => self.write_aside("\n"),
+            None => Ok(()),
+        }
+    }
+
+    /// A line of progress. A reply that goes to a file is not broken for it.
+    pub fn say(&mut self, style: Style, text: &str) -> io::Result<()> {
+        if !self.is_verbatim || self.open_line == Some(Line::Cue) || io::stderr().is_terminal() {
+            self.end_line()?;
+        }
+        self.write_aside(&format!("{}\n", self.paint.with(style, safe(text))))
+    }
+
+    /// Leaves the cursor behind `text`, for the person to type.
+    pub fn cue(&mut self, text: &str) -> io::Result<()> {
+        self.end_line()?;
+        self.open_line = Some(Line::Cue);
+        self.write_aside(&self.paint.with(BOLD, text))
+    }
+
+    /// The terminal has echoed a newline.
+    pub fn typed(&mut self) {
+        self.open_line = None;
+    }
+
+    fn write_aside(&self, text: &str) -> io::Result<()> {
+        if self.is_transcript {
+            return to_stdout(text);
+        }
+        let _ = io::stderr().write_all(text.as_bytes());
+        Ok(())
+    }
+
+    /// `author` is the `_meta.acpd` of the update's params.
+    pub fn update(&mut self, update: &Value, author: &Value) -> io::Result<()> {
+        match str_of(&update["sessionUpdate"]) {
+            "agent_message_chunk" => self.reply(&update["content"]),
+            "user_message_chunk" if self.is_transcript => {
+                let content = &update["content"];
+                let text = content["text"].as_str().map_or_else(|| describe(content), str::to_owned);
+                self.say(BOLD, &format!("{}> {text}", str_of(&author["name"])))
+            }
+            "tool_call" | "tool_call_update" => self.tool(update),
+            "plan" => items(&update["entries"]).iter().try_for_each(|entry| {
+                let mark = match str_of(&entry["status"]) {
+                    "completed" => 'x',
+                    "in_progress" => '>',
+                    _ => ' ',
+                };
+                self.say(DIM, &format!("[{mark}] {}", safe_line(str_of(&entry["content"]))))
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    fn tool(&mut self, update: &Value) -> io::Result<()> {
+        let (id, call) = (str_of(&update["toolCallId"]), self.whole_tool_call(update));
+        let title = clip(&safe_line(call["title"].as_str().unwrap_or("tool call")), TITLE_COLUMNS);
+        let status = str_of(&call["status"]).to_owned();
+        let earlier = match status.as_str() {
+            "completed" | "failed" => self.tools.remove(id),
+            _ => self.tools.insert(id.to_owned(), call),
+        };
+        if status == "failed" {
+            self.say(RED, &format!("• {title} (failed)"))
+        } else if earlier.is_none() && update["title"].is_string() {
+            // The text before a tool call and the text after it are two messages.
+            self.end_line()?;
+            self.say(DIM, &format!("• {title}"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// `part` over what is known of its tool call.
+    pub fn whole_tool_call(&self, part: &Value) -> Value {
+        let known = self.tools.get(str_of(&part["toolCallId"])).and_then(Value::as_object);
+        let fields = known.into_iter().chain(part.as_object()).flatten().filter(|(_, value)| !value.is_null());
+        fields.map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+
+    /// An event that ACP has no message for.
+    pub fn event(&mut self, kind: &str, data: &Value) -> io::Result<()> {
+        let message = str_of(&data["message"]);
+        match kind {
+            "session_warning" | "vote_refused" => self.say(YELLOW, message),
+            "state_resync_required" => self.say(YELLOW, "The daemon has lost some events; going on from its last."),
+            "elicitation_request" => {
+                self.say(YELLOW, &format!("The agent asks: {message}\nAnswer in the console (`acpd web`) or an editor."))
+            }
+            "permission_partial_vote" => self.say(DIM, &format!("{} more must agree.", data["votesNeeded"])),
+            "turn_error" if self.is_transcript => self.say(RED, &format!("The turn failed: {message}")),
+            "turn_complete" if self.is_transcript && data["stopReason"] != "end_turn" => {
+                self.say(YELLOW, &format!("The turn ended: {}", str_of(&data["stopReason"])))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn to_stdout(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
+}
+
+/// Stands for content that is not text.
+fn describe(content: &Value) -> String {
+    let name = [&content["uri"], &content["resource"]["uri"], &content["mimeType"]].into_iter().find_map(Value::as_str);
+    format!("[{} {}]", str_of(&content["type"]), name.unwrap_or_default())
+}

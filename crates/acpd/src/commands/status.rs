@@ -1,0 +1,47 @@
+//! `acpd status`.
+
+use super::remote::Finder;
+use super::text::{age, items, print, safe_json, safe_line, str_of};
+use crate::locate::Target;
+use reqwest::Method;
+
+/// Show how the daemon is doing
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  acpd status\n  acpd status --json --url https://dev.example.com")]
+pub struct Status {
+    /// Print a JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Status {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let endpoint = Finder::new(&self.target, None)?.endpoint()?;
+        let status = endpoint.call(Method::GET, "/acpd/status", None).await?;
+        if self.json {
+            return Ok(print(safe_json(&status))?);
+        }
+        let me = endpoint.call(Method::GET, "/acpd/me", None).await?;
+        let started = match str_of(&status["startedAt"]).parse().map(jiff::Timestamp::as_millisecond).map(age) {
+            Ok(age) if age != "now" => format!("{age} ago"),
+            _ => "just now".into(),
+        };
+        let (version, url, stats) = (str_of(&status["version"]), str_of(&status["url"]), &status["stats"]);
+        let mut rows = vec![
+            ("Daemon", format!("acpd {version} at {url}, pid {}, started {started}", status["pid"])),
+            ("You", format!("{} ({})", me["name"].as_str().unwrap_or("the shared token"), str_of(&me["role"]))),
+        ];
+        rows.extend(items(&status["workspaces"]).iter().map(|path| ("Workspace", str_of(path).into())));
+        rows.extend(items(&status["agentStatuses"]).iter().map(|agent| {
+            let failure = agent["failure"].as_str().map(|cause| format!(", last failure: {cause}")).unwrap_or_default();
+            ("Agent", format!("{}: {} running{failure}", str_of(&agent["name"]), agent["processes"]))
+        }));
+        let counts = stats["sessions"].as_object().into_iter().flatten().filter(|(_, count)| **count != 0);
+        let counts = Vec::from_iter(counts.map(|(state, count)| format!("{count} {state}")));
+        rows.push(("Sessions", if counts.is_empty() { "none in memory".into() } else { counts.join(", ") }));
+        rows.extend(status["restartError"].as_str().map(|cause| ("Restart", format!("failed: {cause}"))));
+        Ok(rows.iter().try_for_each(|(label, text)| print(format_args!("{label:<11}{}", safe_line(text))))?)
+    }
+}

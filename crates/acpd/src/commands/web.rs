@@ -1,0 +1,66 @@
+//! `acpd web`.
+
+use super::remote::{self, Finder, id_of};
+use super::text::{Paint, note, print, safe_line, str_of};
+use crate::locate::Target;
+use clap::builder::styling::AnsiColor;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use qrcode::render::unicode::Dense1x2;
+use qrcode::{EcLevel, QrCode};
+use reqwest::{Method, Url};
+use std::net::IpAddr;
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+
+/// Print a link and a QR code that sign a browser in to the console
+///
+/// The link works once, within five minutes, and gives the browser no more rights than your token has.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  acpd web\n  acpd web --session 3f2a")]
+pub struct Web {
+    /// Open this session; the start of its id is enough
+    #[arg(long, short, value_name = "ID")]
+    session: Option<String>,
+    /// Print only the link
+    #[arg(long)]
+    no_qr: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Web {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let (finder, mut opens) = (Finder::new(&self.target, None)?, String::new());
+        if let Some(id) = &self.session {
+            let session = remote::find(&mut finder.connect().await?, id).await?;
+            opens = format!("&session={}", utf8_percent_encode(id_of(&session), ESCAPED));
+        }
+        let endpoint = finder.endpoint()?;
+        let made = endpoint.call(Method::POST, "/acpd/sign-in-codes", None).await?;
+        // A daemon without --public-url does not know the tunnel or the name by which it was reached.
+        let link = safe_line(&match str_of(&made["url"]) {
+            url if is_local(url) => format!("{}/#code={}{opens}", endpoint.base(), str_of(&made["code"])),
+            url => format!("{url}{opens}"),
+        });
+        print(&link)?;
+        if self.no_qr {
+            return Ok(());
+        }
+        // The light modules are the ones drawn, which suits a dark terminal if colours are off.
+        let code = QrCode::with_error_correction_level(&link, EcLevel::L)?;
+        let picture = code.render().dark_color(Dense1x2::Light).light_color(Dense1x2::Dark).build();
+        let (paint, style) = (Paint::of(&std::io::stdout()), AnsiColor::BrightWhite.on(AnsiColor::Black));
+        picture.lines().try_for_each(|line| print(paint.with(style, line)))?;
+        note("The link works once, within five minutes.");
+        if is_local(&link) {
+            note("Only this machine can open it. For a phone, serve with --hostname and --public-url.");
+        }
+        Ok(())
+    }
+}
+
+fn is_local(url: &str) -> bool {
+    let url = Url::parse(url).ok();
+    let host = url.as_ref().and_then(Url::host_str).unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
+}

@@ -1,0 +1,159 @@
+//! `acpd connect`: an ACP agent on stdio, backed by a daemon.
+
+mod on_demand;
+mod paths;
+mod stdio;
+
+use super::remote::Finder;
+use super::text::note;
+use crate::locate::{Found, Target};
+use acpd_client::{Client, Endpoint, Error, Event, Locate, Receiver, Sender, Transport};
+use acpd_wire::{Json, Message, RpcError, method};
+use paths::{Mapping, PathMap};
+use std::process::ExitCode;
+use std::time::Duration;
+use stdio::{Input, Output};
+
+/// Be an editor's agent: speak ACP on stdio, and ride out every outage on the way to the daemon
+///
+/// With no URL and no daemon running, it starts one in the background for the current directory.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  acpd connect\n  acpd connect https://dev.example.com --token-file ~/.acpd-token \
+                        --map /Users/me/app=/srv/app")]
+pub struct Connect {
+    /// The daemon's address, with or without /acp
+    #[arg(id = "address", value_name = "URL", conflicts_with = "url")]
+    address: Option<String>,
+    /// The agent for new sessions [default: the daemon's first]
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// Translate paths between this machine and the daemon's; may be repeated
+    #[arg(long, value_name = "LOCAL=REMOTE")]
+    map: Vec<Mapping>,
+    /// Use only this transport [default: websocket, and http if the upgrade fails]
+    #[arg(long, value_parser = ["websocket", "http"])]
+    transport: Option<String>,
+    /// How often to ping the daemon; a link that is silent for as long after a ping is replaced
+    #[arg(long, value_name = "MS", default_value_t = 10_000, value_parser = clap::value_parser!(u64).range(1..=3_600_000))]
+    ping_interval_ms: u64,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Clone)]
+struct Daemon {
+    finder: Finder,
+    /// It was started by an `acpd connect`, so this one may start it again and give it directories.
+    is_on_demand: bool,
+    transport: Option<Transport>,
+    ping_interval: Duration,
+}
+
+impl Locate for Daemon {
+    async fn locate(&self, awaited: bool) -> Result<Endpoint, Error> {
+        // Not before it is needed, so that `acpd stop` holds while an editor is merely open.
+        if self.is_on_demand
+            && awaited
+            && let Ok(Found::Stopped(dir)) = self.finder.target.find()
+        {
+            let started = on_demand::start(&dir, self.finder.agent.as_deref()).await;
+            started.map_err(|cause| Error::Unreachable(format!("{cause:#}")))?;
+        }
+        let mut endpoint = self.finder.endpoint()?;
+        (endpoint.transport, endpoint.ping_interval) = (self.transport, self.ping_interval);
+        Ok(endpoint)
+    }
+}
+
+impl Connect {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let (mut input, (output, written)) = (Input::start(), Output::start()?);
+        let outcome = self.serve(&mut input, output).await;
+        written.await;
+        outcome.map(|()| ExitCode::SUCCESS)
+    }
+
+    async fn serve(self, input: &mut Input, output: Output) -> anyhow::Result<()> {
+        let (id, params) = loop {
+            match input.next(&output).await {
+                Some(Message::Request { id, method, params }) if method == method::INITIALIZE => break (id, params),
+                Some(Message::Request { id, .. }) => {
+                    let error = RpcError::new(RpcError::INVALID_REQUEST, "The first request must be initialize");
+                    output.send(&Message::Response { id, outcome: Err(error) }).await;
+                }
+                Some(_) => {}
+                None => return Ok(()),
+            }
+        };
+        let opened = self.open(params).await;
+        let outcome = opened.as_ref().map(|(_, _, hello)| hello.clone()).map_err(|error| match error.downcast_ref() {
+            Some(error) => Error::to_rpc(error),
+            None => RpcError::new(RpcError::INTERNAL, format!("acpd: {error:#}")),
+        });
+        output.send(&Message::Response { id, outcome }).await;
+        let (daemon, client, _) = opened?;
+
+        let ((sender, receiver), paths) = (client.split(), PathMap(self.map));
+        let upstream = async {
+            to_daemon(input, &output, sender, &paths, &daemon).await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            outcome = to_editor(receiver, &output, &paths) => Ok(outcome?),
+            outcome = upstream => outcome,
+        }
+    }
+
+    async fn open(&self, initialize: Json) -> anyhow::Result<(Daemon, Client, Json)> {
+        let mut target = Target { url: self.address.clone().or(self.target.url.clone()), ..self.target.clone() };
+        if let Found::Stopped(dir) = target.find()? {
+            on_demand::start(&dir, self.agent.as_deref()).await?;
+            target.data_dir = Some(dir.0);
+        }
+        let finder = Finder::new(&target, self.agent.clone())?;
+        let daemon = Daemon {
+            is_on_demand: finder.data_dir().is_some_and(|dir| on_demand::holds(&dir)),
+            finder,
+            transport: self.transport.as_ref().map(|name| match name.as_str() {
+                "http" => Transport::Http,
+                _ => Transport::WebSocket,
+            }),
+            ping_interval: Duration::from_millis(self.ping_interval_ms),
+        };
+        let (client, hello) = Client::connect(daemon.clone(), initialize).await?;
+        Ok((daemon, client, hello))
+    }
+}
+
+async fn to_daemon(input: &mut Input, output: &Output, sender: Sender, paths: &PathMap, daemon: &Daemon) {
+    while let Some(message) = input.next(output).await {
+        let message = paths.to_remote(message);
+        if daemon.is_on_demand
+            && let Message::Request { method, params, .. } = &message
+            && matches!(method.as_str(), method::NEW | method::LOAD | method::RESUME | method::FORK)
+            && let Err(cause) = on_demand::admit(daemon, &params.fields()).await
+        {
+            // The request goes on, and its own error names the directory and the workspaces.
+            note(format_args!("acpd: {cause}"));
+        }
+        if sender.send(message).await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn to_editor(mut receiver: Receiver, output: &Output, paths: &PathMap) -> Result<(), Error> {
+    loop {
+        match receiver.receive().await {
+            Ok(Event::Lines(lines)) => {
+                if !output.write(paths.to_local(lines)).await {
+                    return Ok(());
+                }
+            }
+            Ok(Event::Offline(cause)) => note(format_args!("acpd: reconnecting: {cause}")),
+            Ok(Event::Online) => note("acpd: connected again"),
+            Err(Error::Closed) => return Ok(()),
+            Err(error) => return Err(error),
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The daemon that `acpd connect` starts when it finds none.
+
+use crate::data_dir::DataDir;
+use acpd_bridge::agent::presets::AgentSpec;
+use acpd_client::{Error, Locate};
+use acpd_wire::Object;
+use anyhow::{Context, bail};
+use reqwest::Method;
+use serde_json::json;
+use std::fs::{self, File};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::PathBuf;
+use std::process::Stdio;
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+/// Holds the pid of a daemon that was started here, and is locked while one is being started.
+const MARKER_FILE: &str = "on-demand";
+const LOG_FILE: &str = "daemon.log";
+
+/// Whether the daemon that runs on `dir` was started here, rather than by someone who chose its workspaces.
+pub fn holds(dir: &DataDir) -> bool {
+    let marked = fs::read_to_string(dir.0.join(MARKER_FILE)).ok().and_then(|pid| pid.parse().ok());
+    dir.address().is_some_and(|address| Some(address.pid) == marked)
+}
+
+/// Returns once a daemon listens. Of several editors that come at once, one starts it.
+pub async fn start(dir: &DataDir, agent: Option<&str>) -> anyhow::Result<()> {
+    let (path, marker) = (dir.0.clone(), dir.0.join(MARKER_FILE));
+    let lock = tokio::task::spawn_blocking(move || {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+        let file = File::options().create(true).append(true).mode(0o600).open(path.join(MARKER_FILE))?;
+        file.lock().map(|()| file)
+    });
+    let _lock = lock.await?.with_context(|| format!("cannot use the data directory {}", dir.0.display()))?;
+    if dir.address().is_some() {
+        return Ok(());
+    }
+    // The next editor may want another agent.
+    let installed = agent.map(|_| AgentSpec::find_installed()).unwrap_or_default();
+    let agents = agent.into_iter().chain(installed.iter().map(|spec| spec.name.as_str()));
+    let flags = Vec::from_iter(agents.flat_map(|name| ["--agent", name]));
+    // If another program holds the usual port, any will do: commands find it through the data directory.
+    if launch(dir, &flags).await.is_err() {
+        launch(dir, &[&flags[..], &["--port", "0"]].concat()).await?;
+    }
+    let address = dir.address().with_context(|| format!("the daemon cannot write to {}", dir.0.display()))?;
+    Ok(fs::write(marker, address.pid.to_string())?)
+}
+
+async fn launch(dir: &DataDir, flags: &[&str]) -> anyhow::Result<()> {
+    let log = dir.0.join(LOG_FILE);
+    let stderr = File::options().create(true).write(true).truncate(true).mode(0o600).open(&log)?;
+    // The shell leaves at once. Editors kill their agent's process group or descendants, and it is then in neither.
+    let mut command = tokio::process::Command::new("/bin/sh");
+    command.args(["-c", r#""$@" &"#, "sh"]).arg(std::env::current_exe()?).arg("serve").args(flags);
+    command.arg("--data-dir").arg(&dir.0).process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(stderr);
+    let mut shell = command.spawn().context("cannot start a daemon")?;
+    let stdout = shell.stdout.take().context("cannot start a daemon")?;
+    shell.wait().await?;
+    if BufReader::new(stdout).lines().next_line().await?.is_none() {
+        let said = fs::read_to_string(log)?;
+        bail!("cannot start a daemon: {}", said.trim().trim_start_matches("acpd: "));
+    }
+    Ok(())
+}
+
+/// Makes workspaces of the directories in a session's set-up that lie in none.
+pub async fn admit(daemon: &impl Locate, setup: &Object) -> Result<(), Error> {
+    const ROUTE: &str = "/acpd/workspaces";
+    let endpoint = daemon.locate(true).await?;
+    let known = endpoint.call(Method::GET, ROUTE, None).await?["workspaces"].take();
+    let known: Vec<PathBuf> = serde_json::from_value(known).unwrap_or_default();
+    let further: Vec<PathBuf> = setup.get("additionalDirectories").unwrap_or_default();
+    for path in setup.get("cwd").into_iter().chain(further) {
+        if !known.iter().any(|workspace| path.starts_with(workspace)) {
+            endpoint.call(Method::POST, ROUTE, Some(&json!({"path": path}))).await?;
+        }
+    }
+    Ok(())
+}
