@@ -93,7 +93,8 @@ impl Client {
     /// so a prompt is better sent with [`request`](Self::request). Dropping the future does not withdraw the request.
     pub async fn call(&mut self, method: &str, params: impl Into<Json>) -> Result<Value, Error> {
         let awaited = self.request(method, params).await?;
-        let is_answer = |next: &Incoming| matches!(next, Incoming::Message(Message::Response { id, .. }) if *id == awaited);
+        let is_answer =
+            |next: &Incoming| matches!(next, Incoming::Message(Message::Response { id, .. }) if *id == awaited);
         loop {
             let known = self.unread.len();
             self.read().await?;

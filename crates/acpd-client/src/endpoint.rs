@@ -84,8 +84,7 @@ impl Endpoint {
     }
 
     pub(crate) fn http(&self) -> Result<reqwest::Client, Error> {
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        crate::trust::provider();
         let mut headers = HeaderMap::new();
         if let Some(token) = &self.token {
             let value = HeaderValue::try_from(format!("Bearer {token}"));

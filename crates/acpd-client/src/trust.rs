@@ -3,6 +3,7 @@
 use crate::Error;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -21,15 +22,28 @@ pub enum Trust {
     Anyone,
 }
 
+/// The process's own choice, else ring, which then becomes that choice: reqwest takes no other.
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds")]
+    let ring = rustls::crypto::ring::default_provider();
+    let _ = ring.clone().install_default();
+    CryptoProvider::get_default().cloned().unwrap_or_else(|| ring.into())
+}
+
 pub(crate) fn config_for(pem: &[u8]) -> Result<ClientConfig, Error> {
     let unusable = |cause: &dyn std::fmt::Display| Error::Settings(format!("the CA certificate is unusable: {cause}"));
     let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem);
     let given = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().map_err(|cause| unusable(&cause))?;
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(given.clone());
-    let chains = WebPkiServerVerifier::builder(roots.into()).build();
+    let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build();
     let verifier = Verifier { chains: chains.map_err(|_| unusable(&"the file holds no PEM certificate"))?, given };
-    Ok(ClientConfig::builder().dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
+    let config = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+    Ok(config
+        .map_err(|cause| unusable(&cause))?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_no_client_auth())
 }
 
 /// `openssl req -x509` marks a self-signed certificate as an authority, which webpki refuses from a server.

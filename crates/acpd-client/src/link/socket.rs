@@ -26,7 +26,8 @@ pub enum Failure {
 
 pub async fn upgrade(endpoint: &Endpoint, client: &reqwest::Client) -> Result<Upgraded, Failure> {
     let request = client.get(endpoint.acp_url()).header(CONNECTION, "upgrade").header(UPGRADE, "websocket");
-    let request = request.header(SEC_WEBSOCKET_VERSION, 13).header(SEC_WEBSOCKET_KEY, handshake::client::generate_key());
+    let request =
+        request.header(SEC_WEBSOCKET_VERSION, 13).header(SEC_WEBSOCKET_KEY, handshake::client::generate_key());
     let response = match tokio::time::timeout(endpoint.patience(), request.send()).await {
         Ok(Ok(response)) => response,
         Ok(Err(cause)) if cause.is_connect() => return Err(Failure::Final(endpoint.lost(&cause))),

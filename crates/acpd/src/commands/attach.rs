@@ -51,7 +51,8 @@ impl Attach {
                 .context("there is no session yet; start one with `acpd prompt`")?,
         };
         let session = id_of(&summary).to_owned();
-        let history = client.call("_acpd/session/history", json!({"sessionId": session, "limit": self.history})).await?;
+        let history =
+            client.call("_acpd/session/history", json!({"sessionId": session, "limit": self.history})).await?;
         let mut setup = remote::setup(&summary);
         setup["_meta"] = json!({"acpd": {"afterEventId": history["until"], "epoch": history["epoch"]}});
         client.call(method::RESUME, setup).await?;
@@ -121,12 +122,15 @@ impl Attached {
         }
         match line {
             "/cancel" => _ = self.client.request("_acpd/session/cancel", json!({"sessionId": self.session})).await?,
-            _ if !self.questions.is_empty() => return self.questions.answer(line, &mut self.client, &mut self.screen).await,
+            _ if !self.questions.is_empty() => {
+                return self.questions.answer(line, &mut self.client, &mut self.screen).await;
+            }
             "" => {}
             text => {
                 let key = json!(uuid::Uuid::new_v4());
                 let prompt = json!([{"type": "text", "text": text}]);
-                let params = json!({"sessionId": self.session, "prompt": prompt, "_meta": {"acpd": {"idempotencyKey": key}}});
+                let params =
+                    json!({"sessionId": self.session, "prompt": prompt, "_meta": {"acpd": {"idempotencyKey": key}}});
                 self.own.push((self.client.request(method::PROMPT, params).await?, key, false));
                 return Ok(());
             }

@@ -45,7 +45,9 @@ impl Approve {
     pub async fn run(self) -> anyhow::Result<()> {
         let (mut client, question, is_form) = self.which.find().await?;
         if is_form {
-            bail!("the agent is asking a question, not for permission; answer it in the console (`acpd web`) or an editor");
+            bail!(
+                "the agent is asking a question, not for permission; answer it in the console (`acpd web`) or an editor"
+            );
         }
         let option = match &self.option {
             Some(option) => option,
@@ -58,7 +60,8 @@ impl Approve {
 impl Deny {
     pub async fn run(self) -> anyhow::Result<()> {
         let (mut client, question, is_form) = self.which.find().await?;
-        let option = if self.which.always { Some(offered(&question, "reject_always")?) } else { question.option("reject_once") };
+        let option =
+            if self.which.always { Some(offered(&question, "reject_always")?) } else { question.option("reject_once") };
         let mut vote = question.vote(option);
         if is_form {
             vote = json!({"sessionId": vote["sessionId"], "requestId": vote["requestId"], "action": "decline"});
@@ -69,7 +72,9 @@ impl Deny {
 
 fn offered<'a>(question: &'a Question, kind: &str) -> anyhow::Result<&'a str> {
     let ids = || Vec::from_iter(question.options().iter().map(|option| str_of(&option["optionId"]))).join(", ");
-    question.option(kind).with_context(|| format!("the agent offers no {kind}; `acpd approve --option` takes {}", ids()))
+    question
+        .option(kind)
+        .with_context(|| format!("the agent offers no {kind}; `acpd approve --option` takes {}", ids()))
 }
 
 async fn cast(client: &mut Client, question: &Question, vote: Value, verb: &str) -> anyhow::Result<()> {
@@ -94,7 +99,8 @@ impl Which {
         };
         let (session, prefix) = (id_of(&summary), self.request.as_deref().unwrap_or_default());
         let details = remote::details(&mut client, session).await?;
-        let request = items(&details["requests"]).iter().find(|request| str_of(&request["requestId"]).starts_with(prefix));
+        let request =
+            items(&details["requests"]).iter().find(|request| str_of(&request["requestId"]).starts_with(prefix));
         let such = if prefix.is_empty() { "" } else { "such " };
         let request = request.with_context(|| format!("session {session} has no {such}open request"))?;
         let question = Question::new(session, &request["requestId"], request["params"].clone());

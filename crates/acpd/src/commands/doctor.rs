@@ -80,7 +80,9 @@ impl Report {
             Verdict::Broken => ("broken", RED),
         };
         if self.json {
-            return print(safe_json(&json!({"verdict": word, "subject": subject, "finding": finding, "remedy": remedy})));
+            return print(safe_json(
+                &json!({"verdict": word, "subject": subject, "finding": finding, "remedy": remedy}),
+            ));
         }
         let text = safe(format!("{subject}: {}\n{remedy}", finding.trim_end()).trim_end()).replace('\n', "\n        ");
         print(format_args!("{}{text}", Paint::of(&io::stdout()).with(style, format_args!("{word:<8}"))))
@@ -96,7 +98,10 @@ impl Report {
             let finding = format!("{} is not a directory that you can write to", nearest.display());
             broken(&finding, "Mend its owner or mode, or choose another with --data-dir.")
         } else if free < MIN_FREE_BYTES {
-            broken(&format!("only {} MiB are free", free >> 20), "Make room, with `acpd rm` or `acpd serve --retain-for`.")
+            broken(
+                &format!("only {} MiB are free", free >> 20),
+                "Make room, with `acpd rm` or `acpd serve --retain-for`.",
+            )
         } else if !dir.exists() {
             self.add(Verdict::Ok, &subject, "will be made at the first start", "")
         } else if let Err(cause) = acpd_bridge::DataDir::check_format(dir) {
@@ -126,7 +131,9 @@ impl Report {
         };
         match (url, str_of(&status["version"])) {
             (None, _) => {}
-            (Some(url), env!("CARGO_PKG_VERSION")) => self.add(Verdict::Ok, "daemon", &format!("answers at {url}"), "")?,
+            (Some(url), env!("CARGO_PKG_VERSION")) => {
+                self.add(Verdict::Ok, "daemon", &format!("answers at {url}"), "")?
+            }
             (Some(url), other) => {
                 let finding = format!("answers at {url}, but is version {other}");
                 self.add(Verdict::Note, "daemon", &finding, "`acpd restart` runs the binary that is now on its disk.")?;
@@ -135,7 +142,8 @@ impl Report {
         let mut names = Vec::new();
         for agent in items(&status["agents"]) {
             let (name, subject) = (str_of(&agent["name"]), format!("agent {}", str_of(&agent["name"])));
-            let tried = tokio::time::timeout(AGENT_TIMEOUT, try_agent(&mut client, name, str_of(&status["workspaces"][0])));
+            let tried =
+                tokio::time::timeout(AGENT_TIMEOUT, try_agent(&mut client, name, str_of(&status["workspaces"][0])));
             let (verdict, finding, remedy) = diagnose(name, tried.await.unwrap_or(Err(Error::Closed)));
             self.add(verdict, &subject, &finding, &remedy)?;
             items(&agent["notes"]).iter().try_for_each(|note| self.add(Verdict::Note, &subject, str_of(note), ""))?;
@@ -157,7 +165,12 @@ impl Report {
                 served
             }
             Err(cause) => {
-                self.add(Verdict::Broken, "configuration", &format!("{cause:#}"), "`acpd serve` would fail in the same way.")?;
+                self.add(
+                    Verdict::Broken,
+                    "configuration",
+                    &format!("{cause:#}"),
+                    "`acpd serve` would fail in the same way.",
+                )?;
                 Ok(None)
             }
         };
@@ -197,7 +210,8 @@ async fn start_trial(dir: &DataDir) -> anyhow::Result<tokio::process::Child> {
 
 /// ACP has no sure way to ask about a sign-in, but agents refuse a session without one.
 async fn try_agent(client: &mut Client, name: &str, cwd: &str) -> Result<(), Error> {
-    let session = client.call(method::NEW, json!({"cwd": cwd, "mcpServers": [], "_meta": {"acpd": {"agent": name}}})).await?;
+    let session =
+        client.call(method::NEW, json!({"cwd": cwd, "mcpServers": [], "_meta": {"acpd": {"agent": name}}})).await?;
     // A role that may not delete leaves an empty session, which says nothing about the agent.
     let _ = client.call(method::DELETE, json!({"sessionId": id_of(&session)})).await;
     Ok(())

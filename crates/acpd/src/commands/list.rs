@@ -37,7 +37,8 @@ impl Ls {
     pub async fn run(self) -> anyhow::Result<()> {
         let mut client = remote::connect(&self.target).await?;
         let limit = if self.limit == 0 { usize::MAX } else { self.limit };
-        let mut query = json!({"agent": self.agent, "archived": (!self.all).then_some(false), "limit": limit.min(PAGE)});
+        let mut query =
+            json!({"agent": self.agent, "archived": (!self.all).then_some(false), "limit": limit.min(PAGE)});
         let mut sessions = Vec::new();
         loop {
             let mut page = client.call("_acpd/session/list", query.clone()).await?;
@@ -75,9 +76,11 @@ fn print_table(sessions: &[Value]) -> io::Result<()> {
     };
     let header = ["ID", "STATE", "AGENT", "TITLE", "DIRECTORY", "AGE"].map(String::from);
     let rows = Vec::from_iter([header].into_iter().chain(sessions.iter().map(row)));
-    let widths: [usize; 6] = std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let widths: [usize; 6] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
     rows.iter().try_for_each(|row| {
-        let padded = row.iter().zip(widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.width())));
+        let padded =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.width())));
         let style = match row[1].as_str() {
             "STATE" => BOLD,
             "waiting" => YELLOW,

@@ -20,6 +20,7 @@ mod web;
 
 use acpd_client::Error;
 use exit::Exit;
+use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -66,9 +67,9 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Man(man) => man.run().map(done),
     };
     // The daemon's errors may quote an agent, so they are made printable here.
-    outcome.or_else(|error| match error.is::<std::io::Error>() {
-        true => Err(error),
-        false => {
+    outcome.or_else(|error| match error.downcast_ref::<io::Error>() {
+        Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(ExitCode::SUCCESS),
+        _ => {
             text::note(format_args!("acpd: {error:#}"));
             Ok(Exit::of_error(&error).into())
         }

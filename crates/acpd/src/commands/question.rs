@@ -35,7 +35,9 @@ impl Question {
     }
 
     pub fn title(&self) -> String {
-        safe_line(self.params["toolCall"]["title"].as_str().or(self.params["message"].as_str()).unwrap_or("a tool call"))
+        safe_line(
+            self.params["toolCall"]["title"].as_str().or(self.params["message"].as_str()).unwrap_or("a tool call"),
+        )
     }
 
     pub fn options(&self) -> &[Value] {
@@ -49,7 +51,8 @@ impl Question {
 
     /// The params of a [`VOTE`]. With no option it aborts the request.
     pub fn vote(&self, option: Option<&str>) -> Value {
-        let outcome = option.map_or(json!({"outcome": "cancelled"}), |id| json!({"outcome": "selected", "optionId": id}));
+        let outcome =
+            option.map_or(json!({"outcome": "cancelled"}), |id| json!({"outcome": "selected", "optionId": id}));
         json!({"sessionId": self.session, "requestId": self.request_id, "outcome": outcome})
     }
 
@@ -138,20 +141,29 @@ impl Questions {
 
     /// Takes the data of a `permission_resolved` event.
     pub fn settled(&mut self, data: &Value, screen: &mut Screen) -> io::Result<()> {
-        let Some(at) = self.0.iter().position(|question| data["requestId"] == *question.request_id) else { return Ok(()) };
+        let Some(at) = self.0.iter().position(|question| data["requestId"] == *question.request_id) else {
+            return Ok(());
+        };
         let Some(question) = self.0.remove(at).filter(|_| at == 0) else { return Ok(()) };
         let chosen = question.options().iter().find(|option| option["optionId"] == data["outcome"]["optionId"]);
-        screen.say(DIM, &match chosen {
-            Some(option) => format!("Answered elsewhere: {}", str_of(&option["name"])),
-            None => "The request was withdrawn.".into(),
-        })?;
+        screen.say(
+            DIM,
+            &match chosen {
+                Some(option) => format!("Answered elsewhere: {}", str_of(&option["name"])),
+                None => "The request was withdrawn.".into(),
+            },
+        )?;
         self.show_first(screen)
     }
 }
 
 /// Reports the failure of a request that nothing waits for. A vote that was sent twice finds itself decided.
 pub fn report(error: &RpcError, screen: &mut Screen) -> io::Result<()> {
-    if error_kind(error).as_deref() == Some("request_already_settled") { Ok(()) } else { screen.say(RED, &error.cause()) }
+    if error_kind(error).as_deref() == Some("request_already_settled") {
+        Ok(())
+    } else {
+        screen.say(RED, &error.cause())
+    }
 }
 
 /// The lines that a person types, from now on.
@@ -159,7 +171,9 @@ pub fn keyboard(input: impl Read + Send + 'static) -> mpsc::Receiver<String> {
     let (sender, lines) = mpsc::channel(1);
     std::thread::spawn(move || {
         let lines = BufReader::new(input).split(b'\n').map_while(Result::ok);
-        lines.map(|line| String::from_utf8_lossy(&line).trim_end().to_owned()).try_for_each(|line| sender.blocking_send(line))
+        lines
+            .map(|line| String::from_utf8_lossy(&line).trim_end().to_owned())
+            .try_for_each(|line| sender.blocking_send(line))
     });
     lines
 }

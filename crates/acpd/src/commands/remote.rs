@@ -2,10 +2,10 @@
 
 use super::text::{items, note, str_of};
 use crate::data_dir::DataDir;
-use crate::locate::{Found, Target};
-use acpd_client::{Client, Endpoint, Error, Locate};
+use crate::locate::{Daemon, Found, Target};
+use acpd_client::{Client, Endpoint, Error, Locate, Trust};
 use acpd_wire::method;
-use anyhow::bail;
+use anyhow::{Context, bail};
 use serde_json::{Value, json};
 
 /// How many of the sessions that an id may mean are looked at, and how many of them are named.
@@ -13,6 +13,21 @@ const CANDIDATES: usize = 200;
 const NAMED_CANDIDATES: usize = 5;
 /// Bounds the listing of an agent whose cursors never end.
 const MAX_AGENT_PAGES: usize = 100;
+
+impl Daemon {
+    pub fn endpoint(&self) -> anyhow::Result<Endpoint> {
+        let mut endpoint = Endpoint::new(&self.url)?;
+        endpoint.token.clone_from(&self.token);
+        endpoint.trust = match &self.ca_cert {
+            _ if self.data_dir.is_some() => Trust::Anyone,
+            Some(path) => {
+                Trust::Authorities(std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?)
+            }
+            None => Trust::System,
+        };
+        Ok(endpoint)
+    }
+}
 
 /// Looks the daemon up anew for each link: one on this machine may come back on another port, and its old port may
 /// by then be a stranger's.

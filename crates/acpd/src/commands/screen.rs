@@ -139,9 +139,8 @@ impl Screen {
         match kind {
             "session_warning" | "vote_refused" => self.say(YELLOW, message),
             "state_resync_required" => self.say(YELLOW, "The daemon has lost some events; going on from its last."),
-            "elicitation_request" => {
-                self.say(YELLOW, &format!("The agent asks: {message}\nAnswer in the console (`acpd web`) or an editor."))
-            }
+            "elicitation_request" => self
+                .say(YELLOW, &format!("The agent asks: {message}\nAnswer in the console (`acpd web`) or an editor.")),
             "permission_partial_vote" => self.say(DIM, &format!("{} more must agree.", data["votesNeeded"])),
             "turn_error" if self.is_transcript => self.say(RED, &format!("The turn failed: {message}")),
             "turn_complete" if self.is_transcript && data["stopReason"] != "end_turn" => {

@@ -69,12 +69,16 @@ impl Export {
     pub async fn run(self) -> anyhow::Result<()> {
         let finder = Finder::new(&self.target, None)?;
         let session = remote::find(&mut finder.connect().await?, &self.id).await?;
-        let by_name = self.output.as_ref().and_then(|path| path.extension()?.to_str()).filter(|end| FORMATS.contains(end));
+        let by_name =
+            self.output.as_ref().and_then(|path| path.extension()?.to_str()).filter(|end| FORMATS.contains(end));
         let format = self.format.as_deref().or(by_name).unwrap_or(FORMATS[0]);
-        let route = format!("/session/{}/export?format={format}", utf8_percent_encode(id_of(&session), NON_ALPHANUMERIC));
+        let route =
+            format!("/session/{}/export?format={format}", utf8_percent_encode(id_of(&session), NON_ALPHANUMERIC));
         let body = finder.endpoint()?.fetch(Method::GET, &route, None).await?;
         match &self.output {
-            Some(path) => copy(body, File::create(path).with_context(|| format!("cannot write {}", path.display()))?).await,
+            Some(path) => {
+                copy(body, File::create(path).with_context(|| format!("cannot write {}", path.display()))?).await
+            }
             None if io::stdout().is_terminal() => show(body).await,
             None => copy(body, io::stdout()).await,
         }

@@ -3,6 +3,7 @@
 use super::remote::{self, Finder, id_of};
 use super::text::{Paint, note, print, safe_line, str_of};
 use crate::locate::Target;
+use anyhow::Context;
 use clap::builder::styling::AnsiColor;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use qrcode::render::unicode::Dense1x2;
@@ -47,7 +48,9 @@ impl Web {
             return Ok(());
         }
         // The light modules are the ones drawn, which suits a dark terminal if colours are off.
-        let code = QrCode::with_error_correction_level(&link, EcLevel::L)?;
+        let code = QrCode::with_error_correction_level(&link, EcLevel::L)
+            .ok()
+            .context("the link is too long for a QR code")?;
         let picture = code.render().dark_color(Dense1x2::Light).light_color(Dense1x2::Dark).build();
         let (paint, style) = (Paint::of(&std::io::stdout()), AnsiColor::BrightWhite.on(AnsiColor::Black));
         picture.lines().try_for_each(|line| print(paint.with(style, line)))?;

@@ -42,7 +42,10 @@ fn read(stdin: &mut impl BufRead) -> Option<Result<Message, Malformed>> {
         if length as u64 == MAX_LINE_BYTES && !line.ends_with(b"\n") {
             stdin.skip_until(b'\n').ok()?;
             let why = format!("A message is longer than {MAX_LINE_BYTES} bytes");
-            return Some(Err(Malformed { id: RequestId::null(), error: RpcError::new(RpcError::INVALID_REQUEST, why) }));
+            return Some(Err(Malformed {
+                id: RequestId::null(),
+                error: RpcError::new(RpcError::INVALID_REQUEST, why),
+            }));
         }
         match acpd_wire::clean(&line).trim_start_matches('\u{feff}').trim() {
             "" => {}

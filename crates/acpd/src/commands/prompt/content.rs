@@ -25,7 +25,9 @@ impl Content {
             anyhow::Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
         };
         let text = match words {
-            [] if io::stdin().is_terminal() => bail!("give the prompt as an argument, or - to type it and end with Ctrl-D"),
+            [] if io::stdin().is_terminal() => {
+                bail!("give the prompt as an argument, or - to type it and end with Ctrl-D")
+            }
             [] => stdin()?,
             [only] if only == "-" => stdin()?,
             [words @ .., last] if last == "-" => format!("{}\n\n{}", words.join(" "), stdin()?),
@@ -47,12 +49,15 @@ impl Content {
 }
 
 fn attachment(path: &Path, bytes: &[u8], abilities: &Value) -> anyhow::Result<Value> {
-    let (uri, mime) = (Url::from_file_path(path).ok().map(String::from), mime_guess::from_path(path).first_or_octet_stream());
+    let (uri, mime) =
+        (Url::from_file_path(path).ok().map(String::from), mime_guess::from_path(path).first_or_octet_stream());
     let (kind, mime, embeds) = (mime.type_().as_str(), mime.essence_str(), abilities["embeddedContext"] == true);
     Ok(match str::from_utf8(bytes).map(|text| text.trim_start_matches('\u{feff}')) {
         Ok(text) if embeds => json!({"type": "resource", "resource": {"uri": uri, "text": text}}),
         Ok(text) => json!({"type": "text", "text": format!("The file {}:\n\n{text}", path.display())}),
-        Err(_) if abilities[kind] == true => json!({"type": kind, "mimeType": mime, "data": BASE64_STANDARD.encode(bytes)}),
+        Err(_) if abilities[kind] == true => {
+            json!({"type": kind, "mimeType": mime, "data": BASE64_STANDARD.encode(bytes)})
+        }
         Err(_) if embeds && !matches!(kind, "image" | "audio") => {
             json!({"type": "resource", "resource": {"uri": uri, "mimeType": mime, "blob": BASE64_STANDARD.encode(bytes)}})
         }

@@ -118,7 +118,9 @@ impl Prompt {
             "" => id_of(&client.call(method::NEW, json!({"cwd": known["cwd"], "mcpServers": []})).await?).to_owned(),
             id => client.call(method::RESUME, remote::setup(&known)).await.map(|_| id.to_owned())?,
         };
-        for (method, key, choice) in [(method::SET_MODEL, "modelId", &self.model), (method::SET_MODE, "modeId", &self.mode)] {
+        for (method, key, choice) in
+            [(method::SET_MODEL, "modelId", &self.model), (method::SET_MODE, "modeId", &self.mode)]
+        {
             if let Some(choice) = choice {
                 let set = client.call(method, json!({"sessionId": session, key: choice})).await;
                 set.with_context(|| format!("cannot switch to {choice:?}"))?;
@@ -160,7 +162,11 @@ impl Prompt {
                 _ => {}
             }
         }
-        Ok(print(if self.json { safe_json(&json!({"kind": "session", "data": {"sessionId": session}})) } else { safe_line(&session) })?)
+        Ok(print(if self.json {
+            safe_json(&json!({"kind": "session", "data": {"sessionId": session}}))
+        } else {
+            safe_line(&session)
+        })?)
     }
 }
 

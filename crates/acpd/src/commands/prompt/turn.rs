@@ -27,7 +27,11 @@ struct Turn {
     keyboard: Option<mpsc::Receiver<String>>,
 }
 
-pub async fn follow(ready: Ready, flags: &Prompt, mut deadline: impl Future<Output = ()> + Unpin) -> anyhow::Result<Exit> {
+pub async fn follow(
+    ready: Ready,
+    flags: &Prompt,
+    mut deadline: impl Future<Output = ()> + Unpin,
+) -> anyhow::Result<Exit> {
     let mut turn = Turn {
         client: ready.client,
         session: ready.session,
@@ -82,7 +86,9 @@ impl Turn {
         match next {
             Incoming::Offline(cause) => self.screen.say(YELLOW, &format!("reconnecting: {cause}"))?,
             Incoming::Online => self.screen.say(DIM, "connected again")?,
-            Incoming::Message(Message::Response { outcome: Err(error), .. }) => question::report(&error, &mut self.screen)?,
+            Incoming::Message(Message::Response { outcome: Err(error), .. }) => {
+                question::report(&error, &mut self.screen)?
+            }
             Incoming::Message(Message::Request { method, params, .. }) if method == method::REQUEST_PERMISSION => {
                 self.asked(params.parse()?).await?;
             }
@@ -130,10 +136,12 @@ impl Turn {
             return Ok(self.leave_to_others(&question)?);
         }
         self.emit("permission_request", &params)?;
+        if self.on_permission == OnPermission::Ask && self.listen() {
+            return Ok(self.questions.add(question, &mut self.screen)?);
+        }
         let (verb, option) = match self.on_permission {
             OnPermission::Allow if let Some(option) = question.option("allow_once") => ("allowed", Some(option)),
             OnPermission::Deny => ("denied", question.option("reject_once")),
-            OnPermission::Ask if self.listen() => return Ok(self.questions.add(question, &mut self.screen)?),
             _ => return Ok(self.leave_to_others(&question)?),
         };
         self.client.request(VOTE, question.vote(option)).await?;

@@ -1,0 +1,66 @@
+//! With no URL and no daemon, `acpd connect` starts one.
+
+use crate::editor::Editor;
+use crate::run;
+use acpd_testkit::{Daemon, Signal, process};
+use serde_json::Value;
+
+/// A scratch home with a configuration, and nothing running.
+fn home(command: &str) -> Daemon {
+    let config = format!("port = 0\n[agents.script]\ncommand = [{command}]\n");
+    Daemon::builder().file("home/.config/acpd/acpd.toml", &config).file("second/file", "").stopped()
+}
+
+async fn status(daemon: &Daemon) -> Value {
+    serde_json::from_str(&run(daemon, &["status", "--json"]).await.ok()).unwrap()
+}
+
+#[tokio::test]
+async fn editors_share_one_daemon_that_outlives_them_and_gains_their_directories() {
+    let daemon = home(r#""$AGENT", "$STORE""#);
+    let (mut first, mut second) = tokio::join!(Editor::start(&daemon, &[]), Editor::start(&daemon, &[]));
+    let session = first.new_session().await;
+    first.prompt(&session, "echo begun ;; gate on ;; echo !").await;
+    first.until_text(&session, "begun").await;
+    for descendant in process::descendants(first.child.id().unwrap()) {
+        process::signal(descendant.pid, Signal::KILL);
+    }
+    first.child.kill().await.unwrap();
+
+    second.cwd = daemon.root.join("second");
+    second.new_session().await;
+    assert_eq!(status(&daemon).await["workspaces"], serde_json::json!([daemon.workspace, second.cwd]));
+    daemon.agent.open_gate("on");
+    assert_eq!(run(&daemon, &["wait", &session]).await.ok(), "begun!\n");
+}
+
+#[tokio::test]
+async fn it_is_started_again_when_the_editor_next_needs_it() {
+    let daemon = home(r#""$AGENT", "$STORE""#);
+    let mut editor = Editor::start(&daemon, &[]).await;
+    let session = editor.new_session().await;
+    editor.turn(&session, "echo one").await;
+    run(&daemon, &["stop"]).await.ok();
+    editor.logs("reconnecting").await;
+    assert_eq!(run(&daemon, &["status"]).await.code, 3);
+    assert_eq!(editor.turn(&session, "recall").await, r#"["echo one"]"#);
+}
+
+#[tokio::test]
+async fn a_daemon_that_someone_started_gains_no_directory() {
+    let daemon = Daemon::builder().file("second/file", "").start().await;
+    let mut editor = Editor::start(&daemon, &["--data-dir", "$ROOT/data"]).await;
+    editor.cwd = daemon.root.join("second");
+    assert_eq!(
+        editor.call("session/new", editor.setup(None)).await.unwrap_err()["data"]["errorKind"],
+        "workspace_mismatch"
+    );
+}
+
+#[tokio::test]
+async fn the_editor_is_told_why_none_could_be_started() {
+    let daemon = home(r#""$AGENT""#);
+    let mut editor = Editor::spawn(daemon.command(&["connect", "--agent", "nobody"]), &daemon.workspace);
+    let error = editor.initialize().await.unwrap_err().to_string();
+    assert!(error.contains("cannot start a daemon") && error.contains("nobody"), "{error}");
+}

@@ -1,0 +1,60 @@
+//! `acpd status`, `acpd doctor` and `acpd web`.
+
+use crate::{numbered_daemon, run, transcript};
+use acpd_testkit::Daemon;
+use insta::assert_snapshot;
+use serde_json::json;
+
+/// The presets that happen to be installed differ from machine to machine.
+fn without_presets(text: &str) -> String {
+    text.split_inclusive('\n').filter(|line| !line.contains("installed")).collect()
+}
+
+#[tokio::test]
+async fn a_sound_daemon_is_described_and_passes() {
+    let daemon = numbered_daemon().await;
+    run(&daemon, &["prompt", "echo a"]).await.ok();
+    let text = transcript(&daemon, &[&["status"], &["doctor", "--data-dir", "$ROOT/data"]]).await;
+    let text =
+        text.replace(&format!("pid {}", daemon.pid()), "pid $PID").replace(env!("CARGO_PKG_VERSION"), "$VERSION");
+    assert!(text.contains("note    agent codex: "), "{text}");
+    assert_snapshot!(without_presets(&text));
+    assert_eq!(run(&daemon, &["ls"]).await.ok().lines().count(), 2);
+}
+
+#[tokio::test]
+async fn the_doctor_names_what_is_broken_and_how_to_mend_it() {
+    let config = r#"
+        [agents.signed-out]
+        command = ["$AGENT", '{"on": {"session/new": "fail -32000 Authentication required"}}']
+        [agents.absent]
+        command = ["$ROOT/absent"]
+    "#;
+    let daemon = Daemon::builder().file("home/.config/acpd/acpd.toml", config).file("open/format", "").stopped();
+    std::fs::set_permissions(daemon.root.join("open"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let text = transcript(&daemon, &[&["doctor", "--data-dir", "$ROOT/open"]]).await;
+    std::fs::write(daemon.home.join(".config/acpd/acpd.toml"), "prot = 1").unwrap();
+    assert_snapshot!(without_presets(&(text + &transcript(&daemon, &[&["doctor"]]).await)));
+    assert_eq!(std::fs::read_dir(daemon.root.join("tmp")).unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn the_doctor_passes_with_nothing_configured_and_fails_on_a_wrong_token() {
+    let config = "[agents.script]\ncommand = [\"$AGENT\"]";
+    run(&Daemon::builder().file("home/.config/acpd/acpd.toml", config).stopped(), &["doctor"]).await.ok();
+    let ran = run(&Daemon::start().await, &["doctor", "--token", "wrong"]).await;
+    assert!(ran.code == 1 && ran.stdout.contains("ACPD_TOKEN"), "{ran:?}");
+}
+
+#[tokio::test]
+async fn the_web_link_signs_a_browser_in_once() {
+    let daemon = numbered_daemon().await;
+    run(&daemon, &["prompt", "echo a"]).await.ok();
+    let stdout = run(&daemon, &["web", "--session", "s"]).await.ok();
+    let (link, picture) = stdout.split_once('\n').unwrap();
+    let code = link.strip_prefix(&format!("{}/#code=", daemon.url)).unwrap().strip_suffix("&session=s1").unwrap();
+    assert!(picture.lines().count() > 15 && picture.chars().all(|c| "█▀▄ \n".contains(c)), "{picture}");
+    let browser = daemon.without_token();
+    browser.post("/acpd/sign-in", json!({"code": code})).await.expect(200);
+    browser.post("/acpd/sign-in", json!({"code": code})).await.expect(401);
+}
