@@ -58,7 +58,12 @@ struct Driver {
 impl Driver {
     async fn run(mut self, daemon: impl Locate, initialize: Json, mut opened: Opened) {
         let ending = loop {
+            let began = Instant::now();
             let cause = self.serve(opened).await;
+            // A link that neither lasts nor brings anything counts as a failed attempt.
+            if began.elapsed() > LONGEST_PAUSE {
+                self.backoff = Backoff::default();
+            }
             self.resumer.disconnected();
             if matches!(cause, Error::Closed) {
                 break cause;
@@ -96,7 +101,9 @@ impl Driver {
                 batch = link.incoming.recv(), if !for_app => match batch.unwrap_or(Err(Error::Closed)) {
                     Ok(frames) => {
                         self.resumer.received(&frames);
-                        self.backoff = Backoff::default();
+                        if !self.resumer.to_app.is_empty() {
+                            self.backoff = Backoff::default();
+                        }
                     }
                     Err(cause) => return cause,
                 },

@@ -102,8 +102,10 @@ impl Resumer {
         if !self.online {
             return;
         }
-        let is_coming = |id: &str| self.calls.iter().any(|call| call.attaches() && call.session.as_deref() == Some(id));
-        let lacking = self.sessions.iter().filter(|(id, session)| !session.attached && !is_coming(id));
+        let lacking = self.sessions.iter().filter(|(id, session)| {
+            let mut its_calls = self.calls.iter().filter(|call| call.session.as_ref() == Some(id));
+            !session.attached && (!session.closed || its_calls.clone().count() > 0) && !its_calls.any(Call::attaches)
+        });
         for params in Vec::from_iter(lacking.map(|(id, session)| session.resumption(id))) {
             self.call_own(method::RESUME, params.into());
         }

@@ -20,6 +20,8 @@ pub struct Session {
     cursor: u64,
     /// Whether the present link has it.
     pub attached: bool,
+    /// Its last event closed it. A resume would open it again, so that waits until the program uses it.
+    pub closed: bool,
     /// Whether the cursor has moved since the program opened it.
     moved: bool,
     /// Digests of the updates without an id that came after the cursor, such as the first pieces of a long text.
@@ -44,7 +46,7 @@ impl Session {
     /// Takes the result of a set-up call.
     pub fn attach(&mut self, result: &Object) {
         let place = result.child("_meta").child("acpd");
-        self.attached = true;
+        (self.attached, self.closed) = (true, false);
         self.epoch = place.raw("epoch").cloned();
         self.cursor = place.get("lastEventId").unwrap_or(self.cursor);
     }
@@ -53,7 +55,7 @@ impl Session {
     fn reach(&mut self, event: u64) -> bool {
         let is_new = event > self.cursor;
         if is_new {
-            (self.cursor, self.moved) = (event, true);
+            (self.cursor, self.moved, self.closed) = (event, true, false);
             self.unnumbered.clear();
             self.repeats.clear();
         }
@@ -159,8 +161,7 @@ impl Resumer {
                     session.turn.take_if(|turn| fields(data).string("promptId").as_ref() == Some(turn));
                 }
             }
-            // Resuming it would open it again.
-            "session_closed" | "session_died" => self.forget(id),
+            "session_closed" => self.sessions.get_mut(id).into_iter().for_each(|session| session.closed = true),
             _ => {}
         }
     }

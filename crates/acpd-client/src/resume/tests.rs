@@ -261,10 +261,12 @@ fn what_may_not_run_twice_or_cannot_be_sent_fails() {
 }
 
 #[test]
-fn a_session_that_was_closed_is_not_resumed() {
+fn a_session_that_was_closed_is_resumed_only_when_it_is_used() {
     let mut rig = Rig::new();
     rig.daemon_sends(notice("session_closed", json!({}), 11));
     rig.0.disconnected();
     rig.0.connected(&Json::empty());
     assert!(rig.daemon_gets().is_empty());
+    rig.prompt(1);
+    assert_eq!(methods(&rig.daemon_gets()), ["session/resume"]);
 }

@@ -5,9 +5,9 @@ use acpd_testkit::Daemon;
 use insta::assert_snapshot;
 use serde_json::json;
 
-/// The presets that happen to be installed differ from machine to machine.
+/// The notes on agents depend on which presets happen to be installed.
 fn without_presets(text: &str) -> String {
-    text.split_inclusive('\n').filter(|line| !line.contains("installed")).collect()
+    text.split_inclusive('\n').filter(|line| !line.starts_with("note    agent")).collect()
 }
 
 #[tokio::test]
@@ -39,7 +39,7 @@ async fn the_doctor_names_what_is_broken_and_how_to_mend_it() {
 }
 
 #[tokio::test]
-async fn the_doctor_passes_with_nothing_configured_and_fails_on_a_wrong_token() {
+async fn the_doctor_passes_with_no_daemon_and_fails_on_a_wrong_token() {
     let config = "[agents.script]\ncommand = [\"$AGENT\"]";
     run(&Daemon::builder().file("home/.config/acpd/acpd.toml", config).stopped(), &["doctor"]).await.ok();
     let ran = run(&Daemon::start().await, &["doctor", "--token", "wrong"]).await;

@@ -164,7 +164,7 @@ impl Attached {
                             self.screen.update(&params["update"], author)?;
                         }
                     }
-                    (method::NOTIFY, "session_closed" | "session_died") => return Ok(false),
+                    (method::NOTIFY, "session_closed") => return Ok(false),
                     (method::NOTIFY, kind) => self.happened(kind, &params["data"])?,
                     _ => {}
                 }

@@ -223,15 +223,12 @@ fn diagnose(name: &str, tried: Result<(), Error>) -> (Verdict, String, String) {
     let error = cause.to_rpc();
     let (verdict, remedy) = match (error_kind(&error).as_deref(), known) {
         (Some("forbidden"), _) => (Verdict::Note, "It was not tried; use a token that may create sessions.".into()),
-        (_, Some(known)) if error.code == RpcError::AUTH_REQUIRED => (Verdict::Broken, known.sign_in_hint().into()),
-        _ if error.code == RpcError::AUTH_REQUIRED => {
-            (Verdict::Broken, "Sign in with the agent's own command, as the daemon's user.".into())
-        }
+        // The daemon has added how to sign in.
+        _ if error.code == RpcError::AUTH_REQUIRED => (Verdict::Broken, String::new()),
         (Some("agent_unavailable"), Some(known)) => {
             (Verdict::Broken, format!("Install it on the daemon's PATH: npm install -g {}", known.package()))
         }
         _ => (Verdict::Broken, "Run its command by hand on the daemon's machine, and mend what it reports.".into()),
     };
-    let remedy = if cause.to_string().contains(&remedy) { String::new() } else { remedy };
     (verdict, cause.to_string(), remedy)
 }
