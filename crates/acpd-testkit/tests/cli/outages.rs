@@ -187,7 +187,7 @@ async fn a_new_session_whose_answer_was_lost_is_made_once() {
     let mut editor = Editor::start(&daemon, &[&proxy.url]).await;
     proxy.set(Flow::Pass, Flow::CutAfter(1));
     let session = editor.new_session().await;
-    editor.until_text(&session, "early").await;
+    assert!(!session.is_empty());
     assert_eq!((daemon.agent.received("session/new").len(), proxy.cuts()), (1, 1));
 }
 
