@@ -160,7 +160,8 @@ fn own_path() -> PathBuf {
     let real = std::env::current_exe().and_then(fs::canonicalize).unwrap_or_default();
     let called = PathBuf::from(std::env::args_os().next().unwrap_or_default());
     let search_path = std::env::var_os("PATH").unwrap_or_default();
-    let on_path = std::env::split_paths(&search_path).map(|dir| dir.join(&called));
+    let is_bare_name = called.components().count() == 1;
+    let on_path = std::env::split_paths(&search_path).filter(|_| is_bare_name).map(|dir| dir.join(&called));
     let mut candidates = on_path.chain([called.clone()]).filter_map(|path| std::path::absolute(path).ok());
     candidates.find(|path| fs::canonicalize(path).is_ok_and(|target| target == real)).unwrap_or(real)
 }

@@ -12,6 +12,8 @@ use std::time::Duration;
 
 /// Covers the old daemon's last requests and the new one's start.
 const RETURN_TIMEOUT: Duration = Duration::from_secs(120);
+/// The socket stays open through a restart, so calls that keep failing mean that the daemon has died.
+const TOLERATED_FAILURES: u32 = 10;
 
 /// Replace the daemon with the binary now on disk, without interrupting a turn
 #[derive(clap::Args)]
@@ -27,15 +29,19 @@ impl Restart {
         let before = status().await?;
         daemon.call(Method::POST, "/acpd/restart", None).await?;
         let successor = async {
+            let mut failures = 0;
             loop {
                 match status().await {
-                    Ok(now) if now["startedAt"] != before["startedAt"] => return now,
-                    _ => tokio::time::sleep(Duration::from_millis(50)).await,
+                    Ok(now) if now["startedAt"] != before["startedAt"] => return Ok(now),
+                    Ok(_) => {}
+                    Err(cause) if failures == TOLERATED_FAILURES => return Err(cause),
+                    Err(_) => failures += 1,
                 }
+                tokio::time::sleep(Duration::from_millis(50)).await;
             }
         };
-        let after = tokio::time::timeout(RETURN_TIMEOUT, successor).await;
-        let after = after.ok().context("the daemon has not come back; its log says why")?;
+        let after = tokio::time::timeout(RETURN_TIMEOUT, successor).await.unwrap_or_else(|late| Err(late.into()));
+        let after = after.context("the daemon has not come back, and its agents wait for the next `acpd serve`")?;
         if let Some(cause) = after["restartError"].as_str() {
             bail!("the new acpd could not start, so the old one is serving again: {cause}");
         }
