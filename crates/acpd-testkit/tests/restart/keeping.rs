@@ -1,0 +1,67 @@
+//! Data that is kept for long, and data that is let go.
+
+use crate::storage::listed;
+use crate::{Session, durable};
+use acpd_testkit::{Daemon, eventually};
+use serde_json::json;
+use std::path::Path;
+use std::process::Command;
+
+/// A named token that exists only in the catalog of `format-1`.
+const GUEST_TOKEN: &str = "acpd_10805ee515df4c3eb318e100460ab215828c876fdb004becb316b76318ec62ea";
+
+#[tokio::test]
+async fn retention_deletes_what_is_old_or_over_the_size_and_nothing_in_use() {
+    for rule in [["--retain-bytes", "1"], ["--retain-for", "1s"]] {
+        let mut daemon = durable().start().await;
+        let (mut busy, mut closed) = (Session::create(&daemon).await, Session::create(&daemon).await);
+        let prompt = busy.prompt(&daemon, "gate go").await;
+        closed.turn(&daemon, "echo old").await;
+        daemon.delete(&closed.path("")).await.expect(204);
+        daemon.kill().await;
+        daemon.start_again().await;
+        assert_eq!(listed(&daemon).await.len(), 2);
+
+        daemon.args.extend(rule.map(Into::into));
+        eventually("the closed session to expire", async || {
+            daemon.kill().await;
+            daemon.start_again().await;
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+            listed(&daemon).await == [busy.id.clone()]
+        })
+        .await;
+        daemon.post(&closed.path("/load"), json!({})).await.expect(404);
+        daemon.agent.open_gate("go");
+        busy.completes(&daemon, &prompt).await;
+    }
+}
+
+/// `format-1` was left by a daemon that was killed with a question open and a prompt queued. It must never change.
+#[tokio::test]
+async fn a_data_directory_of_format_1_opens() {
+    let workspace = Path::new("/tmp");
+    let mut daemon = Daemon::builder().args(["--workspace", "/tmp"]).stopped();
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/restart/format-1");
+    assert!(Command::new("cp").arg("-R").args([&fixture, &daemon.data]).status().unwrap().success());
+    daemon.agent.seed("session-2", workspace, &[("echo remembered", "remembered")]);
+    daemon.start_again().await;
+
+    let guest = daemon.with_workspace(workspace).with_token(GUEST_TOKEN);
+    let mut sessions = listed(&guest).await;
+    sessions.sort();
+    assert_eq!(sessions, ["session-1", "session-2"]);
+    let history = daemon.post("/session/session-1/load", json!({})).await.expect(200).to_string();
+    assert!(["finished ✓", "permission_resolved", "turn_complete"].iter().all(|part| history.contains(part)));
+    assert_eq!(daemon.get("/session/session-1/status").await.expect(200)["displayName"], "A closed session");
+    daemon.post("/session/session-3/load", json!({})).await.expect(404);
+
+    let resumed = daemon.post("/session/session-2/resume", json!({})).await.expect(200);
+    let client = resumed["clientId"].as_str().unwrap().into();
+    let mut open = Session { id: "session-2".into(), client, epoch: None, events: Vec::new() };
+    let prompt = open.prompt(&daemon, "recall").await;
+    open.until(&daemon, |event| event.json["type"] == "turn_complete" && event.json["data"]["promptId"] == prompt)
+        .await;
+    assert_eq!(open.text(), r#"rememberedhalf["echo remembered"]"#);
+    let count = |kind: &str| open.events.iter().filter(|event| event.json["type"] == kind).count();
+    assert_eq!([count("permission_resolved"), count("turn_error")], [1, 2]);
+}
