@@ -4,7 +4,9 @@ use super::Connection;
 use acpd_bridge::{Cancel, Gates, Session};
 use acpd_wire::{Json, Message, RequestId, RpcError};
 use parking_lot::Mutex;
+use std::collections::HashMap;
 use std::sync::Arc;
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 /// Further requests are refused at once. It leaves room for a prompt in each of many sessions.
@@ -19,6 +21,8 @@ pub(super) struct Calls {
     /// Messages that name one session start in the order in which they came, so that a prompt cannot pass the
     /// load before it, nor a cancel its prompt. Other sessions do not wait.
     pub lanes: Gates,
+    /// The `POST`s that wait for their own response.
+    pub held_posts: Mutex<HashMap<RequestId, oneshot::Sender<Message>>>,
 }
 
 /// What `$/cancel_request` does to a request.

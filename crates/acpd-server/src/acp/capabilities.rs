@@ -28,6 +28,9 @@ pub(super) struct Capabilities {
     pub echo_prompts: bool,
     /// It has no use for the `_meta` of a command list, which can be half a megabyte.
     pub lean_commands: bool,
+    /// Qwen's SDK starts to wait for a response only once it has handled the 202, and drops one that came first.
+    /// It also takes a response as the body of its `POST`.
+    pub answers_in_post: bool,
 }
 
 impl Capabilities {
@@ -38,8 +41,14 @@ impl Capabilities {
         let declared = params.get("clientCapabilities").or_else(|| params.raw("capabilities").map(|_| from_v2()));
         let wants = |key| params.child("_meta").child("acpd").get(key) == Some(true);
         let (echo_prompts, lean_commands) = (wants("echoPrompts"), wants("leanCommands"));
-        let mut capabilities =
-            Capabilities { declared: declared.unwrap_or_default(), withheld: Vec::new(), echo_prompts, lean_commands };
+        let answers_in_post = params.child("clientInfo").string("name").as_deref() == Some("qwen-code-sdk");
+        let mut capabilities = Capabilities {
+            declared: declared.unwrap_or_default(),
+            withheld: Vec::new(),
+            echo_prompts,
+            lean_commands,
+            answers_in_post,
+        };
         capabilities.withheld =
             GATED_UPDATES.iter().filter(|(_, path)| !capabilities.has(path)).map(|(kind, _)| *kind).collect();
         capabilities

@@ -233,6 +233,11 @@ impl Connection {
     /// Encodes a message that is not in the log, and so has to wait in memory.
     pub fn frame(&self, message: &Message) -> Frames {
         let mut frames = Frames::new(self.framing, 0);
+        if let Message::Response { id, .. } = message
+            && self.calls.held_posts.lock().remove(id).is_some_and(|post| post.send(message.clone()).is_ok())
+        {
+            return frames;
+        }
         frames.push(None, message);
         frames.charge =
             self.unread.clone().try_acquire_many_owned((frames.text.len() + REPLY_OVERHEAD_BYTES) as u32).ok();

@@ -162,6 +162,23 @@ async fn post(
             )
                 .into_response());
         }
+        Message::Request { id, method, .. }
+            if connection.as_ref().is_ok_and(|connection| connection.capabilities().answers_in_post) =>
+        {
+            let (connection, id, is_prompt) = (connection?, id.clone(), method == method::PROMPT);
+            let (post, mut answered) = tokio::sync::oneshot::channel();
+            connection.calls.held_posts.lock().insert(id.clone(), post);
+            connection.receive(message, named_session.as_deref()).await;
+            // A turn may take hours, so only its refusal is waited for.
+            let response = match is_prompt {
+                true => answered.try_recv().ok(),
+                false => connection.closed.run_until_cancelled(answered).await.and_then(Result::ok),
+            };
+            connection.calls.held_posts.lock().remove(&id);
+            if let Some(response) = response {
+                return Ok(json(&response).into_response());
+            }
+        }
         _ => connection?.receive(message, named_session.as_deref()).await,
     }
     Ok(StatusCode::ACCEPTED.into_response())
