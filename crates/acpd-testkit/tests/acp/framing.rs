@@ -29,8 +29,10 @@ async fn noise_on_stdout_is_logged_and_skipped_and_settles_nothing() {
         hex(chunk(&session, "a") + "\r\n"),
         hex(format!("\u{feff}{}\n", chunk(&session, "b"))),
         hex(format!("  {}  \n", chunk(&session, "c"))),
+        hex(format!("\x1b[0m{}\x1b[0m\n", chunk(&session, "d"))),
+        hex(format!("[debug] {}\n", chunk(&session, "logged"))),
     ];
-    assert_eq!(client.turn(&session, &script.join(" ;; ")).await, "abc");
+    assert_eq!(client.turn(&session, &script.join(" ;; ")).await, "abcd");
     let expected =
         |frame: &&acpd_testkit::Frame| frame.update(&session).is_some() || frame["params"]["kind"] == "turn_complete";
     assert_eq!(client.frames.iter().filter(|frame| !expected(frame)).count(), 1, "{:#?}", client.frames);

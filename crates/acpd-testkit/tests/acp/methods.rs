@@ -76,7 +76,7 @@ async fn unknown_fields_kinds_and_methods_pass_untouched() {
     assert_eq!(client.incoming("_vendor/news").await["params"]["n"], 4);
     assert_eq!(join(&daemon, Http1, "s").await.update("s", "novel_kind").await, update);
 
-    for params in [json!({"sessionId": "s", "n": 8}), json!({"n": 9})] {
+    for params in [json!({"sessionId": "s", "n": 8}), json!({"n": 9}), json!([10, "positional"])] {
         assert_eq!(client.ok("_vendor/ask", params.clone()).await, json!({"answer": [1, null]}));
         assert_eq!(daemon.agent.received("_vendor/ask").pop().unwrap()["params"], params);
     }
@@ -264,4 +264,26 @@ async fn requests_in_flight_are_bounded_and_a_cancel_still_gets_through() {
     assert_eq!(client.response(&prompts[1024]).await.unwrap_err()["code"], -32004);
     client.cancel(&session).await;
     assert_eq!([client.stop_reason(&prompts[0]).await, client.stop_reason(&prompts[1023]).await], ["cancelled"; 2]);
+}
+
+#[tokio::test]
+async fn a_prompt_of_too_many_blocks_is_refused() {
+    let daemon = Daemon::start().await;
+    let (mut client, session) = begin(&daemon, WebSocket).await;
+    let prompt = |blocks| json!({"sessionId": session, "prompt": vec![json!({"type": "text", "text": "end"}); blocks]});
+    client.ok("session/prompt", prompt(1024)).await;
+    assert_eq!(client.err("session/prompt", prompt(1025)).await["code"], -32602);
+    assert_eq!(daemon.agent.received("session/prompt").len(), 1);
+}
+
+#[tokio::test]
+async fn a_request_that_is_sent_as_a_notification_never_reaches_the_agent() {
+    let daemon = daemon_with(json!({"modes": ["ask", "auto"], "can": ["load", "delete"]})).await;
+    let (mut client, session) = begin(&daemon, WebSocket).await;
+    let before = daemon.agent.journal().len();
+    client.notify("session/set_mode", json!({"sessionId": session, "modeId": "auto"})).await;
+    client.notify("session/prompt", Acp::prompt_params(&session, "echo unseen")).await;
+    client.notify("session/delete", json!({"sessionId": session})).await;
+    assert_eq!(client.turn(&session, "recall").await, "[]");
+    assert_eq!(daemon.agent.journal().len(), before + 1);
 }

@@ -206,3 +206,30 @@ async fn a_request_that_nobody_could_answer_is_answered_at_once() {
     }
     assert_eq!(client.count(ASK), 0);
 }
+
+#[tokio::test]
+async fn a_dialog_that_was_decided_while_the_stream_was_down_is_withdrawn() {
+    let daemon = Daemon::start().await;
+    let (mut client, session) = begin(&daemon, Http1).await;
+    let mut other = join(&daemon, WebSocket, &session).await;
+    client.prompt(&session, "ask").await;
+    let (question, theirs) = (client.permission().await, other.permission().await);
+    other.choose(&theirs, "allow").await;
+    other.notice("turn_complete").await;
+    client.open_stream(Some(&session), question.sse_id).await;
+    assert_withdrawn(&mut client, &question).await;
+}
+
+#[tokio::test]
+async fn a_dialog_that_followed_a_load_is_asked_again_on_a_reopened_stream() {
+    let daemon = Daemon::start().await;
+    let (mut owner, session) = begin(&daemon, WebSocket).await;
+    owner.prompt(&session, "ask").await;
+    owner.permission().await;
+    let mut late = daemon.acp(Http1).await;
+    let cursor = late.load(&session).await["_meta"]["acpd"]["lastEventId"].as_u64();
+    late.open_stream(Some(&session), cursor).await;
+    let question = late.permission().await;
+    late.choose(&question, "allow").await;
+    owner.until_text(&session, "allow").await;
+}

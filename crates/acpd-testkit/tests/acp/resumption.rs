@@ -137,7 +137,7 @@ async fn a_prompt_that_is_sent_again_under_its_key_runs_once() {
     // The first repeat meets a running turn, and the others a finished one.
     for transport in Transport::ALL {
         let mut again = daemon.acp(transport).await;
-        again.resume(&session).await;
+        again.request("session/resume", again.setup(Some(&session))).await;
         let repeat = again.request("session/prompt", params.clone()).await;
         settle(&mut again).await;
         daemon.agent.open_gate("go");

@@ -230,3 +230,20 @@ async fn sessions_that_stream_at_once_through_one_process_and_one_connection_sta
         }
     }
 }
+
+#[tokio::test]
+async fn deleting_a_closed_session_detaches_its_readers() {
+    let daemon = Daemon::start().await;
+    let (mut watcher, session) = begin(&daemon, WebSocket).await;
+    let mut other = daemon.acp(Http1).await;
+    other.ok("_acpd/session/end", json!({"sessionId": session})).await;
+    watcher.notice("session_closed").await;
+    other.ok("session/delete", json!({"sessionId": session})).await;
+    let holds_a_deleted_file = || {
+        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", daemon.pid())).unwrap().flatten();
+        let mut files = descriptors.filter_map(|descriptor| std::fs::read_link(descriptor.path()).ok());
+        files.any(|file| file.starts_with(&daemon.data) && file.to_string_lossy().ends_with("(deleted)"))
+    };
+    acpd_testkit::eventually("the log to be let go", async || !holds_a_deleted_file()).await;
+    assert_eq!(watcher.err("session/prompt", Acp::prompt_params(&session, "echo")).await["code"], -32002);
+}

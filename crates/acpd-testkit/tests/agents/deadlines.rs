@@ -202,3 +202,16 @@ async fn a_crash_loop_backs_off_and_a_good_turn_ends_it() {
     session.end_of(&session.send("exit 1")).await;
     session.turn("echo at once").await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_session_that_is_being_restored_in_a_process_that_gets_stuck_still_runs_its_prompt() {
+    let bridge = Embedded::start(Settings::default(), json!({"on": {"session/resume": ["sleep 20000"]}})).await;
+    let (stuck, waking) = (bridge.begin().await, bridge.begin().await);
+    waking.turn("forget").await;
+    stuck_turn(&stuck, "hang").await;
+    let prompt = waking.send("echo awake");
+    bridge.agent_receives("session/resume", 1).await;
+    cancel(&stuck);
+    bridge.pass(30 * SECOND).await;
+    assert_eq!(waking.end_of(&prompt).await.data["stopReason"], "end_turn");
+}
