@@ -49,3 +49,8 @@ impl Error {
         }
     }
 }
+
+/// acpd's name for one of its own errors, such as `session_not_found`. An agent's errors have none.
+pub fn error_kind(error: &RpcError) -> Option<String> {
+    error.data.as_ref()?.fields().string("errorKind")
+}

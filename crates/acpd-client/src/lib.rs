@@ -47,5 +47,5 @@ mod trust;
 
 pub use client::{Client, Event, Incoming, Receiver, Sender};
 pub use endpoint::{Endpoint, Locate, Transport};
-pub use error::Error;
+pub use error::{Error, error_kind};
 pub use trust::Trust;

@@ -61,6 +61,10 @@ impl Link {
                 Err(socket::Failure::Blocked(error) | socket::Failure::Final(error)) => return Err(error),
             },
         };
+        // Only the daemon is worth a long wait, not a port that takes connections and says nothing.
+        if socket.is_none() && starts_agent {
+            endpoint.send(client.get(format!("{}/health", endpoint.base())), endpoint.patience()).await?;
+        }
         let mut link = match socket {
             Some(socket) => Link::spawn(|ends| socket::run(endpoint.clone(), socket, initialize, ends)),
             None => Link::spawn(|ends| http::run(endpoint.clone(), client, initialize, patience, ends)),

@@ -49,7 +49,7 @@ pub async fn run(endpoint: Endpoint, socket: Upgraded, initialize: Message, ends
     let socket = InspectReader::new(socket, |_| alive.store(true, Relaxed));
     let socket = InspectWriter::new(socket, |bytes| _ = alive.fetch_or(bytes.len() > UPLOAD_BYTES, Relaxed));
     let limit = Some(MAX_FRAME_BYTES);
-    let config = WebSocketConfig::default().max_frame_size(limit).max_message_size(limit).read_buffer_size(16 * 1024);
+    let config = WebSocketConfig::default().max_frame_size(limit).max_message_size(limit).read_buffer_size(64 * 1024);
     let (sink, frames) = WebSocketStream::from_raw_socket(socket, Role::Client, Some(config)).await.split();
 
     let mut reading = pin!(read(&endpoint, frames, &ends.incoming, &alive, &ping));

@@ -1,6 +1,7 @@
 //! What has been asked of the daemon and not yet answered.
 
-use super::{Resumer, error_kind, is_restart};
+use super::{Resumer, is_restart};
+use crate::error_kind;
 use crate::link::Outgoing;
 use acpd_wire::{Json, Message, Object, RequestId, RpcError, method};
 use serde_json::{Value, json};

@@ -9,6 +9,7 @@ mod sessions;
 #[cfg(test)]
 mod tests;
 
+use crate::error_kind;
 use crate::link::Outgoing;
 use acpd_wire::{Json, Message, RpcError, method};
 use calls::Call;
@@ -119,8 +120,4 @@ impl Resumer {
 pub fn is_restart(error: &RpcError) -> bool {
     error_kind(error).as_deref() == Some("daemon_shutdown")
         && error.data.as_ref().is_some_and(|data| data.fields().raw("promptId").is_none())
-}
-
-fn error_kind(error: &RpcError) -> Option<String> {
-    error.data.as_ref()?.fields().string("errorKind")
 }

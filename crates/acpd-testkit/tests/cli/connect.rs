@@ -2,7 +2,7 @@
 
 use crate::editor::Editor;
 use crate::run;
-use acpd_testkit::{Daemon, Proxy};
+use acpd_testkit::{Daemon, Flow, Proxy};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -18,11 +18,14 @@ async fn a_bad_start_is_an_error_in_the_editor() {
     let daemon = Daemon::start().await;
     let down = Proxy::start(&daemon).await;
     down.set_offline(true);
+    let mute = Proxy::start(&daemon).await;
+    mute.set(Flow::Swallow, Flow::Swallow);
     for (args, words, code) in [
         (&["--token", "wrong"][..], "token", 1),
         (&["--token", "wrong", "--transport", "http"], "token", 1),
         (&["--agent", "nobody"], "nobody", 1),
         (&[&down.url], "cannot reach the daemon", 3),
+        (&[&mute.url, "--transport", "http", "--ping-interval-ms", "1"], "does not answer", 3),
         (&["--token-file", "missing"], "missing", 1),
     ] {
         let (message, exit) = refusal(&daemon, args).await;

@@ -2,25 +2,84 @@
 
 use crate::editor::Editor;
 use acpd_testkit::{Daemon, Flow, Proxy, Transport, eventually, sequence};
+use proptest::collection::vec;
 use proptest::prelude::{Strategy, any};
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
+use std::cell::Cell;
 
 const TRANSPORTS: [&str; 2] = ["websocket", "http"];
 const PERMISSION: &str = "session/request_permission";
 
-/// What an editor shows of `turns` turns, a third of them with a dialog.
-async fn converse(editor: &mut Editor, session: &str, turns: usize) -> Vec<Value> {
-    for turn in 0..turns {
-        let asks = turn % 3 == 0;
-        let step = if asks { format!(r#"ask {{"toolCall":{{"toolCallId":"t{turn}"}}}}"#) } else { "mix 2".into() };
-        let prompt = editor.prompt(session, &format!("echo turn {turn} ;; flood 3 40 ;; {step} ;; echo end")).await;
-        if asks {
-            let dialog = editor.incoming(PERMISSION).await;
-            editor.choose(&dialog, ["allow", "reject"][turn % 2]).await;
+/// Lets `bytes` pass one way, and then cuts: at once, or after swallowing what comes next.
+struct Fault {
+    way: usize,
+    bytes: usize,
+    swallows: bool,
+}
+
+impl Fault {
+    /// Up to three for each turn, so that some hit the reconnection after another. A turn is about 4 KB towards the
+    /// editor, and a reconnection 1 KB towards the daemon.
+    fn plan(turns: usize) -> Vec<Vec<Fault>> {
+        let fault = (0..2usize, 0..4000usize, any::<bool>());
+        let plan = vec(vec(fault, 0..=3), turns).new_tree(&mut TestRunner::deterministic()).unwrap().current();
+        let sized = |(way, bytes, swallows): (usize, usize, bool)| {
+            let bytes = [bytes / 4, bytes][way];
+            Fault { way, bytes: if swallows { bytes.saturating_sub(600) } else { bytes }, swallows }
+        };
+        plan.into_iter().map(|faults| faults.into_iter().map(sized).collect()).collect()
+    }
+
+    async fn strike(&self, proxy: &Proxy, is_swallowing: &Cell<bool>) {
+        let (way, cuts) = (self.way, proxy.cuts());
+        let set = |flow| if way == 0 { proxy.set(flow, Flow::Pass) } else { proxy.set(Flow::Pass, flow) };
+        let passing = async |more| {
+            let goal = proxy.bytes()[way] + more;
+            eventually("traffic", async || proxy.bytes()[way] >= goal).await;
+        };
+        if !self.swallows {
+            set(Flow::CutAfter(self.bytes));
+            return eventually("a cut", async || proxy.cuts() > cuts).await;
         }
-        assert_eq!(editor.stop_reason(&prompt).await, "end_turn");
+        passing(self.bytes).await;
+        set(Flow::Swallow);
+        is_swallowing.set(true);
+        passing(1).await;
+        proxy.cut();
+        is_swallowing.set(false);
+    }
+}
+
+async fn take_turn(editor: &mut Editor, session: &str, turn: usize) {
+    let asks = turn.is_multiple_of(3);
+    let step = if asks { format!(r#"ask {{"toolCall":{{"toolCallId":"t{turn}"}}}}"#) } else { "mix 2".into() };
+    let prompt = editor.prompt(session, &format!("echo turn {turn} ;; flood 3 40 ;; {step} ;; echo end")).await;
+    if asks {
+        let dialog = editor.incoming(PERMISSION).await;
+        editor.choose(&dialog, ["allow", "reject"][turn % 2]).await;
+    }
+    assert_eq!(editor.stop_reason(&prompt).await, "end_turn");
+}
+
+/// What an editor shows of one turn for each list of faults, and how often its link was cut.
+async fn converse(daemon: &Daemon, transport: &str, plan: Vec<Vec<Fault>>) -> (Vec<Value>, usize) {
+    let (mut editor, proxy, session) = Editor::behind_proxy(daemon, &["--transport", transport]).await;
+    for (turn, faults) in plan.iter().enumerate() {
+        let is_swallowing = Cell::new(false);
+        let sabotage = async {
+            for fault in faults {
+                fault.strike(&proxy, &is_swallowing).await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            () = sabotage => {}
+            () = take_turn(&mut editor, &session, turn) => {}
+        }
+        if is_swallowing.get() { proxy.cut() } else { proxy.set(Flow::Pass, Flow::Pass) }
     }
     let shown = editor.frames.iter().skip(2).filter_map(|frame| match frame["method"].as_str() {
         Some("session/update") => Some(frame["params"]["update"].clone()),
@@ -28,44 +87,16 @@ async fn converse(editor: &mut Editor, session: &str, turns: usize) -> Vec<Value
         Some(method) if method.starts_with('_') => None,
         _ => Some(frame.message.clone()),
     });
-    shown.collect()
-}
-
-/// Again and again: lets a random number of bytes pass one way, and then cuts, at once or after swallowing some.
-async fn sabotage(proxy: &Proxy) -> ! {
-    let mut random = TestRunner::deterministic();
-    loop {
-        let fault = (0..2usize, 1..9000usize, any::<bool>());
-        let (way, bytes, swallows) = fault.new_tree(&mut random).unwrap().current();
-        let (bytes, cuts) = ([bytes / 2, bytes][way], proxy.cuts());
-        let set = |flow| if way == 0 { proxy.set(flow, Flow::Pass) } else { proxy.set(Flow::Pass, flow) };
-        let passing = async |more| {
-            let goal = proxy.bytes()[way] + more;
-            eventually("traffic", async || proxy.bytes()[way] >= goal).await;
-        };
-        if swallows {
-            passing(bytes).await;
-            set(Flow::Swallow);
-            passing(1).await;
-            proxy.cut();
-        } else {
-            set(Flow::CutAfter(bytes));
-            eventually("a cut", async || proxy.cuts() > cuts).await;
-        }
-    }
+    (shown.collect(), proxy.cuts())
 }
 
 async fn a_bad_link_gives_what_a_clean_one_does(transport: &str) {
     const TURNS: usize = 200;
     let (clean, daemon) = tokio::join!(Daemon::start(), Daemon::start());
-    let (mut editor, _proxy, session) = Editor::behind_proxy(&clean, &["--transport", transport]).await;
-    let expected = converse(&mut editor, &session, TURNS).await;
-
-    let (mut editor, proxy, session) = Editor::behind_proxy(&daemon, &["--transport", transport]).await;
-    let shown = tokio::select! {
-        shown = converse(&mut editor, &session, TURNS) => shown,
-        never = sabotage(&proxy) => never,
-    };
+    let ((expected, _), (shown, cuts)) = tokio::join!(
+        converse(&clean, transport, Vec::from_iter((0..TURNS).map(|_| Vec::new()))),
+        converse(&daemon, transport, Fault::plan(TURNS)),
+    );
     shown.iter().zip(&expected).enumerate().for_each(|(at, (shown, expected))| assert_eq!(shown, expected, "at {at}"));
     assert_eq!(shown.len(), expected.len());
     let prompts = |daemon: &Daemon| {
@@ -74,8 +105,8 @@ async fn a_bad_link_gives_what_a_clean_one_does(transport: &str) {
     assert_eq!(prompts(&daemon), prompts(&clean));
     assert_eq!(daemon.agent.answers().len(), TURNS.div_ceil(3));
     assert!(daemon.agent.received("session/cancel").is_empty());
-    assert!(proxy.cuts() > 20, "only {} cuts", proxy.cuts());
-    println!("{transport}: {} frames, {} cuts", shown.len(), proxy.cuts());
+    assert!(cuts > 30, "only {cuts} cuts");
+    println!("{transport}: {} frames, {cuts} cuts", shown.len());
 }
 
 #[tokio::test]
@@ -187,7 +218,7 @@ async fn a_new_session_whose_answer_was_lost_is_made_once() {
     let mut editor = Editor::start(&daemon, &[&proxy.url]).await;
     proxy.set(Flow::Pass, Flow::CutAfter(1));
     let session = editor.new_session().await;
-    assert!(!session.is_empty());
+    editor.until_text(&session, "early").await;
     assert_eq!((daemon.agent.received("session/new").len(), proxy.cuts()), (1, 1));
 }
 

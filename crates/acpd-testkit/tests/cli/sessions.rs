@@ -1,8 +1,11 @@
 //! The commands that list, decide, cancel, export and delete.
 
-use crate::{numbered_daemon, run, transcript, until_state};
+use crate::{finish, numbered_daemon, run, spawn, transcript, until_state};
+use acpd_testkit::{Daemon, Transport};
 use insta::assert_snapshot;
 use serde_json::Value;
+use std::collections::HashSet;
+use tokio::io::AsyncWriteExt;
 
 /// The directory's column is as wide as the scratch path.
 fn squeezed(text: &str) -> String {
@@ -71,4 +74,45 @@ async fn an_export_goes_to_stdout_or_to_a_file_in_the_format_of_its_name() {
     assert!(page.to_lowercase().starts_with("<!doctype html>") && page.contains("flood 3 20"));
     assert_eq!(run(&daemon, &["export", "s9", "-o", "out.html"]).await.code, 1);
     assert_eq!(std::fs::read_to_string(daemon.workspace.join("out.html")).unwrap(), page);
+}
+
+#[tokio::test]
+async fn a_long_list_is_cut_to_its_limit_or_read_to_its_end() {
+    let daemon = Daemon::builder().args(["--max-sessions", "0"]).start().await;
+    let mut maker = daemon.acp(Transport::WebSocket).await;
+    for _ in 0..210 {
+        maker.new_session().await;
+        maker.clear();
+    }
+    for (args, rows) in [(&["ls"][..], 50), (&["ls", "-n", "205"], 205), (&["ls", "-n", "0"], 210)] {
+        let ran = run(&daemon, args).await;
+        assert_eq!(ran.stderr.contains("more"), rows < 210);
+        let ids = HashSet::<&str>::from_iter(ran.stdout.lines().skip(1).filter_map(|row| row.split(' ').next()));
+        assert_eq!(ids.len(), rows);
+    }
+}
+
+#[tokio::test]
+async fn attach_takes_prompts_from_a_pipe() {
+    let daemon = numbered_daemon().await;
+    run(&daemon, &["prompt", "echo a"]).await.ok();
+    let mut child = spawn(&daemon, &["attach"]);
+    child.stdin.take().unwrap().write_all(b"gate on\r\n\r\necho last").await.unwrap();
+    assert!(finish(child).await.ok().ends_with("Detached; the turn goes on.\n"));
+    daemon.agent.open_gate("on");
+    assert_eq!(run(&daemon, &["wait", "s1"]).await.ok(), "last\n");
+}
+
+#[tokio::test]
+async fn an_agent_is_picked_by_flag_or_by_address() {
+    let config = "[agents.first]\ncommand = [\"$AGENT\"]\n[agents.second]\ncommand = [\"$AGENT\"]";
+    let daemon = Daemon::builder().config(config).agent_command(&[]).start().await;
+    run(&daemon, &["prompt", "echo a"]).await.ok();
+    run(&daemon, &["prompt", "--agent", "second", "echo a"]).await.ok();
+    for args in [&["--agent", "second"][..], &[&format!("{}/agents/second/acp", daemon.url)]] {
+        crate::editor::Editor::start(&daemon, args).await.new_session().await;
+    }
+    for (agent, sessions) in [("first", 1), ("second", 3)] {
+        assert_eq!(run(&daemon, &["ls", "--agent", agent]).await.ok().lines().count() - 1, sessions);
+    }
 }

@@ -1,12 +1,11 @@
 //! `acpd doctor`.
 
-use super::exit::error_kind;
 use super::remote::{Finder, id_of};
 use super::text::{DIM, GREEN, Paint, RED, items, print, safe, safe_json, str_of};
 use crate::data_dir::DataDir;
 use crate::locate::{Found, Target};
 use acpd_bridge::agent::presets::{AgentSpec, Known};
-use acpd_client::{Client, Error};
+use acpd_client::{Client, Error, error_kind};
 use acpd_wire::{RpcError, method};
 use anyhow::{Context, bail};
 use rustix::fs::Access;

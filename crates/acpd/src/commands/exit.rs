@@ -1,8 +1,7 @@
 //! Exit codes. `docs/commands.md` lists them.
 
 use super::text::note;
-use acpd_client::Error;
-use acpd_wire::RpcError;
+use acpd_client::{Error, error_kind};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -61,10 +60,6 @@ impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
         ExitCode::from(exit as u8)
     }
-}
-
-pub fn error_kind(error: &RpcError) -> Option<String> {
-    error.data.as_ref()?.fields().string("errorKind")
 }
 
 /// Parses `--timeout`.

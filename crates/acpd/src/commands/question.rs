@@ -1,9 +1,8 @@
 //! Permission requests, as a person at a terminal sees and answers them.
 
-use super::exit::error_kind;
 use super::screen::Screen;
 use super::text::{BOLD, DIM, GREEN, RED, YELLOW, items, safe_line, str_of};
-use acpd_client::Client;
+use acpd_client::{Client, error_kind};
 use acpd_wire::RpcError;
 use clap::builder::styling::Style;
 use serde_json::{Value, json};

@@ -141,6 +141,9 @@ impl Screen {
             "state_resync_required" => self.say(YELLOW, "The daemon has lost some events; going on from its last."),
             "elicitation_request" => self
                 .say(YELLOW, &format!("The agent asks: {message}\nAnswer in the console (`acpd web`) or an editor.")),
+            "permission_request" => {
+                self.say(DIM, &format!("The agent asks others for permission: {}", str_of(&data["toolCall"]["title"])))
+            }
             "permission_partial_vote" => self.say(DIM, &format!("{} more must agree.", data["votesNeeded"])),
             "turn_error" if self.is_transcript => self.say(RED, &format!("The turn failed: {message}")),
             "turn_complete" if self.is_transcript && data["stopReason"] != "end_turn" => {
