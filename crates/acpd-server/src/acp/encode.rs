@@ -19,6 +19,8 @@ pub(super) struct OwnPrompts {
     answered: VecDeque<(String, RequestId)>,
     /// The last event that has been encoded.
     pub position: u64,
+    /// Events up to this one have been sent before, on a stream that may have lost them and what went with them.
+    pub rewound_from: u64,
     /// The feed is over, and answers no further prompt.
     pub detached: bool,
 }
@@ -26,6 +28,13 @@ pub(super) struct OwnPrompts {
 impl OwnPrompts {
     pub fn starting_at(position: u64) -> Self {
         OwnPrompts { position, ..Self::default() }
+    }
+
+    pub fn advance_to(&mut self, position: u64) {
+        self.position = position;
+        if position >= self.rewound_from {
+            self.rewound_from = 0;
+        }
     }
 
     fn contains(&self, prompt: &str) -> bool {
@@ -48,8 +57,6 @@ impl OwnPrompts {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Telling {
     Live,
-    /// Live events on a stream that was reopened, which may have lost responses as well.
-    Again,
     /// Folded history or a snapshot: no ids, no dialogs, and one's own prompts too.
     Past,
 }
@@ -127,6 +134,7 @@ impl Encoder {
 
     fn other(&self, frames: &mut Frames, event: &Event, id: Option<u64>, telling: Telling, own: &mut OwnPrompts) {
         let (connection, data) = (&self.connection, event.fields());
+        let again = (own.position + 1..=own.rewound_from).contains(&event.id);
         let request_id = data.string("requestId").filter(|_| telling != Telling::Past);
         match event.kind {
             kind::AGENT_NOTIFICATION => {
@@ -146,17 +154,14 @@ impl Encoder {
             }
             kind::PERMISSION_RESOLVED | kind::QUESTION_RESOLVED => {
                 request_id
-                    .and_then(|request| connection.withdraw_dialog(&request, telling == Telling::Again))
+                    .and_then(|request| connection.withdraw_dialog(&request, again))
                     .iter()
                     .for_each(|withdrawal| frames.push(None, withdrawal));
             }
             _ => {}
         }
-        let answered = event
-            .prompt
-            .filter(|_| event.ends_turn())
-            .map(|prompt| own.answer(prompt, telling == Telling::Again))
-            .unwrap_or_default();
+        let answered =
+            event.prompt.filter(|_| event.ends_turn()).map(|prompt| own.answer(prompt, again)).unwrap_or_default();
         // A response has no params to hold an id, so it can take the id only where the framing has a place for one.
         let notice_id = id.filter(|_| answered.is_empty() || !frames.carries_ids());
         let mut params = notice_params(self.session.id(), event.kind, data);

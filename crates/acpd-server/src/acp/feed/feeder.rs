@@ -35,8 +35,6 @@ pub(super) struct Feeder {
     /// The history that the first opening is being sent, and how far it has got.
     history: Option<(Transcript, u64)>,
     pinned: VecDeque<(u64, Frames)>,
-    /// Events up to this one have been sent before, to a stream that may have lost them.
-    rewound_from: u64,
     warned: bool,
     /// The requests that were open when the feed last began.
     asked_on_opening: Vec<String>,
@@ -66,7 +64,6 @@ impl Feeder {
             openings: VecDeque::new(),
             history: None,
             pinned: VecDeque::new(),
-            rewound_from: 0,
             warned: false,
             asked_on_opening: Vec::new(),
         }
@@ -129,7 +126,9 @@ impl Feeder {
             Order::Rewind(after, _done) => {
                 self.stream.drop_logged();
                 self.detoured.store(false, Relaxed);
-                self.rewound_from = self.rewound_from.max(self.reader.position());
+                let mut own = self.prompts.lock();
+                own.rewound_from = own.rewound_from.max(own.position);
+                drop(own);
                 self.seek(after);
                 // These went with no id, so the cursor cannot say whether they arrived.
                 let unnumbered = self.asked_on_opening.iter().filter(|id| self.connection.shows_dialog(id));
@@ -142,7 +141,7 @@ impl Feeder {
 
     fn seek(&mut self, after: u64) {
         self.reader.seek(after);
-        self.prompts.lock().position = after;
+        self.prompts.lock().advance_to(after);
     }
 
     fn outlet(&self) -> &Arc<Outlet> {
@@ -191,9 +190,8 @@ impl Feeder {
 
     fn send_live(&mut self, events: &Events) {
         let mut own = self.prompts.lock();
-        let telling = if own.position < self.rewound_from { Telling::Again } else { Telling::Live };
-        self.outlet().push(self.encoder.encode(events, telling, &mut own));
-        own.position = self.reader.position();
+        self.outlet().push(self.encoder.encode(events, Telling::Live, &mut own));
+        own.advance_to(self.reader.position());
         drop(own);
         // Lets go of the log, whose space is not free until then.
         if events.last().is_some_and(|event| {
@@ -226,7 +224,7 @@ impl Feeder {
         let Some(Opening { call, mut result, start, via }) = self.openings.pop_front() else { return false };
         let (connection, session, cursor) =
             (self.connection.clone(), self.reader.session().clone(), transcript.last_event_id());
-        (self.history, self.rewound_from) = (None, 0);
+        self.history = None;
         let (view, earlier) = (session.view(), self.reader.position());
         self.seek(cursor);
         if cursor > earlier {
