@@ -5,7 +5,7 @@ use super::input::{Body, InSession, bad_field};
 use super::openapi::AgentFailures;
 use acpd_bridge::inspect::Setting;
 use acpd_bridge::{Choice, Choose, Error};
-use acpd_wire::Json;
+use acpd_wire::{Json, RpcError};
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -24,13 +24,19 @@ pub(super) async fn model(at: InSession, Body(ModelRequest { model_id }): Body<M
     if model_id.is_empty() {
         return Err(bad_field("modelId", "it is empty"));
     }
-    let result = at.session.choose(&at.caller, Choice::Model(model_id)).await?;
+    let result = at.session.choose(&at.caller, Choice::Model(model_id)).await.map_err(|error| match error {
+        Error::Agent(error) if error.code == RpcError::METHOD_NOT_FOUND => {
+            Error::Unsupported("A choice of model".into())
+        }
+        other => other,
+    })?;
     Ok(if result.is_null() { Json::empty() } else { result }.into())
 }
 
 #[derive(Deserialize, ToSchema)]
 pub(super) struct ModeRequest {
     /// One of the agent's modes.
+    #[schema(examples("plan"))]
     mode: String,
     /// Also write it to the agent's settings for this directory.
     #[serde(default)]

@@ -58,7 +58,8 @@ pub(super) async fn subscribe(
     let InSession { caller, session, .. } = claimed.stored(&id).await?;
     let (head, view, epoch) = (session.last_event_id(), session.view(), header(&headers, EPOCH));
     // A client that missed the end of a closed session may still read up to it.
-    if view.session.state == Activity::Closed && cursor.is_none_or(|cursor| cursor >= head) {
+    let closed = view.session.state == Activity::Closed;
+    if closed && cursor.is_none_or(|cursor| cursor >= head) {
         return Err(Error::SessionClosed(id).into());
     }
     let lost = cursor.filter(|&cursor| !session.honours(cursor, epoch));
@@ -74,6 +75,7 @@ pub(super) async fn subscribe(
         max_queued,
         warned: false,
         head_when_sent: head,
+        last: if closed { head } else { u64::MAX },
         ended: false,
         heartbeat,
         revoked: Box::pin(grant.ended.cancelled_owned()),
@@ -122,6 +124,8 @@ struct Feed {
     warned: bool,
     /// The log can grow past this before the next chunk is asked for only if the socket is full.
     head_when_sent: u64,
+    /// Where the stream of a closed session ends, whatever event that is.
+    last: u64,
     ended: bool,
     heartbeat: Interval,
     revoked: Pin<Box<WaitForCancellationFutureOwned>>,
@@ -171,6 +175,7 @@ impl Feed {
             self.envelopes.write_frame(&mut self.out, &event);
             self.ended |= event.ends_stream();
         }
+        self.ended |= self.reader.position() >= self.last;
         if !self.ended {
             self.note_progress(self.reader.position());
         }

@@ -3,7 +3,7 @@
 use crate::access::Problem;
 use acpd_bridge::workspace::{FileError, FileErrorKind};
 use acpd_bridge::{Error, Limit};
-use acpd_wire::{Object, RpcError};
+use acpd_wire::{Json, Object, RpcError};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
@@ -129,7 +129,13 @@ impl From<Problem> for Fault {
 
 impl From<Fault> for RpcError {
     fn from(fault: Fault) -> Self {
-        fault.0.rpc
+        let Parts { status, rpc, .. } = *fault.0;
+        if status == StatusCode::INTERNAL_SERVER_ERROR {
+            return rpc;
+        }
+        // Qwen's SDK reports this as the status of the call.
+        let data = rpc.data.as_ref().map(Json::fields).unwrap_or_default().with("httpStatus", status.as_u16());
+        rpc.with_data(data)
     }
 }
 

@@ -26,6 +26,7 @@ fn target(at: &InWorkspace, path: &str) -> Result<Target> {
 #[serde(rename_all = "camelCase")]
 #[into_params(parameter_in = Query)]
 pub(super) struct TextQuery {
+    #[param(min_length = 1, example = "README.md")]
     path: String,
     #[param(minimum = 1, maximum = 262144)]
     max_bytes: Option<u64>,
@@ -91,6 +92,7 @@ pub(super) async fn read_file(at: InWorkspace, query: Result<Query<TextQuery>>) 
 #[serde(rename_all = "camelCase")]
 #[into_params(parameter_in = Query)]
 pub(super) struct BytesQuery {
+    #[param(min_length = 1, example = "README.md")]
     path: String,
     offset: Option<u64>,
     #[param(minimum = 1, maximum = 262144, default = 65536)]
@@ -137,6 +139,7 @@ pub(super) async fn read_bytes(at: InWorkspace, query: Result<Query<BytesQuery>>
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct StatQuery {
+    #[param(min_length = 1, example = "README.md")]
     path: String,
 }
 
@@ -168,6 +171,7 @@ pub(super) async fn stat(at: InWorkspace, query: Result<Query<StatQuery>>) -> Re
 #[serde(rename_all = "camelCase")]
 #[into_params(parameter_in = Query)]
 pub(super) struct DirectoryQuery {
+    #[param(min_length = 1, example = ".")]
     path: String,
     #[serde(default)]
     #[param(value_type = Option<bool>)]
@@ -206,6 +210,7 @@ pub(super) async fn list_directory(at: InWorkspace, query: Result<Query<Director
 #[serde(rename_all = "camelCase")]
 #[into_params(parameter_in = Query)]
 pub(super) struct PatternQuery {
+    #[param(min_length = 1, example = "**/*.md")]
     pattern: String,
     /// The directory to search under.
     cwd: Option<String>,

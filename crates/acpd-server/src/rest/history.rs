@@ -149,8 +149,11 @@ pub(super) async fn transcript(
         position = if backward { page.after } else { page.until };
         let entries = page.entries.fitted();
         events.extend(entries.iter().filter(|event| type_of(event) == kind::UPDATE).map(|event| {
-            let entry = Object::default().with("v", 1).with("type", kind::UPDATE).with("data", update_of(&event));
-            entry.with("_meta", json!({"serverTimestamp": event.at_ms}))
+            let mut update = update_of(&event).fields();
+            if update.raw("timestamp").is_none() {
+                update.set("timestamp", event.at_ms);
+            }
+            Object::default().with("v", 1).with("type", kind::UPDATE).with("data", update)
         }));
     }
     let summary = session.summary();

@@ -9,7 +9,7 @@ use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 pub(super) const CLIENT_ID: &str = "x-qwen-client-id";
 
@@ -19,7 +19,7 @@ const FIELD_CODES: &[(&str, &str)] = &[
     ("config", "missing_required_field"),
     ("deadlineMs", "invalid_deadline_ms"),
     ("description", "invalid_description"),
-    ("direction", "invalid_transcript_direction"),
+    ("direction", "invalid_transcript_cursor"),
     ("displayName", "invalid_metadata"),
     ("enabled", "invalid_enabled_flag"),
     ("entryIndex", "invalid_entry_index"),
@@ -68,11 +68,17 @@ impl<T: DeserializeOwned> Body<T> {
     pub fn parse(json: &str) -> Result<Self> {
         let json = Some(json.trim_start_matches('\u{feff}').trim()).filter(|json| !json.is_empty()).unwrap_or("{}");
         let malformed = |why: String| Fault::invalid("invalid_json", format!("The body is not a JSON object: {why}"));
-        serde_json::from_str::<serde::de::IgnoredAny>(json).map_err(|error| malformed(error.to_string()))?;
         if !json.starts_with('{') {
             return Err(malformed("it does not begin with {".into()));
         }
-        decode(&mut serde_json::Deserializer::from_str(json)).map(Body)
+        let mut input = serde_json::Deserializer::from_str(json);
+        match decode(&mut input) {
+            Ok(fields) => input.end().map(|()| Body(fields)).map_err(|error| malformed(error.to_string())),
+            Err(fault) => {
+                Err(serde_json::from_str::<IgnoredAny>(json)
+                    .map_or_else(|error| malformed(error.to_string()), |_| fault))
+            }
+        }
     }
 }
 

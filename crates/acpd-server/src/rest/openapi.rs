@@ -57,6 +57,26 @@ pub(super) fn complete(generated: &OpenApi) -> Value {
             "errorKind": {"type": "string"},
         },
     });
+    components["schemas"]["Frame"] = json!({
+        "description": "One server-sent event. Its `data` is JSON.",
+        "type": "object",
+        "properties": {
+            "id": {"type": "string", "pattern": "^[1-9][0-9]*$"},
+            "event": {"type": "string"},
+            "data": {"type": "string", "contentMediaType": "application/json", "contentSchema": {
+                "type": "object",
+                "required": ["v", "type"],
+                "properties": {
+                    "id": {"type": "integer", "minimum": 1},
+                    "v": {"const": 1},
+                    "type": {"type": "string"},
+                    "data": {"type": "object"},
+                    "promptId": {"type": "string"},
+                    "originatorClientId": {"type": "string"},
+                },
+            }},
+        },
+    });
     for (status, description) in FAULTS {
         let content = json!({"application/json": {"schema": {"$ref": "#/components/schemas/Fault"}}});
         components["responses"][status] = json!({"description": description, "content": content});
@@ -89,6 +109,15 @@ fn complete_operation(path: &str, operation: &mut Value) {
         };
         if applies || responses.get(status).is_some() {
             responses[status] = json!({"$ref": format!("#/components/responses/{status}")});
+        }
+    }
+    if let Some(stream) = responses.pointer_mut("/200/content/text~1event-stream") {
+        stream["schema"] = json!({"$ref": "#/components/schemas/Frame"});
+    }
+    // The format demands a description of each reply.
+    for reply in responses.as_object_mut().into_iter().flat_map(|replies| replies.values_mut()) {
+        if reply.get("$ref").or(reply.get("description")).is_none() {
+            reply["description"] = json!("Success");
         }
     }
     responses.sort_all_objects();

@@ -113,7 +113,7 @@ pub(super) async fn create(
         opened => opened?,
     };
     let (at, mut attached) = match attach(claimed, &opened, request.approval_mode).await {
-        Err(fault) if !opened.joined => {
+        Err(fault) if !opened.joined && opened.session.summary().participants.is_empty() => {
             // Only a session tells which modes there are. Nobody is to find this one in the wrong mode.
             bridge.delete(&caller, opened.session.id()).await?;
             return Err(fault);

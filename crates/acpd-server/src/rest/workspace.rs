@@ -4,6 +4,7 @@ use super::events::sse;
 use super::fault::{Reply, Result};
 use super::input::{Body, InWorkspace, Path, Query, bad_field, bounded};
 use super::openapi::AgentFailures;
+use crate::access::Grant;
 use acpd_bridge::inspect::{Inspector, Offer, Setting};
 use acpd_bridge::{Error, Session};
 use acpd_wire::{Json, Object};
@@ -53,7 +54,7 @@ pub(super) async fn tools(InWorkspace(inspector): InWorkspace) -> Reply<Object> 
 
 /// The models on offer
 ///
-/// An agent other than Qwen Code tells them only to a session, so these are the latest session's.
+/// The current model and mode are the latest session's. An agent other than Qwen Code lists models only to a session.
 #[utoipa::path(get, path = "/workspace/providers", responses((status = 200, body = Object), AgentFailures))]
 pub(super) async fn providers(InWorkspace(inspector): InWorkspace) -> Reply<Object> {
     let views = inspector.agent().live_sessions().iter().map(Session::view).collect::<Vec<_>>();
@@ -65,20 +66,31 @@ pub(super) async fn providers(InWorkspace(inspector): InWorkspace) -> Reply<Obje
         }
         return Ok(status.into());
     };
-    let model = |Offer { id, name, description }: Offer| {
-        let is_current = options.model.as_ref() == Some(&id);
-        json!({"modelId": id, "baseModelId": id, "name": name, "description": description, "isCurrent": is_current, "isRuntime": false})
-    };
+    let model = |Offer { id, name, description }: Offer| json!({"modelId": id, "baseModelId": id, "name": name, "description": description, "isCurrent": false, "isRuntime": false});
     let models: Vec<_> = options.models_offered().into_iter().map(model).collect();
     if status.raw("errors").is_some() && !models.is_empty() {
         let name = inspector.agent().name();
         let provider =
             json!({"kind": "model_provider", "status": "ok", "authType": name, "current": true, "models": models});
-        status =
-            about(&inspector, true).with("current", json!({"modelId": options.model})).with("providers", [provider]);
+        status = about(&inspector, true).with("providers", [provider]);
+    }
+    if let Some(model) = &options.model {
+        mark_current(&mut status, model);
     }
     options.mode.iter().for_each(|mode| status.set("approvalMode", mode));
     Ok(status.into())
+}
+
+/// Qwen Code goes on naming the model that it started with.
+fn mark_current(status: &mut Object, current: &str) {
+    let mut providers: Vec<Value> = status.get("providers").unwrap_or_default();
+    let lists = providers.iter_mut().filter_map(|provider| provider.get_mut("models")?.as_array_mut());
+    for model in lists.flatten().filter_map(Value::as_object_mut) {
+        let is_current = model.get("modelId").is_some_and(|id| id == current);
+        model.insert("isCurrent".into(), is_current.into());
+    }
+    status.set("providers", providers);
+    status.set_path(&["current", "modelId"], current);
 }
 
 /// The platform, and which of the agent's variables are set
@@ -209,7 +221,8 @@ pub(super) async fn generate_agent(InWorkspace(inspector): InWorkspace, Body(bri
 
 #[derive(Deserialize, ToSchema)]
 pub(super) struct TextBrief {
-    #[schema(min_length = 1, max_length = 32768)]
+    #[serde(default)]
+    #[schema(required, min_length = 1, max_length = 32768)]
     prompt: String,
 }
 
@@ -219,11 +232,12 @@ pub(super) struct TextBrief {
 #[utoipa::path(post, path = "/workspace/generate", request_body = TextBrief,
     responses((status = 200, content_type = "text/event-stream", body = String), (status = 501)))]
 pub(super) async fn generate_text(
+    grant: Grant,
     InWorkspace(inspector): InWorkspace,
     Body(brief): Body<TextBrief>,
 ) -> Result<Response> {
     let prompt = bounded("prompt", &brief.prompt, 32 * 1024).map_err(|fault| fault.with("code", "invalid_prompt"))?;
-    Ok(sse(inspector.qwen()?.generate_text(prompt)?.map(|event| {
+    Ok(sse(inspector.qwen()?.generate_text(prompt)?.take_until(grant.ended.cancelled_owned()).map(|event| {
         let failed = |error: Error| json!({"type": "error", "code": "generation_failed", "message": error.to_string()});
         let event = event.unwrap_or_else(|error| Json::from(failed(error)).fields()).with("v", 1);
         let kind = event.string("type").unwrap_or_default().replace(char::is_control, "");

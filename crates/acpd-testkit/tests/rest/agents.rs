@@ -74,6 +74,7 @@ async fn what_another_agent_cannot_tell_is_refused_and_not_advertised() {
         refused(talk.endpoint.post(&route, body.clone()).await, 501, "not_supported");
         assert!(!has_tag(&daemon, tag).await, "{tag}");
     }
+    refused(talk.post("/model", json!({"modelId": "any"})).await, 501, "not_supported");
     refused(talk.get("/tasks").await, 501, "not_supported");
     refused(talk.post("/approval-mode", json!({"mode": "plan", "persist": true})).await, 501, "not_supported");
     for (topic, list) in [("mcp", "servers"), ("mcp/m/tools", "tools"), ("skills", "skills"), ("tools", "tools")] {

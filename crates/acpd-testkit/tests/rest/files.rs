@@ -66,6 +66,7 @@ async fn a_file_that_cannot_be_served_says_why() {
     }
     let error = daemon.acp(Transport::WebSocket).await.err("_qwen/file/read", json!({"path": "none"})).await;
     assert_eq!((&error["code"], &error["data"]["errorKind"]), (&json!(-32602), &json!("path_not_found")));
+    assert_eq!(error["data"]["httpStatus"], 404);
     refused(person(&daemon, "guest", "approver").await.get("/list?path=.").await, 403, "forbidden");
 }
 

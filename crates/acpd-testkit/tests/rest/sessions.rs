@@ -52,10 +52,13 @@ async fn a_create_takes_an_id_a_mode_and_a_model() {
 }
 
 #[tokio::test]
-async fn a_body_may_be_missing_or_have_a_bom() {
+async fn a_body_may_be_missing_or_have_a_bom_but_is_one_json_object() {
     let daemon = Daemon::start().await;
     for body in ["", "\u{feff}{\r\n}\r\n"] {
         Reply::of(daemon.request("POST", "/session").body(body)).await.expect(200);
+    }
+    for body in ["{", "{} {}", r#"{"cwd": 7, "#] {
+        refused(Reply::of(daemon.request("POST", "/session").body(body)).await, 400, "invalid_json");
     }
 }
 

@@ -5,7 +5,7 @@ mod items;
 mod markdown;
 mod records;
 
-use crate::{Error, Result, Session, Summary};
+use crate::{Error, Result, Session, View};
 use futures_util::Stream;
 use items::{Item, Items};
 
@@ -40,12 +40,12 @@ impl Format {
         }
     }
 
-    fn writer(self, summary: Summary) -> Box<dyn Writer> {
+    fn writer(self, view: View) -> Box<dyn Writer> {
         match self {
-            Format::Html => Box::new(html::Html(summary)),
-            Format::Markdown => Box::new(markdown::Markdown(summary)),
-            Format::Json => Box::new(records::Records::new(summary, false)),
-            Format::JsonLines => Box::new(records::Records::new(summary, true)),
+            Format::Html => Box::new(html::Html(view.session)),
+            Format::Markdown => Box::new(markdown::Markdown(view.session)),
+            Format::Json => Box::new(records::Records::new(view, false)),
+            Format::JsonLines => Box::new(records::Records::new(view, true)),
         }
     }
 }
@@ -59,7 +59,7 @@ trait Writer: Send {
 impl Session {
     /// The history up to now, in pieces. Nothing is read until the next piece is asked for.
     pub fn export(&self, format: Format) -> impl Stream<Item = Result<String>> + Send + use<> {
-        let start = (self.transcript(), format.writer(self.summary()), Items::default(), 0);
+        let start = (self.transcript(), format.writer(self.view()), Items::default(), 0);
         futures_util::stream::try_unfold(Some(start), async |state| {
             let Some((transcript, mut writer, mut items, after)) = state else { return Ok(None) };
             let page = transcript.page_after(after, usize::MAX).await?;

@@ -2,26 +2,31 @@
 
 use super::items::{Body, Item, Voice};
 use super::{Writer, time_text};
-use crate::Summary;
+use crate::catalog::now_ms;
+use crate::{Summary, View};
 use acpd_wire::{Json, Object, one_line};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 pub(super) struct Records {
-    summary: Summary,
+    view: View,
     lines: bool,
     is_first: bool,
 }
 
 impl Records {
-    pub fn new(summary: Summary, lines: bool) -> Self {
-        Records { summary, lines, is_first: true }
+    pub fn new(view: View, lines: bool) -> Self {
+        Records { view, lines, is_first: true }
     }
 
     fn metadata(&self) -> Object {
-        let Summary { session_id, created_at, cwd, agent, title, .. } = &self.summary;
+        let Summary { session_id, created_at, cwd, agent, title, .. } = &self.view.session;
         let metadata = Object::default().with("sessionId", session_id).with("startTime", time_text(*created_at));
-        metadata.with("cwd", cwd).with("agent", agent).with("title", title)
+        let metadata = metadata.with("exportTime", time_text(now_ms())).with("cwd", cwd).with("title", title);
+        metadata
+            .with("agent", agent)
+            .with("model", &self.view.options.model)
+            .with("promptCount", self.view.prompt_count)
     }
 
     fn record(&self, item: &Item) -> Object {
@@ -42,9 +47,9 @@ impl Records {
             Body::Note(text) => ("system", "message", json!({"role": "system", "parts": [{"text": text}]}).into()),
         };
         // The same in every export of the session.
-        let digest = Sha256::digest(format!("{} {}", self.summary.session_id, item.event_id));
+        let digest = Sha256::digest(format!("{} {}", self.view.session.session_id, item.event_id));
         let uuid = uuid::Builder::from_custom_bytes(std::array::from_fn(|at| digest[at])).into_uuid();
-        let mut record = Object::default().with("uuid", uuid).with("sessionId", &self.summary.session_id);
+        let mut record = Object::default().with("uuid", uuid).with("sessionId", &self.view.session.session_id);
         item.author.iter().for_each(|author| record.set("author", author));
         record.with("timestamp", time_text(item.at_ms)).with("type", kind).with(key, value)
     }
@@ -52,7 +57,7 @@ impl Records {
 
 impl Writer for Records {
     fn begin(&mut self, out: &mut String) {
-        let (id, start) = (Json::of(&self.summary.session_id), time_text(self.summary.created_at));
+        let (id, start) = (Json::of(&self.view.session.session_id), time_text(self.view.session.created_at));
         match self.lines {
             true => out.extend([&one_line(Json::from(self.metadata().with("type", "session_metadata")).text()), "\n"]),
             false => out.push_str(&format!(r#"{{"sessionId":{id},"startTime":"{start}","messages":["#)),
