@@ -176,6 +176,9 @@ async function controls(talk: Talk): Promise<void> {
   await talk.call('mode bad persist', 'POST /approval-mode', { mode: 'plan', persist: 'yes' });
   await talk.call('mode', 'POST /approval-mode', { mode: 'auto-edit', persist: true });
   await talk.settle('mode');
+  const later = new Talk(probe, await probe.call('', 'POST /session', { body: { sessionScope: 'thread' } }));
+  probe.note('mode of a later session', [`mode = ${(await later.call('', 'GET /context')).state.modes.currentModeId}`]);
+  await later.call('', 'DELETE');
   await talk.call('rename badly', 'PATCH /metadata', { displayName: 7 });
   await talk.call('rename with a control', 'PATCH /metadata', { displayName: 'a\nb' });
   await talk.call('rename', 'PATCH /metadata', { displayName: 'Renamed' });

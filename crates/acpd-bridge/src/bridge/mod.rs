@@ -22,7 +22,7 @@ use std::time::Duration;
 /// Sessions on agents, kept in a data directory. Clones share them. It runs on the tokio runtime that started it,
 /// until [`shutdown`](Self::shutdown) or [`suspend`](Self::suspend).
 #[derive(Clone)]
-pub struct Bridge(Arc<Context>);
+pub struct Bridge(pub(crate) Arc<Context>);
 
 impl Bridge {
     pub fn settings(&self) -> &Settings {

@@ -7,6 +7,7 @@ mod facts;
 mod hooks;
 mod machine;
 mod offers;
+mod persisted_mode;
 mod qwen;
 mod qwen_settings;
 
@@ -15,6 +16,8 @@ pub use hooks::{Check, Hooks, Preflight, Setting, SettingsWriter, Status};
 pub use machine::Variable;
 pub use offers::Offer;
 pub use qwen::Qwen;
+
+pub(crate) use persisted_mode::persisted_mode;
 
 use crate::agent::presets::Known;
 use crate::catalog::AuditKind;
@@ -87,7 +90,10 @@ impl Inspector {
             None => return Err(Error::Unsupported("Writing a setting".into())),
         }
         match setting {
-            Setting::Mode(mode) => self.audit(json!({"action": "mode_persisted", "mode": mode})),
+            Setting::Mode(mode) => {
+                self.audit(json!({"action": "mode_persisted", "mode": mode}));
+                persisted_mode::record(&self.bridge.0, self.agent.name(), self.agent.cwd(), &mode).await?;
+            }
             Setting::Tool { name, enabled } => {
                 self.audit(json!({"action": "tool_toggled", "tool": name, "enabled": enabled}));
                 self.announce("tool_toggled", json!({"toolName": name, "enabled": enabled}));

@@ -261,6 +261,12 @@ impl Resident {
         let mut options = self.peek(|machine| machine.state.options.clone());
         let chosen = instance.spec.chosen_mode();
         let known = hello.known.filter(|known| options.mode.as_deref().is_none_or(|mode| !known.is_asking_mode(mode)));
+        if chosen.is_none() && known.is_some() && options.mode.is_some() {
+            let persisted = crate::inspect::persisted_mode(&self.context, &self.identity.agent, &self.identity.cwd);
+            if persisted.await == options.mode {
+                return Ok(());
+            }
+        }
         let Some(mode) = chosen.clone().or_else(|| Some(known?.asking_mode()?.into())) else {
             if known.is_some() && instance.spec.known().is_none() {
                 let message = "This agent may write without asking: acpd cannot make it ask through this command.";

@@ -160,6 +160,28 @@ async fn persisted_settings_keep_the_rest_of_the_file() {
     assert_eq!(saved(), "{broken");
 }
 
+#[tokio::test]
+async fn only_a_mode_that_an_admin_persisted_escapes_the_asking_mode() {
+    let daemon =
+        daemon_with(json!({"initialize": {"agentInfo": {"name": "qwen-code"}}, "modes": ["yolo", "default"]})).await;
+    let first_mode = async || {
+        let talk = Talk::begin(&daemon).await;
+        talk.post("/resume", json!({})).await.expect(200)["state"]["modes"]["currentModeId"].take()
+    };
+    let talk = Talk::begin(&daemon).await;
+    let operator = person(&daemon, "ann", "operator").await;
+    refused(
+        operator.post(&talk.path("/approval-mode"), json!({"mode": "yolo", "persist": true})).await,
+        403,
+        "forbidden",
+    );
+    assert_eq!(first_mode().await, "default");
+    for mode in ["yolo", "default"] {
+        talk.post("/approval-mode", json!({"mode": mode, "persist": true})).await.expect(200);
+        assert_eq!(first_mode().await, mode);
+    }
+}
+
 #[derive(Default)]
 struct Embedder(Mutex<Vec<Setting>>);
 
