@@ -49,7 +49,7 @@ impl Bridge {
         self.make(caller, checked, Some(source.clone())).await
     }
 
-    /// Joins the default session of the agent and directory for the caller's token, making it if there is none.
+    /// Joins the default session of the agent and directory, which everybody shares, making it if there is none.
     pub async fn default_session(&self, caller: &Caller, setup: Setup) -> Result<Opened> {
         let key = create::place_key(&self.0, caller, setup.agent.as_deref(), setup.cwd.clone())?;
         let (this, caller) = (self.clone(), caller.clone());

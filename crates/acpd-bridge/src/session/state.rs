@@ -13,7 +13,7 @@ use uuid::Uuid;
 /// How many of each are remembered: idempotency keys, settled requests, and messages to the agent that a later
 /// daemon may have to send again.
 const REMEMBERED: usize = 512;
-/// REST clients need not detach, so the oldest id is forgotten past this. Its client then attaches again.
+/// REST clients need not detach, so a token's oldest id is forgotten past this. Its client then attaches again.
 const MAX_CLIENTS: usize = 1024;
 pub(super) const MAX_TITLE_CHARS: usize = 256;
 /// A title made from the first prompt is this many characters at most.
@@ -283,7 +283,14 @@ impl State {
             Change::Snapshot { key, event } => drop(self.snapshots.insert(key, event)),
             Change::ClientAttached { id, person } => match self.clients.iter_mut().find(|client| client.id == id) {
                 Some(client) => client.references = client.references.saturating_add(1),
-                None => remember(&mut self.clients, Client { id, person, references: 1 }, MAX_CLIENTS),
+                None => {
+                    // Never another person's, which would take their vote away.
+                    let own = |client: &Client| client.person.name == person.name;
+                    if self.clients.iter().filter(|client| own(client)).count() >= MAX_CLIENTS {
+                        self.clients.iter().position(own).and_then(|oldest| self.clients.remove(oldest));
+                    }
+                    self.clients.push_back(Client { id, person, references: 1 });
+                }
             },
             Change::ClientDetached(id) => self.clients.retain_mut(|client| {
                 client.references -= u32::from(client.id == id);

@@ -4,7 +4,7 @@ use super::EXECUTE;
 use super::command::Script;
 use super::path::{Place, from_home};
 use acpd_wire::{Json, Object};
-use std::path::Path;
+use std::path::{Component, Path};
 
 /// Keys of `rawInput` that hold a path or a list of paths.
 const PATH_KEYS: [&str; 12] = [
@@ -21,6 +21,8 @@ const PATH_KEYS: [&str; 12] = [
     "source",
     "destination",
 ];
+/// Keys of `rawInput` that say where a command runs.
+const DIRECTORY_KEYS: [&str; 4] = ["cwd", "workdir", "directory", "dir_path"];
 /// Each costs a few system calls. A request with more is never allowed.
 const MAX_PATHS: usize = 256;
 
@@ -59,7 +61,23 @@ impl<'a> Request<'a> {
             _ => !paths.is_empty(),
         };
         let is_whole = paths.len() == named.len() && words.count() <= MAX_PATHS;
-        let is_understood = has_target && is_whole && (line.is_none() || script.is_plain);
+        // After a link, the kernel and an agent that folds the dots first disagree on where `..` leads.
+        let climbs = |text: &str| {
+            let mut parts = Path::new(text).components();
+            parts.any(|part| matches!(part, Component::Normal(_))) && parts.any(|part| part == Component::ParentDir)
+        };
+        let is_inside = |directory: String| {
+            let resolved = |path: &Path| crate::workspace::resolve(path).ok();
+            let directory =
+                from_home(&directory).filter(|_| !climbs(&directory)).and_then(|path| resolved(&cwd.join(path)));
+            directory.zip(resolved(cwd)).is_some_and(|(directory, cwd)| directory.starts_with(cwd))
+        };
+        let runs_inside =
+            || DIRECTORY_KEYS.iter().filter_map(|key| input.string(key)).filter(|text| !text.is_empty()).all(is_inside);
+        let is_understood = has_target
+            && is_whole
+            && !named.iter().any(|path| climbs(path))
+            && (line.is_none() || script.is_plain && runs_inside());
         Request { cwd, kind, paths, script, arguments, is_understood }
     }
 }

@@ -189,3 +189,12 @@ fn a_faulty_rule_is_refused_with_its_cause() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn nothing_is_allowed_through_dots_or_in_another_directory() {
+    let rules = rules(json!([{"effect": "allow", "kind": "read"}, {"effect": "allow", "command": "make test"}]));
+    let make_in = |directory| json!({"kind": "execute", "rawInput": {"command": "make test", "directory": directory}});
+    assert_eq!(judge(&rules, make_in("app"), "/w"), Some(Allow));
+    assert_eq!(judge(&rules, make_in("/elsewhere"), "/w"), None);
+    assert_eq!(judge(&rules, json!({"kind": "read", "rawInput": {"path": "link/../x"}}), "/w"), None);
+}
