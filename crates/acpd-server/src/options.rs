@@ -68,7 +68,7 @@ pub struct Secrets {
     pub shared: String,
     /// Stands for the shared token, but only in a request from this machine that came through no proxy.
     pub local: Option<String>,
-    /// A request with no valid token acts as the shared one. Refused unless the socket is bound to loopback.
+    /// A request with no valid token acts as the shared one, unless a proxy sent it. Only for a loopback socket.
     pub optional: bool,
 }
 

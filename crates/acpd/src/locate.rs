@@ -2,15 +2,10 @@
 
 use crate::config::{ConfigFile, DEFAULT_PORT, resolve};
 use crate::data_dir::{Address, DataDir, read_token};
-use crate::manage::printable;
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail};
 use reqwest::{Method, Url};
 use serde_json::Value;
 use std::path::PathBuf;
-use std::time::Duration;
-
-/// Longer than the trial run that a restart waits for.
-const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Flatten this into a command's arguments.
 #[derive(clap::Args, Clone, Default)]
@@ -74,11 +69,15 @@ impl Target {
             });
         };
         let url = parse_url(&url)?;
-        let candidates = given.clone().into_iter().chain(configured().ok().flatten()).chain(DataDir::defaults());
+        let candidates = given.into_iter().chain(configured().ok().flatten()).chain(DataDir::defaults());
         let local = running(candidates).find_map(|(dir, address)| Some((same_daemon(&url, &address)?, dir, address)));
         Ok(Found::Running(match local {
             Some((url, dir, address)) => self.daemon(url.into(), Some((dir, address)))?,
-            None => Daemon { data_dir: None, ..self.daemon(url.into(), running(given).next())? },
+            // A kept token goes to another address, such as a proxy's, only if a flag pairs the two.
+            None => {
+                let named = running(self.data_dir.clone().map(DataDir)).next();
+                Daemon { data_dir: None, ..self.daemon(url.into(), named)? }
+            }
         }))
     }
 
@@ -160,37 +159,8 @@ fn same_daemon(url: &Url, address: &Address) -> Option<Url> {
 }
 
 impl Daemon {
-    /// The URL without a final `/acp` or `/agents/NAME/acp`.
-    pub fn root(&self) -> &str {
-        let Some(root) = self.url.strip_suffix("/acp") else { return &self.url };
-        root.rsplit_once('/').and_then(|(rest, _)| rest.strip_suffix("/agents")).unwrap_or(root)
-    }
-
     /// Calls a route; an empty answer is `null`, and a refusal is an error with the daemon's words.
     pub async fn call(&self, method: Method, path: &str, body: Option<Value>) -> anyhow::Result<Value> {
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut client = reqwest::Client::builder().timeout(CALL_TIMEOUT);
-        // Without this the system's certificates are read, which is slow, and fails where there are none.
-        if self.data_dir.is_some() || self.url.starts_with("http:") {
-            client =
-                client.tls_danger_accept_invalid_certs(true).no_proxy().redirect(reqwest::redirect::Policy::none());
-        }
-        let mut request = client.build()?.request(method, format!("{}{path}", self.root()));
-        if let Some(token) = &self.token {
-            request = request.bearer_auth(token);
-        }
-        if let Some(body) = body {
-            request = request.json(&body);
-        }
-        let response = request.send().await.map_err(|error| {
-            anyhow!("cannot reach the daemon at {}: {}", self.url, anyhow::Error::from(error).root_cause())
-        })?;
-        let (status, text) = (response.status(), response.text().await?);
-        let answer = if text.is_empty() { Ok(Value::Null) } else { serde_json::from_str::<Value>(&text) };
-        let foreign = || format!("{} answered {status}, and not as acpd does", self.url);
-        let answer = answer.ok().with_context(foreign)?;
-        ensure!(status.is_success(), answer["error"].as_str().map_or_else(foreign, printable));
-        Ok(answer)
+        Ok(self.endpoint()?.call(method, path, body.as_ref()).await?)
     }
 }

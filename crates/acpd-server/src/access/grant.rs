@@ -56,12 +56,14 @@ impl Keys {
         Ok(Keys { tokens, shared, local_digest, optional: secrets.optional, grants: Arc::default() })
     }
 
-    pub(super) fn admit(&self, secret: Option<&str>, local: bool) -> Option<Grant> {
+    /// A `direct` request came from this machine with no proxy's header; a `local` one also names the machine as `Host`.
+    pub(super) fn admit(&self, secret: Option<&str>, direct: bool, local: bool) -> Option<Grant> {
         let is_local_token = |secret: &str| {
             local && self.local_digest.is_some_and(|digest| digest.ct_eq(&Sha256::digest(secret)).into())
         };
         let held = secret.and_then(|secret| self.tokens.verify(secret));
-        let held = held.or_else(|| (self.optional || secret.is_some_and(is_local_token)).then(|| self.shared.clone()));
+        let is_owner = || (self.optional && direct) || secret.is_some_and(is_local_token);
+        let held = held.or_else(|| is_owner().then(|| self.shared.clone()));
         Some(self.grant(held?, local))
     }
 

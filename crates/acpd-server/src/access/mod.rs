@@ -8,6 +8,7 @@ mod grant;
 mod hosts;
 mod origins;
 mod problem;
+mod revocation;
 
 pub(crate) use body::{read_body, read_within};
 pub(crate) use grant::{Grant, Keys};
@@ -20,6 +21,7 @@ use axum::body::HttpBody;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri, Version, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use brake::Brake;
+use futures_util::FutureExt;
 use hosts::{HostKind, Hosts};
 use hyper::body::Incoming;
 use hyper::service::Service;
@@ -79,7 +81,7 @@ impl Gate {
             let has_large_body = request.body().size_hint().upper().is_none_or(|size| size > SMALL_BODY_BYTES);
             let mut origin = None;
             let mut response = match checks.judge(&connection, &mut request, &mut origin) {
-                Ok(None) => checks.routes.call(request).await.into_response(),
+                Ok(None) => checks.route(&connection, request).await,
                 Ok(Some(response)) => response,
                 Err(problem) => problem.into_response(),
             };
@@ -100,7 +102,8 @@ impl Gate {
 }
 
 impl Checks {
-    /// `None` lets the request on to its route. Sets `origin` once that is accepted, so that a page can read later refusals too.
+    /// `None` lets the request on to its route. Sets `origin` once that is accepted, so that a page can read later
+    /// refusals too.
     fn judge(
         &self,
         connection: &Connection,
@@ -127,9 +130,10 @@ impl Checks {
             *request.uri_mut() = without_base(request.uri(), &options.base_path)?;
         }
 
-        let local = connection.is_near && host_kind == HostKind::Own && !is_proxied(request.headers());
+        let direct = connection.is_near && !is_proxied(request.headers());
+        let local = direct && host_kind == HostKind::Own;
         let secret = grant::presented(request.headers());
-        match self.app.keys.admit(secret.as_deref(), local) {
+        match self.app.keys.admit(secret.as_deref(), direct, local) {
             Some(_) if !connection.seat.trust() => return Err(Problem::full(self.app.seats.limit())),
             Some(grant) => drop(request.extensions_mut().insert(grant)),
             None if is_open(request.method(), request.uri(), options) => {}
@@ -137,6 +141,23 @@ impl Checks {
             None => return Err(Problem::unauthorized()),
         }
         Ok(None)
+    }
+
+    async fn route(&self, connection: &Connection, request: Request<Incoming>) -> Response {
+        let ended = request.extensions().get::<Grant>().map(|grant| grant.ended.clone());
+        let may_end_itself = crate::admin::ends_a_token(request.method(), request.uri().path());
+        let route = self.routes.call(request).map(IntoResponse::into_response);
+        match ended {
+            Some(_) if may_end_itself => route.await,
+            Some(ended) => revocation::until(ended, route).await,
+            None => match connection.open_requests.try_acquire() {
+                Ok(_place) => route.await,
+                Err(_) => {
+                    let message = "Too many requests with no token are under way on this connection";
+                    Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_requests", message).into_response()
+                }
+            },
+        }
     }
 
     /// Counts a refusal, and brakes it if it is one failed sign-in too many.

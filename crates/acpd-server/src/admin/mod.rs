@@ -10,7 +10,7 @@ use crate::access::{Problem, SIGN_IN_PATH, read_within};
 use crate::{App, Order};
 use axum::Router;
 use axum::extract::{FromRequest, Request};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::Response;
 use axum::routing::{delete, get, post};
 use serde::de::DeserializeOwned;
@@ -55,6 +55,11 @@ pub(crate) fn router() -> Router<App> {
             response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
             response
         }))
+}
+
+/// Such a request reads no body, and is answered even if the token that it ends is its own.
+pub(crate) fn ends_a_token(method: &Method, path: &str) -> bool {
+    path == "/acpd/sign-out" || (method == Method::DELETE && path.starts_with("/acpd/tokens/"))
 }
 
 /// A small JSON body.

@@ -4,8 +4,8 @@ use super::{Answer, Body, tokens};
 use crate::App;
 use crate::access::{Grant, Problem};
 use axum::Json;
-use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::extract::{FromRequest, Request, State};
+use axum::http::{StatusCode, header};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
@@ -53,6 +53,10 @@ pub async fn me(grant: Grant) -> Answer {
 
 /// The code goes in the URL's fragment, which a browser sends to no server or proxy.
 pub async fn make_code(State(app): State<App>, grant: Grant) -> Answer {
+    // What it signed in would outlast its own revocation.
+    if grant.held.browser.is_some() {
+        return Err(Problem::new(StatusCode::FORBIDDEN, "forbidden", "A browser cannot sign in another; use a token"));
+    }
     let code = app.admin.codes.issue(grant, Instant::now());
     let expires_at = format!("{:.3}", jiff::Timestamp::now().saturating_add(CODE_LIFE).unwrap_or_default());
     Ok(Json(json!({"code": code, "expiresAt": expires_at, "url": format!("{}/#code={code}", app.url)})))
@@ -63,10 +67,12 @@ pub struct SignIn {
     code: String,
 }
 
-pub async fn redeem(State(app): State<App>, headers: HeaderMap, Body(sign_in): Body<SignIn>) -> Answer {
+pub async fn redeem(State(app): State<App>, request: Request) -> Answer {
+    let label = request.headers().get(header::USER_AGENT).and_then(|agent| agent.to_str().ok()).map(str::to_owned);
+    let Body::<SignIn>(sign_in) = Body::from_request(request, &app).await?;
     let maker = app.admin.codes.take(sign_in.code.trim(), Instant::now()).ok_or_else(Problem::wrong_code)?;
-    let label = headers.get(header::USER_AGENT).and_then(|agent| agent.to_str().ok()).unwrap_or("browser");
-    let (token, browser) = app.keys.tokens.create_browser(&maker.held, label, None).await?;
+    let (token, browser) =
+        app.keys.tokens.create_browser(&maker.held, label.as_deref().unwrap_or("browser"), None).await?;
     tokens::audit(&app, &maker.caller, "signIn", &browser);
     Ok(Json(json!({"token": token, "name": browser.person.name, "role": browser.person.role})))
 }

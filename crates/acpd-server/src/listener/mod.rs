@@ -23,7 +23,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -33,6 +33,8 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 const BUFFER_BYTES: usize = 64 * 1024;
 /// Each SSE stream holds one for good, so this has to be far above the sessions that one client watches.
 const MAX_H2_STREAMS: u32 = 4096;
+/// Of those, the requests with no token. Only a sign-in takes any time, and a browser needs one.
+const MAX_OPEN_REQUESTS: usize = 4;
 
 /// One accepted socket. It outlives an upgrade to WebSocket.
 pub(crate) struct Connection {
@@ -42,6 +44,15 @@ pub(crate) struct Connection {
     pub seat: Seat,
     /// A request was refused while its body was still on the way.
     pub has_unread_body: AtomicBool,
+    /// Places for requests that have no token, each of which may wait for a body.
+    pub open_requests: Semaphore,
+}
+
+impl Connection {
+    fn new(peer: IpAddr, is_near: bool, seat: Seat) -> Arc<Self> {
+        let open_requests = Semaphore::new(MAX_OPEN_REQUESTS);
+        Arc::new(Connection { peer, is_near, seat, has_unread_body: AtomicBool::new(false), open_requests })
+    }
 }
 
 /// The end of accepting.
@@ -101,8 +112,7 @@ impl Listener {
         let _ = stream.set_nodelay(true);
         let peer = peer.ip().to_canonical();
         let is_near = peer.is_loopback() || stream.local_addr().is_ok_and(|own| own.ip().to_canonical() == peer);
-        let seat = self.app.seats.take();
-        let connection = Arc::new(Connection { peer, is_near, seat, has_unread_body: AtomicBool::new(false) });
+        let connection = Connection::new(peer, is_near, self.app.seats.take());
         let socket = Socket::new(stream, connection.clone(), self.app.options.stall_timeout);
         let (tasks, held) = (self.app.tasks.clone(), connection.clone());
         let first = self.closing.unanswered.token();

@@ -117,8 +117,8 @@ mod tests {
         let (stream, peer) = listener.accept().unwrap();
         stream.set_nonblocking(true).unwrap();
         let (seat, patience) = (Seats::new(1).take(), Duration::from_secs(60));
-        let connection = Connection { peer: peer.ip(), is_near: true, seat, has_unread_body: false.into() };
-        let mut socket = Socket::new(TcpStream::from_std(stream).unwrap(), connection.into(), patience);
+        let connection = Connection::new(peer.ip(), true, seat);
+        let mut socket = Socket::new(TcpStream::from_std(stream).unwrap(), connection, patience);
         let mut bytes = vec![0; 256 * 1024];
 
         for _ in 0..3 {

@@ -63,7 +63,7 @@ async fn plain_health_and_the_consoles_files_are_all_that_is_open() {
     let stranger = daemon.without_token();
     assert_eq!(stranger.get("/health").await.expect(200), json!({"status": "ok"}));
     for path in ["/", "/assets/app.js", "/manifest.webmanifest", "/sw.js", "/icon.svg"] {
-        assert_ne!(stranger.get(path).await.status, 401, "{path}");
+        assert_eq!(stranger.get(path).await.status, 200, "{path}");
     }
     for path in ["/health?deep=1", "/health?a=b&%64eep=true", "/health/", "//health", "/openapi.json", "/acpd/sign-in"]
     {
@@ -142,6 +142,7 @@ async fn no_auth_is_for_loopback_and_keeps_web_pages_out() {
     assert_eq!(daemon.without_token().get("/acpd/me").await.expect(200)["role"], "admin");
     daemon.with_header("origin", "https://other.example").get("/acpd/me").await.expect(403);
     daemon.with_header("host", "other.example").get("/acpd/me").await.expect(403);
+    daemon.with_header("x-forwarded-for", "192.0.2.1").get("/acpd/me").await.expect(401);
 
     assert_has(open().args(["--hostname", "0.0.0.0"]).failure().await.stderr, &["--no-auth", "loopback"]);
     assert_has(open().args(["--allow-origin", "*"]).failure().await.stderr, &["--no-auth", "--allow-origin"]);

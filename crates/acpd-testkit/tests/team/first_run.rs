@@ -98,6 +98,9 @@ async fn a_local_token_goes_to_no_other_address() {
         complaint(run_bare(&daemon, &["token", "list", "--url", &elsewhere.endpoint.url]).await),
         &["Unauthorized"],
     );
+    let data = Daemon::start().await;
+    let mut exported = daemon.command(&["token", "list", "--url", &elsewhere.endpoint.url]);
+    complaint(exported.env_remove("ACPD_TOKEN").env("ACPD_DATA_DIR", &data.data).output().await.unwrap());
     assert!(!elsewhere.sent().to_lowercase().contains("authorization"));
 }
 

@@ -83,6 +83,18 @@ async fn strangers_cannot_fill_the_connections() {
 }
 
 #[tokio::test]
+async fn a_stranger_can_keep_only_a_few_requests_waiting_on_one_connection() {
+    let daemon = Daemon::start().await;
+    let stranger = daemon.without_token().over(Transport::Http2);
+    stranger.get("/health").await.expect(200);
+    let waiting = (0..5).map(|_| {
+        let never = reqwest::Body::wrap_stream(futures_util::stream::pending::<std::io::Result<Vec<u8>>>());
+        stranger.request("POST", "/acpd/sign-in").header("content-type", "application/json").body(never).send()
+    });
+    assert_eq!(futures_util::future::select_all(waiting).await.0.unwrap().status(), 429);
+}
+
+#[tokio::test]
 async fn a_client_that_takes_no_bytes_is_dropped_and_its_turn_runs_on() {
     let stall = async |transport| {
         let daemon = Daemon::builder().args(["--stall-timeout-ms", "1000"]).start().await;

@@ -31,7 +31,8 @@ async fn signing_out_ends_one_browser_and_revoking_ends_all() {
     let daemon = Daemon::start().await;
     let ann = person(&daemon, "ann", "viewer").await;
     let laptop = browser_of(&ann).await;
-    let phone = browser_of(&laptop).await;
+    let phone = browser_of(&ann).await;
+    phone.post("/acpd/sign-in-codes", json!({})).await.expect(403);
     let (mut on_laptop, mut on_phone) = (laptop.acp(Transport::WebSocket).await, phone.acp(Transport::WebSocket).await);
     for leaver in [&laptop, &ann] {
         leaver.post("/acpd/sign-out", json!({})).await.expect(204);

@@ -51,6 +51,13 @@ async fn files_saved_on_windows_work_and_local_commands_get_in() {
 }
 
 #[tokio::test]
+async fn a_command_checks_the_certificate_of_a_daemon_that_is_not_known_to_be_local() {
+    let daemon = serving(&Certificate::new()).start().await;
+    complaint(daemon.run(&["token", "list"]).await);
+    assert_has(stdout(daemon.run(&["token", "list", "--ca-cert", "$ROOT/cert.pem"]).await), &["NAME"]);
+}
+
+#[tokio::test]
 async fn a_handshake_that_stalls_or_is_no_handshake_is_closed() {
     let daemon = serving(&Certificate::new()).args(["--header-timeout-ms", "100"]).start().await;
     for opening in ["", "\x16\x03\x01", "GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"] {

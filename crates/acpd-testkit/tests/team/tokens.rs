@@ -73,6 +73,29 @@ async fn revoking_ends_that_tokens_streams_and_leaves_its_turn_running() {
 }
 
 #[tokio::test]
+async fn revoking_stops_the_requests_that_are_under_way() {
+    let daemon = Daemon::builder().args(["--enable-session-shell"]).start().await;
+    let ann = person(&daemon, "ann", "admin").await;
+    let head = format!(
+        "POST /acpd/tokens HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\nExpect: 100-continue\r\n\
+         Content-Type: application/json\r\nContent-Length: 30\r\n\r\n",
+        ann.token.as_ref().unwrap()
+    );
+    let mut unfinished = send(&daemon, head).await;
+    tokio::io::AsyncReadExt::read_u8(&mut unfinished).await.unwrap();
+    let session = ann.post("/session", json!({})).await.expect(200);
+    let client = ann.with_header("x-qwen-client-id", session["clientId"].as_str().unwrap());
+    let path = format!("/session/{}/shell", session["sessionId"].as_str().unwrap());
+
+    let (shell, ()) = tokio::join!(client.post(&path, json!({"command": "touch begun; sleep 600"})), async {
+        acpd_testkit::eventually("the command", async || daemon.workspace.join("begun").exists()).await;
+        ann.delete("/acpd/tokens/ann").await.expect(204);
+    });
+    shell.expect(401);
+    assert_has(until_closed(unfinished).await, &[" 401 "]);
+}
+
+#[tokio::test]
 async fn expiry_ends_an_idle_socket() {
     let daemon = Daemon::start().await;
     // Longer each time, in case a loaded machine lets the token lapse before it is used.
