@@ -24,7 +24,9 @@ pub enum Error {
     UnknownAgent { name: String, known: Vec<String> },
     #[error("The client id {0:?} was not issued to this token for this session")]
     UnknownClient(String),
-    #[error("{path:?} is not a directory under a workspace of this daemon; its workspaces are {roots:?}")]
+    #[error(
+        "{path:?} is not a directory under a workspace of this daemon; its workspaces are {roots:?}. `acpd workspace add DIR` adds one"
+    )]
     OutsideWorkspace { path: PathBuf, roots: Vec<PathBuf> },
     #[error("The limit of {max} {} is reached; it is set by {}", limit.counts(), limit.flag())]
     LimitReached { limit: Limit, max: usize },

@@ -85,7 +85,8 @@ pub struct Settings {
     pub isolation: Isolation,
     pub scope: Scope,
     pub policy: Policy,
-    /// Under consensus; by default a majority. Capped at the number of voters.
+    /// Under consensus; by default a majority. Among clients of the shared token it is capped at their number;
+    /// people with named tokens are waited for.
     pub quorum: Option<usize>,
     pub fs: ServedBy,
     pub terminal: ServedBy,

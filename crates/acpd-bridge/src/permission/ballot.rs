@@ -74,7 +74,7 @@ impl Voter {
 pub(crate) enum Deciders {
     Anyone,
     Prompter(Voter),
-    /// If nobody was present, `voters` is empty and whoever comes may vote.
+    /// If too few were present, `voters` is empty and whoever comes may vote.
     Quorum {
         voters: Vec<Voter>,
         quorum: usize,
@@ -91,6 +91,11 @@ impl Deciders {
             Policy::Consensus => {
                 present.sort();
                 present.dedup();
+                // An operator who asks for two people means two, also when one of them has yet to come.
+                let are_people = present.iter().chain(&prompter).any(|voter| matches!(voter, Voter::Person(_)));
+                if are_people && settings.quorum > Some(present.len()) {
+                    present.clear();
+                }
                 let cap = if present.is_empty() { usize::MAX } else { present.len() };
                 let quorum = settings.quorum.unwrap_or(present.len() / 2 + 1).clamp(1, cap);
                 Deciders::Quorum { voters: present, quorum }

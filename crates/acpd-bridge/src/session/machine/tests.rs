@@ -189,9 +189,8 @@ fn policy_grants(settings: &Settings, request: &Request) -> bool {
         }
         Policy::LocalOnly => request.allowed_by.iter().any(|who| who.is_multiple_of(2)),
         Policy::Consensus => {
-            let voters = request.present.len();
-            let quorum =
-                settings.quorum.map_or(voters / 2 + 1, |quorum| if voters == 0 { quorum } else { quorum.min(voters) });
+            let quorum = settings.quorum.unwrap_or(request.present.len() / 2 + 1);
+            let voters = if request.present.len() < quorum { 0 } else { request.present.len() };
             let counts =
                 |(who, option): &(&u64, &&str)| **option == "allow" && (voters == 0 || request.present.contains(who));
             request.first_votes.iter().filter(counts).count() >= quorum
