@@ -1,6 +1,7 @@
 //! Qwen Code's `qwen/status/*` and `qwen/control/*` methods. Their results pass on as they come.
 
 use super::Inspector;
+use crate::agent::AgentNotice;
 use crate::{Action, Error, Result, Session};
 use acpd_wire::{Json, Object, RpcError};
 use futures_util::{Stream, StreamExt};
@@ -137,21 +138,19 @@ impl Qwen {
             let event = loop {
                 tokio::select! {
                     biased;
-                    notice = notices.recv() => match notice.map(|notice| (notice.params.fields(), notice.method)) {
-                        Ok((params, method)) if method == GENERATION_EVENT && params.string("requestId").as_ref() == Some(&generation.id) => {
-                            break params.child("event");
-                        }
+                    notice = notices.recv() => match notice {
+                        Ok(notice) if generation.owns(&notice) => break notice.params.fields().child("event"),
                         Ok(_) => {}
                         Err(error) => return Some((Err(missed(&error)), None)),
                     },
                     result = &mut start => {
                         generation.finished = true;
-                        let done = result.map(|result| result.fields().with("type", "done").with("requestId", &generation.id));
+                        let done = result.map(|result| generation.named(result.fields().with("type", "done")));
                         return Some((done, None));
                     }
                 }
             };
-            Some((Ok(event.with("requestId", &generation.id)), Some((generation, notices, start))))
+            Some((Ok(generation.named(event)), Some((generation, notices, start))))
         });
         Ok(events.fuse())
     }
@@ -168,6 +167,16 @@ struct Generation {
     qwen: Qwen,
     id: String,
     finished: bool,
+}
+
+impl Generation {
+    fn owns(&self, notice: &AgentNotice) -> bool {
+        notice.method == GENERATION_EVENT && notice.params.fields().string("requestId").as_ref() == Some(&self.id)
+    }
+
+    fn named(&self, event: Object) -> Object {
+        event.with("requestId", &self.id)
+    }
 }
 
 impl Drop for Generation {

@@ -91,7 +91,8 @@ pub(super) struct Named {
 }
 
 /// Rename a session
-#[utoipa::path(patch, path = "/session/{id}/metadata", request_body = Metadata, responses((status = 200, body = Named)))]
+#[utoipa::path(patch, path = "/session/{id}/metadata", request_body = Metadata,
+    responses((status = 200, body = Named)))]
 pub(super) async fn metadata(at: InSession, Body(metadata): Body<Metadata>) -> Reply<Named> {
     if let Some(name) = metadata.display_name {
         at.session.set_title(&at.caller, &name).map_err(|error| match error {
@@ -120,7 +121,8 @@ pub(super) struct ShellRan {
 /// Run a shell command in the session's directory
 ///
 /// Needs `--enable-session-shell` and a client id. Hanging up aborts the command.
-#[utoipa::path(post, path = "/session/{id}/shell", request_body = ShellRequest, responses((status = 200, body = ShellRan)))]
+#[utoipa::path(post, path = "/session/{id}/shell", request_body = ShellRequest,
+    responses((status = 200, body = ShellRan)))]
 pub(super) async fn shell(at: InSession, Body(ShellRequest { command }): Body<ShellRequest>) -> Reply<ShellRan> {
     let refusal = |fault: Fault, code| fault.recoded(StatusCode::FORBIDDEN, code).with("errorKind", code);
     if at.bridge.settings().session_shell && at.caller.client.is_none() {

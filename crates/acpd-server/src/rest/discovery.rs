@@ -48,7 +48,8 @@ pub(super) struct Health {
 /// Whether the daemon is up
 ///
 /// Needs no token unless `deep` is asked for, or the daemon has `--require-auth`.
-#[utoipa::path(get, path = "/health", params(HealthQuery), security((), ("token" = [])), responses((status = 200, body = Health)))]
+#[utoipa::path(get, path = "/health", params(HealthQuery), security((), ("token" = [])),
+    responses((status = 200, body = Health)))]
 pub(super) async fn health(
     State(app): State<App>,
     grant: std::result::Result<Grant, Problem>,

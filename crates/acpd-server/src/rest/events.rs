@@ -150,7 +150,8 @@ impl Feed {
                 events = self.reader.next() => match events {
                     Ok(events) => self.write(&events),
                     Err(error) => {
-                        self.say(&Aside::new("stream_error", json!({"error": error.to_string(), "errorKind": error.code()})));
+                        let data = json!({"error": error.to_string(), "errorKind": error.code()});
+                        self.say(&Aside::new("stream_error", data));
                         self.ended = true;
                     }
                 },

@@ -117,7 +117,8 @@ pub(super) struct FileBytes {
 }
 
 /// Read bytes of any file
-#[utoipa::path(get, path = "/file/bytes", params(BytesQuery), responses((status = 200, body = FileBytes), (status = 404)))]
+#[utoipa::path(get, path = "/file/bytes", params(BytesQuery),
+    responses((status = 200, body = FileBytes), (status = 404)))]
 pub(super) async fn read_bytes(at: InWorkspace, query: Result<Query<BytesQuery>>) -> Reply<FileBytes> {
     let (files, BytesQuery { path, offset, max_bytes }) = begin(&at, query)?;
     let target = target(&at, &path)?;
@@ -191,7 +192,8 @@ pub(super) struct Directory {
 }
 
 /// List a directory
-#[utoipa::path(get, path = "/list", params(DirectoryQuery), responses((status = 200, body = Directory), (status = 404)))]
+#[utoipa::path(get, path = "/list", params(DirectoryQuery),
+    responses((status = 200, body = Directory), (status = 404)))]
 pub(super) async fn list_directory(at: InWorkspace, query: Result<Query<DirectoryQuery>>) -> Reply<Directory> {
     let (files, DirectoryQuery { path, include_ignored }) = begin(&at, query)?;
     let target = target(&at, &path)?;

@@ -122,7 +122,8 @@ pub(super) struct TranscriptPage {
 }
 
 /// Read a page of a session's history
-#[utoipa::path(get, path = "/session/{id}/transcript", params(PageQuery), responses((status = 200, body = TranscriptPage)))]
+#[utoipa::path(get, path = "/session/{id}/transcript", params(PageQuery),
+    responses((status = 200, body = TranscriptPage)))]
 pub(super) async fn transcript(
     claimed: Claimed,
     Path(id): Path<String>,

@@ -168,7 +168,8 @@ pub(super) struct SessionList {
 ///
 /// `workspace` is a path, percent-encoded as one segment, or the id of a workspace. The latest come first, and those
 /// that only the agent knows come last.
-#[utoipa::path(get, path = "/workspace/{workspace}/sessions", params(ListQuery), responses((status = 200, body = SessionList)))]
+#[utoipa::path(get, path = "/workspace/{workspace}/sessions", params(ListQuery),
+    responses((status = 200, body = SessionList)))]
 pub(super) async fn list_sessions(
     claimed: Claimed,
     Path(workspace): Path<String>,

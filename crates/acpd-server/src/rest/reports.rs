@@ -99,9 +99,14 @@ pub(super) async fn stats(at: InSession) -> Reply<Json> {
         let (view, tallies) = (at.session.view(), at.session.tool_tallies().await?);
         let total = |part: fn(&ToolTally) -> u64| tallies.values().map(part).sum::<u64>();
         let by_kind = tallies.iter().map(|(kind, tally)| {
-            let decisions = json!({"accept": tally.allowed, "reject": tally.rejected, "modify": null, "auto_accept": null});
-            let ToolTally { calls, completed, failed, duration_ms, .. } = tally;
-            (kind, json!({"count": calls, "success": completed, "fail": failed, "durationMs": duration_ms, "decisions": decisions}))
+            let counts = json!({
+                "count": tally.calls,
+                "success": tally.completed,
+                "fail": tally.failed,
+                "durationMs": tally.duration_ms,
+                "decisions": {"accept": tally.allowed, "reject": tally.rejected, "modify": null, "auto_accept": null},
+            });
+            (kind, counts)
         });
         let tools = json!({
             "totalCalls": total(|tally| tally.calls),

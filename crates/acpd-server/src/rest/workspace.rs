@@ -4,7 +4,6 @@ use super::events::sse;
 use super::fault::{Reply, Result};
 use super::input::{Body, InWorkspace, Path, Query, bad_field, bounded};
 use super::openapi::AgentFailures;
-use crate::access::Grant;
 use acpd_bridge::inspect::{Inspector, Offer, Setting};
 use acpd_bridge::{Error, Session};
 use acpd_wire::{Json, Object};
@@ -66,7 +65,16 @@ pub(super) async fn providers(InWorkspace(inspector): InWorkspace) -> Reply<Obje
         }
         return Ok(status.into());
     };
-    let model = |Offer { id, name, description }: Offer| json!({"modelId": id, "baseModelId": id, "name": name, "description": description, "isCurrent": false, "isRuntime": false});
+    let model = |Offer { id, name, description }: Offer| {
+        json!({
+            "modelId": id,
+            "baseModelId": id,
+            "name": name,
+            "description": description,
+            "isCurrent": false,
+            "isRuntime": false,
+        })
+    };
     let models: Vec<_> = options.models_offered().into_iter().map(model).collect();
     if status.raw("errors").is_some() && !models.is_empty() {
         let name = inspector.agent().name();
@@ -102,7 +110,8 @@ pub(super) async fn env(InWorkspace(inspector): InWorkspace) -> Reply<Object> {
     ];
     cells.extend(inspector.environment()?.into_iter().map(|variable| {
         let (kind, present) = (if variable.is_proxy { "proxy" } else { "env_var" }, variable.is_set);
-        json!({"kind": kind, "name": variable.name, "status": if present { "ok" } else { "disabled" }, "present": present})
+        let status = if present { "ok" } else { "disabled" };
+        json!({"kind": kind, "name": variable.name, "status": status, "present": present})
     }));
     Ok(about(&inspector, true).with("cells", cells).into())
 }
@@ -154,7 +163,8 @@ pub(super) struct Preheated {
 }
 
 /// Start the agent
-#[utoipa::path(post, path = "/workspace/acp/preheat", params(PreheatQuery), responses((status = 200, body = Preheated)))]
+#[utoipa::path(post, path = "/workspace/acp/preheat", params(PreheatQuery),
+    responses((status = 200, body = Preheated)))]
 pub(super) async fn preheat(
     InWorkspace(inspector): InWorkspace,
     Query(query): Query<PreheatQuery>,
@@ -232,12 +242,11 @@ pub(super) struct TextBrief {
 #[utoipa::path(post, path = "/workspace/generate", request_body = TextBrief,
     responses((status = 200, content_type = "text/event-stream", body = String), (status = 501)))]
 pub(super) async fn generate_text(
-    grant: Grant,
     InWorkspace(inspector): InWorkspace,
     Body(brief): Body<TextBrief>,
 ) -> Result<Response> {
     let prompt = bounded("prompt", &brief.prompt, 32 * 1024).map_err(|fault| fault.with("code", "invalid_prompt"))?;
-    Ok(sse(inspector.qwen()?.generate_text(prompt)?.take_until(grant.ended.cancelled_owned()).map(|event| {
+    Ok(sse(inspector.qwen()?.generate_text(prompt)?.map(|event| {
         let failed = |error: Error| json!({"type": "error", "code": "generation_failed", "message": error.to_string()});
         let event = event.unwrap_or_else(|error| Json::from(failed(error)).fields()).with("v", 1);
         let kind = event.string("type").unwrap_or_default().replace(char::is_control, "");
