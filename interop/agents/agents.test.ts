@@ -108,7 +108,9 @@ function survival(stage: Stage): void {
     assert.equal(await recall(second, session), remembered + 2);
     await writesOnceApproved(stage, second, session, 'after-stop.txt');
   });
+}
 
+function adoption(stage: Stage): void {
   const outages = {
     'kill -9 of the daemon': () => stage.daemon.stop('SIGKILL').then(() => stage.daemon.start()),
     'acpd restart': () => stage.daemon.command('restart'),
@@ -213,6 +215,8 @@ for (const agent of AGENTS.filter((name) => selected.includes(name))) {
     survival(stage);
     lifeCycle(stage);
   });
+  // A daemon of its own, since the processes that it adopts are not its descendants.
+  describe(`${agent} under a new daemon`, () => adoption(new Stage(agent)));
   describe(`${agent} with --mode`, () => sleeping(agent));
 }
 
