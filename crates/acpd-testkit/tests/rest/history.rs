@@ -116,6 +116,23 @@ async fn each_export_has_the_conversation_and_none_has_the_set_up() {
 }
 
 #[tokio::test]
+async fn an_exported_decision_shows_what_was_asked() {
+    let daemon = Daemon::start().await;
+    let talk = Talk::begin(&daemon).await;
+    let admitted = talk.prompt(r#"ask {"toolCall":{"title":"Run tests","rawInput":{"command":"make check"}}}"#).await;
+    let request = next(&mut talk.events(Some(0)).await, "permission_request").await;
+    talk.post(&format!("/permission/{}", text(&request["requestId"])), select("allow")).await.expect(200);
+    talk.outcome(&admitted).await;
+    for format in ["html", "md", "json", "jsonl"] {
+        let export = talk.get(&format!("/export?format={format}")).await.text;
+        // The prompt and the title name the command too, but before the decision.
+        let (before, after) = export.split_once("Permission for Run tests: Allow").unwrap();
+        let record = before.lines().last().unwrap();
+        assert!(if format.starts_with("json") { record } else { after }.contains("make check"), "{export}");
+    }
+}
+
+#[tokio::test]
 async fn markup_in_an_html_export_stays_text_and_nothing_is_fetched() {
     let daemon = Daemon::start().await;
     let talk = Talk::begin(&daemon).await;

@@ -23,7 +23,9 @@ pub(super) enum Body {
     /// A folded `tool_call`, or a later update of one.
     Tool(Object),
     Plan(Vec<Value>),
-    /// A decision, a failure or another thing that nobody said.
+    /// How a permission request was settled, and the tool call as the request showed it.
+    Decision(String, Object),
+    /// A failure or another thing that nobody said.
     Note(String),
 }
 
@@ -77,7 +79,10 @@ impl Items {
                 None => "The command was stopped".into(),
             },
             kind::PERMISSION_REQUEST => return self.asked.insert(fields.string("requestId")?, fields).and(None),
-            kind::PERMISSION_RESOLVED => decision(&self.asked.remove(&fields.string("requestId")?)?, &fields),
+            kind::PERMISSION_RESOLVED => {
+                let request = self.asked.remove(&fields.string("requestId")?)?;
+                return Some(Body::Decision(decision(&request, &fields), request.child("toolCall")));
+            }
             kind::TURN_ERROR => format!("The turn failed: {}", fields.string("message")?),
             kind::TURN_COMPLETE => {
                 format!("The turn ended: {}", fields.string("stopReason").filter(|reason| reason != "end_turn")?)

@@ -42,7 +42,7 @@ pub(super) fn heading(item: &Item) -> String {
             format!("### Tool: {}", literal(&(title + &status)))
         }
         Body::Plan(_) => "### Plan".into(),
-        Body::Note(_) => return String::new(),
+        Body::Note(_) | Body::Decision(..) => return String::new(),
     };
     format!("{heading}{}\n\n", item.author.as_ref().map(|name| format!(" ({})", literal(name))).unwrap_or_default())
 }
@@ -60,6 +60,7 @@ pub(super) fn body(item: &Item) -> String {
             };
             entries.iter().map(line).collect()
         }
+        Body::Decision(text, call) => format!("> {}\n\n{}", literal(text), tool(call)),
         Body::Note(text) => format!("> {}", literal(text)),
     }
 }

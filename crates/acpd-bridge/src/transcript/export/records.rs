@@ -44,12 +44,17 @@ impl Records {
             Body::Attachment(voice, block) => message(*voice, block.clone()),
             Body::Tool(call) => ("tool_call", "toolCall", call.clone().into()),
             Body::Plan(entries) => ("system", "plan", Json::of(entries)),
-            Body::Note(text) => ("system", "message", json!({"role": "system", "parts": [{"text": text}]}).into()),
+            Body::Note(text) | Body::Decision(text, _) => {
+                ("system", "message", json!({"role": "system", "parts": [{"text": text}]}).into())
+            }
         };
         // The same in every export of the session.
         let digest = Sha256::digest(format!("{} {}", self.view.session.session_id, item.event_id));
         let uuid = uuid::Builder::from_custom_bytes(std::array::from_fn(|at| digest[at])).into_uuid();
         let mut record = Object::default().with("uuid", uuid).with("sessionId", &self.view.session.session_id);
+        if let Body::Decision(_, call) = &item.body {
+            record.set("toolCall", call);
+        }
         item.author.iter().for_each(|author| record.set("author", author));
         record.with("timestamp", time_text(item.at_ms)).with("type", kind).with(key, value)
     }
