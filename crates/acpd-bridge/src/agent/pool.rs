@@ -129,11 +129,14 @@ impl Pool {
             return Ok(lease);
         }
         self.make_room().await?;
-        let channel = self
-            .channels
-            .open(spec.launch(&key.cwd))
-            .await
-            .map_err(|error| Error::AgentUnavailable(error.to_string()))?;
+        let channel = self.channels.open(spec.launch(&key.cwd)).await.map_err(|error| {
+            match spec.known().filter(|_| error.kind() == std::io::ErrorKind::NotFound) {
+                Some(known) => {
+                    Error::AgentUnavailable(format!("{error}. To install it: npm install -g {}", known.package()))
+                }
+                None => Error::AgentUnavailable(error.to_string()),
+            }
+        })?;
         self.books.lock().starts += 1;
         let (instance, run) = self.enlist(channel, spec.clone(), key.clone(), None);
         let lease = instance.lease_for(key, purpose);
