@@ -28,6 +28,13 @@ pub struct Address {
     pub has_given_token: bool,
 }
 
+impl std::fmt::Display for Address {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let workspaces = Vec::from_iter(self.workspaces.iter().map(|path| path.to_string_lossy()));
+        write!(f, "{} ({})", self.url, workspaces.join(", "))
+    }
+}
+
 impl DataDir {
     /// Holds the default data directories.
     pub fn root() -> anyhow::Result<PathBuf> {
@@ -72,9 +79,14 @@ impl DataDir {
 
     /// The address of the daemon that runs here now. A dead one's is never given: its port may be a stranger's.
     pub fn address(&self) -> Option<Address> {
+        self.last_address().and_then(|(address, is_running)| is_running.then_some(address))
+    }
+
+    /// What the last daemon here said, and whether it is still running.
+    pub fn last_address(&self) -> Option<(Address, bool)> {
         let file = File::open(self.0.join(ADDRESS_FILE)).ok()?;
-        flock(&file, FlockOperation::NonBlockingLockShared).err()?;
-        serde_json::from_reader(io::BufReader::new(file)).ok()
+        let is_running = flock(&file, FlockOperation::NonBlockingLockShared).is_err();
+        Some((serde_json::from_reader(io::BufReader::new(file)).ok()?, is_running))
     }
 
     /// The file of the generated shared token, or of the one that stands in for a given one on this machine.
@@ -106,5 +118,6 @@ pub fn read_token(path: &Path) -> anyhow::Result<String> {
     let text = fs::read_to_string(path).with_context(|| format!("cannot read the token file {}", path.display()))?;
     let token = text.trim_start_matches('\u{feff}').trim();
     anyhow::ensure!(!token.is_empty(), "the token file {} is empty", path.display());
+    anyhow::ensure!(!token.contains('\n'), "the token file {} must have one line only", path.display());
     Ok(token.to_owned())
 }

@@ -10,7 +10,7 @@ mod restart;
 mod serve;
 
 use clap::Parser;
-use std::io::{self, Write};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use std::process::ExitCode;
 
 /// Puts any ACP coding agent on the network.
@@ -30,17 +30,25 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|role| role == "keeper") {
+    if first_argument_is("keeper") {
         return acpd_bridge::agent::process::keeper_main();
     }
-    run(Command::parse()).unwrap_or_else(|error| {
-        // Whoever closed the pipe, as `head` does, has all that they want.
-        if error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
-            return ExitCode::SUCCESS;
+    run(parse()).unwrap_or_else(commands::fail)
+}
+
+fn parse() -> Command {
+    Command::try_parse().unwrap_or_else(|mut error| {
+        let is_word = error.get(ContextKind::InvalidArg).is_some_and(|given| !given.to_string().starts_with('-'));
+        if error.kind() == ErrorKind::UnknownArgument && is_word && first_argument_is("serve") {
+            let tip = "the agent's command goes after `--`, as in `acpd serve -- qwen --acp`";
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
         }
-        let _ = writeln!(io::stderr(), "acpd: {error:#}");
-        ExitCode::FAILURE
+        error.exit()
     })
+}
+
+fn first_argument_is(word: &str) -> bool {
+    std::env::args_os().nth(1).is_some_and(|first| first == word)
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {

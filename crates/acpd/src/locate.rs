@@ -51,10 +51,10 @@ impl Target {
     pub fn locate(&self) -> anyhow::Result<Daemon> {
         match self.find()? {
             Found::Running(daemon) => Ok(daemon),
-            Found::Stopped(dir) => bail!(
+            Found::Stopped(dir) => Err(acpd_client::Error::Unreachable(format!(
                 "no daemon is running on {}; start one with `acpd serve`, or name one with --url or --data-dir",
                 dir.0.display()
-            ),
+            )))?,
         }
     }
 
@@ -114,26 +114,30 @@ fn configured() -> anyhow::Result<Option<DataDir>> {
     port.map(|port| DataDir::default_for(port, &std::env::current_dir()?)).transpose()
 }
 
-/// The daemon whose workspace is closest around the current directory, else the usual one, else the only one.
+/// The daemon whose workspace is closest around the current directory, a running one first. A stopped one counts, so
+/// that its commands never reach another project's. With no such daemon it is the usual one, else the only one.
 fn nearest() -> anyhow::Result<DataDir> {
     let here = std::env::current_dir().unwrap_or_default();
     // A fault in the file must not hide a daemon that is running.
     let configured = configured();
     let usual =
         configured.as_ref().ok().cloned().flatten().map_or_else(|| DataDir::default_for(DEFAULT_PORT, &here), Ok)?;
-    let others = DataDir::defaults().into_iter().filter(|dir| *dir != usual);
-    let daemons = Vec::from_iter(running(others.chain([usual.clone()])));
-    let fit = |(dir, address): &(DataDir, Address)| {
+    let dirs = DataDir::defaults().into_iter().filter(|dir| *dir != usual).chain([usual.clone()]);
+    let rank = |dir: DataDir| {
+        let (address, is_running) = dir.last_address()?;
         let around = address.workspaces.iter().filter(|workspace| here.starts_with(workspace));
-        (around.map(|workspace| workspace.components().count()).max(), *dir == usual)
+        let depth = around.map(|workspace| workspace.components().count()).max();
+        (is_running || depth.is_some()).then(|| ((depth.is_some(), is_running, depth, dir == usual), dir, address))
     };
-    let best = daemons.iter().map(fit).max();
-    match Vec::from_iter(daemons.iter().filter(|daemon| Some(fit(daemon)) == best)).as_slice() {
+    let mut daemons = Vec::from_iter(dirs.filter_map(rank));
+    let best = daemons.iter().map(|(rank, ..)| *rank).max();
+    daemons.retain(|(rank, ..)| Some(*rank) == best);
+    match daemons.as_slice() {
         [] => configured.and(Ok(usual)),
-        [(dir, _)] => Ok(dir.clone()),
+        [(_, dir, _)] | [((_, false, ..), dir, _), ..] => Ok(dir.clone()),
         several => {
-            let urls = Vec::from_iter(several.iter().map(|(_, address)| address.url.as_str()));
-            bail!("several daemons are running; choose one with --url: {}", urls.join(", "))
+            let lines = several.iter().map(|(_, _, address)| format!("\n  {address}"));
+            bail!("several daemons are running; choose one with --url:{}", String::from_iter(lines))
         }
     }
 }

@@ -83,11 +83,25 @@ async fn a_command_finds_the_daemon_of_its_directory_and_never_a_dead_one() {
     assert_eq!(stdout(run_bare(&here, &by_url).await), workspace(&there));
 
     here.kill().await;
-    assert_has(complaint(run_bare(&here, &list).await), &["several", &there.url, &third.url]);
+    let outside = async |args: &[&str]| {
+        let mut command = here.command(args);
+        command.env_remove("ACPD_URL").env_remove("ACPD_TOKEN").current_dir(&here.root).output().await.unwrap()
+    };
+    assert_has(complaint(outside(&list).await), &["several", &there.url, &third.url, workspace(&third).trim()]);
     third.kill().await;
-    assert_eq!(stdout(run_bare(&here, &list).await), workspace(&there));
-    stdout(run_bare(&here, &["stop"]).await);
-    assert_has(complaint(run_bare(&here, &list).await), &["no daemon is running", "acpd serve"]);
+    let refused = run_bare(&here, &["stop"]).await;
+    assert_eq!(refused.status.code(), Some(3));
+    assert_has(complaint(refused), &["no daemon is running", "acpd serve"]);
+    assert_has(stdout(outside(&["stop"]).await), &[&there.url, workspace(&there).trim()]);
+}
+
+#[tokio::test]
+async fn the_usual_slips_of_a_first_start_get_their_advice() {
+    assert_has(bare().args(["--agent", "claude"]).start().await.stderr(), &["npm install -g"]);
+    assert_has(bare().agent_command(&["qwen --acp"]).start().await.stderr(), &["separate words"]);
+    assert_has(bare().args(["qwen", "--acp"]).failure().await.stderr, &["after `--`"]);
+    let two_lines = bare().file("token.txt", "one\ntwo\n").args(["--token-file", "$ROOT/token.txt"]);
+    assert_has(two_lines.failure().await.stderr, &["token.txt", "one line"]);
 }
 
 #[tokio::test]

@@ -14,7 +14,7 @@ mod remote;
 mod screen;
 mod session;
 mod status;
-mod text;
+pub(crate) mod text;
 mod wait;
 mod web;
 
@@ -49,7 +49,7 @@ pub enum Command {
 
 pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
     let done = |()| ExitCode::SUCCESS;
-    let outcome = match command {
+    match command {
         Command::Connect(connect) => connect.run().await,
         Command::Prompt(prompt) => prompt.run().await.map(ExitCode::from),
         Command::Wait(wait) => wait.run().await.map(ExitCode::from),
@@ -65,15 +65,17 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Doctor(doctor) => doctor.run().await,
         Command::Completions(completions) => completions.run().map(done),
         Command::Man(man) => man.run().map(done),
-    };
-    // The daemon's errors may quote an agent, so they are made printable here.
-    outcome.or_else(|error| match error.downcast_ref::<io::Error>() {
-        Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(ExitCode::SUCCESS),
-        _ => {
-            text::note(format_args!("acpd: {error:#}"));
-            Ok(Exit::of_error(&error).into())
-        }
-    })
+    }
+}
+
+/// Reports the failure of any command. The daemon's errors may quote an agent, so they are made printable here.
+pub fn fail(error: anyhow::Error) -> ExitCode {
+    // Whoever closed the pipe, as `head` does, has all that they want.
+    if error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    text::note(format_args!("acpd: {error:#}"));
+    Exit::of_error(&error).into()
 }
 
 async fn briefly(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<ExitCode> {

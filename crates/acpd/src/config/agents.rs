@@ -30,11 +30,25 @@ pub fn choose(flags: &Flags, named: Vec<AgentSpec>, notes: &mut Vec<String>) -> 
         if place == 0 && flags.mode.is_some() {
             agent.mode = flags.mode.clone();
         }
-        if !demo::is(agent) {
+        if let Some(advice) = cannot_start(agent) {
+            notes.push(advice);
+        } else if !demo::is(agent) {
             notes.extend(agent.startup_notes());
         }
     }
     Ok(agents)
+}
+
+/// The two usual reasons. The daemon starts anyway, and works once the program is there.
+fn cannot_start(agent: &AgentSpec) -> Option<String> {
+    let program = agent.command.first()?;
+    if agent.command.len() == 1 && program.contains(' ') && !std::path::Path::new(program).exists() {
+        return Some(format!("No program is named {program:?}. Give the command and its arguments as separate words."));
+    }
+    let known = agent.known().filter(|known| AgentSpec::from(*known).command.first() == Some(program))?;
+    let is_installed = AgentSpec::find_installed().iter().any(|found| found.name == known.name());
+    (!is_installed)
+        .then(|| format!("{program} is not on PATH, so no session can start: npm install -g {}", known.package()))
 }
 
 /// A relative program is meant from here, but is started in a session's directory.

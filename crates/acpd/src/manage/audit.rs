@@ -1,6 +1,7 @@
 //! `acpd audit`.
 
-use super::{encoded, items, print, printable, time};
+use super::{encoded, print, time};
+use crate::commands::text::{items, safe_json, safe_line};
 use crate::locate::{Found, Target};
 use anyhow::ensure;
 use reqwest::Method;
@@ -49,8 +50,8 @@ impl Audit {
         let mut last = Some(0);
         while let Some(after) = last {
             let page = page_after(after).await?;
-            for record in items(&page, "records") {
-                print(if self.json { record.to_string() } else { printable(&line(record)) })?;
+            for record in items(&page["records"]) {
+                print(if self.json { safe_json(record) } else { safe_line(&line(record)) })?;
             }
             last = page["last"].as_u64();
         }

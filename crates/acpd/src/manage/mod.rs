@@ -4,6 +4,7 @@ mod audit;
 mod token;
 mod workspace;
 
+use crate::commands::text::safe_line;
 use crate::data_dir::DataDir;
 use crate::locate::Target;
 use anyhow::Context;
@@ -39,6 +40,7 @@ impl Command {
 /// Returns once the daemon is gone, so that another can be started.
 async fn stop(target: Target) -> anyhow::Result<()> {
     let daemon = target.locate()?;
+    let address = daemon.data_dir.clone().and_then(|path| DataDir(path).address());
     daemon.call(Method::POST, "/acpd/stop", None).await?;
     let is_running = async || match daemon.data_dir.clone() {
         Some(path) => DataDir(path).address().is_some(),
@@ -49,25 +51,17 @@ async fn stop(target: Target) -> anyhow::Result<()> {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
-    tokio::time::timeout(STOP_TIMEOUT, gone).await.ok().context("the daemon was told to stop, but is still running")
+    tokio::time::timeout(STOP_TIMEOUT, gone).await.ok().context("the daemon was told to stop, but is still running")?;
+    let name = address.map_or(daemon.url.clone(), |address| address.to_string());
+    Ok(print(format_args!("Stopped {}", safe_line(&name)))?)
 }
 
 fn print(line: impl std::fmt::Display) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
 }
 
-/// Text from others, with nothing in it that a terminal would act on.
-pub fn printable(text: &str) -> String {
-    let escaped = |c: char| if "\"'\\".contains(c) { c.to_string() } else { c.escape_debug().to_string() };
-    text.chars().map(escaped).collect()
-}
-
 fn time(ms: &Value) -> Option<String> {
     Some(format!("{:.0}", jiff::Timestamp::from_millisecond(ms.as_i64()?).ok()?))
-}
-
-fn items<'a>(answer: &'a Value, key: &str) -> &'a [Value] {
-    answer[key].as_array().map_or(&[], Vec::as_slice)
 }
 
 fn encoded(text: &str) -> impl std::fmt::Display {

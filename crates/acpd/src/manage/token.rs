@@ -1,6 +1,7 @@
 //! `acpd token`. With no daemon running, it works on the data directory itself.
 
-use super::{encoded, items, print, printable, time};
+use super::{encoded, print, time};
+use crate::commands::text::{items, safe_json, safe_line, str_of};
 use crate::config::values;
 use crate::data_dir::{DataDir, read_token};
 use crate::locate::{Daemon, Found, Target};
@@ -54,9 +55,9 @@ impl Token {
             Found::Stopped(dir) => self.action.within(&dir).await?,
         };
         Ok(match self.action {
-            Action::Create { .. } | Action::Show => print(printable(answer["token"].as_str().unwrap_or_default())),
-            Action::List { json: true } => print(&answer["tokens"]),
-            Action::List { json: false } => print_table(items(&answer, "tokens")),
+            Action::Create { .. } | Action::Show => print(safe_line(str_of(&answer["token"]))),
+            Action::List { json: true } => print(safe_json(&answer["tokens"])),
+            Action::List { json: false } => print_table(items(&answer["tokens"])),
             Action::Revoke { .. } => Ok(()),
         }?)
     }
@@ -122,7 +123,7 @@ fn millis(time: Duration) -> u64 {
 
 fn print_table(tokens: &[Value]) -> std::io::Result<()> {
     let row = |token: &Value| {
-        let text = |value: &Value, absent: &str| printable(value.as_str().unwrap_or(absent));
+        let text = |value: &Value, absent: &str| safe_line(value.as_str().unwrap_or(absent));
         let expires = match token["expiresMs"].as_u64() {
             Some(end) if end <= now_ms() => Some("expired".into()),
             _ => time(&token["expiresMs"]),

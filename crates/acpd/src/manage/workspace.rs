@@ -1,6 +1,7 @@
 //! `acpd workspace`.
 
-use super::{items, print, printable};
+use super::print;
+use crate::commands::text::{items, safe_json, safe_line, str_of};
 use crate::locate::Target;
 use reqwest::Method;
 use serde_json::json;
@@ -42,9 +43,8 @@ impl Workspace {
         };
         let answer = self.target.locate()?.call(method, "/acpd/workspaces", body).await?;
         if let Action::Ls { json: true } = self.action {
-            return Ok(print(&answer["workspaces"])?);
+            return Ok(print(safe_json(&answer["workspaces"]))?);
         }
-        let mut paths = items(&answer, "workspaces").iter().filter_map(|path| path.as_str());
-        Ok(paths.try_for_each(|path| print(printable(path)))?)
+        Ok(items(&answer["workspaces"]).iter().try_for_each(|path| print(safe_line(str_of(path))))?)
     }
 }
