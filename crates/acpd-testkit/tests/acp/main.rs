@@ -13,6 +13,7 @@ mod posts;
 mod resumption;
 mod routing;
 mod sharing;
+mod shuffle;
 mod size;
 mod streams;
 
