@@ -32,9 +32,12 @@ pub fn history(c: &mut Client, o: &Options) -> Result<Value> {
             Ok(())
         };
         time("replay", &mut || c.replay(source, marks, SMALL_BYTES).and_then(|sub| all_marks(c, sub)))?;
-        time("load", &mut || c.reload(source, marks, SMALL_BYTES).and_then(|sub| all_marks(c, sub)))?;
-        if c.dialect == Dialect::Rest {
-            let last_mark = format!("{}:0:", marks - 1);
+        if c.dialect != Dialect::Rest {
+            time("load", &mut || c.reload(source, marks, SMALL_BYTES).and_then(|sub| all_marks(c, sub)))?;
+        } else {
+            // A load over REST gives only the end of a long history.
+            let (load, last_mark) = (format!("/session/{session}/load"), format!("{}:0:", marks - 1));
+            time("load", &mut || containing(&c.fetch("POST", &load)?, &last_mark).map(|()| c.last_message_ns))?;
             let page = format!("/session/{session}/transcript?direction=backward");
             time("page", &mut || get(c, &page, &last_mark))?;
             for format in ["html", "md", "json", "jsonl"] {
