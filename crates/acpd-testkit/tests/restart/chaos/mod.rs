@@ -2,6 +2,7 @@
 //!
 //! `CHAOS_KILLS` sets the number of kills, and `CHAOS_SEED` the scripts and the pauses between kills.
 
+mod editor;
 mod rest;
 
 use crate::{agent_text, allow, durable, stops_and_leaves_nothing};
@@ -16,7 +17,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 const BIG_BYTES: usize = 2_500_000;
-/// Prompts that a client has outstanding: one runs and the others wait.
+/// Prompts that a REST client has outstanding: one runs and the others wait.
 const WINDOW: usize = 3;
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -201,10 +202,16 @@ async fn nothing_is_lost_doubled_or_reordered_however_often_the_daemon_is_killed
     let run = Run { seed, killing: true.into(), sent: RefCell::default(), progress: RefCell::default() };
     let mut daemon = durable().start().await;
     let endpoint = daemon.endpoint.clone();
+    let editors = ["editor", "other-editor"].map(|name| editor::drive(&run, name, daemon.command(&["connect"])));
     let residents = ["script", "other-script"].map(|name| rest::stay(&run, name, &endpoint));
-    let names = ["script", "other-script", "visitor"];
+    let names = ["editor", "other-editor", "script", "other-script", "visitor"];
     names.into_iter().for_each(|name| run.note_progress(name));
-    tokio::join!(join_all(residents), rest::visit(&run, "visitor", &endpoint), kill(&run, &mut daemon, kills));
+    tokio::join!(
+        join_all(editors),
+        join_all(residents),
+        rest::visit(&run, "visitor", &endpoint),
+        kill(&run, &mut daemon, kills)
+    );
     audit_the_agent(&run, &daemon);
     stops_and_leaves_nothing(daemon).await;
 }
