@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::Command;
 
 /// A named token that exists only in the catalog of `format-1`.
-const GUEST_TOKEN: &str = "acpd_10805ee515df4c3eb318e100460ab215828c876fdb004becb316b76318ec62ea";
+const GUEST_TOKEN: &str = "acpd_8bf87ecad027473a80b145c789c294548b3fea2817c649888418f39cfbf8bedb";
 
 #[tokio::test]
 async fn retention_deletes_what_is_old_or_over_the_size_and_nothing_in_use() {
