@@ -93,7 +93,14 @@ pub async fn details(client: &mut Client, session: &str) -> Result<Value, Error>
 
 /// The summary of the session whose id is or begins with `id`.
 pub async fn find(client: &mut Client, id: &str) -> anyhow::Result<Value> {
-    pick(list(client, json!({"idPrefix": id, "limit": CANDIDATES})).await?, id)
+    let known = list(client, json!({"idPrefix": id, "limit": CANDIDATES})).await?;
+    // On a full disk the list lacks the latest sessions.
+    if known.is_empty()
+        && let Ok(session) = details(client, id).await
+    {
+        return Ok(session);
+    }
+    pick(known, id)
 }
 
 /// The same, but a session that was begun in an agent's own terminal is found too, and imported.
