@@ -32,7 +32,10 @@ impl Error {
     /// Names the innermost cause, since the outer ones only say that a request failed.
     pub(crate) fn unreachable(url: &str, error: &(dyn std::error::Error + 'static)) -> Self {
         let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        Error::Unreachable(format!("cannot reach the daemon at {url}: {cause}"))
+        // That is how rustls reads an answer in plain HTTP.
+        let hint =
+            if cause.to_string().contains("InvalidContentType") { "; if it has no TLS, use http://" } else { "" };
+        Error::Unreachable(format!("cannot reach the daemon at {url}: {cause}{hint}"))
     }
 
     /// Whether the daemon has turned the caller away, so that trying again would not help.

@@ -86,8 +86,14 @@ impl Connection {
         }
         // The fault is this message's, and would be the same on a new link.
         let error = RpcError::new(RpcError::INVALID_REQUEST, self.endpoint.refusal(response).await.to_string());
-        if let Message::Request { id, .. } = message {
-            self.deliver(&Message::Response { id, outcome: Err(error) }.to_string()).await;
+        match message {
+            Message::Request { id, .. } => {
+                self.deliver(&Message::Response { id, outcome: Err(error) }.to_string()).await
+            }
+            Message::Response { id, outcome: Ok(_) } => {
+                Box::pin(self.post(Message::Response { id, outcome: Err(error) })).await?
+            }
+            _ => {}
         }
         Ok(())
     }

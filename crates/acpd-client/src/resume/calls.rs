@@ -58,8 +58,9 @@ impl Call {
     fn is_repeatable(&self) -> bool {
         match self.method.as_str() {
             CANCEL_ONE => ["promptId", "idempotencyKey"].iter().any(|target| self.params.raw(target).is_some()),
-            method::INITIALIZE | method::AUTHENTICATE | method::LOGOUT | "auth/status" | "quota/status" => true,
-            name => name.starts_with("session/") || name.starts_with("_acpd/"),
+            method::AUTHENTICATE | method::LOGOUT | "auth/status" | "quota/status" => true,
+            method::LIST | method::STATUS | "session/permission" => true,
+            name => method::SESSION_REQUESTS.contains(&name) || name.starts_with("_acpd/"),
         }
     }
 
@@ -105,7 +106,7 @@ impl Resumer {
         }
         let lacking = self.sessions.iter().filter(|(id, session)| {
             let mut its_calls = self.calls.iter().filter(|call| call.session.as_ref() == Some(id));
-            !session.attached && (!session.closed || its_calls.clone().count() > 0) && !its_calls.any(Call::attaches)
+            !session.attached && (!session.dormant || its_calls.clone().count() > 0) && !its_calls.any(Call::attaches)
         });
         for params in Vec::from_iter(lacking.map(|(id, session)| session.resumption(id))) {
             self.call_own(method::RESUME, params.into());
@@ -169,7 +170,7 @@ impl Resumer {
                     self.reopen_dialogs_of(&session);
                 }
             }
-            (method::RESUME, Err(_)) if call.is_own => self.forget(&session),
+            (method::RESUME, Err(error)) if call.is_own => self.resume_failed(&session, error),
             (method::LOAD | method::RESUME, Ok(result)) => {
                 self.reopen_dialogs_of(&session);
                 self.to_app.push_str(&lines);
@@ -186,6 +187,19 @@ impl Resumer {
         }
         self.finish(call, outcome);
         self.advance();
+    }
+
+    /// A prompt on a link that lacks its session would be answered without its output, so it fails instead.
+    fn resume_failed(&mut self, id: &str, error: &RpcError) {
+        self.sessions.get_mut(id).into_iter().for_each(|session| session.dormant = true);
+        self.withdraw_dialogs_of(id);
+        let waits = |call: &mut Call| call.session.as_deref() == Some(id) && !call.attaches();
+        if error_kind(error).as_deref() == Some("session_not_found") {
+            return self.forget(id);
+        }
+        for call in Vec::from_iter(self.calls.extract_if(.., waits)) {
+            self.finish(call, Err(error.clone()));
+        }
     }
 
     fn finish(&mut self, call: Call, outcome: Result<Json, RpcError>) {

@@ -20,8 +20,9 @@ pub struct Session {
     cursor: u64,
     /// Whether the present link has it.
     pub attached: bool,
-    /// Its last event closed it. A resume would open it again, so that waits until the program uses it.
-    pub closed: bool,
+    /// It is resumed only when the program next uses it: it was closed, and a resume would open it again, or the
+    /// daemon has refused the last resume.
+    pub dormant: bool,
     /// Whether the cursor has moved since the program opened it.
     moved: bool,
     /// Digests of the updates without an id that came after the cursor, such as the first pieces of a long text.
@@ -46,7 +47,7 @@ impl Session {
     /// Takes the result of a set-up call.
     pub fn attach(&mut self, result: &Object) {
         let place = result.child("_meta").child("acpd");
-        (self.attached, self.closed) = (true, false);
+        (self.attached, self.dormant) = (true, false);
         self.epoch = place.raw("epoch").cloned();
         self.cursor = place.get("lastEventId").unwrap_or(self.cursor);
     }
@@ -55,7 +56,7 @@ impl Session {
     fn reach(&mut self, event: u64) -> bool {
         let is_new = event > self.cursor;
         if is_new {
-            (self.cursor, self.moved, self.closed) = (event, true, false);
+            (self.cursor, self.moved, self.dormant) = (event, true, false);
             self.unnumbered.clear();
             self.repeats.clear();
         }
@@ -161,7 +162,7 @@ impl Resumer {
                     session.turn.take_if(|turn| fields(data).string("promptId").as_ref() == Some(turn));
                 }
             }
-            "session_closed" => self.sessions.get_mut(id).into_iter().for_each(|session| session.closed = true),
+            "session_closed" => self.sessions.get_mut(id).into_iter().for_each(|session| session.dormant = true),
             _ => {}
         }
     }

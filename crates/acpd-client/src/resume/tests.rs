@@ -251,7 +251,7 @@ fn a_daemon_that_is_going_down_is_asked_again_unless_it_ended_the_turn() {
 #[test]
 fn what_may_not_run_twice_or_cannot_be_sent_fails() {
     let mut rig = Rig::new();
-    rig.app_sends(json!({"id": 1, "method": "_qwen/session/shell", "params": {"sessionId": "s"}}));
+    rig.app_sends(json!({"id": 1, "method": "session/unknown", "params": {"sessionId": "s"}}));
     rig.app_sends(json!({"id": 2, "method": "session/prompt", "params": {"prompt": "x".repeat(1000)}}));
     rig.reconnect();
     let failed = rig.app_gets();
@@ -269,4 +269,18 @@ fn a_session_that_was_closed_is_resumed_only_when_it_is_used() {
     assert!(rig.daemon_gets().is_empty());
     rig.prompt(1);
     assert_eq!(methods(&rig.daemon_gets()), ["session/resume"]);
+}
+
+#[test]
+fn a_refused_resume_fails_the_waiting_prompt_and_is_tried_again_with_the_next() {
+    let mut rig = Rig::new();
+    rig.prompt(1);
+    rig.0.disconnected();
+    rig.0.connected(&Json::empty());
+    let resume = rig.daemon_gets().remove(0);
+    rig.daemon_sends(json!({"id": resume["id"], "error": {"code": -32004, "message": "too many readers"}}));
+    assert_eq!(rig.app_gets()[0]["error"]["message"], "too many readers");
+    assert!(rig.daemon_gets().is_empty());
+    rig.prompt(2);
+    assert_eq!(rig.daemon_gets()[0]["params"], resume["params"]);
 }

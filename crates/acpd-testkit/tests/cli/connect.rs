@@ -26,6 +26,7 @@ async fn a_bad_start_is_an_error_in_the_editor() {
         (&["--agent", "nobody"], "nobody", 1),
         (&[&down.url], "cannot reach the daemon", 3),
         (&[&mute.url, "--transport", "http", "--ping-interval-ms", "1"], "does not answer", 3),
+        (&[&daemon.url.replace("http:", "https:")], "use http://", 3),
         (&["--token-file", "missing"], "missing", 1),
     ] {
         let (message, exit) = refusal(&daemon, args).await;

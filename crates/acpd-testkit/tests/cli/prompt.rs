@@ -127,3 +127,11 @@ async fn a_detached_turn_can_be_waited_for_across_a_restart() {
     daemon.agent.open_gate("go");
     assert_eq!(sequence(&finish(waiter).await.ok()), Vec::from_iter(0..300));
 }
+
+#[tokio::test]
+async fn a_model_that_cannot_be_chosen_leaves_no_session() {
+    let daemon = Daemon::start().await;
+    let ran = run(&daemon, &["prompt", "--model", "large", "echo a"]).await;
+    assert_eq!((ran.code, ran.stderr.as_str()), (1, "acpd: this agent has no models\n"));
+    assert_eq!(run(&daemon, &["ls", "--json"]).await.ok(), "[]\n");
+}

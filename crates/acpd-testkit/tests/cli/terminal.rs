@@ -63,15 +63,15 @@ fn ask_to_edit() -> String {
 #[tokio::test]
 async fn prompt_asks_with_the_diff_or_the_command_in_view() {
     let daemon = numbered_daemon().await;
-    let call = json!({"sessionUpdate": "tool_call", "toolCallId": "t", "title": "Shell", "rawInput": {"command": "make\nrm -r x"}});
+    let call = json!({"sessionUpdate": "tool_call", "toolCallId": "t", "title": "Shell", "rawInput": {"directory": "/", "command": "make\nrm -r x"}});
     let script = format!(
         r#"echo First. ;; {} ;; update {call} ;; ask {{"toolCall":{{"toolCallId":"t","title":null}}}}"#,
         ask_to_edit()
     );
     let mut terminal = Terminal::start(&daemon, &["prompt", &script], &[]);
     terminal.at(CUE, "maybe\n").await;
-    terminal.at(&format!("maybe\n  1) Allow\n  2) Reject\nAnswer with a number, {CUE}"), "y\n").await;
-    terminal.at(&format!("rm -r x\n  1) Allow\n  2) Reject\nAnswer with a number, {CUE}"), "2\n").await;
+    terminal.at(&format!("was not sent.\n  1) Allow\n  2) Reject\nAnswer with a number, {CUE}"), "y\n").await;
+    terminal.at(&format!("directory: \"/\"\n  1) Allow\n  2) Reject\nAnswer with a number, {CUE}"), "2\n").await;
     assert_eq!(terminal.exit().await, Some(0));
     assert_snapshot!(terminal.screen());
 }
@@ -96,7 +96,8 @@ async fn attach_shows_history_takes_prompts_and_answers_and_leaves_the_turn_runn
     terminal.at("\n>", "ask\n").await;
     terminal.at(CUE, "").await;
     run(&daemon, &["deny"]).await.ok();
-    terminal.at("\n>", "echo Stuck. ;; hang\n").await;
+    terminal.at("\n>", "y\n").await;
+    terminal.at("as a prompt.\n>", "echo Stuck. ;; hang\n").await;
     terminal.at("\nStuck.", "/cancel\n").await;
     terminal.at("\n>", "echo Working. ;; gate on ;; echo Done.\n").await;
     terminal.at("\nWorking.", "\x04").await;

@@ -38,6 +38,8 @@ struct Attached {
     pending: HashSet<String>,
     /// The prompts from here that have not ended: each one's request and key, and whether it is in the log.
     own: Vec<(RequestId, Value, bool)>,
+    /// A question has gone from the screen since the last line was typed, so the next may be a late answer.
+    missed_question: bool,
     /// Whether a person is typing, and the terminal shows it.
     is_interactive: bool,
 }
@@ -65,6 +67,7 @@ impl Attach {
             questions: Questions::default(),
             pending: items(&prompts).iter().map(|prompt| str_of(&prompt["promptId"]).into()).collect(),
             own: Vec::new(),
+            missed_question: false,
             is_interactive: io::stdin().is_terminal() && io::stdout().is_terminal(),
         };
         attached.begin(&summary, &history)?;
@@ -120,12 +123,16 @@ impl Attached {
         if self.is_interactive {
             self.screen.typed();
         }
+        let is_late = std::mem::take(&mut self.missed_question) && question::is_answer(line);
         match line {
             "/cancel" => _ = self.client.request("_acpd/session/cancel", json!({"sessionId": self.session})).await?,
             _ if !self.questions.is_empty() => {
                 return self.questions.answer(line, &mut self.client, &mut self.screen).await;
             }
             "" => {}
+            _ if is_late => {
+                self.screen.say(YELLOW, "That request is settled. Type it again to send it as a prompt.")?
+            }
             text => {
                 let key = json!(uuid::Uuid::new_v4());
                 let prompt = json!([{"type": "text", "text": text}]);
@@ -187,7 +194,12 @@ impl Attached {
                 self.admitted(&data["_meta"]["acpd"]);
                 self.screen.say(DIM, &format!("queued: {}", str_of(&data["text"])))
             }
-            "permission_resolved" => self.questions.settled(data, &mut self.screen),
+            "permission_resolved" => {
+                let was_asking = !self.questions.is_empty();
+                self.questions.settled(data, &mut self.screen)?;
+                self.missed_question |= was_asking && self.questions.is_empty();
+                Ok(())
+            }
             "turn_complete" | "turn_error" => {
                 self.pending.remove(str_of(&data["promptId"]));
                 self.screen.end_line().and_then(|()| self.invite())

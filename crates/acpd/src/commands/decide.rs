@@ -2,7 +2,8 @@
 
 use super::question::{Question, VOTE};
 use super::remote::{self, id_of};
-use super::text::{items, print, str_of};
+use super::screen::Screen;
+use super::text::{items, print, safe_line, str_of};
 use crate::locate::Target;
 use acpd_client::Client;
 use anyhow::{Context, bail};
@@ -53,7 +54,7 @@ impl Approve {
             Some(option) => option,
             None => offered(&question, if self.which.always { "allow_always" } else { "allow_once" })?,
         };
-        cast(&mut client, &question, question.vote(Some(option)), "Approved").await
+        cast(&mut client, &question, question.vote(Some(option)), "approve").await
     }
 }
 
@@ -66,7 +67,7 @@ impl Deny {
         if is_form {
             vote = json!({"sessionId": vote["sessionId"], "requestId": vote["requestId"], "action": "decline"});
         }
-        cast(&mut client, &question, vote, "Denied").await
+        cast(&mut client, &question, vote, "deny").await
     }
 }
 
@@ -77,9 +78,17 @@ fn offered<'a>(question: &'a Question, kind: &str) -> anyhow::Result<&'a str> {
         .with_context(|| format!("the agent offers no {kind}; `acpd approve --option` takes {}", ids()))
 }
 
+/// Shows what it was, since the person may not have seen it.
 async fn cast(client: &mut Client, question: &Question, vote: Value, verb: &str) -> anyhow::Result<()> {
-    let rest = if client.call(VOTE, vote).await?["decided"] == true { "" } else { " (more votes are needed)" };
-    Ok(print(format_args!("{verb}: {}{rest}", question.title()))?)
+    let session = safe_line(str_of(&vote["sessionId"]));
+    let is_decided = client.call(VOTE, vote).await?["decided"] == true;
+    let (title, mut screen) = (question.title(), Screen::for_transcript());
+    match (is_decided, verb) {
+        (false, _) => print(format_args!("Voted to {verb} in session {session}, where more must agree: {title}"))?,
+        (true, "deny") => print(format_args!("Denied in session {session}: {title}"))?,
+        (true, _) => print(format_args!("Approved in session {session}: {title}"))?,
+    }
+    Ok(question.show_details(&mut screen)?)
 }
 
 impl Which {

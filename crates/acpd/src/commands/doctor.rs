@@ -71,8 +71,14 @@ impl Doctor {
 }
 
 impl Report {
+    /// The checks go on for a reader that has left, since the exit code is their result.
     fn add(&mut self, verdict: Verdict, subject: &str, finding: &str, remedy: &str) -> io::Result<()> {
         self.is_broken |= verdict == Verdict::Broken;
+        let printed = self.print(verdict, subject, finding, remedy);
+        printed.or_else(|cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) })
+    }
+
+    fn print(&self, verdict: Verdict, subject: &str, finding: &str, remedy: &str) -> io::Result<()> {
         let (word, style) = match verdict {
             Verdict::Ok => ("ok", GREEN),
             Verdict::Note => ("note", DIM),
@@ -145,7 +151,9 @@ impl Report {
                 tokio::time::timeout(AGENT_TIMEOUT, try_agent(&mut client, name, str_of(&status["workspaces"][0])));
             let (verdict, finding, remedy) = diagnose(name, tried.await.unwrap_or(Err(Error::Closed)));
             self.add(verdict, &subject, &finding, &remedy)?;
-            items(&agent["notes"]).iter().try_for_each(|note| self.add(Verdict::Note, &subject, str_of(note), ""))?;
+            let demo = [json!("it is built in, and has no model behind it; install an agent to do real work")];
+            let notes = if name == crate::demo::NAME { &demo } else { items(&agent["notes"]) };
+            notes.iter().try_for_each(|note| self.add(Verdict::Note, &subject, str_of(note), ""))?;
             names.push(name.to_owned());
         }
         Ok(Some(names))

@@ -1,8 +1,10 @@
 //! `acpd ls`.
 
+use super::question::Question;
 use super::remote::{self, id_of};
 use super::text::{BOLD, DIM, GREEN, Paint, YELLOW, age, clip, items, note, print, safe_json, safe_line, str_of};
 use crate::locate::Target;
+use acpd_client::Client;
 use clap::builder::styling::Style;
 use serde_json::{Value, json};
 use std::cmp::Reverse;
@@ -57,12 +59,26 @@ impl Ls {
         match self.json {
             true => print(safe_json(&json!(sessions)))?,
             false if sessions.is_empty() => note("There are no sessions. Start one with `acpd prompt`."),
-            false => print_table(&sessions)?,
+            false => {
+                for session in sessions.iter_mut().filter(|session| session["state"] == "waiting") {
+                    name_request(&mut client, session).await;
+                }
+                print_table(&sessions)?;
+            }
         }
         if has_more {
             note("There are more; --limit 0 shows all.");
         }
         Ok(())
+    }
+}
+
+/// Puts what a session is waiting for in place of its title.
+async fn name_request(client: &mut Client, session: &mut Value) {
+    let details = remote::details(client, id_of(session)).await.unwrap_or_default();
+    if let Some(request) = items(&details["requests"]).first() {
+        let question = Question::new(id_of(session), &request["requestId"], request["params"].clone());
+        session["title"] = json!(format!("asks: {}", question.title()));
     }
 }
 

@@ -55,16 +55,24 @@ impl Question {
         json!({"sessionId": self.session, "requestId": self.request_id, "outcome": outcome})
     }
 
-    /// Shows all that would be allowed: the command and each diff in full, or else the tool's whole input.
     pub fn show(&self, screen: &mut Screen) -> io::Result<()> {
-        let (call, input) = (&self.params["toolCall"], &self.params["toolCall"]["rawInput"]);
         screen.end_line()?;
         screen.say(YELLOW.bold(), &format!("The agent asks permission: {}", self.title()))?;
-        match &input["command"] {
-            Value::String(command) => indented(screen, BOLD, &format!("$ {command}"))?,
-            Value::Array(_) => indented(screen, BOLD, &format!("$ {}", input["command"]))?,
-            _ if input.is_null() || items(&call["content"]).iter().any(|part| part["type"] == "diff") => {}
-            _ => indented(screen, Style::new(), &format!("{input:#}"))?,
+        self.show_details(screen)
+    }
+
+    /// Shows all that would be allowed: the command and each diff in full, or else the tool's whole input.
+    pub fn show_details(&self, screen: &mut Screen) -> io::Result<()> {
+        let (call, input) = (&self.params["toolCall"], &self.params["toolCall"]["rawInput"]);
+        let command = &input["command"];
+        if !command.is_null() {
+            indented(screen, BOLD, &format!("$ {}", command.as_str().map_or(command.to_string(), str::to_owned)))?;
+            // Arguments, a directory or variables change what a command does.
+            for (key, value) in input.as_object().into_iter().flatten().filter(|(key, _)| *key != "command") {
+                indented(screen, Style::new(), &format!("{key}: {value}"))?;
+            }
+        } else if !input.is_null() && !items(&call["content"]).iter().any(|part| part["type"] == "diff") {
+            indented(screen, Style::new(), &format!("{input:#}"))?;
         }
         items(&call["content"]).iter().try_for_each(|part| match part["content"]["text"].as_str() {
             Some(text) => indented(screen, Style::new(), text),
@@ -111,6 +119,11 @@ fn show_diff(screen: &mut Screen, part: &Value) -> io::Result<()> {
     Ok(())
 }
 
+/// Whether a line has the form of an answer to a question.
+pub fn is_answer(line: &str) -> bool {
+    matches!(line.trim().to_lowercase().as_str(), "y" | "yes" | "n" | "no") || line.trim().parse::<u8>().is_ok()
+}
+
 /// The open requests that are for this person to answer. The first is on the screen.
 #[derive(Default)]
 pub struct Questions(VecDeque<Question>);
@@ -132,7 +145,10 @@ impl Questions {
     /// Takes a line as the answer to the question on the screen.
     pub async fn answer(&mut self, line: &str, client: &mut Client, screen: &mut Screen) -> anyhow::Result<()> {
         let Some(question) = self.0.front() else { return Ok(()) };
-        let Some(option) = question.meant_by(line) else { return Ok(question.cue(screen)?) };
+        let Some(option) = question.meant_by(line) else {
+            screen.say(YELLOW, "That is not an answer, and was not sent.")?;
+            return Ok(question.cue(screen)?);
+        };
         client.request(VOTE, question.vote(option)).await?;
         self.0.pop_front();
         Ok(self.show_first(screen)?)

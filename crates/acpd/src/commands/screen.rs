@@ -16,8 +16,9 @@ pub struct Screen {
     pub paint: Paint,
     /// What has left a line unfinished.
     open_line: Option<Line>,
-    /// The tool calls that are under way. A later update or a permission request may name one by its id alone.
-    tools: HashMap<String, Value>,
+    /// The tool calls that are under way, and whether each has been shown. A later update or a permission request
+    /// may name one by its id alone.
+    tools: HashMap<String, (Value, bool)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -110,25 +111,29 @@ impl Screen {
     fn tool(&mut self, update: &Value) -> io::Result<()> {
         let (id, call) = (str_of(&update["toolCallId"]), self.whole_tool_call(update));
         let title = clip(&safe_line(call["title"].as_str().unwrap_or("tool call")), TITLE_COLUMNS);
-        let status = str_of(&call["status"]).to_owned();
-        let earlier = match status.as_str() {
-            "completed" | "failed" => self.tools.remove(id),
-            _ => self.tools.insert(id.to_owned(), call),
-        };
-        if status == "failed" {
-            self.say(RED, &format!("• {title} (failed)"))
-        } else if earlier.is_none() && update["title"].is_string() {
-            // The text before a tool call and the text after it are two messages.
+        let earlier = self.tools.remove(id);
+        let was_shown = earlier.as_ref().is_some_and(|(_, shown)| *shown);
+        // A pending call's first title is often a placeholder.
+        let is_renamed = earlier.is_some_and(|(earlier, _)| earlier["title"] != call["title"]);
+        let (status, is_named) = (str_of(&call["status"]).to_owned(), call["title"].is_string());
+        let shows = is_named && !was_shown && (status != "pending" || is_renamed);
+        if !matches!(status.as_str(), "completed" | "failed") {
+            self.tools.insert(id.to_owned(), (call, was_shown || shows));
+        }
+        // The text before a tool call and the text after it are two messages.
+        if update["sessionUpdate"] == "tool_call" {
             self.end_line()?;
-            self.say(DIM, &format!("• {title}"))
-        } else {
-            Ok(())
+        }
+        match status.as_str() {
+            "failed" => self.say(RED, &format!("• {title} (failed)")),
+            _ if shows => self.say(DIM, &format!("• {title}")),
+            _ => Ok(()),
         }
     }
 
     /// `part` over what is known of its tool call.
     pub fn whole_tool_call(&self, part: &Value) -> Value {
-        let known = self.tools.get(str_of(&part["toolCallId"])).and_then(Value::as_object);
+        let known = self.tools.get(str_of(&part["toolCallId"])).and_then(|(call, _)| call.as_object());
         let fields = known.into_iter().chain(part.as_object()).flatten().filter(|(_, value)| !value.is_null());
         fields.map(|(key, value)| (key.clone(), value.clone())).collect()
     }
@@ -142,9 +147,16 @@ impl Screen {
             "elicitation_request" => self
                 .say(YELLOW, &format!("The agent asks: {message}\nAnswer in the console (`acpd web`) or an editor.")),
             "permission_request" => {
-                self.say(DIM, &format!("The agent asks others for permission: {}", str_of(&data["toolCall"]["title"])))
+                self.say(DIM, &format!("The agent asks permission: {}", str_of(&data["toolCall"]["title"])))
             }
-            "permission_partial_vote" => self.say(DIM, &format!("{} more must agree.", data["votesNeeded"])),
+            "permission_resolved" if data["rule"].is_string() => {
+                let outcome = data["outcome"]["optionId"].as_str().unwrap_or("cancelled");
+                self.say(DIM, &format!("Answered by the rule {}: {outcome}", data["rule"]))
+            }
+            "permission_partial_vote" => self.say(
+                DIM,
+                &format!("Votes so far: {}; {} more must agree.", data["optionTallies"], data["votesNeeded"]),
+            ),
             "turn_error" if self.is_transcript => self.say(RED, &format!("The turn failed: {message}")),
             "turn_complete" if self.is_transcript && data["stopReason"] != "end_turn" => {
                 self.say(YELLOW, &format!("The turn ended: {}", str_of(&data["stopReason"])))

@@ -55,6 +55,7 @@ fn attachment(path: &Path, bytes: &[u8], abilities: &Value) -> anyhow::Result<Va
     Ok(match str::from_utf8(bytes).map(|text| text.trim_start_matches('\u{feff}')) {
         Ok(text) if embeds => json!({"type": "resource", "resource": {"uri": uri, "text": text}}),
         Ok(text) => json!({"type": "text", "text": format!("The file {}:\n\n{text}", path.display())}),
+        Err(_) if kind == "text" => bail!("{} is not UTF-8 text; save it as UTF-8", path.display()),
         Err(_) if abilities[kind] == true => {
             json!({"type": kind, "mimeType": mime, "data": BASE64_STANDARD.encode(bytes)})
         }

@@ -8,8 +8,8 @@ use super::remote::{self, Finder, id_of};
 use super::text::{items, note, print, safe_json, safe_line, str_of};
 use crate::locate::Target;
 use acpd_client::{Client, Error, Incoming};
-use acpd_wire::{Message, method};
-use anyhow::Context;
+use acpd_wire::{Message, RpcError, method};
+use anyhow::{Context, bail};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 use std::pin::pin;
@@ -118,17 +118,30 @@ impl Prompt {
             "" => id_of(&client.call(method::NEW, json!({"cwd": known["cwd"], "mcpServers": []})).await?).to_owned(),
             id => client.call(method::RESUME, remote::setup(&known)).await.map(|_| id.to_owned())?,
         };
-        for (method, key, choice) in
-            [(method::SET_MODEL, "modelId", &self.model), (method::SET_MODE, "modeId", &self.mode)]
-        {
-            if let Some(choice) = choice {
-                let set = client.call(method, json!({"sessionId": session, key: choice})).await;
-                set.with_context(|| format!("cannot switch to {choice:?}"))?;
+        if let Err(error) = self.choose(&mut client, &session).await {
+            if id_of(&known).is_empty() {
+                let _ = client.call(method::DELETE, json!({"sessionId": session})).await;
             }
+            return Err(error);
         }
         let key = uuid::Uuid::new_v4();
         let params = json!({"sessionId": session, "prompt": blocks, "_meta": {"acpd": {"idempotencyKey": key}}});
         Ok(Ready { client, session, params })
+    }
+
+    async fn choose(&self, client: &mut Client, session: &str) -> anyhow::Result<()> {
+        for (method, what, choice) in
+            [(method::SET_MODEL, "model", &self.model), (method::SET_MODE, "mode", &self.mode)]
+        {
+            let Some(choice) = choice else { continue };
+            match client.call(method, json!({"sessionId": session, format!("{what}Id"): choice})).await {
+                Err(Error::Rpc(error)) if error.code == RpcError::METHOD_NOT_FOUND => {
+                    bail!("this agent has no {what}s")
+                }
+                set => set.with_context(|| format!("cannot switch to the {what} {choice:?}"))?,
+            };
+        }
+        Ok(())
     }
 
     /// The current directory means nothing to a daemon on another machine, unless it has the same paths.
