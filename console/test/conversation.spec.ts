@@ -45,6 +45,8 @@ test('a turn shows all that it holds, live and after a reload', async ({ acpd, p
       say(`st\nfn ${LONG_WORD}() {}\n\`\`\``),
       update('agent_message_chunk', { content: { type: 'image', mimeType: 'image/png', data: ICON } }),
       update('tool_call', { toolCallId: 'bad', title: 'Malformed', content: 7 }),
+      update('subagent_update', { sessionId: 'child', title: 'Explore' }),
+      `notify session/update ${JSON.stringify({ sessionId: 'child', update: { sessionUpdate: 'tool_call', toolCallId: 'e', title: 'Look around' } })}`,
       update('usage_update', { used: 50_000, size: 200_000, cost: { amount: 0.5, currency: 'USD' } }),
     ),
   );
@@ -58,6 +60,7 @@ test('a turn shows all that it holds, live and after a reload', async ({ acpd, p
     await expect(page.getByRole('deletion')).toHaveText('old');
     await expect(page.getByRole('insertion')).toHaveText(LONG_WORD);
     await expect(page.getByRole('img', { name: 'Attachment' })).toHaveJSProperty('naturalWidth', 512);
+    await expect(page.locator('.nested')).toHaveText(['Look around']);
     await expect(page.getByText('cannot be shown')).toHaveCount(1);
     await expect(page.locator('.thought')).not.toContainText('private');
     await button(page, 'Thoughts').click();

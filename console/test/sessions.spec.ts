@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { SCRIPT_AGENT } from '../../interop/lib/daemon.ts';
+import { say, script } from './support/acpd.ts';
 import { box, button, expect, expectUsable, pickFromMenu, prompts, replies, send, test } from './support/fixtures.ts';
 
 test('the list is live, puts those that wait first, and is searched by title', async ({ acpd, page }) => {
@@ -96,6 +97,20 @@ test('a long session opens at its end, and pages back to its start @desktop', as
   await expect(replies(page)).toHaveText([`${numbers(2000).join(' ')} end`]);
   await button(page, 'Go to the end').click();
   await expect(button(page, 'Copy message')).toBeInViewport();
+});
+
+test('what a reader has scrolled back to stays put under a flood @desktop', async ({ acpd, page, session }) => {
+  await acpd.turn(session, script(say('First words\n\n' + 'A line\n\n'.repeat(100)), 'echo Last words'));
+  await expect(page.getByText('Last words').last()).toBeInViewport();
+  const first = page.getByText('First words', { exact: true });
+  await first.scrollIntoViewIfNeeded();
+  await expect(button(page, 'Go to the end')).toBeVisible();
+  await acpd.begin(session, 'mix 3000 ;; echo the end ;; ask');
+  await expect(button(page, 'Allow')).toBeVisible();
+  await expect(first).toBeInViewport();
+  await button(page, 'Go to the end').click();
+  await expect(replies(page).last()).toContainText('the end');
+  await expect(replies(page).last()).toBeInViewport();
 });
 
 test('a flood leaves the page small, and the message box working @phone', async ({ acpd, page, session }) => {

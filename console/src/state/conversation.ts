@@ -39,7 +39,8 @@ export class Conversation {
   /** The daemon's account of all but the history, read again whenever an event may have changed it. */
   readonly view = signal<View | undefined>(undefined);
   readonly items = signal<readonly Item[] | undefined>(undefined);
-  readonly hasEarlier = signal(false);
+  /** How many events lie before the items. */
+  readonly earlier = signal(0);
   readonly commands = signal<Command[]>([]);
   readonly usage = signal<Usage | undefined>(undefined);
   /** Why it cannot be shown. */
@@ -118,7 +119,12 @@ export class Conversation {
   send(blocks: Block[]): void {
     this.outbox.add(blocks);
     this.follow(true);
-    if (this.#attached) this.outbox.flush(this.view.value?.promptCount ?? 0);
+    this.#flush();
+  }
+
+  retry(key: string): void {
+    this.outbox.renew(key);
+    this.#flush();
   }
 
   follow(atEnd: boolean): void {
@@ -147,6 +153,10 @@ export class Conversation {
     }
   }
 
+  #flush(): void {
+    if (this.#attached) this.outbox.flush(this.view.value?.promptCount ?? 0);
+  }
+
   #history(until?: number): Promise<HistoryPage> {
     return this.call<HistoryPage>('_acpd/session/history', { until, limit: PAGE_ENTRIES });
   }
@@ -173,7 +183,7 @@ export class Conversation {
     this.#attached = true;
     this.#pieces = [];
     this.#burst = { began: performance.now(), events: 0 };
-    this.outbox.flush(view.promptCount);
+    this.#flush();
     this.#refresh();
   }
 
@@ -299,7 +309,7 @@ export class Conversation {
     const began = performance.now();
     batch(() => {
       this.items.value = [...transcript.items];
-      this.hasEarlier.value = transcript.after > 0;
+      this.earlier.value = transcript.after;
     });
     // Preact renders in a microtask. Under a flood, painting gets a fifth of the time.
     queueMicrotask(() => (this.#paintCost = performance.now() - began));

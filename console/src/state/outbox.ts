@@ -38,6 +38,11 @@ export class Outbox {
     }
   }
 
+  /** Lets one that was refused be sent again. */
+  renew(key: string): void {
+    this.#change(key, { refusal: undefined, sentAt: undefined });
+  }
+
   /** Sends, in order, all that is not on its way. `promptCount` is the session's. */
   flush(promptCount: number): void {
     for (const { key, blocks, refusal, sentAt = promptCount } of this.unsent.value) {

@@ -1,6 +1,7 @@
 // The live list of sessions.
 import { computed, effect, signal, untracked } from '@preact/signals';
 import type { Summary } from '../api/protocol.ts';
+import { me } from './account.ts';
 import { call, link, listeners } from './connection.ts';
 import { complainUnlessOffline } from './toast.ts';
 
@@ -56,6 +57,9 @@ export function searchFor(text: string): void {
 export function watchSessions(): void {
   effect(() => {
     if (link.value === 'online') untracked(readAgain).catch(complainUnlessOffline);
+  });
+  effect(() => {
+    if (me.value === null) known.value = undefined;
   });
   listeners.add((method, params) => {
     if (method === '_acpd/session/changed') learn([(params as { session: Summary }).session]);

@@ -95,10 +95,7 @@ function Row({ item, cwd }: { item: Item; cwd: string }) {
 
 function UnsentPrompt({ prompt, conversation }: { prompt: Unsent; conversation: Conversation }) {
   const discard = (): void => conversation.outbox.remove(prompt.key);
-  const retry = (): void => {
-    discard();
-    conversation.send(prompt.blocks);
-  };
+
   const progress = link.value === 'online' ? 'Sending…' : 'Will be sent when the connection returns';
   return (
     <article class="row prompt unsent">
@@ -108,7 +105,7 @@ function UnsentPrompt({ prompt, conversation }: { prompt: Unsent; conversation: 
       <div class="byline">
         {prompt.refusal ? <span role="alert">Not sent: {prompt.refusal}</span> : progress}
         {prompt.refusal && (
-          <button type="button" class="link" onClick={retry}>
+          <button type="button" class="link" onClick={() => conversation.retry(prompt.key)}>
             Retry
           </button>
         )}
@@ -147,12 +144,12 @@ export function Timeline({ conversation, view }: { conversation: Conversation; v
   };
 
   // An earlier page must not move what is being read, so this is measured before it goes in.
-  const oldest = items[0];
-  const fromEnd = useMemo(() => {
+  const earlier = conversation.earlier.value;
+  const place = useMemo(() => {
     const box = scroller.current;
-    return box && oldest ? box.scrollHeight - box.scrollTop : 0;
-  }, [oldest]);
-  useLayoutEffect(() => scrollTo(conversation.following.peek() ? 0 : fromEnd), [conversation, oldest, fromEnd]);
+    return { earlier, distance: box ? box.scrollHeight - box.scrollTop : 0 };
+  }, [earlier]);
+  useLayoutEffect(() => scrollTo(conversation.following.peek() ? 0 : place.distance), [conversation, place]);
   useLayoutEffect(() => {
     if (following) scrollTo(0);
     if ((scroller.current?.scrollTop ?? 0) < NEAR_TOP_PX) void conversation.readEarlier();
@@ -183,7 +180,7 @@ export function Timeline({ conversation, view }: { conversation: Conversation; v
         onClickCapture={onClick}
       >
         <div class="column">
-          {conversation.hasEarlier.value && (
+          {earlier > 0 && (
             <button type="button" class="link earlier" onClick={() => void conversation.readEarlier()}>
               Show earlier
             </button>
@@ -191,7 +188,7 @@ export function Timeline({ conversation, view }: { conversation: Conversation; v
           {items.map((item) => (
             <Row key={item.key} item={item} cwd={session.cwd} />
           ))}
-          {items.length + unsent.length === 0 && !conversation.hasEarlier.value && (
+          {items.length + unsent.length === 0 && earlier === 0 && (
             <p class="blank">
               {session.agent} is ready in <strong>{baseName(session.cwd)}</strong>.
             </p>

@@ -49,6 +49,13 @@ function Output({ text }: { text: string }) {
 const asText = (raw: unknown): string => (typeof raw === 'string' ? raw : JSON.stringify(raw, null, 2));
 const isEmpty = (raw: unknown): boolean => !raw || (typeof raw === 'object' && Object.keys(raw).length === 0);
 
+/** A command's other arguments, such as its directory, can change what it does. */
+function Circumstances({ input }: { input: unknown }) {
+  const given = Object.entries(typeof input === 'object' ? (input ?? {}) : {});
+  const others = given.filter(([name, value]) => !isEmpty(value) && name !== 'command' && name !== 'cmd');
+  return others.map(([name, value]) => <p class="hint plain">{revealed(`${name}: ${asText(value)}`)}</p>);
+}
+
 function Part({ part, kind, cwd }: { part: ToolContent; kind?: string; cwd: string }) {
   if (part.type === 'diff') return <DiffView diff={part} cwd={cwd} />;
   if (part.type !== 'content' || part._meta?.acpd?.terminalId) return null;
@@ -68,6 +75,7 @@ export function ToolDetails({ call, output, cwd }: { call: ToolCall; output?: st
   return (
     <>
       {command && <div class="command">{revealed(command)}</div>}
+      {command && <Circumstances input={call.rawInput} />}
       {!explained && !isEmpty(call.rawInput) && <Output text={revealed(asText(call.rawInput))} />}
       {!explained &&
         isEmpty(call.rawInput) &&

@@ -1,5 +1,5 @@
 import type { ComponentChildren } from 'preact';
-import { useEffect, useRef } from 'preact/hooks';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import { route } from '../state/route.ts';
 import { listed } from '../state/sessions.ts';
 import { Icon } from './icon.tsx';
@@ -13,8 +13,8 @@ interface Props {
 export function TopBar({ title, subtitle, children }: Props) {
   const heading = useRef<HTMLHeadingElement>(null);
   const others = listed.value.some((it) => it.state === 'waiting' && it.sessionId !== route.value.get('session'));
-  // On a phone the link that led here has left the screen, and focus needs somewhere to be.
-  useEffect(() => void (matchMedia('(pointer: coarse)').matches && heading.current?.focus()), []);
+  // Takes keyboards and screen readers past the list, which a phone no longer shows.
+  useLayoutEffect(() => heading.current?.focus(), []);
   return (
     <div class="top-bar">
       <a class="icon-button to-list" href="#" aria-label={others ? 'Sessions, another is waiting' : 'Sessions'}>
