@@ -81,7 +81,7 @@ test('ten tabs each use one WebSocket, and all can stop their turn @desktop', as
   }
   for (const [n, tab] of tabs.entries()) {
     await expect(replies(tab)).toHaveText([`tab ${n}`]);
-    await button(tab, 'Stop').click();
+    await button(tab, 'Stop').press('Enter');
     await expect(tab.getByText('Stopped', { exact: true })).toBeVisible();
   }
   for (const n of [0, 1, 0]) {
@@ -93,8 +93,11 @@ test('ten tabs each use one WebSocket, and all can stop their turn @desktop', as
 
 test.describe(() => {
   test.use({ flags: `--allow-host ${PLAIN_HOST}` });
-  for (const host of [PLAIN_HOST, '127.0.0.1']) {
-    test(`signing in, prompting, voting and copying work on http://${host}`, async ({ acpd, page }) => {
+  for (const [host, sizes] of [
+    [PLAIN_HOST, ''],
+    ['127.0.0.1', '@desktop'],
+  ]) {
+    test(`signing in, prompting, voting and copying work on http://${host} ${sizes}`, async ({ acpd, page }) => {
       await page.goto((await acpd.link(await acpd.newSession())).replace('127.0.0.1', host));
       expect(await page.evaluate(() => isSecureContext)).toBe(host !== PLAIN_HOST);
       await send(page, script('ask', say(`\n\n\`\`\`sh\nping ${host}\n\`\`\``)));

@@ -105,6 +105,7 @@ export class Socket {
     const call = this.#calls.get(id);
     this.#calls.delete(id);
     if (!error) return call?.resolve(result);
+    // The socket is about to close, and the next daemon may well take the call.
     if (error.data?.errorKind === 'daemon_shutdown') return call?.reject(new Offline());
     call?.reject(new Refusal([error.message, error.data?.details].filter(Boolean).join(': '), error.data?.errorKind));
   }

@@ -8,6 +8,12 @@ const onPath = (process.env.PATH ?? '').split(delimiter).map((directory) => join
 const executablePath = process.env.CHROMIUM ?? onPath.find(existsSync);
 if (!executablePath) throw new Error('Put chromium on PATH, or set CHROMIUM to a browser.');
 
+/** The address bar's pages cost more than a test does. Naming any feature replaces Playwright's list, hence the rest. */
+const UNWANTED = [
+  ['WebUIOmniboxPopup', 'WebUIOmniboxAimPopup', 'PreloadTopChromeWebUI', 'SpareRendererForSitePerProcess'],
+  ['HttpsUpgrades', 'MediaRouter', 'OptimizationHints', 'PaintHolding', 'Translate'],
+].flat();
+
 export const LAUNCH = {
   executablePath,
   // No other name resolves, so nothing that a test shows can leave the machine.
@@ -15,6 +21,7 @@ export const LAUNCH = {
     `--host-resolver-rules=MAP ${PLAIN_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1`,
     '--no-proxy-server',
     '--disable-gpu',
+    `--disable-features=${UNWANTED.join(',')}`,
   ],
 };
 
