@@ -2,6 +2,7 @@ import { render } from 'preact';
 import { me, signInWithCode } from './state/account.ts';
 import { raiseAlerts } from './state/alerts.ts';
 import { reconnect, stayConnected } from './state/connection.ts';
+import { deliverPrompts } from './state/outbox.ts';
 import { takeCode } from './state/route.ts';
 import { watchSessions } from './state/sessions.ts';
 import { complain } from './state/toast.ts';
@@ -21,5 +22,6 @@ addEventListener('hashchange', async () => (await followLink()) && reconnect());
 // Another tab may have signed in.
 addEventListener('storage', () => me.value === null && reconnect());
 watchSessions();
+deliverPrompts();
 raiseAlerts();
 void stayConnected();

@@ -1,7 +1,11 @@
 import { ask, script, update } from './support/acpd.ts';
 import { box, button, card, expect, expectUsable, pickFromMenu, replies, send, test } from './support/fixtures.ts';
 
-const RUN = { title: 'Clean up', kind: 'execute', rawInput: { command: 'rm -r build\u202E', directory: '/srv' } };
+const RUN = {
+  title: 'Clean up',
+  kind: 'execute',
+  rawInput: { command: 'rm', args: ['-r', 'build\u202E'], directory: '/srv' },
+};
 const options = [
   { optionId: 'always', name: `Always allow ${'rm '.repeat(20)}in this project`, kind: 'allow_always' },
   { optionId: 'once', name: 'Yes, once', kind: 'allow_once' },
@@ -14,7 +18,7 @@ test('a request is approved after a reload, and is then gone everywhere', async 
   await expect(card(page)).toBeVisible();
   await page.reload();
 
-  await expect(card(page).locator('.command')).toHaveText('rm -r build\\u{202e}');
+  await expect(card(page).locator('.command')).toHaveText('rm -r "build\\u{202e}"');
   await expect(card(page)).toContainText('directory: /srv');
   await expect(card(page).getByRole('button')).toHaveText(options.map(({ name }) => name));
   await expect(page).toHaveTitle('(1) Waiting · Work · acpd');

@@ -45,6 +45,18 @@ for (const reload of [false, true]) {
   });
 }
 
+test('a prompt written offline is sent though its session has been left @phone', async ({ acpd, page, session }) => {
+  acpd.relay.cut('down');
+  await expect(offline(page)).toBeVisible();
+  await send(page, 'echo from the tunnel ;; hang');
+  await page.getByRole('link', { name: 'Sessions' }).click();
+  acpd.relay.flow = 'up';
+  await page.getByRole('list', { name: 'Working' }).getByRole('link').click();
+  await expect(replies(page)).toHaveText(['from the tunnel']);
+  await expect(prompts(page)).toHaveCount(1);
+  expect((await acpd.view(session)).promptCount).toBe(1);
+});
+
 test('a socket that died in sleep is found out on waking @phone', async ({ acpd, page, session }) => {
   await expect(page.getByRole('heading', { name: 'Work' })).toBeVisible();
   await send(page, 'echo awake');

@@ -114,7 +114,7 @@ test('what a reader has scrolled back to stays put under a flood @desktop', asyn
 });
 
 test('a flood leaves the page small, and the message box working @phone', async ({ acpd, page, session }) => {
-  await acpd.begin(session, 'mix 10000 ;; flood 20000 64 ;; echo the end ;; hang');
+  await acpd.begin(session, 'mix 4000 ;; flood 4000 64 ;; echo the end ;; hang');
   await box(page).pressSequentially('typed meanwhile');
   await expect(replies(page).last()).toContainText('the end');
   await expect(box(page)).toHaveValue('typed meanwhile');

@@ -1,9 +1,9 @@
 // The session that is on screen: its last page of history, and then its events by cursor.
 import { batch, effect, signal, untracked } from '@preact/signals';
 import { Offline, Refusal } from '../api/http.ts';
-import type { Block, Command, Entry, EventData, HistoryPage, Meta, Update, Usage, View } from '../api/protocol.ts';
+import type { Command, Entry, EventData, HistoryPage, Meta, Update, Usage, View } from '../api/protocol.ts';
 import { call, link, listeners } from './connection.ts';
-import { type Outbox, outboxOf } from './outbox.ts';
+import { discard } from './outbox.ts';
 import { known } from './sessions.ts';
 import { complainUnlessOffline, messageOf } from './toast.ts';
 import { type Item, Transcript } from './transcript.ts';
@@ -35,7 +35,7 @@ interface Params {
 
 export class Conversation {
   readonly id: string;
-  readonly outbox: Outbox;
+
   /** The daemon's account of all but the history, read again whenever an event may have changed it. */
   readonly view = signal<View | undefined>(undefined);
   readonly items = signal<readonly Item[] | undefined>(undefined);
@@ -68,7 +68,6 @@ export class Conversation {
 
   constructor(id: string) {
     this.id = id;
-    this.outbox = outboxOf(id);
   }
 
   /** Follows the session until the returned function is called. */
@@ -116,17 +115,6 @@ export class Conversation {
     }
   }
 
-  send(blocks: Block[]): void {
-    this.outbox.add(blocks);
-    this.follow(true);
-    this.#flush();
-  }
-
-  retry(key: string): void {
-    this.outbox.renew(key);
-    this.#flush();
-  }
-
   follow(atEnd: boolean): void {
     if (this.following.value === atEnd) return;
     this.following.value = atEnd;
@@ -151,10 +139,6 @@ export class Conversation {
     } finally {
       this.#paging = false;
     }
-  }
-
-  #flush(): void {
-    if (this.#attached) this.outbox.flush(this.view.value?.promptCount ?? 0);
   }
 
   #history(until?: number): Promise<HistoryPage> {
@@ -183,7 +167,6 @@ export class Conversation {
     this.#attached = true;
     this.#pieces = [];
     this.#burst = { began: performance.now(), events: 0 };
-    this.#flush();
     this.#refresh();
   }
 
@@ -268,13 +251,7 @@ export class Conversation {
 
   /** The prompt leaves the outbox as it enters the transcript, so it is never shown twice or not at all. */
   #received(key: string): void {
-    queueMicrotask(() =>
-      batch(() => {
-        const before = this.outbox.unsent.value;
-        this.outbox.remove(key);
-        if (this.outbox.unsent.value !== before) this.#paint();
-      }),
-    );
+    queueMicrotask(() => batch(() => discard(key) && this.#paint()));
   }
 
   async #readView(): Promise<void> {

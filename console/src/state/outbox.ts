@@ -1,9 +1,9 @@
 // Prompts that the daemon is not yet known to have. Each keeps one idempotency key, so sending it again is safe.
-import { signal } from '@preact/signals';
+import { effect, signal, untracked } from '@preact/signals';
 import { newKey, Offline } from '../api/http.ts';
-import type { Block } from '../api/protocol.ts';
+import type { Block, View } from '../api/protocol.ts';
 import { tabStorage } from '../api/storage.ts';
-import { call } from './connection.ts';
+import { call, link } from './connection.ts';
 import { messageOf } from './toast.ts';
 
 /** How many keys a session remembers. */
@@ -11,6 +11,7 @@ const KEYS_KEPT = 512;
 
 export interface Unsent {
   key: string;
+  sessionId: string;
   blocks: Block[];
   /** How many prompts the session had admitted when this one was first sent. */
   sentAt?: number;
@@ -18,66 +19,63 @@ export interface Unsent {
   refusal?: string;
 }
 
-export class Outbox {
-  readonly unsent = signal<Unsent[]>([]);
-  readonly #sessionId: string;
-  readonly #inFlight = new Set<string>();
+export const outbox = signal(tabStorage.read<Unsent[]>('outbox') ?? []);
+const inFlight = new Set<string>();
 
-  constructor(sessionId: string) {
-    this.#sessionId = sessionId;
-    this.unsent.value = tabStorage.read(`outbox:${sessionId}`) ?? [];
-  }
+function change(key: string, fields: Partial<Unsent>): void {
+  outbox.value = outbox.value.map((prompt) => (prompt.key === key ? { ...prompt, ...fields } : prompt));
+}
 
-  add(blocks: Block[]): void {
-    this.#keep([...this.unsent.value, { key: newKey(), blocks }]);
-  }
+function failed(key: string, error: unknown): void {
+  if (!(error instanceof Offline)) change(key, { refusal: messageOf(error) });
+}
 
-  remove(key: string): void {
-    if (this.unsent.value.some((prompt) => prompt.key === key)) {
-      this.#keep(this.unsent.value.filter((prompt) => prompt.key !== key));
+/** Says whether it was there. */
+export function discard(key: string): boolean {
+  const found = outbox.value.some((prompt) => prompt.key === key);
+  if (found) outbox.value = outbox.value.filter((prompt) => prompt.key !== key);
+  return found;
+}
+
+/** Sends, in order, all of a session's that are not on their way. */
+function flush({ session, promptCount }: View): void {
+  for (const { key, sessionId, blocks, refusal, sentAt = promptCount } of outbox.value) {
+    if (sessionId !== session.sessionId || refusal || inFlight.has(key) || link.value !== 'online') continue;
+    if (promptCount - sentAt >= KEYS_KEPT) {
+      change(key, { refusal: 'It is too late to tell whether this arrived.' });
+      continue;
     }
-  }
-
-  /** Lets one that was refused be sent again. */
-  renew(key: string): void {
-    this.#change(key, { refusal: undefined, sentAt: undefined });
-  }
-
-  /** Sends, in order, all that is not on its way. `promptCount` is the session's. */
-  flush(promptCount: number): void {
-    for (const { key, blocks, refusal, sentAt = promptCount } of this.unsent.value) {
-      if (refusal || this.#inFlight.has(key)) continue;
-      if (promptCount - sentAt >= KEYS_KEPT) {
-        this.#change(key, { refusal: 'It is too late to tell whether this arrived.' });
-        continue;
-      }
-      this.#change(key, { sentAt });
-      this.#inFlight.add(key);
-      const params = { sessionId: this.#sessionId, prompt: blocks, _meta: { acpd: { idempotencyKey: key } } };
-      call('session/prompt', params)
-        .then(
-          () => this.remove(key),
-          (error: unknown) => error instanceof Offline || this.#change(key, { refusal: messageOf(error) }),
-        )
-        .finally(() => this.#inFlight.delete(key));
-    }
-  }
-
-  #change(key: string, change: Partial<Unsent>): void {
-    this.#keep(this.unsent.value.map((prompt) => (prompt.key === key ? { ...prompt, ...change } : prompt)));
-  }
-
-  #keep(unsent: Unsent[]): void {
-    this.unsent.value = unsent;
-    tabStorage.write(`outbox:${this.#sessionId}`, unsent.length > 0 ? unsent : undefined);
+    change(key, { sentAt });
+    inFlight.add(key);
+    call('session/prompt', { sessionId, prompt: blocks, _meta: { acpd: { idempotencyKey: key } } })
+      .then(
+        () => discard(key),
+        (error: unknown) => failed(key, error),
+      )
+      .finally(() => inFlight.delete(key));
   }
 }
 
-const outboxes = new Map<string, Outbox>();
+export function post(view: View, blocks: Block[]): void {
+  outbox.value = [...outbox.value, { key: newKey(), sessionId: view.session.sessionId, blocks }];
+  flush(view);
+}
 
-/** One for each session, since an answer may come after the session has been left and opened again. */
-export function outboxOf(sessionId: string): Outbox {
-  const outbox = outboxes.get(sessionId) ?? new Outbox(sessionId);
-  outboxes.set(sessionId, outbox);
-  return outbox;
+export function retry(view: View, key: string): void {
+  change(key, { refusal: undefined, sentAt: undefined });
+  flush(view);
+}
+
+/** Keeps the outbox across a reload, and sends it whenever the connection returns, whatever is on screen. */
+export function deliverPrompts(): void {
+  effect(() => void tabStorage.write('outbox', outbox.value));
+  effect(() => {
+    if (link.value !== 'online') return;
+    for (const { sessionId, key } of untracked(() => outbox.value)) {
+      call<View>('_acpd/session/get', { sessionId }).then(flush, (error: unknown) => failed(key, error));
+    }
+  });
+  addEventListener('beforeunload', (event) => {
+    if (outbox.value.some(({ sentAt }) => sentAt === undefined)) event.preventDefault();
+  });
 }

@@ -3,6 +3,7 @@ import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Block, Command, View } from '../api/protocol.ts';
 import { browserStorage } from '../api/storage.ts';
 import type { Conversation } from '../state/conversation.ts';
+import { post } from '../state/outbox.ts';
 import { isPrimary, settingsOf } from '../state/settings.ts';
 import { complain } from '../state/toast.ts';
 import { Content } from './content.tsx';
@@ -52,7 +53,8 @@ export function Composer({ conversation, view }: { conversation: Conversation; v
   const send = (): void => {
     if (empty) return;
     const words: Block[] = text.trim() ? [{ type: 'text', text: text.trim() }] : [];
-    conversation.send([...images, ...words]);
+    post(view, [...images, ...words]);
+    conversation.follow(true);
     setText('');
     setImages([]);
   };

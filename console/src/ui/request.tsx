@@ -68,7 +68,7 @@ function permissionCard({ params }: OpenRequest, call: ToolCall, view: View): Ca
     }),
   }));
   const paths = call.content?.flatMap((part) => (part.type === 'diff' ? part.path : [])) ?? [];
-  const repeated = call.title === commandOf(call) || paths.some((path) => path.endsWith(`/${call.title}`));
+  const repeated = call.title === commandOf(call).line || paths.some((path) => path.endsWith(`/${call.title}`));
   if (questions) return { heading: 'has a question', body: null, schema: qwenSchema(questions), buttons };
   const body = (
     <>

@@ -4,6 +4,7 @@ import type { Summary } from '../api/protocol.ts';
 import { mayOperate, mayVote, me, signOut } from '../state/account.ts';
 import { askPermission, finished, permission } from '../state/alerts.ts';
 import { status } from '../state/connection.ts';
+import { outbox } from '../state/outbox.ts';
 import { route, sessionLink } from '../state/route.ts';
 import { known, listed, nextCursor, readMore, search, searchFor, titleOf } from '../state/sessions.ts';
 import { complain } from '../state/toast.ts';
@@ -15,7 +16,7 @@ const MINUTE_MS = 60_000;
 
 function markOf({ state, failure, sessionId }: Summary): string | undefined {
   if (state === 'waiting' || state === 'running') return state;
-  if (failure) return 'failed';
+  if (failure || outbox.value.some((prompt) => prompt.refusal && prompt.sessionId === sessionId)) return 'failed';
   return finished.value.has(sessionId) ? 'finished' : undefined;
 }
 

@@ -3,7 +3,7 @@ import { useEffect, useLayoutEffect, useMemo, useRef } from 'preact/hooks';
 import type { Plan, View } from '../api/protocol.ts';
 import { link } from '../state/connection.ts';
 import type { Conversation } from '../state/conversation.ts';
-import type { Unsent } from '../state/outbox.ts';
+import { discard, outbox, retry, type Unsent } from '../state/outbox.ts';
 import type { Item } from '../state/transcript.ts';
 import { CopyButton } from './code.tsx';
 import { Content, Fold, Guarded } from './content.tsx';
@@ -93,9 +93,7 @@ function Row({ item, cwd }: { item: Item; cwd: string }) {
   );
 }
 
-function UnsentPrompt({ prompt, conversation }: { prompt: Unsent; conversation: Conversation }) {
-  const discard = (): void => conversation.outbox.remove(prompt.key);
-
+function UnsentPrompt({ prompt, view }: { prompt: Unsent; view: View }) {
   const progress = link.value === 'online' ? 'Sending…' : 'Will be sent when the connection returns';
   return (
     <article class="row prompt unsent">
@@ -105,12 +103,12 @@ function UnsentPrompt({ prompt, conversation }: { prompt: Unsent; conversation: 
       <div class="byline">
         {prompt.refusal ? <span role="alert">Not sent: {prompt.refusal}</span> : progress}
         {prompt.refusal && (
-          <button type="button" class="link" onClick={() => conversation.retry(prompt.key)}>
+          <button type="button" class="link" onClick={() => retry(view, prompt.key)}>
             Retry
           </button>
         )}
         {(prompt.refusal || prompt.sentAt === undefined) && (
-          <button type="button" class="link" onClick={discard}>
+          <button type="button" class="link" onClick={() => discard(prompt.key)}>
             Discard
           </button>
         )}
@@ -123,7 +121,7 @@ export function Timeline({ conversation, view }: { conversation: Conversation; v
   const scroller = useRef<HTMLDivElement>(null);
   const lastTop = useRef(0);
   const items = conversation.items.value ?? [];
-  const unsent = conversation.outbox.unsent.value;
+  const unsent = outbox.value.filter(({ sessionId }) => sessionId === conversation.id);
   const following = conversation.following.value;
   const { session } = view;
 
@@ -153,7 +151,7 @@ export function Timeline({ conversation, view }: { conversation: Conversation; v
   useLayoutEffect(() => {
     if (following) scrollTo(0);
     if ((scroller.current?.scrollTop ?? 0) < NEAR_TOP_PX) void conversation.readEarlier();
-  }, [conversation, following, conversation.items.value, unsent]);
+  }, [conversation, following, conversation.items.value, unsent.length]);
   useEffect(() => {
     const observer = new ResizeObserver(() => conversation.following.peek() && scrollTo(0));
     for (const box of [scroller.current, scroller.current?.firstElementChild]) if (box) observer.observe(box);
@@ -199,7 +197,7 @@ export function Timeline({ conversation, view }: { conversation: Conversation; v
             </p>
           )}
           {unsent.map((prompt) => (
-            <UnsentPrompt key={prompt.key} prompt={prompt} conversation={conversation} />
+            <UnsentPrompt key={prompt.key} prompt={prompt} view={view} />
           ))}
         </div>
       </div>

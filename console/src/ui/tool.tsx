@@ -30,12 +30,20 @@ export function StatusIcon({ status }: { status?: string }) {
   return <Icon name={name} label={label} />;
 }
 
-export function commandOf({ rawInput, kind, title }: ToolCall): string | undefined {
-  const { command, cmd } = (rawInput ?? {}) as { command?: unknown; cmd?: unknown };
-  const given = command ?? cmd;
-  if (typeof given === 'string') return given;
-  if (!Array.isArray(given)) return kind === 'execute' ? title : undefined;
-  return given.map((word: string) => (/^[\w./=-]+$/.test(word) ? word : JSON.stringify(word))).join(' ');
+/** A call's command line, if it has one, and its other arguments. */
+export function commandOf({ rawInput, kind, title }: ToolCall): { line?: string; others: [string, unknown][] } {
+  const input = new Map<string, unknown>(Object.entries(typeof rawInput === 'object' ? (rawInput ?? {}) : {}));
+  const take = (name: string): string[] => {
+    const value = input.get(name);
+    if (typeof value !== 'string' && !Array.isArray(value)) return [];
+    input.delete(name);
+    return typeof value === 'string'
+      ? [value]
+      : value.map((word) => (/^[\w./=-]+$/.test(word) ? word : JSON.stringify(word)));
+  };
+  const words = take(input.has('command') ? 'command' : 'cmd');
+  const line = words.length > 0 ? [...words, ...take('args')].join(' ') : kind === 'execute' ? title : undefined;
+  return { line, others: [...input].filter(([, value]) => !isEmpty(value)) };
 }
 
 function Output({ text }: { text: string }) {
@@ -48,13 +56,6 @@ function Output({ text }: { text: string }) {
 
 const asText = (raw: unknown): string => (typeof raw === 'string' ? raw : JSON.stringify(raw, null, 2));
 const isEmpty = (raw: unknown): boolean => !raw || (typeof raw === 'object' && Object.keys(raw).length === 0);
-
-/** A command's other arguments, such as its directory, can change what it does. */
-function Circumstances({ input }: { input: unknown }) {
-  const given = Object.entries(typeof input === 'object' ? (input ?? {}) : {});
-  const others = given.filter(([name, value]) => !isEmpty(value) && name !== 'command' && name !== 'cmd');
-  return others.map(([name, value]) => <p class="hint plain">{revealed(`${name}: ${asText(value)}`)}</p>);
-}
 
 function Part({ part, kind, cwd }: { part: ToolContent; kind?: string; cwd: string }) {
   if (part.type === 'diff') return <DiffView diff={part} cwd={cwd} />;
@@ -69,13 +70,13 @@ function Part({ part, kind, cwd }: { part: ToolContent; kind?: string; cwd: stri
 
 /** All that a call does: its command or arguments, its diffs, and what came of it. */
 export function ToolDetails({ call, output, cwd }: { call: ToolCall; output?: string; cwd: string }) {
-  const command = commandOf(call);
+  const { line: command, others } = commandOf(call);
   const parts = call.content ?? [];
   const explained = command || parts.some((part) => part.type === 'diff') || (call.kind === 'switch_mode' && parts[0]);
   return (
     <>
       {command && <div class="command">{revealed(command)}</div>}
-      {command && <Circumstances input={call.rawInput} />}
+      {command && others.map(([name, value]) => <p class="hint plain">{revealed(`${name}: ${asText(value)}`)}</p>)}
       {!explained && !isEmpty(call.rawInput) && <Output text={revealed(asText(call.rawInput))} />}
       {!explained &&
         isEmpty(call.rawInput) &&

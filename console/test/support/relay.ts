@@ -13,7 +13,8 @@ export class Relay {
       if (this.flow === 'down') return void browser.destroy();
       const daemon = connect({ port: daemonPort(), host: '127.0.0.1', noDelay: true });
       browser.pipe(daemon);
-      daemon.on('data', (bytes) => this.flow === 'up' && browser.write(bytes));
+      daemon.on('data', (bytes) => this.flow !== 'up' || browser.write(bytes) || daemon.pause());
+      browser.on('drain', () => daemon.resume());
       for (const [socket, other] of [
         [browser, daemon],
         [daemon, browser],
