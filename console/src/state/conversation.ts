@@ -25,6 +25,8 @@ const REQUESTS = new Map([
   ['elicitation/create', 'elicitation_request'],
 ]);
 
+type Occasion = 'reopen' | 'flooded';
+
 interface Params {
   sessionId?: string;
   update?: Update;
@@ -93,11 +95,11 @@ export class Conversation {
     };
   }
 
-  /** Resuming reopens a closed session, so that takes `reopen`. */
-  attach(reopen = false): void {
+  /** Resuming reopens a closed session, so only `reopen` does that to one. */
+  attach(occasion?: Occasion): void {
     this.#attached = false;
     const attempt = ++this.#attempt;
-    this.#attach(reopen, () => attempt !== this.#attempt).catch((error: unknown) => {
+    this.#attach(occasion, () => attempt !== this.#attempt).catch((error: unknown) => {
       if (attempt === this.#attempt && !(error instanceof Offline)) this.#fail(error);
     });
   }
@@ -145,12 +147,13 @@ export class Conversation {
     return this.call<HistoryPage>('_acpd/session/history', { until, limit: PAGE_ENTRIES });
   }
 
-  async #attach(reopen: boolean, overtaken: () => boolean): Promise<void> {
-    const firstPage = this.#cursor ? undefined : this.#history();
-    let [view, page] = await Promise.all([this.call<View>('_acpd/session/get'), firstPage]);
-    const stream = reopen || view.session.state !== 'closed';
+  async #attach(occasion: Occasion | undefined, overtaken: () => boolean): Promise<void> {
+    const likelyPage = this.#cursor && occasion !== 'flooded' ? undefined : this.#history();
+    const [view, early] = await Promise.all([this.call<View>('_acpd/session/get'), likelyPage]);
+    const stream = occasion === 'reopen' || view.session.state !== 'closed';
     const missed = view.lastEventId - (this.#cursor?.eventId ?? 0);
-    if (view.epoch !== this.#cursor?.epoch || missed > (stream ? CATCH_UP_EVENTS : 0)) page ??= await this.#history();
+    const startsOver = view.epoch !== this.#cursor?.epoch || missed > (stream ? CATCH_UP_EVENTS : 0);
+    const page = startsOver && (early ?? (await this.#history()));
     if (overtaken()) return;
     batch(() => {
       this.view.value = view;
@@ -221,12 +224,9 @@ export class Conversation {
     this.#burst = { began: performance.now(), events: 0 };
     const session = known.value?.get(this.id);
     if (!flooded || !session || session.state === 'closed') return;
-    this.#attached = false;
-    const attempt = ++this.#attempt;
-    // A resume with no cursor moves the stream to the end.
-    this.call('session/resume', { cwd: session.cwd })
-      .catch(() => {})
-      .then(() => attempt === this.#attempt && this.attach());
+    this.attach('flooded');
+    // A resume with no cursor moves the stream to the end, which lets the answers to those calls through.
+    this.call('session/resume', { cwd: session.cwd }).catch(() => {});
   }
 
   #entryOf(method: string, params: Params, id: number): Entry {

@@ -45,7 +45,7 @@ function Foot({ conversation, view }: SessionProps) {
       <p class="foot-note">
         This session is closed.
         {mayOperate() && (
-          <button type="button" class="button" onClick={() => conversation.attach(true)}>
+          <button type="button" class="button" onClick={() => conversation.attach('reopen')}>
             Reopen
           </button>
         )}
