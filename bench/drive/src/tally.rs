@@ -38,6 +38,12 @@ impl Tally {
         self.missing() + self.dup + self.reorder + self.corrupt == 0
     }
 
+    /// Whether it has every mark from some point on, and nothing else.
+    pub fn is_a_perfect_tail(&self) -> bool {
+        let tail = self.seen.iter().rev().take_while(|seen| **seen).count() as u64;
+        tail > 0 && tail == self.unique && self.dup + self.reorder + self.corrupt == 0
+    }
+
     /// Whether `message` needs no parsing: it has marks, which are counted, or is another update among them.
     pub fn takes(&mut self, message: &[u8], now: u64) -> bool {
         self.scan(message, now) || !self.seen.is_empty() && memmem::find(message, br#""sessionUpdate""#).is_some()

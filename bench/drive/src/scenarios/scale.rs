@@ -36,8 +36,12 @@ pub fn history(c: &mut Client, o: &Options) -> Result<Value> {
             time("load", &mut || c.reload(source, marks, SMALL_BYTES).and_then(|sub| all_marks(c, sub)))?;
         } else {
             // A load over REST gives only the end of a long history.
-            let (load, last_mark) = (format!("/session/{session}/load"), format!("{}:0:", marks - 1));
-            time("load", &mut || containing(&c.fetch("POST", &load)?, &last_mark).map(|()| c.last_message_ns))?;
+            time("load", &mut || {
+                let sub = c.reload(source, marks, SMALL_BYTES)?;
+                let tally = &c.subs[sub].tally;
+                tally.is_a_perfect_tail().then_some(tally.last_ns).ok_or("not the whole end of the history".into())
+            })?;
+            let last_mark = format!("{}:0:", marks - 1);
             let page = format!("/session/{session}/transcript?direction=backward");
             time("page", &mut || get(c, &page, &last_mark))?;
             for format in ["html", "md", "json", "jsonl"] {
