@@ -128,6 +128,9 @@ impl Bridge {
                 tracing::warn!("the clean stop could not be recorded: {error}");
             }
         }
+        // The directory may be another bridge's from here on, and the sessions would keep this one alive.
+        context.pool.around.suspended.cancel();
+        context.registry.all().iter().for_each(|session| context.registry.remove(&session.identity.id));
         context.data.unlock();
     }
 
