@@ -35,7 +35,9 @@ export class Acpd {
     const acpd = new Acpd(
       await new Daemon(sandbox, [...flags, '--', SCRIPT_AGENT, join(sandbox.root, 'agent')]).start(),
     );
-    acpd.url = `http://127.0.0.1:${await acpd.relay.listen()}${new URL(`${acpd.daemon.url}/`).pathname}`;
+    const base = flags.includes('--base-path') ? flags[flags.indexOf('--base-path') + 1] : '';
+    acpd.daemon.url += base;
+    acpd.url = `http://127.0.0.1:${await acpd.relay.listen()}${base}/`;
     return acpd;
   }
 
@@ -57,8 +59,11 @@ export class Acpd {
   async call<T>(method: string, params: object): Promise<T> {
     const bearer = `qwen-bearer.${Buffer.from(this.daemon.token).toString('base64url')}`;
     const socket = new WebSocket(`${this.daemon.url.replace('http', 'ws')}/acp`, ['qwen-ws', bearer]);
-    await once(socket, 'open');
     const closed = once(socket, 'close');
+    await Promise.race([
+      once(socket, 'open'),
+      once(socket, 'error').then(() => Promise.reject(new Error('/acp refused the socket'))),
+    ]);
     const answer = new Promise<T>((resolve, reject) => {
       void closed.then(() => reject(new Error(`${method} got no answer`)));
       socket.addEventListener('message', ({ data }) => {
