@@ -96,9 +96,9 @@ pub async fn find(client: &mut Client, id: &str) -> anyhow::Result<Value> {
     let known = list(client, json!({"idPrefix": id, "limit": CANDIDATES})).await?;
     // On a full disk the list lacks the latest sessions.
     if known.is_empty()
-        && let Ok(session) = details(client, id).await
+        && let Ok(mut details) = details(client, id).await
     {
-        return Ok(session);
+        return Ok(details["session"].take());
     }
     pick(known, id)
 }

@@ -71,27 +71,29 @@ async fn serve(arguments: Vec<OsString>, lineage: &mut Lineage) -> anyhow::Resul
     }
     welcome::print(&config, bound, &server);
 
-    match next_ending(&mut server, &mut signals, lineage).await {
-        Ending::Stop => {
-            tracing::info!("Stopping; a second signal kills the agents at once");
-            let mut graceful = pin!(bridge.shutdown(Stop::Graceful));
-            tokio::select! {
-                () = &mut graceful => {}
-                () = signals.stop() => bridge.shutdown(Stop::Immediate).await,
-            }
-            server.stop().await;
-            Ok(ExitCode::SUCCESS)
-        }
-        Ending::Restart => {
-            tracing::info!("Restarting");
-            server.drain().await;
+    if let Ending::Restart = next_ending(&mut server, &mut signals, lineage).await {
+        tracing::info!("Restarting");
+        let drained = tokio::select! {
+            biased;
+            () = signals.stop() => false,
+            () = server.drain() => true,
+        };
+        if drained {
             keepers.announce_successor();
             bridge.suspend().await;
             server.stop().await;
             drop(log);
-            Err(lineage.hand_over())
+            return Err(lineage.hand_over());
         }
     }
+    tracing::info!("Stopping; a second signal kills the agents at once");
+    let mut graceful = pin!(bridge.shutdown(Stop::Graceful));
+    tokio::select! {
+        () = &mut graceful => {}
+        () = signals.stop() => bridge.shutdown(Stop::Immediate).await,
+    }
+    server.stop().await;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn bind(config: &Config) -> anyhow::Result<TcpListener> {

@@ -227,8 +227,8 @@ impl Feeder {
         self.history = None;
         let (view, earlier) = (session.view(), self.reader.position());
         self.seek(cursor);
-        if cursor > earlier {
-            // The ends of these may lie in what is skipped.
+        if cursor > earlier && !matches!(start, Start::History) {
+            // The ends of these may lie in what is skipped. A history has answered those that it holds.
             let is_over = |(id, _): &mut (String, Call)| view.prompts.iter().all(|prompt| prompt.prompt_id != *id);
             let over: Vec<_> = self.prompts.lock().waiting.extract_if(.., is_over).collect();
             over.into_iter().for_each(|(prompt_id, call)| answer_at_end(call, session.clone(), prompt_id, earlier));
