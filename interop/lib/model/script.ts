@@ -4,6 +4,7 @@
 //   stream N           N chunks: "1 ", "2 ", ...
 //   hold N             N chunks, then N more once the test calls `release`
 //   slow [N]           N chunks (300), one every 100 ms
+//   explain            a few paragraphs of Markdown with escapes and non-ASCII text, a word to a chunk
 //   recall             "recall N", where N counts the earlier commands in the request
 //   write NAME         calls the agent's tool for writing files, then says "done: RESULT"
 //   read NAME          the same with its tool for reading
@@ -16,7 +17,18 @@ import { randomUUID } from 'node:crypto';
 import { resolve } from 'node:path';
 
 export const WRITTEN = 'written by the mock model\n';
-const COMMAND = /^(?:pong|recall|(?:stream|hold) \d+|(?:slow|fail)(?: \d+)?|(?:write|read) \S+|(?:edit|run) .+)$/;
+const EXPLANATION = `## Why the total is wrong
+
+The cart is summed twice: once in \`price("€")\`, and again at the till.
+
+\`\`\`rust
+let total = sum(&items);\t// see C:\\project\\src
+\`\`\`
+
+Voilà la cause. 合計が二回 計算されています。 Все тесты проходят ✅
+`;
+const COMMAND =
+  /^(?:pong|explain|recall|(?:stream|hold) \d+|(?:slow|fail)(?: \d+)?|(?:write|read) \S+|(?:edit|run) .+)$/;
 
 export interface Conversation {
   tools: string[];
@@ -88,6 +100,8 @@ export function decide({ history, tools }: Conversation, cwd?: string): Reply {
   switch (verb) {
     case 'pong':
       return { chunks: ['pong'] };
+    case 'explain':
+      return { chunks: EXPLANATION.split(/(?<=\s)(?=\S)/) };
     case 'recall':
       return { chunks: [`recall ${commands.length - 1}`] };
     case 'stream':
