@@ -110,6 +110,21 @@ impl DataDir {
         self.path.join("keys").join(digest)
     }
 
+    /// The mode that an admin persisted for an agent in a directory. The agent's own settings cannot tell, since a
+    /// repository or the agent itself can write those.
+    pub(crate) async fn persisted_mode(&self, agent: &str, cwd: &Path) -> Option<String> {
+        tokio::fs::read_to_string(self.mode_file(agent, cwd)).await.ok()
+    }
+
+    pub(crate) async fn persist_mode(&self, agent: &str, cwd: &Path, mode: &str) -> Result<()> {
+        tokio::fs::create_dir_all(self.path.join("modes")).await.map_err(Error::storage)?;
+        tokio::fs::write(self.mode_file(agent, cwd), mode).await.map_err(Error::storage)
+    }
+
+    fn mode_file(&self, agent: &str, cwd: &Path) -> PathBuf {
+        self.path.join("modes").join(digest(acpd_wire::Json::of(&(agent, cwd.to_string_lossy())).text()))
+    }
+
     /// Notes that a daemon is running, and gives the generation. After `kill -9` the kernel still has every write;
     /// after a reboot without a clean stop, or in a copy of a live directory, it may not.
     pub(crate) fn begin(&self) -> Result<u64> {

@@ -1,5 +1,6 @@
 //! Why the bridge refused or failed. Each front translates these in one place.
 
+use crate::exit::Exit;
 use crate::{Action, Role};
 use acpd_wire::RpcError;
 use std::path::PathBuf;
@@ -36,6 +37,8 @@ pub enum Error {
     RequestSettled(String),
     #[error("The agent did not offer the option {0:?}")]
     OptionNotOffered(String),
+    #[error("The agent has no mode {mode:?}; it offers {}", offered.join(", "))]
+    ModeNotOffered { mode: String, offered: Vec<String> },
     #[error("{0}")]
     VoteRefused(Refusal),
     /// The agent answered with this error.
@@ -45,7 +48,7 @@ pub enum Error {
     #[error("{0}")]
     AgentUnavailable(String),
     #[error("{message}")]
-    AgentEnded { message: String, exit: crate::agent::channel::Exit },
+    AgentEnded { message: String, exit: Exit },
     #[error("The agent did not answer {method} within {after:?}{hint}")]
     AgentTimeout { method: String, after: Duration, hint: String },
     #[error("{0} is not supported by this agent")]
@@ -81,6 +84,7 @@ impl Error {
             Error::RequestNotFound(_) => "request_not_found",
             Error::RequestSettled(_) => "request_already_settled",
             Error::OptionNotOffered(_) => "invalid_option_id",
+            Error::ModeNotOffered { .. } => "invalid_approval_mode",
             Error::VoteRefused(_) => "permission_forbidden",
             Error::Agent(_) => "agent_error",
             Error::AgentUnavailable(_) => "agent_unavailable",

@@ -19,13 +19,17 @@
 //! # }
 //! ```
 
+mod activity;
 pub mod agent;
 mod bridge;
 mod caller;
 pub mod catalog;
 mod data_dir;
 mod error;
+mod exit;
+pub mod export;
 mod gates;
+mod hooks;
 pub mod inspect;
 mod log;
 pub mod permission;
@@ -35,6 +39,7 @@ mod stats;
 pub mod transcript;
 pub mod workspace;
 
+pub use activity::Activity;
 pub use agent::channel::Stop;
 pub use agent::presets::AgentSpec;
 pub use bridge::{Agent, AgentStatus, Bridge, Builder, Listing, Opened};
@@ -44,8 +49,8 @@ pub use error::{Error, Limit, Refusal, Result};
 pub use gates::Gates;
 pub use log::{Event, Events, kind};
 pub use session::{
-    Activity, Admission, AuditHook, Cancel, Choice, Choose, Counted, Failure, ListChange, NewPrompt, OpenRequest,
-    Options, Participant, PendingPrompt, Reader, Sender, Session, Setup, Summary, TitleSource, View, forwarding_needs,
+    Admission, Cancel, Choice, Choose, Counted, Failure, ListChange, NewPrompt, OpenRequest, Options, Participant,
+    PendingPrompt, Reader, Sender, Session, Setup, Summary, TitleSource, View, forwarding_needs,
 };
 pub use settings::{Isolation, Policy, Scope, ServedBy, Settings};
 pub use stats::{Counters, Stats, TURN_BUCKET_SECONDS};

@@ -131,7 +131,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub fn agent_limit(&self) -> usize {
+    pub(crate) fn agent_limit(&self) -> usize {
         self.max_agents.unwrap_or(match self.isolation {
             Isolation::Shared => 16,
             Isolation::Session => 64,

@@ -3,9 +3,11 @@
 use bytes::{Bytes, BytesMut};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::{fmt, io};
+
+pub use crate::exit::Exit;
 
 /// What to start.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -67,6 +69,7 @@ pub struct Once {
 /// The program's stdin.
 pub trait Input: Send {
     /// Delivers `line`, which ends with its newline, whole or not at all. Waits while the program is not reading.
+    /// It may be polled in the middle of a session's work, so it must not call the bridge.
     fn send(&mut self, line: Bytes, once: Option<Once>) -> BoxFuture<'_, io::Result<()>>;
 }
 
@@ -92,28 +95,4 @@ pub trait Control: Send + Sync {
 
     /// Stores a few kilobytes for the daemon that adopts this channel.
     fn set_note(&self, _note: String) {}
-}
-
-/// How a program ended.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Exit {
-    pub code: Option<i32>,
-    /// The name of the signal that ended it, such as `SIGKILL`.
-    pub signal: Option<String>,
-    /// The last few kilobytes of stderr.
-    pub stderr: String,
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.code, &self.signal) {
-            (Some(code), _) => write!(f, "exited with code {code}")?,
-            (None, Some(signal)) => write!(f, "was killed by {signal}")?,
-            (None, None) => f.write_str("ended")?,
-        }
-        match self.stderr.trim() {
-            "" => Ok(()),
-            stderr => write!(f, ". Its stderr ends with:\n{stderr}"),
-        }
-    }
 }

@@ -7,6 +7,7 @@ use crate::agent::pool::Pool;
 use crate::agent::presets::AgentSpec;
 use crate::agent::process::ChildProcesses;
 use crate::catalog::AuditRecord;
+use crate::hooks::Hooks;
 use crate::permission::rules::Rules;
 use crate::session::{AuditHook, Context, create, storage};
 use crate::workspace::{FileSystem, LocalFiles, Workspaces};
@@ -29,7 +30,7 @@ pub struct Builder {
     rules: Rules,
     channels: Option<Arc<dyn ChannelFactory>>,
     files: Option<Arc<dyn FileSystem>>,
-    hooks: crate::inspect::Hooks,
+    hooks: Hooks,
     audit_hook: Option<AuditHook>,
 }
 
@@ -78,11 +79,12 @@ impl Builder {
     }
 
     /// Replaces the preflight checks or the writers of an agent's settings.
-    pub fn hooks(self, hooks: crate::inspect::Hooks) -> Self {
+    pub fn hooks(self, hooks: Hooks) -> Self {
         Builder { hooks, ..self }
     }
 
-    /// See [`AuditHook`].
+    /// Gets every record of the audit trail. It is called in the middle of a session's work: it must be quick, and
+    /// must not call the bridge.
     pub fn on_audit(self, hook: impl Fn(&AuditRecord) + Send + Sync + 'static) -> Self {
         Builder { audit_hook: Some(Arc::new(hook)), ..self }
     }

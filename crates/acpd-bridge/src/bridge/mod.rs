@@ -11,6 +11,7 @@ pub use sessions::{Listing, Opened};
 
 use crate::agent::channel::Stop;
 use crate::catalog::{AuditKind, AuditRecord, Catalog};
+use crate::hooks::Hooks;
 use crate::session::Context;
 use crate::workspace::FileSystem;
 use crate::{Action, Caller, Error, Result, Settings, Stats};
@@ -29,7 +30,7 @@ impl Bridge {
         &self.0.settings
     }
 
-    pub fn hooks(&self) -> &crate::inspect::Hooks {
+    pub(crate) fn hooks(&self) -> &Hooks {
         &self.0.hooks
     }
 

@@ -26,6 +26,10 @@ impl Opened {
     fn joined(session: Session) -> Self {
         Opened { session, joined: true, result: Object::default() }
     }
+
+    async fn in_mode(self, caller: &Caller, mode: Option<String>) -> Result<Self> {
+        self.session.enter_mode(caller, mode).await.map(|()| self)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -38,15 +42,15 @@ pub struct Listing {
 impl Bridge {
     /// Makes a new session.
     pub async fn create(&self, caller: &Caller, setup: Setup) -> Result<Opened> {
-        let checked = setup.check(&self.0, caller)?;
-        self.make(caller, checked, None).await
+        let (mode, checked) = (setup.mode.clone(), setup.check(&self.0, caller)?);
+        self.make(caller, checked, None).await?.in_mode(caller, mode).await
     }
 
     /// Makes a session that begins with the history and the context of `source`.
     pub async fn fork(&self, caller: &Caller, source: &Session, setup: Setup) -> Result<Opened> {
-        let cwd = setup.cwd.or_else(|| Some(source.cwd().into()));
+        let (cwd, mode) = (setup.cwd.or_else(|| Some(source.cwd().into())), setup.mode.clone());
         let checked = Setup { agent: Some(source.agent().into()), cwd, ..setup }.check(&self.0, caller)?;
-        self.make(caller, checked, Some(source.clone())).await
+        self.make(caller, checked, Some(source.clone())).await?.in_mode(caller, mode).await
     }
 
     /// Joins the default session of the agent and directory, which everybody shares, making it if there is none.
@@ -58,7 +62,7 @@ impl Bridge {
             if let Some(id) = this.0.catalog.default_session(&key.agent, &key.cwd).await?
                 && let Ok(session) = this.session(&caller, &id).await
             {
-                return Ok(Opened::joined(session));
+                return Opened::joined(session).in_mode(&caller, setup.mode).await;
             }
             let mut checked = setup.check(&this.0, &caller)?;
             checked.is_default = true;
@@ -92,9 +96,14 @@ impl Bridge {
     /// Opens a session by id, as load and resume do: a closed one opens again, and one that only the agent knows
     /// is imported, once. A stored session keeps its own agent and directory.
     pub async fn open(&self, caller: &Caller, id: &str, setup: Setup) -> Result<Opened> {
+        let mode = setup.mode.clone();
+        self.reopen_or_import(caller, id, setup).await?.in_mode(caller, mode).await
+    }
+
+    async fn reopen_or_import(&self, caller: &Caller, id: &str, setup: Setup) -> Result<Opened> {
         self.0.authorize(caller, Action::Watch, Some(id))?;
         let reopen = |session: Session, caller: &Caller, params| {
-            let joined = session.summary().state < Activity::Asleep;
+            let joined = session.summary().state.is_awake();
             create::reopen(&session, caller, params).map(|()| Opened { joined, ..Opened::joined(session) })
         };
         if let Some(session) = storage::in_memory(&self.0, id) {

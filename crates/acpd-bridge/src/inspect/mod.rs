@@ -4,20 +4,16 @@
 //! ACP and the log.
 
 mod facts;
-mod hooks;
 mod machine;
-mod offers;
-mod persisted_mode;
+mod mode;
 mod qwen;
 mod qwen_settings;
 
+pub use crate::hooks::{Check, Hooks, Preflight, Setting, SettingsWriter, Status};
+pub use crate::session::Offer;
 pub use facts::{ContextUsage, ToolTally};
-pub use hooks::{Check, Hooks, Preflight, Setting, SettingsWriter, Status};
 pub use machine::Variable;
-pub use offers::Offer;
 pub use qwen::Qwen;
-
-pub(crate) use persisted_mode::persisted_mode;
 
 use crate::agent::presets::Known;
 use crate::catalog::AuditKind;
@@ -92,7 +88,7 @@ impl Inspector {
         match setting {
             Setting::Mode(mode) => {
                 self.audit(json!({"action": "mode_persisted", "mode": mode}));
-                persisted_mode::record(&self.bridge.0, self.agent.name(), self.agent.cwd(), &mode).await?;
+                self.bridge.0.data.persist_mode(self.agent.name(), self.agent.cwd(), &mode).await?;
             }
             Setting::Tool { name, enabled } => {
                 self.audit(json!({"action": "tool_toggled", "tool": name, "enabled": enabled}));

@@ -57,6 +57,16 @@ impl Session {
         async { started?.await }
     }
 
+    /// Switches to a mode that a set-up asks for, unless the session is in it.
+    pub(crate) async fn enter_mode(&self, caller: &Caller, mode: Option<String>) -> Result<()> {
+        let Some(mode) = mode.filter(|mode| self.0.peek(|machine| machine.state.options.mode.as_ref() != Some(mode)))
+        else {
+            return Ok(());
+        };
+        self.0.peek(|machine| machine.state.options.check_mode(&mode))?;
+        self.choose(caller, Choice::Mode(mode)).await.map(drop)
+    }
+
     fn start_choice(
         &self,
         caller: &Caller,

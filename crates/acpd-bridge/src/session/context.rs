@@ -4,6 +4,7 @@ use super::Summary;
 use super::registry::Registry;
 use crate::agent::pool::Pool;
 use crate::catalog::{AuditKind, AuditRecord, Catalog, now_ms};
+use crate::hooks::Hooks;
 use crate::log::{Log, TailBudget};
 use crate::permission::rules::Rules;
 use crate::stats::Counters;
@@ -15,9 +16,7 @@ use std::sync::Arc;
 use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 
-/// Gets every record of the audit trail. It is called in the middle of a session's work: it must be quick, and
-/// must not call the bridge.
-pub type AuditHook = Arc<dyn Fn(&AuditRecord) + Send + Sync>;
+pub(crate) type AuditHook = Arc<dyn Fn(&AuditRecord) + Send + Sync>;
 
 /// A change to the list of sessions.
 #[derive(Clone, Debug)]
@@ -36,7 +35,7 @@ pub(crate) struct Context {
     pub pool: Arc<Pool>,
     pub workspaces: Arc<Workspaces>,
     pub files: Arc<dyn FileSystem>,
-    pub hooks: crate::inspect::Hooks,
+    pub hooks: Hooks,
     pub registry: Registry,
     pub tails: TailBudget,
     pub counters: Mutex<Counters>,

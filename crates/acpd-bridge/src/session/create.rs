@@ -28,6 +28,8 @@ pub struct Setup {
     pub key: Option<String>,
     /// Asks for this id instead of the agent's.
     pub id: Option<String>,
+    /// One of the agent's modes. A new session enters it before anyone else can see the session.
+    pub mode: Option<String>,
 }
 
 /// A set-up that has been checked against the caller's rights and the workspaces.
@@ -35,6 +37,7 @@ pub(crate) struct Checked {
     pub key: Key,
     params: Object,
     id: Option<String>,
+    mode: Option<String>,
     pub creation_key: Option<String>,
     pub is_default: bool,
 }
@@ -52,6 +55,7 @@ impl Setup {
             key,
             params: check_params(context, caller, self.params)?,
             id: self.id,
+            mode: self.mode,
             creation_key,
             is_default: false,
         })
@@ -151,7 +155,7 @@ pub(crate) async fn new(context: &Arc<Context>, caller: &Caller, checked: Checke
         drop(hold);
         session.enter_first_mode(&instance, &hello, &agent_id).await.map(|()| Memory::Blank)
     };
-    finish(session.clone(), caller, joined, "created").await.map(|session| (session, result.fields()))
+    finish(session.clone(), caller, joined, checked.mode, "created").await.map(|session| (session, result.fields()))
 }
 
 /// Copies the agent's replay of a session that acpd has never seen.
@@ -185,7 +189,7 @@ pub(crate) async fn import(context: &Arc<Context>, caller: &Caller, id: &str, ch
         });
         session.enter_first_mode(&instance, &hello, id).await.map(|()| Memory::Stored)
     };
-    finish(session.clone(), caller, joined, "imported").await
+    finish(session.clone(), caller, joined, checked.mode, "imported").await
 }
 
 pub(crate) async fn fork(source: &Session, caller: &Caller, checked: Checked) -> Result<(Session, Object)> {
@@ -231,7 +235,7 @@ pub(crate) async fn fork(source: &Session, caller: &Caller, checked: Checked) ->
         drop(hold);
         session.reapply(&awake.instance, &agent_id, actual).await.map(|()| earlier.memory)
     };
-    finish(session.clone(), caller, joined, "forked").await.map(|session| (session, result.fields()))
+    finish(session.clone(), caller, joined, checked.mode, "forked").await.map(|session| (session, result.fields()))
 }
 
 /// A log that holds the source's events so far, under the same ids.
@@ -255,14 +259,20 @@ async fn finish(
     session: Arc<Resident>,
     caller: &Caller,
     joined: impl Future<Output = Result<Memory>>,
+    mode: Option<String>,
     how: &str,
 ) -> Result<Session> {
     let waking = session.waking.lock().await;
     let outcome = session.finish_joining(joined.await);
     drop(waking);
-    match outcome {
-        Ok(_) => Ok(announce(session, caller, how)),
+    let in_mode = async {
+        let _awake = outcome?;
+        Session(session.clone()).enter_mode(caller, mode).await
+    };
+    match in_mode.await {
+        Ok(()) => Ok(announce(session, caller, how)),
         Err(error) => {
+            session.step(|machine| machine.fall_asleep());
             storage::discard(&session).await;
             Err(error)
         }

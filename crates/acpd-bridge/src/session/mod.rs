@@ -4,6 +4,7 @@ mod agent_calls;
 mod context;
 pub(crate) mod create;
 mod machine;
+mod offers;
 mod options;
 mod reader;
 mod registry;
@@ -16,15 +17,16 @@ mod summary;
 mod wake;
 
 pub use agent_calls::{Choose, forwarding_needs};
-pub use context::{AuditHook, ListChange};
+pub use context::ListChange;
 pub use create::Setup;
 pub use machine::{Admission, Cancel, Counted, NewPrompt};
+pub use offers::Offer;
 pub use options::{Choice, Options};
 pub use reader::Reader;
 pub use state::{Failure, Sender, TitleSource};
-pub use summary::{Activity, OpenRequest, Participant, PendingPrompt, Summary, View};
+pub use summary::{OpenRequest, Participant, PendingPrompt, Summary, View};
 
-pub(crate) use context::{Context, detached};
+pub(crate) use context::{AuditHook, Context, detached};
 pub(crate) use resident::Resident;
 
 use crate::catalog::{AuditKind, now_ms};

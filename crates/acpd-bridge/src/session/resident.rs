@@ -288,8 +288,7 @@ impl Resident {
         self.step_with(|inner| {
             let sleepy = inner.sleepy_since().is_some();
             if sleepy {
-                inner.machine.unbind(true);
-                inner.machine.urgent = true;
+                inner.machine.fall_asleep();
             }
             sleepy
         })

@@ -5,23 +5,10 @@ use super::state::State;
 use super::{Failure, Options, Sender, TitleSource};
 use crate::catalog::SessionRow;
 use crate::permission::{Ballot, Question};
-use crate::{Caller, Role};
+use crate::{Activity, Caller, Role};
 use acpd_wire::Object;
 use serde::Serialize;
 use std::path::PathBuf;
-
-/// In the order in which a list shows them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Activity {
-    /// A request is waiting for a person.
-    Waiting,
-    Running,
-    Idle,
-    /// On disk only; the next prompt wakes it.
-    Asleep,
-    Closed,
-}
 
 /// A session's line in a list.
 #[derive(Clone, Debug, Serialize)]

@@ -184,8 +184,7 @@ impl Resident {
                     Ok(())
                 }
                 (joined, _) => {
-                    inner.machine.unbind(true);
-                    inner.machine.urgent = true;
+                    inner.machine.fall_asleep();
                     joined.and_then(|_| Err(lost()))
                 }
             }
@@ -262,7 +261,7 @@ impl Resident {
         let chosen = instance.spec.chosen_mode();
         let known = hello.known.filter(|known| options.mode.as_deref().is_none_or(|mode| !known.is_asking_mode(mode)));
         if chosen.is_none() && known.is_some() && options.mode.is_some() {
-            let persisted = crate::inspect::persisted_mode(&self.context, &self.identity.agent, &self.identity.cwd);
+            let persisted = self.context.data.persisted_mode(&self.identity.agent, &self.identity.cwd);
             if persisted.await == options.mode {
                 return Ok(());
             }

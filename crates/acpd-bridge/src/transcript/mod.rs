@@ -1,6 +1,5 @@
 //! A session's history, folded a page at a time, so that opening it costs what is shown.
 
-pub mod export;
 mod fold;
 #[cfg(test)]
 mod tests;

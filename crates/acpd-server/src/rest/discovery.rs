@@ -5,7 +5,7 @@ use super::input::{Flag, InWorkspace, Query};
 use crate::App;
 use crate::access::{Grant, Problem};
 use acpd_bridge::catalog::now_ms;
-use acpd_bridge::transcript::export::time_text;
+use acpd_bridge::export::time_text;
 use acpd_bridge::{Activity, Bridge, Policy, Session};
 use axum::extract::State;
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,7 @@
 use super::envelope::{Aside, Envelopes, type_of, update_of};
 use super::fault::{Fault, Reply, Result};
 use super::input::{Claimed, Path, Query, bad_field};
-use acpd_bridge::transcript::export::{Format, time_text};
+use acpd_bridge::export::{Format, time_text};
 use acpd_bridge::{Event, Events, Session, kind};
 use acpd_wire::{Json, Object};
 use axum::response::{IntoResponse, Response};

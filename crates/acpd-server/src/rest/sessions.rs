@@ -6,7 +6,7 @@ use super::history::Replay;
 use super::input::{Body, Claimed, InSession, Path, bad_field};
 use super::openapi::AgentFailures;
 use super::prompts::idempotency_key;
-use acpd_bridge::transcript::export::time_text;
+use acpd_bridge::export::time_text;
 use acpd_bridge::{Choice, Error, Opened, Scope, Setup};
 use acpd_wire::Object;
 use axum::http::{HeaderMap, StatusCode};

@@ -45,6 +45,12 @@ impl Machine {
         self.effects.push(Effect::Unbind { close });
     }
 
+    /// Frees the session in the agent, on a full disk too.
+    pub fn fall_asleep(&mut self) {
+        self.unbind(true);
+        self.urgent = true;
+    }
+
     pub fn leave_when_idle(&mut self) {
         self.leaving = true;
         self.advance();

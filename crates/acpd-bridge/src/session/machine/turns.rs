@@ -263,7 +263,7 @@ impl Machine {
 
     fn end_prompt(&mut self, prompt: &Prompt, outcome: Outcome) {
         let data = Object::default().with("promptId", &prompt.id);
-        let (kind, data, extra, failure) = match outcome {
+        let (kind, data, mut extra, failure) = match outcome {
             Ok(result) => {
                 let reason = result.fields().string("stopReason").unwrap_or_else(|| "end_turn".into());
                 (kind::TURN_COMPLETE, data.with("stopReason", reason), Object::default().with("result", result), None)
@@ -283,6 +283,11 @@ impl Machine {
                 (kind::TURN_ERROR, data, Object::default().with("error", error), Some(failure))
             }
         };
+        // Lets a client that reconnected know the end of its own prompt.
+        if let Some(key) = &prompt.key {
+            extra.set("idempotencyKey", key);
+            prompt.sender.name.iter().for_each(|name| extra.set("name", name));
+        }
         let event = self.emit_for(prompt, kind, Some(extra.into()), data.into());
         self.record(Change::PromptEnded { prompt: prompt.id.clone(), event, at: self.now.ms, failure });
     }

@@ -2,7 +2,7 @@
 
 use super::{Request, Result};
 use crate::acp::feed;
-use acpd_bridge::{Activity, Choice, Counted, NewPrompt};
+use acpd_bridge::{Choice, Counted, NewPrompt};
 use acpd_wire::{Json, method};
 use serde_json::json;
 
@@ -53,7 +53,8 @@ impl Request {
 
     pub(super) async fn status(&self) -> Result<Json> {
         let state = self.session().await?.summary().state;
-        Ok(json!({"status": if state < Activity::Asleep { "open" } else { "saved" }, "_meta": {"acpd": {"state": state}}}).into())
+        Ok(json!({"status": if state.is_awake() { "open" } else { "saved" }, "_meta": {"acpd": {"state": state}}})
+            .into())
     }
 
     pub(super) async fn delete(&self) -> Result<Json> {

@@ -22,7 +22,7 @@ impl Request {
             cwd: self.optional("cwd")?,
             params: self.params.clone(),
             key: self.extension("idempotencyKey")?,
-            id: None,
+            ..Setup::default()
         })
     }
 
@@ -51,7 +51,11 @@ impl Request {
             .extension("afterEventId")?
             .map(|after| Ok::<_, Refusal>((after, self.extension::<String>("epoch")?)))
             .transpose()?;
-        let session = self.connection.app.bridge.open(&self.connection.caller, &id, self.setup()?).await?.session;
+        let (bridge, caller) = (&self.connection.app.bridge, &self.connection.caller);
+        let session = match self.extension("reopen")? {
+            Some(false) => bridge.stored_session(caller, &id).await?,
+            _ => bridge.open(caller, &id, self.setup()?).await?.session,
+        };
         let of_stream = self.connection.streams.lock().get_mut(&id).and_then(|stream| stream.cursor.take());
         let mut result = Object::default();
         let start = match asked.or(of_stream) {

@@ -1,6 +1,7 @@
 //! The modes and models that a session offers, whichever way its agent lists them.
 
-use crate::Options;
+use super::Options;
+use crate::{Error, Result};
 use serde_json::Value;
 
 /// One mode or model.
@@ -18,6 +19,15 @@ impl Options {
 
     pub fn models_offered(&self) -> Vec<Offer> {
         self.offered(self.models.as_ref().map(|models| &models["availableModels"]), "modelId", "model")
+    }
+
+    pub(crate) fn check_mode(&self, mode: &str) -> Result<()> {
+        let offered: Vec<_> = self.modes_offered().into_iter().map(|mode| mode.id).collect();
+        match offered.iter().any(|other| other == mode) {
+            true => Ok(()),
+            false if offered.is_empty() => Err(Error::Unsupported("A choice of mode".into())),
+            false => Err(Error::ModeNotOffered { mode: mode.into(), offered }),
+        }
     }
 
     fn offered(&self, list: Option<&Value>, id_key: &str, category: &str) -> Vec<Offer> {
