@@ -15,6 +15,7 @@ mod framing;
 mod json;
 mod message;
 pub mod method;
+mod nesting;
 mod text;
 mod update;
 
@@ -22,5 +23,6 @@ pub use fit::{MAX_PAYLOAD_BYTES, shrink, split_or_shrink};
 pub use framing::{LineBuffer, LineTooLong};
 pub use json::{Json, Object};
 pub use message::{Malformed, Message, RequestId, RpcError};
+pub use nesting::{MAX_DEPTH, TooDeep, check_depth, flatten};
 pub use text::{clean, clean_lines, one_line};
 pub use update::{TextChunk, Update, UpdateParser, update_kind};

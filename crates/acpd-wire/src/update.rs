@@ -13,8 +13,9 @@ pub struct Update<'a> {
 }
 
 impl<'a> Update<'a> {
-    /// Reads the line in one pass and with no allocation. `None` for any other message, and for an update with
-    /// further fields or escapes in its envelope: [`Message::parse`](crate::Message::parse) reads those.
+    /// Reads the line in one pass and with no allocation. `None` for any other message, and for an update that
+    /// nests too deeply or has further fields or escapes in its envelope: [`Message::parse`](crate::Message::parse)
+    /// reads those.
     pub fn parse(line: &'a str) -> Option<Self> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
@@ -31,7 +32,7 @@ impl<'a> Update<'a> {
         }
         let Envelope { jsonrpc, method, params } = serde_json::from_str(line.starts_with('{').then_some(line)?).ok()?;
         let update = Update { session_id: params.session_id, update: params.update.get() };
-        (jsonrpc == "2.0" && method == crate::method::UPDATE).then_some(update)
+        (jsonrpc == "2.0" && method == crate::method::UPDATE && crate::check_depth(line).is_ok()).then_some(update)
     }
 }
 

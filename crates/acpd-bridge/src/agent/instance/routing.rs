@@ -4,7 +4,7 @@ use super::Instance;
 use crate::Error;
 use crate::agent::AgentNotice;
 use crate::agent::channel::Once;
-use acpd_wire::{Json, Message, RequestId, RpcError, Update, UpdateParser, clean_lines, method};
+use acpd_wire::{Json, Message, RequestId, RpcError, Update, UpdateParser, clean_lines, flatten, method};
 use serde::Deserialize;
 use serde_json::json;
 use std::borrow::Cow;
@@ -140,7 +140,7 @@ impl Instance {
             #[serde(rename = "sessionId")]
             session: String,
         }
-        let message = Message::parse(undecorated(text)).map_err(|noise| {
+        let message = Message::parse(&flatten(undecorated(text))).map_err(|noise| {
             if !text.is_empty() {
                 tracing::warn!(
                     agent = self.spec.name,
