@@ -51,9 +51,8 @@ pub struct Decoder {
     head: Head,
     sse: bool,
     raw: Vec<u8>,
+    /// An ordinary response so far, or the start of a line or message.
     body: Vec<u8>,
-    /// How much of `body` is known to hold no newline.
-    scanned: usize,
     event_id: Vec<u8>,
 }
 
@@ -67,22 +66,27 @@ impl Decoder {
         Decoder { sse: true, ..Self::lines() }
     }
 
+    /// Copies only what is left unfinished, since this client must outrun every server.
     pub fn feed(&mut self, data: &[u8], emit: &mut impl FnMut(Item)) {
         let mut raw = std::mem::take(&mut self.raw);
-        raw.extend_from_slice(data);
-        let mut at = 0;
-        while let Some(used) = self.step(&raw[at..], emit) {
+        let is_fresh = raw.is_empty();
+        if !is_fresh {
+            raw.extend_from_slice(data);
+        }
+        let (input, mut at) = (if is_fresh { data } else { &raw }, 0);
+        while let Some(used) = self.step(&input[at..], emit) {
             at += used;
         }
-        raw.drain(..at);
+        match is_fresh {
+            true => raw.extend_from_slice(&data[at..]),
+            false => drop(raw.drain(..at)),
+        }
         self.raw = raw;
-        self.split_lines(emit);
     }
 
     /// Consumes one unit of `data`; `None` when more input is needed.
     fn step(&mut self, data: &[u8], emit: &mut impl FnMut(Item)) -> Option<usize> {
         if self.state == State::Sized(0) {
-            self.split_lines(emit);
             emit(match self.sse {
                 true => Item::End("server ended the event stream".into()),
                 false => Item::Response(&self.head, &self.body),
@@ -124,7 +128,7 @@ impl Decoder {
             }
             State::Chunk(left) | State::Sized(left) => {
                 let n = left.min(data.len());
-                self.body.extend_from_slice(&data[..n]);
+                self.take_body(&data[..n], emit);
                 self.state = match self.state {
                     State::Sized(_) => State::Sized(left - n),
                     _ if n == left => State::ChunkSize,
@@ -133,7 +137,7 @@ impl Decoder {
                 Some(n)
             }
             State::Lines | State::UntilClose => {
-                self.body.extend_from_slice(data);
+                self.take_body(data, emit);
                 Some(data.len())
             }
             State::Frames => self.frame(data, emit),
@@ -168,28 +172,32 @@ impl Decoder {
         Some(start + len)
     }
 
-    fn split_lines(&mut self, emit: &mut impl FnMut(Item)) {
-        if !self.sse && self.state != State::Lines {
-            return;
-        }
-        let mut start = 0;
-        while let Some(n) = memchr(b'\n', &self.body[self.scanned..]) {
-            let line = self.body[start..self.scanned + n].trim_ascii_end();
-            start = self.scanned + n + 1;
-            self.scanned = start;
-            if !self.sse {
-                emit(Item::Message(line));
-            } else if let Some(data) = line.strip_prefix(b"data:") {
-                emit(Item::Message(data.trim_ascii_start()));
-            } else if let Some(id) = line.strip_prefix(b"id:") {
-                self.event_id.clear();
-                self.event_id.extend_from_slice(id.trim_ascii_start());
-            } else if line.is_empty() && !self.event_id.is_empty() {
-                emit(Item::EventId(&self.event_id));
+    fn take_body(&mut self, mut data: &[u8], emit: &mut impl FnMut(Item)) {
+        while let Some(end) = (self.sse || self.state == State::Lines).then(|| memchr(b'\n', data)).flatten() {
+            let mut begun = std::mem::take(&mut self.body);
+            if begun.is_empty() {
+                self.take_line(data[..end].trim_ascii_end(), emit);
+            } else {
+                begun.extend_from_slice(&data[..end]);
+                self.take_line(begun.trim_ascii_end(), emit);
+                begun.clear();
             }
+            (self.body, data) = (begun, &data[end + 1..]);
         }
-        self.body.drain(..start);
-        self.scanned = self.body.len();
+        self.body.extend_from_slice(data);
+    }
+
+    fn take_line(&mut self, line: &[u8], emit: &mut impl FnMut(Item)) {
+        if !self.sse {
+            emit(Item::Message(line));
+        } else if let Some(data) = line.strip_prefix(b"data:") {
+            emit(Item::Message(data.trim_ascii_start()));
+        } else if let Some(id) = line.strip_prefix(b"id:") {
+            self.event_id.clear();
+            self.event_id.extend_from_slice(id.trim_ascii_start());
+        } else if line.is_empty() && !self.event_id.is_empty() {
+            emit(Item::EventId(&self.event_id));
+        }
     }
 }
 
