@@ -3,12 +3,14 @@
 mod access;
 mod acp;
 mod admin;
+mod chunks;
 mod console;
 mod listener;
 mod notify;
 mod options;
 mod rest;
 mod server;
+mod sse;
 
 pub use options::{NotifyFormat, Options, Secrets, TlsFiles};
 pub use server::{Order, Server, StartError};

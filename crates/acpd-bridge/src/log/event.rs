@@ -1,6 +1,7 @@
 //! Events, and the pages of log lines that hold them.
 
 use acpd_wire::{Json, LineBuffer, MAX_PAYLOAD_BYTES, Object};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::ops::Range;
@@ -267,6 +268,19 @@ impl Events {
     /// With the endings that have been outlived.
     pub(crate) fn all(&self) -> impl DoubleEndedIterator<Item = Event<'_>> {
         self.entries().iter().map(|entry| self.page.event(entry))
+    }
+
+    /// `text` as bytes that keep its page alive; `None` unless it is borrowed from these events.
+    pub fn share(&self, text: &str) -> Option<Bytes> {
+        struct Owner(Arc<Page>);
+        impl AsRef<[u8]> for Owner {
+            fn as_ref(&self) -> &[u8] {
+                self.0.text.as_bytes()
+            }
+        }
+        let start = text.as_ptr().addr().checked_sub(self.page.text.as_ptr().addr())?;
+        let range = start..start + text.len();
+        (range.end <= self.page.text.len()).then(|| Bytes::from_owner(Owner(self.page.clone())).slice(range))
     }
 
     /// About how many bytes the events take as JSON.

@@ -232,7 +232,7 @@ impl Connection {
 
     /// Encodes a message that is not in the log, and so has to wait in memory.
     pub fn frame(&self, message: &Message) -> Frames {
-        let mut frames = Frames::new(self.framing, 0);
+        let mut frames = Frames::new(self.framing);
         if let Message::Response { id, .. } = message
             && self.calls.held_posts.lock().remove(id).is_some_and(|post| post.send(message.clone()).is_ok())
         {

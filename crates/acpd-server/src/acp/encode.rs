@@ -77,7 +77,8 @@ impl Encoder {
     }
 
     pub fn encode(&self, events: &Events, telling: Telling, own: &mut OwnPrompts) -> Frames {
-        let mut frames = Frames::new(self.connection.framing, events.bytes() + events.bytes() / 4 + 256);
+        let mut frames = Frames::new(self.connection.framing);
+        frames.text.reserve(events.bytes() + events.bytes() / 4 + 256);
         frames.logged = telling != Telling::Past;
         let (capabilities, mut digits) = (self.connection.capabilities(), itoa::Buffer::new());
         for event in events.iter() {
@@ -90,12 +91,10 @@ impl Encoder {
                 (kind::UPDATE, ..) if !capabilities.takes_update(&update_kind) => {}
                 (kind::UPDATE, None, Some(id)) => {
                     let id = digits.format(id);
-                    frames.push_parts(
-                        Some(id),
-                        &[&self.update_head, event.data, r#","_meta":{"qwen":{"eventId":"#, id, "}}}}"],
-                    );
+                    let tail = [r#","_meta":{"qwen":{"eventId":"#, id, "}}}}"];
+                    frames.push_around(Some(id), &self.update_head, event.data, tail, events);
                 }
-                (kind::UPDATE, None, None) => frames.push_parts(None, &[&self.update_head, event.data, "}}"]),
+                (kind::UPDATE, None, None) => frames.push_around(None, &self.update_head, event.data, ["}}"], events),
                 (kind::UPDATE, Some(_), _) => self.update_with_extra(
                     &mut frames,
                     &event,

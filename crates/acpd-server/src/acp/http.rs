@@ -5,23 +5,19 @@ use super::outlet::OutletReader;
 use super::{Connection, methods, websocket};
 use crate::App;
 use crate::access::{Grant, Problem, read_body};
+use crate::chunks::Chunks;
+use crate::sse::{DEFAULT_MAX_QUEUED, EPOCH_HEADER, MAX_QUEUED, heartbeat, sse};
 use acpd_wire::{Message, RequestId, RpcError, method};
-use axum::body::Body;
 use axum::extract::Request;
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 pub(super) const CONNECTION_ID: &str = "acp-connection-id";
 const SESSION_ID: &str = "acp-session-id";
-const EPOCH: &str = "x-qwen-event-epoch";
-/// Keeps proxies and clients from taking a quiet stream for a dead one.
-const HEARTBEAT: Duration = Duration::from_secs(15);
-const DEFAULT_MAX_QUEUED: u64 = 256;
 const MAX_SESSION_ID_BYTES: usize = 1024;
 
 /// An HTTP error whose body is a JSON-RPC error.
@@ -53,13 +49,13 @@ fn json(message: &Message) -> impl IntoResponse + use<> {
     ([(header::CONTENT_TYPE, "application/json")], message.to_string())
 }
 
-pub(super) fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
+fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
 }
 
 pub(super) fn max_queued(headers: &HeaderMap) -> Result<u64, Refused> {
     let given =
-        text(headers, "acp-qwen-max-queued").map(|text| text.parse().ok().filter(|max| (16..=2048).contains(max)));
+        text(headers, "acp-qwen-max-queued").map(|text| text.parse().ok().filter(|max| MAX_QUEUED.contains(max)));
     given
         .unwrap_or(Some(DEFAULT_MAX_QUEUED))
         .ok_or_else(|| Refused::new(StatusCode::BAD_REQUEST, "Acp-Qwen-Max-Queued must be a number from 16 to 2048"))
@@ -198,7 +194,8 @@ async fn get(connections: &Connections, grant: &Grant, headers: HeaderMap) -> Re
         .outlet_of(session_id)
         .ok_or_else(|| Refused::new(StatusCode::TOO_MANY_REQUESTS, "This connection has too many session streams"))?;
     let reader = outlet.read();
-    let (after, epoch) = (text(&headers, "last-event-id").and_then(|id| id.trim().parse().ok()), text(&headers, EPOCH));
+    let (after, epoch) =
+        (text(&headers, "last-event-id").and_then(|id| id.trim().parse().ok()), text(&headers, EPOCH_HEADER));
     let Some(feed) = connection.feed(session_id) else {
         connection
             .streams
@@ -212,21 +209,22 @@ async fn get(connections: &Connections, grant: &Grant, headers: HeaderMap) -> Re
         Some(after) => connection.send_resync(&feed.session, after),
         None => {}
     }
-    Ok(([(EPOCH, feed.session.epoch())], stream(reader)).into_response())
+    Ok(([(EPOCH_HEADER, feed.session.epoch())], stream(reader)).into_response())
 }
 
 fn stream(reader: OutletReader) -> Response {
-    // The first tick is at once, which gets the headers through any proxy.
-    let mut heartbeat = tokio::time::interval(HEARTBEAT);
-    heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    let chunks = futures_util::stream::poll_fn(move |context| match reader.poll_next(context) {
-        Poll::Ready(frames) => Poll::Ready(frames.map(|frames| Ok::<_, Infallible>(frames.into_bytes()))),
-        Poll::Pending => heartbeat.poll_tick(context).map(|_| Some(Ok(Bytes::from_static(b": hb\n\n")))),
-    });
-    let headers = [
-        ("content-type", "text/event-stream"),
-        ("cache-control", "no-cache, no-transform"),
-        ("x-accel-buffering", "no"),
-    ];
-    (headers, Body::from_stream(chunks)).into_response()
+    // The first beat is at once, which gets the headers through any proxy.
+    let (mut heartbeat, mut unsent) = (heartbeat(Duration::ZERO), Chunks::default().into_bytes());
+    sse(futures_util::stream::poll_fn(move |context| {
+        loop {
+            if let Some(chunk) = unsent.next() {
+                return Poll::Ready(Some(chunk));
+            }
+            match reader.poll_next(context) {
+                Poll::Ready(Some(frames)) => unsent = frames.text.into_bytes(),
+                Poll::Ready(None) => return Poll::Ready(None),
+                Poll::Pending => return heartbeat.poll_tick(context).map(|_| Some(Bytes::from_static(b": hb\n\n"))),
+            }
+        }
+    }))
 }

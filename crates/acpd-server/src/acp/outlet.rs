@@ -1,5 +1,7 @@
 //! What waits to be written to one stream. Feeds add a page only when there is room, so it stays small.
 
+use crate::chunks::Chunks;
+use acpd_bridge::Events;
 use acpd_wire::{MAX_PAYLOAD_BYTES, Message, shrink};
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -17,10 +19,10 @@ pub(super) enum Framing {
     WebSocket,
 }
 
-/// Messages, encoded into one buffer.
+/// Messages, encoded.
 pub(super) struct Frames {
     framing: Framing,
-    pub text: String,
+    pub text: Chunks,
     /// Where each WebSocket message ends.
     ends: Vec<usize>,
     /// They came from the log, and so can be made again from a cursor.
@@ -30,45 +32,67 @@ pub(super) struct Frames {
 }
 
 impl Frames {
-    pub fn new(framing: Framing, capacity: usize) -> Self {
-        Frames { framing, text: String::with_capacity(capacity), ends: Vec::new(), logged: false, charge: None }
+    pub fn new(framing: Framing) -> Self {
+        Frames { framing, text: Chunks::default(), ends: Vec::new(), logged: false, charge: None }
     }
 
     pub fn carries_ids(&self) -> bool {
         self.framing == Framing::Sse
     }
 
-    /// Adds one message, given in parts.
-    #[inline]
-    pub fn push_parts(&mut self, id: Option<&str>, parts: &[&str]) {
-        if self.framing == Framing::Sse {
-            if let Some(id) = id {
-                self.text.extend(["id: ", id, "\n"]);
-            }
-            self.text.push_str("data: ");
-        }
-        parts.iter().for_each(|part| self.text.push_str(part));
-        match self.framing {
-            Framing::Sse => self.text.push_str("\n\n"),
-            Framing::WebSocket => self.ends.push(self.text.len()),
-        }
+    /// Adds one message: `payload`, which may lie in `events`, between `head` and `tail`.
+    #[inline(always)]
+    pub fn push_around<const N: usize>(
+        &mut self,
+        id: Option<&str>,
+        head: &str,
+        payload: &str,
+        tail: [&str; N],
+        events: &Events,
+    ) {
+        self.begin(id);
+        self.text.push([head]);
+        self.text.push_payload(payload, events);
+        self.text.push(tail);
+        self.end();
     }
 
     pub fn push(&mut self, id: Option<u64>, message: &Message) {
         let mut digits = itoa::Buffer::new();
-        self.push_parts(
-            id.map(|id| digits.format(id)),
-            &[&shrink(&message.to_string(), MAX_PAYLOAD_BYTES + 32 * 1024)],
-        );
+        self.begin(id.map(|id| digits.format(id)));
+        self.text.push([&shrink(&message.to_string(), MAX_PAYLOAD_BYTES + 32 * 1024)]);
+        self.end();
     }
 
-    pub fn into_bytes(self) -> Bytes {
-        self.text.into()
+    #[inline(always)]
+    fn begin(&mut self, id: Option<&str>) {
+        match (self.framing, id) {
+            (Framing::Sse, Some(id)) => self.text.push(["id: ", id, "\ndata: "]),
+            (Framing::Sse, None) => self.text.push(["data: "]),
+            (Framing::WebSocket, _) => {}
+        }
     }
 
-    pub fn into_messages(self) -> impl Iterator<Item = Bytes> {
-        let (mut rest, mut start) = (Bytes::from(self.text), 0);
-        self.ends.into_iter().map(move |end| rest.split_to(end - std::mem::replace(&mut start, end)))
+    #[inline(always)]
+    fn end(&mut self) {
+        match self.framing {
+            Framing::Sse => self.text.push(["\n\n"]),
+            Framing::WebSocket => self.ends.push(self.text.len()),
+        }
+    }
+
+    /// WebSocket fragments of at most `limit` bytes, each with whether it ends its message.
+    pub fn into_fragments(self, limit: usize) -> impl Iterator<Item = (Bytes, bool)> {
+        let (mut chunks, mut ends) = (self.text.into_bytes(), self.ends.into_iter().peekable());
+        let (mut chunk, mut at) = (Bytes::new(), 0);
+        std::iter::from_fn(move || {
+            if chunk.is_empty() {
+                chunk = chunks.next()?;
+            }
+            let fragment = chunk.split_to(chunk.len().min(limit).min(ends.peek()? - at));
+            at += fragment.len();
+            Some((fragment, ends.next_if_eq(&at).is_some()))
+        })
     }
 }
 

@@ -1,7 +1,7 @@
 //! WebSocket: one message a text frame, in both directions.
 
 use super::Connection;
-use super::http::{CONNECTION_ID, Refused, max_queued, text};
+use super::http::{CONNECTION_ID, Refused, max_queued};
 use super::outlet::OutletReader;
 use crate::App;
 use crate::access::Grant;
@@ -39,8 +39,8 @@ pub(super) fn upgrade(
 ) -> Result<Response, Refused> {
     let mut response = create_response_with_body(&request, Default::default)
         .map_err(|error| Refused::new(StatusCode::BAD_REQUEST, format!("Not a WebSocket handshake: {error}")))?;
-    let mut offered = text(request.headers(), header::SEC_WEBSOCKET_PROTOCOL).unwrap_or_default().split(',');
-    if offered.any(|protocol| protocol.trim() == SUBPROTOCOL) {
+    let lists = request.headers().get_all(header::SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|list| list.to_str().ok());
+    if lists.flat_map(|list| list.split(',')).any(|protocol| protocol.trim() == SUBPROTOCOL) {
         response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(SUBPROTOCOL));
     }
     let connection = Connection::open(app.clone(), grant, agent, max_queued(request.headers())?, None);
@@ -140,21 +140,14 @@ async fn write(
         }
         // All that is waiting goes in one write.
         while let Some(page) = frames {
-            for message in page.into_messages() {
-                feed(sink, message).await?;
+            let mut opcode = Data::Text;
+            for (fragment, is_final) in page.into_fragments(FRAGMENT_BYTES) {
+                // As a frame, which spares checking again that the text is UTF-8.
+                sink.feed(Message::Frame(Frame::message(fragment, OpCode::Data(opcode), is_final))).await?;
+                opcode = if is_final { Data::Text } else { Data::Continue };
             }
             frames = futures_util::future::poll_immediate(poll_fn(|context| outlet.poll_next(context))).await.flatten();
         }
         sink.flush().await?;
     }
-}
-
-/// As frames, which spares checking again that the text is UTF-8.
-async fn feed(sink: &mut (impl Sink<Message, Error = Error> + Unpin), mut text: Bytes) -> Result<(), Error> {
-    let mut opcode = Data::Text;
-    while text.len() > FRAGMENT_BYTES {
-        sink.feed(Message::Frame(Frame::message(text.split_to(FRAGMENT_BYTES), OpCode::Data(opcode), false))).await?;
-        opcode = Data::Continue;
-    }
-    sink.feed(Message::Frame(Frame::message(text, OpCode::Data(opcode), true))).await
 }

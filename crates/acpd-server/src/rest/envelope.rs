@@ -1,7 +1,8 @@
 //! An event as this dialect writes it. An ordinary update is only copied: nothing is parsed or allocated for it.
 
+use crate::chunks::Chunks;
 use acpd_bridge::catalog::now_ms;
-use acpd_bridge::{Event, OpenRequest, kind, permission::Question};
+use acpd_bridge::{Event, Events, OpenRequest, kind, permission::Question};
 use acpd_wire::{Json, Object, update_kind};
 use serde_json::json;
 
@@ -20,55 +21,49 @@ impl Envelopes {
         self.opening.len() + 128
     }
 
-    /// Appends the event as an SSE frame.
-    pub fn write_frame(&self, out: &mut String, event: &Event) {
+    /// Appends the event, which may be one of `events`, as an SSE frame.
+    pub fn write_frame(&self, out: &mut Chunks, event: &Event, events: &Events) {
         let mut digits = itoa::Buffer::new();
         let id = is_numbered(event).then(|| digits.format(event.id));
         if let Some(id) = id {
-            out.push_str("id: ");
-            out.push_str(id);
-            out.push('\n');
+            out.push(["id: ", id, "\n"]);
         }
-        out.push_str("event: ");
-        out.push_str(type_of(event));
-        out.push_str("\ndata: ");
-        self.write(out, event, id);
-        out.push_str("\n\n");
+        out.push(["event: ", type_of(event), "\ndata: "]);
+        self.write(out, event, id, events);
+        out.push(["\n\n"]);
     }
 
     pub fn json(&self, event: &Event) -> Json {
-        let mut text = String::new();
-        self.write(&mut text, event, is_numbered(event).then_some(itoa::Buffer::new().format(event.id)));
-        serde_json::from_str(&text).unwrap_or_default()
+        let (mut out, mut digits) = (Chunks::default(), itoa::Buffer::new());
+        out.reserve(event.data.len() + 2 * self.overhead());
+        self.write(&mut out, event, is_numbered(event).then(|| digits.format(event.id)), &Events::default());
+        // With no events to share a payload with, it is all one chunk.
+        out.into_bytes().next().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default()
     }
 
-    fn write(&self, out: &mut String, event: &Event, id: Option<&str>) {
+    fn write(&self, out: &mut Chunks, event: &Event, id: Option<&str>, events: &Events) {
         match id {
-            Some(id) => out.extend([r#"{"id":"#, id, r#","v":1,"type":""#]),
-            None => out.push_str(r#"{"v":1,"type":""#),
+            Some(id) => out.push([r#"{"id":"#, id, r#","v":1,"type":""#]),
+            None => out.push([r#"{"v":1,"type":""#]),
         }
-        out.push_str(type_of(event));
-        out.push_str(r#"","data":"#);
+        out.push([type_of(event), r#"","data":"#]);
         if event.kind == kind::UPDATE && event.extra.is_none() && !lists_commands(event) {
-            out.push_str(&self.opening);
-            out.push_str(r#","update":"#);
-            out.push_str(event.data);
-            out.push('}');
+            out.push([&self.opening, r#","update":"#]);
+            out.push_payload(event.data, events);
+            out.push(["}"]);
         } else {
             self.write_data(out, event);
         }
         if let Some(prompt) = event.prompt {
-            out.extend([r#","promptId":""#, prompt, "\""]);
+            out.push([r#","promptId":""#, prompt, "\""]);
         }
         if let Some(client) = event.by {
-            out.extend([r#","originatorClientId":""#, client, "\""]);
+            out.push([r#","originatorClientId":""#, client, "\""]);
         }
-        out.push_str(r#","_meta":{"serverTimestamp":"#);
-        out.push_str(itoa::Buffer::new().format(event.at_ms));
-        out.push_str("}}");
+        out.push([r#","_meta":{"serverTimestamp":"#, itoa::Buffer::new().format(event.at_ms), "}}"]);
     }
 
-    fn write_data(&self, out: &mut String, event: &Event) {
+    fn write_data(&self, out: &mut Chunks, event: &Event) {
         let fields = match event.kind {
             kind::UPDATE | kind::SHELL_OUTPUT => event.extra_fields().with("update", update_of(event)),
             kind::TURN_COMPLETE => {
@@ -83,8 +78,8 @@ impl Envelopes {
         let (names_session, is_empty) = (fields.raw("sessionId").is_some(), fields.is_empty());
         let fields = Json::from(fields);
         match names_session {
-            true => out.push_str(fields.text()),
-            false => out.extend([self.opening.as_str(), if is_empty { "" } else { "," }, &fields.text()[1..]]),
+            true => out.push([fields.text()]),
+            false => out.push([self.opening.as_str(), if is_empty { "" } else { "," }, &fields.text()[1..]]),
         }
     }
 }

@@ -5,23 +5,19 @@ use super::fault::Result;
 use super::input::{Claimed, Flag, InSession, Path, Query, bad_field, header};
 use crate::App;
 use crate::access::Grant;
+use crate::chunks::Chunks;
+use crate::sse::{DEFAULT_MAX_QUEUED, EPOCH_HEADER, HEARTBEAT, MAX_QUEUED, heartbeat, sse};
 use acpd_bridge::{Activity, Error, Events, Reader, Session};
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
-use futures_util::Stream;
+use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
-use std::convert::Infallible;
 use std::pin::Pin;
-use std::time::Duration;
-use tokio::time::{Instant, Interval, MissedTickBehavior};
+use tokio::time::Interval;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 use utoipa::IntoParams;
-
-const EPOCH: &str = "x-qwen-event-epoch";
-/// Well under the read timeout of common proxies.
-const HEARTBEAT: Duration = Duration::from_secs(15);
 
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase")]
@@ -50,13 +46,13 @@ pub(super) async fn subscribe(
     Query(subscription): Query<Subscription>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let max_queued = subscription.max_queued.unwrap_or(256);
-    if !(16..=2048).contains(&max_queued) {
+    let max_queued = subscription.max_queued.unwrap_or(DEFAULT_MAX_QUEUED);
+    if !MAX_QUEUED.contains(&max_queued) {
         return Err(bad_field("maxQueued", "expected 16 to 2048"));
     }
     let cursor: Option<u64> = header(&headers, "last-event-id").and_then(|id| id.parse().ok());
     let InSession { caller, session, .. } = claimed.stored(&id).await?;
-    let (head, view, epoch) = (session.last_event_id(), session.view(), header(&headers, EPOCH));
+    let (head, view, epoch) = (session.last_event_id(), session.view(), header(&headers, EPOCH_HEADER));
     // A client that missed the end of a closed session may still read up to it.
     let closed = view.session.state == Activity::Closed;
     if closed && cursor.is_none_or(|cursor| cursor >= head) {
@@ -64,12 +60,10 @@ pub(super) async fn subscribe(
     }
     let lost = cursor.filter(|&cursor| !session.honours(cursor, epoch));
     let after = if lost.is_some() { 0 } else { cursor.unwrap_or(head) };
-    let mut heartbeat = tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
-    heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut feed = Feed {
         reader: session.read(&caller, after)?,
         envelopes: Envelopes::new(session.id()),
-        out: "retry: 3000\n\n".into(),
+        out: Chunks::default(),
         replay: cursor.map(|_| Replay { until: head, count: 0, last: 0 }),
         snapshot: subscription.snapshot.0,
         max_queued,
@@ -77,10 +71,11 @@ pub(super) async fn subscribe(
         head_when_sent: head,
         last: if closed { head } else { u64::MAX },
         ended: false,
-        heartbeat,
+        heartbeat: heartbeat(HEARTBEAT),
         revoked: Box::pin(grant.ended.cancelled_owned()),
         shutdown: Box::pin(app.shutdown.clone().cancelled_owned()),
     };
+    feed.out.push(["retry: 3000\n\n"]);
     if let Some(cursor) = lost {
         let mut data = json!({"reason": "epoch_reset", "lastDeliveredId": cursor, "earliestAvailableId": 1});
         if !session.honours(0, epoch) {
@@ -92,19 +87,9 @@ pub(super) async fn subscribe(
         view.requests.into_iter().for_each(|request| feed.say(&Aside::reminder(request)));
     }
     feed.note_progress(after);
-    let ids = [(EPOCH, session.epoch()), ("x-qwen-sse-stream-id", uuid::Uuid::new_v4().to_string())];
-    let chunks = futures_util::stream::unfold(feed, async |mut feed| Some((feed.next().await?, feed)));
-    Ok((ids, sse(chunks)).into_response())
-}
-
-pub(super) fn sse(chunks: impl Stream<Item = String> + Send + 'static) -> Response {
-    let headers = [
-        ("content-type", "text/event-stream"),
-        ("cache-control", "no-cache, no-transform"),
-        ("x-accel-buffering", "no"),
-    ];
-    let chunks = futures_util::StreamExt::map(chunks, Ok::<_, Infallible>);
-    (headers, axum::body::Body::from_stream(chunks)).into_response()
+    let ids = [(EPOCH_HEADER, session.epoch()), ("x-qwen-sse-stream-id", uuid::Uuid::new_v4().to_string())];
+    let chunks = stream::unfold(Box::new(feed), async |mut feed| Some((feed.next().await?, feed)));
+    Ok((ids, sse(chunks.flat_map(|text| stream::iter(text.into_bytes())))).into_response())
 }
 
 struct Replay {
@@ -116,8 +101,8 @@ struct Replay {
 struct Feed {
     reader: Reader,
     envelopes: Envelopes,
-    /// The next chunk of the body.
-    out: String,
+    /// The next part of the body.
+    out: Chunks,
     replay: Option<Replay>,
     snapshot: bool,
     max_queued: u64,
@@ -137,7 +122,7 @@ impl Feed {
         self.reader.session()
     }
 
-    async fn next(&mut self) -> Option<String> {
+    async fn next(&mut self) -> Option<Chunks> {
         if self.ended {
             return None;
         }
@@ -156,7 +141,7 @@ impl Feed {
                     }
                 },
                 () = &mut self.shutdown, if caught_up => return None,
-                _ = self.heartbeat.tick() => self.out.push_str(": heartbeat\n\n"),
+                _ = self.heartbeat.tick() => self.out.push([": heartbeat\n\n"]),
             }
         }
         self.head_when_sent = self.session().last_event_id();
@@ -173,7 +158,7 @@ impl Feed {
                 Some(_) => self.note_progress(event.id),
                 None => {}
             }
-            self.envelopes.write_frame(&mut self.out, &event);
+            self.envelopes.write_frame(&mut self.out, &event, events);
             self.ended |= event.ends_stream();
         }
         self.ended |= self.reader.position() >= self.last;
@@ -212,6 +197,6 @@ impl Feed {
     }
 
     fn say(&mut self, aside: &Aside) {
-        self.envelopes.write_frame(&mut self.out, &aside.event());
+        self.envelopes.write_frame(&mut self.out, &aside.event(), &Events::default());
     }
 }

@@ -1,9 +1,9 @@
 //! The agent outside any session: its state, its tools, and text from its model.
 
-use super::events::sse;
 use super::fault::{Reply, Result};
 use super::input::{Body, InWorkspace, Path, Query, bad_field, bounded};
 use super::openapi::AgentFailures;
+use crate::sse::sse;
 use acpd_bridge::inspect::{Inspector, Offer, Setting};
 use acpd_bridge::{Error, Session};
 use acpd_wire::{Json, Object};
