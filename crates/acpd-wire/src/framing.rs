@@ -34,10 +34,10 @@ impl LineBuffer {
     /// Takes the lines that are whole so far, newlines included; empty if there is none. The lines before an
     /// over-long one are still given, and the next call fails.
     pub fn take_lines(&mut self) -> Result<Bytes, LineTooLong> {
-        let mut whole = 0;
+        let mut whole = 0usize;
         // Any stretch of `limit + 1` bytes from the start of a line must hold a newline.
         loop {
-            let stretch = self.bytes.len().min(whole + self.limit + 1);
+            let stretch = self.bytes.len().min((whole + 1).saturating_add(self.limit));
             let from = self.scanned.clamp(whole, stretch);
             match memrchr(b'\n', &self.bytes[from..stretch]) {
                 Some(at) => whole = from + at + 1,

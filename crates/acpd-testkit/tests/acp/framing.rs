@@ -187,3 +187,30 @@ async fn an_update_keeps_its_own_params_beside_the_event_id_which_it_cannot_forg
     let expected = json!({"vendor": 2, "qwen": {"eventId": frame.sse_id, "other": 3}});
     assert_eq!((&frame["params"]["novel"], &frame["params"]["_meta"]), (&json!(1), &expected));
 }
+
+#[tokio::test]
+async fn json_that_nests_too_deeply_is_refused_from_a_client_and_kept_as_text_from_an_agent() {
+    let nested = |levels| format!("{}7{}", "[".repeat(levels), "]".repeat(levels));
+    let daemon = Daemon::start().await;
+    let (mut client, session) = begin(&daemon, WebSocket).await;
+    // The message and its params are two levels.
+    for (id, levels) in [("fits", 98), ("deep", 99)] {
+        let params = format!(r#"{{"sessionId":"{session}","x":{}}}"#, nested(levels));
+        client
+            .send_text(&format!(r#"{{"jsonrpc":"2.0","id":"{id}","method":"session/list","params":{params}}}"#), None)
+            .await;
+    }
+    client.response(&json!("fits")).await.unwrap();
+    crate::assert_says(&client.response(&json!("deep")).await.unwrap_err(), "100 levels");
+
+    let update = format!(r#"{{"sessionUpdate":"odd","x":{}}}"#, nested(5000));
+    let line = format!(
+        r#"{{"jsonrpc":"2.0","method":"session/update","params":{{"sessionId":"{session}","update":{update}}}}}"#
+    );
+    client.turn(&session, &format!("raw {line}")).await;
+    for reader in [&client, &join(&daemon, Http1, &session).await] {
+        let kept =
+            reader.frames.iter().find_map(|frame| frame.pointer(&format!("/params/update/x{}", "/0".repeat(97))));
+        assert_eq!(kept, Some(&json!(nested(5000 - 97))));
+    }
+}

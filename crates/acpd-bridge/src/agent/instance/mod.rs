@@ -3,6 +3,7 @@
 //! Invariant: no lock of an instance is held while a [`Listener`] is called, since listeners call back.
 
 mod calls;
+mod outbox;
 mod routing;
 mod supervisor;
 
@@ -15,7 +16,6 @@ use super::presets::AgentSpec;
 use super::{AgentNotice, Hello};
 use crate::{Error, Result, Settings};
 use acpd_wire::{Message, method, one_line};
-use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -23,17 +23,12 @@ use std::collections::HashMap;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
-use tokio::sync::{Notify, broadcast, mpsc, watch};
+use tokio::sync::{Notify, broadcast, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-/// What may wait for an agent that is not reading its stdin: several prompts of the largest size. Past it the
-/// agent is stopped.
-const MAX_UNSENT_BYTES: usize = 256 * 1024 * 1024;
-/// Counted for each waiting line besides its text, so that the bound holds for short ones too.
-const UNSENT_OVERHEAD_BYTES: usize = 256;
 /// A preheated process waits this long for its first session.
 const PREHEATED_IDLE: Duration = Duration::from_secs(30 * 60);
 
@@ -70,9 +65,7 @@ pub(crate) struct Instance {
     around: Arc<Surroundings>,
     /// Taken on suspension, which abandons the process.
     control: Mutex<Option<Arc<dyn Control>>>,
-    /// Bounded by `unsent`.
-    outbox: mpsc::UnboundedSender<(Bytes, Option<Once>)>,
-    unsent: AtomicUsize,
+    outbox: outbox::Outbox,
     /// How much of the agent's output has been handed on.
     heard: AtomicU64,
     /// Its output is not being read, because a log cannot be written.
@@ -115,21 +108,14 @@ enum Life {
 }
 
 impl Instance {
-    fn new(
-        channel: &Channel,
-        spec: AgentSpec,
-        key: Key,
-        around: Arc<Surroundings>,
-        outbox: mpsc::UnboundedSender<(Bytes, Option<Once>)>,
-    ) -> Self {
+    fn new(channel: &Channel, spec: AgentSpec, key: Key, around: Arc<Surroundings>) -> Self {
         let adopted = channel.note.is_some();
         Instance {
             id: channel.id.clone(),
             spec,
             around,
             control: Some(channel.control.clone()).into(),
-            outbox,
-            unsent: AtomicUsize::new(0),
+            outbox: Default::default(),
             heard: AtomicU64::new(channel.output.start()),
             paused: false.into(),
             books: Mutex::new(Books {
@@ -195,10 +181,9 @@ impl Instance {
             line = flat;
         }
         line.push('\n');
-        if self.unsent.fetch_add(line.len() + UNSENT_OVERHEAD_BYTES, Relaxed) > MAX_UNSENT_BYTES {
-            return self.stop(Stop::Immediate, Some("it does not read what is sent to it".into()));
+        if self.outbox.push(line.into(), once).is_err() {
+            self.stop(Stop::Immediate, Some("it does not read what is sent to it".into()));
         }
-        let _ = self.outbox.send((line.into(), once));
     }
 
     /// Frees a session in the agent, if the agent has a way to.

@@ -108,17 +108,22 @@ impl Instance {
     }
 
     /// Returns once every line is in its session's log. `start` is where `bytes` lie in the agent's output.
-    pub(super) async fn dispatch(self: &Arc<Self>, bytes: &[u8], start: u64) {
+    /// Says whether they were all updates.
+    pub(super) async fn dispatch(self: &Arc<Self>, bytes: &[u8], start: u64) -> bool {
         let (texts, mut updates) = (clean_lines(bytes), UpdateParser::default());
         // Neighbouring lines of one session go together: one lock, one write and one wake-up.
         let mut run: Vec<Line> = Vec::with_capacity(texts.len());
+        let mut only_updates = true;
         for (end, text) in &texts {
             let end = start + *end as u64;
             let line = match updates.parse(text) {
                 Some(Update { session_id, update }) => {
                     Ok(Line { end, session: session_id.into(), heard: Heard::Update(update) })
                 }
-                None => self.read_line(end, text),
+                None => {
+                    only_updates = false;
+                    self.read_line(end, text)
+                }
             };
             if run.last().is_some_and(|last| !line.as_ref().is_ok_and(|line| line.session == last.session)) {
                 self.deliver(&mut run).await;
@@ -131,6 +136,7 @@ impl Instance {
         }
         self.deliver(&mut run).await;
         self.heard.store(start + bytes.len() as u64, super::Relaxed);
+        only_updates
     }
 
     /// A line for a session; else a message that names none; else nothing.

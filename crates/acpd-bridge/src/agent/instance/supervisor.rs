@@ -1,19 +1,19 @@
 //! The life of an agent's process, from `initialize` until nothing of it is left.
 
-use super::{Call, Instance, Key, Life, Relaxed, Surroundings, UNSENT_OVERHEAD_BYTES};
+use super::{Call, Instance, Key, Life, Surroundings};
 use crate::agent::Hello;
-use crate::agent::channel::{Channel, Input, Once, Output, Stop};
+use crate::agent::channel::{Channel, Input, Output, Stop};
 use crate::agent::hello::initialize_params;
 use crate::agent::presets::AgentSpec;
 use crate::{Error, Result};
 use acpd_wire::{LineBuffer, Object, method};
-use bytes::Bytes;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::mpsc;
 
 /// One read is one batch. Larger ones gain little, and make other sessions wait longer.
 const READ_BYTES: usize = 256 * 1024;
+/// How much of logged updates may stay in the spool, which saves a system call for each small batch.
+const UNRELEASED_BYTES: u64 = 16 * 1024;
 /// An agent that has closed its stdout gets this long to exit and say why.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
@@ -27,8 +27,7 @@ pub(crate) fn supervise(
     around: Arc<Surroundings>,
     failed: impl FnOnce(&Error),
 ) -> (Arc<Instance>, impl Future<Output = ()>) {
-    let (outbox, unsent) = mpsc::unbounded_channel();
-    let instance = Arc::new(Instance::new(&channel, spec, key, around, outbox));
+    let instance = Arc::new(Instance::new(&channel, spec, key, around));
     if let Some(hello) = hello {
         instance.hello.send_replace(Some(Ok(Arc::new(Hello::new(&instance.spec, hello)))));
     }
@@ -38,7 +37,7 @@ pub(crate) fn supervise(
         tokio::select! {
             biased;
             () = this.around.suspended.cancelled() => {}
-            () = this.run(channel, unsent, failed) => {}
+            () = this.run(channel, failed) => {}
         }
         this.control.lock().take();
         this.gone.cancel();
@@ -47,16 +46,11 @@ pub(crate) fn supervise(
 }
 
 impl Instance {
-    async fn run(
-        self: &Arc<Self>,
-        channel: Channel,
-        unsent: mpsc::UnboundedReceiver<(Bytes, Option<Once>)>,
-        on_failure: impl FnOnce(&Error),
-    ) {
+    async fn run(self: &Arc<Self>, channel: Channel, on_failure: impl FnOnce(&Error)) {
         let Channel { mut output, input, control, .. } = channel;
         // Tasks of their own, so that a line of output polls nothing else. They end with this function.
         let mut helpers = tokio::task::JoinSet::new();
-        helpers.spawn(self.clone().write(input, unsent));
+        helpers.spawn(self.clone().write(input));
         helpers.spawn(self.clone().watch_deadlines());
         if self.hello().is_none() {
             helpers.spawn(self.clone().initialize());
@@ -139,7 +133,7 @@ impl Instance {
 
     /// Fails with the reason to stop the agent.
     async fn read(self: &Arc<Self>, output: &mut dyn Output) -> std::result::Result<(), String> {
-        let mut buffer = LineBuffer::new(self.around.settings.max_line_bytes);
+        let (mut buffer, mut released) = (LineBuffer::new(self.around.settings.max_line_bytes), self.heard());
         loop {
             let read = output
                 .read(buffer.space(READ_BYTES))
@@ -152,8 +146,11 @@ impl Instance {
                 if lines.is_empty() {
                     break;
                 }
-                self.dispatch(&lines, self.heard()).await;
-                output.release(self.heard());
+                // A later daemon that reads updates again finds them in their logs, so their release can wait.
+                if !self.dispatch(&lines, self.heard()).await || self.heard() - released >= UNRELEASED_BYTES {
+                    released = self.heard();
+                    output.release(released);
+                }
             }
             if read == 0 {
                 self.dispatch(&buffer.take_rest(), self.heard()).await;
@@ -166,20 +163,11 @@ impl Instance {
         }
     }
 
-    async fn write(
-        self: Arc<Self>,
-        mut input: Box<dyn Input>,
-        mut unsent: mpsc::UnboundedReceiver<(Bytes, Option<Once>)>,
-    ) {
-        while let Some((line, once)) = unsent.recv().await {
-            let size = line.len() + UNSENT_OVERHEAD_BYTES;
-            if let Err(error) = input.send(line, once).await {
-                // Usually the agent has exited, and the reader is about to say how.
-                tokio::time::sleep(EXIT_GRACE).await;
-                return self.stop(Stop::Graceful, Some(format!("its stdin could not be written: {error}")));
-            }
-            self.unsent.fetch_sub(size, Relaxed);
-        }
+    async fn write(self: Arc<Self>, input: Box<dyn Input>) {
+        let error = self.outbox.run(input).await;
+        // Usually the agent has exited, and the reader is about to say how.
+        tokio::time::sleep(EXIT_GRACE).await;
+        self.stop(Stop::Graceful, Some(format!("its stdin could not be written: {error}")));
     }
 
     async fn watch_deadlines(self: Arc<Self>) {

@@ -17,6 +17,8 @@ use tokio::time::{Instant, Sleep};
 const QUIET: Duration = Duration::from_secs(1);
 /// A read of this much means that the program is writing faster than a pipe of the usual size can carry.
 const BURST_BYTES: usize = 16 * 1024;
+/// Under a page. A longer `splice` may stop early with more still in the pipe.
+const SHORT_READ_BYTES: usize = 4096;
 /// Between attempts while the spool cannot grow.
 const RETRY: Duration = Duration::from_millis(100);
 
@@ -71,11 +73,12 @@ impl Stdout {
                     }
                     ready = self.pipe.readable() => {
                         ready?;
-                        self.pipe.try_io(|| take(self.pipe.as_fd(), &mut self.spool, buffer, usize::MAX))
+                        self.take_ready(buffer)
                     }
                     Some(()) = async { self.quiet.as_mut()?.await; Some(()) } => {
                         self.check_quiet();
-                        continue;
+                        // In case a short read left something after all.
+                        take(self.pipe.as_fd(), &mut self.spool, buffer, usize::MAX)
                     }
                 },
             };
@@ -89,6 +92,20 @@ impl Stdout {
                 Err(error) => return Err(error),
             }
         }
+    }
+
+    /// A short read empties the pipe, and the next write makes it ready again. That spares a read that finds nothing.
+    fn take_ready(&mut self, buffer: &mut BytesMut) -> io::Result<usize> {
+        let short = 1..SHORT_READ_BYTES.min(buffer.capacity() - buffer.len());
+        let mut last = None;
+        let read = self.pipe.try_io(|| match take(self.pipe.as_fd(), &mut self.spool, buffer, usize::MAX)? {
+            read if short.contains(&read) => {
+                last = Some(read);
+                Err(ErrorKind::WouldBlock.into())
+            }
+            read => Ok(read),
+        });
+        last.map_or(read, Ok)
     }
 
     fn note_read(&mut self, read: usize) {

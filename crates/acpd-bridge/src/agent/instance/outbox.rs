@@ -1,0 +1,99 @@
+//! The lines on their way to an agent's stdin. A line leaves from its sender's own stack if it can, so that the agent
+//! is already at work while the sender's client is answered.
+
+use crate::agent::channel::{Input, Once};
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use std::collections::VecDeque;
+use std::io;
+use std::task::{Context, Poll, Waker};
+
+/// What may wait for an agent that is not reading its stdin: several prompts of the largest size.
+const MAX_WAITING_BYTES: usize = 256 * 1024 * 1024;
+/// Counted for each waiting line besides its text, so that the bound holds for short ones too.
+const LINE_OVERHEAD_BYTES: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Outbox(Mutex<State>);
+
+/// The agent has left too much unread.
+pub(super) struct Full;
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<(Bytes, Option<Once>)>,
+    bytes: usize,
+    stdin: Stdin,
+    /// Of the task in [`Outbox::run`], which finishes what cannot be written at once.
+    runner: Option<Waker>,
+}
+
+#[derive(Default)]
+enum Stdin {
+    #[default]
+    Absent,
+    Idle(Box<dyn Input>),
+    Busy(BoxFuture<'static, io::Result<Box<dyn Input>>>),
+    Failed(io::Error),
+}
+
+impl Outbox {
+    pub fn push(&self, line: Bytes, once: Option<Once>) -> Result<(), Full> {
+        let mut state = self.0.lock();
+        // The count stays over the limit, so that no later line follows the one that is left out.
+        state.bytes += line.len() + LINE_OVERHEAD_BYTES;
+        if state.bytes > MAX_WAITING_BYTES {
+            return Err(Full);
+        }
+        state.waiting.push_back((line, once));
+        state.advance();
+        Ok(())
+    }
+
+    /// Delivers lines to `input` until that fails. Dropping the future drops `input`.
+    pub async fn run(&self, input: Box<dyn Input>) -> io::Error {
+        struct Running<'a>(&'a Outbox);
+        impl Drop for Running<'_> {
+            fn drop(&mut self) {
+                let _dropped_outside_the_lock = std::mem::take(&mut *self.0.0.lock());
+            }
+        }
+        let _running = Running(self);
+        self.0.lock().stdin = Stdin::Idle(input);
+        std::future::poll_fn(|context| {
+            let mut state = self.0.lock();
+            state.runner = Some(context.waker().clone());
+            state.advance();
+            match std::mem::take(&mut state.stdin) {
+                Stdin::Failed(error) => return Poll::Ready(error),
+                other => state.stdin = other,
+            }
+            Poll::Pending
+        })
+        .await
+    }
+}
+
+impl State {
+    fn advance(&mut self) {
+        let Some(runner) = &self.runner else { return };
+        loop {
+            self.stdin = match std::mem::take(&mut self.stdin) {
+                Stdin::Idle(mut input) if let Some((line, once)) = self.waiting.pop_front() => {
+                    self.bytes -= line.len() + LINE_OVERHEAD_BYTES;
+                    Stdin::Busy(Box::pin(async move { input.send(line, once).await.map(|()| input) }))
+                }
+                Stdin::Busy(mut sending) => match sending.as_mut().poll(&mut Context::from_waker(runner)) {
+                    Poll::Ready(Ok(input)) => Stdin::Idle(input),
+                    Poll::Ready(Err(error)) => {
+                        runner.wake_by_ref();
+                        Stdin::Failed(error)
+                    }
+                    Poll::Pending => return self.stdin = Stdin::Busy(sending),
+                },
+                at_rest => return self.stdin = at_rest,
+            };
+        }
+    }
+}
