@@ -14,9 +14,13 @@ pub struct Counters {
     pub turns: BTreeMap<&'static str, u64>,
     /// How many turns fell in each bucket, not cumulative; the last counts those past every bound.
     pub turn_buckets: [u64; TURN_BUCKET_SECONDS.len() + 1],
+    /// Of all turns together.
     pub turn_time: Duration,
+    /// Appended to all logs.
     pub log_bytes: u64,
+    /// One for each batch.
     pub log_writes: u64,
+    /// Spent in those writes.
     pub log_write_time: Duration,
     /// By [`Error::code`](crate::Error::code).
     pub refusals: BTreeMap<&'static str, u64>,
@@ -39,15 +43,22 @@ impl Counters {
 /// A snapshot of a bridge.
 #[derive(Clone, Debug, Default)]
 pub struct Stats {
+    /// Totals since the start.
     pub counters: Counters,
     /// The sessions that are in memory.
     pub sessions: BTreeMap<Activity, usize>,
+    /// Permission requests and questions that wait for a person.
     pub open_requests: usize,
+    /// How long the oldest of them has waited.
     pub oldest_request: Duration,
+    /// Cursors on all sessions.
     pub readers: usize,
     /// How many events the slowest reader is behind.
     pub largest_lag: u64,
+    /// Running or stopping.
     pub agent_processes: usize,
+    /// Since the bridge started.
     pub agent_starts: u64,
+    /// Agents that ended without being asked to.
     pub agent_crashes: u64,
 }

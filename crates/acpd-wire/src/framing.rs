@@ -7,6 +7,7 @@ use memchr::{memchr, memrchr};
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("a line is longer than {limit} bytes")]
 pub struct LineTooLong {
+    /// The longest line allowed.
     pub limit: usize,
 }
 

@@ -22,14 +22,18 @@ impl Json {
         Object::default().into()
     }
 
+    /// The value as JSON.
+    #[inline]
     pub fn text(&self) -> &str {
         self.0.get()
     }
 
+    /// Whether it is `null`.
     pub fn is_null(&self) -> bool {
         self.text() == "null"
     }
 
+    /// Deserializes the value, borrowing from it where `T` can.
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
         serde_json::from_str(self.text())
     }
@@ -88,6 +92,7 @@ impl Object {
         self.0.get(key)?.parse().ok()
     }
 
+    /// The field, if it is a string.
     pub fn string(&self, key: &str) -> Option<String> {
         self.get(key)
     }
@@ -102,14 +107,17 @@ impl Object {
         self.get(key).unwrap_or_default()
     }
 
+    /// Sets a field. One that exists keeps its place.
     pub fn set(&mut self, key: &str, value: impl Serialize) {
         self.insert(key, Json::of(&value));
     }
 
+    /// Like [`set`](Self::set), with no copy of the text.
     pub fn insert(&mut self, key: &str, value: Json) {
         self.0.insert(key.to_owned(), value);
     }
 
+    /// Like [`set`](Self::set), for chaining.
     #[must_use]
     pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
         self.set(key, value);
@@ -129,14 +137,17 @@ impl Object {
         }
     }
 
+    /// Takes a field out, keeping the order of the others.
     pub fn remove(&mut self, key: &str) -> Option<Json> {
         self.0.shift_remove(key)
     }
 
+    /// Whether it has no field.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// The fields, in order.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value))
     }

@@ -10,12 +10,14 @@
 //! assert_eq!((method.as_str(), params.text()), ("session/prompt", r#"{"n":1.50}"#));
 //! ```
 
+#![warn(missing_docs)]
+
 mod fit;
 mod framing;
 mod json;
 mod message;
 pub mod method;
-mod nesting;
+mod structure;
 mod text;
 mod update;
 
@@ -23,6 +25,6 @@ pub use fit::{MAX_PAYLOAD_BYTES, shrink, split_or_shrink};
 pub use framing::{LineBuffer, LineTooLong};
 pub use json::{Json, Object};
 pub use message::{Malformed, Message, RequestId, RpcError};
-pub use nesting::{MAX_DEPTH, TooDeep, check_depth, flatten};
+pub use structure::{MAX_DEPTH, MAX_VALUES, OverLimit, check_limits, flatten};
 pub use text::{clean, clean_lines, one_line};
 pub use update::{TextChunk, Update, UpdateParser, update_kind};

@@ -65,31 +65,46 @@ impl<'de> Deserialize<'de> for RequestId {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct RpcError {
+    /// One of the constants here, or a code of the sender's own.
     pub code: i64,
+    /// For people.
     pub message: String,
+    /// For programs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub data: Option<Json>,
 }
 
 impl RpcError {
+    /// Not JSON.
     pub const PARSE: i64 = -32700;
+    /// JSON, but not a request that can be taken.
     pub const INVALID_REQUEST: i64 = -32600;
+    /// No such method.
     pub const METHOD_NOT_FOUND: i64 = -32601;
+    /// The params are wrong.
     pub const INVALID_PARAMS: i64 = -32602;
+    /// The receiver failed.
     pub const INTERNAL: i64 = -32603;
+    /// The agent needs a sign-in.
     pub const AUTH_REQUIRED: i64 = -32000;
+    /// No such session or file.
     pub const NOT_FOUND: i64 = -32002;
+    /// A limit is reached; a later attempt may work.
     pub const OVERLOADED: i64 = -32004;
+    /// The request was withdrawn.
     pub const CANCELLED: i64 = -32800;
 
+    /// An error with no `data`.
     pub fn new(code: i64, message: impl Into<String>) -> Self {
         RpcError { code, message: message.into(), data: None }
     }
 
+    /// The answer to a method that is not offered.
     pub fn method_not_found(method: &str) -> Self {
         Self::new(Self::METHOD_NOT_FOUND, format!("Method not found: {method}"))
     }
 
+    /// Sets `data`.
     #[must_use]
     pub fn with_data(mut self, data: impl Into<Json>) -> Self {
         self.data = Some(data.into());
@@ -108,6 +123,7 @@ impl RpcError {
 pub struct Malformed {
     /// The id to answer under: the message's own if it is a request that has one, else `null`.
     pub id: RequestId,
+    /// What to answer.
     pub error: RpcError,
 }
 
@@ -119,6 +135,7 @@ impl From<Malformed> for Message {
 
 /// One message. Absent `params` read as `null`, and `null` ones are not written.
 #[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the names are those of JSON-RPC")]
 pub enum Message {
     Request { id: RequestId, method: String, params: Json },
     Notification { method: String, params: Json },
@@ -186,10 +203,12 @@ impl Message {
         Ok(Message::Response { id: id.clone().ok_or_else(|| invalid(r#"a response needs an "id""#))?, outcome })
     }
 
+    /// A [`Message::Request`].
     pub fn request(id: impl Into<RequestId>, method: &str, params: impl Into<Json>) -> Self {
         Message::Request { id: id.into(), method: method.into(), params: params.into() }
     }
 
+    /// A [`Message::Notification`].
     pub fn notification(method: &str, params: impl Into<Json>) -> Self {
         Message::Notification { method: method.into(), params: params.into() }
     }

@@ -1,5 +1,7 @@
 //! The method names of ACP v1 that acpd acts on. Any other name passes through.
 
+#![allow(missing_docs, reason = "each constant is its own value")]
+
 pub const INITIALIZE: &str = "initialize";
 pub const AUTHENTICATE: &str = "authenticate";
 pub const LOGOUT: &str = "logout";

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 /// A `session/update` notification of the usual form, borrowed from its line.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Update<'a> {
+    /// The agent's id for the session.
     pub session_id: &'a str,
     /// Valid JSON.
     pub update: &'a str,
@@ -32,7 +33,7 @@ impl<'a> Update<'a> {
         }
         let Envelope { jsonrpc, method, params } = serde_json::from_str(line.starts_with('{').then_some(line)?).ok()?;
         let update = Update { session_id: params.session_id, update: params.update.get() };
-        (jsonrpc == "2.0" && method == crate::method::UPDATE && crate::check_depth(line).is_ok()).then_some(update)
+        (jsonrpc == "2.0" && method == crate::method::UPDATE && !crate::structure::is_too_deep(line)).then_some(update)
     }
 }
 
@@ -54,6 +55,7 @@ struct Shape<'a> {
 }
 
 impl<'a> UpdateParser<'a> {
+    /// Reads the next line of the run.
     pub fn parse(&mut self, line: &'a str) -> Option<Update<'a>> {
         if let Some(Shape { before, after, session_id, margins }) = &self.shape
             && line.strip_prefix(before).and_then(|rest| rest.strip_suffix(after)).is_some_and(is_one_string)
@@ -104,13 +106,16 @@ pub fn update_kind(update: &str) -> Cow<'_, str> {
 /// differ in nothing else, known or unknown, and so may be merged.
 #[derive(Clone, Copy, Debug)]
 pub struct TextChunk<'a> {
+    /// The update up to its text, with the opening quote.
     pub before: &'a str,
     /// Still escaped, and without its quotes.
     pub text: &'a str,
+    /// The rest, from the closing quote.
     pub after: &'a str,
 }
 
 impl<'a> TextChunk<'a> {
+    /// `None` unless `update` is a chunk whose content is text.
     pub fn parse(update: &'a str) -> Option<Self> {
         #[derive(Deserialize)]
         struct Chunk<'a> {

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 /// The kinds of event. `docs/extensions.md` gives the data of each.
+#[allow(missing_docs, reason = "each constant is its own value")]
 pub mod kind {
     pub const UPDATE: &str = "session_update";
     pub const TURN_COMPLETE: &str = "turn_complete";
@@ -62,18 +63,22 @@ pub struct Event<'a> {
 }
 
 impl Event<'_> {
+    /// Whether it is the one event that ends its prompt.
     pub fn ends_turn(&self) -> bool {
         matches!(self.kind, kind::TURN_COMPLETE | kind::TURN_ERROR)
     }
 
+    /// Whether the session was closed or died here.
     pub fn ends_stream(&self) -> bool {
         matches!(self.kind, kind::CLOSED | kind::DIED)
     }
 
+    /// [`data`](Self::data), parsed one level deep.
     pub fn fields(&self) -> Object {
         serde_json::from_str(self.data).unwrap_or_default()
     }
 
+    /// [`extra`](Self::extra), parsed one level deep; empty if there is none.
     pub fn extra_fields(&self) -> Object {
         self.extra.and_then(|extra| serde_json::from_str(extra).ok()).unwrap_or_default()
     }
@@ -257,10 +262,12 @@ impl Events {
         self.page.entries.get(self.range.clone()).unwrap_or_default()
     }
 
+    /// The events, oldest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Event<'_>> {
         self.all().filter(|event| !event.ends_stream() || self.ending == Some(event.id))
     }
 
+    /// The newest event.
     pub fn last(&self) -> Option<Event<'_>> {
         self.iter().next_back()
     }

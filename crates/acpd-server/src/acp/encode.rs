@@ -167,6 +167,10 @@ impl Encoder {
         for (key, value) in [("promptId", event.prompt), ("originatorClientId", event.by)] {
             value.iter().for_each(|value| params.set(key, value));
         }
+        // With the outcome in the notice, a cursor alone recovers a response that was lost with its connection.
+        if event.ends_turn() && telling == Telling::Live {
+            params.set("_meta", Object::default().with("acpd", event.extra_fields()));
+        }
         frames.push(notice_id, &Message::notification(method::NOTIFY, numbered(params, notice_id)));
         for (n, request) in answered.iter().enumerate() {
             frames.push(

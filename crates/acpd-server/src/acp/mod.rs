@@ -13,7 +13,7 @@ mod peer;
 mod websocket;
 
 use crate::App;
-use acpd_wire::{Malformed, Message, RequestId, RpcError, check_depth, clean, one_line};
+use acpd_wire::{Malformed, Message, RequestId, RpcError, check_limits, clean, one_line};
 use axum::Router;
 use axum::extract::{Path, Request, State};
 use axum::routing::any;
@@ -35,7 +35,7 @@ pub(crate) fn router(_: &App) -> Router<App> {
 fn parse(bytes: &[u8]) -> Result<Message, Malformed> {
     let text = clean(bytes);
     let message = Message::parse(&one_line(text.trim_start_matches('\u{feff}')))?;
-    let Err(too_deep) = check_depth(&text) else { return Ok(message) };
+    let Err(limit) = check_limits(&text) else { return Ok(message) };
     let id = if let Message::Request { id, .. } = message { id } else { RequestId::null() };
-    Err(Malformed { id, error: RpcError::new(RpcError::INVALID_REQUEST, too_deep.to_string()) })
+    Err(Malformed { id, error: RpcError::new(RpcError::INVALID_REQUEST, limit.to_string()) })
 }

@@ -55,6 +55,7 @@ pub struct Keepers {
 }
 
 impl Keepers {
+    /// Starts nothing yet.
     pub fn new(options: KeeperOptions) -> Self {
         Keepers { options, env: Environment::new(), links: Mutex::default() }
     }

@@ -39,6 +39,7 @@ pub struct ChildProcesses {
 }
 
 impl ChildProcesses {
+    /// Programs inherit this process's environment, without acpd's own variables.
     pub fn new() -> Self {
         Self::default()
     }

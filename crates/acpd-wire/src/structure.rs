@@ -1,5 +1,5 @@
-//! The limit on how deeply JSON nests. Many parsers recurse, and one value that they cannot read would fail every load
-//! of its session.
+//! Limits on the structure of JSON. Many parsers recurse, and one value that they cannot read would fail every load of
+//! its session.
 
 use crate::Json;
 use std::borrow::Cow;
@@ -8,14 +8,35 @@ use std::ops::Range;
 /// Leaves room for any envelope under the 128 levels that serde_json, and so the official Rust SDK, accepts.
 pub const MAX_DEPTH: usize = 100;
 
-/// Some JSON nests more than [`MAX_DEPTH`] levels.
+/// A parsed value takes about a hundred bytes, however short its text.
+pub const MAX_VALUES: usize = 100_000;
+
+/// Why a client's JSON is refused.
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[error("JSON may nest {MAX_DEPTH} levels deep, and this nests deeper")]
-pub struct TooDeep;
+pub enum OverLimit {
+    /// See [`MAX_DEPTH`].
+    #[error("JSON may nest {MAX_DEPTH} levels deep, and this nests deeper")]
+    Depth,
+    /// See [`MAX_VALUES`].
+    #[error("JSON may hold {MAX_VALUES} values, and this holds more")]
+    Values,
+}
 
 /// For JSON from a client, which can be refused.
-pub fn check_depth(json: &str) -> Result<(), TooDeep> {
-    deep_values(json).next().map_or(Ok(()), |_| Err(TooDeep))
+pub fn check_limits(json: &str) -> Result<(), OverLimit> {
+    // A comma outside a string stands between two values.
+    let commas = || structure(json.as_bytes()).filter(|(_, byte)| *byte == b',');
+    if is_too_deep(json) {
+        Err(OverLimit::Depth)
+    } else if json.len() >= MAX_VALUES && commas().nth(MAX_VALUES - 1).is_some() {
+        Err(OverLimit::Values)
+    } else {
+        Ok(())
+    }
+}
+
+pub(crate) fn is_too_deep(json: &str) -> bool {
+    deep_values(json).next().is_some()
 }
 
 /// For JSON from an agent, which must be kept: each value below [`MAX_DEPTH`] becomes a string that holds its text.
@@ -38,28 +59,36 @@ fn deep_values(json: &str) -> impl Iterator<Item = Range<usize>> {
     let bytes = json.as_bytes();
     // Nearly all JSON has too few brackets to be worth reading.
     let suspect = memchr::memchr2_iter(b'{', b'[', bytes).nth(MAX_DEPTH).is_some();
-    let (mut at, mut depth, mut start) = (if suspect { 0 } else { bytes.len() }, 0usize, 0);
+    let (mut structure, mut depth, mut start) = (structure(if suspect { bytes } else { &[] }), 0usize, 0);
     std::iter::from_fn(move || {
-        while let Some(byte) = bytes.get(at) {
-            at += 1;
+        for (at, byte) in &mut structure {
             match byte {
-                b'"' => at = end_of_string(bytes, at),
                 b'{' | b'[' => {
                     depth += 1;
                     if depth == MAX_DEPTH + 1 {
-                        start = at - 1;
+                        start = at;
                     }
                 }
                 b'}' | b']' => {
                     depth = depth.saturating_sub(1);
                     if depth == MAX_DEPTH {
-                        return Some(start..at);
+                        return Some(start..at + 1);
                     }
                 }
                 _ => {}
             }
         }
         (std::mem::take(&mut depth) > MAX_DEPTH).then_some(start..bytes.len())
+    })
+}
+
+/// Each byte with its offset, leaving out all of a string but its first quote.
+fn structure(bytes: &[u8]) -> impl Iterator<Item = (usize, u8)> {
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        let (at, byte) = (next, *bytes.get(next)?);
+        next = if byte == b'"' { end_of_string(bytes, at + 1) } else { at + 1 };
+        Some((at, byte))
     })
 }
 
@@ -88,14 +117,21 @@ mod tests {
         let brackets_in_text = Json::of(&r#"[{\"["#.repeat(200)).to_string();
         for (json, verdict) in [
             (nested(MAX_DEPTH, "1"), Ok(())),
-            (nested(MAX_DEPTH, "[]"), Err(TooDeep)),
+            (nested(MAX_DEPTH, "[]"), Err(OverLimit::Depth)),
             (nested(MAX_DEPTH, &brackets_in_text), Ok(())),
             (format!("[{}]", vec!["[]"; 500].join(",")), Ok(())),
-            ("[".repeat(MAX_DEPTH + 1), Err(TooDeep)),
+            ("[".repeat(MAX_DEPTH + 1), Err(OverLimit::Depth)),
         ] {
-            assert_eq!(check_depth(&json), verdict, "{json}");
+            assert_eq!(check_limits(&json), verdict, "{json}");
             assert_eq!(flatten(&json) == json, verdict.is_ok());
         }
+    }
+
+    #[test]
+    fn values_are_counted_and_commas_in_text_are_not() {
+        let list = |values| format!("[{}]", vec![r#"",""#; values].join(","));
+        assert_eq!(check_limits(&list(MAX_VALUES)), Ok(()));
+        assert_eq!(check_limits(&list(MAX_VALUES + 1)), Err(OverLimit::Values));
     }
 
     #[test]
