@@ -1,6 +1,7 @@
 //! What a program holds.
 
-use crate::{Error, Locate, driver};
+use crate::driver::{self, Event};
+use crate::{Error, Locate};
 use acpd_wire::{Json, Message, RequestId};
 use serde_json::Value;
 use std::collections::VecDeque;
@@ -15,17 +16,6 @@ pub enum Incoming {
     /// The link has broken, for this reason. The client is trying to make another.
     Offline(Error),
     /// It has made another.
-    Online,
-}
-
-/// What [`Receiver::receive`] gives: the same, with the messages unparsed.
-#[derive(Debug)]
-pub enum Event {
-    /// One or more JSON-RPC messages, each on a line that ends with a newline.
-    Lines(String),
-    /// See [`Incoming::Offline`].
-    Offline(Error),
-    /// See [`Incoming::Online`].
     Online,
 }
 
@@ -48,7 +38,8 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    /// An error is final: the token has been revoked, or the [`Sender`] has been dropped. Cancel safe.
+    /// An error is final: the token has been revoked, or the [`Sender`] has been dropped. That gives
+    /// [`Error::Closed`], or [`Error::Unreachable`] if something was left undelivered. Cancel safe.
     pub async fn receive(&mut self) -> Result<Event, Error> {
         self.events.recv().await.unwrap_or(Err(Error::Closed))
     }
@@ -116,11 +107,16 @@ impl Client {
         }
     }
 
-    /// Says goodbye, as dropping a [`Sender`] does, and waits for that.
-    pub async fn close(self) {
+    /// Says goodbye, as dropping a [`Sender`] does, and waits for that. Says whether all that was sent has been
+    /// delivered.
+    pub async fn close(self) -> bool {
         let mut receiver = self.receiver;
         drop(self.sender);
-        while receiver.receive().await.is_ok() {}
+        loop {
+            if let Err(ending) = receiver.receive().await {
+                return matches!(ending, Error::Closed);
+            }
+        }
     }
 
     async fn read(&mut self) -> Result<(), Error> {

@@ -2,7 +2,7 @@
 
 use crate::link::{Link, Opened};
 use crate::resume::{Resumer, is_restart};
-use crate::{Error, Event, Locate};
+use crate::{Error, Locate};
 use acpd_wire::{Json, Message};
 use std::pin::pin;
 use std::time::Duration;
@@ -13,10 +13,21 @@ use tokio_util::task::AbortOnDropHandle;
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 /// The longest that a person waits after the network has come back.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
-/// A first connection that fails sooner than this is tried again, which rides out a restart or a reset.
-const FIRST_CONNECTION: Duration = Duration::from_millis(400);
+/// How often a first connection that is refused or reset is tried again, which rides out a restart.
+const FIRST_RETRIES: u32 = 5;
 /// How long a closed client goes on trying to deliver what it was given.
 const GOODBYE: Duration = Duration::from_secs(3);
+
+/// What [`Receiver::receive`](crate::Receiver::receive) gives.
+#[derive(Debug)]
+pub enum Event {
+    /// One or more JSON-RPC messages, each on a line that ends with a newline.
+    Lines(String),
+    /// The link has broken, for this reason. The client is trying to make another.
+    Offline(Error),
+    /// It has made another.
+    Online,
+}
 
 type Events = mpsc::Sender<Result<Event, Error>>;
 
@@ -26,14 +37,15 @@ pub async fn start(
     messages: mpsc::Receiver<Message>,
     events: Events,
 ) -> Result<(AbortOnDropHandle<()>, Json), Error> {
-    let (started, mut backoff) = (Instant::now(), Backoff::default());
+    let (mut retries, mut backoff) = (0..FIRST_RETRIES, Backoff::default());
     let opened = loop {
-        let error = match Link::open(&daemon.locate(true).await?, initialize.clone(), true).await {
+        let (endpoint, began) = (daemon.locate(true).await?, Instant::now());
+        let error = match Link::open(&endpoint, initialize.clone(), true).await {
             Ok(opened) => break opened,
             Err(error) => error,
         };
         match &error {
-            Error::Unreachable(_) if started.elapsed() < FIRST_CONNECTION => {}
+            Error::Unreachable(_) if began.elapsed() < endpoint.patience() && retries.next().is_some() => {}
             Error::Rpc(error) if is_restart(error) => {}
             _ => return Err(error),
         }
@@ -64,10 +76,10 @@ impl Driver {
             if began.elapsed() > LONGEST_PAUSE {
                 self.backoff = Backoff::default();
             }
-            self.resumer.disconnected();
             if matches!(cause, Error::Closed) {
                 break cause;
             }
+            self.resumer.disconnected();
             self.tell(Ok(Event::Offline(cause))).await;
             match self.reconnect(&daemon, &initialize).await {
                 Ok(next) => opened = next,
@@ -75,9 +87,16 @@ impl Driver {
             }
             self.tell(Ok(Event::Online)).await;
         };
-        if !matches!(ending, Error::Closed) {
-            self.resumer.fail(&ending.to_rpc());
-        }
+        let ending = match ending {
+            Error::Closed if self.resumer.has_undelivered() => {
+                Error::Unreachable("the daemon does not answer, and may not have had the last messages".into())
+            }
+            Error::Closed => Error::Closed,
+            denial => {
+                self.resumer.fail(&denial.to_rpc());
+                denial
+            }
+        };
         self.tell(Err(ending)).await;
     }
 

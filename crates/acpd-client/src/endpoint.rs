@@ -32,8 +32,8 @@ pub struct Endpoint {
     pub trust: Trust,
     /// By default WebSocket, and HTTP if the upgrade fails.
     pub transport: Option<Transport>,
-    /// How often the daemon is pinged; by default every 10 s. A link that stays silent for that long after a ping
-    /// is replaced.
+    /// How often the daemon is pinged; by default every 10 s. A link that stays silent for that long after a ping,
+    /// and for at least 2 s, is replaced.
     pub ping_interval: Duration,
 }
 
@@ -74,6 +74,11 @@ impl Endpoint {
             "" => Ok(Value::Null),
             text => serde_json::from_str(text).map_err(|_| self.stranger(StatusCode::OK)),
         }
+    }
+
+    /// For an exchange that needs only the network. A short ping interval shortens it, but must leave time to answer.
+    pub(crate) fn patience(&self) -> Duration {
+        self.ping_interval.max(Duration::from_secs(2))
     }
 
     pub(crate) fn acp_url(&self) -> String {

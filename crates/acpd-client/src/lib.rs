@@ -5,7 +5,7 @@
 //!
 //! - each session that you have opened goes on from the last event that you were given;
 //! - a prompt, `session/new` or `session/fork` whose fate is unknown is sent again under its idempotency key, so it
-//!   runs once and is answered once;
+//!   runs once, and is answered once and before anything of the next turn;
 //! - a permission request is asked once, and withdrawn with `$/cancel_request` only when it has been decided;
 //! - an answer or a cancel that is given during an outage arrives, and the cancel touches only its own turn.
 //!
@@ -45,7 +45,8 @@ mod link;
 mod resume;
 mod trust;
 
-pub use client::{Client, Event, Incoming, Receiver, Sender};
+pub use client::{Client, Incoming, Receiver, Sender};
+pub use driver::Event;
 pub use endpoint::{Endpoint, Locate, Transport};
 pub use error::{Error, error_kind};
 pub use trust::Trust;

@@ -106,9 +106,13 @@ impl Connection {
 
     /// The daemon writes each event as one `data:` line. Pings are answered on the connection's own stream.
     async fn read(self: Arc<Self>, mut stream: Response, is_pinged: bool) -> Error {
-        let silence = if is_pinged { self.endpoint.ping_interval } else { SESSION_SILENCE };
         let (mut lines, mut may_ping) = (LineBuffer::new(MAX_FRAME_BYTES), is_pinged);
         loop {
+            let silence = match (is_pinged, may_ping) {
+                (false, _) => SESSION_SILENCE,
+                (true, true) => self.endpoint.ping_interval,
+                (true, false) => self.endpoint.patience(),
+            };
             let bytes = match timeout(silence, stream.chunk()).await {
                 Ok(Ok(Some(bytes))) => bytes,
                 Ok(Ok(None)) => return self.endpoint.hung_up(),

@@ -6,7 +6,6 @@ mod socket;
 use crate::endpoint::ANSWER_TIMEOUT;
 use crate::{Endpoint, Error, Transport};
 use acpd_wire::{Json, Message, RequestId, method};
-use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -93,13 +92,6 @@ impl Link {
             }
         });
         Link { outgoing, incoming, task: AbortOnDropHandle::new(task) }
-    }
-}
-
-impl Endpoint {
-    /// For an exchange that needs only the network. A short ping interval shortens it, but must leave time to connect.
-    fn patience(&self) -> Duration {
-        self.ping_interval.max(Duration::from_secs(2))
     }
 }
 

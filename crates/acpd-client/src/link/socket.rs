@@ -4,12 +4,12 @@ use super::{BATCH_BYTES, Ends, MAX_FRAME_BYTES, Outgoing, push_frame};
 use crate::{Endpoint, Error};
 use acpd_wire::Message;
 use futures_util::{FutureExt, Sink, SinkExt, Stream, StreamExt};
-use reqwest::header::{CONNECTION, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE};
+use reqwest::header::{CONNECTION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE};
 use reqwest::{StatusCode, Upgraded};
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tokio::sync::{Notify, mpsc};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{self, Message as Frame, handshake};
@@ -26,15 +26,21 @@ pub enum Failure {
 
 pub async fn upgrade(endpoint: &Endpoint, client: &reqwest::Client) -> Result<Upgraded, Failure> {
     let request = client.get(endpoint.acp_url()).header(CONNECTION, "upgrade").header(UPGRADE, "websocket");
-    let request =
-        request.header(SEC_WEBSOCKET_VERSION, 13).header(SEC_WEBSOCKET_KEY, handshake::client::generate_key());
+    let key = handshake::client::generate_key();
+    let request = request.header(SEC_WEBSOCKET_VERSION, 13).header(SEC_WEBSOCKET_KEY, &key);
     let response = match tokio::time::timeout(endpoint.patience(), request.send()).await {
         Ok(Ok(response)) => response,
         Ok(Err(cause)) if cause.is_connect() => return Err(Failure::Final(endpoint.lost(&cause))),
         Ok(Err(cause)) => return Err(Failure::Blocked(endpoint.lost(&cause))),
         Err(_) => return Err(Failure::Blocked(endpoint.silent())),
     };
+    let proof = handshake::derive_accept_key(key.as_bytes());
     match response.status() {
+        status @ StatusCode::SWITCHING_PROTOCOLS
+            if response.headers().get(SEC_WEBSOCKET_ACCEPT).is_none_or(|given| *given != proof) =>
+        {
+            Err(Failure::Blocked(endpoint.stranger(status)))
+        }
         StatusCode::SWITCHING_PROTOCOLS => {
             response.upgrade().await.map_err(|cause| Failure::Blocked(endpoint.lost(&cause)))
         }
@@ -93,18 +99,19 @@ async fn read(
     alive: &AtomicBool,
     ping: &Notify,
 ) -> Error {
-    let (mut beat, mut pinged) = (pin!(sleep(endpoint.ping_interval)), false);
+    let (mut beat, mut pinged) = (pin!(sleep(endpoint.ping_interval)), None::<Instant>);
     let mut gathered = String::new();
     loop {
         let mut next = tokio::select! {
             biased;
             next = frames.next() => next,
             () = &mut beat => {
-                if !alive.swap(false, Relaxed) && pinged {
-                    return endpoint.silent();
+                let was_heard = alive.swap(false, Relaxed);
+                match pinged.filter(|_| !was_heard) {
+                    Some(unanswered) if unanswered.elapsed() >= endpoint.patience() => return endpoint.silent(),
+                    unanswered => pinged = unanswered.or(Some(Instant::now())),
                 }
                 ping.notify_one();
-                pinged = true;
                 beat.set(sleep(endpoint.ping_interval));
                 continue;
             }

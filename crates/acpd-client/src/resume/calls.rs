@@ -1,5 +1,7 @@
 //! What has been asked of the daemon and not yet answered.
 
+use super::frame::Authorship;
+use super::history::History;
 use super::{Resumer, is_restart};
 use crate::error_kind;
 use crate::link::Outgoing;
@@ -28,14 +30,6 @@ pub struct Call {
     tries: u32,
     cancelled: bool,
     history: History,
-}
-
-/// What a load has replayed so far. The program gets it whole, since a second try may fold it differently.
-#[derive(Default)]
-pub struct History {
-    pub lines: String,
-    /// The last prompt in it.
-    pub turn: Option<String>,
 }
 
 impl Call {
@@ -70,6 +64,10 @@ impl Call {
             _ => Err(RpcError::new(RpcError::CANCELLED, "Request cancelled")),
         }
     }
+}
+
+fn connection_lost(why: String) -> RpcError {
+    RpcError::new(RpcError::INTERNAL, why).with_data(json!({"errorKind": "connection_lost"}))
 }
 
 impl Resumer {
@@ -135,8 +133,12 @@ impl Resumer {
         }
     }
 
-    /// A response must follow the session's events, and two set-ups of one session would mix their frames.
+    /// A response must follow the session's events, two set-ups of one session would mix their frames, and an id
+    /// that the program uses again is not free until the link has answered it.
     fn must_wait(&self, call: &Call) -> bool {
+        if call.id.as_ref().is_some_and(|id| self.answered.contains(id)) {
+            return true;
+        }
         let Some(id) = &call.session else { return false };
         match call.attaches() {
             true => self.calls.iter().any(|other| other.on_link && other.attaches() && other.session == call.session),
@@ -145,6 +147,10 @@ impl Resumer {
     }
 
     pub(super) fn responded(&mut self, id: &RequestId, outcome: Result<Json, RpcError>) {
+        if let Some(at) = self.answered.iter().position(|answered| answered == id) {
+            self.answered.swap_remove(at);
+            return self.advance();
+        }
         // The link is about to end, and the call goes out on the next.
         if outcome.as_ref().is_err_and(is_restart) {
             let refused = self.calls.iter_mut().find(|call| call.id.as_ref() == Some(id));
@@ -153,7 +159,7 @@ impl Resumer {
         let Some(at) = self.calls.iter().position(|call| call.on_link && call.id.as_ref() == Some(id)) else { return };
         let mut call = self.calls.remove(at);
         let session = call.session.clone().unwrap_or_default();
-        let outcome = match (call.method.as_str(), outcome) {
+        let mut outcome = match (call.method.as_str(), outcome) {
             (method::CLOSE | method::DELETE, Err(error))
                 if call.tries > 1 && error_kind(&error).as_deref() == Some("session_not_found") =>
             {
@@ -161,7 +167,6 @@ impl Resumer {
             }
             (_, outcome) => outcome,
         };
-        let History { lines, turn } = std::mem::take(&mut call.history);
         match (call.method.as_str(), &outcome) {
             (method::RESUME, Ok(result)) if call.is_own => {
                 let result = result.fields();
@@ -173,8 +178,10 @@ impl Resumer {
             (method::RESUME, Err(error)) if call.is_own => self.resume_failed(&session, error),
             (method::LOAD | method::RESUME, Ok(result)) => {
                 self.reopen_dialogs_of(&session);
-                self.to_app.push_str(&lines);
-                self.opened(session, &call.params, &result.fields(), turn);
+                self.opened(session, &call.params, &result.fields(), call.history.turn.take());
+                if !call.history.finish(&mut self.to_app) {
+                    outcome = Err(connection_lost("The history changed during an outage; load it again".into()));
+                }
             }
             (method::NEW | method::FORK, Ok(result)) => {
                 let result = result.fields();
@@ -189,17 +196,42 @@ impl Resumer {
         self.advance();
     }
 
+    /// Answers a prompt at the event that ends it. After an outage, its response may come long after that event.
+    pub(super) fn prompt_ended(&mut self, session: &str, end: &Authorship, stop_reason: Option<&Json>) {
+        let is_its = |call: &Call| call.is(method::PROMPT, session) && call.key == end.idempotency_key;
+        let outcome = match (end.error.as_ref().and_then(|error| error.parse().ok()), &end.result) {
+            _ if end.name != self.person => return,
+            (Some(error), _) => Err(error),
+            (None, Some(result)) => Ok(Json::from(result.fields().with("stopReason", stop_reason))),
+            (None, None) => return,
+        };
+        for call in Vec::from_iter(self.calls.extract_if(.., |call| is_its(call))) {
+            self.answered.extend(call.id.clone().filter(|_| call.on_link));
+            self.finish(call, outcome.clone());
+        }
+    }
+
     /// A prompt on a link that lacks its session would be answered without its output, so it fails instead.
     fn resume_failed(&mut self, id: &str, error: &RpcError) {
         self.sessions.get_mut(id).into_iter().for_each(|session| session.dormant = true);
         self.withdraw_dialogs_of(id);
         let waits = |call: &mut Call| call.session.as_deref() == Some(id) && !call.attaches();
         if error_kind(error).as_deref() == Some("session_not_found") {
+            self.tell_app_of(id, "session_closed", json!({"sessionId": id, "reason": "deleted"}));
             return self.forget(id);
         }
+        let message = format!("The session cannot be followed until it is used again: {}", error.cause());
+        self.tell_app_of(id, "session_warning", json!({"sessionId": id, "code": "resume_refused", "message": message}));
         for call in Vec::from_iter(self.calls.extract_if(.., waits)) {
             self.finish(call, Err(error.clone()));
         }
+    }
+
+    fn tell_app_of(&mut self, session: &str, kind: &str, data: Value) {
+        self.tell_app(&Message::notification(
+            method::NOTIFY,
+            json!({"sessionId": session, "kind": kind, "data": data}),
+        ));
     }
 
     fn finish(&mut self, call: Call, outcome: Result<Json, RpcError>) {
@@ -209,7 +241,7 @@ impl Resumer {
     }
 
     pub(super) fn interrupt_calls(&mut self) {
-        for call in std::mem::take(&mut self.calls) {
+        for mut call in std::mem::take(&mut self.calls) {
             // These are made anew from what holds then.
             if call.is_own && (call.attaches() || call.params.raw("idempotencyKey").is_some()) {
                 continue;
@@ -219,10 +251,10 @@ impl Resumer {
                 self.finish(call, outcome);
             } else if call.tries > 0 && !call.is_repeatable() {
                 let why = format!("The link to the daemon broke during {}, which may or may not have run", call.method);
-                let error = RpcError::new(RpcError::INTERNAL, why).with_data(json!({"errorKind": "connection_lost"}));
-                self.finish(call, Err(error));
+                self.finish(call, Err(connection_lost(why)));
             } else {
-                self.calls.push(Call { on_link: false, history: History::default(), ..call });
+                call.history.begin_again();
+                self.calls.push(Call { on_link: false, ..call });
             }
         }
     }
@@ -282,17 +314,33 @@ impl Resumer {
         self.call_own(CANCEL_ONE, params.into());
     }
 
-    pub(super) fn history_of(&mut self, session: &str) -> Option<&mut History> {
-        self.calls.iter_mut().find(|call| call.on_link && call.is(method::LOAD, session)).map(|call| &mut call.history)
+    /// Says whether the session is being loaded, so that `line` is history. `turn` is the prompt that it echoes.
+    pub(super) fn replayed(&mut self, session: &str, line: &str, turn: Option<&String>) -> bool {
+        let load = self.calls.iter_mut().find(|call| call.on_link && call.is(method::LOAD, session));
+        let Some(Call { history, .. }) = load else { return false };
+        history.take(line, &mut self.to_app);
+        history.turn = turn.cloned().or(history.turn.take());
+        true
     }
 
-    pub(super) fn is_own_key(&self, key: &str) -> bool {
-        key.starts_with(&self.name) || self.calls.iter().any(|call| call.key.as_deref() == Some(key))
+    pub(super) fn has_sent(&self, prompt: &Authorship) -> bool {
+        let is_own =
+            |key: &String| key.starts_with(&self.name) || self.calls.iter().any(|call| call.key.as_ref() == Some(key));
+        prompt.name == self.person && prompt.idempotency_key.as_ref().is_some_and(is_own)
     }
 
     /// Whether the program is waiting for the daemon.
     pub fn is_awaited(&self) -> bool {
         self.calls.iter().any(|call| call.id.is_some() && !call.is_own)
+    }
+
+    /// Whether a message or a cancel of the program's may not have reached the daemon.
+    pub fn has_undelivered(&self) -> bool {
+        let is_undelivered = |call: &Call| match call.is_own {
+            true => call.method == CANCEL_ONE,
+            false => !call.on_link && (call.tries == 0 || call.cancelled),
+        };
+        !self.to_daemon.is_empty() || self.holds_answers() || self.calls.iter().any(is_undelivered)
     }
 
     /// Whether closing now would lose nothing: all is sent, and only turns are still going on.

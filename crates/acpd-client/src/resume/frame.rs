@@ -1,9 +1,16 @@
 //! Finds the few fields of a notification that resumption needs, without building a JSON tree.
 
+use acpd_wire::Json;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use std::borrow::Cow;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+/// Stands for frames that may come again.
+pub fn digest(frames: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(frames)
+}
 
 /// The session and the event id of an update that needs no further look, read from the two ends of its line.
 /// Quotes inside a string are escaped, so what the agent wrote cannot pass for either end.
@@ -53,12 +60,17 @@ pub struct Position {
     pub event_id: Option<u64>,
 }
 
-/// Set on the echo of a prompt.
+/// Set on the echo of a prompt, and on its end.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Authorship {
     pub prompt_id: Option<String>,
     pub idempotency_key: Option<String>,
+    /// Of the sender's token. A key is unique only within that.
+    pub name: Option<String>,
+    /// The end has one of these two.
+    pub result: Option<Json>,
+    pub error: Option<Json>,
 }
 
 impl<'a> Notification<'a> {

@@ -5,13 +5,14 @@
 mod calls;
 mod dialogs;
 mod frame;
+mod history;
 mod sessions;
 #[cfg(test)]
 mod tests;
 
 use crate::error_kind;
 use crate::link::Outgoing;
-use acpd_wire::{Json, Message, RpcError, method};
+use acpd_wire::{Json, Message, RequestId, RpcError, method};
 use calls::Call;
 use dialogs::Dialog;
 use sessions::Session;
@@ -31,8 +32,12 @@ pub struct Resumer {
     wants_echo: bool,
     online: bool,
     max_message_bytes: Option<usize>,
+    /// The name of the token; the shared one has none.
+    person: Option<String>,
     /// In the order in which they were made.
     calls: Vec<Call>,
+    /// Prompts that were answered from the event that ended them, and whose responses this link has yet to bring.
+    answered: Vec<RequestId>,
     sessions: HashMap<String, Session>,
     /// The session whose log holds each subagent's events.
     subagents: HashMap<String, String>,
@@ -49,13 +54,15 @@ impl Resumer {
     /// `hello` is the new link's result of `initialize`.
     pub fn connected(&mut self, hello: &Json) {
         self.online = true;
-        self.max_message_bytes = hello.fields().child("_meta").child("acpd").get("maxMessageBytes");
+        let terms = hello.fields().child("_meta").child("acpd");
+        (self.max_message_bytes, self.person) = (terms.get("maxMessageBytes"), terms.string("name"));
         self.advance();
     }
 
     pub fn disconnected(&mut self) {
         self.online = false;
         self.to_daemon.clear();
+        self.answered.clear();
         self.sessions.values_mut().for_each(Session::detach);
         self.interrupt_dialogs();
         self.interrupt_calls();

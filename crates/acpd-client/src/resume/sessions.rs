@@ -1,11 +1,11 @@
 //! Each open session's place in its log, and which of its frames the program has had.
 
-use super::frame::Notification;
+use super::frame::{Notification, Params, digest};
 use super::{Resumer, method};
 use acpd_wire::{Json, Object, update_kind};
 use serde_json::json;
 use serde_json::value::RawValue;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::collections::VecDeque;
 
 /// The updates that the daemon sends again after each set-up result.
 const SNAPSHOTS: [&str; 3] = ["available_commands_update", "usage_update", "prompt_suggestions_update"];
@@ -20,8 +20,7 @@ pub struct Session {
     cursor: u64,
     /// Whether the present link has it.
     pub attached: bool,
-    /// It is resumed only when the program next uses it: it was closed, and a resume would open it again, or the
-    /// daemon has refused the last resume.
+    /// The daemon has refused the last resume, so the next waits until the program uses the session.
     pub dormant: bool,
     /// Whether the cursor has moved since the program opened it.
     moved: bool,
@@ -29,6 +28,8 @@ pub struct Session {
     unnumbered: Vec<u64>,
     /// Those of them that the present link has yet to repeat.
     repeats: Vec<u64>,
+    /// The prompts whose end came without an id, as it does over HTTP, and so may come again with one.
+    ended: VecDeque<String>,
     /// The id of the prompt whose turn the program is watching, if it is someone else's.
     pub turn: Option<String>,
 }
@@ -40,7 +41,7 @@ impl Session {
     }
 
     pub fn resumption(&self, id: &str) -> Object {
-        let cursor = json!({"acpd": {"afterEventId": self.cursor, "epoch": self.epoch}});
+        let cursor = json!({"acpd": {"afterEventId": self.cursor, "epoch": self.epoch, "reopen": false}});
         self.setup.clone().with("sessionId", id).with("_meta", cursor)
     }
 
@@ -56,7 +57,7 @@ impl Session {
     fn reach(&mut self, event: u64) -> bool {
         let is_new = event > self.cursor;
         if is_new {
-            (self.cursor, self.moved, self.dormant) = (event, true, false);
+            (self.cursor, self.moved) = (event, true);
             self.unnumbered.clear();
             self.repeats.clear();
         }
@@ -65,7 +66,7 @@ impl Session {
 
     /// Says whether an update without an id is new.
     fn note(&mut self, kind: &str, line: &str) -> bool {
-        let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(line);
+        let digest = digest(line);
         if let Some(at) = self.repeats.iter().position(|known| *known == digest) {
             self.repeats.swap_remove(at);
             return false;
@@ -74,6 +75,17 @@ impl Session {
         let is_new = !(self.moved && SNAPSHOTS.contains(&kind));
         if is_new && self.unnumbered.len() < MAX_UNNUMBERED {
             self.unnumbered.push(digest);
+        }
+        is_new
+    }
+
+    /// Says whether the end of this prompt is new.
+    fn end(&mut self, prompt: String, has_id: bool) -> bool {
+        self.turn.take_if(|turn| *turn == prompt);
+        let is_new = !self.ended.contains(&prompt);
+        if is_new && !has_id {
+            self.ended.truncate(MAX_UNNUMBERED - 1);
+            self.ended.push_front(prompt);
         }
         is_new
     }
@@ -122,15 +134,11 @@ impl Resumer {
         }
         let (event, author) = (params.meta.qwen.event_id, &params.meta.acpd);
         let echoed = author.prompt_id.as_ref().filter(|_| kind.as_deref() == Some("user_message_chunk"));
-        if event.is_none()
-            && let Some(history) = self.history_of(&root)
-        {
-            history.lines.push_str(line);
-            history.turn = echoed.cloned().or(history.turn.take());
+        if event.is_none() && self.replayed(&root, line, echoed) {
             return;
         }
 
-        let is_own = echoed.is_some() && author.idempotency_key.as_deref().is_some_and(|key| self.is_own_key(key));
+        let is_own = echoed.is_some() && self.has_sent(author);
         if let Some(session) = self.sessions.get_mut(&root) {
             let is_new = match (event, &kind) {
                 (Some(event), _) => session.reach(event),
@@ -145,26 +153,28 @@ impl Resumer {
             }
         }
         if method == method::NOTIFY {
-            let kind = params.kind.map_or("", |kind| kind.get().trim_matches('"'));
-            self.happened(&root, kind, params.data);
-        }
-        if !is_own || self.wants_echo {
+            self.happened(&root, params, line);
+        } else if !is_own || self.wants_echo {
             self.to_app.push_str(line);
         }
     }
 
-    fn happened(&mut self, id: &str, kind: &str, data: Option<&RawValue>) {
-        match kind {
-            "permission_resolved" | "elicitation_resolved" => self.ballot_settled(fields(data).string("requestId")),
-            "vote_refused" => self.vote_refused(fields(data).string("requestId")),
+    fn happened(&mut self, id: &str, params: &Params, line: &str) {
+        let data = || fields(params.data);
+        match params.kind.map_or("", |kind| kind.get().trim_matches('"')) {
+            "permission_resolved" | "elicitation_resolved" => self.ballot_settled(data().string("requestId")),
+            "vote_refused" => self.vote_refused(data().string("requestId")),
             "turn_complete" | "turn_error" => {
-                if let Some(session) = self.sessions.get_mut(id) {
-                    session.turn.take_if(|turn| fields(data).string("promptId").as_ref() == Some(turn));
+                let (data, has_id) = (data(), params.meta.qwen.event_id.is_some());
+                let known = self.sessions.get_mut(id).zip(data.string("promptId"));
+                if known.is_none_or(|(session, prompt)| session.end(prompt, has_id)) {
+                    self.to_app.push_str(line);
                 }
+                return self.prompt_ended(id, &params.meta.acpd, data.raw("stopReason"));
             }
-            "session_closed" => self.sessions.get_mut(id).into_iter().for_each(|session| session.dormant = true),
             _ => {}
         }
+        self.to_app.push_str(line);
     }
 }
 

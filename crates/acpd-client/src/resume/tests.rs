@@ -1,3 +1,4 @@
+use super::history::BATCH_BYTES;
 use super::*;
 use serde_json::{Value, json};
 
@@ -261,14 +262,62 @@ fn what_may_not_run_twice_or_cannot_be_sent_fails() {
 }
 
 #[test]
-fn a_session_that_was_closed_is_resumed_only_when_it_is_used() {
+fn a_prompt_is_answered_where_it_ended_and_once() {
     let mut rig = Rig::new();
-    rig.daemon_sends(notice("session_closed", json!({}), 11));
-    rig.0.disconnected();
-    rig.0.connected(&Json::empty());
-    assert!(rig.daemon_gets().is_empty());
     rig.prompt(1);
-    assert_eq!(methods(&rig.daemon_gets()), ["session/resume"]);
+    let key = key_of(&rig.daemon_gets()[0]).clone();
+    let end = |name: Value, event| {
+        let mut end = notice("turn_complete", json!({"promptId": name.to_string(), "stopReason": "end_turn"}), event);
+        end["params"]["_meta"]["acpd"] = json!({"idempotencyKey": key, "name": name, "result": {"usage": event}});
+        end
+    };
+    rig.reconnect();
+    rig.daemon_gets();
+    rig.daemon_sends(end(json!("someone else"), 11));
+    rig.daemon_sends(end(Value::Null, 12));
+    rig.daemon_sends(chunk("the next turn", Some(13)));
+    let got = rig.app_gets();
+    assert_eq!(methods(&got), ["_qwen/notify", "_qwen/notify", "response", "session/update"]);
+    assert_eq!(got[2]["result"], json!({"usage": 12, "stopReason": "end_turn"}));
+
+    rig.app_sends(json!({"id": 1, "method": "session/list", "params": {}}));
+    assert!(rig.daemon_gets().is_empty());
+    rig.daemon_sends(json!({"id": 1, "result": {"stopReason": "end_turn"}}));
+    assert_eq!((methods(&rig.daemon_gets()), rig.app_gets().len()), (vec!["session/list"], 0));
+}
+
+#[test]
+fn an_end_that_came_without_its_id_is_not_told_again() {
+    let (mut rig, end) = (Rig::new(), notice("turn_complete", json!({"promptId": "p"}), 11));
+    let mut unnumbered = end.clone();
+    unnumbered["params"]["_meta"] = json!({});
+    rig.daemon_sends(unnumbered);
+    assert_eq!(rig.reconnect(), 10);
+    rig.daemon_sends(end);
+    assert_eq!((rig.app_gets().len(), rig.reconnect()), (1, 11));
+}
+
+#[test]
+fn a_long_history_is_passed_on_as_it_comes_and_a_second_try_goes_on_from_there_or_fails() {
+    for (again, shown, error) in [("abcde", "bcde", Value::Null), ("Abcde", "", json!("connection_lost"))] {
+        let mut rig = Rig::new();
+        let replay = |rig: &mut Rig, letters: &str| {
+            letters.chars().for_each(|letter| rig.daemon_sends(chunk(&letter.to_string().repeat(BATCH_BYTES), None)));
+        };
+        let letters = |frames: &[Value]| {
+            let texts = frames.iter().filter_map(|frame| frame["params"]["update"]["content"]["text"].as_str());
+            String::from_iter(texts.map(|text| &text[..1]))
+        };
+        rig.app_sends(json!({"id": 1, "method": "session/load", "params": {"sessionId": "s", "cwd": "/w"}}));
+        replay(&mut rig, "ab");
+        assert_eq!(letters(&rig.app_gets()), "a");
+        rig.0.disconnected();
+        rig.0.connected(&Json::empty());
+        replay(&mut rig, again);
+        rig.daemon_sends(json!({"id": 1, "result": opened_at(20)}));
+        let got = rig.app_gets();
+        assert_eq!((letters(&got).as_str(), &got.last().unwrap()["error"]["data"]["errorKind"]), (shown, &error));
+    }
 }
 
 #[test]
@@ -279,7 +328,9 @@ fn a_refused_resume_fails_the_waiting_prompt_and_is_tried_again_with_the_next() 
     rig.0.connected(&Json::empty());
     let resume = rig.daemon_gets().remove(0);
     rig.daemon_sends(json!({"id": resume["id"], "error": {"code": -32004, "message": "too many readers"}}));
-    assert_eq!(rig.app_gets()[0]["error"]["message"], "too many readers");
+    let told = rig.app_gets();
+    assert_eq!(told[0]["params"]["data"]["code"], "resume_refused");
+    assert_eq!(told[1]["error"]["message"], "too many readers");
     assert!(rig.daemon_gets().is_empty());
     rig.prompt(2);
     assert_eq!(rig.daemon_gets()[0]["params"], resume["params"]);

@@ -280,3 +280,57 @@ async fn an_editor_that_stops_reading_loses_nothing_and_can_still_cancel() {
     assert_eq!(editor.stop_reason(&prompt).await, "cancelled");
     assert_eq!(sequence(&editor.text(&session)), Vec::from_iter(0..3000));
 }
+
+#[tokio::test]
+async fn each_answer_comes_before_the_next_turn_when_several_ended_in_an_outage() {
+    let daemon = Daemon::start().await;
+    for transport in TRANSPORTS {
+        let (mut editor, proxy, session) = Editor::behind_proxy(&daemon, &["--transport", transport]).await;
+        let first = format!(r#"gate {transport} ;; echo a ;; result {{"stopReason":"end_turn","usage":7}}"#);
+        let mut prompts = Vec::new();
+        for script in [&first, "echo b ;; fail -32603 no credit", "echo c"] {
+            prompts.push(editor.prompt(&session, script).await);
+        }
+        editor.wait("the queue", |frame| frame["params"]["data"]["text"] == "echo c").await;
+        editor.go_offline(&proxy).await;
+        daemon.agent.open_gate(transport);
+        crate::run(&daemon, &["wait", &session]).await.ok();
+        proxy.set_offline(false);
+        assert_eq!(editor.response(&prompts[0]).await.unwrap()["usage"], 7);
+        assert_eq!(editor.response(&prompts[1]).await.unwrap_err()["message"], "no credit");
+        assert_eq!(editor.stop_reason(&prompts[2]).await, "end_turn");
+        editor.turn(&session, "echo d").await;
+        let order = editor.frames.iter().skip(2).filter_map(|frame| {
+            frame.chunk(&session, "agent_message_chunk").or(frame.get("method").is_none().then_some("."))
+        });
+        assert_eq!(String::from_iter(order), "a.b.c.d.", "{transport}");
+    }
+}
+
+#[tokio::test]
+async fn a_session_that_was_closed_or_deleted_in_an_outage_stays_so_and_the_editor_hears_of_it() {
+    let daemon = Daemon::start().await;
+    let mut other = daemon.acp(Transport::WebSocket).await;
+    for (method, states) in [("session/delete", json!([])), ("_acpd/session/end", json!(["closed"]))] {
+        let (mut editor, proxy, session) = Editor::behind_proxy(&daemon, &[]).await;
+        editor.go_offline(&proxy).await;
+        other.ok(method, json!({"sessionId": session})).await;
+        proxy.set_offline(false);
+        editor.wait("the end", |frame| frame["params"]["kind"] == "session_closed").await;
+        let listed = other.ok("_acpd/session/list", json!({})).await;
+        assert_eq!(
+            Value::from_iter(listed["sessions"].as_array().unwrap().iter().map(|it| it["state"].clone())),
+            states
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_long_history_that_is_cut_near_its_end_is_shown_once() {
+    let daemon = Daemon::start().await;
+    let (mut editor, proxy, session) = Editor::behind_proxy(&daemon, &[]).await;
+    let before = editor.turn(&session, "flood 140 100000").await.len();
+    proxy.set(Flow::Pass, Flow::CutAfter(13_000_000));
+    editor.call("session/load", editor.setup(Some(&session))).await.unwrap();
+    assert_eq!((sequence(&editor.text(&session)[before..]), proxy.cuts()), (Vec::from_iter(0..140), 1));
+}
