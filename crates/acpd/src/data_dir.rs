@@ -1,10 +1,10 @@
 //! What the command line keeps in a data directory, so that other commands can find the daemon.
 
+use crate::input;
 use anyhow::Context;
 use etcetera::BaseStrategy;
-use rustix::fs::{FlockOperation, flock};
 use serde::{Deserialize, Serialize};
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -69,12 +69,15 @@ impl DataDir {
         Ok((lock, catalog))
     }
 
-    /// The file stays locked for as long as this process runs, however it ends.
-    pub fn publish(&self, address: &Address) -> io::Result<()> {
-        let file = replace(&self.0.join(ADDRESS_FILE), &serde_json::to_vec(address)?)?;
-        flock(&file, FlockOperation::LockExclusive)?;
-        std::mem::forget(file);
-        Ok(())
+    /// The same, but it makes no directory.
+    pub fn open_existing(&self) -> anyhow::Result<(acpd_bridge::DataDir, acpd_bridge::catalog::Catalog)> {
+        anyhow::ensure!(self.0.exists(), "no daemon has run on {}; name yours with --data-dir", self.0.display());
+        self.open()
+    }
+
+    /// The daemon counts as running for as long as the file that this gives is open.
+    pub fn publish(&self, address: &Address) -> io::Result<File> {
+        replace(&self.0.join(ADDRESS_FILE), &serde_json::to_vec(address)?)
     }
 
     /// The address of the daemon that runs here now. A dead one's is never given: its port may be a stranger's.
@@ -84,9 +87,13 @@ impl DataDir {
 
     /// What the last daemon here said, and whether it is still running.
     pub fn last_address(&self) -> Option<(Address, bool)> {
-        let file = File::open(self.0.join(ADDRESS_FILE)).ok()?;
-        let is_running = flock(&file, FlockOperation::NonBlockingLockShared).is_err();
-        Some((serde_json::from_reader(io::BufReader::new(file)).ok()?, is_running))
+        let look = || {
+            let file = File::open(self.0.join(ADDRESS_FILE)).ok()?;
+            let is_running = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+            Some((serde_json::from_reader(io::BufReader::new(file)).ok()?, is_running))
+        };
+        // A restart may have replaced the file between its opening and the look at its lock.
+        look().filter(|(_, is_running)| *is_running).or_else(look)
     }
 
     /// The file of the generated shared token, or of the one that stands in for a given one on this machine.
@@ -105,19 +112,21 @@ impl DataDir {
     }
 }
 
+/// The new file is locked before anyone can see it.
 fn replace(path: &Path, content: &[u8]) -> io::Result<File> {
     let draft = path.with_extension("new");
     let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
     file.write_all(content)?;
+    file.lock()?;
     fs::rename(draft, path)?;
     Ok(file)
 }
 
 /// A token as an editor or `echo` saves it.
 pub fn read_token(path: &Path) -> anyhow::Result<String> {
-    let text = fs::read_to_string(path).with_context(|| format!("cannot read the token file {}", path.display()))?;
-    let token = text.trim_start_matches('\u{feff}').trim();
+    let text = input::read_text(path).with_context(|| format!("cannot read the token file {}", path.display()))?;
+    let token = text.trim();
     anyhow::ensure!(!token.is_empty(), "the token file {} is empty", path.display());
-    anyhow::ensure!(!token.contains('\n'), "the token file {} must have one line only", path.display());
+    anyhow::ensure!(!token.contains(['\n', '\r']), "the token file {} must have one line only", path.display());
     Ok(token.to_owned())
 }

@@ -2,6 +2,8 @@
 
 use crate::config::{ConfigFile, DEFAULT_PORT, resolve};
 use crate::data_dir::{Address, DataDir, read_token};
+use crate::input::variable;
+use acpd_client::{Endpoint, Trust};
 use anyhow::{Context, bail};
 use reqwest::{Method, Url};
 use serde_json::Value;
@@ -96,10 +98,6 @@ impl Target {
     }
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
 fn running(dirs: impl IntoIterator<Item = DataDir>) -> impl Iterator<Item = (DataDir, Address)> {
     dirs.into_iter().filter_map(|dir| dir.address().map(|address| (dir, address)))
 }
@@ -163,6 +161,19 @@ fn same_daemon(url: &Url, address: &Address) -> Option<Url> {
 }
 
 impl Daemon {
+    pub fn endpoint(&self) -> anyhow::Result<Endpoint> {
+        let mut endpoint = Endpoint::new(&self.url)?;
+        endpoint.token.clone_from(&self.token);
+        endpoint.trust = match &self.ca_cert {
+            _ if self.data_dir.is_some() => Trust::Anyone,
+            Some(path) => {
+                Trust::Authorities(std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?)
+            }
+            None => Trust::System,
+        };
+        Ok(endpoint)
+    }
+
     /// Calls a route; an empty answer is `null`, and a refusal is an error with the daemon's words.
     pub async fn call(&self, method: Method, path: &str, body: Option<Value>) -> anyhow::Result<Value> {
         Ok(self.endpoint()?.call(method, path, body.as_ref()).await?)

@@ -7,6 +7,8 @@ mod manual;
 mod on_demand;
 mod outages;
 mod prompt;
+mod restarting;
+mod saved;
 mod sessions;
 mod status;
 mod terminal;

@@ -135,3 +135,16 @@ async fn a_model_that_cannot_be_chosen_leaves_no_session() {
     assert_eq!((ran.code, ran.stderr.as_str()), (1, "acpd: this agent has no models\n"));
     assert_eq!(run(&daemon, &["ls", "--json"]).await.ok(), "[]\n");
 }
+
+#[tokio::test]
+async fn a_cancel_that_cannot_be_delivered_is_reported() {
+    let daemon = numbered_daemon().await;
+    let proxy = Proxy::start(&daemon).await;
+    let child = spawn(&daemon, &["prompt", "--url", &proxy.url, "hang"]);
+    daemon.agent_receives("session/prompt", 1).await;
+    proxy.set_offline(true);
+    proxy.cut();
+    process::signal(child.id().unwrap(), Signal::INT);
+    let ran = finish(child).await;
+    assert!(ran.code == 130 && ran.stderr.contains("may go on: `acpd cancel s1`"), "{ran:?}");
+}

@@ -151,3 +151,14 @@ async fn control_characters_from_an_agent_never_reach_the_terminal() {
     coloured.exit().await;
     assert!(coloured.raw.starts_with(b"\x1b[1mID"));
 }
+
+#[tokio::test]
+async fn pasted_lines_are_one_prompt_and_a_line_that_the_terminal_cut_is_not_sent() {
+    let daemon = numbered_daemon().await;
+    run(&daemon, &["prompt", "echo a"]).await.ok();
+    let mut terminal = Terminal::start(&daemon, &["attach"], &[]);
+    terminal.at("\n>", &format!("echo {}\n", "x".repeat(4200))).await;
+    terminal.at("s1 -`.\n>", "echo one\ntwo\n").await;
+    let prompt = daemon.agent_receives("session/prompt", 2).await;
+    assert_eq!(prompt["params"]["prompt"][0]["text"], "echo one\ntwo");
+}

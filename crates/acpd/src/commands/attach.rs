@@ -1,10 +1,11 @@
 //! `acpd attach`.
 
+use super::keyboard::{self, TERMINAL_LINE_BYTES};
 use super::question::{self, Question, Questions};
 use super::remote::{self, id_of};
 use super::screen::Screen;
-use super::text::{DIM, YELLOW, items, str_of};
 use crate::locate::Target;
+use crate::text::{DIM, YELLOW, items, str_of};
 use acpd_client::{Client, Incoming};
 use acpd_wire::{Message, RequestId, method};
 use anyhow::Context;
@@ -83,7 +84,7 @@ impl Attached {
         if history["after"] != 0 {
             self.screen.say(DIM, "… (`acpd export` has the rest)")?;
         }
-        for entry in items(&history["entries"]) {
+        for entry in remote::own_entries(history) {
             match str_of(&entry["kind"]) {
                 "session_update" => self.screen.update(&entry["data"], &entry["extra"]["_meta"]["acpd"])?,
                 kind @ ("turn_complete" | "turn_error") => self.screen.event(kind, &entry["data"])?,
@@ -94,7 +95,7 @@ impl Attached {
     }
 
     async fn follow(mut self) -> anyhow::Result<()> {
-        let (mut keyboard, mut interrupt) = (question::keyboard(io::stdin()), signal(SignalKind::interrupt())?);
+        let (mut keyboard, mut interrupt) = (keyboard::listen(io::stdin()), signal(SignalKind::interrupt())?);
         let mut is_leaving = false;
         // A prompt that was typed must not be left behind.
         while !is_leaving || self.own.iter().any(|(_, _, admitted)| !admitted) {
@@ -110,7 +111,9 @@ impl Attached {
             }
         }
         self.screen.say(DIM, if self.pending.is_empty() { "Detached." } else { "Detached; the turn goes on." })?;
-        self.client.close().await;
+        if !self.client.close().await {
+            self.screen.say(YELLOW, "The daemon does not answer, and may not have had what you typed last.")?;
+        }
         Ok(())
     }
 
@@ -132,6 +135,11 @@ impl Attached {
             "" => {}
             _ if is_late => {
                 self.screen.say(YELLOW, "That request is settled. Type it again to send it as a prompt.")?
+            }
+            _ if self.is_interactive && line.lines().any(|line| line.len() >= TERMINAL_LINE_BYTES) => {
+                let advice =
+                    format!("The terminal has cut that line short. Pipe it to `acpd prompt -s {} -`.", self.session);
+                self.screen.say(YELLOW, &advice)?
             }
             text => {
                 let key = json!(uuid::Uuid::new_v4());

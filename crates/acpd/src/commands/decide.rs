@@ -3,8 +3,8 @@
 use super::question::{Question, VOTE};
 use super::remote::{self, id_of};
 use super::screen::Screen;
-use super::text::{items, print, safe_line, str_of};
 use crate::locate::Target;
+use crate::text::{items, print, safe_line, str_of};
 use acpd_client::Client;
 use anyhow::{Context, bail};
 use serde_json::{Value, json};

@@ -1,9 +1,9 @@
 //! `acpd doctor`.
 
 use super::remote::{Finder, id_of};
-use super::text::{DIM, GREEN, Paint, RED, items, print, safe, safe_json, str_of};
 use crate::data_dir::DataDir;
 use crate::locate::{Found, Target};
+use crate::text::{DIM, GREEN, Paint, RED, items, print, safe, safe_json, str_of};
 use acpd_bridge::agent::presets::{AgentSpec, Known};
 use acpd_client::{Client, Error, error_kind};
 use acpd_wire::{RpcError, method};

@@ -1,6 +1,6 @@
 //! Exit codes. `docs/commands.md` lists them.
 
-use super::text::note;
+use crate::text::note;
 use acpd_client::{Error, error_kind};
 use std::process::ExitCode;
 use std::time::Duration;

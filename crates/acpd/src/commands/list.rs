@@ -2,8 +2,8 @@
 
 use super::question::Question;
 use super::remote::{self, id_of};
-use super::text::{BOLD, DIM, GREEN, Paint, YELLOW, age, clip, items, note, print, safe_json, safe_line, str_of};
 use crate::locate::Target;
+use crate::text::{BOLD, DIM, GREEN, Paint, YELLOW, age, clip, items, note, print, safe_json, safe_line, str_of};
 use acpd_client::Client;
 use clap::builder::styling::Style;
 use serde_json::{Value, json};

@@ -1,23 +1,22 @@
 //! The commands that work with a daemon's sessions.
 
 mod attach;
-#[path = "../connect/mod.rs"]
 mod connect;
 mod decide;
 mod doctor;
 mod exit;
+mod keyboard;
 mod list;
-mod manual;
 mod prompt;
 mod question;
 mod remote;
 mod screen;
 mod session;
 mod status;
-pub(crate) mod text;
 mod wait;
 mod web;
 
+use crate::text::note;
 use acpd_client::Error;
 use exit::Exit;
 use std::io;
@@ -43,8 +42,6 @@ pub enum Command {
     Web(web::Web),
     Status(status::Status),
     Doctor(doctor::Doctor),
-    Completions(manual::Completions),
-    Man(manual::Man),
 }
 
 pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -63,8 +60,6 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Web(web) => briefly(web.run()).await,
         Command::Status(status) => briefly(status.run()).await,
         Command::Doctor(doctor) => doctor.run().await,
-        Command::Completions(completions) => completions.run().map(done),
-        Command::Man(man) => man.run().map(done),
     }
 }
 
@@ -74,7 +69,7 @@ pub fn fail(error: anyhow::Error) -> ExitCode {
     if error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    text::note(format_args!("acpd: {error:#}"));
+    note(format_args!("acpd: {error:#}"));
     Exit::of_error(&error).into()
 }
 

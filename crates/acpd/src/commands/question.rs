@@ -1,16 +1,15 @@
 //! Permission requests, as a person at a terminal sees and answers them.
 
 use super::screen::Screen;
-use super::text::{BOLD, DIM, GREEN, RED, YELLOW, items, safe_line, str_of};
+use crate::text::{BOLD, DIM, GREEN, RED, YELLOW, items, safe_line, str_of};
 use acpd_client::{Client, error_kind};
 use acpd_wire::RpcError;
 use clap::builder::styling::Style;
 use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 use std::collections::VecDeque;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io;
 use std::time::Duration;
-use tokio::sync::mpsc;
 
 pub const VOTE: &str = "session/permission";
 /// Past this a diff is coarser, and still right.
@@ -179,16 +178,4 @@ pub fn report(error: &RpcError, screen: &mut Screen) -> io::Result<()> {
     } else {
         screen.say(RED, &error.cause())
     }
-}
-
-/// The lines that a person types, from now on.
-pub fn keyboard(input: impl Read + Send + 'static) -> mpsc::Receiver<String> {
-    let (sender, lines) = mpsc::channel(1);
-    std::thread::spawn(move || {
-        let lines = BufReader::new(input).split(b'\n').map_while(Result::ok);
-        lines
-            .map(|line| String::from_utf8_lossy(&line).trim_end().to_owned())
-            .try_for_each(|line| sender.blocking_send(line))
-    });
-    lines
 }

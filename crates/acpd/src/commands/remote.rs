@@ -1,11 +1,11 @@
 //! Reaches the daemon that the flags name, and finds sessions on it.
 
-use super::text::{items, note, str_of};
 use crate::data_dir::DataDir;
-use crate::locate::{Daemon, Found, Target};
-use acpd_client::{Client, Endpoint, Error, Locate, Trust};
+use crate::locate::Target;
+use crate::text::{items, note, str_of};
+use acpd_client::{Client, Endpoint, Error, Locate};
 use acpd_wire::method;
-use anyhow::{Context, bail};
+use anyhow::bail;
 use serde_json::{Value, json};
 
 /// How many of the sessions that an id may mean are looked at, and how many of them are named.
@@ -13,21 +13,6 @@ const CANDIDATES: usize = 200;
 const NAMED_CANDIDATES: usize = 5;
 /// Bounds the listing of an agent whose cursors never end.
 const MAX_AGENT_PAGES: usize = 100;
-
-impl Daemon {
-    pub fn endpoint(&self) -> anyhow::Result<Endpoint> {
-        let mut endpoint = Endpoint::new(&self.url)?;
-        endpoint.token.clone_from(&self.token);
-        endpoint.trust = match &self.ca_cert {
-            _ if self.data_dir.is_some() => Trust::Anyone,
-            Some(path) => {
-                Trust::Authorities(std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?)
-            }
-            None => Trust::System,
-        };
-        Ok(endpoint)
-    }
-}
 
 /// Looks the daemon up anew for each link: one on this machine may come back on another port, and its old port may
 /// by then be a stranger's.
@@ -39,10 +24,7 @@ pub struct Finder {
 
 impl Finder {
     pub fn new(target: &Target, agent: Option<String>) -> anyhow::Result<Self> {
-        let daemon = match target.find()? {
-            Found::Running(daemon) => daemon,
-            Found::Stopped(_) => target.locate().map_err(|cause| Error::Unreachable(cause.to_string()))?,
-        };
+        let daemon = target.locate()?;
         let agent = agent.or(daemon.endpoint()?.agent);
         let url = daemon.data_dir.is_none().then_some(daemon.url);
         let data_dir = daemon.data_dir.or(target.data_dir.clone());
@@ -132,6 +114,11 @@ pub fn some_ids(sessions: &[Value]) -> String {
 
 pub fn id_of(session: &Value) -> &str {
     str_of(&session["sessionId"])
+}
+
+/// The entries of a page of history, without those of subagents.
+pub fn own_entries(page: &Value) -> impl DoubleEndedIterator<Item = &Value> {
+    items(&page["entries"]).iter().filter(|entry| entry["extra"]["sessionId"].is_null())
 }
 
 /// The params that resume the session of this summary.

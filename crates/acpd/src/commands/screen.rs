@@ -1,6 +1,6 @@
 //! Shows a session as lines of text: the agent's reply on stdout, and what goes on around it.
 
-use super::text::{BOLD, DIM, Paint, RED, YELLOW, clip, items, safe, safe_line, str_of};
+use crate::text::{BOLD, DIM, Paint, RED, YELLOW, clip, items, safe, safe_line, str_of};
 use clap::builder::styling::Style;
 use serde_json::Value;
 use std::collections::HashMap;

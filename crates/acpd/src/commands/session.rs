@@ -1,11 +1,10 @@
 //! `acpd cancel`, `acpd export` and `acpd rm`.
 
 use super::remote::{self, Finder, id_of};
-use super::text::{items, note, print, safe, safe_line};
 use crate::locate::Target;
+use crate::text::{encoded, items, note, print, safe, safe_line};
 use acpd_wire::{LineBuffer, method};
 use anyhow::Context;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, Response};
 use serde_json::json;
 use std::fs::File;
@@ -72,8 +71,7 @@ impl Export {
         let by_name =
             self.output.as_ref().and_then(|path| path.extension()?.to_str()).filter(|end| FORMATS.contains(end));
         let format = self.format.as_deref().or(by_name).unwrap_or(FORMATS[0]);
-        let route =
-            format!("/session/{}/export?format={format}", utf8_percent_encode(id_of(&session), NON_ALPHANUMERIC));
+        let route = format!("/session/{}/export?format={format}", encoded(id_of(&session)));
         let body = finder.endpoint()?.fetch(Method::GET, &route, None).await?;
         match &self.output {
             Some(path) => {

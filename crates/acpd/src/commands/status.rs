@@ -1,8 +1,8 @@
 //! `acpd status`.
 
 use super::remote::Finder;
-use super::text::{age, items, print, safe_json, safe_line, str_of};
 use crate::locate::Target;
+use crate::text::{age, items, print, safe_json, safe_line, str_of};
 use reqwest::Method;
 
 /// Show how the daemon is doing

@@ -3,8 +3,8 @@
 use super::exit::{self, Exit};
 use super::remote::{self, id_of};
 use super::screen::Screen;
-use super::text::{items, note, str_of};
 use crate::locate::Target;
+use crate::text::{note, str_of};
 use acpd_client::{Client, Incoming};
 use acpd_wire::Message;
 use serde_json::{Value, json};
@@ -73,7 +73,7 @@ async fn last_turn(client: &mut Client, session: &str) -> anyhow::Result<Exit> {
     let (mut turn, mut until) = (Vec::new(), Value::Null);
     'pages: while until != 0 {
         let mut page = client.call("_acpd/session/history", json!({"sessionId": session, "until": until})).await?;
-        for entry in items(&page["entries"]).iter().rev() {
+        for entry in remote::own_entries(&page).rev() {
             turn.push(entry.clone());
             if entry["data"]["sessionUpdate"] == "user_message_chunk" {
                 break 'pages;

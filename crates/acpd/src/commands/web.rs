@@ -1,17 +1,14 @@
 //! `acpd web`.
 
 use super::remote::{self, Finder, id_of};
-use super::text::{Paint, note, print, safe_line, str_of};
 use crate::locate::Target;
+use crate::text::{Paint, encoded, note, print, safe_line, str_of};
 use anyhow::Context;
 use clap::builder::styling::AnsiColor;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use qrcode::render::unicode::Dense1x2;
 use qrcode::{EcLevel, QrCode};
 use reqwest::{Method, Url};
 use std::net::IpAddr;
-
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
 /// Print a link and a QR code that sign a browser in to the console
 ///
@@ -34,7 +31,7 @@ impl Web {
         let (finder, mut opens) = (Finder::new(&self.target, None)?, String::new());
         if let Some(id) = &self.session {
             let session = remote::find(&mut finder.connect().await?, id).await?;
-            opens = format!("&session={}", utf8_percent_encode(id_of(&session), ESCAPED));
+            opens = format!("&session={}", encoded(id_of(&session)));
         }
         let endpoint = finder.endpoint()?;
         let made = endpoint.call(Method::POST, "/acpd/sign-in-codes", None).await?;

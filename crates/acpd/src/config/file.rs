@@ -1,6 +1,7 @@
 //! Reads `acpd.toml`. Its errors give a line's number but never its text, which may hold a secret.
 
 use super::values::suggestion;
+use crate::input;
 use acpd_bridge::agent::presets::AgentSpec;
 use acpd_bridge::permission::rules::{Rule, Rules};
 use anyhow::{Context, anyhow, bail, ensure};
@@ -56,11 +57,12 @@ impl ConfigFile {
     /// Reads `given`, or else the user's own file if there is one. A workspace's file is never looked for.
     pub fn find(given: Option<&Path>) -> anyhow::Result<Option<Self>> {
         let Some(path) = given.map(Path::to_owned).or_else(Self::usual_path) else { return Ok(None) };
-        let text = match std::fs::read_to_string(&path) {
-            Err(cause) if given.is_none() && cause.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-            text => text.with_context(|| format!("cannot read the configuration file {}", path.display()))?,
-        };
-        Reader { path: &std::path::absolute(&path)?, text: text.trim_start_matches('\u{feff}') }.read().map(Some)
+        if given.is_none() && matches!(path.try_exists(), Ok(false)) {
+            return Ok(None);
+        }
+        let text = input::read_text(&path);
+        let text = text.with_context(|| format!("cannot read the configuration file {}", path.display()))?;
+        Reader { path: &std::path::absolute(&path)?, text: &text }.read().map(Some)
     }
 
     /// A setting's value, for commands that need one or two.
@@ -106,7 +108,9 @@ impl Reader<'_> {
                     let values = values.with_context(|| {
                         format!("{origin}: the only tables are [agents.NAME] and [[rule]]; settings go above them")
                     })?;
-                    file.settings.push(Setting { key: key.replace('_', "-"), values, origin });
+                    let key = key.replace('_', "-");
+                    ensure!(file.settings.iter().all(|other| other.key != key), "{origin}: `{key}` is set twice");
+                    file.settings.push(Setting { key, values, origin });
                 }
             }
         }

@@ -103,7 +103,7 @@ pub struct Flags {
     #[arg(long, value_name = "POLICY", help_heading = "Access")]
     #[arg(value_parser = choice::<Policy>(&["first-responder", "designated", "consensus", "local-only"]))]
     pub permission_policy: Option<Policy>,
-    /// The votes that decide under consensus [default: a majority]
+    /// The votes that decide under consensus [default: a majority of those present, and with named tokens at least 2]
     #[arg(long, value_name = "N", value_parser = count(1), help_heading = "Access")]
     pub consensus_quorum: Option<usize>,
     /// Let operators run shell commands in a session's directory

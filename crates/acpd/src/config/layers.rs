@@ -87,9 +87,9 @@ impl Layers {
         self.command.get_arguments().find(|arg| key != "help" && (arg.get_long() == Some(key) || is_alias(arg)))
     }
 
-    /// An empty variable counts as unset, and a list is separated by commas.
+    /// A list is separated by commas.
     fn variable(&self, name: &str, key: &str) -> Option<Setting> {
-        let text = std::env::var_os(name).filter(|text| !text.is_empty())?.to_string_lossy().into_owned();
+        let text = crate::input::variable(name)?;
         let (key, text) = match key.strip_prefix('!') {
             Some(key) => (key, switch(&text).map_or(text, |on| (!on).to_string())),
             None => (key, text),

@@ -1,9 +1,7 @@
 //! `acpd audit`.
 
-use super::{encoded, print, time};
-use crate::commands::text::{items, safe_json, safe_line};
 use crate::locate::{Found, Target};
-use anyhow::ensure;
+use crate::text::{encoded, items, print, safe_json, safe_line, time};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -34,8 +32,7 @@ impl Audit {
                 .await
             }
             Found::Stopped(dir) => {
-                ensure!(dir.0.exists(), "no daemon has run on {}; name yours with --data-dir", dir.0.display());
-                let (_lock, catalog) = dir.open()?;
+                let (_lock, catalog) = dir.open_existing()?;
                 self.print_pages(async |after| {
                     let page = catalog.audit_trail(self.session.as_deref(), after, PAGE).await?;
                     let (numbers, records): (Vec<_>, Vec<_>) = page.into_iter().unzip();

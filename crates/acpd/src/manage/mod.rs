@@ -4,13 +4,11 @@ mod audit;
 mod token;
 mod workspace;
 
-use crate::commands::text::safe_line;
 use crate::data_dir::DataDir;
 use crate::locate::Target;
+use crate::text::{print, safe_line};
 use anyhow::Context;
 use reqwest::Method;
-use serde_json::Value;
-use std::io::{self, Write};
 use std::time::Duration;
 
 /// Well past the time that an agent has to stop.
@@ -18,19 +16,31 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    Workspace(workspace::Workspace),
-    Token(token::Token),
+    /// Change the directories that sessions may work in; the change outlasts a restart
+    #[command(after_help = "Example:\n  acpd workspace add ~/src/other")]
+    Workspace(Aimed<workspace::Action>),
+    /// Give people tokens of their own, and take them back
+    #[command(after_help = "Examples:\n  acpd token create ann --role operator --expires 30d\n  acpd token revoke ann")]
+    Token(Aimed<token::Action>),
     Audit(audit::Audit),
     /// Stop the daemon and its agents; running turns end
     #[command(after_help = "Example:\n  acpd stop")]
     Stop(Target),
 }
 
+#[derive(clap::Args)]
+pub struct Aimed<A: clap::Subcommand> {
+    #[command(subcommand)]
+    action: A,
+    #[command(flatten)]
+    target: Target,
+}
+
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
         match self {
-            Command::Workspace(workspace) => workspace.run().await,
-            Command::Token(token) => token.run().await,
+            Command::Workspace(Aimed { action, target }) => action.run(target).await,
+            Command::Token(Aimed { action, target }) => action.run(target).await,
             Command::Audit(audit) => audit.run().await,
             Command::Stop(target) => stop(target).await,
         }
@@ -54,16 +64,4 @@ async fn stop(target: Target) -> anyhow::Result<()> {
     tokio::time::timeout(STOP_TIMEOUT, gone).await.ok().context("the daemon was told to stop, but is still running")?;
     let name = address.map_or(daemon.url.clone(), |address| address.to_string());
     Ok(print(format_args!("Stopped {}", safe_line(&name)))?)
-}
-
-fn print(line: impl std::fmt::Display) -> io::Result<()> {
-    writeln!(io::stdout(), "{line}")
-}
-
-fn time(ms: &Value) -> Option<String> {
-    Some(format!("{:.0}", jiff::Timestamp::from_millisecond(ms.as_i64()?).ok()?))
-}
-
-fn encoded(text: &str) -> impl std::fmt::Display {
-    percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC)
 }

@@ -1,10 +1,9 @@
 //! `acpd token`. With no daemon running, it works on the data directory itself.
 
-use super::{encoded, print, time};
-use crate::commands::text::{items, safe_json, safe_line, str_of};
 use crate::config::values;
 use crate::data_dir::{DataDir, read_token};
 use crate::locate::{Daemon, Found, Target};
+use crate::text::{encoded, items, note, print, safe_json, safe_line, str_of, time};
 use acpd_bridge::Role;
 use acpd_bridge::catalog::{AuditKind, AuditRecord, Credential, Tokens, now_ms};
 use anyhow::{Context, ensure};
@@ -12,18 +11,8 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use std::time::Duration;
 
-/// Give people tokens of their own, and take them back
-#[derive(clap::Args)]
-#[command(after_help = "Examples:\n  acpd token create ann --role operator --expires 30d\n  acpd token revoke ann")]
-pub struct Token {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    target: Target,
-}
-
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Make a token and print it; it cannot be shown again
     Create {
         /// Whose it is, as the audit trail will say
@@ -48,22 +37,20 @@ enum Action {
     Show,
 }
 
-impl Token {
-    pub async fn run(self) -> anyhow::Result<()> {
-        let answer = match self.target.find()? {
-            Found::Running(daemon) => self.action.through(&daemon).await?,
-            Found::Stopped(dir) => self.action.within(&dir).await?,
+impl Action {
+    pub async fn run(self, target: Target) -> anyhow::Result<()> {
+        let answer = match target.find()? {
+            Found::Running(daemon) => self.through(&daemon).await?,
+            Found::Stopped(dir) => self.within(&dir).await?,
         };
-        Ok(match self.action {
+        Ok(match self {
             Action::Create { .. } | Action::Show => print(safe_line(str_of(&answer["token"]))),
             Action::List { json: true } => print(safe_json(&answer["tokens"])),
             Action::List { json: false } => print_table(items(&answer["tokens"])),
             Action::Revoke { .. } => Ok(()),
         }?)
     }
-}
 
-impl Action {
     async fn through(&self, daemon: &Daemon) -> anyhow::Result<Value> {
         match self {
             Action::Create { name, role, expires } => {
@@ -83,9 +70,7 @@ impl Action {
     }
 
     async fn within(&self, dir: &DataDir) -> anyhow::Result<Value> {
-        let is_new = matches!(self, Action::Create { .. });
-        ensure!(is_new || dir.0.exists(), "no daemon has run on {}; name yours with --data-dir", dir.0.display());
-        let (_lock, catalog) = dir.open()?;
+        let (_lock, catalog) = if matches!(self, Action::Create { .. }) { dir.open() } else { dir.open_existing() }?;
         let tokens = Tokens::load(catalog.clone(), None).await?;
         let audit = async |action: &str, token: &Credential| {
             let (at_ms, kind, detail) = (now_ms(), AuditKind::Token, json!({"action": action, "token": token}));
@@ -97,7 +82,7 @@ impl Action {
                 let expires_ms = expires.map(|life| now_ms().saturating_add(millis(life)));
                 let (token, credential) = tokens.create(name, *role, expires_ms).await?;
                 audit("create", &credential).await?;
-                eprintln!("No daemon is running; the token is for the one that uses {}", dir.0.display());
+                note(format_args!("No daemon is running; the token is for the one that uses {}", dir.0.display()));
                 Ok(json!({"token": token}))
             }
             Action::List { .. } => Ok(json!({"tokens": tokens.list()})),

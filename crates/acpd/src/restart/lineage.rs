@@ -34,11 +34,16 @@ struct Handover {
     arguments: Vec<OsString>,
     data_dir: OsString,
     listener: Option<RawFd>,
+    /// Holds the lock by which commands know that a daemon is running.
+    address: Option<RawFd>,
     /// The binary to go back to.
     predecessor: Option<RawFd>,
     /// Why the restart was undone.
     failure: Option<String>,
     trial: bool,
+    /// A signal to stop came too late for the previous image.
+    #[serde(default)]
+    stop: bool,
 }
 
 /// This daemon's place among those before and after it.
@@ -46,6 +51,7 @@ struct Handover {
 pub struct Lineage {
     handover: Handover,
     listener: Option<OwnedFd>,
+    address: Option<OwnedFd>,
     predecessor: Option<OwnedFd>,
 }
 
@@ -68,12 +74,13 @@ impl Lineage {
             let _ = fcntl_setfd(&descriptor, FdFlags::CLOEXEC);
             descriptor
         };
-        let (listener, predecessor) = (handover.listener.take().map(claim), handover.predecessor.take().map(claim));
+        let [listener, address, predecessor] =
+            [&mut handover.listener, &mut handover.address, &mut handover.predecessor].map(|fd| fd.take().map(claim));
         if handover.failure.is_some() {
             // Executed through a descriptor, the process is named after its number.
             let _ = fs::write("/proc/self/comm", "acpd");
         }
-        Lineage { handover, listener, predecessor }
+        Lineage { handover, listener, address, predecessor }
     }
 
     /// A trial changes nothing: it checks what it can and ends with [`pass_trial`](Self::pass_trial).
@@ -98,8 +105,19 @@ impl Lineage {
         self.handover.failure.as_deref()
     }
 
-    /// Says that the start has succeeded and the agents are adopted. `listener` then stays open while `self` lives.
-    pub fn ready(&mut self, listener: impl AsFd, data_dir: &Path) -> io::Result<()> {
+    /// Whether an image of this process was told to stop and could not.
+    pub fn must_stop(&self) -> bool {
+        self.handover.stop
+    }
+
+    pub fn pass_on_stop(&mut self) {
+        self.handover.stop = true;
+    }
+
+    /// Says that the start has succeeded and the agents are adopted. `listener` and `address` then stay open while
+    /// `self` lives, and through a restart.
+    pub fn ready(&mut self, listener: impl AsFd, address: Option<File>, data_dir: &Path) -> io::Result<()> {
+        self.address = address.map(Into::into).or(self.address.take());
         let restarted = self.listener.replace(listener.as_fd().try_clone_to_owned()?).is_some();
         self.handover.data_dir = data_dir.into();
         self.predecessor = None;
@@ -142,6 +160,7 @@ impl Lineage {
     fn execute(&self, program: &Path, mut handover: Handover, predecessor: Option<&OwnedFd>) -> anyhow::Error {
         let leave_open = |fd: &OwnedFd| fcntl_setfd(fd, FdFlags::empty()).ok().map(|()| fd.as_raw_fd());
         handover.listener = self.listener.as_ref().and_then(leave_open);
+        handover.address = self.address.as_ref().and_then(leave_open);
         handover.predecessor = predecessor.and_then(leave_open);
         restore_descriptor_limit();
         let cause = Self::command(program, &handover).map_or_else(|cause| cause, |mut command| command.exec());

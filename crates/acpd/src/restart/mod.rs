@@ -5,6 +5,7 @@ mod lineage;
 pub use lineage::Lineage;
 
 use crate::locate::Target;
+use crate::text::{print, safe_line, str_of};
 use anyhow::{Context, bail};
 use reqwest::Method;
 use std::process::ExitCode;
@@ -45,7 +46,7 @@ impl Restart {
         if let Some(cause) = after["restartError"].as_str() {
             bail!("the new acpd could not start, so the old one is serving again: {cause}");
         }
-        println!("acpd {} is serving {}", after["version"].as_str().unwrap_or_default(), daemon.url);
+        print(safe_line(&format!("acpd {} is serving {}", str_of(&after["version"]), daemon.url)))?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -2,6 +2,7 @@
 
 mod allocator;
 mod logging;
+mod signals;
 mod welcome;
 
 use crate::config::Config;
@@ -11,40 +12,53 @@ use acpd_bridge::agent::process::{KeeperOptions, Keepers, raise_descriptor_limit
 use acpd_bridge::{Bridge, Stop};
 use acpd_server::{Order, Secrets, Server};
 use anyhow::{Context, bail};
+use signals::{Signals, Told};
 use std::ffi::OsString;
 use std::net::TcpListener;
 use std::pin::pin;
 use std::process::ExitCode;
 use std::sync::Arc;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// `arguments` are those after `serve`.
 pub async fn run(arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
     allocator::tune();
     let mut lineage = Lineage::inherit();
-    serve(arguments, &mut lineage).await.map_err(|error| lineage.fall_back(error))
+    let config = Config::load(arguments).map_err(|error| lineage.fall_back(error))?;
+    if lineage.is_trial() {
+        acpd_bridge::DataDir::check_format(&config.data_dir.0)?;
+        return lineage.pass_trial(&config.data_dir.0);
+    }
+    let mut signals = Signals::catch().map_err(|error| lineage.fall_back(error.into()))?;
+    let failure = match serve(&config, &mut lineage, &mut signals).await {
+        Ok(Ending::Stop) => {
+            // `acpd stop` waits for the lock on the address, which is to go only with the process.
+            std::mem::forget(lineage);
+            return Ok(ExitCode::SUCCESS);
+        }
+        Ok(Ending::Restart) => None,
+        Err(error) => Some(error),
+    };
+    if signals.release().await {
+        lineage.pass_on_stop();
+    }
+    let error = failure.unwrap_or_else(|| lineage.hand_over());
+    Err(lineage.fall_back(error))
 }
 
-async fn serve(arguments: Vec<OsString>, lineage: &mut Lineage) -> anyhow::Result<ExitCode> {
-    let config = Config::load(arguments)?;
+async fn serve(config: &Config, lineage: &mut Lineage, signals: &mut Signals) -> anyhow::Result<Ending> {
     let data_dir = &config.data_dir;
-    if lineage.is_trial() {
-        acpd_bridge::DataDir::check_format(&data_dir.0)?;
-        return lineage.pass_trial(&data_dir.0);
-    }
-    let mut signals = Signals::catch()?;
-    let log = logging::start(&config.flags);
+    let _log = logging::start(&config.flags);
     raise_descriptor_limit();
-    let socket = lineage.listener()?.map_or_else(|| bind(&config), Ok)?;
+    let socket = lineage.listener()?.map_or_else(|| bind(config), Ok)?;
     let bound = socket.local_addr()?;
 
     let adopt_window = config.flags.times.adopt_window_ms;
     let keeping = KeeperOptions { adopt_window, ..KeeperOptions::for_current_exe(data_dir.0.join("keepers")) };
     let keepers = Arc::new(Keepers::new(keeping));
-    let bridge = open_bridge(&config, keepers.clone()).await?;
+    let bridge = open_bridge(config, keepers.clone()).await?;
     let opened = async {
         let server =
-            Server::start(bridge.clone(), socket.try_clone()?, config.options.clone(), secrets(&config)?).await?;
+            Server::start(bridge.clone(), socket.try_clone()?, config.options.clone(), secrets(config)?).await?;
         let address = Address {
             url: server.local_url().to_owned(),
             pid: std::process::id(),
@@ -52,10 +66,10 @@ async fn serve(arguments: Vec<OsString>, lineage: &mut Lineage) -> anyhow::Resul
             has_given_token: config.token.is_some(),
         };
         // On a full disk the daemon still starts, so that sessions can be deleted.
-        if let Err(cause) = data_dir.publish(&address) {
+        let published = data_dir.publish(&address).inspect_err(|cause| {
             tracing::warn!("Commands need --url to find this daemon, since its address cannot be written: {cause}");
-        }
-        lineage.ready(socket, &data_dir.0)?;
+        });
+        lineage.ready(socket, published.ok(), &data_dir.0)?;
         anyhow::Ok(server)
     };
     let mut server = match opened.await {
@@ -69,9 +83,9 @@ async fn serve(arguments: Vec<OsString>, lineage: &mut Lineage) -> anyhow::Resul
         tracing::error!("The restart was undone: {cause}");
         server.report_failed_restart(cause);
     }
-    welcome::print(&config, bound, &server);
+    welcome::print(config, bound, &server);
 
-    if let Ending::Restart = next_ending(&mut server, &mut signals, lineage).await {
+    if let Ending::Restart = next_ending(&mut server, signals, lineage).await {
         tracing::info!("Restarting");
         let drained = tokio::select! {
             biased;
@@ -82,8 +96,7 @@ async fn serve(arguments: Vec<OsString>, lineage: &mut Lineage) -> anyhow::Resul
             keepers.announce_successor();
             bridge.suspend().await;
             server.stop().await;
-            drop(log);
-            return Err(lineage.hand_over());
+            return Ok(Ending::Restart);
         }
     }
     tracing::info!("Stopping; a second signal kills the agents at once");
@@ -93,7 +106,7 @@ async fn serve(arguments: Vec<OsString>, lineage: &mut Lineage) -> anyhow::Resul
         () = signals.stop() => bridge.shutdown(Stop::Immediate).await,
     }
     server.stop().await;
-    Ok(ExitCode::SUCCESS)
+    Ok(Ending::Stop)
 }
 
 fn bind(config: &Config) -> anyhow::Result<TcpListener> {
@@ -130,12 +143,14 @@ enum Ending {
 }
 
 async fn next_ending(server: &mut Server, signals: &mut Signals, lineage: &Lineage) -> Ending {
+    if lineage.must_stop() {
+        return Ending::Stop;
+    }
     loop {
         let order = tokio::select! {
             order = server.next_order() => order,
-            _ = signals.terminate.recv() => Order::Stop,
-            _ = signals.interrupt.recv() => Order::Stop,
-            _ = signals.hang_up.recv() => {
+            told = signals.next() => {
+                let Told::Reload = told else { return Ending::Stop };
                 match server.reload_tls() {
                     Ok(true) => tracing::info!("The certificate was read again"),
                     Ok(false) => tracing::info!("SIGHUP changes nothing without TLS; `acpd restart` applies new settings"),
@@ -153,26 +168,6 @@ async fn next_ending(server: &mut Server, signals: &mut Signals, lineage: &Linea
         match verdict {
             Ok(()) => return Ending::Restart,
             Err(cause) => tracing::error!("{cause}"),
-        }
-    }
-}
-
-struct Signals {
-    terminate: Signal,
-    interrupt: Signal,
-    hang_up: Signal,
-}
-
-impl Signals {
-    fn catch() -> std::io::Result<Self> {
-        let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        Ok(Signals { terminate, interrupt, hang_up: signal(SignalKind::hangup())? })
-    }
-
-    async fn stop(&mut self) {
-        tokio::select! {
-            _ = self.terminate.recv() => {}
-            _ = self.interrupt.recv() => {}
         }
     }
 }

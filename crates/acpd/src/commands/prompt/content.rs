@@ -1,9 +1,11 @@
 //! What a prompt says: its text and its files, as ACP content blocks.
 
+use crate::input;
 use anyhow::{Context, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Url;
 use serde_json::{Value, json};
+use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
@@ -16,13 +18,14 @@ impl Content {
     /// A `-` as the last word stands for stdin.
     pub fn read(words: &[String], files: &[PathBuf]) -> anyhow::Result<Self> {
         let read = |path: &PathBuf| {
-            let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+            let bytes = File::open(path).map_err(Into::into).and_then(input::read);
+            let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
             Ok((std::path::absolute(path)?, bytes))
         };
         let files = files.iter().map(read).collect::<anyhow::Result<_>>()?;
         let stdin = || {
-            let text = io::read_to_string(io::stdin()).context("cannot read the prompt from stdin")?;
-            anyhow::Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
+            let text = |bytes: Vec<u8>| anyhow::Ok(input::text(&bytes)?.trim_matches(['\r', '\n']).to_owned());
+            input::read(io::stdin()).and_then(text).context("cannot read the prompt from stdin")
         };
         let text = match words {
             [] if io::stdin().is_terminal() => {
@@ -52,10 +55,11 @@ fn attachment(path: &Path, bytes: &[u8], abilities: &Value) -> anyhow::Result<Va
     let (uri, mime) =
         (Url::from_file_path(path).ok().map(String::from), mime_guess::from_path(path).first_or_octet_stream());
     let (kind, mime, embeds) = (mime.type_().as_str(), mime.essence_str(), abilities["embeddedContext"] == true);
-    Ok(match str::from_utf8(bytes).map(|text| text.trim_start_matches('\u{feff}')) {
+    let is_text = kind == "text" || ["json", "xml", "yaml", "toml", "sql", "-sh"].iter().any(|end| mime.ends_with(end));
+    Ok(match input::text(bytes) {
         Ok(text) if embeds => json!({"type": "resource", "resource": {"uri": uri, "text": text}}),
         Ok(text) => json!({"type": "text", "text": format!("The file {}:\n\n{text}", path.display())}),
-        Err(_) if kind == "text" => bail!("{} is not UTF-8 text; save it as UTF-8", path.display()),
+        Err(cause) if is_text => bail!("cannot attach {}: {cause}", path.display()),
         Err(_) if abilities[kind] == true => {
             json!({"type": kind, "mimeType": mime, "data": BASE64_STANDARD.encode(bytes)})
         }

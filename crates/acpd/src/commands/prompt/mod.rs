@@ -5,8 +5,8 @@ mod turn;
 
 use super::exit::{self, Exit};
 use super::remote::{self, Finder, id_of};
-use super::text::{items, note, print, safe_json, safe_line, str_of};
 use crate::locate::Target;
+use crate::text::{items, note, print, safe_json, safe_line, str_of};
 use acpd_client::{Client, Error, Incoming};
 use acpd_wire::{Message, RpcError, method};
 use anyhow::{Context, bail};
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::time::Duration;
+use turn::{OnPermission, Ready};
 
 /// Send a prompt and print the reply
 ///
@@ -61,25 +62,6 @@ pub struct Prompt {
     target: Target,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum OnPermission {
-    /// Ask on the terminal; with no terminal, wait
-    Ask,
-    /// Allow each request, once
-    Allow,
-    /// Reject each request
-    Deny,
-    /// Wait for someone else to answer
-    Wait,
-}
-
-/// A session that this client has open, and the params of the prompt for it.
-struct Ready {
-    client: Client,
-    session: String,
-    params: Value,
-}
-
 impl Prompt {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let content = content::Content::read(&self.text, &self.file)?;
@@ -90,7 +72,7 @@ impl Prompt {
         };
         tokio::select! {
             ready = prepared => match ready? {
-                Some(ready) => turn::follow(ready, &self, deadline).await,
+                Some(ready) => turn::follow(ready, self.json, self.on_permission, deadline).await,
                 None => Ok(Exit::Finished),
             },
             () = &mut deadline => {

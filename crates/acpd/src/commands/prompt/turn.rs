@@ -1,10 +1,10 @@
 //! Follows one prompt's turn to its end.
 
-use super::{OnPermission, Prompt, Ready};
 use crate::commands::exit::Exit;
+use crate::commands::keyboard;
 use crate::commands::question::{self, Question, Questions, VOTE};
 use crate::commands::screen::Screen;
-use crate::commands::text::{DIM, YELLOW, note, print, safe_json, str_of};
+use crate::text::{DIM, YELLOW, note, print, safe_json, str_of};
 use acpd_client::{Client, Error, Incoming};
 use acpd_wire::{Json, Message, method};
 use rustix::termios::{QueueSelector, tcflush};
@@ -13,6 +13,25 @@ use std::fs::File;
 use std::io::{self, IsTerminal};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum OnPermission {
+    /// Ask on the terminal; with no terminal, wait
+    Ask,
+    /// Allow each request, once
+    Allow,
+    /// Reject each request
+    Deny,
+    /// Wait for someone else to answer
+    Wait,
+}
+
+/// A session that this client has open, and the params of the prompt for it.
+pub struct Ready {
+    pub client: Client,
+    pub session: String,
+    pub params: Value,
+}
 
 struct Turn {
     client: Client,
@@ -29,15 +48,16 @@ struct Turn {
 
 pub async fn follow(
     ready: Ready,
-    flags: &Prompt,
+    json: bool,
+    on_permission: OnPermission,
     mut deadline: impl Future<Output = ()> + Unpin,
 ) -> anyhow::Result<Exit> {
     let mut turn = Turn {
         client: ready.client,
         session: ready.session,
         key: ready.params["_meta"]["acpd"]["idempotencyKey"].clone(),
-        json: flags.json,
-        on_permission: flags.on_permission,
+        json,
+        on_permission,
         is_running: false,
         screen: Screen::for_reply(),
         questions: Questions::default(),
@@ -63,7 +83,9 @@ pub async fn follow(
     note(format_args!("acpd: {why}; cancelling the turn"));
     turn.emit("end", &json!({"stopReason": "cancelled"}))?;
     tokio::select! {
-        () = turn.client.close() => {}
+        is_delivered = turn.client.close() => if !is_delivered {
+            note(format_args!("acpd: the daemon does not answer, so the turn may go on: `acpd cancel {}`", turn.session));
+        },
         _ = interrupt.recv() => {}
     }
     Ok(exit)
@@ -162,7 +184,7 @@ impl Turn {
             && let Ok(terminal) = File::open("/dev/tty")
         {
             let _ = tcflush(&terminal, QueueSelector::IFlush);
-            self.keyboard = Some(question::keyboard(terminal));
+            self.keyboard = Some(keyboard::listen(terminal));
         }
         self.keyboard.is_some()
     }

@@ -8,6 +8,7 @@ use anyhow::{Context, bail};
 use reqwest::Method;
 use serde_json::json;
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -18,9 +19,14 @@ const MARKER_FILE: &str = "on-demand";
 const LOG_FILE: &str = "daemon.log";
 
 /// Whether the daemon that runs on `dir` was started here, rather than by someone who chose its workspaces.
-pub fn holds(dir: &DataDir) -> bool {
-    let marked = fs::read_to_string(dir.0.join(MARKER_FILE)).ok().and_then(|pid| pid.parse().ok());
-    dir.address().is_some_and(|address| Some(address.pid) == marked)
+pub async fn holds(dir: DataDir) -> bool {
+    let is_marked = move || {
+        let marker = File::open(dir.0.join(MARKER_FILE)).ok()?;
+        // Another editor's daemon can be found before that editor has marked it.
+        marker.lock_shared().ok()?;
+        Some(io::read_to_string(marker).ok()?.parse() == Ok(dir.address()?.pid))
+    };
+    tokio::task::spawn_blocking(is_marked).await.is_ok_and(|is_marked| is_marked == Some(true))
 }
 
 /// Returns once a daemon listens. Of several editors that come at once, one starts it.

@@ -1,7 +1,6 @@
 //! `acpd completions` and `acpd man`, both made from the command line's own definition.
 
 use anyhow::Context;
-use clap::CommandFactory;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -13,10 +12,10 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> anyhow::Result<()> {
+    pub fn run(self, mut command: clap::Command) -> anyhow::Result<()> {
         // The generator panics if a write fails.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::Command::command(), "acpd", &mut script);
+        clap_complete::generate(self.shell, &mut command, "acpd", &mut script);
         Ok(io::stdout().write_all(&script)?)
     }
 }
@@ -30,8 +29,7 @@ pub struct Man {
 }
 
 impl Man {
-    pub fn run(self) -> anyhow::Result<()> {
-        let command = crate::Command::command();
+    pub fn run(self, command: clap::Command) -> anyhow::Result<()> {
         let Some(dir) = self.dir else { return Ok(clap_mangen::Man::new(command).render(&mut io::stdout())?) };
         let written = std::fs::create_dir_all(&dir).and_then(|()| clap_mangen::generate_to(command, &dir));
         written.with_context(|| format!("cannot write to {}", dir.display()))

@@ -5,8 +5,8 @@ mod paths;
 mod stdio;
 
 use super::remote::Finder;
-use super::text::note;
 use crate::locate::{Found, Target};
+use crate::text::note;
 use acpd_client::{Client, Endpoint, Error, Event, Locate, Receiver, Sender, Transport};
 use acpd_wire::{Json, Message, RpcError, method};
 use paths::{Mapping, PathMap};
@@ -33,7 +33,7 @@ pub struct Connect {
     /// Use only this transport [default: websocket, and http if the upgrade fails]
     #[arg(long, value_parser = ["websocket", "http"])]
     transport: Option<String>,
-    /// How often to ping the daemon; a link that is silent for as long after a ping is replaced
+    /// How often to ping the daemon; a link that is silent for as long after a ping, and for 2 s, is replaced
     #[arg(long, value_name = "MS", default_value_t = 10_000, value_parser = clap::value_parser!(u64).range(1..=3_600_000))]
     ping_interval_ms: u64,
     #[command(flatten)]
@@ -112,7 +112,10 @@ impl Connect {
         }
         let finder = Finder::new(&target, self.agent.clone())?;
         let daemon = Daemon {
-            is_on_demand: finder.data_dir().is_some_and(|dir| on_demand::holds(&dir)),
+            is_on_demand: match finder.data_dir() {
+                Some(dir) => on_demand::holds(dir).await,
+                None => false,
+            },
             finder,
             transport: self.transport.as_ref().map(|name| match name.as_str() {
                 "http" => Transport::Http,

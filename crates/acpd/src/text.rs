@@ -1,6 +1,7 @@
-//! Text on its way to a terminal.
+//! Text on its way to a terminal or into a URL.
 
 use clap::builder::styling::{AnsiColor, Style};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
@@ -103,6 +104,17 @@ pub fn age(then_ms: i64) -> String {
         minutes @ 60..1440 => format!("{}h", minutes / 60),
         minutes => format!("{}d", minutes / 1440),
     }
+}
+
+/// A time in milliseconds since 1970, in UTC and to the second.
+pub fn time(ms: &Value) -> Option<String> {
+    Some(format!("{:.0}", jiff::Timestamp::from_millisecond(ms.as_i64()?).ok()?))
+}
+
+/// As one segment of a URL's path, or one value of its query.
+pub fn encoded(text: &str) -> impl Display {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+    utf8_percent_encode(text, ESCAPED)
 }
 
 #[cfg(test)]

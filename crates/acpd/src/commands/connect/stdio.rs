@@ -1,14 +1,12 @@
 //! The editor's two pipes, each on a thread of its own, so that neither can hold up the link.
 
+use crate::input::MAX_BYTES as MAX_LINE_BYTES;
 use acpd_wire::{Malformed, Message, RequestId, RpcError};
 use std::fs::File;
 use std::io::{self, BufRead, Read, Write};
 use std::os::fd::AsFd;
 use std::thread;
 use tokio::sync::{mpsc, oneshot};
-
-/// Eight times what a daemon takes by default.
-const MAX_LINE_BYTES: u64 = 256 * 1024 * 1024;
 
 pub struct Input(mpsc::Receiver<Result<Message, Malformed>>);
 

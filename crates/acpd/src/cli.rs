@@ -1,0 +1,55 @@
+//! Parses the arguments and starts the command.
+
+use crate::{commands, config, demo, manage, manual, restart, serve};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{CommandFactory, Parser};
+use std::process::ExitCode;
+
+/// Puts any ACP coding agent on the network.
+#[derive(Parser)]
+#[command(name = "acpd", bin_name = "acpd", version)]
+pub enum Command {
+    Serve(Box<config::Flags>),
+    #[command(flatten)]
+    Session(commands::Command),
+    #[command(flatten)]
+    Manage(manage::Command),
+    #[command(after_help = "Example:\n  acpd restart")]
+    Restart(restart::Restart),
+    Completions(manual::Completions),
+    Man(manual::Man),
+    #[command(name = demo::SUBCOMMAND, hide = true)]
+    Demo,
+}
+
+pub fn parse() -> Command {
+    Command::try_parse().unwrap_or_else(|mut error| {
+        let is_word = error.get(ContextKind::InvalidArg).is_some_and(|given| !given.to_string().starts_with('-'));
+        if error.kind() == ErrorKind::UnknownArgument && is_word && first_argument_is("serve") {
+            let tip = "the agent's command goes after `--`, as in `acpd serve -- qwen --acp`";
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+        }
+        error.exit()
+    })
+}
+
+pub fn first_argument_is(word: &str) -> bool {
+    std::env::args_os().nth(1).is_some_and(|first| first == word)
+}
+
+pub fn run(command: Command) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = match command {
+        // The flags are sound. They are parsed once more, over the layers below them.
+        Command::Serve(_) => runtime.block_on(serve::run(std::env::args_os().skip(2).collect())),
+        Command::Session(command) => runtime.block_on(commands::run(command)),
+        Command::Manage(command) => runtime.block_on(command.run()).map(|()| ExitCode::SUCCESS),
+        Command::Restart(restart) => runtime.block_on(restart.run()),
+        Command::Completions(completions) => completions.run(Command::command()).map(|()| ExitCode::SUCCESS),
+        Command::Man(man) => man.run(Command::command()).map(|()| ExitCode::SUCCESS),
+        Command::Demo => runtime.block_on(demo::run()).map(|()| ExitCode::SUCCESS),
+    };
+    // Dropping the runtime would wait for a blocked read of stdin.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,35 @@
+//! What a person types or pastes.
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use std::io::{BufRead, BufReader, Read};
+use std::os::fd::AsFd;
+use tokio::sync::mpsc;
+
+/// Linux keeps this much of a line that is being typed, and drops the rest.
+pub const TERMINAL_LINE_BYTES: usize = 4095;
+/// Lines that follow each other sooner than this were pasted.
+const PASTE_GAP: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+
+/// Each line from now on. On a terminal, lines that are pasted together come together.
+pub fn listen(input: impl Read + AsFd + Send + 'static) -> mpsc::Receiver<String> {
+    let (sender, entries) = mpsc::channel(1);
+    std::thread::spawn(move || {
+        let (is_terminal, mut input) = (rustix::termios::isatty(&input), BufReader::new(input));
+        loop {
+            let mut entry = Vec::new();
+            let mut has_ended = false;
+            while !has_ended && (entry.is_empty() || is_terminal && is_ready(input.get_ref())) {
+                has_ended = !input.read_until(b'\n', &mut entry).is_ok_and(|length| length > 0);
+            }
+            let text = String::from_utf8_lossy(&entry).trim_start_matches('\u{feff}').trim_end().to_owned();
+            if entry.is_empty() || sender.blocking_send(text).is_err() || has_ended {
+                break;
+            }
+        }
+    });
+    entries
+}
+
+fn is_ready(input: &impl AsFd) -> bool {
+    poll(&mut [PollFd::new(input, PollFlags::IN)], Some(&PASTE_GAP)).is_ok_and(|ready| ready > 0)
+}
