@@ -1,48 +1,61 @@
 //! The network fronts of acpd: ACP over HTTP and WebSocket, REST and the console.
+//!
+//! A [`Server`] serves a [`Bridge`](acpd_bridge::Bridge) on one socket, to those who show a token.
+//!
+//! ```
+//! use acpd_bridge::{AgentSpec, Bridge, Settings, Stop};
+//! use acpd_server::{Options, Secrets, Server};
+//! use std::net::TcpListener;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let (data, project) = (tempfile::tempdir()?, tempfile::tempdir()?);
+//! let bridge = Bridge::builder(data.path())
+//!     .workspace(project.path())
+//!     .agent(AgentSpec::from_command(vec!["qwen".into(), "--acp".into()]))
+//!     .settings(Settings { preheat: false, ..Settings::default() })
+//!     .start()
+//!     .await?;
+//! let secrets = Secrets { shared: acpd_bridge::catalog::new_secret(), local: None, optional: false };
+//! let server = Server::start(bridge.clone(), TcpListener::bind("127.0.0.1:0")?, Options::default(), secrets).await?;
+//! assert!(server.local_url().starts_with("http://127.0.0.1:"));
+//!
+//! // A program would now wait for a signal, or for `server.next_order()`.
+//! bridge.shutdown(Stop::Graceful).await;
+//! server.stop().await;
+//! # Ok(())
+//! # }
+//! ```
 
-mod access;
+#![warn(missing_docs)]
+
+// From the outside in: a module uses none of an earlier group.
+mod server;
+
+mod listener;
+
 mod acp;
 mod admin;
-mod chunks;
+
 mod console;
-mod listener;
 mod notify;
-mod options;
 mod rest;
-mod server;
+
+mod access;
+
+mod app;
+mod chunks;
+mod error;
+mod options;
+mod seats;
 mod sse;
+mod tally;
+mod tls;
 
-pub use options::{NotifyFormat, Options, Secrets, TlsFiles};
-pub use server::{Order, Server, StartError};
+pub use admin::Order;
+pub use error::StartError;
+pub use options::{NotifyFormat, Options, Secrets};
+pub use server::Server;
+pub use tls::TlsFiles;
 
-use acpd_bridge::Bridge;
-use std::ops::Deref;
-use std::sync::Arc;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
-
-/// What every handler shares. A clone costs one reference count.
-#[derive(Clone)]
-pub(crate) struct App(Arc<Shared>);
-
-pub(crate) struct Shared {
-    pub bridge: Bridge,
-    pub options: Arc<Options>,
-    /// Where people reach the daemon, with no slash at its end: `--public-url`, else the listener's own address.
-    pub url: String,
-    /// Cancelled after the bridge has ended its turns. Fronts then write what is logged and end their streams.
-    pub shutdown: CancellationToken,
-    /// Tasks that shutdown waits for, such as those of WebSockets.
-    pub tasks: TaskTracker,
-    keys: access::Keys,
-    seats: listener::Seats,
-    admin: admin::Admin,
-}
-
-impl Deref for App {
-    type Target = Shared;
-
-    fn deref(&self) -> &Shared {
-        &self.0
-    }
-}
+use app::App;

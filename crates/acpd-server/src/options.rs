@@ -1,6 +1,6 @@
 //! What an operator can tune about the network side. The defaults are the documented ones.
 
-use std::path::PathBuf;
+use crate::tls::TlsFiles;
 use std::time::Duration;
 
 /// How the server listens, and whom it lets in.
@@ -14,7 +14,8 @@ pub struct Options {
     pub max_body_bytes: usize,
     /// Open sockets; 0 is no limit. Those that have shown no token give way to new ones.
     pub max_connections: usize,
-    /// A socket that accepts no bytes, answers no ping or sends no more of a body for this long is dropped.
+    /// A socket or an HTTP/2 stream that accepts no bytes, answers no ping or sends no more of a body for this long
+    /// is dropped.
     pub stall_timeout: Duration,
     /// For a TLS handshake and for a request's headers.
     pub header_timeout: Duration,
@@ -32,6 +33,7 @@ pub struct Options {
     pub tls: Option<TlsFiles>,
     /// Where to post notifications.
     pub notify_url: Option<String>,
+    /// What is posted there.
     pub notify_format: NotifyFormat,
     /// How long a request waits before a notification is posted.
     pub notify_delay: Duration,
@@ -43,23 +45,10 @@ pub struct Options {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum NotifyFormat {
+    /// A JSON object.
     Json,
+    /// Text, with the headers that ntfy reads.
     Ntfy,
-}
-
-/// PEM files.
-#[derive(Clone, Debug)]
-pub struct TlsFiles {
-    /// The certificate, followed by its chain.
-    pub cert: PathBuf,
-    pub key: PathBuf,
-}
-
-impl TlsFiles {
-    /// Fails as [`Server::start`](crate::Server::start) would with these files.
-    pub fn check(&self) -> Result<(), crate::StartError> {
-        crate::listener::Tls::load(self).map(drop)
-    }
 }
 
 /// The secrets that are not in the catalog.

@@ -1,16 +1,17 @@
 //! Puts the parts together, and takes them down in order.
 
 use crate::access::{Gate, Keys, Problem};
-use crate::listener::{self, Closing, Listener, Seats, Tls};
-use crate::{App, Options, Secrets, Shared, acp, admin, console, notify, rest};
+use crate::admin::{Admin, Order};
+use crate::listener::{self, Closing, Listener};
+use crate::tls::Tls;
+use crate::{App, Options, Secrets, StartError, acp, admin, console, notify, rest};
 use acpd_bridge::Bridge;
 use axum::Router;
-use axum::http::{Method, Uri};
+use axum::http::{Method, StatusCode, Uri};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 /// How long requests have to get their response, and streams to write their last events.
@@ -19,32 +20,15 @@ const CLOSING_TIME: Duration = Duration::from_secs(2);
 /// Serves a bridge on one socket. It runs on tasks of its own, until [`Server::stop`].
 pub struct Server {
     app: App,
+    admin: Admin,
     closing: Closing,
     tls: Option<Arc<Tls>>,
     orders: mpsc::Receiver<Order>,
     local_url: String,
 }
 
-/// What an admin has asked of the program that owns the server.
-pub enum Order {
-    Stop,
-    /// The admin waits to hear whether it will happen, or why not.
-    Restart(oneshot::Sender<Result<(), String>>),
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error("{flag} {} cannot be used: {cause}", path.display())]
-    Tls { flag: &'static str, path: PathBuf, cause: String },
-    #[error("--no-auth works only on a loopback address, and {0} is not one")]
-    OpenToTheNetwork(IpAddr),
-    #[error("cannot listen: {0}")]
-    Socket(#[from] std::io::Error),
-    #[error(transparent)]
-    Bridge(#[from] acpd_bridge::Error),
-}
-
 impl Server {
+    /// Begins to serve on a socket that is bound already.
     pub async fn start(
         bridge: Bridge,
         socket: TcpListener,
@@ -59,20 +43,13 @@ impl Server {
         let tls = options.tls.as_ref().map(Tls::load).transpose()?.map(Arc::new);
         let local_url = format!("{}://{}{}", options.scheme(), reachable(bound), options.base_path);
         let (ordering, orders) = mpsc::channel(1);
-        let app = App(Arc::new(Shared {
-            keys: Keys::load(bridge.catalog().clone(), &secrets).await?,
-            seats: Seats::new(options.max_connections),
-            admin: admin::Admin::new(ordering),
-            url: options.public_url.clone().unwrap_or_else(|| local_url.clone()),
-            options: Arc::new(options),
-            shutdown: Default::default(),
-            tasks: Default::default(),
-            bridge,
-        }));
+        let keys = Arc::new(Keys::load(bridge.catalog().clone(), &secrets).await?);
+        let app = App::new(bridge, options, &local_url);
+        let admin = Admin::new(app.clone(), keys.clone(), ordering);
         notify::start(&app);
-        let (gate, closing) = (Gate::new(app.clone(), bound, routes(&app)), Closing::default());
+        let (gate, closing) = (Gate::new(app.clone(), keys, bound, routes(&app, &admin)), Closing::default());
         app.tasks.spawn(Listener::new(app.clone(), gate, tls.clone(), closing.clone()).run(socket));
-        Ok(Server { app, closing, tls, orders, local_url })
+        Ok(Server { app, admin, closing, tls, orders, local_url })
     }
 
     /// How a program on this machine reaches it, base path included.
@@ -82,7 +59,7 @@ impl Server {
 
     /// Makes `/acpd/status` say why the last restart was undone.
     pub fn report_failed_restart(&self, cause: &str) {
-        let _ = self.app.admin.restart_error.set(cause.to_owned());
+        let _ = self.admin.restart_error.set(cause.to_owned());
     }
 
     /// Reads the certificate and key again, and says whether there are any. After a failure the old ones stay.
@@ -90,7 +67,7 @@ impl Server {
         self.tls.as_ref().map_or(Ok(false), |tls| tls.reload().map(|()| true))
     }
 
-    /// Cancel safe.
+    /// Waits for an admin's `acpd stop` or `acpd restart`. Cancel safe.
     pub async fn next_order(&mut self) -> Order {
         self.orders.recv().await.unwrap_or(Order::Stop)
     }
@@ -112,16 +89,19 @@ impl Server {
     }
 }
 
-fn routes(app: &App) -> Router {
-    let mut routes = rest::router(app).merge(admin::router());
+fn routes(app: &App, admin: &Admin) -> Router {
+    let mut routes = rest::router().merge(admin::router(admin.clone()));
     if app.options.acp_http {
         routes = routes.merge(acp::router(app));
     }
     if app.options.web {
-        routes = routes.merge(console::router(app));
+        routes = routes.merge(console::router());
     }
     let unknown = async |method: Method, uri: Uri| Problem::not_found(format!("No route is {method} {}", uri.path()));
-    routes.fallback(unknown).with_state(app.clone())
+    let mismatched = async |method: Method, uri: Uri| {
+        Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", format!("{} takes no {method}", uri.path()))
+    };
+    routes.method_not_allowed_fallback(mismatched).fallback(unknown).with_state(app.clone())
 }
 
 fn reachable(bound: SocketAddr) -> SocketAddr {

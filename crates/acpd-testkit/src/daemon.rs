@@ -2,6 +2,7 @@
 
 use crate::process::{self, Process};
 use crate::{Endpoint, Signal, Store, eventually, within};
+use rustix::process::Resource;
 use serde_json::Value;
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -14,8 +15,10 @@ use tempfile::TempDir;
 /// The shared token of every test daemon, unless it is built [`without`](DaemonBuilder::without) `--token`.
 pub const TOKEN: &str = "test-token-0123456789abcdef";
 
+/// `$TESTED_ACPD` names another binary, such as a packaged one.
 pub fn acpd_binary() -> PathBuf {
-    env::var_os("CARGO_BIN_EXE_acpd-under-test").expect("run this suite with `cargo test`").into()
+    let built = || env::var_os("CARGO_BIN_EXE_acpd-under-test");
+    env::var_os("TESTED_ACPD").or_else(built).expect("run this suite with `cargo test`").into()
 }
 
 pub fn script_agent_binary() -> PathBuf {
@@ -38,6 +41,7 @@ pub struct Daemon {
     agent_command: Vec<String>,
     env: Vec<(String, String)>,
     program: Vec<String>,
+    caps: Vec<(Resource, u64)>,
     child: Option<Child>,
     /// Those that were its descendants when it was signalled, and may be orphans now.
     known: Vec<Process>,
@@ -110,6 +114,18 @@ impl DaemonBuilder {
         self
     }
 
+    /// The daemon aborts if it allocates more, and so does each process that it starts. By default 2 GiB.
+    pub fn memory_cap(mut self, bytes: u64) -> Self {
+        self.0.caps.push((Resource::Data, bytes));
+        self
+    }
+
+    /// The daemon is killed once it has used this much CPU time, which a loaded machine does not change.
+    pub fn cpu_cap(mut self, seconds: u64) -> Self {
+        self.0.caps.push((Resource::Cpu, seconds));
+        self
+    }
+
     /// The scratch directory and settings with nothing running; [`Daemon::start_again`] starts it.
     pub fn stopped(self) -> Daemon {
         self.0
@@ -149,6 +165,7 @@ impl Daemon {
             ],
             agent_command: vec![text(&script_agent_binary()), text(agent.directory())],
             program: vec![text(&acpd_binary())],
+            caps: vec![(Resource::Data, 2 << 30)],
             endpoint: Endpoint::new("", &workspace).with_token(TOKEN),
             agent,
             root,
@@ -179,6 +196,7 @@ impl Daemon {
         // Files, since a pipe would fill up, and would be held open by whatever outlives the daemon.
         let stderr = File::options().create(true).append(true).open(self.root.join("stderr")).unwrap();
         let mut child = command.stdout(File::create(self.root.join("stdout")).unwrap()).stderr(stderr).spawn().unwrap();
+        self.caps.iter().for_each(|(resource, value)| process::cap(child.id(), *resource, *value));
         let url = || Some(self.stdout().split_once("acpd listening on ")?.1.split_once('\n')?.0.to_owned());
         eventually("the daemon to listen", async || url().is_some() || child.try_wait().unwrap().is_some()).await;
         let Some(url) = url() else { return Err(Failure { status: child.wait().unwrap(), stderr: self.stderr() }) };

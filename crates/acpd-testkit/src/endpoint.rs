@@ -5,6 +5,8 @@ use reqwest::header::{HeaderMap, HeaderName};
 use reqwest::{Client, RequestBuilder, Url};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
 
 /// The `with_*` methods give a changed copy, so that one test can be several people.
 #[derive(Clone)]
@@ -120,6 +122,13 @@ impl Endpoint {
 
     pub async fn delete(&self, path: &str) -> Reply {
         Reply::of(self.request("DELETE", path)).await
+    }
+
+    /// A new socket on which `bytes` were sent.
+    pub async fn send(&self, bytes: impl AsRef<[u8]>) -> TcpStream {
+        let mut socket = TcpStream::connect(self.address()).await.unwrap();
+        socket.write_all(bytes.as_ref()).await.unwrap();
+        socket
     }
 
     /// An event stream, which must open.

@@ -7,6 +7,7 @@
 //! - [`Acp`]: a raw client with one API for every [`Transport`]. It reads only while a test waits on it, so a client
 //!   that is left alone is a stalled one, and one that is dropped has vanished without a goodbye.
 //! - [`Proxy`]: a TCP relay that cuts, swallows and freezes.
+//! - [`Webhook`]: takes what the daemon posts to `--notify-url`.
 //! - [`Embedded`]: the bridge and the agent inside the test, on a paused clock.
 //! - [`process`]: process trees, memory and descriptors, from `/proc`.
 //!
@@ -39,6 +40,7 @@ mod endpoint;
 pub mod process;
 mod proxy;
 mod sse;
+mod webhook;
 
 pub use acp::{Acp, Frame, Transport};
 pub use acpd_script_agent::{self, Store};
@@ -48,6 +50,7 @@ pub use endpoint::{Endpoint, Reply};
 pub use proxy::{Flow, Proxy};
 pub use rustix::process::Signal;
 pub use sse::{Sse, SseEvent};
+pub use webhook::{Post, Webhook};
 
 use std::time::Duration;
 

@@ -1,7 +1,7 @@
 //! Facts about processes, from `/proc`.
 
 use crate::Signal;
-use rustix::process::{Pid, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, kill_process, prlimit};
 use std::fs;
 use std::path::Path;
 
@@ -47,6 +47,11 @@ pub fn is_running(pid: u32) -> bool {
 /// Does nothing if the process is gone.
 pub fn signal(pid: u32, signal: Signal) {
     let _ = kill_process(Pid::from_raw(pid as i32).unwrap(), signal);
+}
+
+/// Sets a soft limit. Does nothing if the process is gone.
+pub(crate) fn cap(pid: u32, resource: Resource, value: u64) {
+    let _ = prlimit(Pid::from_raw(pid as i32), resource, Rlimit { current: Some(value), ..getrlimit(resource) });
 }
 
 /// Every process below `pid`, zombies included.

@@ -1,48 +1,97 @@
 //! Reads a request's body within the limits.
 
-use super::Problem;
+use super::problem::Problem;
 use crate::App;
 use axum::body::HttpBody;
 use axum::extract::Request;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
 use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
-use std::time::Duration;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// For a route that takes a name or a path at most. A stranger can reach one of them.
+const MAX_SMALL_BODY_BYTES: usize = 8 * 1024;
+/// All bodies that are still arriving may together be this many times the largest one.
+const FULL_BODIES_AT_ONCE: usize = 16;
+/// Up to this size a body does not count toward that, so that a cancel or a vote always gets through.
+const UNCOUNTED_BYTES: usize = 64 * 1024;
 
 /// The whole body, or 413 past `max_body_bytes`, or 408 when no more of it comes for `stall_timeout`.
 pub(crate) async fn read_body(app: &App, request: Request) -> Result<Bytes, Problem> {
-    read_within(request, app.options.max_body_bytes, "; see --max-body-bytes", app.options.stall_timeout).await
+    read_within(app, request, app.options.max_body_bytes, "; see --max-body-bytes").await
 }
 
-pub(crate) async fn read_within(
-    request: Request,
-    limit: usize,
-    setting: &str,
-    patience: Duration,
-) -> Result<Bytes, Problem> {
+pub(crate) async fn read_small_body(app: &App, request: Request) -> Result<Bytes, Problem> {
+    read_within(app, request, MAX_SMALL_BODY_BYTES, " for this route").await
+}
+
+async fn read_within(app: &App, request: Request, limit: usize, setting: &str) -> Result<Bytes, Problem> {
     let too_large = || {
         let message = format!("The request body is over the limit of {limit} bytes{setting}");
         Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message)
     };
+    let patience = app.options.stall_timeout;
     let too_slow = |_| {
         let message = format!("No more of the request body came for {patience:?}; see --stall-timeout-ms");
         Problem::new(StatusCode::REQUEST_TIMEOUT, "body_timeout", message)
     };
-    let mut body = request.into_body();
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
+    let coding = request.headers().get(header::CONTENT_ENCODING);
+    if coding.is_some_and(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"identity")) {
+        let message = "A request body cannot be compressed; send it with no Content-Encoding";
+        return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", message));
     }
-    let mut whole = BytesMut::new();
+    let mut body = request.into_body();
+    let announced = usize::try_from(body.size_hint().lower()).ok().filter(|size| *size <= limit);
+    let announced = announced.ok_or_else(too_large)?;
+    let (mut whole, mut share) = (BytesMut::new(), Share { all: &app.arriving, own: 0 });
+    let room = limit.saturating_mul(FULL_BODIES_AT_ONCE);
+    share.grow_to(announced, room)?;
     while let Some(frame) = tokio::time::timeout(patience, body.frame()).await.map_err(too_slow)? {
         let frame = frame.map_err(|cause| Problem::invalid(format!("The request body broke off: {cause}")))?;
         let Ok(data) = frame.into_data() else { continue };
         if whole.len() + data.len() > limit {
             return Err(too_large());
         }
+        if whole.is_empty() && body.is_end_stream() {
+            return Ok(data);
+        }
+        share.grow_to(whole.len() + data.len(), room)?;
+        whole.reserve(announced.saturating_sub(whole.len()));
         whole.extend_from_slice(&data);
         if body.is_end_stream() {
             break;
         }
     }
     Ok(whole.freeze())
+}
+
+/// One body's part of the bytes that are arriving. Dropping it gives them back.
+struct Share<'a> {
+    all: &'a AtomicUsize,
+    own: usize,
+}
+
+impl Share<'_> {
+    /// Refuses rather than waits: on HTTP/2, a body that is not read blocks the others on its connection.
+    fn grow_to(&mut self, bytes: usize, room: usize) -> Result<(), Problem> {
+        if bytes <= self.own.max(UNCOUNTED_BYTES) {
+            return Ok(());
+        }
+        let more = bytes - std::mem::replace(&mut self.own, bytes);
+        if self.all.fetch_add(more, Relaxed).saturating_add(more) <= room {
+            return Ok(());
+        }
+        let message = format!(
+            "The bodies that are arriving would be over the limit of {room} bytes, which is {FULL_BODIES_AT_ONCE} \
+             times --max-body-bytes; send this one again shortly"
+        );
+        Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "too_many_uploads", message))
+    }
+}
+
+impl Drop for Share<'_> {
+    fn drop(&mut self) {
+        self.all.fetch_sub(self.own, Relaxed);
+    }
 }

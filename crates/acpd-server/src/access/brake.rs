@@ -1,6 +1,6 @@
 //! Slows an address that keeps failing to sign in. A valid token never comes here, so nobody can be locked out.
 
-use super::Problem;
+use super::problem::Problem;
 use crate::App;
 use acpd_bridge::catalog::{AuditKind, AuditRecord, now_ms};
 use axum::http::{StatusCode, header};

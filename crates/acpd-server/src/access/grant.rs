@@ -1,6 +1,6 @@
 //! Turns the token of a request into the proof that it was valid.
 
-use super::Problem;
+use super::problem::Problem;
 use crate::Secrets;
 use acpd_bridge::catalog::{Catalog, Credential, Tokens};
 use acpd_bridge::{Caller, Error};

@@ -2,7 +2,7 @@
 //!
 //! The port is ignored, so that tunnels and port mappings work.
 
-use super::Problem;
+use super::problem::Problem;
 use crate::Options;
 use axum::http::{StatusCode, Uri};
 use std::net::IpAddr;

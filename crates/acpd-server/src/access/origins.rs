@@ -1,6 +1,6 @@
 //! The Origin check and CORS.
 
-use super::Problem;
+use super::problem::Problem;
 use crate::Options;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};

@@ -20,9 +20,9 @@ pub(crate) struct Problem {
     pub message: String,
 }
 
-/// On the response to a [`Problem`].
+/// On a refusal's response, so that it is counted by its cause.
 #[derive(Clone)]
-pub(super) struct Code(pub &'static str);
+pub(crate) struct Code(pub &'static str);
 
 impl Problem {
     pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
@@ -74,11 +74,21 @@ impl From<Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Json(json!({"error": self.message, "code": self.code}))).into_response();
-        if self.status == StatusCode::UNAUTHORIZED {
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-        }
-        response.extensions_mut().insert(Code(self.code));
+        Code(self.code).refusal(self.status, json!({"error": self.message, "code": self.code}))
+    }
+}
+
+impl Code {
+    /// The response, with the headers that its status calls for.
+    pub fn refusal(self, status: StatusCode, body: impl serde::Serialize) -> Response {
+        let mut response = (status, Json(body)).into_response();
+        let header = match status.as_u16() {
+            401 => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            429 | 503 | 504 => Some((header::RETRY_AFTER, "5")),
+            _ => None,
+        };
+        response.headers_mut().extend(header.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response.extensions_mut().insert(self);
         response
     }
 }

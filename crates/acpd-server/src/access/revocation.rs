@@ -1,11 +1,17 @@
 //! Ends what a token has under way when it is revoked or expires, whichever route that is.
 
-use super::Problem;
+use super::problem::Problem;
 use axum::body::{Body, HttpBody};
+use axum::http::Method;
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use std::task::Poll;
 use tokio_util::sync::CancellationToken;
+
+/// Such a request reads no body, and is answered even if the token that it ends is its own.
+pub(super) fn ends_a_token(method: &Method, path: &str) -> bool {
+    path == "/acpd/sign-out" || (method == Method::DELETE && path.starts_with("/acpd/tokens/"))
+}
 
 /// The route is dropped as if its client had gone, so a body that comes late does nothing. A response that is still
 /// being written breaks off, and cannot be taken for a whole one.

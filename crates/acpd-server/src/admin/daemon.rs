@@ -1,8 +1,8 @@
 //! The daemon as a whole: its status, its audit trail, stopping and restarting.
 
-use super::Answer;
+use super::{Admin, Answer, Order};
+use crate::App;
 use crate::access::{Grant, Problem};
-use crate::{App, Order};
 use acpd_bridge::{Action, Error};
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
@@ -14,13 +14,13 @@ use tokio::sync::oneshot;
 
 const MAX_AUDIT_PAGE: usize = 1000;
 
-pub async fn status(State(app): State<App>, grant: Grant) -> Answer {
+pub async fn status(State(Admin { app, started, restart_error, .. }): State<Admin>, grant: Grant) -> Answer {
     app.bridge.authorize(&grant.caller, Action::Watch)?;
     let stats = app.bridge.stats();
     let mut status = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "pid": std::process::id(),
-        "startedAt": app.admin.started.to_string(),
+        "startedAt": started.to_string(),
         "url": app.url,
         "workspaces": super::workspaces::paths(&app),
         "agents": Vec::from_iter(app.bridge.agents().iter().map(|agent| &agent.name)),
@@ -36,7 +36,7 @@ pub async fn status(State(app): State<App>, grant: Grant) -> Answer {
             "agentCrashes": stats.agent_crashes,
         },
     });
-    if let Some(cause) = app.admin.restart_error.get() {
+    if let Some(cause) = restart_error.get() {
         status["restartError"] = json!(cause);
     }
     Ok(Json(status))
@@ -58,22 +58,22 @@ pub async fn audit(State(app): State<App>, grant: Grant, page: Result<Query<Page
     Ok(Json(json!({"records": Vec::from_iter(trail.iter().map(|(_, record)| record)), "last": last})))
 }
 
-pub async fn stop(State(app): State<App>, grant: Grant) -> Answer<StatusCode> {
-    order(&app, &grant, Order::Stop).await?;
+pub async fn stop(State(admin): State<Admin>, grant: Grant) -> Answer<StatusCode> {
+    order(&admin, &grant, Order::Stop).await?;
     Ok(StatusCode::ACCEPTED)
 }
 
-pub async fn restart(State(app): State<App>, grant: Grant) -> Answer<StatusCode> {
+pub async fn restart(State(admin): State<Admin>, grant: Grant) -> Answer<StatusCode> {
     let (reply, verdict) = oneshot::channel();
-    order(&app, &grant, Order::Restart(reply)).await?;
+    order(&admin, &grant, Order::Restart(reply)).await?;
     let verdict = verdict.await.map_err(|_| Error::ShuttingDown)?;
     verdict.map_err(|cause| Problem::new(StatusCode::CONFLICT, "restart_failed", cause))?;
     Ok(StatusCode::ACCEPTED)
 }
 
-async fn order(app: &App, grant: &Grant, order: Order) -> Result<(), Error> {
-    app.bridge.authorize(&grant.caller, Action::ManageDaemon)?;
+async fn order(admin: &Admin, grant: &Grant, order: Order) -> Result<(), Error> {
+    admin.app.bridge.authorize(&grant.caller, Action::ManageDaemon)?;
     let verb = if matches!(order, Order::Stop) { "stop" } else { "restart" };
     tracing::info!(by = grant.caller.person.name, "Asked to {verb}");
-    app.admin.orders.send(order).await.map_err(|_| Error::ShuttingDown)
+    admin.orders.send(order).await.map_err(|_| Error::ShuttingDown)
 }

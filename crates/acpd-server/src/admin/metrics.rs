@@ -7,7 +7,6 @@ use acpd_bridge::{Action, Activity, Counters, Stats, TURN_BUCKET_SECONDS};
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, text};
 use prometheus_client::metrics::counter::ConstCounter;
@@ -25,22 +24,12 @@ const ACTIVITIES: [(&str, Activity); 5] = [
     ("closed", Activity::Closed),
 ];
 
-/// HTTP requests that were refused, by cause.
-#[derive(Default)]
-pub struct Refusals(Mutex<BTreeMap<&'static str, u64>>);
-
-impl Refusals {
-    /// A refusal with no code of the door's counts under its status.
-    pub fn count(&self, code: Option<&'static str>, status: StatusCode) {
-        *self.0.lock().entry(code.or(status.canonical_reason()).unwrap_or("other")).or_default() += 1;
-    }
-}
-
 pub async fn scrape(State(app): State<App>, grant: Grant) -> Answer<impl IntoResponse> {
     app.bridge.authorize(&grant.caller, Action::Watch)?;
-    let (stats, connections, refusals) = (app.bridge.stats(), app.seats.count(), app.admin.refusals.0.lock().clone());
+    let (stats, connections) = (app.bridge.stats(), app.seats.count());
+    let (refusals, drops) = (app.refusals.counts(), app.drops.counts());
     let (mut registry, mut page) = (Registry::with_prefix("acpd"), String::new());
-    registry.register_collector(Box::new(Snapshot { stats, connections, refusals }));
+    registry.register_collector(Box::new(Snapshot { stats, connections, refusals, drops }));
     text::encode(&mut page, &registry)
         .map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", cause.to_string()))?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page))
@@ -50,7 +39,8 @@ pub async fn scrape(State(app): State<App>, grant: Grant) -> Answer<impl IntoRes
 struct Snapshot {
     stats: Stats,
     connections: (usize, usize),
-    refusals: BTreeMap<&'static str, u64>,
+    refusals: BTreeMap<String, u64>,
+    drops: BTreeMap<String, u64>,
 }
 
 impl Collector for Snapshot {
@@ -74,6 +64,9 @@ impl Collector for Snapshot {
         page.one("agent_crashes", "Agent processes that ended unasked.", ConstCounter::new(stats.agent_crashes))?;
         page.family("refusals", "Commands refused, on any front.", "cause", counts(&counters.refusals))?;
         page.family("http_refusals", "HTTP requests answered with an error.", "cause", counts(&self.refusals))?;
+        page.family("drops", "Connections and streams that the daemon cut off.", "cause", counts(&self.drops))?;
+        let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
+        page.one("tasks", "Live tasks of the async runtime.", gauge(tasks))?;
         let connections = [("trusted", gauge(self.connections.0)), ("stranger", gauge(self.connections.1))];
         page.family("connections", "Open connections, by whether they have shown a token.", "kind", connections)
     }
@@ -83,8 +76,8 @@ fn gauge(count: usize) -> ConstGauge {
     ConstGauge::new(count as i64)
 }
 
-fn counts(by_name: &BTreeMap<&'static str, u64>) -> impl Iterator<Item = (&'static str, ConstCounter)> {
-    by_name.iter().map(|(name, count)| (*name, ConstCounter::new(*count)))
+fn counts(by_name: &BTreeMap<impl AsRef<str>, u64>) -> impl Iterator<Item = (&str, ConstCounter)> {
+    by_name.iter().map(|(name, count)| (name.as_ref(), ConstCounter::new(*count)))
 }
 
 struct Page<'a>(DescriptorEncoder<'a>);
@@ -94,17 +87,15 @@ impl Page<'_> {
         metric.encode(self.0.encode_descriptor(name, help, None, metric.metric_type())?)
     }
 
-    fn family<M: EncodeMetric + TypedMetric>(
+    fn family<'a, M: EncodeMetric + TypedMetric>(
         &mut self,
         name: &str,
         help: &str,
         label: &str,
-        members: impl IntoIterator<Item = (&'static str, M)>,
+        members: impl IntoIterator<Item = (&'a str, M)>,
     ) -> fmt::Result {
         let mut family = self.0.encode_descriptor(name, help, None, M::TYPE)?;
-        members.into_iter().try_for_each(|(value, metric)| {
-            metric.encode(family.encode_family(&[(label, value.to_lowercase().replace(' ', "_"))])?)
-        })
+        members.into_iter().try_for_each(|(value, metric)| metric.encode(family.encode_family(&[(label, value)])?))
     }
 
     fn turn_durations(&mut self, counters: &Counters) -> fmt::Result {

@@ -6,38 +6,54 @@ mod sign_in;
 mod tokens;
 mod workspaces;
 
-use crate::access::{Problem, SIGN_IN_PATH, read_within};
-use crate::{App, Order};
+use crate::App;
+use crate::access::{Keys, Problem, SIGN_IN_PATH, read_small_body};
 use axum::Router;
-use axum::extract::{FromRequest, Request};
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::extract::{FromRef, FromRequest, Request};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::Response;
 use axum::routing::{delete, get, post};
 use serde::de::DeserializeOwned;
-use std::sync::OnceLock;
-use tokio::sync::mpsc;
-
-/// These routes take a name or a path at most, and a stranger can reach one of them.
-const MAX_BODY_BYTES: usize = 8 * 1024;
+use std::fmt::Display;
+use std::sync::{Arc, OnceLock};
+use tokio::sync::{mpsc, oneshot};
 
 type Answer<T = axum::Json<serde_json::Value>> = Result<T, Problem>;
 
+/// What an admin has asked of the program that owns the server.
+#[derive(Debug)]
+pub enum Order {
+    /// End every turn, and exit.
+    Stop,
+    /// Hand over to a new daemon. The admin waits to hear whether that will happen, or why not.
+    Restart(oneshot::Sender<Result<(), String>>),
+}
+
+/// What these routes share.
+#[derive(Clone)]
 pub(crate) struct Admin {
-    pub refusals: metrics::Refusals,
-    pub restart_error: OnceLock<String>,
-    started: jiff::Timestamp,
+    app: App,
+    keys: Arc<Keys>,
+    codes: Arc<sign_in::Codes>,
     orders: mpsc::Sender<Order>,
-    codes: sign_in::Codes,
+    started: jiff::Timestamp,
+    pub restart_error: Arc<OnceLock<String>>,
 }
 
 impl Admin {
-    pub fn new(orders: mpsc::Sender<Order>) -> Self {
-        let (refusals, restart_error, codes) = Default::default();
-        Admin { refusals, restart_error, started: jiff::Timestamp::now(), orders, codes }
+    pub fn new(app: App, keys: Arc<Keys>, orders: mpsc::Sender<Order>) -> Self {
+        let (codes, restart_error) = Default::default();
+        Admin { app, keys, codes, orders, started: jiff::Timestamp::now(), restart_error }
     }
 }
 
-pub(crate) fn router() -> Router<App> {
+impl FromRef<Admin> for App {
+    fn from_ref(admin: &Admin) -> App {
+        admin.app.clone()
+    }
+}
+
+pub(crate) fn router(admin: Admin) -> Router<App> {
     Router::new()
         .route("/acpd/status", get(daemon::status))
         .route("/acpd/audit", get(daemon::audit))
@@ -55,28 +71,25 @@ pub(crate) fn router() -> Router<App> {
             response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
             response
         }))
-}
-
-/// Such a request reads no body, and is answered even if the token that it ends is its own.
-pub(crate) fn ends_a_token(method: &Method, path: &str) -> bool {
-    path == "/acpd/sign-out" || (method == Method::DELETE && path.starts_with("/acpd/tokens/"))
+        .with_state(admin)
 }
 
 /// A small JSON body.
 struct Body<T>(T);
 
-impl<T: DeserializeOwned> FromRequest<App> for Body<T> {
+impl<T: DeserializeOwned> FromRequest<Admin> for Body<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, app: &App) -> Answer<Self> {
+    async fn from_request(request: Request, admin: &Admin) -> Answer<Self> {
         let media_type = request.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         if !media_type.is_some_and(|value| value.to_ascii_lowercase().starts_with("application/json")) {
             let message = "Send the body with `Content-Type: application/json`";
             return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", message));
         }
-        let bytes = read_within(request, MAX_BODY_BYTES, " for this route", app.options.stall_timeout).await?;
-        serde_json::from_slice(&bytes)
-            .map(Body)
-            .map_err(|cause| Problem::invalid(format!("The body is wrong: {cause}")))
+        let bytes = read_small_body(&admin.app, request).await?;
+        let json = acpd_wire::clean(&bytes);
+        let wrong = |cause: &dyn Display| Problem::invalid(format!("The body is wrong: {cause}"));
+        acpd_wire::check_limits(&json).map_err(|over| wrong(&over))?;
+        serde_json::from_str(json.trim_start_matches('\u{feff}')).map(Body).map_err(|cause| wrong(&cause))
     }
 }

@@ -1,7 +1,6 @@
 //! Signs a browser in without showing it the token: a link carries a code, and the code buys one credential.
 
-use super::{Answer, Body, tokens};
-use crate::App;
+use super::{Admin, Answer, Body, tokens};
 use crate::access::{Grant, Problem};
 use axum::Json;
 use axum::extract::{FromRequest, Request, State};
@@ -52,14 +51,14 @@ pub async fn me(grant: Grant) -> Answer {
 }
 
 /// The code goes in the URL's fragment, which a browser sends to no server or proxy.
-pub async fn make_code(State(app): State<App>, grant: Grant) -> Answer {
+pub async fn make_code(State(admin): State<Admin>, grant: Grant) -> Answer {
     // What it signed in would outlast its own revocation.
     if grant.held.browser.is_some() {
         return Err(Problem::new(StatusCode::FORBIDDEN, "forbidden", "A browser cannot sign in another; use a token"));
     }
-    let code = app.admin.codes.issue(grant, Instant::now());
+    let code = admin.codes.issue(grant, Instant::now());
     let expires_at = format!("{:.3}", jiff::Timestamp::now().saturating_add(CODE_LIFE).unwrap_or_default());
-    Ok(Json(json!({"code": code, "expiresAt": expires_at, "url": format!("{}/#code={code}", app.url)})))
+    Ok(Json(json!({"code": code, "expiresAt": expires_at, "url": format!("{}/#code={code}", admin.app.url)})))
 }
 
 #[derive(Deserialize)]
@@ -67,20 +66,20 @@ pub struct SignIn {
     code: String,
 }
 
-pub async fn redeem(State(app): State<App>, request: Request) -> Answer {
+pub async fn redeem(State(admin): State<Admin>, request: Request) -> Answer {
     let label = request.headers().get(header::USER_AGENT).and_then(|agent| agent.to_str().ok()).map(str::to_owned);
-    let Body::<SignIn>(sign_in) = Body::from_request(request, &app).await?;
-    let maker = app.admin.codes.take(sign_in.code.trim(), Instant::now()).ok_or_else(Problem::wrong_code)?;
+    let Body::<SignIn>(sign_in) = Body::from_request(request, &admin).await?;
+    let maker = admin.codes.take(sign_in.code.trim(), Instant::now()).ok_or_else(Problem::wrong_code)?;
     let (token, browser) =
-        app.keys.tokens.create_browser(&maker.held, label.as_deref().unwrap_or("browser"), None).await?;
-    tokens::audit(&app, &maker.caller, "signIn", &browser);
+        admin.keys.tokens.create_browser(&maker.held, label.as_deref().unwrap_or("browser"), None).await?;
+    tokens::audit(&admin.app, &maker.caller, "signIn", &browser);
     Ok(Json(json!({"token": token, "name": browser.person.name, "role": browser.person.role})))
 }
 
 /// Ends a browser's own credential. A token that was pasted in stays valid, since others may use it.
-pub async fn sign_out(State(app): State<App>, grant: Grant) -> Answer<StatusCode> {
+pub async fn sign_out(State(admin): State<Admin>, grant: Grant) -> Answer<StatusCode> {
     match grant.held.browser {
-        Some(_) => tokens::end(app, grant.caller, "signOut", grant.held.id.clone()).await,
+        Some(_) => tokens::end(admin, grant.caller, "signOut", grant.held.id.clone()).await,
         None => Ok(StatusCode::NO_CONTENT),
     }
 }

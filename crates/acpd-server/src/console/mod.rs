@@ -43,7 +43,7 @@ const HEADERS: [(HeaderName, &str); 7] = [
     (header::VARY, "Accept-Encoding"),
 ];
 
-pub(crate) fn router(_app: &App) -> Router<App> {
+pub(crate) fn router() -> Router<App> {
     FILES.into_iter().fold(Router::new(), |router, (path, content_type, content)| {
         let file = Arc::new(File { content_type, content, packed: OnceCell::new() });
         router.route(path, get(async move |request: HeaderMap| file.serve(&request).await))

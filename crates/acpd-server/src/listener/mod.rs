@@ -1,59 +1,41 @@
 //! Accepts sockets and speaks HTTP/1.1, HTTP/2 and TLS on them.
 
-mod seats;
 mod socket;
-mod tls;
-
-pub(crate) use seats::{Seat, Seats};
-pub(crate) use tls::Tls;
+mod streams;
 
 use crate::App;
-use crate::access::Gate;
+use crate::access::{Gate, MAX_HEAD_BYTES};
+use crate::seats::Connection;
+use crate::tls::Tls;
 use futures_util::FutureExt;
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use parking_lot::Mutex;
 use socket::Socket;
 use std::convert::Infallible;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
+use streams::Streams;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-/// A request's headers together, and what is buffered for one stream before its writer has to wait.
+/// What is buffered for one stream before its writer has to wait.
 const BUFFER_BYTES: usize = 64 * 1024;
+/// Where hyper gives up on a request's head, with a bare 431. It also counts a few bytes for each header.
+const HEAD_BUFFER_BYTES: usize = MAX_HEAD_BYTES + 8 * 1024;
+/// What the kernel holds of one socket beyond the bytes in flight. More makes a flood slower and a stall dearer.
+#[cfg(target_os = "linux")]
+const UNSENT_BYTES: u32 = 128 * 1024;
 /// Each SSE stream holds one for good, so this has to be far above the sessions that one client watches.
 const MAX_H2_STREAMS: u32 = 4096;
-/// Of those, the requests with no token. Only a sign-in takes any time, and a browser needs one.
-const MAX_OPEN_REQUESTS: usize = 4;
-
-/// One accepted socket. It outlives an upgrade to WebSocket.
-pub(crate) struct Connection {
-    pub peer: IpAddr,
-    /// The peer is this machine, though it may be a proxy on it.
-    pub is_near: bool,
-    pub seat: Seat,
-    /// A request was refused while its body was still on the way.
-    pub has_unread_body: AtomicBool,
-    /// Places for requests that have no token, each of which may wait for a body.
-    pub open_requests: Semaphore,
-}
-
-impl Connection {
-    fn new(peer: IpAddr, is_near: bool, seat: Seat) -> Arc<Self> {
-        let open_requests = Semaphore::new(MAX_OPEN_REQUESTS);
-        Arc::new(Connection { peer, is_near, seat, has_unread_body: AtomicBool::new(false), open_requests })
-    }
-}
 
 /// The end of accepting.
 #[derive(Clone, Default)]
@@ -68,20 +50,20 @@ pub(crate) struct Listener {
     closing: Closing,
     gate: Gate,
     tls: Option<Arc<Tls>>,
-    http: auto::Builder<TokioExecutor>,
+    http: auto::Builder<Streams>,
 }
 
 impl Listener {
     pub fn new(app: App, gate: Gate, tls: Option<Arc<Tls>>, closing: Closing) -> Self {
-        let mut http = auto::Builder::new(TokioExecutor::new());
+        let mut http = auto::Builder::new(Streams(app.clone()));
         http.http1()
             .timer(TokioTimer::new())
             .header_read_timeout(app.options.header_timeout)
-            .max_buf_size(BUFFER_BYTES);
+            .max_buf_size(HEAD_BUFFER_BYTES);
         http.http2()
             .timer(TokioTimer::new())
             .max_concurrent_streams(MAX_H2_STREAMS)
-            .max_header_list_size(BUFFER_BYTES as u32)
+            .max_header_list_size(HEAD_BUFFER_BYTES as u32)
             .max_send_buf_size(BUFFER_BYTES)
             .keep_alive_interval(app.options.stall_timeout / 2)
             .keep_alive_timeout(app.options.stall_timeout);
@@ -113,7 +95,7 @@ impl Listener {
         let peer = peer.ip().to_canonical();
         let is_near = peer.is_loopback() || stream.local_addr().is_ok_and(|own| own.ip().to_canonical() == peer);
         let connection = Connection::new(peer, is_near, self.app.seats.take());
-        let socket = Socket::new(stream, connection.clone(), self.app.options.stall_timeout);
+        let socket = Socket::new(stream, connection.clone(), self.app.options.stall_timeout, self.app.drops.clone());
         let (tasks, held) = (self.app.tasks.clone(), connection.clone());
         let first = self.closing.unanswered.token();
         // Two spawns, so that a plain connection's task has no room for TLS in it.
@@ -123,7 +105,10 @@ impl Listener {
                 let handshake = Box::pin(timeout(self.app.options.header_timeout, acceptor.accept(socket)));
                 let stream = match self.app.shutdown.run_until_cancelled(handshake).await {
                     Some(Ok(Ok(stream))) => Box::new(stream),
-                    Some(Ok(Err(cause))) => return tracing::debug!(%peer, "A TLS handshake failed: {cause}"),
+                    Some(Ok(Err(cause))) => {
+                        self.app.drops.count("tls_handshake");
+                        return tracing::debug!(%peer, "A TLS handshake failed: {cause}");
+                    }
                     Some(Err(_)) | None => return,
                 };
                 self.serve(stream, held, first).await;
@@ -137,12 +122,13 @@ impl Listener {
         Io: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         let (first, has_spoken) = (Mutex::new(Some(first)), Notify::new());
-        let service = service_fn(|request| {
+        let service = service_fn(|request: hyper::Request<_>| {
+            let is_h2 = request.version() == hyper::Version::HTTP_2;
             let unanswered = first.lock().take().inspect(|_| has_spoken.notify_one());
             let unanswered = unanswered.unwrap_or_else(|| self.closing.unanswered.token());
             self.gate.answer(&connection, request).map(move |response| {
                 drop(unanswered);
-                Ok::<_, Infallible>(response)
+                Ok::<_, Infallible>(if is_h2 { response.map(streams::watched) } else { response })
             })
         });
         let mut serving = pin!(self.http.serve_connection_with_upgrades(TokioIo::new(io), service));
@@ -161,7 +147,12 @@ impl Listener {
         };
         tokio::select! {
             biased;
-            _ = &mut serving => return,
+            outcome = &mut serving => {
+                if outcome.is_err_and(|error| error.downcast_ref().is_some_and(hyper::Error::is_parse)) {
+                    self.app.drops.count("malformed");
+                }
+                return;
+            }
             () = closed => {}
             () = overstayed() => {}
         }
@@ -175,13 +166,15 @@ impl Listener {
 
 /// Hands a bound socket to the runtime.
 pub(crate) fn adopt(socket: std::net::TcpListener, stall_timeout: Duration) -> std::io::Result<TcpListener> {
-    // The kernel takes heartbeats for a peer that has vanished for a quarter of an hour, unless told otherwise.
-    // Accepted sockets inherit this. The floor leaves room for TCP's own retransmissions.
+    // Accepted sockets inherit these. Sandboxed kernels lack them, and `Socket` still bounds what is buffered.
     #[cfg(target_os = "linux")]
     {
-        let millis = stall_timeout.as_millis().clamp(30_000, i32::MAX as u128) as u32;
-        // Sandboxed kernels lack the option, and `Socket` still bounds what is buffered.
-        let _ = rustix::net::sockopt::set_tcp_user_timeout(&socket, millis);
+        let options = socket2::SockRef::from(&socket);
+        // The kernel takes heartbeats for a peer that has vanished for a quarter of an hour, unless told otherwise.
+        // The floor leaves room for TCP's own retransmissions.
+        let patience = stall_timeout.clamp(Duration::from_secs(30), Duration::from_millis(i32::MAX as u64));
+        let _ = options.set_tcp_user_timeout(Some(patience));
+        let _ = options.set_tcp_notsent_lowat(UNSENT_BYTES);
     }
     // The kernel lowers this to its own maximum. The default of 128 drops a burst of reconnects.
     rustix::net::listen(&socket, i32::from(i16::MAX))?;

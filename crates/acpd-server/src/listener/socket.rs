@@ -1,6 +1,7 @@
 //! A TCP stream that gives up on a peer that takes no bytes. It lies under TLS and under WebSockets too.
 
-use super::Connection;
+use crate::seats::Connection;
+use crate::tally::Tally;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub(super) struct Socket {
     stream: TcpStream,
     connection: Arc<Connection>,
     patience: Duration,
+    drops: Tally,
     /// Runs while a write is blocked.
     stalled: Option<Pin<Box<Sleep>>>,
     /// Runs once our side is closed.
@@ -25,8 +27,8 @@ pub(super) struct Socket {
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, connection: Arc<Connection>, patience: Duration) -> Self {
-        Socket { stream, connection, patience, stalled: None, lingering: None }
+    pub fn new(stream: TcpStream, connection: Arc<Connection>, patience: Duration, drops: Tally) -> Self {
+        Socket { stream, connection, patience, drops, stalled: None, lingering: None }
     }
 
     fn watch(
@@ -47,6 +49,7 @@ impl Socket {
             return Poll::Ready(Ok(count));
         }
         tracing::info!(peer = %self.connection.peer, "Dropped a client that took no bytes for {patience:?}");
+        self.drops.count("stalled");
         // This wakes the task that reads, if that is another.
         let _ = rustix::net::shutdown(&self.stream, rustix::net::Shutdown::Both);
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
@@ -105,7 +108,7 @@ impl AsyncWrite for Socket {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::listener::Seats;
+    use crate::seats::Seats;
     use std::io::Read;
     use tokio::io::AsyncWriteExt;
     use tokio::time::{Instant, timeout};
@@ -116,9 +119,9 @@ mod tests {
         let mut client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
         let (stream, peer) = listener.accept().unwrap();
         stream.set_nonblocking(true).unwrap();
-        let (seat, patience) = (Seats::new(1).take(), Duration::from_secs(60));
+        let (seat, patience) = (Seats::new(1, Tally::default()).take(), Duration::from_secs(60));
         let connection = Connection::new(peer.ip(), true, seat);
-        let mut socket = Socket::new(TcpStream::from_std(stream).unwrap(), connection, patience);
+        let mut socket = Socket::new(TcpStream::from_std(stream).unwrap(), connection, patience, Tally::default());
         let mut bytes = vec![0; 256 * 1024];
 
         for _ in 0..3 {

@@ -1,10 +1,10 @@
 //! Every refusal and failure of this dialect, as an HTTP reply and as a JSON-RPC error.
 
-use crate::access::Problem;
+use crate::access::{Code, Problem};
 use acpd_bridge::workspace::{FileError, FileErrorKind};
 use acpd_bridge::{Error, Limit};
 use acpd_wire::{Json, Object, RpcError};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
@@ -19,20 +19,22 @@ pub(super) struct Fault(Box<Parts>);
 #[derive(Debug)]
 struct Parts {
     status: StatusCode,
+    /// What it counts as in `/metrics`.
+    cause: &'static str,
     /// `error`, and mostly `code` and what the code is about.
     body: Object,
     rpc: RpcError,
 }
 
 impl Fault {
-    pub fn new(status: StatusCode, code: &str, message: impl Into<String>) -> Self {
+    pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
         let message = message.into();
         let body = Object::default().with("error", &message).with("code", code);
         let rpc = RpcError::new(RpcError::INVALID_PARAMS, message).with_data(Object::default().with("errorKind", code));
-        Fault(Box::new(Parts { status, body, rpc }))
+        Fault(Box::new(Parts { status, cause: code, body, rpc }))
     }
 
-    pub fn invalid(code: &str, message: impl Into<String>) -> Self {
+    pub fn invalid(code: &'static str, message: impl Into<String>) -> Self {
         Fault::new(StatusCode::BAD_REQUEST, code, message)
     }
 
@@ -54,9 +56,12 @@ impl Fault {
 fn status_of(error: &Error) -> StatusCode {
     use Error::*;
     match error {
-        Invalid(_) | UnknownAgent { .. } | UnknownClient(_) | OutsideWorkspace { .. } | OptionNotOffered(_) => {
-            StatusCode::BAD_REQUEST
-        }
+        Invalid(_)
+        | UnknownAgent { .. }
+        | UnknownClient(_)
+        | OutsideWorkspace { .. }
+        | OptionNotOffered(_)
+        | ModeNotOffered { .. } => StatusCode::BAD_REQUEST,
         Forbidden { .. } | VoteRefused(_) | Disabled(_) => StatusCode::FORBIDDEN,
         SessionNotFound(_) | SessionClosed(_) | RequestNotFound(_) | RequestSettled(_) => StatusCode::NOT_FOUND,
         SessionExists(_) => StatusCode::CONFLICT,
@@ -85,6 +90,7 @@ impl From<Error> for Fault {
             Error::LimitReached { limit: Limit::Sessions, max } => fault.with("limit", max).with("scope", "total"),
             Error::LimitReached { max, .. } => fault.with("limit", max),
             Error::OptionNotOffered(id) => fault.with("optionId", id),
+            Error::ModeNotOffered { offered, .. } => fault.with("field", "mode").with("allowed", offered),
             Error::VoteRefused(refusal) => fault.with("reason", refusal.reason()),
             Error::Agent(RpcError { code, message, data }) => data
                 .iter()
@@ -117,7 +123,12 @@ impl From<FileError> for Fault {
         let kind = Object::default().with("errorKind", error.kind);
         let body = kind.clone().with("error", &error.message).with("status", status.as_u16());
         let code = if error.kind == IoError { RpcError::INTERNAL } else { RpcError::INVALID_PARAMS };
-        Fault(Box::new(Parts { status, body, rpc: RpcError::new(code, error.message).with_data(kind) }))
+        Fault(Box::new(Parts {
+            status,
+            cause: "file_error",
+            body,
+            rpc: RpcError::new(code, error.message).with_data(kind),
+        }))
     }
 }
 
@@ -141,14 +152,6 @@ impl From<Fault> for RpcError {
 
 impl IntoResponse for Fault {
     fn into_response(self) -> Response {
-        let Parts { status, body, .. } = *self.0;
-        let mut response = (status, axum::Json(body)).into_response();
-        let header = match status.as_u16() {
-            401 => Some((header::WWW_AUTHENTICATE, "Bearer")),
-            429 | 503 | 504 => Some((header::RETRY_AFTER, "5")),
-            _ => None,
-        };
-        response.headers_mut().extend(header.map(|(name, value)| (name, HeaderValue::from_static(value))));
-        response
+        Code(self.0.cause).refusal(self.0.status, &self.0.body)
     }
 }

@@ -80,7 +80,7 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(files::glob))
 }
 
-pub(crate) fn router(_app: &App) -> Router<App> {
+pub(crate) fn router() -> Router<App> {
     Router::from(routes())
         .route("/openapi.json", get(document))
         .route_layer(axum::middleware::map_response(keep_private))

@@ -70,7 +70,7 @@ async fn plain_health_and_the_consoles_files_are_all_that_is_open() {
         stranger.get(path).await.expect(401);
     }
     stranger.post("/assets/a.js", json!({})).await.expect(401);
-    let climbing = send(&daemon, "GET /assets/../acpd/tokens HTTP/1.0\r\nHost: localhost\r\n\r\n").await;
+    let climbing = daemon.send("GET /assets/../acpd/tokens HTTP/1.0\r\nHost: localhost\r\n\r\n").await;
     assert_has(until_closed(climbing).await, &[" 404 "]);
 
     let strict = Daemon::builder().args(["--require-auth", "--no-web", "--no-acp-http"]).start().await;
@@ -89,7 +89,7 @@ async fn a_host_passes_on_any_port_if_it_is_loopback_or_was_named() {
     for (host, status) in [("localhost:9", 200), ("Box.lan:80", 200), ("agents.example", 200), ("192.0.2.1", 403)] {
         daemon.with_header("host", host).get("/acpd/me").await.expect(status);
     }
-    assert_has(until_closed(send(&daemon, "GET /health HTTP/1.0\r\n\r\n").await).await, &[" 403 "]);
+    assert_has(until_closed(daemon.send("GET /health HTTP/1.0\r\n\r\n").await).await, &[" 403 "]);
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! Limits on sockets, headers and bodies.
 
 use crate::support::*;
-use acpd_testkit::{Acp, Daemon, Reply, TOKEN, Transport, eventually};
+use acpd_testkit::{Acp, Daemon, Endpoint, Reply, Sse, TOKEN, Transport, eventually, sequence};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
@@ -18,7 +18,7 @@ async fn a_socket_that_never_gets_to_a_request_is_closed() {
     let h2_preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
     let whole_then_half = format!("{}{{}}GET /hea", post_head(2));
     for opening in ["", "PRI * HT", "GET /health HTTP/1.1\r\nHost: loc", h2_preface, &whole_then_half] {
-        until_closed(send(&daemon, opening).await).await;
+        until_closed(daemon.send(opening).await).await;
     }
 }
 
@@ -31,8 +31,8 @@ async fn the_deadline_for_headers_spares_a_connection_that_has_shown_a_token() {
         let session = client.new_session().await;
         clients.push((client.prompt(&session, "gate later").await, client));
     }
-    until_closed(send(&daemon, "GET /").await).await;
-    until_closed(send(&daemon, "GET /").await).await;
+    until_closed(daemon.send("GET /").await).await;
+    until_closed(daemon.send("GET /").await).await;
     daemon.agent.open_gate("later");
     for (prompt, mut client) in clients {
         assert_eq!(client.stop_reason(&prompt).await, "end_turn");
@@ -42,7 +42,7 @@ async fn the_deadline_for_headers_spares_a_connection_that_has_shown_a_token() {
 #[tokio::test]
 async fn a_body_that_stops_coming_is_refused() {
     let daemon = Daemon::builder().args(["--stall-timeout-ms", "100"]).start().await;
-    let answer = until_closed(send(&daemon, post_head(100) + "{").await).await;
+    let answer = until_closed(daemon.send(post_head(100) + "{").await).await;
     assert_has(answer, &[" 408 ", "--stall-timeout-ms"]);
 }
 
@@ -50,7 +50,7 @@ async fn a_body_that_stops_coming_is_refused() {
 async fn what_is_too_large_gets_its_refusal_though_the_client_sends_it_all() {
     let daemon = Daemon::builder().args(["--max-body-bytes", "1000"]).start().await;
     let large = vec![b' '; 16 << 20];
-    let mut socket = send(&daemon, post_head(large.len())).await;
+    let mut socket = daemon.send(post_head(large.len())).await;
     socket.write_all(&large).await.unwrap();
     assert_has(until_closed(socket).await, &[" 413 ", "--max-body-bytes"]);
 
@@ -60,7 +60,7 @@ async fn what_is_too_large_gets_its_refusal_though_the_client_sends_it_all() {
         Reply::of(request.body(reqwest::Body::wrap_stream(pieces))).await.expect(413);
     }
     let long_header = format!("GET /health HTTP/1.1\r\nHost: localhost\r\nX-Long: {}\r\n\r\n", "x".repeat(200_000));
-    assert_has(until_closed(send(&daemon, long_header).await).await, &[" 431 "]);
+    assert_has(until_closed(daemon.send(long_header).await).await, &[" 431 "]);
     daemon.without_token().post("/acpd/sign-in", json!({"code": "x".repeat(10_000)})).await.expect(413);
 }
 
@@ -70,7 +70,7 @@ async fn strangers_cannot_fill_the_connections() {
     let mut early = daemon.acp(Transport::WebSocket).await;
     let mut strangers = Vec::new();
     for _ in 0..300 {
-        strangers.push(send(&daemon, "GET /health HTTP/1.1\r\n").await);
+        strangers.push(daemon.send("GET /health HTTP/1.1\r\n").await);
     }
     let late = daemon.acp(Transport::WebSocket).await;
     early.new_session().await;
@@ -112,4 +112,60 @@ async fn a_client_that_takes_no_bytes_is_dropped_and_its_turn_runs_on() {
         assert_eq!(metric(&daemon, r#"acpd_turns_total{outcome="completed"}"#).await, 1.0);
     };
     tokio::join!(stall(Transport::WebSocket), stall(Transport::Http1));
+}
+
+#[tokio::test]
+async fn an_http2_stream_that_takes_no_bytes_is_reset_alone_and_can_resume() {
+    let daemon = Daemon::builder().args(["--stall-timeout-ms", "3000"]).start().await;
+    let client = daemon.over(Transport::Http2);
+    let made = client.post("/session", json!({})).await.expect(200);
+    let path = |rest: &str| format!("/session/{}/{rest}", made["sessionId"].as_str().unwrap());
+    let (mut stalled, mut quiet) = (client.events(&path("events"), Some(0)).await, quiet_stream(&client).await);
+    let flood = json!({"prompt": [{"type": "text", "text": "flood 80 50000"}]});
+    client.post(&path("prompt"), flood).await.expect(202);
+    let is_dropped = async || daemon.get("/metrics").await.text.contains(r#"acpd_drops_total{cause="stalled"} 1"#);
+    eventually("the reset", is_dropped).await;
+    assert_eq!(metric(&daemon, "acpd_readers").await, 1.0);
+
+    let mut events = stalled.rest().await;
+    events.extend(client.events(&path("events"), stalled.last_id.or(Some(0))).await.until_type("turn_complete").await);
+    assert_eq!(sequence(&String::from_iter(events.into_iter().map(|event| event.data))), Vec::from_iter(0..80));
+    client.delete(&quiet.0).await.expect(204);
+    quiet.1.until_type("session_closed").await;
+}
+
+/// A new session's path and its stream.
+async fn quiet_stream(client: &Endpoint) -> (String, Sse) {
+    let made = client.post("/session", json!({"sessionScope": "thread"})).await.expect(200);
+    let path = format!("/session/{}", made["sessionId"].as_str().unwrap());
+    let stream = client.events(&format!("{path}/events"), None).await;
+    (path, stream)
+}
+
+#[tokio::test]
+async fn a_browser_that_is_not_signed_in_gets_all_the_consoles_files_at_once() {
+    let daemon = Daemon::start().await;
+    let browser = daemon.without_token().over(Transport::Http2);
+    browser.get("/health").await.expect(200);
+    let files =
+        ["/assets/app.js", "/assets/highlight.js", "/assets/app.css", "/assets/icon.png", "/sw.js", "/icon.svg"];
+    let replies = futures_util::future::join_all(files.map(|file| browser.get(file))).await;
+    assert_eq!(Vec::from_iter(replies.iter().map(|reply| reply.status)), [200; 6]);
+}
+
+#[tokio::test]
+async fn what_http_does_not_allow_is_refused_with_its_cause() {
+    let daemon = Daemon::start().await;
+    for hosts in ["", "Host: localhost\r\nHost: other.example\r\n"] {
+        let socket = daemon.send(format!("GET /health HTTP/1.1\r\n{hosts}Connection: close\r\n\r\n")).await;
+        assert_has(until_closed(socket).await, &[" 400 ", "one Host"]);
+    }
+    let compressed = daemon.with_header("content-encoding", "gzip").post("/session", json!({})).await;
+    assert_has(compressed.expect(415), &["Content-Encoding"]);
+    for path in ["/capabilities", "/acpd/status"] {
+        let reply = daemon.delete(path).await;
+        assert_eq!(reply.header("allow"), Some("GET,HEAD"));
+        assert_eq!(reply.expect(405)["code"], "method_not_allowed");
+    }
+    assert_eq!(daemon.delete("/acpd/tokens/%FF").await.expect(400)["code"], "invalid_request");
 }

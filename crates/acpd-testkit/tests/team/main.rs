@@ -8,6 +8,7 @@ mod closed;
 mod configuration;
 mod first_run;
 mod listener;
+mod notifications;
 mod operations;
 mod policies;
 mod roles;

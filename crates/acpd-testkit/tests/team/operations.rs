@@ -104,3 +104,24 @@ async fn metrics_follow_what_happens_and_name_no_session() {
     assert!(metric(&daemon, "acpd_log_written_bytes_total").await > 0.0);
     assert!(!daemon.get("/metrics").await.text.contains(&session));
 }
+
+#[tokio::test]
+async fn a_refusal_counts_under_its_cause_and_no_series_comes_twice() {
+    let daemon = Daemon::start().await;
+    daemon.get("/no/such/route").await.expect(404);
+    daemon
+        .with_header("acp-connection-id", "none")
+        .with_header("accept", "text/event-stream")
+        .get("/acp")
+        .await
+        .expect(404);
+    daemon.get("/session/none/status").await.expect(404);
+    until_closed(daemon.send("GET / HTTP/9\r\n\r\n").await).await;
+    assert_eq!(metric(&daemon, r#"acpd_http_refusals_total{cause="not_found"}"#).await, 2.0);
+    assert_eq!(metric(&daemon, r#"acpd_http_refusals_total{cause="session_not_found"}"#).await, 1.0);
+    let page = async || daemon.get("/metrics").await.text;
+    eventually("the drop to count", async || page().await.contains(r#"acpd_drops_total{cause="malformed"} 1"#)).await;
+    let page = page().await;
+    let series = Vec::from_iter(page.lines().filter(|line| !line.starts_with('#')).map(|line| line.split(' ').next()));
+    assert_eq!(std::collections::BTreeSet::from_iter(&series).len(), series.len(), "{page}");
+}

@@ -2,7 +2,7 @@ use acpd_testkit::{Daemon, Endpoint, within};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 use std::process::Output;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
 /// The holder of a new named token.
@@ -46,13 +46,6 @@ pub async fn metric(daemon: &Endpoint, series: &str) -> f64 {
     let page = daemon.get("/metrics").await.text;
     let value = page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
     value.unwrap_or_else(|| panic!("no {series} in {page}")).parse().unwrap()
-}
-
-/// A socket on which `bytes` were sent.
-pub async fn send(daemon: &Endpoint, bytes: impl AsRef<[u8]>) -> TcpStream {
-    let mut socket = TcpStream::connect(daemon.address()).await.unwrap();
-    socket.write_all(bytes.as_ref()).await.unwrap();
-    socket
 }
 
 /// All that comes until the daemon closes the socket.

@@ -61,7 +61,7 @@ async fn a_command_checks_the_certificate_of_a_daemon_that_is_not_known_to_be_lo
 async fn a_handshake_that_stalls_or_is_no_handshake_is_closed() {
     let daemon = serving(&Certificate::new()).args(["--header-timeout-ms", "100"]).start().await;
     for opening in ["", "\x16\x03\x01", "GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"] {
-        assert!(!until_closed(send(&daemon, opening).await).await.contains("HTTP"));
+        assert!(!until_closed(daemon.send(opening).await).await.contains("HTTP"));
     }
 }
 

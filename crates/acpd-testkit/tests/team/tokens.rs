@@ -81,7 +81,7 @@ async fn revoking_stops_the_requests_that_are_under_way() {
          Content-Type: application/json\r\nContent-Length: 30\r\n\r\n",
         ann.token.as_ref().unwrap()
     );
-    let mut unfinished = send(&daemon, head).await;
+    let mut unfinished = daemon.send(head).await;
     tokio::io::AsyncReadExt::read_u8(&mut unfinished).await.unwrap();
     let session = ann.post("/session", json!({})).await.expect(200);
     let client = ann.with_header("x-qwen-client-id", session["clientId"].as_str().unwrap());

@@ -1,13 +1,29 @@
 //! The certificate, which can be replaced while the daemon runs.
 
-use crate::{StartError, TlsFiles};
+use crate::StartError;
 use parking_lot::RwLock;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tokio_rustls::TlsAcceptor;
+
+/// PEM files.
+#[derive(Clone, Debug)]
+pub struct TlsFiles {
+    /// The certificate, followed by its chain.
+    pub cert: PathBuf,
+    /// Its private key, unencrypted.
+    pub key: PathBuf,
+}
+
+impl TlsFiles {
+    /// Fails as [`Server::start`](crate::Server::start) would with these files.
+    pub fn check(&self) -> Result<(), StartError> {
+        read(self).map(drop)
+    }
+}
 
 pub(crate) struct Tls {
     files: TlsFiles,
@@ -26,7 +42,7 @@ impl Tls {
         Ok(())
     }
 
-    pub(super) fn acceptor(&self) -> TlsAcceptor {
+    pub fn acceptor(&self) -> TlsAcceptor {
         self.current.read().clone()
     }
 }

@@ -1,0 +1,194 @@
+//! The checks that every request passes, in their order.
+//!
+//! Invariant: a request reaches a route without a [`Grant`] only if [`is_open`] names that route.
+
+use super::brake::Brake;
+use super::grant::{self, Grant, Keys};
+use super::hosts::{HostKind, Hosts};
+use super::origins::{self, Origins};
+use super::problem::{self, Problem};
+use super::{head, revocation};
+use crate::seats::Connection;
+use crate::{App, Options};
+use axum::Router;
+use axum::body::HttpBody;
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri, Version, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use futures_util::FutureExt;
+use hyper::body::Incoming;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub(crate) const SIGN_IN_PATH: &str = "/acpd/sign-in";
+
+/// A body up to this size has arrived by the time that its request is refused.
+const SMALL_BODY_BYTES: u64 = 8 * 1024;
+
+/// Whoever sends one of these speaks for someone else.
+const PROXY_HEADERS: [HeaderName; 6] = [
+    header::FORWARDED,
+    header::VIA,
+    HeaderName::from_static("x-forwarded-for"),
+    HeaderName::from_static("x-forwarded-host"),
+    HeaderName::from_static("x-forwarded-proto"),
+    HeaderName::from_static("x-real-ip"),
+];
+
+#[derive(Clone)]
+pub(crate) struct Gate(Arc<Checks>);
+
+struct Checks {
+    app: App,
+    keys: Arc<Keys>,
+    hosts: Hosts,
+    origins: Origins,
+    brake: Brake,
+    routes: TowerToHyperService<Router>,
+}
+
+impl Gate {
+    pub fn new(app: App, keys: Arc<Keys>, bound: SocketAddr, routes: Router) -> Self {
+        let (hosts, origins) = (Hosts::new(&app.options, bound.ip()), Origins::new(&app.options, bound));
+        Gate(Arc::new(Checks {
+            app,
+            keys,
+            hosts,
+            origins,
+            brake: Brake::default(),
+            routes: TowerToHyperService::new(routes),
+        }))
+    }
+
+    pub fn answer(
+        &self,
+        connection: &Arc<Connection>,
+        mut request: Request<Incoming>,
+    ) -> impl Future<Output = Response> + use<> {
+        let (checks, connection) = (self.0.clone(), connection.clone());
+        async move {
+            let is_h1 = request.version() < Version::HTTP_2;
+            let has_large_body = request.body().size_hint().upper().is_none_or(|size| size > SMALL_BODY_BYTES);
+            let mut origin = None;
+            let mut response = match checks.judge(&connection, &mut request, &mut origin) {
+                Ok(None) => checks.route(&connection, request).await,
+                Ok(Some(response)) => response,
+                Err(problem) => problem.into_response(),
+            };
+            let refused = response.status().is_client_error() || response.status().is_server_error();
+            connection.has_unread_body.store(is_h1 && refused && has_large_body, Relaxed);
+            if refused {
+                response = checks.note_refusal(&connection, response).await;
+                if is_h1 && !connection.seat.is_trusted() && response.status() == StatusCode::SERVICE_UNAVAILABLE {
+                    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+                }
+            }
+            if let Some(origin) = origin {
+                origins::allow(origin, response.headers_mut());
+            }
+            response
+        }
+    }
+}
+
+impl Checks {
+    /// `None` lets the request on to its route. Sets `origin` once that is accepted, so that a page can read later
+    /// refusals too.
+    fn judge(
+        &self,
+        connection: &Connection,
+        request: &mut Request<Incoming>,
+        origin: &mut Option<HeaderValue>,
+    ) -> Result<Option<Response>, Problem> {
+        let options = &self.app.options;
+        let host = head::check(request)?;
+        let host_kind = self.hosts.check(host)?;
+        if let Some(sent) = request.headers().get(header::ORIGIN) {
+            self.origins.check(sent, host)?;
+            *origin = Some(sent.clone());
+            if request.method() == Method::OPTIONS {
+                return Ok(Some(origins::preflight(request.headers())));
+            }
+        }
+        if !options.base_path.is_empty() {
+            if request.uri().path() == options.base_path {
+                return Ok(Some(Redirect::temporary(&format!("{}/", options.base_path)).into_response()));
+            }
+            *request.uri_mut() = without_base(request.uri(), &options.base_path)?;
+        }
+
+        let direct = connection.is_near && !is_proxied(request.headers());
+        let local = direct && host_kind == HostKind::Own;
+        let secret = grant::presented(request.headers());
+        match self.keys.admit(secret.as_deref(), direct, local) {
+            Some(_) if !connection.seat.trust() => return Err(Problem::full(self.app.seats.limit())),
+            Some(grant) => drop(request.extensions_mut().insert(grant)),
+            None if is_open(request.method(), request.uri(), options) => {}
+            None if secret.is_some() => return Err(Problem::wrong_token()),
+            None => return Err(Problem::unauthorized()),
+        }
+        Ok(None)
+    }
+
+    async fn route(&self, connection: &Connection, request: Request<Incoming>) -> Response {
+        let ended = request.extensions().get::<Grant>().map(|grant| grant.ended.clone());
+        let may_end_itself = revocation::ends_a_token(request.method(), request.uri().path());
+        let is_sign_in = request.uri().path() == SIGN_IN_PATH;
+        let route = self.routes.call(request).map(IntoResponse::into_response);
+        match ended {
+            Some(_) if may_end_itself => route.await,
+            Some(ended) => revocation::until(ended, route).await,
+            None if !is_sign_in => route.await,
+            None => match connection.sign_ins.try_acquire() {
+                Ok(_place) => route.await,
+                Err(_) => {
+                    let message = "Too many sign-ins are under way on this connection";
+                    Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_requests", message).into_response()
+                }
+            },
+        }
+    }
+
+    /// Counts a refusal, and brakes it if it is one failed sign-in too many.
+    async fn note_refusal(&self, connection: &Connection, response: Response) -> Response {
+        let code = response.extensions().get::<problem::Code>().map(|code| code.0);
+        self.app.refusals.count(code.or(response.status().canonical_reason()).unwrap_or("other"));
+        match code {
+            Some(origins::REFUSED) => ([(header::VARY, "Origin")], response).into_response(),
+            Some(problem::WRONG_TOKEN) => self.brake.apply(&self.app, connection.peer).await.unwrap_or(response),
+            _ => response,
+        }
+    }
+}
+
+fn is_proxied(headers: &HeaderMap) -> bool {
+    headers.keys().any(|name| PROXY_HEADERS.contains(name))
+}
+
+/// The few requests that need no token.
+fn is_open(method: &Method, uri: &Uri, options: &Options) -> bool {
+    let reads = method == Method::GET || method == Method::HEAD;
+    match uri.path() {
+        "/health" => reads && !options.require_auth && !asks_for_depth(uri),
+        SIGN_IN_PATH => method == Method::POST,
+        "/" | "/manifest.webmanifest" | "/sw.js" | "/icon.svg" => reads && options.web,
+        path => reads && options.web && path.starts_with("/assets/"),
+    }
+}
+
+fn asks_for_depth(uri: &Uri) -> bool {
+    let query = percent_encoding::percent_decode_str(uri.query().unwrap_or_default());
+    query.decode_utf8_lossy().contains("deep")
+}
+
+/// `/health` stays at the root as well, for probes that know nothing of the proxy.
+fn without_base(uri: &Uri, base: &str) -> Result<Uri, Problem> {
+    let whole = uri.path_and_query().map_or("", |whole| whole.as_str());
+    match whole.strip_prefix(base).filter(|rest| rest.starts_with('/')) {
+        Some(rest) => rest.parse().map_err(|_| Problem::invalid("The request's path is malformed")),
+        None if uri.path() == "/health" => Ok(uri.clone()),
+        None => Err(Problem::not_found(format!("This daemon's routes are under {base}/, as set by --base-path"))),
+    }
+}
