@@ -1,12 +1,12 @@
 //! A session's model, mode and title, and its shell.
 
-use super::fault::{Fault, Reply, Result};
-use super::input::{Body, InSession, bad_field};
+use super::fault::{Fault, Reply};
+use super::input::{Body, InSession, bad_field, unsupported};
 use super::openapi::AgentFailures;
-use acpd_bridge::inspect::Setting;
-use acpd_bridge::{Choice, Choose, Error};
+use acpd_bridge::{Choice, Error};
 use acpd_wire::{Json, RpcError};
 use axum::http::StatusCode;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -41,6 +41,9 @@ pub(super) struct ModeRequest {
     /// Also write it to the agent's settings for this directory.
     #[serde(default)]
     persist: bool,
+    #[serde(default, rename = "planMode")]
+    #[schema(ignore)]
+    plan_mode: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -56,23 +59,10 @@ pub(super) struct ModeChanged {
 #[utoipa::path(post, path = "/session/{id}/approval-mode", request_body = ModeRequest,
     responses((status = 200, body = ModeChanged), AgentFailures))]
 pub(super) async fn approval_mode(at: InSession, Body(request): Body<ModeRequest>) -> Reply<ModeChanged> {
-    Ok(set_mode(&at, request.mode, request.persist).await?.into())
-}
-
-pub(super) async fn set_mode(at: &InSession, mode: String, persisted: bool) -> Result<ModeChanged> {
-    let options = at.session.view().options;
-    let allowed: Vec<_> = options.modes_offered().into_iter().map(|mode| mode.id).collect();
-    if allowed.is_empty() {
-        return Err(Error::Unsupported("A choice of mode".into()).into());
-    }
-    if !allowed.contains(&mode) {
-        return Err(bad_field("mode", format!("expected one of {}", allowed.join(", "))).with("allowed", allowed));
-    }
-    if persisted {
-        at.inspector()?.persist(Setting::Mode(mode.clone())).await?;
-    }
-    at.session.choose(&at.caller, Choose { choice: Choice::Mode(mode.clone()), persisted }).await?;
-    Ok(ModeChanged { session_id: at.session.id().into(), mode, previous: options.mode, persisted })
+    unsupported("planMode", request.plan_mode.then_some(()))?;
+    let (mode, persisted) = (request.mode, request.persist);
+    let previous = at.session.set_mode(&at.caller, mode.clone(), persisted).await?;
+    Ok(ModeChanged { session_id: at.session.id().into(), mode, previous, persisted }.into())
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -80,6 +70,8 @@ pub(super) async fn set_mode(at: &InSession, mode: String, persisted: bool) -> R
 pub(super) struct Metadata {
     #[schema(max_length = 256)]
     display_name: Option<String>,
+    #[schema(ignore, value_type = Option<Object>)]
+    pr: Option<IgnoredAny>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -92,8 +84,9 @@ pub(super) struct Named {
 
 /// Rename a session
 #[utoipa::path(patch, path = "/session/{id}/metadata", request_body = Metadata,
-    responses((status = 200, body = Named)))]
+    responses((status = 200, body = Named), (status = 501)))]
 pub(super) async fn metadata(at: InSession, Body(metadata): Body<Metadata>) -> Reply<Named> {
+    unsupported("pr", metadata.pr)?;
     if let Some(name) = metadata.display_name {
         at.session.set_title(&at.caller, &name).map_err(|error| match error {
             Error::Invalid(why) => bad_field("displayName", why),

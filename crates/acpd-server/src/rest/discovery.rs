@@ -2,6 +2,7 @@
 
 use super::fault::{Reply, Result};
 use super::input::{Flag, InWorkspace, Query};
+use super::shown::Shown;
 use crate::App;
 use crate::access::{Grant, Problem};
 use acpd_bridge::catalog::now_ms;
@@ -18,11 +19,10 @@ use utoipa::{IntoParams, ToSchema};
 const FEATURES: &str = "health capabilities client_identity client_heartbeat typed_event_schema slow_client_warning \
     non_blocking_prompt session_create session_scope_override session_id_override session_load session_resume \
     unstable_session_resume session_list session_close session_metadata session_status session_prompt session_cancel \
-    session_events session_set_model session_approval_mode_control session_context session_context_usage \
-    session_supported_commands session_stats session_transcript session_transcript_pagination session_export \
-    permission_vote session_permission_vote permission_mediation workspace_providers workspace_env \
-    workspace_preflight workspace_acp_preheat workspace_acp_status workspace_file_read workspace_file_bytes \
-    workspace_file_read_cursor";
+    session_events session_context session_supported_commands session_stats session_transcript \
+    session_transcript_pagination session_export permission_vote session_permission_vote permission_mediation \
+    workspace_providers workspace_env workspace_preflight workspace_acp_preheat workspace_acp_status \
+    workspace_file_read workspace_file_bytes workspace_file_read_cursor";
 
 /// What takes Qwen Code's own methods.
 const QWEN_FEATURES: &str = "session_tasks session_recap session_btw workspace_mcp workspace_skills \
@@ -64,7 +64,7 @@ fn load_of(bridge: &Bridge) -> Value {
     let last_activity = summaries.iter().map(|summary| summary.updated_at).max();
     json!({
         "workspaceCount": bridge.workspaces().len(),
-        "sessions": summaries.iter().filter(|summary| summary.state < Activity::Asleep).count(),
+        "sessions": summaries.iter().filter(|summary| summary.state.is_awake()).count(),
         "pendingPermissions": stats.open_requests,
         "activePrompts": summaries.iter().filter(|summary| summary.pending_prompts > 0).count(),
         "activeWork": summaries.iter().any(|summary| summary.state < Activity::Idle),
@@ -146,9 +146,14 @@ pub(super) async fn capabilities(
     InWorkspace(inspector): InWorkspace,
 ) -> Result<axum::Json<Capabilities>> {
     let (settings, options) = (app.bridge.settings(), &app.options);
+    let is_qwen = inspector.qwen().is_ok();
+    let shown = if is_qwen { Shown::default() } else { Shown::by(&app.bridge, &inspector).await };
     let optional = [
         (FEATURES, true),
-        (QWEN_FEATURES, inspector.qwen().is_ok()),
+        (QWEN_FEATURES, is_qwen),
+        ("session_set_model", is_qwen || shown.models),
+        ("session_approval_mode_control", is_qwen || shown.modes),
+        ("session_context_usage", is_qwen || shown.usage),
         ("workspace_tool_toggle", inspector.can_persist()),
         ("acp_http", options.acp_http),
         ("session_shell_command", settings.session_shell),

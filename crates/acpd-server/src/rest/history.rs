@@ -2,13 +2,12 @@
 
 use super::envelope::{Aside, Envelopes, type_of, update_of};
 use super::fault::{Fault, Reply, Result};
-use super::input::{Claimed, Path, Query, bad_field};
+use super::input::{Claimed, Path, Query, bad_field, unsupported};
 use acpd_bridge::export::{Format, time_text};
 use acpd_bridge::{Event, Events, Session, kind};
-use acpd_wire::{Json, Object};
+use acpd_wire::{Json, Object, update_kind};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use utoipa::{IntoParams, ToSchema};
 
 /// A load stops looking further back once it has this much. Transcript pages have the rest.
@@ -38,6 +37,9 @@ pub(super) struct Replay {
     /// Earlier history was left out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     history_has_more: bool,
+    /// Then, as `beforeRecordId`, this gives the transcript page that ends where the replay begins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history_anchor_record_id: Option<String>,
 }
 
 impl Replay {
@@ -56,23 +58,32 @@ impl Replay {
         let turn_start =
             events.iter().position(|event| running.is_some() && event.prompt == running && event.kind == kind::UPDATE);
         let (past, present) = events.split_at(turn_start.unwrap_or(events.len()));
+        let anchor = (after > 0).then(|| cursor_at(true, after));
         let truncated = (after > 0 && room > 0).then(|| {
-            let data = json!({
-                "reason": "replay_window_exceeded",
-                "truncatedEvents": after,
-                "retainedEvents": events.len(),
-                "maxBytes": REPLAY_BYTES,
-                "fullTranscriptAvailable": true,
-            });
-            envelopes.json(&Aside::new("history_truncated", data).event())
+            Object::default()
+                .with("reason", "replay_window_exceeded")
+                .with("truncatedEvents", after)
+                .with("retainedEvents", events.len())
+                .with("maxBytes", REPLAY_BYTES)
+                .with("recordId", &anchor)
+                .with("fullTranscriptAvailable", true)
         });
+        // A client may show the unfinished turn by itself, so that says too if it lacks its start.
+        let lacks_start = !past.iter().any(Event::ends_turn)
+            && present.first().is_some_and(|first| update_kind(first.data) != "user_message_chunk");
+        let cut_turn = truncated.clone().filter(|_| lacks_start).map(|data| data.with("scope", "live_journal"));
+        let listed = |cut: Option<Object>, events: &[Event]| -> Vec<Json> {
+            let marker = cut.map(|data| envelopes.json(&Aside::new("history_truncated", data).event()));
+            marker.into_iter().chain(events.iter().map(|event| envelopes.json(event))).collect()
+        };
         let left_out = view.requests.into_iter().filter(|request| request.event_id <= after).map(Aside::reminder);
         let reminders = left_out.map(|reminder| envelopes.json(&reminder.event()));
         Ok(Replay {
-            compacted_replay: truncated.into_iter().chain(past.iter().map(|event| envelopes.json(event))).collect(),
-            live_journal: present.iter().map(|event| envelopes.json(event)).chain(reminders).collect(),
+            compacted_replay: listed(truncated, past),
+            live_journal: listed(cut_turn, present).into_iter().chain(reminders).collect(),
             prompt_terminals: events.iter().filter(|event| finished(event)).map(terminal).collect(),
             history_has_more: after > 0,
+            history_anchor_record_id: anchor,
         })
     }
 }
@@ -95,6 +106,7 @@ enum Direction {
 }
 
 #[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase")]
 #[into_params(parameter_in = Query)]
 pub(super) struct PageQuery {
     #[param(minimum = 1, maximum = 500, default = 100)]
@@ -104,6 +116,10 @@ pub(super) struct PageQuery {
     /// Begin with the last page.
     #[param(inline)]
     direction: Option<Direction>,
+    /// The `historyAnchorRecordId` of a load.
+    before_record_id: Option<String>,
+    #[param(ignore)]
+    at_record_id: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -123,21 +139,24 @@ pub(super) struct TranscriptPage {
 
 /// Read a page of a session's history
 #[utoipa::path(get, path = "/session/{id}/transcript", params(PageQuery),
-    responses((status = 200, body = TranscriptPage)))]
+    responses((status = 200, body = TranscriptPage), (status = 501)))]
 pub(super) async fn transcript(
     claimed: Claimed,
     Path(id): Path<String>,
     Query(query): Query<PageQuery>,
 ) -> Reply<TranscriptPage> {
+    unsupported("atRecordId", query.at_record_id)?;
     let limit = page_limit("limit", query.limit.unwrap_or(100))?;
     let session = claimed.stored(&id).await?.session;
     let transcript = session.transcript();
-    let (backward, mut position) = match query.cursor {
+    let (backward, mut position) = match query.cursor.or(query.before_record_id) {
         None if query.direction.is_some() => (true, transcript.last_event_id()),
         None => (false, 0),
-        Some(cursor) => read_cursor(&cursor)
-            .filter(|(_, position)| *position <= transcript.last_event_id())
-            .ok_or_else(|| Fault::invalid("invalid_transcript_cursor", "`cursor` is not one that this session gave"))?,
+        Some(cursor) => {
+            read_cursor(&cursor).filter(|(_, position)| *position <= transcript.last_event_id()).ok_or_else(|| {
+                Fault::invalid("invalid_transcript_cursor", "The cursor is not one that this session gave")
+            })?
+        }
     };
     let end = if backward { 0 } else { transcript.last_event_id() };
     let mut events = Vec::new();
@@ -163,11 +182,15 @@ pub(super) async fn transcript(
         session_id: summary.session_id,
         events,
         has_more: position != end,
-        next_cursor: (position != end).then(|| format!("{}-{position}", if backward { "until" } else { "after" })),
+        next_cursor: (position != end).then(|| cursor_at(backward, position)),
         start_time: time_text(summary.created_at),
         last_updated: time_text(summary.updated_at),
     };
     Ok(page.into())
+}
+
+fn cursor_at(backward: bool, position: u64) -> String {
+    format!("{}-{position}", if backward { "until" } else { "after" })
 }
 
 fn read_cursor(cursor: &str) -> Option<(bool, u64)> {

@@ -6,8 +6,8 @@ use crate::access::{Grant, read_body};
 use acpd_bridge::inspect::Inspector;
 use acpd_bridge::{Bridge, Caller, Error, Session};
 use axum::extract::{FromRequest, FromRequestParts, Request};
-use axum::http::HeaderMap;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -16,6 +16,7 @@ pub(super) const CLIENT_ID: &str = "x-qwen-client-id";
 /// The code of the 400 for a bad value of each field. Any other field gives `invalid_request`.
 const FIELD_CODES: &[(&str, &str)] = &[
     ("approvalMode", "invalid_approval_mode"),
+    ("archiveState", "invalid_archive_state"),
     ("config", "missing_required_field"),
     ("deadlineMs", "invalid_deadline_ms"),
     ("description", "invalid_description"),
@@ -39,6 +40,14 @@ const FIELD_CODES: &[(&str, &str)] = &[
 pub(super) fn bad_field(field: &str, why: impl std::fmt::Display) -> Fault {
     let code = FIELD_CODES.iter().find(|(name, _)| *name == field).map_or("invalid_request", |(_, code)| code);
     Fault::invalid(code, format!("`{field}`: {why}")).with("field", field)
+}
+
+/// Refuses a field of Qwen's SDK that acpd cannot honour. Ignoring it would do something else than was asked.
+pub(super) fn unsupported(field: &str, value: Option<impl Sized>) -> Result<()> {
+    value.map_or(Ok(()), |_| {
+        let message = format!("`{field}` is not supported by acpd; leave it out");
+        Err(Fault::new(StatusCode::NOT_IMPLEMENTED, "not_supported", message).with("field", field))
+    })
 }
 
 /// The text without the space around it, if that has 1 to `max` characters.
@@ -86,7 +95,10 @@ impl<T: DeserializeOwned> FromRequest<App> for Body<T> {
     type Rejection = Fault;
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
-        Body::parse(&acpd_wire::clean(&read_body(app, request).await?))
+        let bytes = read_body(app, request).await?;
+        let json = acpd_wire::clean(&bytes);
+        acpd_wire::check_limits(&json).map_err(|over| Fault::invalid("invalid_json", over.to_string()))?;
+        Body::parse(&json)
     }
 }
 

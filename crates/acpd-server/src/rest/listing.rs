@@ -2,7 +2,7 @@
 
 use super::discovery::workspace_id;
 use super::fault::{Fault, Reply};
-use super::input::{Claimed, InSession, Path, Query};
+use super::input::{Claimed, InSession, Path, Query, unsupported};
 use acpd_bridge::catalog::SessionQuery;
 use acpd_bridge::export::time_text;
 use acpd_bridge::permission::Question;
@@ -152,16 +152,36 @@ pub(super) struct ListQuery {
     /// By default 20, and at most 100.
     size: Option<i64>,
     cursor: Option<String>,
-    /// `active`, the default, or `archived`.
-    archive_state: Option<String>,
+    #[param(inline)]
+    archive_state: Option<ArchiveState>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Deserialize, PartialEq, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum ArchiveState {
+    Active,
+    Archived,
+}
+
+/// Filters by what acpd does not record.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct OtherFilters {
+    group: Option<String>,
+    parent_session_id: Option<String>,
+    source_type: Option<String>,
+}
+
+#[derive(Default, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct SessionList {
     sessions: Vec<SessionEntry>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
+    /// The agent failed to list the sessions that only it knows.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    truncated: bool,
 }
 
 /// List the sessions of a directory
@@ -169,19 +189,23 @@ pub(super) struct SessionList {
 /// `workspace` is a path, percent-encoded as one segment, or the id of a workspace. The latest come first, and those
 /// that only the agent knows come last.
 #[utoipa::path(get, path = "/workspace/{workspace}/sessions", params(ListQuery),
-    responses((status = 200, body = SessionList)))]
+    responses((status = 200, body = SessionList), (status = 501)))]
 pub(super) async fn list_sessions(
     claimed: Claimed,
     Path(workspace): Path<String>,
     Query(query): Query<ListQuery>,
+    Query(other): Query<OtherFilters>,
 ) -> Reply<SessionList> {
+    unsupported("group", other.group.filter(|group| group != "all"))?;
+    unsupported("parentSessionId", other.parent_session_id)?;
+    unsupported("sourceType", other.source_type)?;
     let (bridge, caller) = (&claimed.bridge, claimed.anonymous());
     let by_id = bridge.workspaces().into_iter().find(|root| workspace_id(root) == workspace);
     let agent = bridge.agent(&caller, None, Some(by_id.unwrap_or_else(|| workspace.into())))?;
     let size = query.size.unwrap_or(20).clamp(1, 100) as usize;
-    let archived = query.archive_state.as_deref() == Some("archived");
+    let archived = query.archive_state == Some(ArchiveState::Archived);
     let bad_cursor = || Fault::invalid("invalid_cursor", "`cursor` is not one that this listing gave");
-    let mut list = SessionList { sessions: Vec::new(), next_cursor: None };
+    let mut list = SessionList::default();
     if let Some(cursor) = query.cursor.as_ref().and_then(|cursor| cursor.strip_prefix(AGENT_CURSOR)) {
         let (skip, cursor) = cursor.split_once('/').ok_or_else(bad_cursor)?;
         list.fill_from(&agent, size, skip.parse().map_err(|_| bad_cursor())?, cursor).await;
@@ -212,6 +236,7 @@ impl SessionList {
     /// An agent that cannot list its sessions does not hide acpd's.
     async fn fill_from(&mut self, agent: &Agent, size: usize, skip: usize, cursor: &str) {
         let listed = agent.own_sessions(false, Some(cursor.to_owned()).filter(|cursor| !cursor.is_empty())).await;
+        self.truncated = listed.is_err();
         let (sessions, next) =
             listed.inspect_err(|error| tracing::info!("listing the agent's sessions: {error}")).unwrap_or_default();
         let room = size.saturating_sub(self.sessions.len());

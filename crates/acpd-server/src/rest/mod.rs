@@ -15,6 +15,7 @@ mod openapi;
 mod prompts;
 mod reports;
 mod sessions;
+mod shown;
 mod workspace;
 
 use crate::App;

@@ -23,10 +23,11 @@ const FAULTS: &[(&str, &str)] = &[
     ("408", "The body stopped coming"),
     ("409", "The id is taken"),
     ("413", "The body or the file is too large"),
+    ("415", "The body is compressed"),
     ("422", "The file is not text"),
     ("429", "Too many readers, or too many failed sign-ins"),
     ("500", "The agent answered with an error, whose number is `code`"),
-    ("501", "This agent cannot do that"),
+    ("501", "acpd or this agent cannot do that"),
     ("502", "The agent could not be started, or it ended"),
     ("503", "A limit is reached, the disk has failed or the daemon is stopping"),
     ("504", "The agent did not answer in time"),
@@ -104,7 +105,7 @@ fn complete_operation(path: &str, operation: &mut Value) {
         let applies = match *status {
             "400" | "401" | "403" | "429" | "503" => true,
             "404" => path.contains('{'),
-            "408" | "413" => has_body,
+            "408" | "413" | "415" => has_body,
             _ => false,
         };
         if applies || responses.get(status).is_some() {

@@ -1,10 +1,11 @@
 //! Prompts, their queue, and the votes that a turn waits for.
 
 use super::fault::{Fault, Reply, Result};
-use super::input::{Body, Claimed, InSession, Path, bad_field, header};
+use super::input::{Body, Claimed, InSession, Path, bad_field, unsupported};
 use acpd_bridge::{Cancel, Error, NewPrompt};
 use acpd_wire::{Json, Object};
 use axum::http::{HeaderMap, StatusCode};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use utoipa::ToSchema;
@@ -22,6 +23,8 @@ pub(super) struct PromptRequest {
     /// Shortens `--prompt-deadline-ms`, and has no effect without it.
     #[schema(minimum = 1)]
     deadline_ms: Option<u64>,
+    #[schema(ignore, value_type = Option<Object>)]
+    delivery: Option<IgnoredAny>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -35,7 +38,11 @@ pub(super) struct Admitted {
 
 /// The `Idempotency-Key` header, else `_meta.acpd.idempotencyKey`.
 pub(super) fn idempotency_key(headers: &HeaderMap, meta: Option<&Object>) -> Option<String> {
-    header(headers, "idempotency-key").map(Into::into).or_else(|| meta?.child("acpd").string("idempotencyKey"))
+    let sent = headers.get("idempotency-key").filter(|key| !key.is_empty());
+    // A browser sends Latin-1, whose every byte is one character.
+    let text =
+        |key: &[u8]| str::from_utf8(key).map_or_else(|_| key.iter().copied().map(char::from).collect(), Into::into);
+    sent.map(|key| text(key.as_bytes())).or_else(|| meta?.child("acpd").string("idempotencyKey"))
 }
 
 /// Queue a prompt
@@ -43,12 +50,13 @@ pub(super) fn idempotency_key(headers: &HeaderMap, meta: Option<&Object>) -> Opt
 /// Its outcome is a `turn_complete` or `turn_error` event with its `promptId`.
 #[utoipa::path(post, path = "/session/{id}/prompt", request_body = PromptRequest,
     params(("Idempotency-Key" = Option<String>, Header, description = "A repeat joins the first run")),
-    responses((status = 202, body = Admitted)))]
+    responses((status = 202, body = Admitted), (status = 501)))]
 pub(super) async fn prompt(
     at: InSession,
     headers: HeaderMap,
     Body(request): Body<PromptRequest>,
 ) -> Result<(StatusCode, axum::Json<Admitted>)> {
+    unsupported("delivery", request.delivery)?;
     if request.deadline_ms == Some(0) {
         return Err(bad_field("deadlineMs", "expected a positive integer"));
     }

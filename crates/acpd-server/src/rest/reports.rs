@@ -4,8 +4,9 @@
 use super::fault::{Fault, Reply};
 use super::input::{Body, Flag, InSession, Query, bounded};
 use super::openapi::AgentFailures;
+use super::shown::Shown;
 use acpd_bridge::catalog::now_ms;
-use acpd_bridge::inspect::{ContextUsage, ToolTally};
+use acpd_bridge::inspect::ToolTally;
 use acpd_bridge::{Error, Session};
 use acpd_wire::{Json, Object};
 use serde::Deserialize;
@@ -54,22 +55,27 @@ pub(super) struct UsageQuery {
 #[utoipa::path(get, path = "/session/{id}/context-usage", params(UsageQuery),
     responses((status = 200, body = Object), AgentFailures))]
 pub(super) async fn context_usage(at: InSession, Query(query): Query<UsageQuery>) -> Reply<Json> {
+    let inspector = at.inspector()?;
     let from_log = async {
-        let unreported = || Error::Unsupported("Context usage, of which it has reported none in this session,".into());
-        let ContextUsage { used, size } = at.session.context_usage().await?.ok_or_else(unreported)?;
+        let usage = at.session.context_usage().await?;
+        if usage.is_none() && !Shown::by(&at.bridge, &inspector).await.usage {
+            return Err(Error::Unsupported("Context usage, of which it has reported none,".into()));
+        }
+        let text =
+            usage.map_or("Not reported yet".into(), |usage| format!("{} of {} tokens used", usage.used, usage.size));
         let unknown =
             ["systemPrompt", "builtinTools", "mcpTools", "memoryFiles", "skills", "messages", "autocompactBuffer"];
         let mut breakdown: Value = unknown.into_iter().map(|part| (part, Value::Null)).collect();
-        breakdown["freeSpace"] = json!(size.saturating_sub(used));
+        breakdown["freeSpace"] = json!(usage.map(|usage| usage.size.saturating_sub(usage.used)));
         let usage = json!({
             "modelName": at.session.view().options.model,
-            "totalTokens": used,
-            "contextWindowSize": size,
+            "totalTokens": usage.map(|usage| usage.used),
+            "contextWindowSize": usage.map(|usage| usage.size),
             "breakdown": breakdown,
             "builtinTools": [], "mcpTools": [], "memoryFiles": [], "skills": [],
             "showDetails": false,
         });
-        Ok(about(&at.session).with("usage", usage).with("formattedText", format!("{used} of {size} tokens used")))
+        Ok(about(&at.session).with("usage", usage).with("formattedText", text))
     };
     report(&at, "context_usage", Object::default().with("detail", query.detail.0), from_log).await
 }

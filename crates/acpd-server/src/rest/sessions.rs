@@ -1,15 +1,15 @@
 //! Coming by a session and leaving it.
 
-use super::controls::set_mode;
 use super::fault::{Fault, Reply, Result};
 use super::history::Replay;
-use super::input::{Body, Claimed, InSession, Path, bad_field};
+use super::input::{Body, Claimed, InSession, Path, bad_field, unsupported};
 use super::openapi::AgentFailures;
 use super::prompts::idempotency_key;
 use acpd_bridge::export::time_text;
 use acpd_bridge::{Choice, Error, Opened, Scope, Setup};
 use acpd_wire::Object;
 use axum::http::{HeaderMap, StatusCode};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use utoipa::ToSchema;
@@ -33,6 +33,10 @@ pub(super) struct CreateRequest {
     #[serde(rename = "_meta")]
     #[schema(value_type = Option<Object>)]
     meta: Option<Object>,
+    #[schema(ignore, value_type = Option<Object>)]
+    worktree: Option<IgnoredAny>,
+    #[schema(ignore, value_type = Option<Object>)]
+    branch: Option<IgnoredAny>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -52,24 +56,18 @@ pub(super) struct Attached {
     model_applied: Option<bool>,
 }
 
-fn setup(cwd: Option<PathBuf>, agent: Option<String>) -> Result<Setup> {
+fn setup(cwd: Option<PathBuf>, agent: Option<String>, mode: Option<String>) -> Result<Setup> {
     match cwd.as_ref().is_some_and(|cwd| cwd.is_relative()) {
         true => Err(bad_field("cwd", "expected an absolute path")),
-        false => Ok(Setup { cwd, agent, ..Setup::default() }),
+        false => Ok(Setup { cwd, agent, mode, ..Setup::default() }),
     }
 }
 
-/// Issues a client id and sets the mode. If that fails, the id is taken back.
-async fn attach(claimed: Claimed, opened: &Opened, mode: Option<String>) -> Result<(InSession, Attached)> {
+/// Issues a client id.
+fn attach(claimed: Claimed, opened: &Opened) -> Result<(InSession, Attached)> {
     let session = opened.session.clone();
     let client_id = session.attach_client(&claimed.claim)?;
     let at = InSession { bridge: claimed.bridge, caller: claimed.claim.with_client(Some(client_id.clone())), session };
-    if let Some(mode) = mode
-        && let Err(fault) = set_mode(&at, mode, false).await
-    {
-        at.session.detach_client(&at.caller)?;
-        return Err(fault);
-    }
     let summary = at.session.summary();
     let attached = Attached {
         session_id: summary.session_id,
@@ -92,10 +90,15 @@ pub(super) async fn create(
     headers: HeaderMap,
     Body(request): Body<CreateRequest>,
 ) -> Reply<Attached> {
+    unsupported("worktree", request.worktree)?;
+    unsupported("branch", request.branch)?;
     let id = request.session_id.map(|id| id.parse::<uuid::fmt::Hyphenated>().map(|id| id.to_string()));
     let id = id.transpose().map_err(|_| bad_field("sessionId", "expected a UUID"))?;
-    let setup =
-        Setup { key: idempotency_key(&headers, request.meta.as_ref()), id, ..setup(request.cwd, request.agent)? };
+    let setup = Setup {
+        key: idempotency_key(&headers, request.meta.as_ref()),
+        id,
+        ..setup(request.cwd, request.agent, request.approval_mode)?
+    };
     let (bridge, caller) = (claimed.bridge.clone(), claimed.anonymous());
     let opened = match request.session_scope.unwrap_or(bridge.settings().scope) {
         Scope::Single if setup.id.is_none() => bridge.default_session(&caller, setup).await,
@@ -112,14 +115,7 @@ pub(super) async fn create(
         }
         opened => opened?,
     };
-    let (at, mut attached) = match attach(claimed, &opened, request.approval_mode).await {
-        Err(fault) if !opened.joined && opened.session.summary().participants.is_empty() => {
-            // Only a session tells which modes there are. Nobody is to find this one in the wrong mode.
-            bridge.delete(&caller, opened.session.id()).await?;
-            return Err(fault);
-        }
-        attached => attached?,
-    };
+    let (at, mut attached) = attach(claimed, &opened)?;
     if let Some(model) = request.model_service_id {
         attached.model_applied = Some(at.session.choose(&at.caller, Choice::Model(model)).await.is_ok());
     }
@@ -162,10 +158,10 @@ pub(super) struct Loaded {
 }
 
 async fn restore(claimed: Claimed, id: &str, request: RestoreRequest) -> Result<(InSession, Restored)> {
-    let setup = setup(request.cwd, request.agent)?;
+    let setup = setup(request.cwd, request.agent, request.approval_mode)?;
     setup.cwd.as_deref().map(|cwd| claimed.bridge.resolve_dir(cwd)).transpose()?;
     let opened = claimed.bridge.open(&claimed.anonymous(), id, setup).await?;
-    let (at, attached) = attach(claimed, &opened, request.approval_mode).await?;
+    let (at, attached) = attach(claimed, &opened)?;
     let mut state = Object::default();
     at.session.view().options.write_to(&mut state);
     let restored =

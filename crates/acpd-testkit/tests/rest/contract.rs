@@ -41,3 +41,55 @@ async fn a_tag_follows_its_flag() {
         assert_eq!(tags.map(|tag| features.as_array().unwrap().contains(&json!(tag))), expected);
     }
 }
+
+#[tokio::test]
+async fn a_tag_that_depends_on_the_agent_comes_once_a_session_has_shown_it() {
+    let (plain, mut able) = tokio::join!(Daemon::start(), daemon_with(json!({"modes": ["a"], "models": ["b"]})));
+    let tags = async |daemon: &Daemon| {
+        let features = daemon.get("/capabilities").await.expect(200)["features"].take();
+        ["session_set_model", "session_approval_mode_control", "session_context_usage"]
+            .map(|tag| features.as_array().unwrap().contains(&json!(tag)))
+    };
+    Talk::begin(&plain).await.turn("echo").await;
+    assert_eq!((tags(&plain).await, tags(&able).await), ([false; 3], [false; 3]));
+    let talk = Talk::begin(&able).await;
+    assert_eq!(tags(&able).await, [true, true, false]);
+    talk.turn(r#"update {"sessionUpdate":"usage_update","used":30,"size":100}"#).await;
+    able.restart().await;
+    assert_eq!(tags(&able).await, [true; 3]);
+    let unreported = Talk::begin(&able).await.get("/context-usage").await.expect(200);
+    assert_eq!(unreported["usage"].get("totalTokens"), Some(&Value::Null));
+}
+
+#[tokio::test]
+async fn what_the_sdk_can_ask_for_and_acpd_cannot_do_is_refused_and_not_ignored() {
+    let daemon = daemon_with(json!({"modes": ["default", "yolo"]})).await;
+    let talk = Talk::begin(&daemon).await;
+    let list = format!("/workspace/{}/sessions", daemon.workspace.display().to_string().replace('/', "%2F"));
+    let delivered = json!({"prompt": say("echo")["prompt"], "delivery": {"kind": "channel"}});
+    for (field, reply) in [
+        ("worktree", daemon.post("/session", json!({"worktree": {}})).await),
+        ("branch", daemon.post("/session", json!({"branch": {"name": "b"}})).await),
+        ("planMode", talk.post("/approval-mode", json!({"mode": "yolo", "planMode": true})).await),
+        ("delivery", talk.post("/prompt", delivered).await),
+        ("pr", daemon.patch(&talk.path("/metadata"), json!({"pr": {"number": 1}})).await),
+        ("atRecordId", talk.get("/transcript?atRecordId=a").await),
+        ("parentSessionId", daemon.get(&format!("{list}?parentSessionId=a")).await),
+        ("group", daemon.get(&format!("{list}?group=pinned")).await),
+        ("sourceType", daemon.get(&format!("{list}?sourceType=a")).await),
+    ] {
+        assert_eq!(refused(reply, 501, "not_supported")["field"], field);
+    }
+    refused(daemon.get(&format!("{list}?archiveState=old")).await, 400, "invalid_archive_state");
+    let calls = ["session/new", "session/set_mode", "session/prompt"].map(|method| daemon.agent.received(method).len());
+    assert_eq!(calls, [1, 0, 0]);
+    talk.post("/approval-mode", json!({"mode": "yolo", "planMode": false})).await.expect(200);
+}
+
+#[tokio::test]
+async fn a_list_that_lacks_the_agents_own_sessions_says_so() {
+    let daemon = daemon_with(json!({"can": ["list"], "on": {"session/list": ["fail -32603 broken"]}})).await;
+    let list = format!("/workspace/{}/sessions", daemon.workspace.display().to_string().replace('/', "%2F"));
+    assert_eq!(daemon.get(&list).await.expect(200)["truncated"], true);
+    assert_eq!(daemon.get(&list).await.expect(200), json!({"sessions": []}));
+}

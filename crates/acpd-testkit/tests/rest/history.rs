@@ -48,6 +48,12 @@ async fn a_long_history_is_cut_at_its_start_but_an_open_request_is_kept() {
     let loaded = reply.expect(200);
     assert_eq!(replayed(&loaded, "compactedReplay"), ["history_truncated"]);
     assert_eq!(replayed(&loaded, "liveJournal").last(), Some(&"permission_request"));
+    let cut = &loaded["liveJournal"][0];
+    assert_eq!([&cut["type"], &cut["data"]["scope"]], ["history_truncated", "live_journal"]);
+    let first_kept = sequence(&loaded["liveJournal"].to_string())[0];
+    let before = talk.get(&format!("/transcript?beforeRecordId={}", text(&loaded["historyAnchorRecordId"]))).await;
+    assert_eq!(sequence(&before.text).last(), Some(&(first_kept - 1)));
+    refused(talk.get("/transcript?beforeRecordId=0b9c6f0e").await, 400, "invalid_transcript_cursor");
     let page = load(json!({"historyPageSize": 1})).await.expect(200);
     assert_eq!((replayed(&page, "liveJournal").len(), &page["historyHasMore"]), (2, &json!(true)));
 }

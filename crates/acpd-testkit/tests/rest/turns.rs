@@ -159,3 +159,14 @@ async fn under_consensus_a_vote_is_counted_or_refused_with_its_reason() {
     second.post(&route, select("allow")).await.expect(200);
     assert_eq!(daemon.agent_is_answered(1).await["result"], select("allow"));
 }
+
+#[tokio::test]
+async fn a_key_in_latin_1_is_a_key() {
+    let daemon = Daemon::start().await;
+    let talk = Talk::begin(&daemon).await;
+    let send = async || {
+        let request = daemon.request("POST", &talk.path("/prompt")).header("idempotency-key", &b"caf\xe9"[..]);
+        Reply::of(request.json(&say("echo once"))).await.expect(202)["promptId"].take()
+    };
+    assert_eq!(send().await, send().await);
+}
