@@ -72,6 +72,15 @@ test.describe(() => {
     await expect(replies(page)).toContainText(['"optionId":"allow"']);
     await expect(card(page)).toBeHidden();
   });
+
+  test('a flood costs no reader their vote @desktop', async ({ acpd, page, session }) => {
+    await acpd.begin(session, 'flood 4000 64 ;; echo the end ;; gate read ;; ask');
+    await expect(replies(page).last()).toContainText('the end');
+    expect(await acpd.view(session)).toMatchObject({ session: { readers: 1 } });
+    acpd.openGate('read');
+    await button(page, 'Allow').click();
+    await expect(card(page)).toBeHidden();
+  });
 });
 
 test('the agent’s questions are forms', async ({ acpd, page, session }) => {

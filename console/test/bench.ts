@@ -1,10 +1,12 @@
-// Times a fresh page, from the start of its navigation to the frame after the session's last message is in it.
+// Times a fresh page, from the start of its navigation to the frame after the session's last message is in it; then
+// how long after the end of a flood an open page shows it.
 import { chromium } from '@playwright/test';
-import { Acpd } from './support/acpd.ts';
+import { Acpd, update } from './support/acpd.ts';
 import { LAUNCH, SIZES } from './support/browser.ts';
 
 const EVENT_COUNTS = [1000, 1_000_000];
 const ROUNDS = 9;
+const FLOODS = ['flood 500000 64', 'mix 250000'];
 const LAST_WORDS = 'That is all.';
 
 /** Runs in the page. */
@@ -59,6 +61,22 @@ try {
   const ratio = median(sessions[1].times) / median(sessions[0].times);
   console.log(`ratio ${ratio.toFixed(2)}`);
   if (ratio > 2) process.exitCode = 1;
+
+  for (const flood of FLOODS) {
+    const [id, page] = [await acpd.newSession(), await context.newPage()];
+    await acpd.turn(id, 'echo Ready.');
+    await page.goto(`${acpd.url}#session=${id}`);
+    await page.locator('.message').waitFor();
+    const shown = page.waitForEvent('console', { predicate: (line) => line.text().startsWith('opened '), timeout: 0 });
+    await acpd.turn(
+      id,
+      `${flood} ;; ${update('tool_call', { toolCallId: 'last', title: 'Last' })} ;; echo ${LAST_WORDS}`,
+    );
+    const ended = performance.now();
+    await shown;
+    console.log(`${flood}: its end is shown after ${Math.round(performance.now() - ended)} ms`);
+    await page.close();
+  }
 } finally {
   await browser.close();
   await acpd.stop();

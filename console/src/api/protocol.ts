@@ -27,6 +27,7 @@ export interface Summary {
 export interface Status {
   version: string;
   workspaces: string[];
+  policy: string;
   agents: { name: string }[];
 }
 

@@ -2,7 +2,7 @@
 import { batch, effect, signal, untracked } from '@preact/signals';
 import { Offline, Refusal } from '../api/http.ts';
 import type { Command, Entry, EventData, HistoryPage, Meta, Update, Usage, View } from '../api/protocol.ts';
-import { call, link, listeners } from './connection.ts';
+import { call, link, listeners, status } from './connection.ts';
 import { discard } from './outbox.ts';
 import { known } from './sessions.ts';
 import { complainUnlessOffline, messageOf } from './toast.ts';
@@ -13,6 +13,8 @@ const PAGE_ENTRIES = 80;
 const CATCH_UP_EVENTS = 2000;
 /** As many events within this time are a flood. */
 const FLOOD_MS = 5000;
+/** How often the last page is read in place of a flood. */
+const GLANCE_MS = 250;
 /** In rows. Live events that take the transcript past twice this cut it back to this. */
 const KEPT_WEIGHT = 150;
 const FRAME_MS = 30;
@@ -25,7 +27,7 @@ const REQUESTS = new Map([
   ['elicitation/create', 'elicitation_request'],
 ]);
 
-type Occasion = 'reopen' | 'flooded';
+type Occasion = 'reopen' | 'flooded' | 'skipping';
 
 interface Params {
   sessionId?: string;
@@ -95,7 +97,7 @@ export class Conversation {
     };
   }
 
-  /** Resuming reopens a closed session, so only `reopen` does that to one. */
+  /** A closed session stays closed, unless the occasion is `reopen`. */
   attach(occasion?: Occasion): void {
     this.#attached = false;
     const attempt = ++this.#attempt;
@@ -148,7 +150,9 @@ export class Conversation {
   }
 
   async #attach(occasion: Occasion | undefined, overtaken: () => boolean): Promise<void> {
-    const likelyPage = this.#cursor && occasion !== 'flooded' ? undefined : this.#history();
+    if (occasion === 'flooded') await this.#outrunFlood(overtaken);
+    if (overtaken()) return;
+    const likelyPage = this.#cursor && occasion !== 'skipping' ? undefined : this.#history();
     const [view, early] = await Promise.all([this.call<View>('_acpd/session/get'), likelyPage]);
     const stream = occasion === 'reopen' || view.session.state !== 'closed';
     const missed = view.lastEventId - (this.#cursor?.eventId ?? 0);
@@ -162,7 +166,7 @@ export class Conversation {
     });
     if (!stream) return;
 
-    const acpd = { afterEventId: this.#cursor?.eventId, epoch: this.#cursor?.epoch };
+    const acpd = { afterEventId: this.#cursor?.eventId, epoch: this.#cursor?.epoch, reopen: occasion === 'reopen' };
     const params = { cwd: view.session.cwd, _meta: { acpd } };
     const result = await this.call<{ _meta?: { acpd?: { resyncRequired?: boolean } } }>('session/resume', params);
     if (overtaken()) return;
@@ -171,6 +175,21 @@ export class Conversation {
     this.#pieces = [];
     this.#burst = { began: performance.now(), events: 0 };
     this.#refresh();
+  }
+
+  /** Lets go of the stream, and shows the last page again and again until the session has slowed down. */
+  async #outrunFlood(overtaken: () => boolean): Promise<void> {
+    await this.call('session/close');
+    for (let before = -Infinity; !overtaken();) {
+      const [view, page] = await Promise.all([this.call<View>('_acpd/session/get'), this.#history()]);
+      if (overtaken() || (page.until - before) / GLANCE_MS < CATCH_UP_EVENTS / FLOOD_MS) return;
+      before = page.until;
+      batch(() => {
+        this.view.value = view;
+        this.#startFrom(page);
+      });
+      await new Promise((resolve) => setTimeout(resolve, Math.max(GLANCE_MS, 4 * this.#paintCost)));
+    }
   }
 
   #resync(): void {
@@ -224,8 +243,10 @@ export class Conversation {
     this.#burst = { began: performance.now(), events: 0 };
     const session = known.value?.get(this.id);
     if (!flooded || !session || session.state === 'closed') return;
-    this.attach('flooded');
-    // A resume with no cursor moves the stream to the end, which lets the answers to those calls through.
+    if (status.value?.policy !== 'consensus') return this.attach('flooded');
+    // Only those who read have a vote, so the stream stays. A resume with no cursor moves it to the end, which lets
+    // the answers to the calls of `attach` through.
+    this.attach('skipping');
     this.call('session/resume', { cwd: session.cwd }).catch(() => {});
   }
 
