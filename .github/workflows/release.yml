@@ -20,7 +20,7 @@ jobs:
       - run: packaging/build
       - name: The tag is the version
         run: test "$(target/release/acpd --version)" = "acpd ${GITHUB_REF_NAME#v}"
-      - run: packaging/try target/dist
+      - run: packaging/try target/dist crates
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.os }}
