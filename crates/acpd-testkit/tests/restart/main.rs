@@ -6,6 +6,8 @@ mod chaos;
 mod crash;
 mod keeping;
 mod leaks;
+mod load;
+mod soak;
 mod storage;
 mod upgrade;
 

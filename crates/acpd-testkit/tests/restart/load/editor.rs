@@ -1,6 +1,6 @@
-//! An editor behind `acpd connect`, which sends one prompt at a time and must never notice an outage.
+//! An editor behind `acpd connect`, which keeps prompts queued and must never notice an outage.
 
-use super::{Heard, Run};
+use super::{Heard, Run, WINDOW};
 use crate::allow;
 use acpd_testkit::within;
 use serde_json::{Value, json};
@@ -25,7 +25,7 @@ pub async fn drive(run: &Run, name: &str, mut connect: Command) {
     let send = |message| outbox.try_send(message).unwrap();
     let (mut session, mut heard, mut sent, mut asked) = (None::<String>, Heard::default(), 0, HashSet::new());
     send(json!({"id": "hello", "method": "initialize", "params": {"protocolVersion": 1}}));
-    while run.killing.get() || heard.finished < sent {
+    while run.goes_on() || heard.finished < sent {
         let line = within("acpd connect", lines.next_line()).await.unwrap().expect("acpd connect runs on");
         let message: Value = serde_json::from_str(&line).unwrap();
         assert!(message.get("error").is_none(), "{name} got {message}");
@@ -47,9 +47,10 @@ pub async fn drive(run: &Run, name: &str, mut connect: Command) {
                 assert_eq!(id, heard.finished, "for {name}");
                 heard.turn_ends(run, session.as_ref().unwrap(), &message["result"]);
                 run.note_progress(name);
+                run.rest(1).await;
             }
         }
-        if let Some(session) = session.as_ref().filter(|_| run.killing.get() && sent == heard.finished) {
+        while let Some(session) = session.as_ref().filter(|_| run.goes_on() && sent < heard.finished + WINDOW) {
             let params = json!({"sessionId": session, "prompt": run.next_turn(name, session).prompt()});
             send(json!({"id": sent, "method": "session/prompt", "params": params}));
             sent += 1;

@@ -47,8 +47,9 @@ struct Client<'a> {
 
 impl<'a> Client<'a> {
     async fn create(run: &'a Run, name: &'a str, daemon: &Endpoint) -> Client<'a> {
+        let daemon = daemon.at(&daemon.url);
         let request = daemon.request("POST", "/session").header("idempotency-key", name);
-        let made = call(request.json(&json!({"sessionScope": "thread"})), &[200]).await;
+        let made = call(request.json(&json!({"sessionScope": "thread", "cwd": daemon.workspace})), &[200]).await;
         let daemon = daemon.with_header("x-qwen-client-id", made["clientId"].as_str().unwrap());
         let (session, outstanding) = (made["sessionId"].as_str().unwrap().into(), VecDeque::new());
         Client {
@@ -121,23 +122,25 @@ impl<'a> Client<'a> {
 /// Keeps one session's queue filled.
 pub async fn stay(run: &Run, name: &str, daemon: &Endpoint) {
     let mut client = Client::create(run, name, daemon).await;
-    while run.killing.get() || !client.outstanding.is_empty() {
-        while run.killing.get() && client.outstanding.len() < WINDOW {
+    while run.goes_on() || !client.outstanding.is_empty() {
+        while run.goes_on() && client.outstanding.len() < WINDOW {
             client.submit().await;
         }
         client.finish_a_turn().await;
         run.note_progress(name);
+        run.rest(1).await;
     }
 }
 
 /// Creates, prompts and closes one session after another.
 pub async fn visit(run: &Run, name: &str, daemon: &Endpoint) {
-    for visit in (0..).take_while(|_| run.killing.get()) {
+    for visit in run.rounds(1) {
         let visit = format!("{name}-{visit}");
         let mut client = Client::create(run, &visit, daemon).await;
         client.submit().await;
         client.finish_a_turn().await;
         call(client.request("DELETE", ""), &[204, 404]).await;
         run.note_progress(name);
+        run.rest(1).await;
     }
 }
