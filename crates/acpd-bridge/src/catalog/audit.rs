@@ -16,29 +16,45 @@ const MAX_WAITING_BYTES: usize = 64 * 1024 * 1024;
 /// The file is emptied of stored records at this size, which bounds what start-up reads.
 const JOURNAL_BYTES: u64 = 64 * 1024;
 
+/// What a record is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum AuditKind {
+    /// A prompt was admitted.
     Prompt,
+    /// Someone voted on a request.
     Vote,
+    /// A request was settled.
     Decision,
+    /// A command or a sign-in was refused.
     Refusal,
+    /// A token or a browser's credential was made or ended.
     Token,
+    /// Someone ran a shell command.
     Shell,
+    /// A session was made, closed or deleted.
     Session,
+    /// A workspace was added or removed.
     Workspace,
+    /// An agent's MCP servers, tools or stored mode were changed.
+    Agent,
 }
 
 /// Who did what, and when.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AuditRecord {
+    /// Milliseconds since 1970.
     pub at_ms: u64,
+    /// What it is about.
     pub kind: AuditKind,
+    /// The session, if it concerns one.
     pub session: Option<String>,
     /// The name of the caller's token; `None` under the shared token.
     pub person: Option<String>,
+    /// The caller's client id.
     pub client: Option<String>,
+    /// An object whose fields depend on the kind.
     pub detail: serde_json::Value,
 }
 

@@ -91,7 +91,8 @@ fn connect(path: &Path) -> std::result::Result<Connection, Failure> {
         newer => return Err(Failure::Newer(newer)),
     }
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-    db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304;")?;
+    // On macOS a sync reaches the disk only with `fullfsync`.
+    db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 4194304;")?;
     Ok(db)
 }
 

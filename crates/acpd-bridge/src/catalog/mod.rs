@@ -2,6 +2,8 @@
 //!
 //! All SQL lives here, and runs on one thread that owns the SQLite connection.
 
+#![warn(missing_docs)]
+
 mod audit;
 mod database;
 mod sessions;
@@ -11,7 +13,8 @@ mod tokens;
 mod writer;
 
 pub use audit::{AuditKind, AuditRecord};
-pub use sessions::{SessionPage, SessionQuery, SessionRow};
+pub use sessions::SessionQuery;
+pub(crate) use sessions::SessionRow;
 pub use tokens::{Credential, Tokens, new_secret};
 
 use crate::Result;
@@ -34,15 +37,15 @@ impl Catalog {
     }
 
     /// Whether the session list has yet to be filled from the logs.
-    pub async fn needs_rebuild(&self) -> bool {
+    pub(crate) async fn needs_rebuild(&self) -> bool {
         let rebuilt = self.writer.run(|db| db.prepare("SELECT 1 FROM flags WHERE name = 'rebuilt'")?.exists([]));
         !rebuilt.await.unwrap_or(false)
     }
 
     /// Says that every stored session has been put.
-    pub async fn finish_rebuild(&self) {
+    pub(crate) async fn finish_rebuild(&self) {
         let finished = async {
-            self.flush().await?;
+            self.writer.flush().await?;
             self.writer.run(|db| db.execute("INSERT OR IGNORE INTO flags VALUES ('rebuilt')", [])).await
         };
         if let Err(error) = finished.await {
@@ -50,13 +53,14 @@ impl Catalog {
         }
     }
 
-    /// Resolves once all earlier rows and records are in the database.
+    /// Resolves once all earlier rows and records are on the disk.
     pub async fn flush(&self) -> Result<()> {
-        self.writer.flush().await
+        self.writer.flush().await?;
+        self.writer.sync().await
     }
 
     /// The workspaces that were added at run time, oldest first.
-    pub async fn workspaces(&self) -> Result<Vec<PathBuf>> {
+    pub(crate) async fn workspaces(&self) -> Result<Vec<PathBuf>> {
         self.writer
             .run(|db| {
                 db.prepare("SELECT path FROM workspaces ORDER BY rowid")?
@@ -66,14 +70,14 @@ impl Catalog {
             .await
     }
 
-    pub async fn add_workspace(&self, path: &Path) -> Result<()> {
+    pub(crate) async fn add_workspace(&self, path: &Path) -> Result<()> {
         let path = text(path);
         self.writer.run_synced(move |db| db.execute("INSERT OR IGNORE INTO workspaces VALUES (?)", [path])).await?;
         Ok(())
     }
 
     /// Returns whether it was there.
-    pub async fn remove_workspace(&self, path: &Path) -> Result<bool> {
+    pub(crate) async fn remove_workspace(&self, path: &Path) -> Result<bool> {
         let path = text(path);
         Ok(self.writer.run_synced(move |db| db.execute("DELETE FROM workspaces WHERE path = ?", [path])).await? > 0)
     }

@@ -11,7 +11,7 @@ const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct SessionRow {
+pub(crate) struct SessionRow {
     pub id: String,
     pub agent: String,
     pub cwd: PathBuf,
@@ -28,13 +28,18 @@ pub struct SessionRow {
     pub bytes: u64,
 }
 
+/// Which sessions to list. Every filter that is given must hold.
 #[derive(Clone, Debug, Default)]
 pub struct SessionQuery {
+    /// The name of their agent.
     pub agent: Option<String>,
+    /// Their directory.
     pub cwd: Option<PathBuf>,
     /// Plain text, in any case.
     pub title_contains: Option<String>,
+    /// How their ids begin.
     pub id_prefix: Option<String>,
+    /// Only those that are archived, or only those that are not.
     pub archived: Option<bool>,
     /// The `next_cursor` of the page before.
     pub cursor: Option<String>,
@@ -43,7 +48,7 @@ pub struct SessionQuery {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct SessionPage {
+pub(crate) struct SessionPage {
     /// The most recently used first.
     pub rows: Vec<SessionRow>,
     pub next_cursor: Option<String>,
@@ -51,24 +56,17 @@ pub struct SessionPage {
 
 impl Catalog {
     /// Adds or replaces a row without waiting. Every later query sees it.
-    pub fn put_session(&self, row: SessionRow) {
+    pub(crate) fn put_session(&self, row: SessionRow) {
         self.writer.defer(|pending| drop(pending.sessions.insert(row.id.clone(), row)));
     }
 
-    pub async fn remove_session(&self, id: &str) -> Result<()> {
+    pub(crate) async fn remove_session(&self, id: &str) -> Result<()> {
         self.writer.defer(|pending| drop(pending.sessions.remove(id)));
         let id = id.to_owned();
         self.writer.run(|db| db.execute("DELETE FROM sessions WHERE id = ?", [id]).map(drop)).await
     }
 
-    pub async fn session(&self, id: &str) -> Result<Option<SessionRow>> {
-        let id = id.to_owned();
-        self.writer
-            .run(|db| db.prepare_cached("SELECT * FROM sessions WHERE id = ?")?.query_row([id], read_row).optional())
-            .await
-    }
-
-    pub async fn sessions(&self, query: SessionQuery) -> Result<SessionPage> {
+    pub(crate) async fn sessions(&self, query: SessionQuery) -> Result<SessionPage> {
         let limit = if query.limit == 0 { DEFAULT_PAGE } else { query.limit.min(MAX_PAGE) };
         let (sql, values) = select(query, limit + 1)?;
         let mut rows: Vec<SessionRow> = self
@@ -81,7 +79,7 @@ impl Catalog {
     }
 
     /// The newest default session of this agent in this directory that is not closed.
-    pub async fn default_session(&self, agent: &str, cwd: &Path) -> Result<Option<String>> {
+    pub(crate) async fn default_session(&self, agent: &str, cwd: &Path) -> Result<Option<String>> {
         let key = (text(cwd), agent.to_owned());
         let sql = "SELECT id FROM sessions INDEXED BY default_sessions
                    WHERE cwd = ? AND agent = ? AND is_default AND NOT closed
@@ -91,7 +89,11 @@ impl Catalog {
 
     /// The sessions last used before `before_ms`, and those that do not fit in `keep_bytes` behind the newer ones.
     /// Oldest first, open or not.
-    pub async fn expired_sessions(&self, before_ms: Option<u64>, keep_bytes: Option<u64>) -> Result<Vec<String>> {
+    pub(crate) async fn expired_sessions(
+        &self,
+        before_ms: Option<u64>,
+        keep_bytes: Option<u64>,
+    ) -> Result<Vec<String>> {
         let sql = "SELECT id FROM (
                        SELECT id, updated_ms, sum(bytes) OVER (ORDER BY updated_ms DESC, id DESC) AS total FROM sessions
                    ) WHERE updated_ms < ? OR total > ? ORDER BY updated_ms, id";
@@ -100,18 +102,25 @@ impl Catalog {
     }
 }
 
-pub(super) fn select(query: SessionQuery, limit: usize) -> Result<(String, Vec<Value>)> {
+const COLUMNS: &str = "id, agent, cwd, owner, title, created_ms, updated_ms, closed, archived, is_default, bytes";
+/// The titles are searched in their index alone. Joined like this, only a match costs a look into the table.
+const BY_TITLE: &str = "(SELECT id, updated_ms, lowercase_title FROM sessions INDEXED BY sessions_by_time)
+                        CROSS JOIN sessions USING (id, updated_ms, lowercase_title)";
+
+pub(super) fn select(mut query: SessionQuery, limit: usize) -> Result<(String, Vec<Value>)> {
+    query.title_contains.take_if(|part| part.is_empty());
+    query.id_prefix.take_if(|prefix| prefix.is_empty());
     // SQLite has no statistics to choose by, so the filter that is likely the narrowest picks the index.
-    let index = match &query {
-        SessionQuery { id_prefix: Some(prefix), .. } if !prefix.is_empty() => "NOT INDEXED",
-        SessionQuery { archived: Some(true), .. } => "INDEXED BY sessions_by_archived",
-        SessionQuery { title_contains: Some(_), .. } => "INDEXED BY sessions_by_time",
-        SessionQuery { cwd: Some(_), .. } => "INDEXED BY sessions_by_cwd",
-        SessionQuery { agent: Some(_), .. } => "INDEXED BY sessions_by_agent",
-        SessionQuery { archived: Some(false), .. } => "INDEXED BY sessions_by_archived",
-        _ => "INDEXED BY sessions_by_time",
+    let source = match &query {
+        SessionQuery { id_prefix: Some(_), .. } => "sessions NOT INDEXED",
+        SessionQuery { archived: Some(true), .. } => "sessions INDEXED BY sessions_by_archived",
+        SessionQuery { title_contains: Some(_), .. } => BY_TITLE,
+        SessionQuery { cwd: Some(_), .. } => "sessions INDEXED BY sessions_by_cwd",
+        SessionQuery { agent: Some(_), .. } => "sessions INDEXED BY sessions_by_agent",
+        SessionQuery { archived: Some(false), .. } => "sessions INDEXED BY sessions_by_archived",
+        _ => "sessions INDEXED BY sessions_by_time",
     };
-    let (mut sql, mut values) = (format!("SELECT * FROM sessions {index} WHERE true"), Vec::new());
+    let (mut sql, mut values) = (format!("SELECT {COLUMNS} FROM {source} WHERE true"), Vec::new());
     let mut require = |condition: &str, operands: &[Value]| {
         sql += " AND ";
         sql += condition;
@@ -123,10 +132,10 @@ pub(super) fn select(query: SessionQuery, limit: usize) -> Result<(String, Vec<V
     if let Some(cwd) = query.cwd {
         require("cwd = ?", &[text(&cwd).into()]);
     }
-    if let Some(part) = query.title_contains.filter(|part| !part.is_empty()) {
+    if let Some(part) = query.title_contains {
         require("instr(lowercase_title, ?)", &[part.to_lowercase().into()]);
     }
-    if let Some(prefix) = query.id_prefix.filter(|prefix| !prefix.is_empty()) {
+    if let Some(prefix) = query.id_prefix {
         require("id BETWEEN ? AND ?", &[prefix.clone().into(), format!("{prefix}{}", char::MAX).into()]);
     }
     if let Some(archived) = query.archived {

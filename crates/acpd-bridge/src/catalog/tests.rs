@@ -40,7 +40,7 @@ async fn rows_and_workspaces_are_seen_at_once_and_after_reopening() {
     }
     assert!(catalog.remove_workspace("/gone".as_ref()).await.unwrap());
     catalog.put_session(row("s", 1));
-    assert_eq!(catalog.session("s").await.unwrap(), Some(row("s", 1)));
+    assert_eq!(ids(&catalog, SessionQuery::default()).await, ["s"]);
     catalog.put_session(row("deleted", 1));
     catalog.remove_session("deleted").await.unwrap();
     catalog.put_session(row("s", 2));
@@ -109,6 +109,27 @@ async fn a_page_costs_the_same_among_many_rows() {
         let (steps, sql) = counted.await.unwrap();
         assert!(steps < 1000, "{steps} steps for {sql}");
     }
+}
+
+#[tokio::test]
+async fn a_search_by_title_walks_its_index_alone_and_in_order() {
+    let (_dir, path) = scratch();
+    let catalog = Catalog::open(&path).unwrap();
+    (0..9)
+        .for_each(|n| catalog.put_session(SessionRow { title: Some(format!("t{}", n % 2)), ..row(&n.to_string(), n) }));
+    let query = SessionQuery { title_contains: Some("T1".into()), limit: 2, ..SessionQuery::default() };
+    let cursor = catalog.sessions(query.clone()).await.unwrap().next_cursor;
+    let query = SessionQuery { cursor, archived: Some(false), ..query };
+    assert_eq!(ids(&catalog, query.clone()).await, ["3", "1"]);
+
+    let (sql, values) = sessions::select(query, 10).unwrap();
+    let plan = catalog.writer.run(move |db| {
+        let mut explain = db.prepare(&format!("EXPLAIN QUERY PLAN {sql}"))?;
+        let steps = explain.query_map(rusqlite::params_from_iter(values), |row| row.get::<_, String>(3))?;
+        steps.collect::<rusqlite::Result<String>>()
+    });
+    let plan = plan.await.unwrap();
+    assert!(plan.contains("COVERING INDEX sessions_by_time") && !plan.contains("TEMP"), "{plan}");
 }
 
 #[tokio::test]

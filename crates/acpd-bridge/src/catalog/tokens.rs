@@ -15,6 +15,8 @@ use uuid::Uuid;
 
 const SHARED_ID: &str = "shared";
 const MAX_NAME_CHARS: usize = 64;
+/// Every request is compared with each of them.
+const MAX_TOKENS: usize = 1000;
 /// Per token. One more sign-in ends the oldest.
 const MAX_BROWSERS: usize = 64;
 /// Timers stand still while the machine is suspended, so a wait for an expiry looks at the clock this often.
@@ -32,7 +34,9 @@ pub struct Credential {
     pub person: Person,
     /// The label of a browser's credential; `None` for a token.
     pub browser: Option<String>,
+    /// When it was made.
     pub created_ms: u64,
+    /// When it ends by itself, if ever.
     pub expires_ms: Option<u64>,
     #[serde(skip)]
     digest: Digest,
@@ -43,6 +47,7 @@ pub struct Credential {
 }
 
 impl Credential {
+    /// It is neither revoked nor expired.
     pub fn is_live(&self) -> bool {
         !self.revoked.is_cancelled() && self.expires_ms.is_none_or(|end| now_ms() < end)
     }
@@ -121,8 +126,11 @@ impl Tokens {
         }
         let (secret, person) = (new_secret(), Person { name: Some(name.to_owned()), role });
         let token = Credential::token(new_id(), digest(&secret), person, now_ms(), expires_ms);
-        let taken = || Error::Invalid(format!("A token named {name:?} exists already; revoke it first"));
-        Ok((secret, self.insert(token).await?.ok_or_else(taken)?))
+        let refused = || match is_full(&self.known.read()) {
+            true => format!("A daemon has at most {MAX_TOKENS} named tokens; end one with `acpd token revoke`"),
+            false => format!("A token named {name:?} exists already; revoke it first"),
+        };
+        Ok((secret, self.insert(token).await?.ok_or_else(|| Error::Invalid(refused()))?))
     }
 
     /// Makes a credential that ends with the token behind `parent`, and can also be revoked by itself.
@@ -176,7 +184,8 @@ impl Tokens {
                 let (name, role) = (new.browser.as_ref().or(new.person.name.as_ref()), new.person.role.to_string());
                 let row = (&new.id, new.digest, new.parent, name, role, new.created_ms, new.expires_ms.map(clamp));
                 let sql = "INSERT INTO credentials VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
-                if new.revoked.is_cancelled() || db.execute(sql, row)? == 0 {
+                let is_surplus = new.browser.is_none() && is_full(&known.read());
+                if is_surplus || new.revoked.is_cancelled() || db.execute(sql, row)? == 0 {
                     return Ok(None);
                 }
                 known.write().push(new.clone());
@@ -184,6 +193,10 @@ impl Tokens {
             })
             .await
     }
+}
+
+fn is_full(known: &[Arc<Credential>]) -> bool {
+    known.iter().filter(|held| held.browser.is_none() && held.id != SHARED_ID).count() >= MAX_TOKENS
 }
 
 fn read_all(db: &rusqlite::Connection, shared: Option<Credential>) -> rusqlite::Result<Vec<Arc<Credential>>> {

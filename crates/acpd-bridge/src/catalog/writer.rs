@@ -65,6 +65,13 @@ impl Writer {
         self.send(Worker::write_pending).await
     }
 
+    /// An ordinary commit is not synced, so a power cut may undo it. Syncing the WAL makes it last.
+    pub async fn sync(&self) -> Result<()> {
+        // SQLite keeps no lock on this file, so closing it here releases none.
+        let sync = |path: &Path| std::fs::File::open(database::beside(path, "-wal"))?.sync_data();
+        self.send(move |worker| sync(&worker.path).map_err(Error::storage)).await
+    }
+
     /// Runs `query` after all that is pending. Dropping the future does not withdraw it once it is queued.
     pub async fn run<T: Send + 'static>(
         &self,

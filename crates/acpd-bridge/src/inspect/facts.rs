@@ -9,19 +9,26 @@ use std::collections::{BTreeMap, HashMap};
 /// How full the model's context is, in tokens.
 #[derive(Clone, Copy, Debug, Deserialize)]
 pub struct ContextUsage {
+    /// What the context holds.
     pub used: u64,
+    /// What it can hold.
     pub size: u64,
 }
 
 /// What became of some tool calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ToolTally {
+    /// How many began.
     pub calls: u64,
+    /// How many succeeded.
     pub completed: u64,
+    /// How many failed.
     pub failed: u64,
     /// From each call's first event to its last, which includes the wait for a permission.
     pub duration_ms: u64,
+    /// Permission requests that were granted.
     pub allowed: u64,
+    /// Permission requests that were refused.
     pub rejected: u64,
 }
 

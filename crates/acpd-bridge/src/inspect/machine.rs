@@ -3,7 +3,6 @@
 use super::{Check, Inspector, Status};
 use crate::{Action, AgentSpec, Error, Result};
 use serde_json::json;
-use std::ffi::OsString;
 use std::path::Path;
 
 const PROXIES: &[&str] = &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
@@ -21,21 +20,19 @@ const MODEL_ACCESS: &[&str] = &[
 /// A variable of the agent's environment. Its value may be a secret, and is never given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Variable {
+    /// Such as `HTTPS_PROXY`.
     pub name: &'static str,
+    /// It names a proxy, and not a key or a model's address.
     pub is_proxy: bool,
+    /// The agent gets a value that is not empty.
     pub is_set: bool,
-}
-
-fn value_for(spec: &AgentSpec, name: &str) -> Option<OsString> {
-    let own = spec.env.iter().rev().find(|(other, _)| other == name).map(|(_, value)| value.clone().map(Into::into));
-    own.unwrap_or_else(|| std::env::var_os(name)).filter(|value| !value.is_empty())
 }
 
 impl Inspector {
     /// The variables that decide how the agent reaches its model.
     pub fn environment(&self) -> Result<Vec<Variable>> {
         self.bridge.authorize(&self.caller, Action::ReadFiles)?;
-        let is_set = |name: &str| value_for(&self.spec, name).is_some();
+        let is_set = |name: &str| self.spec.variable(name).is_some();
         let variable = |&name: &&'static str| {
             let is_proxy = PROXIES.contains(&name);
             Variable { name, is_proxy, is_set: is_set(name) || is_proxy && is_set(&name.to_lowercase()) }
@@ -56,7 +53,7 @@ impl Inspector {
 
 fn usual_checks(spec: &AgentSpec, cwd: &Path) -> Vec<Check> {
     let program = |kind: &str, name: &str, if_missing| {
-        let (status, detail) = match which::which_in(name, value_for(spec, "PATH"), cwd) {
+        let (status, detail) = match which::which_in(name, spec.variable("PATH"), cwd) {
             Ok(path) => (Status::Ok, json!({"path": path})),
             Err(_) => (if_missing, json!({"error": format!("{name} is not on the agent's PATH")})),
         };

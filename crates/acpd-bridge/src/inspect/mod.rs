@@ -3,6 +3,8 @@
 //! [`Qwen`] asks Qwen Code, through the methods that it has beyond ACP. The rest holds for any agent, and comes from
 //! ACP and the log.
 
+#![warn(missing_docs)]
+
 mod facts;
 mod machine;
 mod mode;
@@ -44,14 +46,17 @@ impl Bridge {
 }
 
 impl Inspector {
+    /// The agent and its directory.
     pub fn agent(&self) -> &Agent {
         &self.agent
     }
 
+    /// Whose rights apply.
     pub fn caller(&self) -> &Caller {
         &self.caller
     }
 
+    /// Fails unless the caller may read files.
     pub fn files(&self) -> Result<&Arc<dyn FileSystem>> {
         self.bridge.files(&self.caller)
     }
@@ -100,7 +105,7 @@ impl Inspector {
 
     fn audit(&self, mut detail: Value) {
         (detail["agent"], detail["path"]) = (json!(self.agent.name()), json!(self.agent.cwd()));
-        self.bridge.audit(&self.caller, AuditKind::Workspace, None, detail);
+        self.bridge.audit(&self.caller, AuditKind::Agent, None, detail);
     }
 
     /// Tells the agent's sessions in this directory.

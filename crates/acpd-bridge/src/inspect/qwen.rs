@@ -100,6 +100,7 @@ impl Qwen {
         Ok(result)
     }
 
+    /// Removes a server from the running agent.
     pub async fn remove_mcp_server(&self, name: &str) -> Result<Object> {
         let result = self.change_mcp("runtime-remove", name, Object::default().with("name", name)).await?;
         let mut data = result.clone();
