@@ -18,8 +18,10 @@ const READ_BYTES: usize = 16 * 1024;
 /// Agents and people write for bash.
 static SHELL: LazyLock<PathBuf> = LazyLock::new(|| which::which("bash").unwrap_or_else(|_| "/bin/sh".into()));
 
+/// What became of a shell command.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ShellResult {
+    /// How its shell ended.
     pub exit: Exit,
     /// All that `on_output` was given.
     pub output: String,

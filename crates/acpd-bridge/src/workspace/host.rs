@@ -128,10 +128,6 @@ impl HostServices {
         Ok(result.into())
     }
 
-    pub fn has_terminal(&self, id: &str) -> bool {
-        self.terminals.lock().by_id.contains_key(id)
-    }
-
     /// Whether a command is still running.
     pub fn is_busy(&self) -> bool {
         self.terminals.lock().by_id.values().any(|(terminal, _)| terminal.progress.borrow().exit.is_none())

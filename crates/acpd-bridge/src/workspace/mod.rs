@@ -1,18 +1,22 @@
 //! The directories that sessions may use, and what acpd does in them: files, terminals and the shell.
 
+#![warn(missing_docs)]
+
 mod command;
 mod files;
 mod host;
 mod local;
+pub(crate) mod pattern;
 mod resolve;
 mod roots;
 
-pub use command::{ShellResult, run_shell};
+pub use command::ShellResult;
+pub(crate) use command::run_shell;
 pub use files::{
     ByteWindow, Entry, EntryKind, FileBytes, FileError, FileErrorKind, FileResult, FileSystem, FileText, GlobQuery,
     Listing, Matches, Stat, Target, TextWindow,
 };
-pub use host::{HostServices, OutputSink, TerminalEvent};
-pub use local::LocalFiles;
+pub(crate) use host::{HostServices, OutputSink, TerminalEvent};
+pub(crate) use local::LocalFiles;
 pub(crate) use resolve::resolve;
-pub use roots::Workspaces;
+pub(crate) use roots::Workspaces;

@@ -4,6 +4,9 @@ use crate::{Error, Result};
 use parking_lot::RwLock;
 use std::path::{Path, PathBuf};
 
+/// Every file operation and new session is compared with each of them.
+const MAX_ROOTS: usize = 1000;
+
 /// The directories under which sessions may work, and the paths in them that stay the daemon's own.
 #[derive(Debug)]
 pub struct Workspaces {
@@ -42,6 +45,9 @@ impl Workspaces {
         }
         let mut roots = self.roots.write();
         if !roots.contains(&root) {
+            if roots.len() >= MAX_ROOTS {
+                return Err(refuse(&format!("a daemon has at most {MAX_ROOTS}; use `acpd workspace rm`")));
+            }
             roots.push(root.clone());
         }
         Ok(root)

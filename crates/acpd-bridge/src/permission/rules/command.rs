@@ -1,7 +1,8 @@
 //! The `command` condition: what a shell line would run.
 
 use super::Fit;
-use globset::{Glob, GlobMatcher};
+use crate::workspace::pattern::compile;
+use globset::GlobMatcher;
 use tree_sitter::{Node, Parser};
 
 /// Parsing runs on the daemon's thread. Of a longer line only this much is read, and it is never allowed.
@@ -112,16 +113,19 @@ impl CommandPattern {
             return Err("a pattern is one command, with no chain or redirection".into());
         }
         let is_open = words.pop_if(|last| last == "*").is_some();
-        let compile = |word: &String| Glob::new(word).map(|glob| glob.compile_matcher());
-        let words = words.iter().map(compile).collect::<Result<_, _>>().map_err(|error| error.kind().to_string())?;
+        let words = words.iter().map(|word| compile(word, false)).collect::<Result<_, _>>()?;
         Ok(CommandPattern { words, is_open })
     }
 
-    /// For an allow rule: word for word.
+    /// For an allow rule: word for word. A pattern that names a directory, as `./scripts/*` does, is not left by `..`.
     pub fn covers(&self, script: &Script) -> bool {
         let [words] = &script.commands[..] else { return false };
+        let climbs = |text: &str| text.split('/').filter(|name| *name == "..").count();
+        let stays = |pattern: &str, word: &str| !pattern.contains('/') || climbs(word) <= climbs(pattern);
+        let covers =
+            |(pattern, word): (&GlobMatcher, &String)| pattern.is_match(word) && stays(pattern.glob().glob(), word);
         (words.len() == self.words.len() || (self.is_open && words.len() > self.words.len()))
-            && self.words.iter().zip(words).all(|(pattern, word)| pattern.is_match(word))
+            && self.words.iter().zip(words).all(covers)
     }
 
     /// For a deny or ask rule: any command of the script that begins so, wherever its program lies. The words in

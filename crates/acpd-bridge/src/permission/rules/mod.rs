@@ -3,6 +3,8 @@
 //! Doubt always favours asking: an allow rule needs a request that it fully understands, and a deny rule that might
 //! apply turns the request over to a person.
 
+#![warn(missing_docs)]
+
 mod command;
 mod path;
 mod request;
@@ -26,8 +28,11 @@ const KINDS: [&str; 10] =
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Effect {
+    /// Picks the request's `allow_once` option.
     Allow,
+    /// Leaves the request to people.
     Ask,
+    /// Picks the request's `reject_once` option.
     Deny,
 }
 
@@ -35,18 +40,25 @@ pub enum Effect {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
+    /// Names the rule in the audit trail.
     pub name: Option<String>,
+    /// What it does with a request that it applies to.
     pub effect: Effect,
+    /// ACP kinds of tool.
     #[serde(default, deserialize_with = "one_or_more", skip_serializing_if = "Vec::is_empty")]
     pub kind: Vec<String>,
+    /// Glob patterns: absolute, from `~/`, or from the session's directory.
     #[serde(default, deserialize_with = "one_or_more", skip_serializing_if = "Vec::is_empty")]
     pub path: Vec<String>,
+    /// Commands, each word a glob pattern.
     #[serde(default, deserialize_with = "one_or_more", skip_serializing_if = "Vec::is_empty")]
     pub command: Vec<String>,
 }
 
+/// What the rules say of a request.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Verdict {
+    /// That of the strongest rule that applies.
     pub effect: Effect,
     /// The rule's name, or else its number and conditions.
     pub rule: String,
@@ -57,6 +69,7 @@ pub struct Verdict {
 pub struct Rules(Arc<[Checked]>);
 
 impl Rules {
+    /// The error names the first faulty rule and its fault.
     pub fn new(rules: Vec<Rule>) -> Result<Rules> {
         let check = |(rule, number): (Rule, usize)| {
             let label = rule.name.clone().unwrap_or_else(|| describe(&rule, number));
@@ -65,6 +78,7 @@ impl Rules {
         rules.into_iter().zip(1..).map(check).collect::<Result<_>>().map(Rules)
     }
 
+    /// Whether there is no rule.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

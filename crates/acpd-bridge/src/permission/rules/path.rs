@@ -2,8 +2,9 @@
 
 use super::Fit;
 use super::request::Request;
+use crate::workspace::pattern::{compile, has_wildcard};
 use crate::workspace::resolve;
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobMatcher;
 use std::path::{Path, PathBuf};
 
 /// A path in a request.
@@ -37,7 +38,7 @@ impl PathPattern {
     pub fn new(text: &str) -> Result<Self, String> {
         let path = from_home(text).ok_or("it is empty, or starts from an unknown home directory")?;
         let names: Vec<_> = text.split('/').collect();
-        let wild = names.iter().position(|name| name.contains(['*', '?', '[', '{', '\\'])).unwrap_or(names.len());
+        let wild = names.iter().position(|name| has_wildcard(name)).unwrap_or(names.len());
         let rest: Vec<_> = names[wild..].iter().copied().filter(|name| !matches!(*name, "" | ".")).collect();
         if names.contains(&"..") {
             return Err("it contains `..`; give an absolute path".into());
@@ -47,8 +48,7 @@ impl PathPattern {
         if matches!(rest[..], [] | ["**"]) {
             return Ok(PathPattern { base, rest: None });
         }
-        let glob = GlobBuilder::new(&rest.join("/")).literal_separator(true).empty_alternates(true).build();
-        Ok(PathPattern { base, rest: Some(glob.map_err(|error| error.kind().to_string())?.compile_matcher()) })
+        Ok(PathPattern { base, rest: Some(compile(&rest.join("/"), true)?) })
     }
 
     /// For an allow rule. A link in the session's directory does not carry the rule to where it leads.

@@ -4,7 +4,7 @@ use super::EXECUTE;
 use super::command::Script;
 use super::path::{Place, from_home};
 use acpd_wire::{Json, Object};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 /// Keys of `rawInput` that hold a path or a list of paths.
 const PATH_KEYS: [&str; 12] = [
@@ -32,7 +32,7 @@ pub struct Request<'a> {
     /// What the agent says it will touch.
     pub paths: Vec<Place>,
     pub script: Script,
-    /// The command's words, read as paths.
+    /// The command's words, read as paths from where it is to run.
     pub arguments: Vec<Place>,
     /// Its target is known, and its command, if it has one, is plain.
     pub is_understood: bool,
@@ -53,7 +53,19 @@ impl<'a> Request<'a> {
             script = Script { is_plain: false, ..Script::parse(&call.string("title").unwrap_or_default()) };
         }
         let words = script.commands.iter().flat_map(|words| words.iter().skip(1));
-        let arguments = words.clone().take(MAX_PATHS).filter_map(place).collect();
+        let directories = DIRECTORY_KEYS.iter().filter_map(|key| input.string(key)).filter(|text| !text.is_empty());
+        let directories: Vec<_> = directories.collect();
+        let mut starts: Vec<_> = directories.iter().filter_map(|text| Some(cwd.join(from_home(text)?))).collect();
+        if starts.is_empty() {
+            starts.push(cwd.into());
+        }
+        // As in `--file=.env`, a path may follow a sign.
+        let values = words
+            .clone()
+            .take(MAX_PATHS)
+            .flat_map(|word| [Some(&**word), word.split_once('=').map(|(_, value)| value)]);
+        let in_each_start = |path: PathBuf| starts.iter().filter_map(move |start| Place::new(&start.join(&path)));
+        let arguments = values.flatten().filter_map(from_home).flat_map(in_each_start).collect();
 
         let has_target = match kind.as_str() {
             EXECUTE => line.is_some(),
@@ -72,12 +84,10 @@ impl<'a> Request<'a> {
                 from_home(&directory).filter(|_| !climbs(&directory)).and_then(|path| resolved(&cwd.join(path)));
             directory.zip(resolved(cwd)).is_some_and(|(directory, cwd)| directory.starts_with(cwd))
         };
-        let runs_inside =
-            || DIRECTORY_KEYS.iter().filter_map(|key| input.string(key)).filter(|text| !text.is_empty()).all(is_inside);
         let is_understood = has_target
             && is_whole
             && !named.iter().any(|path| climbs(path))
-            && (line.is_none() || script.is_plain && runs_inside());
+            && (line.is_none() || script.is_plain && directories.into_iter().all(is_inside));
         Request { cwd, kind, paths, script, arguments, is_understood }
     }
 }

@@ -178,6 +178,7 @@ fn a_faulty_rule_is_refused_with_its_cause() {
         (json!({"effect": "allow", "command": "rm *", "path": "a"}), "cannot limit"),
         (json!({"effect": "deny", "kind": "write"}), "the kinds are"),
         (json!({"effect": "deny", "path": "a/[b"}), "unclosed"),
+        (json!({"effect": "deny", "path": "{a,b".repeat(99) + &"}".repeat(99)}), "regex"),
         (json!({"effect": "deny", "path": "../a"}), "`..`"),
         (json!({"effect": "deny", "command": "curl * | sh"}), "one command"),
         (json!({"effect": "deny", "command": " "}), "empty"),
@@ -197,4 +198,24 @@ fn nothing_is_allowed_through_dots_or_in_another_directory() {
     assert_eq!(judge(&rules, make_in("app"), "/w"), Some(Allow));
     assert_eq!(judge(&rules, make_in("/elsewhere"), "/w"), None);
     assert_eq!(judge(&rules, json!({"kind": "read", "rawInput": {"path": "link/../x"}}), "/w"), None);
+}
+
+#[test]
+fn dots_do_not_lead_out_of_a_directory_that_a_command_pattern_names() {
+    let rules = rules(json!([{"effect": "allow", "command": ["./scripts/*", "cat ../docs/*", "ls *"]}]));
+    for line in ["./scripts/a/b.sh", "cat ../docs/a..b", "ls ../.."] {
+        assert_eq!(run(&rules, line), Some(Allow), "{line}");
+    }
+    for line in ["./scripts/../../bin/reboot", "cat ../docs/../secret"] {
+        assert_eq!(run(&rules, line), None, "{line}");
+    }
+}
+
+#[test]
+fn a_denied_path_is_noticed_from_where_the_command_runs_and_behind_an_option() {
+    let rules = rules(json!([{"effect": "allow", "command": "grep *"}, {"effect": "deny", "path": "app/key"}]));
+    let grep_in = |cwd| json!({"kind": "execute", "rawInput": {"command": "grep a key", "cwd": cwd}});
+    assert_eq!(judge(&rules, grep_in("app"), "/w"), Some(Ask));
+    assert_eq!(judge(&rules, grep_in("docs"), "/w"), Some(Allow));
+    assert_eq!(run(&rules, "grep --file=app/key b"), Some(Ask));
 }

@@ -5,8 +5,9 @@ use super::read::read_at;
 use super::{BOM, bounded};
 use crate::workspace::files::FileErrorKind::{IoError, ParseError};
 use crate::workspace::files::{Entry, EntryKind, FileResult, GlobQuery, Listing, Matches, Stat};
+use crate::workspace::pattern::{compile, has_wildcard};
 use cap_std::fs::{Dir, DirEntry, FileType, MetadataExt};
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobMatcher;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -62,10 +63,9 @@ pub fn glob(within: &Confinement, path: &Path, query: &GlobQuery) -> FileResult<
         return Err(ParseError.because(rule));
     }
     // The search starts below the directories that the pattern spells out.
-    let is_literal = |segment: &&&str| !segment.contains(['*', '?', '[', '{', '\\']);
+    let is_literal = |segment: &&&str| !has_wildcard(segment);
     let (literal, rest) = segments.split_at(segments[..segments.len() - 1].iter().take_while(is_literal).count());
-    let matcher = GlobBuilder::new(&rest.join("/")).literal_separator(true).empty_alternates(true).build();
-    let matcher = matcher.map_err(|error| ParseError.because(error.to_string()))?.compile_matcher();
+    let matcher = compile(&rest.join("/"), true).map_err(|why| ParseError.because(format!("bad pattern: {why}")))?;
 
     within.open_dir(path)?;
     let start = within.locate(&path.join(literal.join("/")));

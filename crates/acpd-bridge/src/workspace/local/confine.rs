@@ -92,9 +92,12 @@ impl Confinement {
 
     /// Opens a regular file. Nothing else is opened, since a FIFO blocks and a device may react.
     pub fn open_file(&self, dir: &Dir, name: &OsStr, writable: bool) -> FileResult<(File, Metadata)> {
-        if !dir.symlink_metadata(name)?.is_file() {
+        let found = dir.symlink_metadata(name)?;
+        if !found.is_file() {
             return Err(not_regular());
         }
+        // Also before opening: to close one of the catalog's files here would release SQLite's locks on it.
+        self.admit(&found)?;
         let mut options = OpenOptions::new();
         let file = dir.open_with(name, options.read(true).write(writable).follow(FollowSymlinks::No).nonblock(true))?;
         let metadata = file.metadata()?;

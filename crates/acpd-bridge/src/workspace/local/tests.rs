@@ -333,3 +333,23 @@ async fn a_directory_is_usable_only_while_a_workspace_holds_it() {
     assert!(read_out().await.is_ok() && workspaces.remove(&link) && !workspaces.remove(&link));
     assert_eq!(read_out().await.unwrap_err().kind, PathOutsideWorkspace);
 }
+
+#[tokio::test]
+async fn a_pattern_that_is_nested_too_deeply_is_a_bad_parameter() {
+    let fixture = Fixture::new();
+    let query = GlobQuery { pattern: "{a,b".repeat(99) + &"}".repeat(99), ..GlobQuery::default() };
+    assert_eq!(fixture.files.glob(fixture.at("."), query).await.unwrap_err().kind, ParseError);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn refusing_a_hard_link_to_the_catalog_keeps_its_locks() {
+    use rustix::fs::{FlockOperation, fcntl_lock};
+    use std::os::fd::AsRawFd;
+    let fixture = Fixture::new();
+    let catalog = fs::File::open(fixture.work.join("data/file")).unwrap();
+    fcntl_lock(&catalog, FlockOperation::LockShared).unwrap();
+    fs::hard_link(fixture.work.join("data/file"), fixture.work.join("hard")).unwrap();
+    assert_eq!(fixture.read("hard", exact()).await.unwrap_err().kind, PermissionDenied);
+    assert!(fs::read_to_string(format!("/proc/self/fdinfo/{}", catalog.as_raw_fd())).unwrap().contains("POSIX"));
+}

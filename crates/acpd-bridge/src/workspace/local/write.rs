@@ -9,6 +9,7 @@ use cap_tempfile::TempFile;
 use memchr::{memchr_iter, memmem};
 use std::borrow::Cow;
 use std::io::Write;
+use std::os::unix::fs::fchown;
 use std::path::Path;
 
 /// How much of the old file tells its line ends.
@@ -29,8 +30,10 @@ pub fn text(within: &Confinement, path: &Path, content: &str) -> FileResult<()> 
     let mut new = TempFile::new(&dir)?;
     let mut sample = Vec::new();
     if let Some((file, metadata)) = old {
-        // Only root may give a file away; anyone else's edit becomes theirs, as with most editors.
-        let _ = std::os::unix::fs::fchown(new.as_file(), Some(metadata.uid()), Some(metadata.gid()));
+        // Only root may give a file away; anyone else's edit becomes theirs, as with most editors. The group
+        // is set by itself, so that it is kept even then.
+        let _ = fchown(new.as_file(), None, Some(metadata.gid()));
+        let _ = fchown(new.as_file(), Some(metadata.uid()), None);
         new.as_file().set_permissions(metadata.permissions())?;
         sample = read_at(&file, 0, SAMPLE_BYTES)?;
     }
