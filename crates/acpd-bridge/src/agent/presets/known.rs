@@ -26,10 +26,15 @@ pub(super) struct Preset {
 /// An agent that has a preset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Known {
+    /// Qwen Code.
     Qwen,
+    /// Gemini CLI.
     Gemini,
+    /// Claude Code, through its ACP adapter.
     Claude,
+    /// Codex, through its ACP adapter.
     Codex,
+    /// opencode.
     Opencode,
 }
 
@@ -71,7 +76,7 @@ impl Known {
     }
 
     /// Recognises an agent by the `agentInfo.name` of its `initialize` result, whatever started it.
-    pub fn from_agent_info(name: &str) -> Option<Known> {
+    pub(crate) fn from_agent_info(name: &str) -> Option<Known> {
         Known::ALL.into_iter().find(|known| {
             let preset = known.preset();
             preset.agent_info == Some(name) || preset.program == name || preset.packages.contains(&name)
@@ -80,12 +85,12 @@ impl Known {
 
     /// The mode to set on a new session, unless the operator chose one or the session is in an asking mode already.
     /// Opencode has none: its environment makes it ask.
-    pub fn asking_mode(self) -> Option<&'static str> {
+    pub(crate) fn asking_mode(self) -> Option<&'static str> {
         self.preset().asking_modes.first().copied()
     }
 
     /// Whether the agent writes nothing unasked in `mode`.
-    pub fn is_asking_mode(self, mode: &str) -> bool {
+    pub(crate) fn is_asking_mode(self, mode: &str) -> bool {
         self.preset().asking_modes.contains(&mode)
     }
 
@@ -95,17 +100,17 @@ impl Known {
     }
 
     /// The method that frees a session, given `{sessionId}`, on an agent without `session/close`.
-    pub fn close_method(self) -> Option<&'static str> {
+    pub(crate) fn close_method(self) -> Option<&'static str> {
         (self == Known::Qwen).then_some(qwen::CLOSE)
     }
 
     /// The request that stores a title in the agent's own record of the session.
-    pub fn title_call(self, session_id: &str, title: &str) -> Option<(&'static str, Json)> {
+    pub(crate) fn title_call(self, session_id: &str, title: &str) -> Option<(&'static str, Json)> {
         (self == Known::Qwen).then(|| qwen::title_call(session_id, title))
     }
 
     /// The parameters of the agent's request, as a client that knows only ACP must get them.
-    pub fn in_standard_terms(self, method: &str, params: Object) -> Object {
+    pub(crate) fn in_standard_terms(self, method: &str, params: Object) -> Object {
         match (self, method) {
             (Known::Qwen, method::WRITE_TEXT_FILE) => qwen::with_line_ends(params),
             _ => params,
@@ -113,7 +118,7 @@ impl Known {
     }
 
     /// The answer to the agent's request, as this agent must get it.
-    pub fn in_own_terms(self, method: &str, outcome: Result<Json, RpcError>) -> Result<Json, RpcError> {
+    pub(crate) fn in_own_terms(self, method: &str, outcome: Result<Json, RpcError>) -> Result<Json, RpcError> {
         match (self, method) {
             (Known::Gemini, method::READ_TEXT_FILE) => outcome.or_else(gemini::empty_if_missing),
             _ => outcome,

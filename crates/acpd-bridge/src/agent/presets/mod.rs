@@ -1,5 +1,7 @@
 //! What acpd knows of each well-known agent: how to start it, and how to make it ask before it writes.
 
+#![warn(missing_docs)]
+
 mod claude;
 mod codex;
 mod gemini;
@@ -9,7 +11,8 @@ mod qwen;
 mod settings_file;
 
 pub use known::Known;
-pub use qwen::{QwenPolicy, Translated, translate_notification};
+pub use qwen::QwenPolicy;
+pub(crate) use qwen::{Translated, translate_notification};
 
 use super::channel::Launch;
 use std::path::{Path, PathBuf};
@@ -28,6 +31,7 @@ pub struct AgentSpec {
 }
 
 impl AgentSpec {
+    /// An agent with no changes to its environment or mode.
     pub fn new(name: impl Into<String>, command: Vec<String>) -> Self {
         AgentSpec { name: name.into(), command, ..AgentSpec::default() }
     }
@@ -71,11 +75,11 @@ impl AgentSpec {
         // Qwen's are removed for every command, since a wrapper script may hide it.
         let private = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
         let mut env: Vec<_> = private.filter(|name| qwen::is_private(name)).map(|name| (name, None)).collect();
-        if let Some(known) = self.known() {
-            let defaults = (known.preset().env)(self, cwd).into_iter();
-            let unset = defaults.filter(|(name, _)| self.variable(name).is_none() && !self.removes(name));
-            env.extend(unset.map(|(name, value)| (name.to_owned(), Some(value))));
-        }
+        // An unknown command may be a script around opencode, which only its variables make ask and keep others out.
+        // No other agent reads them.
+        let defaults = (self.known().unwrap_or(Known::Opencode).preset().env)(self, cwd).into_iter();
+        let unset = defaults.filter(|(name, _)| self.variable(name).is_none() && !self.removes(name));
+        env.extend(unset.map(|(name, value)| (name.to_owned(), Some(value))));
         let replaced = |name: &str| env.iter().any(|(other, value)| other == name && value.is_some());
         let own: Vec<_> = self.env.iter().filter(|(name, _)| !replaced(name)).cloned().collect();
         env.extend(own);
@@ -100,7 +104,7 @@ impl AgentSpec {
     }
 
     /// The value that the agent would get, were it not for the preset. An empty one counts as none.
-    fn variable(&self, name: &str) -> Option<String> {
+    pub(crate) fn variable(&self, name: &str) -> Option<String> {
         let assigned = self.command.iter().rev().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
         let value = match (assigned, self.env.iter().rfind(|(other, _)| other == name)) {
             (Some(value), _) => Some(value.to_owned()),

@@ -102,6 +102,13 @@ mod tests {
     }
 
     #[test]
+    fn a_script_that_may_hide_opencode_gets_the_rules_and_another_agent_does_not() {
+        let rules = |command| launched_with(&spec(command, &[(RULES, "")]), Path::new("/"), RULES).unwrap();
+        assert!(rules("./wrapper.sh").contains("ask"));
+        assert_eq!(rules("qwen --acp"), "");
+    }
+
+    #[test]
     fn each_process_has_its_own_password() {
         let spec = spec("opencode acp", &[("OPENCODE_SERVER_PASSWORD", "")]);
         let password = || launched_with(&spec, Path::new("/"), "OPENCODE_SERVER_PASSWORD").unwrap();

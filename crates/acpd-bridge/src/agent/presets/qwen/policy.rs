@@ -17,6 +17,7 @@ const SYSTEM_SETTINGS: &str = if cfg!(target_os = "macos") {
 /// `policy.permissionStrategy` and `policy.consensusQuorum`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct QwenPolicy {
+    /// `None` if no file sets it.
     pub policy: Option<Policy>,
     /// Only under [`Policy::Consensus`].
     pub quorum: Option<usize>,
