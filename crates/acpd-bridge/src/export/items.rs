@@ -1,7 +1,7 @@
 //! What a reader of an export sees of the events: whole messages, tool calls, plans and notes.
 
 use crate::{Event, kind};
-use acpd_wire::{Json, Object};
+use acpd_wire::{Json, Object, TextChunk, update_kind};
 use serde_json::Value;
 use std::collections::HashMap;
 
@@ -69,6 +69,12 @@ impl Items {
     }
 
     fn body_of(&mut self, event: &Event) -> Option<Body> {
+        if event.kind == kind::UPDATE
+            && let Some(voice) = voice_of(&update_kind(event.data))
+            && let Some(text) = TextChunk::parse(event.data).and_then(|chunk| chunk.decode())
+        {
+            return (!text.is_empty()).then_some(Body::Text(voice, text));
+        }
         let fields = event.fields();
         let note = match event.kind {
             kind::UPDATE => return update_body(fields),
@@ -95,21 +101,23 @@ impl Items {
     }
 }
 
+fn voice_of(update_kind: &str) -> Option<Voice> {
+    match update_kind {
+        "user_message_chunk" => Some(Voice::User),
+        "agent_message_chunk" => Some(Voice::Agent),
+        "agent_thought_chunk" => Some(Voice::Thought),
+        _ => None,
+    }
+}
+
 fn update_body(mut update: Object) -> Option<Body> {
     let voice = match update.remove("sessionUpdate")?.parse().ok()? {
-        "user_message_chunk" => Voice::User,
-        "agent_message_chunk" => Voice::Agent,
-        "agent_thought_chunk" => Voice::Thought,
         "tool_call" | "tool_call_update" => return Some(Body::Tool(update)),
         "plan" => return update.get("entries").map(Body::Plan),
         "plan_update" => return update.child("plan").get("entries").map(Body::Plan),
-        _ => return None,
+        other => voice_of(other)?,
     };
-    let content = update.remove("content")?;
-    match content.fields().string("text") {
-        Some(text) => (!text.is_empty()).then_some(Body::Text(voice, text)),
-        None => Some(Body::Attachment(voice, content)),
-    }
+    Some(Body::Attachment(voice, update.remove("content")?))
 }
 
 fn decision(request: &Object, decision: &Object) -> String {

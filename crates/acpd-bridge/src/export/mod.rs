@@ -1,5 +1,7 @@
 //! A history as a document. It is written a page at a time, and holds content whole that is too large for a frame.
 
+#![warn(missing_docs)]
+
 mod html;
 mod items;
 mod markdown;
@@ -9,16 +11,21 @@ use crate::{Error, Result, Session, View};
 use futures_util::Stream;
 use items::{Item, Items};
 
+/// The kinds of document.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     /// One file that runs no script and fetches nothing.
     Html,
+    /// With the agent's messages as it wrote them.
     Markdown,
+    /// One object, in the shape of Qwen Code's export.
     Json,
+    /// The same records, one a line.
     JsonLines,
 }
 
 impl Format {
+    /// Every format.
     pub const ALL: [Format; 4] = [Format::Html, Format::Markdown, Format::Json, Format::JsonLines];
 
     /// The extension of its files.
@@ -31,6 +38,7 @@ impl Format {
         }
     }
 
+    /// For `Content-Type`.
     pub fn media_type(self) -> &'static str {
         match self {
             Format::Html => "text/html; charset=utf-8",

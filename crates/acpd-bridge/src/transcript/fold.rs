@@ -105,6 +105,9 @@ impl<'a> Fold<'a> {
         if event.kind != kind::UPDATE {
             return whole();
         }
+        if self.continues_text(event) {
+            return None;
+        }
         let update_kind = update_kind(event.data);
         if matches!(&*update_kind, "compaction_summary_chunk" | "session_message_chunk") {
             let fields = event.fields();
@@ -115,9 +118,9 @@ impl<'a> Fold<'a> {
             "subagent_update" => self.absorb_patch(event, "sessionId", &update_kind),
             "compaction_update" => self.absorb_patch(event, "compactionId", &update_kind),
             "session_message" => self.absorb_patch(event, "messageId", &update_kind),
-            chunk if chunk.ends_with("_chunk") => {
-                TextChunk::parse(event.data).map_or_else(whole, |chunk| self.absorb_text(event, chunk))
-            }
+            chunk if chunk.ends_with("_chunk") => TextChunk::parse(event.data).map_or_else(whole, |chunk| {
+                Some(Body::Text { before: chunk.before.into(), text: chunk.text.into(), after: chunk.after.into() })
+            }),
             "notice" => None,
             _ if event.extra_fields().raw("sessionId").is_some() => whole(),
             // The result of a load carries these.
@@ -132,19 +135,22 @@ impl<'a> Fold<'a> {
         }
     }
 
-    fn absorb_text(&mut self, event: &Event, chunk: TextChunk) -> Option<Body> {
+    /// Merges a chunk that differs from the last entry in its text alone. Nearly every event is one, so it is
+    /// compared rather than parsed.
+    fn continues_text(&mut self, event: &Event) -> bool {
         if let Some(Entry { last_id, prompt, extra, body: Body::Text { before, text, after }, .. }) =
             self.entries.last_mut()
-            && (before.as_str(), after.as_str()) == (chunk.before, chunk.after)
+            && let Some(more) = event.data.strip_prefix(&**before).and_then(|rest| rest.strip_suffix(&**after))
             && (prompt.as_deref(), extra.as_deref()) == (event.prompt, event.extra)
-            && text.len() + chunk.text.len() <= MERGED_TEXT_BYTES
+            && text.len() + more.len() <= MERGED_TEXT_BYTES
+            && stays_in_its_string(more)
         {
-            text.push_str(chunk.text);
+            text.push_str(more);
             *last_id = event.id;
-            self.bytes += chunk.text.len();
-            return None;
+            self.bytes += more.len();
+            return true;
         }
-        Some(Body::Text { before: chunk.before.into(), text: chunk.text.into(), after: chunk.after.into() })
+        false
     }
 
     /// Folds a patch into the entry of the thing that its field `key` names.
@@ -204,4 +210,16 @@ impl<'a> Fold<'a> {
         }
         Events::new(Arc::new(page))
     }
+}
+
+/// Whether this stretch of valid JSON, which begins inside a string, ends inside the same one and after a whole escape.
+fn stays_in_its_string(json: &str) -> bool {
+    let mut rest = json.as_bytes();
+    while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
+        match rest[at..] {
+            [b'\\', _, ..] => rest = &rest[at + 2..],
+            _ => return false,
+        }
+    }
+    true
 }

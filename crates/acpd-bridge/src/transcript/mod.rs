@@ -1,5 +1,7 @@
 //! A session's history, folded a page at a time, so that opening it costs what is shown.
 
+#![warn(missing_docs)]
+
 mod fold;
 #[cfg(test)]
 mod tests;
@@ -14,8 +16,10 @@ use std::sync::Arc;
 
 /// A page ends at the first event past this, which keeps memory flat however long a turn is.
 const PAGE_BYTES: usize = 2 * 1024 * 1024;
-/// A page backwards reads the first of these from the log, and more, up to the second, while it is not full.
+/// A page backwards reads at least the first of these from the log, and more, up to the second, while it is not full.
 const LOOK_BACK_BYTES: (u64, u64) = (64 * 1024, 1024 * 1024);
+/// Few entries take less of the log, so a page begins by reading this much for each.
+const ENTRY_BYTES: u64 = 256;
 
 /// The history up to a fixed event. Cloning is cheap.
 #[derive(Clone)]
@@ -30,7 +34,9 @@ pub struct TranscriptPage {
     /// In the order of their first events, each with the id of its last. They may be too large for one frame:
     /// see [`Events::fitted`].
     pub entries: Events,
+    /// The event before its first.
     pub after: u64,
+    /// Its last event.
     pub until: u64,
 }
 
@@ -66,20 +72,23 @@ impl Transcript {
         self.blocking(move |this| {
             let (limit, until) = (limit.max(1), this.last_event_id);
             let fold_after = |after| this.fold(after, usize::MAX, usize::MAX).map(|(fold, _)| fold);
-            let mut span = LOOK_BACK_BYTES.0;
+            let mut span = ENTRY_BYTES.saturating_mul(limit as u64).clamp(LOOK_BACK_BYTES.0, LOOK_BACK_BYTES.1);
             let (mut after, mut fold) = loop {
                 let after = this.log.id_before(until, span)?;
                 let fold = fold_after(after)?;
                 if after == 0 || fold.len() > limit || span >= LOOK_BACK_BYTES.1 {
                     break (after, fold);
                 }
-                span *= 4;
+                span = LOOK_BACK_BYTES.1.min(4 * span);
             };
             // Dropping entries would drop later updates that were folded into them, so fold again from the cut.
-            while let Some(first) =
-                fold.len().checked_sub(limit).filter(|&excess| excess > 0).and_then(|at| fold.first_id(at))
+            // Those updates then become entries, so each further cut is bolder, which keeps the rounds few.
+            let mut spare = 0;
+            while fold.len() > limit
+                && let Some(first) = fold.first_id(fold.len() - limit.saturating_sub(spare).max(1))
+                && first > after + 1
             {
-                after = first - 1;
+                (after, spare) = (first - 1, 2 * spare.min(limit) + 1);
                 fold = fold_after(after)?;
             }
             Ok(TranscriptPage { entries: fold.finish(), after, until })
@@ -109,7 +118,7 @@ impl Transcript {
         for events in self.log.pages(after, self.last_event_id) {
             for event in events?.iter() {
                 if fold.bytes > max_bytes || !fold.take(&event, max_entries) {
-                    return Ok((fold, event.id - 1));
+                    return Ok((fold, event.id.saturating_sub(1)));
                 }
             }
         }

@@ -76,3 +76,12 @@ async fn pages_in_either_direction_cover_the_history_once() {
         assert!(forwards == expected && backwards == expected);
     }
 }
+
+#[tokio::test]
+async fn a_chunk_that_only_begins_and_ends_like_the_last_is_not_merged() {
+    let mut annotated = chunk("b");
+    annotated["content"]["note"] = json!("c");
+    let updates = [chunk("a\\"), chunk("\""), annotated.clone()];
+    let page = transcript(&updates, Latest::default()).page_after(0, 100).await.unwrap();
+    assert_eq!(entries(&page), [(2, chunk("a\\\"")), (3, annotated)]);
+}
