@@ -10,7 +10,8 @@ pub fn has_wildcard(name: &str) -> bool {
 /// With `within_names`, only `**` crosses a `/`. The error says what is wrong with the pattern.
 pub fn compile(pattern: &str, within_names: bool) -> Result<GlobMatcher, String> {
     let glob = GlobBuilder::new(pattern).literal_separator(within_names).empty_alternates(within_names).build();
-    // `compile_matcher` panics on a pattern that is nested too deeply, where a set gives an error.
-    let checked = glob.and_then(|glob| GlobSet::new([&glob]).map(|_| glob));
-    checked.map(|glob| glob.compile_matcher()).map_err(|error| error.kind().to_string())
+    let glob = glob.map_err(|error| error.kind().to_string())?;
+    // `compile_matcher` panics on such a pattern, where a set gives an error.
+    GlobSet::new([&glob]).map_err(|_| "it is too long or nested too deeply")?;
+    Ok(glob.compile_matcher())
 }

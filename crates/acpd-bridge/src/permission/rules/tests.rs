@@ -178,7 +178,7 @@ fn a_faulty_rule_is_refused_with_its_cause() {
         (json!({"effect": "allow", "command": "rm *", "path": "a"}), "cannot limit"),
         (json!({"effect": "deny", "kind": "write"}), "the kinds are"),
         (json!({"effect": "deny", "path": "a/[b"}), "unclosed"),
-        (json!({"effect": "deny", "path": "{a,b".repeat(99) + &"}".repeat(99)}), "regex"),
+        (json!({"effect": "deny", "path": "{a,b".repeat(99) + &"}".repeat(99)}), "nested too deeply"),
         (json!({"effect": "deny", "path": "../a"}), "`..`"),
         (json!({"effect": "deny", "command": "curl * | sh"}), "one command"),
         (json!({"effect": "deny", "command": " "}), "empty"),
