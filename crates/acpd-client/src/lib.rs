@@ -12,30 +12,10 @@
 //! A request of an unknown method may not be safe to repeat. If the link breaks under one, it fails with the
 //! `errorKind` `connection_lost`.
 //!
-//! ```no_run
-//! use acpd_client::{Client, Endpoint, Incoming};
-//! use acpd_wire::Message;
-//! use serde_json::json;
+//! `examples/ask.rs` is a whole program:
 //!
-//! # async fn example() -> Result<(), acpd_client::Error> {
-//! let mut endpoint = Endpoint::new("https://build.example.com")?;
-//! endpoint.token = std::env::var("ACPD_TOKEN").ok();
-//! let (mut client, _capabilities) = Client::connect(endpoint, json!({"protocolVersion": 1})).await?;
-//!
-//! let session = client.call("session/new", json!({"cwd": "/srv/app", "mcpServers": []})).await?;
-//! let prompt = json!({"sessionId": session["sessionId"], "prompt": [{"type": "text", "text": "Run the tests"}]});
-//! let turn = client.request("session/prompt", prompt).await?;
-//! loop {
-//!     match client.next().await? {
-//!         Incoming::Message(Message::Response { id, .. }) if id == turn => break Ok(()),
-//!         Incoming::Message(message) => println!("{message}"),
-//!         Incoming::Offline(cause) => eprintln!("reconnecting: {cause}"),
-//!         Incoming::Online => eprintln!("back"),
-//!     }
-//! }
-//! # }
-//! ```
-#![warn(missing_docs)]
+#![doc = concat!("```no_run\n", include_str!("../examples/ask.rs"), "```")]
+#![deny(missing_docs)]
 
 mod client;
 mod driver;

@@ -2,7 +2,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod connect;
+mod docs;
 mod editor;
+mod library;
 mod manual;
 mod on_demand;
 mod outages;
