@@ -8,10 +8,13 @@ use serde::Serialize;
 pub enum Activity {
     /// A request is waiting for a person.
     Waiting,
+    /// A prompt has not ended.
     Running,
+    /// In an agent process, with nothing to do.
     Idle,
     /// On disk only; the next prompt wakes it.
     Asleep,
+    /// Ended for everyone. Its history stays, and it can be opened again.
     Closed,
 }
 

@@ -7,9 +7,13 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
+    /// Watches.
     Viewer,
+    /// Also answers the agent's requests.
     Approver,
+    /// Also creates, prompts, cancels and reads files.
     Operator,
+    /// Also manages the agents and the daemon.
     Admin,
 }
 
@@ -27,24 +31,35 @@ impl fmt::Display for Role {
 /// Everything that a caller can ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
+    /// List sessions and read their events.
     Watch,
+    /// Answer a permission request or a question.
     Vote,
+    /// Make, fork, import or reopen a session.
     Create,
+    /// Prompt, or pass an unknown method to the agent.
     Prompt,
+    /// Cancel a prompt, or abort a request.
     Cancel,
     /// Change a session's mode, model, title or archive flag.
     Configure,
     /// Close or delete a session for everyone.
     End,
+    /// Read the files of the workspaces.
     ReadFiles,
+    /// Run a shell command in a session.
     Shell,
     /// Do something that takes effect without the vote that the policy asks for.
     BypassVote,
+    /// Create, list and revoke tokens.
     ManageTokens,
+    /// Add and remove workspaces.
     ManageWorkspaces,
     /// MCP servers, tools and persisted settings.
     ManageAgent,
+    /// Sign the agent in or out, for everyone.
     SignInAgent,
+    /// Stop or restart the daemon, and read its audit trail.
     ManageDaemon,
 }
 
@@ -88,12 +103,14 @@ impl fmt::Display for Action {
 pub struct Person {
     /// The name of a named token; `None` under the shared token.
     pub name: Option<String>,
+    /// What they may do.
     pub role: Role,
 }
 
 /// The identity that comes with every command.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Caller {
+    /// Whose token it is.
     pub person: Person,
     /// The client id that the caller acts under, if any.
     pub client: Option<String>,
@@ -107,12 +124,14 @@ impl Caller {
         Caller { person: Person { name: None, role: Role::Admin }, client: None, local: true }
     }
 
+    /// The same person, acting under another client id: printable ASCII with no space, quote or backslash.
     #[must_use]
     pub fn with_client(mut self, client: Option<String>) -> Self {
         self.client = client;
         self
     }
 
+    /// Whether the caller's role allows it.
     pub fn may(&self, action: Action) -> bool {
         self.person.role >= action.needs()
     }

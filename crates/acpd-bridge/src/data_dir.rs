@@ -11,6 +11,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 const FORMAT: u32 = 1;
+/// The mode bit of a directory such as `/tmp`.
+const STICKY: u32 = 0o1000;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 /// Longer names are replaced by a digest: file systems allow 255 bytes.
 const MAX_NAME_BYTES: usize = 200;
@@ -35,6 +37,10 @@ impl DataDir {
     pub fn open(path: &Path) -> Result<DataDir> {
         let failed = |error: io::Error| Error::storage(format!("{}: {error}", path.display()));
         Self::check_format(path)?;
+        if fs::metadata(path).is_ok_and(|found| found.mode() & STICKY != 0) {
+            let why = "other users share it, and acpd would lock them out. Name a directory inside it";
+            return Err(Error::storage(format!("{}: {why}", path.display())));
+        }
         for folder in ["sessions", "open", "keys"] {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(path.join(folder)).map_err(failed)?;
         }
@@ -63,10 +69,12 @@ impl DataDir {
         }
     }
 
+    /// In canonical form.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
+    /// Opens its database.
     pub fn catalog(&self) -> Result<Catalog> {
         Catalog::open(&self.path.join("catalog.sqlite"))
     }

@@ -6,39 +6,55 @@ use acpd_wire::RpcError;
 use std::path::PathBuf;
 use std::time::Duration;
 
+/// What the bridge's commands give.
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// Why a command was refused or failed. Its text is for people, and [`code`](Self::code) for programs.
 #[derive(Clone, Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the text of each variant names its fields")]
 pub enum Error {
+    /// The caller's role does not allow it.
     #[error("The role {role} may not {action}; that takes a token with the role {}", action.needs())]
     Forbidden { action: Action, role: Role },
     /// Input that is wrong in itself; the text names the field.
     #[error("{0}")]
     Invalid(String),
+    /// No session has this id.
     #[error("No session has the id {0:?}")]
     SessionNotFound(String),
+    /// The session must be opened again first.
     #[error("Session {0:?} is closed; load or resume it first")]
     SessionClosed(String),
+    /// A set-up asked for an id that is taken.
     #[error("A session with the id {0:?} exists already")]
     SessionExists(String),
+    /// No agent has this name.
     #[error("No agent is named {name:?}; this daemon has {}", known.join(", "))]
     UnknownAgent { name: String, known: Vec<String> },
+    /// The caller claims a client id that is not theirs.
     #[error("The client id {0:?} was not issued to this token for this session")]
     UnknownClient(String),
+    /// A directory lies under no workspace.
     #[error(
         "{path:?} is not a directory under a workspace of this daemon; its workspaces are {roots:?}. `acpd workspace add DIR` adds one"
     )]
     OutsideWorkspace { path: PathBuf, roots: Vec<PathBuf> },
-    #[error("The limit of {max} {} is reached; it is set by {}", limit.counts(), limit.flag())]
+    /// It may succeed later.
+    #[error("{}", limit.describe(*max))]
     LimitReached { limit: Limit, max: usize },
+    /// No request with this id is open, or was lately.
     #[error("No open request has the id {0:?}")]
     RequestNotFound(String),
+    /// A vote came too late.
     #[error("Request {0:?} is already settled")]
     RequestSettled(String),
+    /// A vote names an option that the request lacks.
     #[error("The agent did not offer the option {0:?}")]
     OptionNotOffered(String),
+    /// The session has no such mode.
     #[error("The agent has no mode {mode:?}; it offers {}", offered.join(", "))]
     ModeNotOffered { mode: String, offered: Vec<String> },
+    /// The policy does not count this caller's vote.
     #[error("{0}")]
     VoteRefused(Refusal),
     /// The agent answered with this error.
@@ -47,21 +63,28 @@ pub enum Error {
     /// The agent could not be started.
     #[error("{0}")]
     AgentUnavailable(String),
+    /// The agent exited, or was stopped.
     #[error("{message}")]
     AgentEnded { message: String, exit: Exit },
+    /// The agent did not answer a call in time.
     #[error("The agent did not answer {method} within {after:?}{hint}")]
     AgentTimeout { method: String, after: Duration, hint: String },
+    /// The agent has no way to do it.
     #[error("{0} is not supported by this agent")]
     Unsupported(String),
     /// The operator has not switched this on; the text names the setting.
     #[error("{0}")]
     Disabled(String),
+    /// The data directory could not be read or written.
     #[error("The data directory cannot be used: {0}")]
     Storage(String),
+    /// Another bridge has locked this data directory.
     #[error("Another acpd is using the data directory {}", .0.display())]
     InUse(PathBuf),
+    /// The turn did not outlive an earlier bridge.
     #[error("The daemon stopped in the middle of this turn, and the agent did not outlive it")]
     Interrupted,
+    /// The bridge takes no more work.
     #[error("The daemon is shutting down")]
     ShuttingDown,
 }
@@ -77,10 +100,7 @@ impl Error {
             Error::UnknownAgent { .. } => "agent_not_found",
             Error::UnknownClient(_) => "invalid_client_id",
             Error::OutsideWorkspace { .. } => "workspace_mismatch",
-            Error::LimitReached { limit: Limit::Sessions, .. } => "session_limit_exceeded",
-            Error::LimitReached { limit: Limit::Agents, .. } => "agent_limit_exceeded",
-            Error::LimitReached { limit: Limit::Prompts, .. } => "prompt_queue_full",
-            Error::LimitReached { limit: Limit::Readers, .. } => "subscriber_limit_exceeded",
+            Error::LimitReached { limit, .. } => limit.facts().0,
             Error::RequestNotFound(_) => "request_not_found",
             Error::RequestSettled(_) => "request_already_settled",
             Error::OptionNotOffered(_) => "invalid_option_id",
@@ -132,41 +152,61 @@ impl Error {
     }
 }
 
+/// What there can be too much of at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
+    /// Awake sessions.
     Sessions,
+    /// Agent processes.
     Agents,
+    /// Pending prompts in a session.
     Prompts,
+    /// The bytes of a session's pending prompts.
+    PromptBytes,
+    /// Readers of a session.
     Readers,
+    /// Waiting changes of a session's mode, model or options.
+    Choices,
+    /// Shell commands in a session.
+    Shells,
+    /// Bytes that an agent has yet to read.
+    AgentBacklog,
 }
 
 impl Limit {
-    fn counts(self) -> &'static str {
+    /// Its error's code, what it counts, and the flag that sets it.
+    fn facts(self) -> (&'static str, &'static str, Option<&'static str>) {
         match self {
-            Limit::Sessions => "awake sessions",
-            Limit::Agents => "agent processes",
-            Limit::Prompts => "pending prompts in a session",
-            Limit::Readers => "readers of a session",
+            Limit::Sessions => ("session_limit_exceeded", "awake sessions", Some("--max-sessions")),
+            Limit::Agents => ("agent_limit_exceeded", "agent processes", Some("--max-agents")),
+            Limit::Prompts => {
+                ("prompt_queue_full", "pending prompts in a session", Some("--max-pending-prompts-per-session"))
+            }
+            Limit::PromptBytes => ("prompt_queue_full", "bytes of pending prompts in a session", None),
+            Limit::Readers => ("subscriber_limit_exceeded", "readers of a session", Some("--max-readers-per-session")),
+            Limit::Choices => ("busy", "waiting changes of mode or model in a session", None),
+            Limit::Shells => ("busy", "shell commands in a session", None),
+            Limit::AgentBacklog => ("busy", "bytes that the agent has yet to read", None),
         }
     }
 
-    fn flag(self) -> &'static str {
-        match self {
-            Limit::Sessions => "--max-sessions",
-            Limit::Agents => "--max-agents",
-            Limit::Prompts => "--max-pending-prompts-per-session",
-            Limit::Readers => "--max-readers-per-session",
-        }
+    fn describe(self, max: usize) -> String {
+        let (_, counts, flag) = self.facts();
+        let remedy = flag.map_or("try again when some are done".into(), |flag| format!("it is set by {flag}"));
+        format!("The limit of {max} {counts} is reached; {remedy}")
     }
 }
 
 /// Why the policy did not count a vote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
+    /// Under [`Policy::Designated`](crate::Policy::Designated), the voter did not send the prompt.
     #[error("Only the sender of the prompt may answer this request")]
     NotDesignated,
+    /// Under [`Policy::Consensus`](crate::Policy::Consensus), the voter came late or has no identity.
     #[error("Only those who were in the session when the request was raised may vote on it")]
     NotAVoter,
+    /// Under [`Policy::LocalOnly`](crate::Policy::LocalOnly), the voter is elsewhere.
     #[error("Only a client on the daemon's own machine may answer this request")]
     NotLocal,
 }

@@ -6,6 +6,7 @@ use std::fmt;
 /// How a program ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Exit {
+    /// Its exit code, unless a signal ended it.
     pub code: Option<i32>,
     /// The name of the signal that ended it, such as `SIGKILL`.
     pub signal: Option<String>,

@@ -25,6 +25,7 @@ pub enum Isolation {
     /// Those of one agent, directory and person.
     #[default]
     Shared,
+    /// Each session has its own.
     Session,
 }
 
@@ -45,11 +46,19 @@ pub enum ServedBy {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scope {
+    /// It joins.
     #[default]
     Single,
+    /// It makes a new session.
     Thread,
 }
 
+/// The limits, deadlines and policies of a bridge. Name those that differ, and take the rest from the default:
+///
+/// ```
+/// let settings = acpd_bridge::Settings { max_sessions: 8, ..Default::default() };
+/// assert!(settings.prompt_deadline.is_none());
+/// ```
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// Awake sessions; 0 is no limit. Idle ones with no client go to sleep to make room.
@@ -66,7 +75,9 @@ pub struct Settings {
     pub max_line_bytes: usize,
     /// For an agent's start, a session's creation and ordinary calls to the agent.
     pub initialize_timeout: Duration,
+    /// For an agent to load, resume or fork a session.
     pub restore_timeout: Duration,
+    /// When it passes, the turn is cancelled and ends with an error.
     pub prompt_deadline: Option<Duration>,
     /// When it passes, the request is cancelled.
     pub permission_timeout: Option<Duration>,
@@ -82,13 +93,18 @@ pub struct Settings {
     pub channel_idle_timeout: Duration,
     /// Start the default agent with the bridge, so that the first session need not wait for it.
     pub preheat: bool,
+    /// Which sessions share an agent process.
     pub isolation: Isolation,
+    /// Whether a REST request for a session joins the directory's default one.
     pub scope: Scope,
+    /// Who decides a permission request.
     pub policy: Policy,
-    /// Under consensus; by default a majority. Among clients of the shared token it is capped at their number;
-    /// people with named tokens are waited for.
+    /// Under consensus; by default a majority of those present. People with named tokens are waited for, and by
+    /// default at least two must agree. Among clients of the shared token it is capped at their number.
     pub quorum: Option<usize>,
+    /// Who reads and writes files for the agent.
     pub fs: ServedBy,
+    /// Who runs commands for the agent.
     pub terminal: ServedBy,
     /// Let operators run shell commands in a session's directory.
     pub session_shell: bool,

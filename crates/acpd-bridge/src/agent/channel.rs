@@ -14,6 +14,7 @@ pub use crate::exit::Exit;
 pub struct Launch {
     /// The program and its arguments.
     pub command: Vec<String>,
+    /// Where it runs.
     pub cwd: PathBuf,
     /// Changes to the inherited environment; `None` removes a variable.
     pub env: Vec<(String, Option<String>)>,
@@ -39,8 +40,11 @@ pub struct Channel {
     pub id: String,
     /// What [`Control::set_note`] last stored, for an adopted channel.
     pub note: Option<String>,
+    /// Its stdout.
     pub output: Box<dyn Output>,
+    /// Its stdin.
     pub input: Box<dyn Input>,
+    /// Its life.
     pub control: Arc<dyn Control>,
 }
 
@@ -62,7 +66,9 @@ pub trait Output: Send {
 /// Makes a message safe to send again: it is dropped unless `number` is above all that its `lane` has carried.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Once {
+    /// Names one sequence of messages.
     pub lane: String,
+    /// The message's place in that sequence.
     pub number: u64,
 }
 

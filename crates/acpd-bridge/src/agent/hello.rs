@@ -86,7 +86,7 @@ pub(crate) fn initialize_params(settings: &Settings) -> Json {
             "elicitation": {"form": {}, "url": {}},
             "plan": {},
             "subagents": {},
-            "session": {"compaction": {}, "notices": {}, "promptSuggestions": {}},
+            "session": {"configOptions": {"boolean": {}}, "compaction": {}, "notices": {}, "promptSuggestions": {}},
         },
     })
     .into()

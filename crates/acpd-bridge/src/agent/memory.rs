@@ -16,6 +16,7 @@ const PIPE_BYTES: usize = 64 * 1024;
 pub struct InMemory<F>(F);
 
 impl<F> InMemory<F> {
+    /// `agent` is called for each start, and its future is the running agent.
     pub fn new<Run: Future<Output = Exit>>(agent: F) -> Self
     where
         F: Fn(Launch, DuplexStream) -> Run,

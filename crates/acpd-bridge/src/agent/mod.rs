@@ -17,9 +17,12 @@ use acpd_wire::Json;
 /// A notification from an agent that names no session, such as a change of its sign-in.
 #[derive(Clone, Debug)]
 pub struct AgentNotice {
+    /// The agent's name.
     pub agent: String,
     /// The person whose process sent it.
     pub owner: Option<String>,
+    /// Such as `auth/status_update`.
     pub method: String,
+    /// As they came.
     pub params: Json,
 }

@@ -4,30 +4,29 @@ use super::Bridge;
 use crate::agent::instance::{Call, Key, Lease, Purpose};
 use crate::agent::presets::AgentSpec;
 use crate::agent::{AgentNotice, Hello, Peer};
-use crate::session::{create, forwarding_needs, storage};
+use crate::session::{answer_for_clients, check_forwarded, create, forwarding_needs};
 use crate::{Action, Caller, Result, Session};
-use acpd_wire::{Json, Message, Object, method};
+use acpd_wire::Json;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::broadcast;
 
-/// A listing does not wait longer for an agent that is running but busy.
-const LIST_TIMEOUT: Duration = Duration::from_secs(3);
-
 /// The process that serves, or would serve, one caller in one directory.
 #[derive(Clone)]
 pub struct Agent {
-    bridge: Bridge,
-    caller: Caller,
-    key: Key,
+    pub(super) bridge: Bridge,
+    pub(super) caller: Caller,
+    pub(super) key: Key,
 }
 
 /// How an agent is doing.
 #[derive(Clone, Debug, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentStatus {
+    /// As in its [`AgentSpec`].
     pub name: String,
+    /// How many are running, starting or stopping.
     pub processes: usize,
     /// Why it last failed, unless it has finished a turn since.
     pub failure: Option<String>,
@@ -41,6 +40,7 @@ impl Bridge {
         &self.0.pool.specs
     }
 
+    /// In the order of [`agents`](Self::agents).
     pub fn agent_statuses(&self) -> Vec<AgentStatus> {
         let (pool, instances) = (&self.0.pool, self.0.pool.instances());
         let status = |spec: &AgentSpec| AgentStatus {
@@ -65,10 +65,12 @@ impl Bridge {
 }
 
 impl Agent {
+    /// As in its [`AgentSpec`].
     pub fn name(&self) -> &str {
         &self.key.agent
     }
 
+    /// The directory that it runs in, in canonical form.
     pub fn cwd(&self) -> &Path {
         &self.key.cwd
     }
@@ -118,10 +120,9 @@ impl Agent {
 
     /// Passes on a client's request that acpd does not know. Dropping the future cancels it in the agent.
     pub async fn forward(&self, method: &str, params: Json, peer: Option<Arc<dyn Peer>>) -> Result<Json> {
-        if let Some(cwd) = params.fields().get::<PathBuf>("cwd") {
-            self.bridge.0.workspaces.resolve_dir(&cwd)?;
-        }
-        self.call_as(forwarding_needs(method)?, Call { peer, ..Call::new(method, params, None) }).await
+        check_forwarded(&self.bridge.0, &params.fields())?;
+        let call = Call { peer, ..Call::new(method, params, None) };
+        self.call_as(forwarding_needs(method)?, call).await.map(answer_for_clients)
     }
 
     async fn call_as(&self, action: Action, call: Call<'_>) -> Result<Json> {
@@ -133,8 +134,7 @@ impl Agent {
     /// Passes on a client's notification, if the agent is running.
     pub fn notify(&self, method: &str, params: Json) -> Result<()> {
         self.bridge.0.authorize(&self.caller, forwarding_needs(method)?, None)?;
-        self.running().iter().for_each(|lease| lease.send(&Message::notification(method, params.clone()), None));
-        Ok(())
+        self.running().map_or(Ok(()), |lease| lease.notify(method, params))
     }
 
     /// Whether a notice came from this agent, in a process of this caller's.
@@ -159,32 +159,5 @@ impl Agent {
             .into_iter()
             .filter(|session| session.agent() == self.name() && session.cwd() == self.cwd())
             .collect()
-    }
-
-    /// A page of the sessions that only the agent knows, such as those begun in its own terminal, as ACP lists
-    /// them, and the agent's next cursor. `everywhere` asks for all workspaces rather than this directory.
-    pub async fn own_sessions(
-        &self,
-        everywhere: bool,
-        cursor: Option<String>,
-    ) -> Result<(Vec<Object>, Option<String>)> {
-        let context = &self.bridge.0;
-        // Only those who may create sessions can import one.
-        if !self.caller.may(Action::Create) || !self.hello().await?.can("list") {
-            return Ok((Vec::new(), None));
-        }
-        let (lease, _) = context.pool.lease(&self.key, Purpose::Preheat).await?;
-        let mut params = Object::default();
-        cursor.iter().for_each(|cursor| params.set("cursor", cursor));
-        if !everywhere {
-            params.set("cwd", self.cwd());
-        }
-        let result = lease.call(Call::new(method::LIST, params, LIST_TIMEOUT)).await?.fields();
-        let is_importable = |session: &Object| {
-            session.string("sessionId").is_some_and(|id| !storage::is_taken(context, &id) && !lease.has_route(&id))
-                && session.get::<PathBuf>("cwd").is_some_and(|cwd| context.workspaces.resolve_dir(&cwd).is_ok())
-        };
-        let sessions: Vec<Object> = result.get("sessions").unwrap_or_default();
-        Ok((sessions.into_iter().filter(is_importable).collect(), result.string("nextCursor")))
     }
 }

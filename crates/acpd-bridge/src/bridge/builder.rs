@@ -60,10 +60,12 @@ impl Builder {
         self
     }
 
+    /// By default [`Settings::default`].
     pub fn settings(self, settings: Settings) -> Self {
         Builder { settings, ..self }
     }
 
+    /// Standing answers to permission requests; by default none.
     pub fn rules(self, rules: Rules) -> Self {
         Builder { rules, ..self }
     }
@@ -93,6 +95,10 @@ impl Builder {
     pub async fn start(mut self) -> Result<Bridge> {
         if self.agents.is_empty() || self.workspaces.is_empty() {
             return Err(Error::Invalid("A bridge needs at least one agent and one workspace".into()));
+        }
+        let mut names = std::collections::HashSet::new();
+        if let Some(second) = self.agents.iter().find(|agent| !names.insert(&agent.name)) {
+            return Err(Error::Invalid(format!("Two agents are named {:?}; give each a name of its own", second.name)));
         }
         let data = DataDir::open(&self.data_dir)?;
         self.private_paths.push(data.path().into());

@@ -1,8 +1,8 @@
 //! Work that no command asks for: syncing logs, putting idle sessions to sleep, and retention. Each waits for a
 //! cause, so an idle bridge uses no CPU.
 
-use super::Bridge;
 use crate::Caller;
+use crate::session::delete::{self, Reach};
 use crate::session::{Context, storage};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +16,7 @@ pub(super) fn start(context: &Arc<Context>) {
     tokio::spawn(until_closing().run_until_cancelled_owned(keep_synced(context.clone())));
     tokio::spawn(until_closing().run_until_cancelled_owned(reap(context.clone())));
     if context.settings.retain_for.is_some() || context.settings.retain_bytes.is_some() {
-        tokio::spawn(until_closing().run_until_cancelled_owned(enforce_retention(Bridge(context.clone()))));
+        tokio::spawn(until_closing().run_until_cancelled_owned(enforce_retention(context.clone())));
     }
 }
 
@@ -58,15 +58,14 @@ async fn reap(context: Arc<Context>) {
     }
 }
 
-async fn enforce_retention(bridge: Bridge) {
-    let context = &bridge.0;
+async fn enforce_retention(context: Arc<Context>) {
     loop {
         let before =
             context.settings.retain_for.map(|age| crate::catalog::now_ms().saturating_sub(age.as_millis() as u64));
         for id in context.catalog.expired_sessions(before, context.settings.retain_bytes).await.unwrap_or_default() {
             let in_use =
                 context.registry.get(&id).is_some_and(|session| !session.is_at_rest() || session.gauges().1 > 0);
-            if !in_use && let Err(error) = bridge.delete(&Caller::owner(), &id).await {
+            if !in_use && let Err(error) = delete::session(&context, &Caller::owner(), &id, Reach::LogOnly).await {
                 tracing::warn!(session = id, "an expired session could not be deleted: {error}");
             }
         }

@@ -3,11 +3,13 @@
 mod agents;
 mod builder;
 mod housekeeping;
+mod listing;
 mod sessions;
 
 pub use agents::{Agent, AgentStatus};
 pub use builder::Builder;
-pub use sessions::{Listing, Opened};
+pub use listing::Listing;
+pub use sessions::Opened;
 
 use crate::agent::channel::Stop;
 use crate::catalog::{AuditKind, AuditRecord, Catalog};
@@ -26,6 +28,7 @@ use std::time::Duration;
 pub struct Bridge(pub(crate) Arc<Context>);
 
 impl Bridge {
+    /// Those that it was started with.
     pub fn settings(&self) -> &Settings {
         &self.0.settings
     }
@@ -34,6 +37,7 @@ impl Bridge {
         &self.0.hooks
     }
 
+    /// The database of tokens and the audit trail. It checks no rights.
     pub fn catalog(&self) -> &Catalog {
         &self.0.catalog
     }
@@ -43,6 +47,7 @@ impl Bridge {
         self.0.authorize(caller, action, None)
     }
 
+    /// Adds a record to the audit trail, for something that the bridge does not do itself.
     pub fn audit(&self, caller: &Caller, kind: AuditKind, session: Option<&str>, detail: Value) {
         self.0.audit(caller, kind, session, detail);
     }
@@ -93,6 +98,7 @@ impl Bridge {
         Ok(removed)
     }
 
+    /// Its numbers as of now.
     pub fn stats(&self) -> Stats {
         let (agent_starts, agent_crashes) = self.0.pool.counts();
         let counters = self.0.counters.lock().clone();

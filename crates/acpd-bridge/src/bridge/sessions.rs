@@ -1,16 +1,15 @@
-//! Making, finding, listing and deleting sessions. Dropping one of these futures never leaves its work half done.
+//! Making, finding and deleting sessions. Dropping one of these futures never leaves its work half done.
 
 use super::Bridge;
-use crate::catalog::SessionQuery;
 use crate::session::create::{self, Checked};
-use crate::session::{ListChange, detached, storage};
-use crate::{Action, Activity, Caller, Error, Result, Session, Setup, Summary};
+use crate::session::delete::{self, Reach};
+use crate::session::{detached, storage};
+use crate::{Action, Caller, Error, Result, Session, Setup};
 use acpd_wire::Object;
-use std::sync::Arc;
-use tokio::sync::broadcast;
 
 /// A session, as a caller has just come by it.
 pub struct Opened {
+    /// The handle on it.
     pub session: Session,
     /// It was there already, and in use.
     pub joined: bool,
@@ -30,13 +29,6 @@ impl Opened {
     async fn in_mode(self, caller: &Caller, mode: Option<String>) -> Result<Self> {
         self.session.enter_mode(caller, mode).await.map(|()| self)
     }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Listing {
-    /// The most recently used first.
-    pub sessions: Vec<Summary>,
-    pub next_cursor: Option<String>,
 }
 
 impl Bridge {
@@ -156,62 +148,14 @@ impl Bridge {
         self.0.registry.all().into_iter().find(|session| session.knows_request(request_id)).map(Session)
     }
 
-    /// Ends a session for everyone and removes its history. It stays deleted, even if the agent still lists it.
+    /// Ends a session for everyone and removes its history. The agent is then asked to delete its own copy, if it
+    /// has a way to. The session stays deleted even if the agent still lists it.
     pub async fn delete(&self, caller: &Caller, id: &str) -> Result<()> {
-        self.0.authorize(caller, Action::End, Some(id))?;
-        let (context, caller, id) = (self.0.clone(), caller.clone(), id.to_owned());
-        detached(async move {
-            let _gate = context.registry.gates.enter(format!("session {id}")).await;
-            match storage::find(&context, &id).await {
-                Ok(Some(session)) => storage::delete(&session, &caller).await,
-                Ok(None) => Err(Error::SessionNotFound(id)),
-                Err(Error::Storage(_)) => storage::delete_unreadable(&context, &id).await,
-                Err(other) => Err(other),
-            }
-        })
-        .await
+        delete::session(&self.0, caller, id, Reach::AgentToo).await
     }
 
-    pub async fn list(&self, caller: &Caller, query: SessionQuery) -> Result<Listing> {
-        self.0.authorize(caller, Action::Watch, None)?;
-        let cwd = query.cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd));
-        let page = self.0.catalog.sessions(SessionQuery { cwd, ..query }).await?;
-        let live = |id: &str| storage::in_memory(&self.0, id).map(|session| Session(session).summary());
-        let sessions = page.rows.into_iter().map(|row| live(&row.id).unwrap_or_else(|| row.into()));
-        Ok(Listing { sessions: sessions.collect(), next_cursor: page.next_cursor })
-    }
-
-    /// The same, but the first page begins with all the sessions that wait for a person, and no page has them again.
-    pub async fn list_waiting_first(&self, caller: &Caller, query: SessionQuery) -> Result<Listing> {
-        let mut listing = self.list(caller, query.clone()).await?;
-        listing.sessions.retain(|session| session.state != Activity::Waiting);
-        if query.cursor.is_none() {
-            let cwd = query.cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd));
-            let title = query.title_contains.map(|text| text.to_lowercase());
-            let matches = |session: &Summary| {
-                session.state == Activity::Waiting
-                    && query.agent.as_ref().is_none_or(|agent| *agent == session.agent)
-                    && cwd.as_ref().is_none_or(|cwd| *cwd == session.cwd)
-                    && title.as_ref().is_none_or(|text| {
-                        session.title.as_ref().is_some_and(|title| title.to_lowercase().contains(text))
-                    })
-                    && query.id_prefix.as_ref().is_none_or(|prefix| session.session_id.starts_with(prefix))
-                    && query.archived.is_none_or(|archived| archived == session.archived)
-            };
-            let mut waiting: Vec<_> = self.live_sessions().iter().map(Session::summary).filter(matches).collect();
-            waiting.sort_by_key(|session| std::cmp::Reverse(session.updated_at));
-            listing.sessions.splice(..0, waiting);
-        }
-        Ok(listing)
-    }
-
-    /// Each new session, with the id of the client that made it.
-    pub fn watch_creations(&self) -> broadcast::Receiver<(Arc<Summary>, Option<String>)> {
-        self.0.created.subscribe()
-    }
-
-    /// Every change to the list. A receiver that lags should list again.
-    pub fn watch_list(&self) -> broadcast::Receiver<ListChange> {
-        self.0.changes.subscribe()
+    /// The same, but an id that acpd does not have is deleted in `agent`, by default the first, and is no error.
+    pub async fn delete_anywhere(&self, caller: &Caller, id: &str, agent: Option<&str>) -> Result<()> {
+        delete::session(&self.0, caller, id, Reach::OrOnlyIn(agent.map(Into::into))).await
     }
 }

@@ -10,11 +10,14 @@ use std::collections::BTreeMap;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Question {
+    /// May it use a tool?
     Permission,
+    /// A form to fill in, or a link to visit.
     Elicitation,
 }
 
 impl Question {
+    /// The ACP method that asks it.
     pub fn method(self) -> &'static str {
         match self {
             Question::Permission => method::REQUEST_PERMISSION,
@@ -91,14 +94,15 @@ impl Deciders {
             Policy::Consensus => {
                 present.sort();
                 present.dedup();
-                // An operator who asks for two people means two, also when one of them has yet to come.
                 let are_people = present.iter().chain(&prompter).any(|voter| matches!(voter, Voter::Person(_)));
-                if are_people && settings.quorum > Some(present.len()) {
-                    present.clear();
+                // Every session begins with one person in it, and one person is no consensus.
+                let majority = (present.len() / 2 + 1).max(if are_people { 2 } else { 1 });
+                let quorum = settings.quorum.unwrap_or(majority).max(1);
+                match quorum > present.len() {
+                    // People who have yet to come are waited for.
+                    true if are_people || present.is_empty() => Deciders::Quorum { voters: Vec::new(), quorum },
+                    _ => Deciders::Quorum { quorum: quorum.min(present.len()), voters: present },
                 }
-                let cap = if present.is_empty() { usize::MAX } else { present.len() };
-                let quorum = settings.quorum.unwrap_or(present.len() / 2 + 1).clamp(1, cap);
-                Deciders::Quorum { voters: present, quorum }
             }
         }
     }
@@ -131,21 +135,22 @@ pub(crate) enum Tally {
     Repeats,
 }
 
+fn offers(params: &Object) -> Vec<Object> {
+    params.get("options").unwrap_or_default()
+}
+
+/// The answer that selects the first option of this `kind` in the params of a permission request.
+pub(crate) fn answer_of_kind(params: &Object, kind: &str) -> Option<Object> {
+    let id = offers(params).iter().find(|offer| offer.string("kind").as_deref() == Some(kind))?.string("optionId")?;
+    Some(Object::default().with("outcome", json!({"outcome": "selected", "optionId": id})))
+}
+
 impl Ballot {
-    fn offers(&self) -> Vec<Object> {
-        self.params.get("options").unwrap_or_default()
-    }
-
-    /// The first option of this `kind`.
-    pub fn option_of_kind(&self, kind: &str) -> Option<String> {
-        self.offers().iter().find(|offer| offer.string("kind").as_deref() == Some(kind))?.string("optionId")
-    }
-
     pub fn check_offered(&self, option: &str) -> Result<()> {
         let offered = match self.question {
             Question::Permission => {
                 option != "__cancelled__"
-                    && self.offers().iter().any(|offer| offer.string("optionId").as_deref() == Some(option))
+                    && offers(&self.params).iter().any(|offer| offer.string("optionId").as_deref() == Some(option))
             }
             Question::Elicitation => matches!(option, "accept" | "decline"),
         };

@@ -16,12 +16,16 @@ use std::sync::Arc;
 use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 
+const MAX_NAME_BYTES: usize = 1024;
+
 pub(crate) type AuditHook = Arc<dyn Fn(&AuditRecord) + Send + Sync>;
 
 /// A change to the list of sessions.
 #[derive(Clone, Debug)]
 pub enum ListChange {
+    /// A session is new, or its line has changed.
     Changed(Arc<Summary>),
+    /// The session with this id is gone.
     Deleted(String),
 }
 
@@ -56,6 +60,12 @@ pub(crate) struct Context {
 impl Context {
     /// The one check of a caller's rights.
     pub fn authorize(&self, caller: &Caller, action: Action, session: Option<&str>) -> Result<()> {
+        session.map_or(Ok(()), |id| check_name("session id", id))?;
+        // It goes into the log as it is.
+        let is_plain = |id: &str| id.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte));
+        if !caller.client.as_deref().is_none_or(is_plain) {
+            return Err(Error::Invalid("A client id is printable ASCII, with no space, quote or backslash".into()));
+        }
         if !caller.may(action) {
             return Err(self.refuse(caller, session, Error::Forbidden { action, role: caller.person.role }));
         }
@@ -101,6 +111,14 @@ pub(crate) fn detached<T: Send + 'static, Work: Future<Output = Result<T>> + Sen
 ) -> impl Future<Output = Result<T>> + use<T, Work> {
     let task = tokio::spawn(work);
     async { task.await.unwrap_or(Err(Error::ShuttingDown)) }
+}
+
+/// For a name that a caller chooses, and that is stored or audited.
+pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
+    match name.len() > MAX_NAME_BYTES {
+        true => Err(Error::Invalid(format!("A {what} has at most {MAX_NAME_BYTES} bytes"))),
+        false => Ok(()),
+    }
 }
 
 /// An idempotency key is any short text.

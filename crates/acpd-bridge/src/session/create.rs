@@ -2,8 +2,9 @@
 
 use super::context::check_key;
 use super::machine::Link;
+use super::params::{check_setup, for_the_agent, setup_params};
 use super::state::{Change, Identity, Memory, State};
-use super::wake::{Place, session_id_in, setup_params};
+use super::wake::{Place, session_id_in};
 use super::{Context, Options, Resident, Session, storage};
 use crate::agent::instance::{Call, Key};
 use crate::catalog::now_ms;
@@ -53,7 +54,7 @@ impl Setup {
         let creation_key = self.key.map(|text| digest(Json::of(&(&key.owner, text)).text()));
         Ok(Checked {
             key,
-            params: check_params(context, caller, self.params)?,
+            params: check_setup(context, caller, self.params)?,
             id: self.id,
             mode: self.mode,
             creation_key,
@@ -67,39 +68,6 @@ pub(crate) fn place_key(context: &Context, caller: &Caller, agent: Option<&str>,
     let agent = context.pool.spec(agent)?.name.clone();
     let cwd = cwd.or_else(|| context.workspaces.roots().into_iter().next()).unwrap_or_default();
     Ok(Key { agent, cwd: context.workspaces.resolve_dir(&cwd)?, owner: caller.person.name.clone() })
-}
-
-/// Gives the params as they are stored.
-fn check_params(context: &Context, caller: &Caller, mut params: Object) -> Result<Object> {
-    let invalid = |what: &str| Error::Invalid(format!("`{what}` has the wrong type"));
-    ["sessionId", "cwd"].into_iter().for_each(|key| drop(params.remove(key)));
-    let mut meta = params.child("_meta");
-    if meta.remove("acpd").is_some() {
-        params.set("_meta", &meta);
-    }
-    if let Some(directories) = params.raw("additionalDirectories") {
-        let directories: Vec<PathBuf> = directories.parse().map_err(|_| invalid("additionalDirectories"))?;
-        let directories = directories
-            .iter()
-            .map(|directory| context.workspaces.resolve_dir(directory))
-            .collect::<Result<Vec<_>>>()?;
-        params.set("additionalDirectories", directories);
-    }
-    let servers: Vec<Object> =
-        params.raw("mcpServers").map_or(Ok(Vec::new()), Json::parse).map_err(|_| invalid("mcpServers"))?;
-    if servers.iter().any(|server| server.string("type").as_deref() == Some("acp")) {
-        return Err(Error::Invalid(
-            "An MCP server of type acp is not supported: it would die with its client's connection".into(),
-        ));
-    }
-    // A stdio server is a command, and first options or an agent's own `_meta` can switch the asking off.
-    let runs_unasked = servers.iter().any(|server| server.raw("command").is_some())
-        || params.get::<Vec<Json>>("configOptions").is_some_and(|options| !options.is_empty())
-        || meta.iter().any(|(_, value)| value.text().starts_with(['{', '[']));
-    if runs_unasked && context.guards_the_vote() {
-        context.authorize(caller, Action::BypassVote, None)?;
-    }
-    Ok(params)
 }
 
 /// Whether an id can stand in a URL and a header as it is.
@@ -204,7 +172,10 @@ pub(crate) async fn fork(source: &Session, caller: &Caller, checked: Checked) ->
     let slot = context.registry.slot(context.settings.max_sessions, true)?;
     let earlier = source.0.peek(|machine| machine.state.clone());
     let history = copy_history(source).await?;
-    let params = setup_params(&checked.params, &checked.key.cwd).with("sessionId", &awake.agent_id);
+    let moves = checked.key != source.0.key() || context.settings.isolation == Isolation::Session;
+    // Its set-up may hold secrets, which are not for another person's process.
+    let setup = if checked.key.owner == source.0.identity.owner { &checked.params } else { &Object::default() };
+    let params = setup_params(setup, &checked.key.cwd).with("sessionId", &awake.agent_id);
     let (result, hold) =
         awake.instance.call_holding(Call::new(method::FORK, params, context.settings.restore_timeout)).await?;
     let agent_id = session_id_in(&result)?;
@@ -221,7 +192,7 @@ pub(crate) async fn fork(source: &Session, caller: &Caller, checked: Checked) ->
     let session =
         storage::create(context, state, Some(history)).inspect_err(|_| awake.instance.close_session(&agent_id))?;
     session.step(|machine| machine.close_tools(|_| true));
-    if checked.key != source.0.key() || context.settings.isolation == Isolation::Session {
+    if moves {
         // It belongs in another process, which its first prompt brings it to.
         awake.instance.close_session(&agent_id);
         return Ok((announce(session, caller, "forked"), result.fields()));
@@ -287,6 +258,7 @@ fn announce(resident: Arc<Resident>, caller: &Caller, how: &str) -> Session {
     {
         tracing::warn!(session = session.id(), "an idempotency key could not be stored: {error}");
     }
+    session.0.announced.get_or_init(std::time::Instant::now);
     session.0.step(|machine| machine.record(Change::Unborn(false)));
     tracing::debug!(session = session.id(), agent = session.agent(), "a session was {how}");
     session.audit(caller, how);
@@ -301,14 +273,14 @@ pub(crate) fn reopen(session: &Session, caller: &Caller, params: Object) -> Resu
     if !caller.may(Action::Create) || context.closing.is_cancelled() {
         return Ok(());
     }
-    let params = check_params(context, caller, params)?;
-    let says_something = params.iter().any(|(_, value)| !matches!(value.text(), "[]" | "{}" | "null"));
+    // Editors send their whole set-up with every load. It is checked only where it would take effect.
+    let params = for_the_agent(params);
+    let takes_effect = params.iter().any(|(key, value)| key != "cwd" && !matches!(value.text(), "[]" | "{}" | "null"))
+        && caller.person.name == session.0.identity.owner
+        && session.0.peek(|machine| machine.link == Link::Asleep);
+    let params = takes_effect.then(|| check_setup(context, caller, params)).transpose()?;
     session.0.step(|machine| {
-        if says_something
-            && machine.link == Link::Asleep
-            && caller.person.name == session.0.identity.owner
-            && machine.state.setup != params
-        {
+        if let Some(params) = params.filter(|params| *params != machine.state.setup) {
             machine.record(Change::Setup(params));
         }
         if machine.state.closed {

@@ -1,11 +1,14 @@
 //! A session: one state machine over one log, reached through a handle that takes commands and yields events.
 
-mod agent_calls;
+mod choose;
 mod context;
 pub(crate) mod create;
+pub(crate) mod delete;
+mod forward;
 mod machine;
 mod offers;
 mod options;
+mod params;
 mod reader;
 mod registry;
 mod resident;
@@ -14,23 +17,27 @@ mod shell;
 mod state;
 pub(crate) mod storage;
 mod summary;
+mod toggles;
 mod wake;
 
-pub use agent_calls::{Choose, forwarding_needs};
+pub use choose::Choose;
 pub use context::ListChange;
 pub use create::Setup;
+pub use forward::forwarding_needs;
 pub use machine::{Admission, Cancel, Counted, NewPrompt};
 pub use offers::Offer;
 pub use options::{Choice, Options};
 pub use reader::Reader;
 pub use state::{Failure, Sender, TitleSource};
 pub use summary::{OpenRequest, Participant, PendingPrompt, Summary, View};
+pub use toggles::with_boolean_options;
 
 pub(crate) use context::{AuditHook, Context, detached};
+pub(crate) use forward::{answer_for_clients, check_forwarded};
 pub(crate) use resident::Resident;
 
 use crate::catalog::{AuditKind, now_ms};
-use crate::log::{Cursor, Event, Page};
+use crate::log::{Cursor, Event, Page, kind};
 use crate::transcript::{Latest, Transcript};
 use crate::{Action, Caller, Error, Result};
 use acpd_wire::{Json, Object};
@@ -46,14 +53,17 @@ use std::sync::Arc;
 pub struct Session(pub(crate) Arc<Resident>);
 
 impl Session {
+    /// It never changes. Usually the agent knows the session by it too.
     pub fn id(&self) -> &str {
         &self.0.identity.id
     }
 
+    /// The name of its agent.
     pub fn agent(&self) -> &str {
         &self.0.identity.agent
     }
 
+    /// Its directory, in canonical form.
     pub fn cwd(&self) -> &Path {
         &self.0.identity.cwd
     }
@@ -63,6 +73,7 @@ impl Session {
         uuid::Uuid::from_u128(self.0.identity.epoch.as_u128() ^ u128::from(self.0.context.generation)).to_string()
     }
 
+    /// The newest event so far; 0 if there is none.
     pub fn last_event_id(&self) -> u64 {
         self.0.log.head().last_id
     }
@@ -72,6 +83,7 @@ impl Session {
         after <= self.last_event_id() && epoch.is_none_or(|epoch| epoch == self.epoch())
     }
 
+    /// Its line in a list.
     pub fn summary(&self) -> Summary {
         self.0.peek(Summary::of)
     }
@@ -84,6 +96,12 @@ impl Session {
     /// An open request, by the id in its event.
     pub fn open_request(&self, id: &str) -> Option<OpenRequest> {
         self.0.peek(|machine| machine.state.ballots.iter().find(|ballot| ballot.id == id).map(OpenRequest::of))
+    }
+
+    /// The request that `event` announces, if it announces one and that is still open.
+    pub fn request_in(&self, event: &Event) -> Option<OpenRequest> {
+        let asks = matches!(event.kind, kind::PERMISSION_REQUEST | kind::QUESTION);
+        self.open_request(&asks.then(|| event.fields().string("requestId"))??)
     }
 
     /// The history up to now.
@@ -125,6 +143,7 @@ impl Session {
             inner.machine.draft.push_change(&change);
             self.0.commit_with(inner, false).inspect_err(|_| inner.machine.draft = Page::default())?;
             if let Some(peer) = peer.filter(|_| admission.ended.is_none()) {
+                inner.services.forget_peers(&inner.machine.state);
                 inner.services.set_peer(&admission.prompt_id, peer);
             }
             inner.machine.admitted(change);
@@ -146,6 +165,7 @@ impl Session {
         self.0.try_step(|machine| machine.vote(caller, request_id, answer)).map_err(|error| self.refuse(caller, error))
     }
 
+    /// Names the session. The agent's own titles no longer replace it.
     pub fn set_title(&self, caller: &Caller, title: &str) -> Result<()> {
         self.authorize(caller, Action::Configure)?;
         if title.chars().count() > MAX_TITLE_CHARS || title.contains(char::is_control) {

@@ -7,16 +7,21 @@ use serde_json::Value;
 /// One mode or model.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Offer {
+    /// What a [`Choice`](crate::Choice) names it by.
     pub id: String,
+    /// For people.
     pub name: String,
+    /// For people.
     pub description: Option<String>,
 }
 
 impl Options {
+    /// In the agent's order.
     pub fn modes_offered(&self) -> Vec<Offer> {
         self.offered(self.modes.as_ref().map(|modes| &modes["availableModes"]), "id", "mode")
     }
 
+    /// In the agent's order.
     pub fn models_offered(&self) -> Vec<Offer> {
         self.offered(self.models.as_ref().map(|models| &models["availableModels"]), "modelId", "model")
     }

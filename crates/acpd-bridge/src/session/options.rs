@@ -1,30 +1,54 @@
 //! A session's mode, model and other options. Agents offer them in three overlapping ways, and echo changes
 //! inconsistently; this keeps one account of them.
 
+use super::context::check_name;
+use super::toggles::{self, with_select_options};
+use crate::{Error, Result};
 use acpd_wire::{Json, Object, method};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 const MODE: &str = "mode";
 const MODEL: &str = "model";
+/// Options whose values are put back when the agent restarts. Real agents have fewer than ten.
+const MAX_CHOSEN: usize = 64;
 
 /// A change of one option.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Choice {
+    /// A mode, by its id.
     Mode(String),
+    /// A model, by its id.
     Model(String),
-    Config { id: String, value: Value },
+    /// One of `configOptions`.
+    Config {
+        /// The option's id.
+        id: String,
+        /// The id of one of its values, or a boolean.
+        value: Value,
+    },
 }
 
 impl Choice {
+    pub(super) fn check(&self) -> Result<()> {
+        match self {
+            Choice::Mode(id) | Choice::Model(id) => check_name("mode or model id", id),
+            Choice::Config { id, value: Value::String(_) | Value::Bool(_) } => {
+                check_name("config id", id).and_then(|()| check_name("config value", &text_of(self)))
+            }
+            Choice::Config { .. } => Err(Error::Invalid("`value` must be a string or a boolean".into())),
+        }
+    }
+
     /// The ACP request that makes it, without `sessionId`.
-    pub(super) fn request(&self) -> (&'static str, Object) {
+    pub(super) fn request(&self, options: &Options) -> (&'static str, Object) {
         let params = Object::default();
         match self {
             Choice::Mode(mode) => (method::SET_MODE, params.with("modeId", mode)),
             Choice::Model(model) => (method::SET_MODEL, params.with("modelId", model)),
             Choice::Config { id, value } => {
+                let value = if options.is_toggle(id) { toggles::as_boolean(value) } else { value.clone() };
                 let params = if value.is_boolean() { params.with("type", "boolean") } else { params };
                 (method::SET_CONFIG_OPTION, params.with("configId", id).with("value", value))
             }
@@ -32,14 +56,19 @@ impl Choice {
     }
 }
 
+/// A session's mode, model and other options.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Options {
+    /// The id of the current mode.
     pub mode: Option<String>,
+    /// The id of the current model.
     pub model: Option<String>,
-    /// These three are as in the result of `session/new`, kept current.
+    /// As in the result of `session/new`, kept current.
     pub modes: Option<Value>,
+    /// Likewise.
     pub models: Option<Value>,
+    /// Likewise. A boolean option is a choice between `on` and `off` here.
     pub config_options: Option<Vec<Value>>,
     /// The latest choice for each option that has been changed, oldest first: what a restored session needs again.
     pub(super) chosen: Vec<Choice>,
@@ -48,6 +77,8 @@ pub struct Options {
 impl Options {
     /// Reads the result of new, load, resume or fork.
     pub(super) fn from_result(result: &Object) -> Self {
+        let result =
+            with_select_options(Json::of(result).text()).map_or_else(|| result.clone(), |result| result.fields());
         let (modes, models): (Option<Value>, Option<Value>) = (result.get("modes"), result.get("models"));
         let current = |state: &Option<Value>, key: &str| Some(state.as_ref()?[key].as_str()?.to_owned());
         let (mode, model) = (current(&modes, "currentModeId"), current(&models, "currentModelId"));
@@ -77,6 +108,10 @@ impl Options {
     fn config_of(&self, category: &str) -> Option<&Value> {
         let by = |key: &'static str| self.config().iter().find(move |option| option[key] == category);
         by("category").or_else(|| by("id"))
+    }
+
+    fn is_toggle(&self, id: &str) -> bool {
+        self.config().iter().any(|option| option["id"] == id && toggles::is_toggle(option))
     }
 
     fn category_value(&self, category: &str) -> Option<String> {
@@ -128,7 +163,12 @@ impl Options {
     }
 
     /// Notes that `choice` has been made.
-    pub(super) fn apply(&mut self, choice: Choice) {
+    pub(super) fn apply(&mut self, mut choice: Choice) {
+        if let Choice::Config { id, value } = &mut choice
+            && self.is_toggle(id)
+        {
+            *value = toggles::as_word(value);
+        }
         let (target, text) = (self.target(&choice).to_owned(), text_of(&choice));
         let state = match target.as_str() {
             MODE => Some((&mut self.mode, &mut self.modes, "currentModeId")),
@@ -154,10 +194,16 @@ impl Options {
         for option in config.filter_map(Value::as_object_mut) {
             option.insert("currentValue".into(), value.clone());
         }
-        let mut chosen = std::mem::take(&mut self.chosen);
-        chosen.retain(|earlier| self.target(earlier) != target);
-        chosen.push(choice);
-        self.chosen = chosen;
+        let same_option =
+            self.config_of(&target).filter(|_| matches!(&*target, MODE | MODEL)).map(|option| option["id"].clone());
+        self.chosen.retain(|earlier| match earlier {
+            Choice::Mode(_) => target != MODE,
+            Choice::Model(_) => target != MODEL,
+            Choice::Config { id, .. } => *id != target && same_option.as_ref().is_none_or(|option| *option != **id),
+        });
+        if self.chosen.len() < MAX_CHOSEN || matches!(&*target, MODE | MODEL) {
+            self.chosen.push(choice);
+        }
     }
 
     /// Notes that the agent has made `choice`, and answered with `result`.
@@ -173,7 +219,13 @@ impl Options {
         let choice = |option: &Value| {
             Some(Choice::Config { id: option["id"].as_str()?.into(), value: option.get("currentValue")?.clone() })
         };
-        let changed: Vec<_> = list.iter().filter_map(choice).filter(|choice| !self.holds(choice)).collect();
+        let changed: Vec<_> =
+            list.iter().take(MAX_CHOSEN).filter_map(choice).filter(|choice| !self.holds(choice)).collect();
+        // Some options exist only with some models, and one that is gone could not be put back.
+        self.chosen.retain(|earlier| match earlier {
+            Choice::Config { id, .. } => list.iter().any(|option| option["id"] == **id),
+            _ => true,
+        });
         self.config_options = Some(list);
         changed.into_iter().for_each(|choice| self.apply(choice));
     }

@@ -1,8 +1,9 @@
 //! A client's place in a session's events.
 
 use super::Session;
-use crate::log::{Cursor, Events};
+use crate::log::{Cursor, Event, Events, kind};
 use crate::{Caller, Error, Limit, Result};
+use acpd_wire::update_kind;
 
 /// A cursor. However far behind it falls, it holds no queue and delays nobody.
 pub struct Reader {
@@ -20,6 +21,7 @@ impl Reader {
         Ok(Reader { session, cursor, seat })
     }
 
+    /// The session that it reads.
     pub fn session(&self) -> &Session {
         &self.session
     }
@@ -34,6 +36,7 @@ impl Reader {
         self.session.last_event_id().saturating_sub(self.position())
     }
 
+    /// Goes on with the events after `after`.
     pub fn seek(&mut self, after: u64) {
         self.cursor.seek(after.min(self.session.last_event_id()));
     }
@@ -42,6 +45,16 @@ impl Reader {
     /// outlived. Cancel safe.
     pub async fn next(&mut self) -> Result<Events> {
         self.cursor.next().await.map(Events::fitted).map_err(Error::storage)
+    }
+}
+
+impl Event<'_> {
+    /// The text, if this is a piece of the agent's reply. Thoughts and subagents are not.
+    pub fn reply_text(&self) -> Option<String> {
+        let is_reply = self.kind == kind::UPDATE
+            && update_kind(self.data) == "agent_message_chunk"
+            && self.extra_fields().raw("sessionId").is_none();
+        is_reply.then(|| self.fields().child("content").string("text"))?
     }
 }
 

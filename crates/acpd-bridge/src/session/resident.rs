@@ -28,6 +28,8 @@ pub(crate) struct Resident {
     pub(super) inner: Mutex<Inner>,
     /// Held while the session is being brought to an agent.
     pub(super) waking: tokio::sync::Mutex<()>,
+    /// When it first came into the list, if that was while it has been in memory.
+    pub(super) announced: std::sync::OnceLock<std::time::Instant>,
 }
 
 pub(super) struct Inner {
@@ -86,7 +88,14 @@ impl Resident {
             deleted: false,
             timer: None,
         };
-        Arc::new(Resident { identity, context, log, inner: inner.into(), waking: Default::default() })
+        Arc::new(Resident {
+            identity,
+            context,
+            log,
+            inner: inner.into(),
+            waking: Default::default(),
+            announced: Default::default(),
+        })
     }
 
     /// Rebuilds a session from its log. Blocks.

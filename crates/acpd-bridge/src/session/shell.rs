@@ -4,7 +4,7 @@ use super::{Session, detached};
 use crate::catalog::AuditKind;
 use crate::log::kind;
 use crate::workspace::{ShellResult, run_shell};
-use crate::{Action, Caller, Error, Result};
+use crate::{Action, Caller, Error, Limit, Result};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -41,7 +41,7 @@ impl Session {
         }
         let Shells { running, abort } = self.0.inner.lock().shells.clone();
         if running.len() >= MAX_COMMANDS {
-            return Err(Error::Invalid(format!("{MAX_COMMANDS} shell commands are running in this session already")));
+            return Err(Error::LimitReached { limit: Limit::Shells, max: MAX_COMMANDS });
         }
         context.audit(caller, AuditKind::Shell, Some(self.id()), json!({"command": command}));
         self.publish(caller, kind::SHELL_COMMAND, json!({"command": command, "cwd": self.cwd()}));

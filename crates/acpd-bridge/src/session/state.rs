@@ -104,6 +104,7 @@ pub enum TitleSource {
     Prompt,
     /// The agent.
     Auto,
+    /// A client.
     Manual,
 }
 
@@ -114,9 +115,11 @@ pub(super) struct Client {
     pub references: u32,
 }
 
+/// Who sent a prompt.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Sender {
+    /// The client id that they acted under.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client_id: Option<String>,
     /// The name of the token.
@@ -166,9 +169,12 @@ pub(super) struct Turn {
     pub ended: bool,
 }
 
+/// How a turn failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
+    /// For people; the start of it, if it is very long.
     pub message: String,
+    /// An [`Error::code`](crate::Error::code), or the number of the agent's own error.
     pub code: String,
 }
 
@@ -363,7 +369,11 @@ impl State {
                 after: prompt.after,
                 end: None,
             };
-            remember(&mut self.keys, keyed, REMEMBERED);
+            // A prompt that has not ended keeps its key, or a repeat would run it twice.
+            if self.keys.len() >= REMEMBERED {
+                self.keys.iter().position(|keyed| keyed.end.is_some()).and_then(|oldest| self.keys.remove(oldest));
+            }
+            self.keys.push_back(keyed);
         }
         if let Some(line) =
             prompt.text.lines().map(str::trim).find(|line| !line.is_empty()).filter(|_| self.title.is_none())

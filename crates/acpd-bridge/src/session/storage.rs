@@ -1,13 +1,11 @@
-//! Moves sessions between the disk and memory: creating, finding, recovering, putting away and deleting.
+//! Moves sessions between the disk and memory: creating, finding, recovering and putting away.
 
 use super::machine::{Link, Machine};
 use super::resident::Binding;
 use super::state::{Change, State};
 use super::{Context, ListChange, Resident};
 use crate::log::Writer;
-use crate::{Caller, Error, Result};
-use acpd_wire::method;
-use serde_json::json;
+use crate::{Error, Result};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -29,6 +27,9 @@ pub(super) fn create(context: &Arc<Context>, state: State, prepared: Option<Prep
         return Err(Error::ShuttingDown);
     }
     let (id, path) = (state.identity.id.clone(), context.data.log(&state.identity.id));
+    if is_deleted(context, &id) {
+        return Err(Error::SessionExists(id));
+    }
     let writer = fs::write(context.data.open_marker(&id), "").and_then(|()| match prepared {
         Some((writer, scratch)) => scratch.persist_noclobber(&path).map(|()| writer).map_err(|failed| failed.error),
         None => Writer::create(&path, context.tails.clone()),
@@ -44,6 +45,7 @@ pub(super) fn create(context: &Arc<Context>, state: State, prepared: Option<Prep
     });
     written.inspect_err(|_| drop(fs::remove_file(&path)))?;
     context.registry.insert(session.clone());
+    session.hide_agent_id();
     Ok(session)
 }
 
@@ -65,6 +67,7 @@ pub(crate) async fn find(context: &Arc<Context>, id: &str) -> Result<Option<Arc<
         Ok(session) if session.identity.id != id => Ok(None),
         Ok(session) => {
             context.registry.insert(session.clone());
+            session.hide_agent_id();
             carry_on(&session);
             Ok(Some(session))
         }
@@ -120,6 +123,7 @@ pub(crate) async fn recover(context: &Arc<Context>) {
             Ok(session) => {
                 session.step_with(|inner| (inner.marked_open, inner.machine.changed) = (true, true));
                 context.registry.insert(session.clone());
+                session.hide_agent_id();
                 carry_on(&session);
                 if session.is_at_rest() && context.registry.remove_if_unused(&session) {
                     let _ = tokio::task::spawn_blocking(move || session.log.sync()).await;
@@ -172,36 +176,6 @@ pub(crate) async fn put_away(context: &Arc<Context>) {
     }
 }
 
-/// Ends the session for everyone and removes it for good, here and, where the agent allows, in the agent.
-pub(crate) async fn delete(session: &Arc<Resident>, caller: &Caller) -> Result<()> {
-    let context = &session.context;
-    let (id, awake) = (&session.identity.id, session.awake());
-    session.step(|machine| machine.close(caller, "deleted"));
-    if let Some(awake) = awake.filter(|awake| awake.hello.can("delete")) {
-        awake.instance.tell(method::DELETE, json!({"sessionId": awake.agent_id}).into());
-    }
-    bury(context, id)?;
-    let agent_id = session.peek(|machine| machine.state.agent_id.clone());
-    if !is_taken(context, &agent_id) {
-        let _ = fs::write(context.data.tombstone(&agent_id), "");
-    }
-    discard(session).await;
-    Ok(())
-}
-
-fn bury(context: &Context, id: &str) -> Result<()> {
-    let tombstone = context.data.tombstone(id);
-    // Where there is no room for a new file, the log itself is emptied to become one.
-    let reuse_log = |_| fs::rename(context.data.log(id), &tombstone).and_then(|()| fs::write(&tombstone, ""));
-    fs::write(&tombstone, "").or_else(reuse_log).map_err(Error::storage)
-}
-
-pub(crate) async fn delete_unreadable(context: &Context, id: &str) -> Result<()> {
-    bury(context, id)?;
-    let _ = fs::remove_file(context.data.log(id));
-    context.catalog.remove_session(id).await
-}
-
 /// Removes a session's files and row.
 pub(super) async fn discard(session: &Arc<Resident>) {
     let (context, id) = (&session.context, &session.identity.id);
@@ -219,6 +193,18 @@ pub(super) async fn discard(session: &Arc<Resident>) {
 }
 
 impl Resident {
+    /// Marks the agent's id for the session as taken, so that it is not listed and imported as a second session.
+    pub(super) fn hide_agent_id(&self) {
+        let agent_id = self.peek(|machine| machine.state.agent_id.clone());
+        if agent_id != self.identity.id && !is_taken(&self.context, &agent_id) {
+            let _ = fs::write(self.context.data.tombstone(&agent_id), "");
+        }
+    }
+
+    pub(crate) fn was_listed_at(&self, time: std::time::Instant) -> bool {
+        !self.peek(|machine| machine.state.unborn) && self.announced.get().is_none_or(|announced| *announced <= time)
+    }
+
     /// Asleep, with nothing to do and nothing unwritten.
     pub(crate) fn is_at_rest(&self) -> bool {
         self.peek(|machine| machine.link == Link::Asleep && !machine.state.has_work() && machine.draft.is_empty())

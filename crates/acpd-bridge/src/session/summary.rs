@@ -4,7 +4,7 @@ use super::machine::{Link, Machine};
 use super::state::State;
 use super::{Failure, Options, Sender, TitleSource};
 use crate::catalog::SessionRow;
-use crate::permission::{Ballot, Question};
+use crate::permission::{Ballot, Question, answer_of_kind};
 use crate::{Activity, Caller, Role};
 use acpd_wire::Object;
 use serde::Serialize;
@@ -14,20 +14,29 @@ use std::path::PathBuf;
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
+    /// Its id.
     pub session_id: String,
+    /// The name of its agent.
     pub agent: String,
+    /// Its directory.
     pub cwd: PathBuf,
     /// The name of the token that created it.
     pub owner: Option<String>,
+    /// From a client, else from the agent, else the start of the first prompt.
     pub title: Option<String>,
+    /// What it is doing.
     pub state: Activity,
+    /// Lists leave it out by default.
     pub archived: bool,
     /// Milliseconds since 1970.
     pub created_at: u64,
+    /// When a prompt last came or ended, in milliseconds since 1970.
     pub updated_at: u64,
     /// Counting the running one.
     pub pending_prompts: usize,
+    /// How many requests wait for a person.
     pub open_requests: usize,
+    /// Each once.
     pub participants: Vec<Participant>,
     /// How many streams are following it.
     pub readers: usize,
@@ -39,49 +48,67 @@ pub struct Summary {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Participant {
+    /// The client id that they act under.
     pub client_id: Option<String>,
+    /// The name of their token.
     pub name: Option<String>,
+    /// The role of their token.
     pub role: Role,
 }
 
+/// A prompt that has not ended.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PendingPrompt {
+    /// As in its [`Admission`](crate::Admission).
     pub prompt_id: String,
     /// The start of its text.
     pub text: String,
+    /// Milliseconds since 1970.
     pub queued_at: u64,
+    /// Its turn has begun.
     pub running: bool,
+    /// Who sent it.
     #[serde(flatten)]
     pub sender: Sender,
 }
 
+/// A request from the agent that waits for a person.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OpenRequest {
+    /// What [`Session::vote`](crate::Session::vote) names it by.
     pub request_id: String,
     /// The event that announced it.
     pub event_id: u64,
+    /// What is asked.
     pub kind: Question,
     /// The agent's params, with `sessionId` only if a subagent asks.
     pub params: Object,
+    /// The prompt whose turn raised it.
     pub prompt_id: Option<String>,
+    /// Milliseconds since 1970.
     pub created_at: u64,
     /// Under consensus, the data of a `permission_partial_vote` event.
     pub standing: Option<serde_json::Value>,
 }
 
+/// All that is true of a session now, besides its history.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct View {
+    /// Its line in a list.
     pub session: Summary,
+    /// Who gave it its title.
     pub title_source: Option<TitleSource>,
     /// How many prompts it has ever admitted.
     pub prompt_count: u64,
+    /// Its mode, model and other options.
     #[serde(skip)]
     pub options: Options,
     /// The running one first.
     pub prompts: Vec<PendingPrompt>,
+    /// The oldest first.
     pub requests: Vec<OpenRequest>,
 }
 
@@ -155,6 +182,12 @@ impl Summary {
 }
 
 impl OpenRequest {
+    /// The answer that selects an option by its kind, such as `allow_once` or `reject_once`. If the agent offers none
+    /// of that kind, as for any elicitation, it is the answer that aborts the request.
+    pub fn answer(&self, option_kind: &str) -> Object {
+        answer_of_kind(&self.params, option_kind).unwrap_or_else(|| self.kind.cancelled().fields())
+    }
+
     pub(super) fn of(ballot: &Ballot) -> Self {
         OpenRequest {
             request_id: ballot.id.clone(),

@@ -1,15 +1,15 @@
 //! Brings a sleeping session back to an agent, with its context, mode and model.
 
 use super::machine::Link;
+use super::params::setup_params;
 use super::registry::Slot;
 use super::resident::{Binding, Resident};
 use super::state::{Change, Memory};
-use super::{Choice, Options};
+use super::{Choice, Options, answer_for_clients};
 use crate::agent::Hello;
 use crate::agent::instance::{Call, Instance, Lease, Purpose};
 use crate::{Error, Isolation, Result};
 use acpd_wire::{Json, Object, RpcError, method};
-use std::path::Path;
 use std::sync::Arc;
 
 /// A session in an agent, kept awake for as long as this lives.
@@ -44,12 +44,6 @@ impl Place {
         let (lease, hello) = context.pool.lease(key, Purpose::Session { alone }).await?;
         Ok(Place { lease, hello, slot })
     }
-}
-
-/// The params of new, load, resume and fork.
-pub(super) fn setup_params(setup: &Object, cwd: &Path) -> Object {
-    let params = setup.clone().with("cwd", cwd);
-    if params.raw("mcpServers").is_some() { params } else { params.with("mcpServers", [(); 0]) }
 }
 
 impl Resident {
@@ -190,6 +184,7 @@ impl Resident {
             }
         });
         joined?;
+        self.hide_agent_id();
         self.check_open()?;
         self.awake().ok_or_else(lost)
     }
@@ -204,7 +199,10 @@ impl Resident {
     ) -> Result<()> {
         let wanted = self.peek(|machine| machine.state.options.clone());
         let mode = wanted.mode.clone().map(Choice::Mode);
-        for choice in wanted.chosen.iter().filter(|choice| wanted.mode_in(choice).is_none()).chain(&mode) {
+        let mut others: Vec<_> = wanted.chosen.iter().filter(|choice| wanted.mode_in(choice).is_none()).collect();
+        // The model first: it decides which other options there are, and a change of it may reset them.
+        others.sort_by_key(|choice| wanted.model_in(choice).is_none());
+        for choice in others.into_iter().chain(&mode) {
             let untouched = actual.mode.is_none()
                 && wanted.mode_in(choice).is_some()
                 && wanted.chosen.iter().all(|choice| wanted.mode_in(choice).is_none());
@@ -238,9 +236,9 @@ impl Resident {
         options: &Options,
     ) -> Result<(Choice, Json)> {
         let request = async |choice: &Choice| {
-            let (method, params) = choice.request();
+            let (method, params) = choice.request(options);
             let call = Call::new(method, params.with("sessionId", agent_id), self.context.settings.initialize_timeout);
-            instance.call(call).await.map(|result| (choice.clone(), result))
+            instance.call(call).await.map(|result| (choice.clone(), answer_for_clients(result)))
         };
         match (request(choice).await, options.other_way(choice)) {
             (Err(Error::Agent(error)), Some(other)) if error.code == RpcError::METHOD_NOT_FOUND => {

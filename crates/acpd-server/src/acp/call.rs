@@ -6,11 +6,18 @@ use acpd_wire::{Json, Message, RequestId, RpcError};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 /// Further requests are refused at once. It leaves room for a prompt in each of many sessions.
 const MAX_IN_FLIGHT: usize = 1024;
+/// The params of the messages that are being handled. One message alone may be larger.
+const MAX_HELD_BYTES: usize = 128 * 1024 * 1024;
+/// A message this small, such as a cancel, is bounded by its count alone.
+const SMALL_BYTES: usize = 4096;
+/// For a request's id, a method's name and a session id, each of which is kept for a while.
+pub(super) const MAX_NAME_BYTES: usize = 1024;
 
 pub(super) type Outcome = Result<Json, RpcError>;
 
@@ -18,11 +25,36 @@ pub(super) type Outcome = Result<Json, RpcError>;
 pub(super) struct Calls {
     /// By id, oldest first: a client may use an id again before it has its answer.
     in_flight: Mutex<Vec<(RequestId, Arc<Withdrawal>)>>,
+    held_bytes: Arc<AtomicUsize>,
     /// Messages that name one session start in the order in which they came, so that a prompt cannot pass the
     /// load before it, nor a cancel its prompt. Other sessions do not wait.
     pub lanes: Gates,
     /// The `POST`s that wait for their own response.
     pub held_posts: Mutex<HashMap<RequestId, oneshot::Sender<Message>>>,
+}
+
+/// A message's share of [`MAX_HELD_BYTES`].
+pub(super) struct Room(Arc<AtomicUsize>, usize);
+
+impl Calls {
+    pub fn make_room(&self, bytes: usize) -> Result<Room, RpcError> {
+        let (held, room) = (self.held_bytes.fetch_add(bytes, Relaxed), Room(self.held_bytes.clone(), bytes));
+        if bytes > SMALL_BYTES && held > 0 && held + bytes > MAX_HELD_BYTES {
+            let why = format!("This connection may have {MAX_HELD_BYTES} bytes of requests in flight; wait for some");
+            return Err(RpcError::new(RpcError::OVERLOADED, why));
+        }
+        Ok(room)
+    }
+}
+
+impl Drop for Room {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Relaxed);
+    }
+}
+
+pub(super) fn too_long(what: &str) -> RpcError {
+    RpcError::new(RpcError::INVALID_REQUEST, format!("{what} has at most {MAX_NAME_BYTES} bytes"))
 }
 
 /// What `$/cancel_request` does to a request.
@@ -44,6 +76,9 @@ impl Call {
     pub fn begin(connection: &Arc<Connection>, id: Option<RequestId>) -> Result<Call, RpcError> {
         let limit = if id.is_some() { MAX_IN_FLIGHT } else { 2 * MAX_IN_FLIGHT };
         let id = id.unwrap_or_else(RequestId::null);
+        if id.to_string().len() > MAX_NAME_BYTES {
+            return Err(too_long("A request's id"));
+        }
         let mut in_flight = connection.calls.in_flight.lock();
         if in_flight.len() >= limit {
             return Err(RpcError::new(
@@ -102,5 +137,20 @@ impl Connection {
         if let Some((session, id)) = prompt {
             let _ = session.cancel(&self.caller, &Cancel::Prompt(id));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_messages_are_refused_while_others_fill_the_room_and_small_ones_never() {
+        let calls = Calls::default();
+        let held = [calls.make_room(MAX_HELD_BYTES / 2).unwrap(), calls.make_room(MAX_HELD_BYTES / 2).unwrap()];
+        assert!(calls.make_room(SMALL_BYTES + 1).is_err());
+        assert!(calls.make_room(SMALL_BYTES).is_ok());
+        drop(held);
+        assert!(calls.make_room(2 * MAX_HELD_BYTES).is_ok());
     }
 }

@@ -1,6 +1,7 @@
 //! What a client said that it can do, and what acpd tells it in return.
 
 use acpd_bridge::agent::Hello;
+use acpd_bridge::{Event, with_boolean_options};
 use acpd_wire::{Json, Object, method};
 use serde_json::Value;
 
@@ -27,17 +28,17 @@ pub(super) struct Capabilities {
     /// It wants the echo of its own prompts too.
     pub echo_prompts: bool,
     /// It has no use for the `_meta` of a command list, which can be half a megabyte.
-    pub lean_commands: bool,
+    lean_commands: bool,
     /// Qwen's SDK starts to wait for a response only once it has handled the 202, and drops one that came first.
     /// It also takes a response as the body of its `POST`.
     pub answers_in_post: bool,
 }
 
 impl Capabilities {
-    /// Reads `initialize`. A version 2 client has no files or terminals, and always takes plans.
+    /// Reads `initialize`. A version 2 client has no files or terminals, and always takes plans and boolean
+    /// options.
     pub fn of(params: &Object) -> Self {
-        let from_v2 =
-            || serde_json::json!({"plan": {}, "elicitation": params.child("capabilities").raw("elicitation")});
+        let from_v2 = || serde_json::json!({"plan": {}, "session": {"configOptions": {"boolean": {}}}, "elicitation": params.child("capabilities").raw("elicitation")});
         let declared = params.get("clientCapabilities").or_else(|| params.raw("capabilities").map(|_| from_v2()));
         let wants = |key| params.child("_meta").child("acpd").get(key) == Some(true);
         let (echo_prompts, lean_commands) = (wants("echoPrompts"), wants("leanCommands"));
@@ -61,6 +62,28 @@ impl Capabilities {
     #[inline]
     pub fn takes_update(&self, kind: &str) -> bool {
         !self.withheld.contains(&kind)
+    }
+
+    /// The update as this client wants it, if that is not as it was logged.
+    #[inline]
+    pub fn adapt_update(&self, kind: &str, event: &Event) -> Option<Json> {
+        match kind {
+            "available_commands_update" if self.lean_commands => {
+                let mut fields = event.fields();
+                fields.remove("_meta").map(|_| fields.into())
+            }
+            "config_option_update" => self.boolean_options(event.data),
+            _ => None,
+        }
+    }
+
+    /// A result with its `configOptions` as this client wants them.
+    pub fn with_options(&self, result: Json) -> Json {
+        self.boolean_options(result.text()).unwrap_or(result)
+    }
+
+    fn boolean_options(&self, json: &str) -> Option<Json> {
+        self.has("/session/configOptions/boolean").then(|| with_boolean_options(json))?
     }
 
     pub fn takes_subagents(&self) -> bool {

@@ -84,9 +84,8 @@ impl Encoder {
         for event in events.iter() {
             let id = Some(event.id).filter(|_| telling != Telling::Past && !event.partial);
             let update_kind = if event.kind == kind::UPDATE { update_kind(event.data) } else { "".into() };
-            let lean = (capabilities.lean_commands && update_kind == "available_commands_update")
-                .then(|| without_meta(&event));
-            let event = Event { data: lean.as_ref().map_or(event.data, Json::text), ..event };
+            let adapted = capabilities.adapt_update(&update_kind, &event);
+            let event = Event { data: adapted.as_ref().map_or(event.data, Json::text), ..event };
             match (event.kind, event.extra, id) {
                 (kind::UPDATE, ..) if !capabilities.takes_update(&update_kind) => {}
                 (kind::UPDATE, None, Some(id)) => {
@@ -179,12 +178,6 @@ impl Encoder {
             );
         }
     }
-}
-
-fn without_meta(event: &Event) -> Json {
-    let mut fields = event.fields();
-    fields.remove("_meta");
-    fields.into()
 }
 
 fn numbered(mut params: Object, id: Option<u64>) -> Object {

@@ -92,6 +92,9 @@ async fn a_session_that_only_the_agent_knows_is_imported_once_however_many_load_
         settle(&mut client).await;
         loaders.push((client, load));
     }
+    daemon.agent_receives("session/load", 1).await;
+    let during = daemon.acp(WebSocket).await.ok("session/list", json!({})).await;
+    assert_eq!(during["sessions"], listed["sessions"]);
     daemon.agent.open_gate("go");
     let mut clients = Vec::new();
     for (mut client, load) in loaders {
@@ -161,4 +164,29 @@ async fn the_data_directory_is_private_and_set_up_secrets_are_never_served() {
     settle(&mut later).await;
     assert!(later.frames.iter().all(|frame| !frame.to_string().contains("s3cret")));
     assert_eq!(std::fs::metadata(&daemon.data).unwrap().permissions().mode() & 0o777, 0o700);
+}
+
+#[tokio::test]
+async fn a_session_whose_import_ends_in_the_middle_of_a_listing_is_listed_once() {
+    let daemon = daemon_with(json!({"can": ["load", "list"], "on": {"session/list": ["gate go"]}})).await;
+    daemon.agent.seed("old", &daemon.workspace, &[("question", "answer")]);
+    let mut client = daemon.acp(WebSocket).await;
+    let list = client.request("session/list", json!({})).await;
+    daemon.agent_receives("session/list", 1).await;
+    client.load("old").await;
+    daemon.agent.open_gate("go");
+    assert_eq!(client.response(&list).await.unwrap()["sessions"].as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_session_that_the_agent_knows_by_another_id_is_neither_listed_nor_imported_under_that() {
+    let mut daemon = daemon_with(json!({"can": ["load", "list"]})).await;
+    let (_, session) = begin(&daemon, WebSocket).await;
+    daemon.restart().await;
+    let state = join(&daemon, WebSocket, &session).await.turn_json(&session, "state").await;
+    assert_ne!(state["sessionId"], session);
+    daemon.restart().await;
+    let mut client = daemon.acp(WebSocket).await;
+    assert_eq!(client.ok("session/list", json!({})).await["sessions"].as_array().unwrap().len(), 1);
+    assert_eq!(client.err("session/load", client.setup(state["sessionId"].as_str())).await["code"], -32002);
 }

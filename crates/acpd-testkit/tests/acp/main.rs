@@ -10,6 +10,7 @@ mod history;
 mod methods;
 mod permissions;
 mod posts;
+mod quorum;
 mod resumption;
 mod routing;
 mod sharing;

@@ -287,3 +287,25 @@ async fn a_request_that_is_sent_as_a_notification_never_reaches_the_agent() {
     assert_eq!(client.turn(&session, "recall").await, "[]");
     assert_eq!(daemon.agent.journal().len(), before + 1);
 }
+
+#[tokio::test]
+async fn ids_and_names_have_at_most_1024_bytes() {
+    let daemon = Daemon::start().await;
+    let (mut client, session) = begin(&daemon, WebSocket).await;
+    for length in [1022, 1025] {
+        let name = "x".repeat(length);
+        client.send(json!({"id": name, "method": "_unknown"})).await;
+        let errors = [
+            client.response(&json!(name)).await.unwrap_err(),
+            client.err(&name, json!({})).await,
+            client.err("session/load", client.setup(Some(&name))).await,
+            client.err("session/set_mode", json!({"sessionId": session, "modeId": name})).await,
+            client
+                .err("session/set_config_option", json!({"sessionId": session, "configId": "a", "value": name}))
+                .await,
+        ];
+        for error in errors {
+            assert_eq!(error.to_string().contains("at most 1024 bytes"), length > 1024, "{error}");
+        }
+    }
+}

@@ -211,3 +211,52 @@ async fn clients_that_vanished_from_http_do_not_keep_others_out() {
     }
     assert_eq!(join(&daemon, Http1, &session).await.turn(&session, "echo in").await, "in");
 }
+
+#[tokio::test]
+async fn the_response_to_a_prompt_that_ended_while_its_client_was_away_comes_by_cursor() {
+    let daemon = Daemon::start().await;
+    let ends = [
+        (
+            r#"result {"stopReason":"refusal","_meta":{"n":1}}"#,
+            "result",
+            json!({"stopReason": "refusal", "_meta": {"n": 1}}),
+        ),
+        ("fail -32003 no quota", "error", json!({"code": -32003, "message": "no quota"})),
+    ];
+    for (gate, (script, field, response)) in ends.into_iter().enumerate() {
+        let mut client = daemon.acp(WebSocket).await;
+        let (session, epoch) = create(&mut client).await;
+        let mut params = Acp::prompt_params(&session, &format!("echo begun ;; gate {gate} ;; {script}"));
+        params["_meta"] = json!({"acpd": {"idempotencyKey": "mine"}});
+        client.request("session/prompt", params).await;
+        let cursor = client.until_text(&session, "begun").await.event_id().unwrap();
+        drop(client);
+        let is_end = |frame: &acpd_testkit::Frame| {
+            frame["params"]["kind"].as_str().is_some_and(|kind| kind.starts_with("turn_"))
+        };
+        let mut watcher = crate::join(&daemon, WebSocket, &session).await;
+        daemon.agent.open_gate(&gate.to_string());
+        watcher.wait("the end", is_end).await;
+
+        for transport in Transport::ALL {
+            let mut back = daemon.acp(transport).await;
+            resume_after(&mut back, &session, &epoch, cursor).await;
+            let end = back.wait("the end", is_end).await["params"]["_meta"]["acpd"].clone();
+            assert_eq!(end, json!({field: response, "idempotencyKey": "mine"}));
+        }
+    }
+    assert!(daemon.agent.received("session/prompt").iter().all(|sent| sent["params"]["_meta"]["acpd"].is_null()));
+}
+
+#[tokio::test]
+async fn a_resume_can_leave_a_closed_session_closed_and_import_nothing() {
+    let daemon = Daemon::start().await;
+    daemon.agent.seed("old", &daemon.workspace, &[("question", "answer")]);
+    let (mut client, session) = begin(&daemon, WebSocket).await;
+    client.ok("_acpd/session/end", json!({"sessionId": session})).await;
+    let resume = |id: &str| json!({"sessionId": id, "_meta": {"acpd": {"reopen": false, "afterEventId": 0}}});
+    let mut back = daemon.acp(WebSocket).await;
+    back.ok("session/resume", resume(&session)).await;
+    back.notice("session_closed").await;
+    assert_eq!(back.err("session/resume", resume("old")).await["code"], -32002);
+}

@@ -4,9 +4,11 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod asking;
+mod bounds;
 mod configuration;
 mod crashes;
 mod deadlines;
+mod embedding;
 mod several;
 mod sleep;
 mod starting;

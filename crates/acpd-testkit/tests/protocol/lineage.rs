@@ -117,3 +117,17 @@ async fn a_subagent_can_be_cancelled_but_not_prompted() {
     assert_eq!(client.stop_reason(&prompt).await, "end_turn");
     assert_eq!(daemon.agent.answers()[0]["result"]["outcome"]["outcome"], "cancelled");
 }
+
+#[tokio::test]
+async fn the_set_up_of_a_fork_does_not_pass_through_the_process_of_the_sources_owner() {
+    let daemon = Daemon::builder().agent(json!({"can": ["load", "fork"]})).start().await;
+    let (mut owner, source) = begin(&daemon, json!({})).await;
+    owner.turn(&source, "echo past").await;
+    let made = daemon.post("/acpd/tokens", json!({"name": "bob", "role": "operator"})).await.expect(201);
+    let mut bob = daemon.with_token(made["token"].as_str().unwrap()).acp(Transport::WebSocket).await;
+    let mut setup = bob.setup(Some(&source));
+    setup["mcpServers"] = json!([{"type": "http", "name": "bobs-secret", "url": "http://localhost", "headers": []}]);
+    let fork = bob.ok("session/fork", setup).await["sessionId"].as_str().unwrap().to_owned();
+    assert!(!daemon.agent.raw_journal().contains("bobs-secret"));
+    assert_eq!(bob.turn_json(&fork, "state").await["setup"]["mcpServers"][0]["name"], "bobs-secret");
+}

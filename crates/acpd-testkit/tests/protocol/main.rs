@@ -2,10 +2,12 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod deleting;
 mod files;
 mod forwarding;
 mod lineage;
 mod methods;
+mod options;
 mod questions;
 mod shell;
 mod table;
@@ -56,4 +58,9 @@ fn text_update(kind: &str, text: &str) -> Value {
 /// The script steps that send these updates.
 fn updates_script(updates: &[Value]) -> String {
     updates.iter().map(|update| format!("update {update}")).collect::<Vec<_>>().join(" ;; ")
+}
+
+async fn listed(client: &mut Acp, filter: Value, field: &str) -> Vec<Value> {
+    let result = client.ok("session/list", filter).await;
+    result["sessions"].as_array().unwrap().iter().map(|session| session[field].clone()).collect()
 }

@@ -1,13 +1,8 @@
-//! Titles, the archive, status, deletion, sign-in, quota and the cancelling of requests.
+//! Titles, the archive, status, sign-in, quota and the cancelling of requests.
 
-use crate::{begin, join, session_with};
-use acpd_testkit::{Acp, Daemon, Transport};
-use serde_json::{Value, json};
-
-async fn listed(client: &mut Acp, filter: Value, field: &str) -> Vec<Value> {
-    let result = client.ok("session/list", filter).await;
-    result["sessions"].as_array().unwrap().iter().map(|session| session[field].clone()).collect()
-}
+use crate::{begin, join, listed, session_with};
+use acpd_testkit::{Daemon, Transport};
+use serde_json::json;
 
 #[tokio::test]
 async fn a_title_comes_from_the_agent_or_from_a_client_that_need_not_be_attached() {
@@ -18,6 +13,7 @@ async fn a_title_comes_from_the_agent_or_from_a_client_that_need_not_be_attached
 
     let result = outsider.ok("session/set_title", json!({"sessionId": session, "title": "By hand"})).await;
     assert_eq!(result["title"], "By hand");
+    assert_eq!(outsider.err("session/set_title", json!({"sessionId": session, "title": " "})).await["code"], -32602);
     client.wait("the title", |frame| frame.update(&session).is_some_and(|update| update["title"] == "By hand")).await;
     daemon.restart().await;
     assert_eq!(listed(&mut daemon.acp(Transport::Http1).await, json!({}), "title").await, ["By hand"]);
@@ -47,26 +43,6 @@ async fn an_archived_session_is_closed_and_listed_apart_with_its_history_kept() 
 }
 
 #[tokio::test]
-async fn a_deleted_session_stays_deleted_even_if_the_agent_still_has_it() {
-    for can in [json!(["load", "list", "delete"]), json!(["load", "list"])] {
-        let mut daemon = Daemon::builder().agent(json!({"can": can})).start().await;
-        let (mut client, session) = begin(&daemon, json!({})).await;
-        let prompt = client.prompt(&session, "echo doomed ;; hang").await;
-        client.until_text(&session, "doomed").await;
-        daemon.acp(Transport::Http1).await.ok("session/delete", json!({"sessionId": session})).await;
-        assert!(!client.response(&prompt).await.is_ok_and(|result| result["stopReason"] == "end_turn"));
-        if can[2] == "delete" {
-            assert_eq!(daemon.agent_receives("session/delete", 1).await["params"]["sessionId"], session);
-        }
-
-        daemon.restart().await;
-        let mut later = daemon.acp(Transport::WebSocket).await;
-        assert!(listed(&mut later, json!({"cwd": daemon.workspace}), "sessionId").await.is_empty());
-        assert_eq!(later.err("session/load", later.setup(Some(&session))).await["code"], -32002);
-    }
-}
-
-#[tokio::test]
 async fn sign_in_quota_and_options_reach_the_agent() {
     let results = json!({
         "authenticate": {"_meta": {"n": 1}},
@@ -90,7 +66,10 @@ async fn sign_in_quota_and_options_reach_the_agent() {
     for method in ["authenticate", "auth/status", "quota/status", "session/options", "logout"] {
         assert_eq!(client.ok(method, json!({"methodId": "key", "cwd": daemon.workspace})).await, results[method]);
     }
-    client.err("session/options", json!({"cwd": daemon.root})).await;
+    let session = client.new_session().await;
+    for params in [json!({"cwd": daemon.root}), json!({"cwd": daemon.root, "sessionId": session})] {
+        client.err("session/options", params).await;
+    }
     assert_eq!(daemon.agent.received("session/options").len(), 1);
     for method in ["providers/list", "providers/set", "providers/disable", "proxy/initialize", "proxy/successor"] {
         assert_eq!(client.err(method, json!({})).await["code"], -32601);

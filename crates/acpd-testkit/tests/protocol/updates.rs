@@ -55,7 +55,6 @@ async fn a_kind_is_withheld_only_from_the_client_that_did_not_ask_for_it() {
             .iter()
             .all(|it| it.is_object())
     );
-    assert!(offered["session"]["configOptions"].is_null(), "a boolean option could not be withheld from a client");
     let mut watchers = Vec::new();
     for (capabilities, _) in &gated {
         watchers.push(join(&daemon, &session, capabilities.clone()).await);

@@ -3,7 +3,7 @@
 
 use super::{Instance, Life};
 use crate::agent::Peer;
-use crate::{Error, Result};
+use crate::{Error, Limit, Result};
 use acpd_wire::{Json, Message, RpcError, method};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 
 /// Calls that nobody waits for any more are remembered up to this many, in case they make a session.
 const MAX_ABANDONED: usize = 1024;
+const MAX_BACKLOG_BYTES: usize = 128 * 1024 * 1024;
 
 pub(crate) struct Call<'a> {
     pub method: &'a str,
@@ -92,6 +93,7 @@ impl Instance {
     }
 
     pub async fn call_holding(&self, call: Call<'_>) -> Result<(Json, Hold)> {
+        self.check_backlog(&call.params)?;
         let (reply, replied) = oneshot::channel();
         let waiting = {
             let mut books = self.books.lock();
@@ -111,6 +113,22 @@ impl Instance {
             None => replied.await,
         };
         replied.unwrap_or(Err(Error::ShuttingDown))
+    }
+
+    /// Passes on a client's notification.
+    pub fn notify(&self, method: &str, params: Json) -> Result<()> {
+        self.check_backlog(&params)?;
+        self.send(&Message::notification(method, params), None);
+        Ok(())
+    }
+
+    /// Turns a client away well before the backlog would cost everyone their agent.
+    fn check_backlog(&self, params: &Json) -> Result<()> {
+        let waiting = self.outbox.waiting_bytes();
+        match waiting > 0 && waiting + params.text().len() > MAX_BACKLOG_BYTES {
+            true => Err(Error::LimitReached { limit: Limit::AgentBacklog, max: MAX_BACKLOG_BYTES }),
+            false => Ok(()),
+        }
     }
 
     /// Sends a request whose answer does not matter.

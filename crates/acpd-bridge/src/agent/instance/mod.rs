@@ -19,7 +19,7 @@ use acpd_wire::{Message, method, one_line};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -83,6 +83,8 @@ struct Books {
     claimed: bool,
     /// It has had a session.
     used: bool,
+    /// It has been wanted for more than an errand, so a session is likely to come.
+    expects_session: bool,
     life: Life,
     leases: usize,
     idle_since: Instant,
@@ -122,6 +124,7 @@ impl Instance {
                 key,
                 claimed: adopted,
                 used: adopted,
+                expects_session: false,
                 life: Life::Serving,
                 leases: 0,
                 idle_since: Instant::now(),
@@ -181,7 +184,8 @@ impl Instance {
             line = flat;
         }
         line.push('\n');
-        if self.outbox.push(line.into(), once).is_err() {
+        let is_prompt = matches!(message, Message::Request { method, .. } if method == method::PROMPT);
+        if self.outbox.push(line.into(), once, is_prompt).is_err() {
             self.stop(Stop::Immediate, Some("it does not read what is sent to it".into()));
         }
     }
@@ -204,6 +208,7 @@ impl Instance {
             return None;
         }
         books.leases += 1;
+        books.expects_session |= purpose != Purpose::Errand;
         books.used |= matches!(purpose, Purpose::Session { .. });
         if !books.claimed && purpose != Purpose::Preheat {
             (books.claimed, books.key.owner) = (true, key.owner.clone());
@@ -233,7 +238,9 @@ impl Instance {
     }
 
     fn listeners(&self) -> Vec<Arc<dyn Listener>> {
-        self.books.lock().routes.values().cloned().collect()
+        // A session has a route for each of its subagents too.
+        let (books, mut seen) = (self.books.lock(), HashSet::new());
+        books.routes.values().filter(|listener| seen.insert(Arc::as_ptr(listener).addr())).cloned().collect()
     }
 
     /// Since when nobody would notice its stop, if that is so.
@@ -297,7 +304,9 @@ impl Instance {
         let books = self.books.lock();
         match books.life {
             Life::Serving if books.leases > 0 => None,
-            Life::Serving if books.used => Some(books.idle_since + self.around.settings.channel_idle_timeout),
+            Life::Serving if books.used || !books.expects_session => {
+                books.idle_since.checked_add(self.around.settings.channel_idle_timeout)
+            }
             Life::Serving => Some(books.idle_since + PREHEATED_IDLE),
             Life::Retiring { .. } if books.leases == 0 => Some(Instant::now()),
             Life::Retiring { deadline } => deadline,
@@ -316,6 +325,8 @@ pub(crate) enum Purpose {
     /// Only so that it is running; it stays free for anybody.
     Preheat,
     Call,
+    /// One call that no session will follow.
+    Errand,
     Session {
         alone: bool,
     },

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::task::{Context, Poll, Waker};
 
-/// What may wait for an agent that is not reading its stdin: several prompts of the largest size.
+/// What may wait for an agent that is not reading its stdin, besides prompts.
 const MAX_WAITING_BYTES: usize = 256 * 1024 * 1024;
 /// Counted for each waiting line besides its text, so that the bound holds for short ones too.
 const LINE_OVERHEAD_BYTES: usize = 256;
@@ -22,7 +22,7 @@ pub(super) struct Full;
 
 #[derive(Default)]
 struct State {
-    waiting: VecDeque<(Bytes, Option<Once>)>,
+    waiting: VecDeque<(Bytes, Option<Once>, usize)>,
     bytes: usize,
     stdin: Stdin,
     /// Of the task in [`Outbox::run`], which finishes what cannot be written at once.
@@ -39,14 +39,20 @@ enum Stdin {
 }
 
 impl Outbox {
-    pub fn push(&self, line: Bytes, once: Option<Once>) -> Result<(), Full> {
+    pub fn waiting_bytes(&self) -> usize {
+        self.0.lock().bytes
+    }
+
+    /// A prompt's text does not count: each session has one at most, and many at once are no fault of the agent's.
+    pub fn push(&self, line: Bytes, once: Option<Once>, is_prompt: bool) -> Result<(), Full> {
+        let counted = LINE_OVERHEAD_BYTES + if is_prompt { 0 } else { line.len() };
         let mut state = self.0.lock();
         // The count stays over the limit, so that no later line follows the one that is left out.
-        state.bytes += line.len() + LINE_OVERHEAD_BYTES;
+        state.bytes += counted;
         if state.bytes > MAX_WAITING_BYTES {
             return Err(Full);
         }
-        state.waiting.push_back((line, once));
+        state.waiting.push_back((line, once, counted));
         state.advance();
         Ok(())
     }
@@ -80,8 +86,8 @@ impl State {
         let Some(runner) = &self.runner else { return };
         loop {
             self.stdin = match std::mem::take(&mut self.stdin) {
-                Stdin::Idle(mut input) if let Some((line, once)) = self.waiting.pop_front() => {
-                    self.bytes -= line.len() + LINE_OVERHEAD_BYTES;
+                Stdin::Idle(mut input) if let Some((line, once, counted)) = self.waiting.pop_front() => {
+                    self.bytes -= counted;
                     Stdin::Busy(Box::pin(async move { input.send(line, once).await.map(|()| input) }))
                 }
                 Stdin::Busy(mut sending) => match sending.as_mut().poll(&mut Context::from_waker(runner)) {
@@ -95,5 +101,17 @@ impl State {
                 at_rest => return self.stdin = at_rest,
             };
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_prompts_of_many_sessions_do_not_fill_it_and_other_lines_do() {
+        let (outbox, line) = (Outbox::default(), Bytes::from(vec![0; MAX_WAITING_BYTES / 8]));
+        assert!((0..64).all(|_| outbox.push(line.clone(), None, true).is_ok()));
+        assert_eq!((0..64).filter(|_| outbox.push(line.clone(), None, false).is_ok()).count(), 7);
     }
 }

@@ -4,7 +4,8 @@ use super::{Alarm, Effect, Link, Machine};
 use crate::catalog::AuditKind;
 use crate::log::kind;
 use crate::permission::rules::Effect as Ruling;
-use crate::permission::{Ballot, Deciders, Question, Tally, Voter};
+use crate::permission::{Ballot, Deciders, Question, Tally, Voter, answer_of_kind};
+use crate::session::params::size_of_params;
 use crate::session::state::{Change, Sender};
 use crate::{Action, Caller, Error, Result, ServedBy};
 use acpd_wire::{Json, Message, Object, RequestId, RpcError, method};
@@ -12,10 +13,13 @@ use serde_json::json;
 
 /// Requests for files and terminals that one session may have in flight.
 const MAX_CALLS: usize = 256;
+/// Open requests are in memory, and in each checkpoint.
+const MAX_OPEN_BYTES: usize = 64 * 1024 * 1024;
 
 /// What became of a vote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Counted {
+    /// It settled the request.
     Decided,
     /// It counts towards a quorum that has not been reached.
     Pending,
@@ -77,10 +81,12 @@ impl Machine {
 
     fn ask(&mut self, agent_request: RequestId, question: Question, params: Object) {
         let max = self.settings.max_open_requests;
-        let full = self.state.ballots.len() >= max;
+        let open_bytes: usize = self.state.ballots.iter().map(|ballot| size_of_params(&ballot.params)).sum();
+        let full = self.state.ballots.len() >= max || open_bytes > MAX_OPEN_BYTES;
         if full && !self.overflowing {
             let message = format!(
-                "The agent has {max} open requests (--max-open-requests-per-session); further ones are cancelled."
+                "The agent has {max} open requests (--max-open-requests-per-session), or {MAX_OPEN_BYTES} bytes of \
+                 them; further ones are cancelled."
             );
             self.warn("too_many_requests", &message);
         }
@@ -126,8 +132,7 @@ impl Machine {
             .raw("toolCall")
             .filter(|_| ballot.question == Question::Permission && !self.rules.is_empty())?;
         let verdict = self.rules.judge(tool_call, &self.state.identity.cwd)?;
-        let select =
-            |kind| Some(json!({"outcome": {"outcome": "selected", "optionId": ballot.option_of_kind(kind)?}}).into());
+        let select = |kind| answer_of_kind(&ballot.params, kind).map(Json::from);
         let answer = match verdict.effect {
             Ruling::Allow => select("allow_once")?,
             Ruling::Deny => select("reject_once").unwrap_or_else(|| ballot.question.cancelled()),
@@ -156,6 +161,7 @@ impl Machine {
                 return Err(Error::Forbidden { action: Action::Cancel, role: caller.person.role });
             }
             self.settle(request, ballot.question.cancelled(), &who, json!({"reason": "aborted"}));
+            self.advance();
             return Ok(Counted::Decided);
         };
         ballot.check_offered(&option)?;

@@ -189,13 +189,69 @@ fn policy_grants(settings: &Settings, request: &Request) -> bool {
         }
         Policy::LocalOnly => request.allowed_by.iter().any(|who| who.is_multiple_of(2)),
         Policy::Consensus => {
-            let quorum = settings.quorum.unwrap_or(request.present.len() / 2 + 1);
+            let quorum = settings.quorum.unwrap_or((request.present.len() / 2 + 1).max(2));
             let voters = if request.present.len() < quorum { 0 } else { request.present.len() };
             let counts =
                 |(who, option): &(&u64, &&str)| **option == "allow" && (voters == 0 || request.present.contains(who));
             request.first_votes.iter().filter(counts).count() >= quorum
         }
     }
+}
+
+fn machine(settings: Settings) -> Machine {
+    Machine::new(State::default(), 0, 0, settings.into(), Rules::default(), Now::read())
+}
+
+fn queue(machine: &mut Machine, prompt: NewPrompt) -> crate::Result<Admission> {
+    let (admission, change) = machine.admit(&caller(0, 0), prompt)?;
+    machine.admitted(change);
+    Ok(admission)
+}
+
+#[test]
+fn pending_prompts_are_bounded_in_bytes_too() {
+    let mut machine = machine(Settings { max_pending_prompts: 0, ..Settings::default() });
+    let mut prompt = NewPrompt::text("hi");
+    prompt.params.set("padding", "x".repeat(1024 * 1024 - 100));
+    assert!((0..128).all(|_| queue(&mut machine, prompt.clone()).is_ok()));
+    assert_eq!(queue(&mut machine, prompt.clone()).unwrap_err().code(), "prompt_queue_full");
+    machine.cancel(&caller(0, 0), &Cancel::Running);
+    assert!(queue(&mut machine, prompt).is_ok());
+}
+
+#[test]
+fn a_prompt_keeps_its_key_until_it_has_ended_however_many_come_and_go() {
+    let mut machine = machine(Settings::default());
+    let keyed = |key: &str| NewPrompt { key: Some(key.into()), ..NewPrompt::text("hi") };
+    queue(&mut machine, keyed("running")).unwrap();
+    for key in 0..600 {
+        let queued = queue(&mut machine, keyed(&key.to_string())).unwrap();
+        machine.cancel(&caller(0, 0), &Cancel::Prompt(queued.prompt_id));
+    }
+    assert_eq!(machine.state.keys.len(), 512);
+    assert!(queue(&mut machine, keyed("running")).unwrap().repeated);
+}
+
+#[test]
+fn open_requests_are_bounded_in_bytes_too() {
+    let mut machine = machine(Settings::default());
+    let params = Object::default().with("options", json!([{"optionId": "allow"}]));
+    machine.requested(0.into(), method::REQUEST_PERMISSION.into(), params.clone());
+    let megabyte = Json::of(&"x".repeat(1024 * 1024));
+    (0..64).for_each(|key| machine.state.ballots[0].params.insert(&key.to_string(), megabyte.clone()));
+    machine.requested(1.into(), method::REQUEST_PERMISSION.into(), params);
+    assert_eq!(machine.state.ballots.len(), 1);
+}
+
+#[test]
+fn a_session_leaves_a_retiring_process_once_its_last_request_is_aborted() {
+    let mut machine = machine(Settings::default());
+    machine.woke("process".into(), "s".into(), Memory::Stored);
+    machine.requested(0.into(), method::ELICIT.into(), Object::default());
+    machine.leave_when_idle();
+    let request = machine.state.ballots[0].id.clone();
+    machine.vote(&caller(0, 0), &request, Object::default().with("action", "cancel")).unwrap();
+    assert_eq!(machine.link, Link::Asleep);
 }
 
 proptest! {
@@ -211,7 +267,7 @@ proptest! {
     ) {
         let (permission_timeout, prompt_deadline) = (timeout.map(Duration::from_secs), deadline.map(Duration::from_secs));
         let settings = Settings { policy, quorum, permission_timeout, prompt_deadline, max_open_requests: 4, ..Settings::default() };
-        let machine = Machine::new(State::default(), 0, 0, settings.clone().into(), Rules::default(), Now::read());
+        let machine = machine(settings.clone());
         let mut world = World { machine, requests: Vec::new(), prompts: HashMap::new(), prompter: None, delivered: 0, turn: None };
         inputs.into_iter().for_each(|input| world.apply(input));
         // A cancel always gets a session out of whatever it is in.

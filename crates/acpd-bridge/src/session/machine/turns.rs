@@ -5,6 +5,7 @@ use crate::agent::Peer;
 use crate::agent::instance::turn_request_id;
 use crate::catalog::AuditKind;
 use crate::log::{Event, kind};
+use crate::session::params::{for_the_agent, size_of_params};
 use crate::session::state::{Change, Failure, Prompt, Sender};
 use crate::{Caller, Error, Limit, Result};
 use acpd_wire::{Json, Message, Object, RpcError, method, one_line};
@@ -14,9 +15,14 @@ use std::time::Duration;
 
 /// Each block becomes an event that is far larger than an empty block.
 const MAX_BLOCKS: usize = 1024;
+/// A session's pending prompts are in memory, and in each checkpoint. One prompt alone may be larger.
+const MAX_PENDING_BYTES: usize = 128 * 1024 * 1024;
+/// How much of a failure's message listings show.
+const FAILURE_CHARS: usize = 16 * 1024;
 /// How much of a prompt's text queue events and listings show.
 const PREVIEW_CHARS: usize = 1000;
 
+/// What [`Session::prompt`](crate::Session::prompt) takes.
 #[derive(Clone, Default)]
 pub struct NewPrompt {
     /// The params of `session/prompt`; `prompt` is a list of content blocks.
@@ -30,6 +36,7 @@ pub struct NewPrompt {
 }
 
 impl NewPrompt {
+    /// A prompt of one text block.
     pub fn text(text: &str) -> Self {
         NewPrompt {
             params: Object::default().with("prompt", json!([{"type": "text", "text": text}])),
@@ -41,6 +48,7 @@ impl NewPrompt {
 /// A prompt that is in the log. Its turn ends with one event that names it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Admission {
+    /// Each event of its turn has this as its `prompt`.
     pub prompt_id: String,
     /// The last event before the prompt's own.
     pub after: u64,
@@ -50,6 +58,7 @@ pub struct Admission {
     pub ended: Option<u64>,
 }
 
+/// Which prompts to cancel.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cancel {
     /// The running turn; queued prompts then start.
@@ -76,7 +85,7 @@ pub(super) fn failed(error: &Error) -> Outcome {
 impl Machine {
     /// Drafts the prompt's admission and nothing else, so that the caller can refuse it if the draft cannot be
     /// written, and else go on with [`admitted`](Self::admitted).
-    pub fn admit(&mut self, caller: &Caller, mut new: NewPrompt) -> Result<(Admission, Change)> {
+    pub fn admit(&mut self, caller: &Caller, new: NewPrompt) -> Result<(Admission, Change)> {
         let sender = Sender::of(caller);
         let earlier =
             |key: &String| self.state.keys.iter().rev().find(|keyed| keyed.key == *key && keyed.owner == sender.name);
@@ -95,12 +104,15 @@ impl Machine {
         if max > 0 && self.state.pending().count() >= max {
             return Err(Error::LimitReached { limit: Limit::Prompts, max });
         }
-        new.params.remove("sessionId");
+        let waiting: usize = self.state.pending().map(|prompt| size_of_params(&prompt.params)).sum();
+        if waiting > 0 && waiting + size_of_params(&new.params) > MAX_PENDING_BYTES {
+            return Err(Error::LimitReached { limit: Limit::PromptBytes, max: MAX_PENDING_BYTES });
+        }
         let text = blocks.iter().find_map(|block| block.string("text")).unwrap_or_default();
         let deadline = self.settings.prompt_deadline.map(|limit| new.deadline.map_or(limit, |own| own.min(limit)));
         let prompt = Prompt {
             id: uuid::Uuid::new_v4().to_string(),
-            params: new.params,
+            params: for_the_agent(new.params),
             text: text.chars().take(PREVIEW_CHARS).collect(),
             sender,
             key: new.key,
@@ -278,8 +290,9 @@ impl Machine {
                 {
                     error.data = Some(data.with("promptId", &prompt.id).into());
                 }
-                let failure = Failure { message: error.cause(), code };
-                let data = data.with("message", &failure.message).with("code", &failure.code);
+                let message = error.cause();
+                let data = data.with("message", &message).with("code", &code);
+                let failure = Failure { message: message.chars().take(FAILURE_CHARS).collect(), code };
                 (kind::TURN_ERROR, data, Object::default().with("error", error), Some(failure))
             }
         };

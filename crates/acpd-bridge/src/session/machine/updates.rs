@@ -5,6 +5,7 @@ use crate::agent::instance::{Heard, Line};
 use crate::agent::presets::{Translated, translate_notification};
 use crate::log::{Event, kind};
 use crate::session::state::{Change, MAX_TITLE_CHARS, Title, TitleSource, Tool};
+use crate::session::toggles::with_select_options;
 use crate::session::{Choice, Options};
 use crate::transcript::snapshot_key;
 use acpd_wire::{Json, Object, method, update_kind};
@@ -62,6 +63,8 @@ impl Machine {
         if !wanted || !update.starts_with('{') {
             return;
         }
+        let as_selects = (update_kind == "config_option_update").then(|| with_select_options(update)).flatten();
+        let update = as_selects.as_ref().map_or(update, Json::text);
         let with_output = self.terminals.show_output_in(&update_kind, update);
         let data = with_output.as_ref().map_or(update, Json::text);
         let extra = extra.map(Json::from);

@@ -236,7 +236,8 @@ impl Feeder {
         view.options.write_to(&mut result);
         result.set_path(&["_meta", "acpd", "epoch"], session.epoch());
         result.set_path(&["_meta", "acpd", "lastEventId"], cursor);
-        via.push(connection.frame(&call.response(Ok(result.into()))));
+        let result = connection.capabilities().with_options(result.into());
+        via.push(connection.frame(&call.response(Ok(result))));
 
         let elsewhere = !Arc::ptr_eq(&via, &self.stream) && matches!(start, Start::History);
         let after_result = if elsewhere { &via } else { &self.stream };

@@ -19,10 +19,8 @@ impl Request {
             }
             "agent/start" => return Ok(self.named_agent()?.preheat().await?.result.clone().into()),
             "agent/sessions" => {
-                let (sessions, cursor) = self
-                    .named_agent()?
-                    .own_sessions(self.params.raw("cwd").is_none(), self.optional("cursor")?)
-                    .await?;
+                let everywhere = self.params.raw("cwd").is_none();
+                let (sessions, cursor) = self.named_agent()?.own_sessions(everywhere, self.optional("cursor")?).await?;
                 return Ok(Object::default().with("sessions", sessions).with("nextCursor", cursor).into());
             }
             "session/list" => {

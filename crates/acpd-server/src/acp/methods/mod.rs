@@ -9,7 +9,7 @@ mod setup;
 pub(super) use initialize::initialize;
 
 use super::Connection;
-use super::call::{Call, Outcome};
+use super::call::{Call, MAX_NAME_BYTES, Outcome, Room, too_long};
 use super::peer::Requester;
 use acpd_bridge::agent::Peer;
 use acpd_bridge::{Agent, Cancel, Error, Session};
@@ -41,6 +41,7 @@ pub(super) struct Request {
     call: Option<Call>,
     /// Held until the request has started, or is over.
     lane: Option<OwnedMutexGuard<()>>,
+    _room: Room,
 }
 
 impl Connection {
@@ -55,6 +56,7 @@ impl Connection {
             Message::Notification { method, params } => (None, method, params),
             Message::Request { id, method, params } => (Some(id), method, params),
         };
+        let size = params.text().len();
         let positional = Some(params.clone()).filter(|params| params.text().starts_with('['));
         let params = params.fields();
         let session_id = params.string("sessionId");
@@ -62,17 +64,28 @@ impl Connection {
             Some((named, given)) if named != given => {
                 Err(RpcError::new(RpcError::INVALID_PARAMS, "Acp-Session-Id and params.sessionId differ"))
             }
-            _ => Call::begin(self, id.clone()),
+            _ if [Some(&method), session_id.as_ref()].into_iter().flatten().any(|name| name.len() > MAX_NAME_BYTES) => {
+                Err(too_long("A method's name or a session id"))
+            }
+            _ => self.calls.make_room(size).and_then(|room| Ok((Call::begin(self, id.clone())?, room))),
         };
-        let call = match call {
-            Ok(call) => call,
+        let (call, _room) = match call {
+            Ok(begun) => begun,
             Err(error) => {
                 return id.into_iter().for_each(|id| self.send(&Message::Response { id, outcome: Err(error.clone()) }));
             }
         };
         session_id.iter().filter_map(|id| self.feed(id)).for_each(|feed| feed.end_detour());
-        let request =
-            Request { connection: self.clone(), method, params, positional, session_id, call: Some(call), lane: None };
+        let request = Request {
+            connection: self.clone(),
+            method,
+            params,
+            positional,
+            session_id,
+            call: Some(call),
+            lane: None,
+            _room,
+        };
         let mut handling = Box::pin(request.handle(id.is_some()));
         // The first poll takes the lane, so it must not be put off.
         if futures_util::future::poll_immediate(tokio::task::unconstrained(&mut handling)).await.is_none() {
@@ -148,7 +161,7 @@ impl Request {
                 ))
                 .await
             }
-            _ => self.forward().await,
+            _ => self.forward().await.map(|result| self.connection.capabilities().with_options(result)),
         }
     }
 

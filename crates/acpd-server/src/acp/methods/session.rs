@@ -2,18 +2,14 @@
 
 use super::{Request, Result};
 use crate::acp::feed;
-use acpd_bridge::{Choice, Counted, NewPrompt};
+use acpd_bridge::{Choice, Counted, Error, NewPrompt};
 use acpd_wire::{Json, method};
 use serde_json::json;
 
 impl Request {
     pub(super) async fn prompt(&mut self) -> Result<Json> {
         let (session, key, peer) = (self.session().await?, self.extension("idempotencyKey")?, self.peer());
-        let mut params = std::mem::take(&mut self.params);
-        let mut meta = params.child("_meta");
-        if meta.remove("acpd").is_some() {
-            params.set("_meta", meta);
-        }
+        let params = std::mem::take(&mut self.params);
         if let Some(call) = self.call.take()
             && let Err((call, error)) = feed::prompt(call, &session, NewPrompt { params, key, deadline: None, peer })
         {
@@ -33,15 +29,14 @@ impl Request {
         let session = self.session().await?;
         let chosen = session.choose(&self.connection.caller, choice);
         self.lane = None;
-        let mut result = chosen.await?.fields();
-        if self.method == method::SET_CONFIG_OPTION && result.raw("configOptions").is_none() {
-            result.set("configOptions", session.view().options.config_options.unwrap_or_default());
-        }
-        Ok(result.into())
+        Ok(self.connection.capabilities().with_options(chosen.await?.fields().into()))
     }
 
     pub(super) async fn set_title(&self) -> Result<Json> {
         let title: String = self.required("title")?;
+        if title.trim().is_empty() {
+            return Err(Error::Invalid("`title` is empty".into()).into());
+        }
         self.session().await?.set_title(&self.connection.caller, &title)?;
         Ok(json!({"title": title}).into())
     }
@@ -58,7 +53,8 @@ impl Request {
     }
 
     pub(super) async fn delete(&self) -> Result<Json> {
-        self.connection.app.bridge.delete(&self.connection.caller, &self.required::<String>("sessionId")?).await?;
+        let (connection, id) = (&self.connection, self.required::<String>("sessionId")?);
+        connection.app.bridge.delete_anywhere(&connection.caller, &id, connection.agent.as_deref()).await?;
         Ok(Json::empty())
     }
 
