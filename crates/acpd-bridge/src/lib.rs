@@ -3,6 +3,7 @@
 //! Begin at [`Bridge::builder`] and [`Session`].
 //!
 #![doc = include_str!("../embedding.md")]
+#![warn(missing_docs)]
 
 mod activity;
 pub mod agent;

@@ -266,7 +266,8 @@ impl Resident {
         }
         let Some(mode) = chosen.clone().or_else(|| Some(known?.asking_mode()?.into())) else {
             if known.is_some() && instance.spec.known().is_none() {
-                let message = "This agent may write without asking: acpd cannot make it ask through this command.";
+                let message =
+                    "This agent asks before it writes only if its command passes on the variable OPENCODE_PERMISSION.";
                 self.step(|machine| machine.warn("may_write_unasked", message));
             }
             return Ok(());
