@@ -2,16 +2,16 @@
 
 use super::problem::Problem;
 use crate::App;
-use axum::body::HttpBody;
+use axum::body::{Body, HttpBody};
 use axum::extract::Request;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// For a route that takes a name or a path at most. A stranger can reach one of them.
-const MAX_SMALL_BODY_BYTES: usize = 8 * 1024;
+pub(super) const MAX_SMALL_BODY_BYTES: usize = 8 * 1024;
 /// All bodies that are still arriving may together be this many times the largest one.
 const FULL_BODIES_AT_ONCE: usize = 16;
 /// Up to this size a body does not count toward that, so that a cancel or a vote always gets through.
@@ -19,14 +19,21 @@ const UNCOUNTED_BYTES: usize = 64 * 1024;
 
 /// The whole body, or 413 past `max_body_bytes`, or 408 when no more of it comes for `stall_timeout`.
 pub(crate) async fn read_body(app: &App, request: Request) -> Result<Bytes, Problem> {
-    read_within(app, request, app.options.max_body_bytes, "; see --max-body-bytes").await
+    let (head, body) = request.into_parts();
+    read_within(app, &head.headers, body, app.options.max_body_bytes, "; see --max-body-bytes").await
 }
 
-pub(crate) async fn read_small_body(app: &App, request: Request) -> Result<Bytes, Problem> {
-    read_within(app, request, MAX_SMALL_BODY_BYTES, " for this route").await
+pub(crate) async fn read_small_body(app: &App, headers: &HeaderMap, body: Body) -> Result<Bytes, Problem> {
+    read_within(app, headers, body, MAX_SMALL_BODY_BYTES, " for this route").await
 }
 
-async fn read_within(app: &App, request: Request, limit: usize, setting: &str) -> Result<Bytes, Problem> {
+async fn read_within(
+    app: &App,
+    headers: &HeaderMap,
+    mut body: Body,
+    limit: usize,
+    setting: &str,
+) -> Result<Bytes, Problem> {
     let too_large = || {
         let message = format!("The request body is over the limit of {limit} bytes{setting}");
         Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message)
@@ -36,12 +43,11 @@ async fn read_within(app: &App, request: Request, limit: usize, setting: &str) -
         let message = format!("No more of the request body came for {patience:?}; see --stall-timeout-ms");
         Problem::new(StatusCode::REQUEST_TIMEOUT, "body_timeout", message)
     };
-    let coding = request.headers().get(header::CONTENT_ENCODING);
+    let coding = headers.get(header::CONTENT_ENCODING);
     if coding.is_some_and(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"identity")) {
         let message = "A request body cannot be compressed; send it with no Content-Encoding";
         return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", message));
     }
-    let mut body = request.into_body();
     let announced = usize::try_from(body.size_hint().lower()).ok().filter(|size| *size <= limit);
     let announced = announced.ok_or_else(too_large)?;
     let (mut whole, mut share) = (BytesMut::new(), Share { all: &app.arriving, own: 0 });

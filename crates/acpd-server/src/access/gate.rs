@@ -2,6 +2,7 @@
 //!
 //! Invariant: a request reaches a route without a [`Grant`] only if [`is_open`] names that route.
 
+use super::body::{MAX_SMALL_BODY_BYTES, read_small_body};
 use super::brake::Brake;
 use super::grant::{self, Grant, Keys};
 use super::hosts::{HostKind, Hosts};
@@ -11,10 +12,9 @@ use super::{head, revocation};
 use crate::seats::Connection;
 use crate::{App, Options};
 use axum::Router;
-use axum::body::HttpBody;
+use axum::body::{Body, HttpBody};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri, Version, header};
 use axum::response::{IntoResponse, Redirect, Response};
-use futures_util::FutureExt;
 use hyper::body::Incoming;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
@@ -23,9 +23,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) const SIGN_IN_PATH: &str = "/acpd/sign-in";
-
-/// A body up to this size has arrived by the time that its request is refused.
-const SMALL_BODY_BYTES: u64 = 8 * 1024;
 
 /// Whoever sends one of these speaks for someone else.
 const PROXY_HEADERS: [HeaderName; 6] = [
@@ -70,18 +67,20 @@ impl Gate {
         let (checks, connection) = (self.0.clone(), connection.clone());
         async move {
             let is_h1 = request.version() < Version::HTTP_2;
-            let has_large_body = request.body().size_hint().upper().is_none_or(|size| size > SMALL_BODY_BYTES);
+            let (has_body, is_small) = (!request.body().is_end_stream(), has_small_body(&request));
             let mut origin = None;
-            let mut response = match checks.judge(&connection, &mut request, &mut origin) {
-                Ok(None) => checks.route(&connection, request).await,
-                Ok(Some(response)) => response,
-                Err(problem) => problem.into_response(),
+            let (mut response, is_read) = match checks.judge(&connection, &mut request, &mut origin) {
+                Ok(None) => (checks.route(&connection, request).await, is_small),
+                Ok(Some(response)) => (response, false),
+                Err(problem) => (problem.into_response(), false),
             };
             let refused = response.status().is_client_error() || response.status().is_server_error();
-            connection.has_unread_body.store(is_h1 && refused && has_large_body, Relaxed);
+            let leaves_body = is_h1 && refused && has_body && !is_read;
+            connection.has_unread_body.store(leaves_body, Relaxed);
             if refused {
                 response = checks.note_refusal(&connection, response).await;
-                if is_h1 && !connection.seat.is_trusted() && response.status() == StatusCode::SERVICE_UNAVAILABLE {
+                let has_no_seat = !connection.seat.is_trusted() && response.status() == StatusCode::SERVICE_UNAVAILABLE;
+                if leaves_body || (is_h1 && has_no_seat) {
                     response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
                 }
             }
@@ -136,7 +135,19 @@ impl Checks {
         let ended = request.extensions().get::<Grant>().map(|grant| grant.ended.clone());
         let may_end_itself = revocation::ends_a_token(request.method(), request.uri().path());
         let is_sign_in = request.uri().path() == SIGN_IN_PATH;
-        let route = self.routes.call(request).map(IntoResponse::into_response);
+        // hyper closes an HTTP/1.1 connection unannounced if a route answers before its body has come.
+        let reads_first = ended.is_some() && !may_end_itself && has_small_body(&request);
+        let route = async move {
+            let mut request = request.map(Body::new);
+            if reads_first {
+                let (head, body) = request.into_parts();
+                match read_small_body(&self.app, &head.headers, body).await {
+                    Ok(bytes) => request = Request::from_parts(head, bytes.into()),
+                    Err(problem) => return problem.into_response(),
+                }
+            }
+            self.routes.call(request).await.into_response()
+        };
         match ended {
             Some(_) if may_end_itself => route.await,
             Some(ended) => revocation::until(ended, route).await,
@@ -161,6 +172,10 @@ impl Checks {
             _ => response,
         }
     }
+}
+
+fn has_small_body(request: &Request<Incoming>) -> bool {
+    request.body().size_hint().exact().is_some_and(|size| (1..=MAX_SMALL_BODY_BYTES as u64).contains(&size))
 }
 
 fn is_proxied(headers: &HeaderMap) -> bool {

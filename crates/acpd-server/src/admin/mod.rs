@@ -86,7 +86,8 @@ impl<T: DeserializeOwned> FromRequest<Admin> for Body<T> {
             let message = "Send the body with `Content-Type: application/json`";
             return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", message));
         }
-        let bytes = read_small_body(&admin.app, request).await?;
+        let (head, body) = request.into_parts();
+        let bytes = read_small_body(&admin.app, &head.headers, body).await?;
         let json = acpd_wire::clean(&bytes);
         let wrong = |cause: &dyn Display| Problem::invalid(format!("The body is wrong: {cause}"));
         acpd_wire::check_limits(&json).map_err(|over| wrong(&over))?;

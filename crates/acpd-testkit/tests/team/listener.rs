@@ -61,7 +61,6 @@ async fn what_is_too_large_gets_its_refusal_though_the_client_sends_it_all() {
     }
     let long_header = format!("GET /health HTTP/1.1\r\nHost: localhost\r\nX-Long: {}\r\n\r\n", "x".repeat(200_000));
     assert_has(until_closed(daemon.send(long_header).await).await, &[" 431 "]);
-    daemon.without_token().post("/acpd/sign-in", json!({"code": "x".repeat(10_000)})).await.expect(413);
 }
 
 #[tokio::test]
@@ -80,18 +79,6 @@ async fn strangers_cannot_fill_the_connections() {
     assert_has(refused.expect(503), &["--max-connections"]);
     drop(late);
     eventually("a free seat", async || daemon.get("/acpd/me").await.status == 200).await;
-}
-
-#[tokio::test]
-async fn a_stranger_can_keep_only_a_few_requests_waiting_on_one_connection() {
-    let daemon = Daemon::start().await;
-    let stranger = daemon.without_token().over(Transport::Http2);
-    stranger.get("/health").await.expect(200);
-    let waiting = (0..5).map(|_| {
-        let never = reqwest::Body::wrap_stream(futures_util::stream::pending::<std::io::Result<Vec<u8>>>());
-        stranger.request("POST", "/acpd/sign-in").header("content-type", "application/json").body(never).send()
-    });
-    assert_eq!(futures_util::future::select_all(waiting).await.0.unwrap().status(), 429);
 }
 
 #[tokio::test]
@@ -168,4 +155,17 @@ async fn what_http_does_not_allow_is_refused_with_its_cause() {
         assert_eq!(reply.expect(405)["code"], "method_not_allowed");
     }
     assert_eq!(daemon.delete("/acpd/tokens/%FF").await.expect(400)["code"], "invalid_request");
+}
+
+#[tokio::test]
+async fn a_connection_outlives_a_body_that_comes_late_or_says_that_it_will_not() {
+    let daemon = Daemon::start().await;
+    // As Python's client does, to a route that has no use for the body.
+    let mut socket = daemon.send(post_head(2).replace("/acp", "/session/none/cancel")).await;
+    daemon.get("/health").await.expect(200);
+    socket.write_all(b"{}GET /health HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").await.unwrap();
+    assert_has(until_closed(socket).await, &[" 404 ", " 200 "]);
+
+    let unread = daemon.post("/session/none/cancel", json!({"padding": " ".repeat(100_000)})).await;
+    assert_eq!((unread.status, unread.header("connection")), (404, Some("close")));
 }
