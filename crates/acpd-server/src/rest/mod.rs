@@ -13,6 +13,7 @@ mod listing;
 mod mcp;
 mod openapi;
 mod prompts;
+mod replay;
 mod reports;
 mod sessions;
 mod shown;

@@ -1,14 +1,16 @@
 //! Coming by a session and leaving it.
 
 use super::fault::{Fault, Reply, Result};
-use super::history::Replay;
+use super::history::{large_reply, page_limit};
 use super::input::{Body, Claimed, InSession, Path, bad_field, unsupported};
 use super::openapi::AgentFailures;
 use super::prompts::idempotency_key;
+use super::replay::{Recent, Replay};
 use acpd_bridge::export::time_text;
 use acpd_bridge::{Choice, Error, Opened, Scope, Setup};
 use acpd_wire::Object;
 use axum::http::{HeaderMap, StatusCode};
+use axum::response::Response;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -176,12 +178,11 @@ pub(super) async fn load(
     claimed: Claimed,
     Path(id): Path<String>,
     Body(request): Body<RestoreRequest>,
-) -> Reply<Loaded> {
-    let limit =
-        request.history_page_size.map(|size| super::history::page_limit("historyPageSize", size)).transpose()?;
+) -> Result<Response> {
+    let limit = request.history_page_size.map(|size| page_limit("historyPageSize", size)).transpose()?;
     let (at, restored) = restore(claimed, &id, request).await?;
-    let replay = Replay::of(&at.session, restored.last_event_id, limit).await?;
-    Ok(Loaded { restored, replay }.into())
+    let recent = Recent::of(&at.session, restored.last_event_id, limit).await?;
+    large_reply(|| Loaded { restored, replay: recent.replay() }).await
 }
 
 /// Join a session by id
