@@ -1,0 +1,98 @@
+//! What an agent may send, and ask for.
+
+use crate::*;
+
+/// Has the agent send one request, and gives the whole response.
+async fn agent_calls(daemon: &Daemon, client: &mut Acp, session: &str, method: &str, params: Value) -> Value {
+    client.turn(session, &format!("request {method} {params}")).await;
+    daemon.agent.answers().pop().unwrap()
+}
+
+#[tokio::test]
+async fn a_line_that_is_too_long_stops_its_agent() {
+    let daemon = capped().args(["--max-line-bytes", "100000"]).start().await;
+    let (mut client, session) = begin_acp(&daemon).await;
+    let mut line = async |bytes| {
+        let script = format!("fill {bytes} ;; hex 0a ;; echo after");
+        client.call("session/prompt", Acp::prompt_params(&session, &script)).await
+    };
+    line(99_999).await.unwrap();
+    assert!(line(100_001).await.unwrap_err().to_string().contains("--max-line-bytes"));
+    line(0).await.unwrap();
+    assert_eq!(stated("Line from an agent"), acpd_bridge::Settings::default().max_line_bytes);
+}
+
+#[tokio::test]
+async fn an_agent_reads_a_file_up_to_its_limit() {
+    let daemon = capped().args(["--fs", "host"]).start().await;
+    let (mut client, session) = begin_acp(&daemon).await;
+    let (path, mut reads) = (daemon.workspace.join("large"), 0);
+    let read = async |bytes| {
+        std::fs::write(&path, "x".repeat(bytes)).unwrap();
+        reads += 1;
+        client.turn(&session, &format!("post read {}", path.display())).await;
+        let mut answer = daemon.agent_is_answered(reads).await;
+        (answer["result"]["content"].as_str().map(str::len), answer["error"]["data"]["errorKind"].take())
+    };
+    let limit = stated("One read or write by an agent");
+    assert_eq!(around(limit, read).await, [(Some(limit), Value::Null), (None, json!("file_too_large"))]);
+}
+
+#[tokio::test]
+async fn a_terminals_output_and_the_calls_that_wait_for_it_are_bounded() {
+    let daemon = capped().args(["--terminal", "host"]).start().await;
+    let (mut client, session) = begin_acp(&daemon).await;
+    let mut call = async |method: &str, params: Value| {
+        agent_calls(&daemon, &mut client, &session, method, params).await["result"].take()
+    };
+    let limit = stated("Output of a terminal that the agent can read");
+    let output = around(limit, async |bytes| {
+        let terminal =
+            call("terminal/create", json!({"command": format!("head -c {bytes} /dev/zero | tr '\\0' x")})).await;
+        call("terminal/wait_for_exit", terminal.clone()).await;
+        let output = call("terminal/output", terminal).await;
+        (text(&output["output"]).len(), output["truncated"] == true)
+    });
+    assert_eq!(output.await, [(limit, false), (limit, true)]);
+
+    let terminal = call("terminal/create", json!({"command": "sleep 600"})).await;
+    let (answered, limit) = (daemon.agent.answers().len(), stated("File and terminal requests in flight in a session"));
+    client
+        .prompt(&session, &format!("repeat {} post request terminal/wait_for_exit {terminal} ;; hang", limit + 1))
+        .await;
+    let refused = daemon.agent_is_answered(answered + 1).await;
+    assert_eq!([&refused["id"], &refused["error"]["code"]], [&json!(answered + limit), &json!(-32004)]);
+}
+
+#[tokio::test]
+async fn a_rule_allows_no_request_that_is_too_large_to_understand() {
+    let rules =
+        "[[rule]]\neffect = 'allow'\ncommand = 'echo *'\n[[rule]]\neffect = 'allow'\nkind = 'read'\npath = '**'";
+    let daemon = capped().config(rules).args(["--permission-response-timeout-ms", "1"]).start().await;
+    let (mut client, session) = begin_acp(&daemon).await;
+    let mut is_allowed = async |call: Value| {
+        client.turn(&session, &format!("ask {}", json!({"toolCall": call}))).await.contains("allow")
+    };
+    let command = async |bytes: usize| {
+        let words = format!("echo{}", format!(" {}", "a".repeat(200)).repeat(100));
+        is_allowed(json!({"kind": "execute", "rawInput": {"command": words[..bytes]}})).await
+    };
+    assert_eq!(around(stated("Command line that a rule can allow"), command).await, [true, false]);
+    let paths = async |count| {
+        let locations = Value::from_iter((0..count).map(|n| json!({"path": format!("$CWD/{n}")})));
+        is_allowed(json!({"kind": "read", "locations": locations})).await
+    };
+    assert_eq!(around(stated("Paths or arguments that a rule can allow"), paths).await, [true, false]);
+}
+
+#[tokio::test]
+async fn qwens_settings_are_read_only_up_to_a_size() {
+    let starts = async |bytes: usize| {
+        let settings = ["{}", &" ".repeat(bytes - 2)].concat();
+        let builder =
+            capped().file("qwen", "#!/bin/sh\nexec $AGENT $STORE").file("home/.qwen/settings.json", &settings);
+        let started = builder.agent_command(&["$ROOT/qwen", "--acp"]).stopped().try_start_again().await;
+        started.map_err(|failure| failure.stderr.contains("settings.json"))
+    };
+    assert_eq!(around(stated("An agent's settings file that acpd reads"), starts).await, [Ok(()), Err(true)]);
+}
