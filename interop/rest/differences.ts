@@ -22,5 +22,6 @@ export const DIFFERENCES: [string, RegExp, RegExp][] = [
   ['Export', /^export json$/, /^. body.(metadata.|messages\[\].toolCall.(kind|timestamp) )/],
   ['Listing', /^list closed$/, /^- entry.titleSource /],
   ['Load', /^load (open|closed)$/, /^\+ body.promptTerminals\[\].stopReason = "cancelled"/],
+  ['A killed agent', /^after the kill$/, /^. died /],
   ['File errors', /^\//, /^- body.hint /],
 ];

@@ -1,6 +1,6 @@
 // Sends the same calls to `qwen serve` and to acpd, each in front of its own real qwen, and compares the answers.
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -10,9 +10,15 @@ import { Daemon } from '../lib/daemon.ts';
 import { Sandbox } from '../lib/sandbox.ts';
 import { DIFFERENCES } from './differences.ts';
 import { Probe } from './probe.ts';
-import { everyRoute, limits, MCP_SERVER } from './scenario.ts';
+import { type Controls, crash, everyRoute, limits, MCP_SERVER } from './scenario.ts';
 
-type Scenario = (probe: Probe, stop: () => Promise<void>) => Promise<void>;
+type Scenario = (probe: Probe, daemon: Controls) => Promise<void>;
+
+/** The processes under `parent` whose command line matches, and those under them. */
+function descendants(parent: number, pattern = '.'): number[] {
+  const found = spawnSync('pgrep', ['-P', `${parent}`, '-f', '--', pattern], { encoding: 'utf8' }).stdout;
+  return (found.match(/\d+/g) ?? []).map(Number).flatMap((pid) => [pid, ...descendants(pid)]);
+}
 
 async function startQwenServe(sandbox: Sandbox, flags: string[]) {
   const token = 'differential-token-0123456789';
@@ -34,7 +40,11 @@ async function startQwenServe(sandbox: Sandbox, flags: string[]) {
   // The command is a launcher, so the signal goes to its whole group.
   const stop = async (): Promise<void> =>
     void (await (stopped ??= Promise.all([closed, child.pid && process.kill(-child.pid)])));
-  return { url, token, sandbox, stop };
+  const killAgents = (): void => {
+    const family = child.pid ? [child.pid, ...descendants(child.pid)] : [];
+    for (const pid of new Set(family.flatMap((parent) => descendants(parent, '--acp')))) process.kill(pid, 'SIGKILL');
+  };
+  return { url, token, sandbox, stop, killAgents };
 }
 
 const startAcpd = (sandbox: Sandbox, flags: string[]) => new Daemon(sandbox, ['--agent', 'qwen', ...flags]).start();
@@ -48,7 +58,7 @@ async function observe(start: typeof startQwenServe, scenario: Scenario, flags: 
   const daemon = await start(sandbox, flags);
   try {
     const probe = new Probe(daemon);
-    await scenario(probe, () => daemon.stop());
+    await scenario(probe, daemon);
     return probe.noted;
   } catch (cause) {
     throw new Error(`in ${start.name}: ${(cause as Error).stack}`, { cause });
@@ -90,6 +100,7 @@ it('acpd differs from qwen serve only as its manual says', { timeout: 600_000 },
     ...(await compare(limits, '--max-sessions 1 --prompt-deadline-ms 120000', {
       policy: { permissionStrategy: 'consensus' },
     })),
+    ...(await compare(crash, '--max-sessions 2', { policy: { permissionStrategy: 'designated' } })),
   ];
   const meant = found.map(([step, fact]) =>
     DIFFERENCES.find(([, steps, facts]) => steps.test(step) && facts.test(fact)),

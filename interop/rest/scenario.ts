@@ -24,6 +24,12 @@ const typed = (type: string) => (event: Envelope) => event.type === type;
 const isTitle = (event: Envelope) =>
   event.type === 'session_metadata_updated' || event.data.update?.sessionUpdate === 'session_info_update';
 
+export interface Controls {
+  /** Sends SIGTERM. */
+  stop(): Promise<void>;
+  killAgents(): void;
+}
+
 /** A session with its stream. */
 class Talk {
   readonly probe: Probe;
@@ -337,8 +343,8 @@ export async function everyRoute(probe: Probe): Promise<void> {
   await files(probe);
 }
 
-/** With the shell off, consensus, a prompt deadline and one session at most. `stop` sends SIGTERM. */
-export async function limits(probe: Probe, stop: () => Promise<void>): Promise<void> {
+/** With the shell off, consensus, a prompt deadline and one session at most. */
+export async function limits(probe: Probe, daemon: Controls): Promise<void> {
   const talk = await new Talk(probe, await probe.call('', 'POST /session', { body: {} })).open();
   const other = (await probe.call('', 'POST /session', { body: {} })).clientId;
   await probe.call('session limit', 'POST /session', { body: { sessionScope: 'thread' } });
@@ -365,6 +371,30 @@ export async function limits(probe: Probe, stop: () => Promise<void>): Promise<v
   await talk.until('', endOf(await talk.prompt('pong')));
   const last = await talk.prompt('hold 1');
   await talk.until('', (event) => isChunk(event) && event.promptId === last && event.data.update.content.text === '1 ');
-  await stop();
+  await daemon.stop();
   await talk.until('stop', typed('session_died'));
+}
+
+/** With the prompter deciding. The agent is killed in a turn. */
+export async function crash(probe: Probe, daemon: Controls): Promise<void> {
+  const talk = await new Talk(probe, await probe.call('', 'POST /session', { body: {} })).open();
+  const other = (await probe.call('', 'POST /session', { body: {} })).clientId;
+  const writing = await talk.prompt(`write ${probe.sandbox.workspace}/written.txt`);
+  const route = `POST /permission/${(await talk.find(typed('permission_request'))).data.requestId}`;
+  await talk.call('designated other', route, select('cancel'), other);
+  await talk.call('designated prompter', route, select('cancel'));
+  await talk.until('designated', endOf(writing));
+
+  const held = await talk.prompt('hold 1');
+  await talk.until('', (event) => isChunk(event) && event.promptId === held && event.data.update.content.text === '1 ');
+  daemon.killAgents();
+  await talk.until('kill', endOf(held));
+  // A daemon that keeps the session has no event to say so.
+  await Promise.race([talk.stream.ended, sleep(5000)]);
+  probe.note('after the kill', [`died = ${talk.stream.events.some(typed('session_died'))}`]);
+  const loaded = await talk.call('', 'POST /load', {}, '');
+  const again = await new Talk(probe, loaded).open();
+  const { data } = await again.stream.find(endOf(await again.prompt('pong')));
+  probe.note('prompt after the kill', facts(data, 'data'));
+  for (const { stream } of [talk, again]) stream.stop();
 }
