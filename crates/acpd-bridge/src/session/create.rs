@@ -71,7 +71,7 @@ pub(crate) fn place_key(context: &Context, caller: &Caller, agent: Option<&str>,
 }
 
 /// Whether an id can stand in a URL and a header as it is.
-fn is_safe(id: &str) -> bool {
+pub(super) fn is_safe(id: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._:-".contains(&byte);
     (1..=128).contains(&id.len()) && id.bytes().all(allowed) && id.bytes().any(|byte| byte != b'.')
 }

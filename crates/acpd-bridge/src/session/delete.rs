@@ -1,5 +1,6 @@
 //! Deletes a session for good: its log here, and where the agent allows, the agent's own copy.
 
+use super::create::{is_safe, place_key};
 use super::state::Memory;
 use super::storage::{self, is_deleted};
 use super::{Context, Resident, detached};
@@ -56,12 +57,15 @@ async fn stored(session: &Arc<Resident>, caller: &Caller, in_agent: bool) -> Res
 }
 
 fn only_in_agent(context: &Arc<Context>, caller: &Caller, agent: Option<String>, id: String) -> Result<()> {
-    let key = super::create::place_key(context, caller, agent.as_deref(), None)?;
+    let key = place_key(context, caller, agent.as_deref(), None)?;
     let could_be_listed = context.pool.last_hello(&key.agent).is_none_or(|hello| hello.can("list"));
     if could_be_listed && !is_deleted(context, &id) && !is_open_in(context, &key, &id) {
         bury(context, &id)?;
         context.audit(caller, AuditKind::Session, Some(&id), json!({"action": "deleted"}));
-        ask_agent(context, key, id);
+        // Agents make file names of ids, and nothing says that the agent ever gave this one.
+        if is_safe(&id) {
+            ask_agent(context, key, id);
+        }
     }
     Ok(())
 }

@@ -152,6 +152,18 @@ impl Options {
         }
     }
 
+    /// What the option that `choice` names is set to.
+    pub(super) fn in_place_of(&self, choice: &Choice) -> Option<Choice> {
+        match self.target(choice) {
+            MODE => self.mode.clone().map(Choice::Mode),
+            MODEL => self.model.clone().map(Choice::Model),
+            id => {
+                let value = self.config().iter().find(|option| option["id"] == id)?.get("currentValue")?.clone();
+                Some(Choice::Config { id: id.into(), value })
+            }
+        }
+    }
+
     pub(super) fn holds(&self, choice: &Choice) -> bool {
         match choice {
             Choice::Mode(mode) => self.mode.as_ref() == Some(mode),

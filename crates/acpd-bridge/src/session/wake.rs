@@ -215,10 +215,8 @@ impl Resident {
                     let message =
                         format!("The agent did not take an earlier setting back ({choice:?}): {}", error.cause());
                     self.step(|machine| machine.warn("setting_lost", &message));
-                    if let Some(model) = actual.model.clone().filter(|_| wanted.model_in(choice).is_some()) {
-                        self.step(|machine| {
-                            machine.change_options(None, |options| options.apply(Choice::Model(model)))
-                        });
+                    if let Some(instead) = actual.in_place_of(choice) {
+                        self.step(|machine| machine.change_options(None, |options| options.apply(instead)));
                     }
                 }
                 Err(error) => return Err(error),

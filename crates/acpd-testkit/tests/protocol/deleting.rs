@@ -64,7 +64,9 @@ async fn whatever_is_listed_can_be_deleted_and_what_is_not_there_is_no_error() {
         daemon.agent.seed("from-terminal", &daemon.workspace, &[("question", "answer")]);
         let mut client = daemon.acp(Transport::WebSocket).await;
         assert_eq!(listed(&mut client, json!({}), "sessionId").await, ["from-terminal"]);
-        client.ok("session/delete", json!({"sessionId": "from-terminal"})).await;
+        for id in ["../elsewhere", "from-terminal"] {
+            client.ok("session/delete", json!({"sessionId": id})).await;
+        }
         if can[2] == "delete" {
             assert_eq!(daemon.agent_receives("session/delete", 1).await["params"]["sessionId"], "from-terminal");
         }

@@ -77,3 +77,15 @@ async fn thousands_of_options_pass_whole_and_stall_nobody() {
     client.turn(&session, &list_update(json!(options))).await;
     assert_eq!(client.resume(&session).await["configOptions"], json!(options));
 }
+
+#[tokio::test]
+async fn an_option_that_the_agent_does_not_take_back_shows_the_value_that_it_has() {
+    let on = json!({"session/set_config_option": ["", "fail -32602 no longer"]});
+    let daemon = Daemon::builder().agent(json!({"configOptions": [select("effort", "a")], "on": on})).start().await;
+    let (mut client, session) = begin(&daemon, json!({})).await;
+    set(&mut client, &session, "effort", json!("b")).await;
+    restart_agent(&mut client, &session).await;
+    client.turn(&session, "end").await;
+    assert_eq!(client.notice("session_warning").await["code"], "setting_lost");
+    assert_eq!(client.resume(&session).await["configOptions"][0]["currentValue"], "a");
+}

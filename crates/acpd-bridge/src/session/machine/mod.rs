@@ -1,6 +1,7 @@
 //! The rules of a session. They do no I/O and are told the time: an input changes the state, adds lines to the
 //! draft of the next commit, and asks for effects, which happen only once that commit is written.
 
+mod cancel;
 mod life;
 mod requests;
 mod terminals;
@@ -9,8 +10,9 @@ mod tests;
 mod turns;
 mod updates;
 
+pub use cancel::Cancel;
 pub use requests::Counted;
-pub use turns::{Admission, Cancel, NewPrompt};
+pub use turns::{Admission, NewPrompt};
 
 use super::state::{Change, Sender, State};
 use crate::agent::channel::Once;
