@@ -34,6 +34,7 @@ class Measurement:
     server: Server
     dialect: str
     agent: Path
+    recording: Path
     root: Path
 
     def run(self) -> Run:
@@ -73,14 +74,15 @@ class Measurement:
             if process.poll() is not None or time.monotonic_ns() - started > 20e9:
                 return result
             time.sleep(0.05)
-        ready_ms = (result.get("monotonic_ns", time.monotonic_ns()) - started) / 1e6
-        install_mb = self.server.install_mb() if self.scenario.arguments == "ready" else None
-        return {"ok": True, "ready_ms": ready_ms, "idle_rss_mib": result.get("idle_rss_mib"), "install_mb": install_mb}
+        result["ready_ms"] = (result.get("monotonic_ns", time.monotonic_ns()) - started) / 1e6
+        result["install_mb"] = self.server.install_mb() if self.scenario.arguments == "ready" else None
+        return {key: result.get(key) for key in ("ok", "ready_ms", "idle_rss_mib", "idle_pss_mib", "install_mb")}
 
     def drive(self, arguments: str, port: int, pid: int) -> Run:
         workspace, certificate = self.root / "workspace", self.root / "certificate.pem"
         server = next(iter(self.server.command), "")
-        words = [word.format(workspace=workspace, certificate=certificate, server=server) for word in arguments.split()]
+        values = {"workspace": workspace, "certificate": certificate, "server": server, "recording": self.recording}
+        words = [word.format(**values) for word in arguments.split()]
         words += ["--cwd", str(workspace), "--port", str(port), "--pid", str(pid)]
         if self.dialect == "stdio":
             words = ["stdio", *words, "--", str(self.agent)]
@@ -123,12 +125,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--acpd", type=Path, required=True, help="the binary to measure")
     add("--bin", type=Path, required=True, help="the directory of drive, script-agent and the Rust peers")
     add("--tools", type=Path, required=True, help="the directory that interop/install.sh fills")
+    add("--recording", type=Path, required=True, help="what interop/record.ts wrote, for `mix`")
     add("--peers", default=",".join(servers.PEERS), help="default: %(default)s")
     add("--dialects", default="stdio,acp-http,acp-ws,rest,connect", help="default: %(default)s")
-    add("--scenarios", default="core", help="`core` (the default), `wide`, or names; a name with no size means each")
+    add("--scenarios", default="core,wide", help="`core`, `wide` (default both), or names; a name with no size means each")
     add("--scale", type=float, default=1, help="multiplies the sizes of the wide scenarios")
-    add("--rounds", type=int, default=5, help="default: %(default)s")
-    add("--retries", type=int, default=1, help="how often to repeat a run during which other processes were busy")
+    add("--rounds", type=int, default=9, help="of the quickest runs; slow ones get fewer (default: %(default)s)")
+    add("--retries", type=int, default=0, help="how often to repeat a run during which other processes were busy")
     add("--out", default=os.devnull, help="append every run to this file as a JSON line")
     add("--report", type=Path, metavar="FILE", help="only print the tables of an earlier --out file")
     return parser.parse_args()
@@ -150,7 +153,7 @@ def main() -> int:
     args = parse_arguments()
     groups = {"core": CORE, "wide": wide(args.scale)}
     if args.report:
-        print_report([json.loads(line) for line in args.report.read_text().splitlines()], choose("core,wide", groups))
+        print_report([json.loads(line) for line in args.report.read_text().splitlines()], groups.values())
         return 0
     scenarios = choose(args.scenarios, groups)
     enter_network_namespace()
@@ -165,9 +168,10 @@ def main() -> int:
         for number in range(args.rounds):
             for name, scenario in scenarios.items():
                 due = [
-                    Measurement(scenario, server, dialect, agent, scratch / "run")
+                    Measurement(scenario, server, dialect, agent, args.recording.resolve(), scratch / "run")
                     for server in field
                     if scenario.peers is None or server.name in ("acpd", *scenario.peers)
+                    if number % max(scenario.every, server.every) == 0
                     for dialect in server.dialects
                     if dialect in scenario.dialects and dialect in args.dialects.split(",")
                 ]
@@ -178,7 +182,7 @@ def main() -> int:
                     print(json.dumps(run), file=out, flush=True)
                     progress = "round {round} {name} {server} {dialect}: ok={ok}, {wall_s:.1f} s"
                     print(progress.format(**run), file=sys.stderr)
-    print_report(runs, scenarios)
+    print_report(runs, groups.values())
     return int(any(run["server"] == "acpd" and not run["ok"] for run in runs))
 
 

@@ -1,4 +1,4 @@
-"""Turns runs into Markdown: the medians, acpd's ratios to its peers, and every failure."""
+"""Turns runs into Markdown: acpd's ratios to its peers, the medians, and every failure."""
 
 import statistics
 from collections.abc import Iterable
@@ -63,8 +63,8 @@ def describe(target: Target) -> str:
     return f"{target.scenario}: {target.row.label}{against} ({'≥' if target.at_least else '≤'} {target.bound:g})"
 
 
-def print_report(runs: list[Run], scenarios: dict[str, Scenario]) -> None:
-    columns = sorted({(run["server"], run["dialect"]) for run in runs})
+def print_medians(runs: list[Run], scenarios: dict[str, Scenario]) -> None:
+    columns = sorted({(run["server"], run["dialect"]) for run in runs if run["name"] in scenarios})
     print_table(
         (server if server == dialect else f"{server} {dialect}" for server, dialect in columns),
         (
@@ -73,10 +73,15 @@ def print_report(runs: list[Run], scenarios: dict[str, Scenario]) -> None:
             for row in scenario.rows
         ),
     )
+
+
+def print_report(runs: list[Run], groups: Iterable[dict[str, Scenario]]) -> None:
     print_table(
         (f"acpd {dialect}" for dialect in NETWORK),
         ((describe(target), [ratio(runs, target, dialect) for dialect in NETWORK]) for target in TARGETS),
     )
+    for scenarios in groups:
+        print_medians(runs, scenarios)
     other = sum(run["other_cpu_s"] for run in runs) / sum(run["wall_s"] for run in runs)
     print(f"Other work: {other:.2f} cores on average; over 0.15 in {sum(map(noisy, runs))} of {len(runs)} runs.\n")
     for run in runs:

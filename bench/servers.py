@@ -25,6 +25,8 @@ class Server:
     #: What counts as its installed size.
     install: tuple[Path, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
+    #: It takes part in one round of this many.
+    every: int = 1
 
     def install_mb(self) -> float:
         files = [file for path in self.install for file in (path.rglob("*") if path.is_dir() else [path])]
@@ -52,7 +54,7 @@ def peer(name: str, agent: Path, tools: Path, scratch: Path) -> Server:
         (scratch / "node_modules").symlink_to(modules)
         script = str(shutil.copy(HERE / "peers/ts-sdk.mjs", scratch))
         install = tuple(modules / package for package in ("@agentclientprotocol/sdk", "ws", "zod"))
-        return Server(name, acp, (node, script, "{port}", str(agent)), install)
+        return Server(name, acp, (node, script, "{port}", str(agent)), install, every=3)
     if name != "qwen":
         raise SystemExit(f"{name} is not one of {', '.join(PEERS)}")
     package = modules / "@qwen-code/qwen-code"
@@ -66,7 +68,7 @@ def peer(name: str, agent: Path, tools: Path, scratch: Path) -> Server:
         "QWEN_USAGE_STATISTICS_ENABLED": "false",
         "NODE_COMPILE_CACHE": str(scratch / "compile-cache"),  # kept across starts, as a user's would be
     }
-    return Server(name, ("rest", *acp), (node, str(package / "cli-entry.js"), *flags.split()), (package,), env)
+    return Server(name, ("rest", *acp), (node, str(package / "cli-entry.js"), *flags.split()), (package,), env, every=3)
 
 
 def lay_out(root: Path, files: int) -> None:

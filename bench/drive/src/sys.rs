@@ -30,10 +30,12 @@ impl Server {
         self.processes().filter_map(cpu_ns).sum()
     }
 
-    /// A field of /proc/PID/status (`VmRSS`, `VmHWM`) in MiB. Pages that the processes share count once for each.
+    /// In MiB. In `VmRSS` and `VmHWM`, a page that the processes share counts once for each; `Pss:` divides it among
+    /// all that map it.
     pub fn memory_mib(self, field: &str) -> f64 {
+        let file = if field.starts_with("Vm") { "status" } else { "smaps_rollup" };
         let kib = |pid| {
-            let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+            let status = fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;
             status.lines().find(|line| line.starts_with(field))?.split_whitespace().nth(1)?.parse::<f64>().ok()
         };
         self.processes().filter_map(kib).sum::<f64>() / 1024.0

@@ -38,8 +38,22 @@ impl Script {
     }
 
     pub async fn mix(&mut self, count: u64, first: u64) {
+        self.cycle(MIX.lines().collect(), count, first).await;
+    }
+
+    /// Agents send their command lists once for each session, so those are not repeated.
+    pub async fn play(&mut self, count: u64, path: &str) {
+        let recording = std::fs::read_to_string(path).expect("a recording");
+        let (lists, rest): (Vec<_>, _) = recording.lines().partition(|update| update.contains("available_commands_update"));
+        for list in lists {
+            self.write([&self.update_head(), list, "}}\n"].concat().as_bytes()).await;
+        }
+        self.cycle(rest, count, 0).await;
+    }
+
+    async fn cycle(&mut self, updates: Vec<&str>, count: u64, first: u64) {
         let (chunk_head, head) = (self.chunk_head(), self.update_head());
-        let updates: Vec<Vec<&str>> = MIX.lines().map(|update| update.split("$N").collect()).collect();
+        let updates: Vec<Vec<&str>> = updates.iter().map(|update| update.split("$N").collect()).collect();
         self.stream(count, |out, seq| {
             let seq = first + seq;
             numbered(out, &chunk_head, seq, 0, SMALL_CHUNK_BYTES);

@@ -16,6 +16,7 @@
 //! | `flood N BYTES`, `big BYTES` | N numbered chunks (or one), in 64 KiB writes |
 //! | `pace N RATE` | N numbered, timestamped 64-byte chunks at RATE a second, one write each |
 //! | `mix N [FIRST]` | N chunks numbered from FIRST, each followed by a tool call, diff or plan like a real agent's |
+//! | `play N FILE` | the same with the updates in a recording, after its command lists |
 //! | `commands` | a command list of 563 KB, as Qwen Code sends |
 //! | `update JSON`, `notify METHOD JSON` | any update or notification |
 //! | `raw TEXT`, `hex HEX`, `fill BYTES` | a line as it is; any bytes; that many `x` with no newline |

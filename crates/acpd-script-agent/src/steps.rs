@@ -133,6 +133,7 @@ impl Script {
             "big" => self.flood(1, number(first) as usize).await,
             "pace" => self.pace(number(first), number(second)).await,
             "mix" => self.mix(number(first), number(second)).await,
+            "play" => self.play(number(first), second).await,
             "commands" => self.commands().await,
             "update" => self.update(parse(rest)).await,
             "notify" => self.send(json!({"method": first, "params": parse(second)})).await,

@@ -48,7 +48,9 @@ pub fn ready(c: &mut Client, o: &Options) -> Result<Value> {
             break;
         }
     }
-    Ok(json!({"ok": true, "monotonic_ns": replied, "idle_rss_mib": Meter::start(o).rss}))
+    let idle = Meter::start(o);
+    let pss = idle.server.map(|server| server.memory_mib("Pss:"));
+    Ok(json!({"ok": true, "monotonic_ns": replied, "idle_rss_mib": idle.rss, "idle_pss_mib": pss}))
 }
 
 pub fn flood(c: &mut Client, o: &Options) -> Result<Value> {
@@ -59,12 +61,12 @@ pub fn flood(c: &mut Client, o: &Options) -> Result<Value> {
     Ok(report)
 }
 
-/// Real agents' kinds of update, one between every two marks.
+/// The updates in `--recording`, one between every two marks.
 pub fn mix(c: &mut Client, o: &Options) -> Result<Value> {
     let (marks, sub) = (o.number("count", 100_000) / 2, open_warm(c, o)?);
     c.expect(sub, marks, SMALL_BYTES);
     let meter = Meter::start(o);
-    c.prompt(sub, &format!("commands ;; mix {marks}"))?;
+    c.prompt(sub, &format!("play {marks} {}", o.text("recording", "")))?;
     await_turns(c, &[sub], &[sub]);
     let mut report = meter.report(2 * c.subs[sub].tally.unique, c.subs[sub].outcome_ns);
     report["ok"] = json!(outcome(c, sub) == "end_turn" && c.subs[sub].tally.is_perfect());
