@@ -17,7 +17,7 @@ dialects:  acp-http | acp-ws | rest | stdio (runs AGENT itself)
 scenarios, with their options' defaults:
   ready                                  one session, one echo
   flood     --count 200000 --bytes 64    also --subscribers 1
-  mix       --count 100000
+  mix       --count 100000 --recording FILE
   pace      --count 2000 --rate 1000     also --subscribers 1
   rtt       --count 1000 --vote 0        stops early after 2 s
   sessions  --sessions 200 --count 150 --rate 50

@@ -15,3 +15,13 @@ pub fn tune() {
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }
 }
+
+/// Gives back what start-up has freed, about 1 MiB.
+pub fn trim() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it releases only memory that is free, under the allocator's own lock.
+    #[allow(unsafe_code)]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -6,15 +6,12 @@ use crate::agent::channel::{Control, Input, Once};
 use bytes::buf::Chain;
 use bytes::{Buf, BufMut, Bytes};
 use futures_util::future::BoxFuture;
-use rustix::io::Errno;
 use std::collections::{HashMap, VecDeque};
 use std::convert::Infallible;
-use std::io::{self, IoSlice};
+use std::io;
 use std::ops::Range;
-use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
-use tokio::io::unix::AsyncFd;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 
@@ -28,46 +25,29 @@ const REMEMBERED_LANES: usize = 50_000;
 
 /// The daemon's end.
 pub struct Sender {
-    /// Watched only while it is full: the runtime would otherwise wake each time that the keeper takes a line.
-    stream: OwnedFd,
+    stream: UnixStream,
     /// The rest of the frame of a `send` that was dropped. The next one finishes it.
     unsent: Chain<Bytes, Bytes>,
     _control: Arc<dyn Control>,
 }
 
 impl Sender {
-    pub fn new(stream: OwnedFd, control: Arc<dyn Control>) -> Self {
+    pub fn new(stream: UnixStream, control: Arc<dyn Control>) -> Self {
         Sender { stream, unsent: Bytes::new().chain(Bytes::new()), _control: control }
-    }
-
-    async fn flush(&mut self) -> io::Result<()> {
-        while self.unsent.has_remaining() {
-            let parts = [self.unsent.first_ref(), self.unsent.last_ref()].map(|part| IoSlice::new(part));
-            match rustix::io::writev(&self.stream, &parts) {
-                Ok(written) => self.unsent.advance(written),
-                Err(Errno::AGAIN) => {
-                    // SAFETY: the borrow keeps the descriptor open for as long as it is registered.
-                    #[allow(unsafe_code)]
-                    let watched = unsafe { AsyncFd::register_with_interest(self.stream.as_fd(), Interest::WRITABLE) }?;
-                    drop(watched.writable().await?);
-                }
-                Err(error) => return Err(error.into()),
-            }
-        }
-        self.unsent = Bytes::new().chain(Bytes::new());
-        Ok(())
     }
 }
 
 impl Input for Sender {
     fn send(&mut self, line: Bytes, once: Option<Once>) -> BoxFuture<'_, io::Result<()>> {
         Box::pin(async move {
-            self.flush().await?;
+            self.stream.write_all_buf(&mut self.unsent).await?;
             let (lane, number) = once.map_or((NO_LANE, 0), |once| (digest(&once.lane).max(1), once.number));
             let mut header = Vec::with_capacity(HEADER_BYTES);
             [line.len() as u64, lane, number].into_iter().for_each(|field| header.put_u64(field));
             self.unsent = Bytes::from(header).chain(line);
-            self.flush().await
+            self.stream.write_all_buf(&mut self.unsent).await?;
+            self.unsent = Bytes::new().chain(Bytes::new());
+            Ok(())
         })
     }
 }

@@ -158,7 +158,7 @@ impl Link {
         let mut descriptors = descriptors.into_iter();
         // The kernel leaves out those that would pass this process's limit.
         let mut next = || descriptors.next().ok_or(io::Error::from(rustix::io::Errno::MFILE));
-        let (input, stdout) = (next()?, next()?);
+        let (input, stdout) = (UnixStream::from_std(next()?.into())?, next()?);
         let spool = if spooled { Some(Spool::open([next()?, next()?])?) } else { None };
         Ok(Channel {
             id: self.id.clone(),
