@@ -44,7 +44,8 @@ impl Script {
     /// Agents send their command lists once for each session, so those are not repeated.
     pub async fn play(&mut self, count: u64, path: &str) {
         let recording = std::fs::read_to_string(path).expect("a recording");
-        let (lists, rest): (Vec<_>, _) = recording.lines().partition(|update| update.contains("available_commands_update"));
+        let (lists, rest): (Vec<_>, _) =
+            recording.lines().partition(|update| update.contains("available_commands_update"));
         for list in lists {
             self.write([&self.update_head(), list, "}}\n"].concat().as_bytes()).await;
         }

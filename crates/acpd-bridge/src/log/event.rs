@@ -112,7 +112,8 @@ pub(crate) struct Page {
 impl Page {
     /// Makes room for events whose data come to `bytes`.
     pub fn reserve(&mut self, events: usize, bytes: usize) {
-        const LINE_OVERHEAD: usize = 180;
+        // With room for a private record beside each, since a page that outgrows this is copied.
+        const LINE_OVERHEAD: usize = 256;
         self.entries.reserve(events);
         self.text.reserve(bytes + (events + 1) * LINE_OVERHEAD);
     }

@@ -83,6 +83,7 @@ async fn serve(config: &Config, lineage: &mut Lineage, signals: &mut Signals) ->
         tracing::error!("The restart was undone: {cause}");
         server.report_failed_restart(cause);
     }
+    allocator::trim();
     welcome::print(config, bound, &server);
 
     if let Ending::Restart = next_ending(&mut server, signals, lineage).await {
