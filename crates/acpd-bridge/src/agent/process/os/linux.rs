@@ -119,15 +119,16 @@ impl Tree {
         };
         let processes = pids.filter(|pid| *pid != own).filter_map(Process::read);
         let (mut members, mut others): (Vec<_>, Vec<_>) = processes.partition(is_seed);
-        let mut found = false;
-        while let Some(member) = members.pop() {
-            members.extend(others.extract_if(.., |other| other.parent == Some(member.pid)));
-            if member.running {
-                found = true;
-                member.signal(signals);
-            }
+        let mut next = 0;
+        while let Some(parent) = members.get(next).map(|member| member.pid) {
+            members.extend(others.extract_if(.., |other| other.parent == Some(parent)));
+            next += 1;
         }
-        found
+        members.retain(|member| member.running);
+        // Parents first, or a shell would see its command die and go on to the next.
+        members.sort_by_key(|member| (member.started, member.pid.as_raw_nonzero()));
+        members.iter().for_each(|member| member.signal(signals));
+        !members.is_empty()
     }
 }
 
