@@ -68,6 +68,8 @@ async fn a_fault_in_the_file_is_named_with_its_line_and_a_way_out() {
         ("policy = 'consensus'", &["line 1", "did you mean `permission-policy`"]),
         ("\npermission-policy = 'concensus'", &["line 2", "did you mean `consensus`"]),
         ("\nagent = 'claud'", &["line 2", "did you mean `claude`"]),
+        ("\nagent =\u{a0}'demo'", &["line 2", "no-break space"]),
+        ("agent = “demo”", &["line 1", "curly quote"]),
         ("port = 70000", &["line 1", "65535"]),
         ("max-sessions = 'many'", &["line 1", "whole number"]),
         ("max-agents = 0", &["line 1", "max-agents"]),

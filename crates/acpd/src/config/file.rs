@@ -156,13 +156,21 @@ impl Reader<'_> {
     fn explain(&self, error: &toml::de::Error, around: Range<usize>) -> anyhow::Error {
         let mut quoted = error.message().split('`').skip(1).step_by(2);
         let wrong = quoted.next().filter(|_| error.message().starts_with("unknown "));
-        let advice = wrong.map(|wrong| suggestion(wrong, quoted)).unwrap_or_default();
-        anyhow!("{}: {}{advice}", self.origin(error.span().unwrap_or(around)), error.message())
+        let mut advice = wrong.map(|wrong| suggestion(wrong, quoted)).unwrap_or_default();
+        let span = error.span().unwrap_or(around);
+        let line = self.text.lines().nth(self.line_number(&span) - 1).unwrap_or_default();
+        if advice.is_empty() && line.contains(['\u{a0}', '“', '”', '‘', '’']) {
+            advice = "; the line has a no-break space or a curly quote, as text from a web page may".into();
+        }
+        anyhow!("{}: {}{advice}", self.origin(span), error.message())
     }
 
     fn origin(&self, span: Range<usize>) -> String {
-        let line = 1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
-        format!("{}, line {line}", self.path.display())
+        format!("{}, line {}", self.path.display(), self.line_number(&span))
+    }
+
+    fn line_number(&self, span: &Range<usize>) -> usize {
+        1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count()
     }
 }
 
