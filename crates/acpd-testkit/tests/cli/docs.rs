@@ -63,7 +63,9 @@ async fn run_in_shell(block: &Block) -> Result<Vec<(bool, Vec<String>)>, String>
     }
     let is_script = |word: &&str| {
         let file = fs::metadata(repository().join(word));
-        !word.starts_with(['/', '.']) && file.is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o100 != 0)
+        !word.starts_with('/')
+            && !word.contains("..")
+            && file.is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o100 != 0)
     };
     let scripts = block.code.split_whitespace().filter(is_script).map(|script| daemon.workspace.join(script));
     for link in scripts.chain(PROGRAMS.split_whitespace().map(|name| daemon.root.join("bin").join(name))) {
@@ -183,4 +185,13 @@ fn no_other_block_goes_unchecked() {
             other => assert!(NOT_OURS.contains(&other), "{place}: nothing checks a block of {other:?}"),
         }
     }
+}
+
+#[test]
+fn every_path_in_the_guide_for_contributors_exists() {
+    let guide = fs::read_to_string(repository().join("CONTRIBUTING.md")).unwrap();
+    let quoted = guide.split('`').skip(1).step_by(2).filter_map(|code| code.split(' ').next());
+    let paths = Vec::from_iter(quoted.filter(|word| word.find('/') > Some(0)));
+    assert!(paths.len() > 10);
+    paths.iter().for_each(|path| assert!(repository().join(path).exists(), "{path}"));
 }
