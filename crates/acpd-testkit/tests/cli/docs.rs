@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 const PROGRAMS: &str = "acpd acpx cargo cat chmod cp curl docker git grep head id install jq launchctl loginctl mkdir \
                         rlwrap rustup seq sqlite3 ssh sudo systemctl tail tar xargs";
-/// Pictures and samples, and the settings of other programs. The `recipes` suite runs the one for nginx.
+/// Pictures and samples, and what other programs read. Rustdoc compiles the Rust, and the `recipes` suite runs nginx.
 const NOT_OURS: [&str; 7] = ["text", "rust", "ini", "nginx", "lua", "elisp", "http"];
 
 struct Block {
@@ -176,7 +176,7 @@ async fn every_configuration_starts_a_daemon() {
 #[test]
 fn no_other_block_goes_unchecked() {
     for Block { place, language, code } in blocks() {
-        match language.as_str() {
+        match language.split(',').next().unwrap() {
             "sh" | "toml" => {}
             "json" => {
                 let values = serde_json::Deserializer::from_str(&code).into_iter::<serde_json::Value>();
