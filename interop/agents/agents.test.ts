@@ -191,6 +191,13 @@ function sleeping(agent: AgentName): void {
 }
 
 const particular: Partial<Record<AgentName, (stage: Stage) => void>> = {
+  codex(stage) {
+    promise('writes nothing with a command that it runs unasked', async () => {
+      const [peer, session] = await stage.open();
+      assert.match(await peer.say(session, 'run touch unasked.txt'), /^done: /);
+      assert.equal(stage.file('unasked.txt'), undefined);
+    });
+  },
   claude(stage) {
     promise('forks a session, and each branch recalls the past but not the other', async () => {
       const [peer, trunk] = await stage.open();
@@ -241,5 +248,12 @@ if (selected.includes('gemini')) {
   describe('gemini with --fs host', () => {
     const stage = new Stage('gemini', ['--agent', 'gemini', '--fs', 'host']);
     promise('creates a file', async () => writesOnceApproved(stage, ...(await stage.open()), 'new.txt'));
+  });
+}
+
+if (selected.includes('opencode')) {
+  describe('opencode behind a shell', () => {
+    const stage = new Stage('opencode', ['--', 'sh', '-c', 'opencode acp']);
+    promise('asks before it writes', async () => writesOnceApproved(stage, ...(await stage.open()), 'new.txt'));
   });
 }
