@@ -1,7 +1,7 @@
 //! The daemon's requests. The program is asked each once, and its answer is kept until the matter is settled.
 
 use super::Resumer;
-use acpd_wire::{Json, Message, RequestId, RpcError, method};
+use acpd_wire::{Json, Message, RequestId, RpcError, check_limits, method};
 use serde_json::json;
 
 type Outcome = Result<Json, RpcError>;
@@ -38,10 +38,10 @@ impl Resumer {
     }
 
     pub(super) fn answer(&mut self, id: &RequestId, outcome: Outcome) {
-        let fitting = match self.oversize(outcome.as_ref().map_or(0, |result| result.text().len())) {
-            Some(error) => Err(error),
-            None => outcome,
-        };
+        // The daemon's refusal of an answer has no id, so whoever asked would wait for ever.
+        let text = Message::Response { id: id.clone(), outcome: outcome.clone() }.to_string();
+        let excess = check_limits(&text).err().map(|limit| RpcError::new(RpcError::INVALID_REQUEST, limit.to_string()));
+        let fitting = self.oversize(text.len()).or(excess).map_or(outcome, Err);
         if let Some(dialog) = self.dialogs.iter_mut().find(|dialog| dialog.id == *id) {
             dialog.answer.get_or_insert(fitting);
         }

@@ -207,6 +207,19 @@ fn a_late_answer_to_a_dead_links_request_reaches_no_other() {
 }
 
 #[test]
+fn an_answer_that_the_daemon_would_refuse_becomes_an_error() {
+    for (result, limit) in
+        [(format!("\"{}\"", "x".repeat(1000)), "1000 bytes"), ("[".repeat(200) + &"]".repeat(200), "deep")]
+    {
+        let mut rig = Rig::new();
+        rig.daemon_sends(ballot());
+        rig.0.submit(Message::parse(&format!(r#"{{"jsonrpc":"2.0","id":"ask:r","result":{result}}}"#)).unwrap());
+        let sent = rig.daemon_gets();
+        assert!(sent[0]["error"]["message"].as_str().unwrap().contains(limit), "{sent:?}");
+    }
+}
+
+#[test]
 fn a_cancel_during_an_outage_names_the_prompts_before_it() {
     let mut rig = Rig::new();
     rig.prompt(1);

@@ -148,3 +148,17 @@ async fn a_cancel_that_cannot_be_delivered_is_reported() {
     let ran = finish(child).await;
     assert!(ran.code == 130 && ran.stderr.contains("may go on: `acpd cancel s1`"), "{ran:?}");
 }
+
+#[tokio::test]
+async fn wait_prints_the_reply_that_prompt_does_and_nothing_of_a_subagent() {
+    let daemon = numbered_daemon().await;
+    let child = |kind: &str| {
+        let update = json!({"sessionUpdate": kind, "content": {"type": "text", "text": "inner"}});
+        format!("notify session/update {}", json!({"sessionId": "child", "update": update}))
+    };
+    let announcement = json!({"sessionUpdate": "subagent_update", "sessionId": "child"});
+    let (asked, said) = (child("user_message_chunk"), child("agent_message_chunk"));
+    let script = format!("echo one ;; update {announcement} ;; {asked} ;; {said} ;; echo two");
+    assert_eq!(run(&daemon, &["prompt", &script]).await.ok(), "onetwo\n");
+    assert_eq!(run(&daemon, &["wait", "s1"]).await.ok(), "onetwo\n");
+}

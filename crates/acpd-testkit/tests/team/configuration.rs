@@ -70,6 +70,7 @@ async fn a_fault_in_the_file_is_named_with_its_line_and_a_way_out() {
         ("\nagent = 'claud'", &["line 2", "did you mean `claude`"]),
         ("\nagent =\u{a0}'demo'", &["line 2", "no-break space"]),
         ("agent = “demo”", &["line 1", "curly quote"]),
+        ("[agents.claude]\nenv = 'KEY=hush'", &["line 2", "expected a map"]),
         ("port = 70000", &["line 1", "65535"]),
         ("max-sessions = 'many'", &["line 1", "whole number"]),
         ("max-agents = 0", &["line 1", "max-agents"]),

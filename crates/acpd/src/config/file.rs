@@ -162,7 +162,12 @@ impl Reader<'_> {
         if advice.is_empty() && line.contains(['\u{a0}', '“', '”', '‘', '’']) {
             advice = "; the line has a no-break space or a curly quote, as text from a web page may".into();
         }
-        anyhow!("{}: {}{advice}", self.origin(span), error.message())
+        // serde also says "invalid type: string "a secret", expected a map".
+        let message = match error.message().rsplit_once(", expected ") {
+            Some((found, wanted)) if found.starts_with("invalid type") => &format!("expected {wanted}"),
+            _ => error.message(),
+        };
+        anyhow!("{}: {message}{advice}", self.origin(span))
     }
 
     fn origin(&self, span: Range<usize>) -> String {
