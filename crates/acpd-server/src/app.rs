@@ -6,7 +6,6 @@ use crate::tally::Tally;
 use acpd_bridge::Bridge;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -24,8 +23,6 @@ pub(crate) struct Shared {
     /// Tasks that shutdown waits for, such as those of WebSockets.
     pub tasks: TaskTracker,
     pub seats: Seats,
-    /// The bytes of the large request bodies that are still arriving.
-    pub arriving: AtomicUsize,
     /// HTTP requests that were answered with an error.
     pub refusals: Tally,
     /// Connections and streams that were ended with no answer.
@@ -34,11 +31,11 @@ pub(crate) struct Shared {
 
 impl App {
     pub fn new(bridge: Bridge, options: Options, local_url: &str) -> Self {
-        let (shutdown, tasks, arriving, refusals) = Default::default();
+        let (shutdown, tasks, refusals) = Default::default();
         let url = options.public_url.clone().unwrap_or_else(|| local_url.to_owned());
         let drops = Tally::default();
         let seats = Seats::new(options.max_connections, drops.clone());
-        App(Arc::new(Shared { bridge, options, url, shutdown, tasks, seats, arriving, refusals, drops }))
+        App(Arc::new(Shared { bridge, options, url, shutdown, tasks, seats, refusals, drops }))
     }
 }
 

@@ -4,36 +4,36 @@ use super::problem::Problem;
 use crate::App;
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
 use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// For a route that takes a name or a path at most. A stranger can reach one of them.
 pub(super) const MAX_SMALL_BODY_BYTES: usize = 8 * 1024;
-/// All bodies that are still arriving may together be this many times the largest one.
+/// One person's bodies that are still arriving may together be this many times the largest one.
 const FULL_BODIES_AT_ONCE: usize = 16;
 /// Up to this size a body does not count toward that, so that a cancel or a vote always gets through.
 const UNCOUNTED_BYTES: usize = 64 * 1024;
 
+/// The bytes of one person's large bodies that are on their way, so that nobody can take another's room.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Arriving(Arc<AtomicUsize>);
+
 /// The whole body, or 413 past `max_body_bytes`, or 408 when no more of it comes for `stall_timeout`.
 pub(crate) async fn read_body(app: &App, request: Request) -> Result<Bytes, Problem> {
     let (head, body) = request.into_parts();
-    read_within(app, &head.headers, body, app.options.max_body_bytes, "; see --max-body-bytes").await
+    read_within(app, &head, body, app.options.max_body_bytes, "; see --max-body-bytes").await
 }
 
-pub(crate) async fn read_small_body(app: &App, headers: &HeaderMap, body: Body) -> Result<Bytes, Problem> {
-    read_within(app, headers, body, MAX_SMALL_BODY_BYTES, " for this route").await
+pub(crate) async fn read_small_body(app: &App, head: &Parts, body: Body) -> Result<Bytes, Problem> {
+    read_within(app, head, body, MAX_SMALL_BODY_BYTES, " for this route").await
 }
 
-async fn read_within(
-    app: &App,
-    headers: &HeaderMap,
-    mut body: Body,
-    limit: usize,
-    setting: &str,
-) -> Result<Bytes, Problem> {
+async fn read_within(app: &App, head: &Parts, mut body: Body, limit: usize, setting: &str) -> Result<Bytes, Problem> {
     let too_large = || {
         let message = format!("The request body is over the limit of {limit} bytes{setting}");
         Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message)
@@ -43,14 +43,14 @@ async fn read_within(
         let message = format!("No more of the request body came for {patience:?}; see --stall-timeout-ms");
         Problem::new(StatusCode::REQUEST_TIMEOUT, "body_timeout", message)
     };
-    let coding = headers.get(header::CONTENT_ENCODING);
+    let coding = head.headers.get(header::CONTENT_ENCODING);
     if coding.is_some_and(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"identity")) {
         let message = "A request body cannot be compressed; send it with no Content-Encoding";
         return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", message));
     }
     let announced = usize::try_from(body.size_hint().lower()).ok().filter(|size| *size <= limit);
     let announced = announced.ok_or_else(too_large)?;
-    let (mut whole, mut share) = (BytesMut::new(), Share { all: &app.arriving, own: 0 });
+    let (mut whole, mut share) = (BytesMut::new(), Share { all: head.extensions.get(), own: 0 });
     let room = limit.saturating_mul(FULL_BODIES_AT_ONCE);
     share.grow_to(announced, room)?;
     while let Some(frame) = tokio::time::timeout(patience, body.frame()).await.map_err(too_slow)? {
@@ -74,23 +74,22 @@ async fn read_within(
 
 /// One body's part of the bytes that are arriving. Dropping it gives them back.
 struct Share<'a> {
-    all: &'a AtomicUsize,
+    /// A stranger has none, and can send only small bodies.
+    all: Option<&'a Arriving>,
     own: usize,
 }
 
 impl Share<'_> {
     /// Refuses rather than waits: on HTTP/2, a body that is not read blocks the others on its connection.
     fn grow_to(&mut self, bytes: usize, room: usize) -> Result<(), Problem> {
-        if bytes <= self.own.max(UNCOUNTED_BYTES) {
-            return Ok(());
-        }
+        let Some(Arriving(all)) = self.all.filter(|_| bytes > self.own.max(UNCOUNTED_BYTES)) else { return Ok(()) };
         let more = bytes - std::mem::replace(&mut self.own, bytes);
-        if self.all.fetch_add(more, Relaxed).saturating_add(more) <= room {
+        if all.fetch_add(more, Relaxed).saturating_add(more) <= room {
             return Ok(());
         }
         let message = format!(
-            "The bodies that are arriving would be over the limit of {room} bytes, which is {FULL_BODIES_AT_ONCE} \
-             times --max-body-bytes; send this one again shortly"
+            "The bodies that this token is sending would be over the limit of {room} bytes, which is \
+             {FULL_BODIES_AT_ONCE} times --max-body-bytes; send this one again shortly"
         );
         Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "too_many_uploads", message))
     }
@@ -98,6 +97,8 @@ impl Share<'_> {
 
 impl Drop for Share<'_> {
     fn drop(&mut self) {
-        self.all.fetch_sub(self.own, Relaxed);
+        if let Some(Arriving(all)) = self.all {
+            all.fetch_sub(self.own, Relaxed);
+        }
     }
 }

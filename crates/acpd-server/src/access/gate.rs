@@ -123,7 +123,12 @@ impl Checks {
         let secret = grant::presented(request.headers());
         match self.keys.admit(secret.as_deref(), direct, local) {
             Some(_) if !connection.seat.trust() => return Err(Problem::full(self.app.seats.limit())),
-            Some(grant) => drop(request.extensions_mut().insert(grant)),
+            Some(grant) => {
+                if !request.body().is_end_stream() && !has_small_body(request) {
+                    request.extensions_mut().insert(grant.arriving.clone());
+                }
+                request.extensions_mut().insert(grant);
+            }
             None if is_open(request.method(), request.uri(), options) => {}
             None if secret.is_some() => return Err(Problem::wrong_token()),
             None => return Err(Problem::unauthorized()),
@@ -141,7 +146,7 @@ impl Checks {
             let mut request = request.map(Body::new);
             if reads_first {
                 let (head, body) = request.into_parts();
-                match read_small_body(&self.app, &head.headers, body).await {
+                match read_small_body(&self.app, &head, body).await {
                     Ok(bytes) => request = Request::from_parts(head, bytes.into()),
                     Err(problem) => return problem.into_response(),
                 }

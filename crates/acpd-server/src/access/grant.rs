@@ -1,5 +1,6 @@
 //! Turns the token of a request into the proof that it was valid.
 
+use super::body::Arriving;
 use super::problem::Problem;
 use crate::Secrets;
 use acpd_bridge::catalog::{Catalog, Credential, Tokens};
@@ -27,6 +28,8 @@ pub(crate) struct Grant {
     /// Cancelled when the token is revoked or expires. Streams must end then.
     pub ended: CancellationToken,
     pub held: Arc<Credential>,
+    /// A token and its browsers share it.
+    pub arriving: Arriving,
 }
 
 impl<S: Sync> FromRequestParts<S> for Grant {
@@ -72,7 +75,9 @@ impl Keys {
         let mut grant = grants.get(&held.id).cloned().unwrap_or_else(|| {
             let caller = Caller { person: held.person.clone(), client: None, local };
             let (credential, ended) = (held.id.as_str().into(), CancellationToken::new());
-            let grant = Grant { caller, credential, ended: ended.clone(), held: held.clone() };
+            let same_person = grants.values().find(|other| other.caller.person.name == held.person.name);
+            let arriving = same_person.map(|other| other.arriving.clone()).unwrap_or_default();
+            let grant = Grant { caller, credential, ended: ended.clone(), held: held.clone(), arriving };
             grants.insert(held.id.clone(), grant.clone());
             let grants = self.grants.clone();
             tokio::spawn(async move {

@@ -87,7 +87,7 @@ impl<T: DeserializeOwned> FromRequest<Admin> for Body<T> {
             return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", message));
         }
         let (head, body) = request.into_parts();
-        let bytes = read_small_body(&admin.app, &head.headers, body).await?;
+        let bytes = read_small_body(&admin.app, &head, body).await?;
         let json = acpd_wire::clean(&bytes);
         let wrong = |cause: &dyn Display| Problem::invalid(format!("The body is wrong: {cause}"));
         acpd_wire::check_limits(&json).map_err(|over| wrong(&over))?;

@@ -95,7 +95,8 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let tokens = Tokens::load(Catalog::open(&dir.path().join("catalog")).unwrap(), Some("secret")).await.unwrap();
         let held = tokens.verify("secret").unwrap();
-        let maker = Grant { caller: Caller::owner(), credential: "shared".into(), ended: Default::default(), held };
+        let (ended, arriving) = Default::default();
+        let maker = Grant { caller: Caller::owner(), credential: "shared".into(), ended, held, arriving };
         let (codes, now) = (Codes::default(), Instant::now());
         let issued: Vec<_> = (0..=MAX_CODES).map(|_| codes.issue(maker.clone(), now)).collect();
 

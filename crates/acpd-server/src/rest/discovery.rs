@@ -1,8 +1,8 @@
 //! Whether the daemon is well, and what it can do.
 
+use super::abilities::Abilities;
 use super::fault::{Reply, Result};
 use super::input::{Flag, InWorkspace, Query};
-use super::shown::Shown;
 use crate::App;
 use crate::access::{Grant, Problem};
 use acpd_bridge::catalog::now_ms;
@@ -147,13 +147,16 @@ pub(super) async fn capabilities(
 ) -> Result<axum::Json<Capabilities>> {
     let (settings, options) = (app.bridge.settings(), &app.options);
     let is_qwen = inspector.qwen().is_ok();
-    let shown = if is_qwen { Shown::default() } else { Shown::by(&app.bridge, &inspector).await };
+    let can = match is_qwen {
+        true => Abilities { models: true, modes: true, usage: true },
+        false => Abilities::of(&app.bridge, &inspector).await,
+    };
     let optional = [
         (FEATURES, true),
         (QWEN_FEATURES, is_qwen),
-        ("session_set_model", is_qwen || shown.models),
-        ("session_approval_mode_control", is_qwen || shown.modes),
-        ("session_context_usage", is_qwen || shown.usage),
+        ("session_set_model", can.models),
+        ("session_approval_mode_control", can.modes),
+        ("session_context_usage", can.usage),
         ("workspace_tool_toggle", inspector.can_persist()),
         ("acp_http", options.acp_http),
         ("session_shell_command", settings.session_shell),

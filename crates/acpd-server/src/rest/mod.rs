@@ -1,5 +1,6 @@
 //! The REST and SSE dialect of `qwen serve`. Each `_qwen/*` method in [`extension`] calls the handler of its route.
 
+mod abilities;
 mod controls;
 mod discovery;
 mod envelope;
@@ -16,7 +17,6 @@ mod prompts;
 mod replay;
 mod reports;
 mod sessions;
-mod shown;
 mod workspace;
 
 use crate::App;

@@ -50,7 +50,9 @@ impl Recent {
         let (mut pages, mut bytes, mut room, mut after) = (Vec::new(), 0, limit.unwrap_or(usize::MAX), until);
         while after > 0 && bytes < REPLAY_BYTES && room > 0 {
             let page = transcript.until(after).last_page(room).await?;
-            (bytes, room, after) = (bytes + page.entries.bytes(), room - page.entries.iter().count(), page.after);
+            // A damaged log may repeat ids, and then gives more than was asked for.
+            room = room.saturating_sub(page.entries.iter().count());
+            (bytes, after) = (bytes + page.entries.bytes(), page.after.min(after - 1));
             pages.push(page.entries);
         }
         Ok(Recent { pages, after, is_over_size: after > 0 && room > 0, view })

@@ -1,10 +1,10 @@
 //! Questions about a session. Qwen Code answers them itself. For another agent the answers come from ACP and the log,
 //! and a figure that they do not hold is `null`.
 
+use super::abilities::Abilities;
 use super::fault::{Fault, Reply};
 use super::input::{Body, Flag, InSession, Query, bounded};
 use super::openapi::AgentFailures;
-use super::shown::Shown;
 use acpd_bridge::catalog::now_ms;
 use acpd_bridge::inspect::ToolTally;
 use acpd_bridge::{Error, Session};
@@ -58,7 +58,7 @@ pub(super) async fn context_usage(at: InSession, Query(query): Query<UsageQuery>
     let inspector = at.inspector()?;
     let from_log = async {
         let usage = at.session.context_usage().await?;
-        if usage.is_none() && !Shown::by(&at.bridge, &inspector).await.usage {
+        if usage.is_none() && !Abilities::of(&at.bridge, &inspector).await.usage {
             return Err(Error::Unsupported("Context usage, of which it has reported none,".into()));
         }
         let text =

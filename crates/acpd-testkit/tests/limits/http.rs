@@ -86,14 +86,14 @@ async fn the_setting_bounds_a_body_of_no_stated_length_and_a_websocket_message()
 }
 
 #[tokio::test]
-async fn large_bodies_that_arrive_together_are_bounded_and_keep_no_small_one_out() {
+async fn large_bodies_that_arrive_together_are_bounded_and_keep_nobody_else_out() {
     let daemon = capped().args(["--max-body-bytes", "100000"]).start().await;
     let head = format!(
         "POST /session HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\nExpect: 100-continue\r\n\
          Content-Length: 100000\r\n\r\n"
     );
     let mut uploads = Vec::new();
-    for _ in 0..stated("Bodies arriving at once, in multiples of the largest") {
+    for _ in 0..stated("One token's bodies arriving at once, in multiples of the largest") {
         uploads.push(daemon.send(&head).await);
         assert_eq!(status_line(uploads.last_mut().unwrap()).await, "HTTP/1.1 100 Continue");
     }
@@ -101,6 +101,8 @@ async fn large_bodies_that_arrive_together_are_bounded_and_keep_no_small_one_out
     assert!(refused.header("retry-after").is_some() && refused.text.contains("--max-body-bytes"));
     refused.expect(503);
     post_text(&daemon, "/session", padded("{}", 64 << 10)).await.expect(200);
+    let other = daemon.post("/acpd/tokens", json!({"name": "ann", "role": "operator"})).await.expect(201);
+    post_text(&daemon.with_token(text(&other["token"])), "/session", padded("{}", 100_000)).await.expect(200);
     uploads.pop();
     eventually("room", async || post_text(&daemon, "/session", padded("{}", 100_000)).await.status == 200).await;
 }

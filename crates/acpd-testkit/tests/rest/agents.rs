@@ -27,7 +27,6 @@ async fn another_agent_is_described_from_acp_and_the_log() {
     let option = json!({"id": "m", "category": "model", "currentValue": "b", "options": [{"options": [{"value": "b", "name": "B"}]}]});
     let daemon = daemon_with(json!({"modes": ["default"], "configOptions": [option]})).await;
     let talk = Talk::begin(&daemon).await;
-    refused(talk.get("/context-usage").await, 501, "not_supported");
     let script = [
         r#"update {"sessionUpdate":"usage_update","used":30,"size":100}"#,
         r#"update {"sessionUpdate":"available_commands_update","availableCommands":[{"name":"plan"}]}"#,

@@ -43,17 +43,22 @@ async fn a_tag_follows_its_flag() {
 }
 
 #[tokio::test]
-async fn a_tag_that_depends_on_the_agent_comes_once_a_session_has_shown_it() {
+async fn a_tag_that_depends_on_the_agent_goes_once_its_route_would_answer_501() {
     let (plain, mut able) = tokio::join!(Daemon::start(), daemon_with(json!({"modes": ["a"], "models": ["b"]})));
     let tags = async |daemon: &Daemon| {
         let features = daemon.get("/capabilities").await.expect(200)["features"].take();
         ["session_set_model", "session_approval_mode_control", "session_context_usage"]
             .map(|tag| features.as_array().unwrap().contains(&json!(tag)))
     };
-    Talk::begin(&plain).await.turn("echo").await;
-    assert_eq!((tags(&plain).await, tags(&able).await), ([false; 3], [false; 3]));
+    assert_eq!(tags(&plain).await, [true; 3]);
+    let talk = Talk::begin(&plain).await;
+    assert_eq!(tags(&plain).await, [false, false, true]);
+    talk.get("/context-usage").await.expect(200);
+    talk.turn("echo").await;
+    assert_eq!(tags(&plain).await, [false; 3]);
+    refused(talk.get("/context-usage").await, 501, "not_supported");
+
     let talk = Talk::begin(&able).await;
-    assert_eq!(tags(&able).await, [true, true, false]);
     talk.turn(r#"update {"sessionUpdate":"usage_update","used":30,"size":100}"#).await;
     able.restart().await;
     assert_eq!(tags(&able).await, [true; 3]);
