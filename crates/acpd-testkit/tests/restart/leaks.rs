@@ -1,9 +1,10 @@
-//! What agents inherit from the daemon, and what they leave in it.
+//! What agents inherit from the daemon, and what they and their sessions leave in it.
 
 use crate::{Session, durable, keepers, stops_and_leaves_nothing};
 use acpd_testkit::process::{self, Process};
-use acpd_testkit::{Daemon, TOKEN, acpd_binary, eventually};
+use acpd_testkit::{Daemon, TOKEN, Transport, acpd_binary, eventually};
 use futures_util::{StreamExt, stream};
+use serde_json::json;
 
 #[tokio::test]
 async fn a_hundred_sessions_under_a_shell_wrapper_leave_no_process_zombie_or_descriptor() {
@@ -46,5 +47,19 @@ async fn agents_get_no_secret_and_the_first_descriptor_limit_also_after_a_restar
             assert!(!std::fs::read_to_string(format!("/proc/{}/environ", keeper.pid)).unwrap().contains(TOKEN));
         }
         assert!(daemon.run(&["restart"]).await.status.success());
+    }
+}
+
+#[tokio::test]
+async fn a_connection_lets_go_of_the_sessions_that_end_under_it() {
+    let daemon = Daemon::start().await;
+    for transport in Transport::ALL {
+        let mut client = daemon.acp(transport).await;
+        for ending in ["session/close", "_acpd/session/end", "session/delete"] {
+            let session = client.new_session().await;
+            client.ok(ending, json!({"sessionId": session})).await;
+            let is_unread = async || daemon.get("/acpd/status").await.json["stats"]["readers"] == 0;
+            eventually(&format!("no reader after {ending} over {transport:?}"), is_unread).await;
+        }
     }
 }

@@ -193,10 +193,8 @@ impl Feeder {
         self.outlet().push(self.encoder.encode(events, Telling::Live, &mut own));
         own.advance_to(self.reader.position());
         drop(own);
-        // Lets go of the log, whose space is not free until then.
-        if events.last().is_some_and(|event| {
-            event.kind == acpd_bridge::kind::CLOSED && event.fields().string("reason").as_deref() == Some("deleted")
-        }) {
+        // A connection may outlast any number of sessions, and each feed holds one's log open.
+        if events.last().is_some_and(|event| event.kind == acpd_bridge::kind::CLOSED) {
             self.connection.feeds.lock().remove(self.reader.session().id()).iter().for_each(|feed| feed.detach());
         }
         self.warned = self.warned && self.reader.lag() > 0;
