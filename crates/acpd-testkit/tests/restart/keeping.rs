@@ -21,15 +21,14 @@ async fn retention_deletes_what_is_old_or_over_the_size_and_nothing_in_use() {
         daemon.kill().await;
         daemon.start_again().await;
         assert_eq!(listed(&daemon).await.len(), 2);
+        let last_used = std::time::SystemTime::now();
 
         daemon.args.extend(rule.map(Into::into));
-        eventually("the closed session to expire", async || {
-            daemon.kill().await;
-            daemon.start_again().await;
-            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-            listed(&daemon).await == [busy.id.clone()]
-        })
-        .await;
+        // Retention is applied at start-up, by the wall clock.
+        eventually("it to be a second old", async || last_used.elapsed().is_ok_and(|age| age.as_millis() > 1001)).await;
+        daemon.kill().await;
+        daemon.start_again().await;
+        eventually("the closed session to expire", async || listed(&daemon).await == [busy.id.clone()]).await;
         daemon.post(&closed.path("/load"), json!({})).await.expect(404);
         daemon.agent.open_gate("go");
         busy.completes(&daemon, &prompt).await;
