@@ -139,6 +139,13 @@ impl Options {
         (self.target(choice) == MODEL).then(|| text_of(choice))
     }
 
+    /// Whether a choice only picks the model or tunes it, by the agent's own word.
+    pub(super) fn is_about_the_model(&self, choice: &Choice) -> bool {
+        let tunes = |option: &Value| matches!(option["category"].as_str(), Some("model_config" | "thought_level"));
+        let target = self.target(choice);
+        target == MODEL || self.config().iter().find(|option| option["id"] == target).is_some_and(tunes)
+    }
+
     /// The same choice through the other method, for an agent that lacks the first.
     pub(super) fn other_way(&self, choice: &Choice) -> Option<Choice> {
         match (choice, self.target(choice)) {
@@ -231,8 +238,11 @@ impl Options {
         let choice = |option: &Value| {
             Some(Choice::Config { id: option["id"].as_str()?.into(), value: option.get("currentValue")?.clone() })
         };
-        let changed: Vec<_> =
-            list.iter().take(MAX_CHOSEN).filter_map(choice).filter(|choice| !self.holds(choice)).collect();
+        let is_main =
+            |option: &&Value| [MODE, MODEL].iter().any(|name| option["category"] == *name || option["id"] == *name);
+        let (first, rest) = list.split_at(list.len().min(MAX_CHOSEN));
+        let followed = first.iter().chain(rest.iter().filter(is_main).take(MAX_CHOSEN));
+        let changed: Vec<_> = followed.filter_map(choice).filter(|choice| !self.holds(choice)).collect();
         // Some options exist only with some models, and one that is gone could not be put back.
         self.chosen.retain(|earlier| match earlier {
             Choice::Config { id, .. } => list.iter().any(|option| option["id"] == **id),

@@ -3,7 +3,6 @@
 use acpd_bridge::agent::Hello;
 use acpd_bridge::{Event, with_boolean_options};
 use acpd_wire::{Json, Object, method};
-use serde_json::Value;
 
 /// The update kinds that a client gets only if it has the capability at that path.
 const GATED_UPDATES: &[(&str, &str)] = &[
@@ -19,11 +18,21 @@ const GATED_UPDATES: &[(&str, &str)] = &[
     ("session_message_chunk", "/subagents"),
 ];
 
+const OTHER_CAPABILITIES: [&str; 6] = [
+    "/fs/readTextFile",
+    "/fs/writeTextFile",
+    "/terminal",
+    "/elicitation/form",
+    "/elicitation/url",
+    "/session/configOptions/boolean",
+];
+
 /// What acpd does itself for any agent.
 const OWN_SESSION_CAPABILITIES: [&str; 7] = ["list", "resume", "close", "delete", "title", "archive", "status"];
 
 pub(super) struct Capabilities {
-    declared: Value,
+    /// Those of [`GATED_UPDATES`] and [`OTHER_CAPABILITIES`] that it has. The rest, of any size, is not kept.
+    declared: Vec<&'static str>,
     withheld: Vec<&'static str>,
     /// It wants the echo of its own prompts too.
     pub echo_prompts: bool,
@@ -38,13 +47,18 @@ impl Capabilities {
     /// Reads `initialize`. A version 2 client has no files or terminals, and always takes plans and boolean
     /// options.
     pub fn of(params: &Object) -> Self {
-        let from_v2 = || serde_json::json!({"plan": {}, "session": {"configOptions": {"boolean": {}}}, "elicitation": params.child("capabilities").raw("elicitation")});
-        let declared = params.get("clientCapabilities").or_else(|| params.raw("capabilities").map(|_| from_v2()));
+        let from_v2 = |capabilities: &Json| {
+            let always = Json::from(serde_json::json!({"plan": {}, "session": {"configOptions": {"boolean": {}}}}));
+            always.fields().with("elicitation", capabilities.fields().raw("elicitation"))
+        };
+        let declared = params.get("clientCapabilities").or_else(|| params.raw("capabilities").map(from_v2));
+        let (declared, paths) =
+            (declared.unwrap_or_default(), GATED_UPDATES.iter().map(|(_, path)| *path).chain(OTHER_CAPABILITIES));
         let wants = |key| params.child("_meta").child("acpd").get(key) == Some(true);
         let (echo_prompts, lean_commands) = (wants("echoPrompts"), wants("leanCommands"));
         let answers_in_post = params.child("clientInfo").string("name").as_deref() == Some("qwen-code-sdk");
         let mut capabilities = Capabilities {
-            declared: declared.unwrap_or_default(),
+            declared: paths.filter(|path| is_set(&declared, path)).collect(),
             withheld: Vec::new(),
             echo_prompts,
             lean_commands,
@@ -56,7 +70,7 @@ impl Capabilities {
     }
 
     fn has(&self, path: &str) -> bool {
-        !matches!(self.declared.pointer(path), None | Some(Value::Null | Value::Bool(false)))
+        self.declared.contains(&path)
     }
 
     #[inline]
@@ -98,6 +112,15 @@ impl Capabilities {
             method::ELICIT => self.has(&format!("/elicitation/{}", params.string("mode").as_deref().unwrap_or("form"))),
             other => other.starts_with("terminal/") && self.has("/terminal"),
         }
+    }
+}
+
+/// `path` is a JSON pointer.
+fn is_set(fields: &Object, path: &str) -> bool {
+    let path = path.trim_start_matches('/');
+    match path.split_once('/') {
+        Some((key, rest)) => is_set(&fields.child(key), rest),
+        None => fields.raw(path).is_some_and(|value| value.text() != "false"),
     }
 }
 

@@ -90,3 +90,17 @@ async fn an_editor_can_join_with_its_stdio_servers_since_they_are_not_started() 
     let refused = ann.at(&daemon.url).acp(WebSocket).await.err("session/load", setup).await;
     assert_eq!(refused["data"]["errorKind"], "forbidden");
 }
+
+#[tokio::test]
+async fn an_option_that_might_switch_the_asking_off_takes_an_admin() {
+    let toggle =
+        |id, category| json!({"id": id, "name": id, "category": category, "type": "boolean", "currentValue": false});
+    let options = [toggle("fast", json!("model_config")), toggle("approve-all", Value::Null)];
+    let daemon = consensus(&[]).agent(json!({"configOptions": options})).start().await;
+    let (mut operator, mut admin) = (person(&daemon, "ann").await.acp(WebSocket).await, daemon.acp(WebSocket).await);
+    let session = operator.new_session().await;
+    let set = |id| json!({"sessionId": session, "configId": id, "value": "on"});
+    operator.ok("session/set_config_option", set("fast")).await;
+    assert_eq!(operator.err("session/set_config_option", set("approve-all")).await["data"]["errorKind"], "forbidden");
+    admin.ok("session/set_config_option", set("approve-all")).await;
+}

@@ -71,11 +71,13 @@ async fn the_model_is_put_back_before_other_options_and_one_that_is_gone_is_not(
 
 #[tokio::test]
 async fn thousands_of_options_pass_whole_and_stall_nobody() {
-    let options: Vec<_> = (0..3000).map(|id| json!({"id": id.to_string(), "currentValue": "a"})).collect();
+    let mut options: Vec<_> = (0..3000).map(|id| json!({"id": id.to_string(), "currentValue": "a"})).collect();
+    options.push(select("mode", "b"));
     let daemon = Daemon::start().await;
     let (mut client, session) = begin(&daemon, json!({})).await;
     client.turn(&session, &list_update(json!(options))).await;
     assert_eq!(client.resume(&session).await["configOptions"], json!(options));
+    assert_eq!(client.notice("approval_mode_changed").await["next"], "b");
 }
 
 #[tokio::test]

@@ -263,12 +263,13 @@ impl Machine {
     }
 
     /// Whether a choice may let the agent act without asking. Of an unknown agent's modes, only the one that the
-    /// session began in is trusted.
+    /// session began in is trusted; of other options, only those of the model.
     pub fn stops_asking(&self, choice: &super::Choice) -> bool {
         let asks = |mode: &String| {
             self.known.is_some_and(|known| known.is_asking_mode(mode)) || self.state.first_mode.as_ref() == Some(mode)
         };
-        self.state.options.mode_in(choice).is_some_and(|mode| !asks(&mode))
+        let options = &self.state.options;
+        options.mode_in(choice).map_or_else(|| !options.is_about_the_model(choice), |mode| !asks(&mode))
     }
 
     fn set_alarm(&mut self, alarm: Alarm, after: Option<Duration>) {
