@@ -33,11 +33,14 @@ pub use bridge::{Agent, AgentStatus, Bridge, Builder, Listing, Opened};
 pub use caller::{Action, Caller, Person, Role, new_client_id};
 pub use data_dir::DataDir;
 pub use error::{Error, Limit, Refusal, Result};
+// For acpd's own fronts.
+#[doc(hidden)]
 pub use gates::Gates;
 pub use log::{Event, Events, kind};
 pub use session::{
-    Admission, Cancel, Choice, Choose, Counted, Failure, ListChange, NewPrompt, OpenRequest, Options, Participant,
-    PendingPrompt, Reader, Sender, Session, Setup, Summary, TitleSource, View, forwarding_needs, with_boolean_options,
+    Admission, Cancel, Choice, Choose, Counted, Failure, ListChange, MAX_NAME_BYTES, NewPrompt, OpenRequest, Options,
+    Participant, PendingPrompt, Reader, Sender, Session, Setup, Summary, TitleSource, View, forwarding_needs,
+    with_boolean_options,
 };
 pub use settings::{Isolation, Policy, Scope, ServedBy, Settings};
 pub use stats::{Counters, Stats, TURN_BUCKET_SECONDS};

@@ -26,6 +26,7 @@ impl Opened {
         Opened { session, joined: true, result: Object::default() }
     }
 
+    /// For a session that was there already. One that has just been made is in the mode, and is left alone.
     async fn in_mode(self, caller: &Caller, mode: Option<String>) -> Result<Self> {
         self.session.enter_mode(caller, mode).await.map(|()| self)
     }

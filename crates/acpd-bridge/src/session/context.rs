@@ -16,7 +16,8 @@ use std::sync::Arc;
 use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 
-const MAX_NAME_BYTES: usize = 1024;
+/// For each id or name that a caller chooses, since it is kept, stored or audited.
+pub const MAX_NAME_BYTES: usize = 1024;
 
 pub(crate) type AuditHook = Arc<dyn Fn(&AuditRecord) + Send + Sync>;
 
@@ -113,7 +114,6 @@ pub(crate) fn detached<T: Send + 'static, Work: Future<Output = Result<T>> + Sen
     async { task.await.unwrap_or(Err(Error::ShuttingDown)) }
 }
 
-/// For a name that a caller chooses, and that is stored or audited.
 pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     match name.len() > MAX_NAME_BYTES {
         true => Err(Error::Invalid(format!("A {what} has at most {MAX_NAME_BYTES} bytes"))),

@@ -21,7 +21,7 @@ mod toggles;
 mod wake;
 
 pub use choose::Choose;
-pub use context::ListChange;
+pub use context::{ListChange, MAX_NAME_BYTES};
 pub use create::Setup;
 pub use forward::forwarding_needs;
 pub use machine::{Admission, Cancel, Counted, NewPrompt};

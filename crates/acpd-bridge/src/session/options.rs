@@ -141,7 +141,8 @@ impl Options {
 
     /// Whether a choice only picks the model or tunes it, by the agent's own word.
     pub(super) fn is_about_the_model(&self, choice: &Choice) -> bool {
-        let tunes = |option: &Value| matches!(option["category"].as_str(), Some("model_config" | "thought_level"));
+        let tunes =
+            |option: &Value| matches!(option["category"].as_str(), Some("model_config" | "speed" | "thought_level"));
         let target = self.target(choice);
         target == MODEL || self.config().iter().find(|option| option["id"] == target).is_some_and(tunes)
     }

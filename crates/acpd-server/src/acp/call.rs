@@ -1,7 +1,7 @@
 //! A client's requests in flight, and the order in which they start.
 
 use super::Connection;
-use acpd_bridge::{Cancel, Gates, Session};
+use acpd_bridge::{Cancel, Gates, MAX_NAME_BYTES, Session};
 use acpd_wire::{Json, Message, RequestId, RpcError};
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -16,8 +16,6 @@ const MAX_IN_FLIGHT: usize = 1024;
 const MAX_HELD_BYTES: usize = 128 * 1024 * 1024;
 /// A message this small, such as a cancel, is bounded by its count alone.
 const SMALL_BYTES: usize = 4096;
-/// For a request's id, a method's name and a session id, each of which is kept for a while.
-pub(super) const MAX_NAME_BYTES: usize = 1024;
 
 pub(super) type Outcome = Result<Json, RpcError>;
 

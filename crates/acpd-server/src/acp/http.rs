@@ -18,7 +18,6 @@ use std::time::Duration;
 
 pub(super) const CONNECTION_ID: &str = "acp-connection-id";
 const SESSION_ID: &str = "acp-session-id";
-const MAX_SESSION_ID_BYTES: usize = 1024;
 
 /// An HTTP error whose body is a JSON-RPC error.
 pub(super) struct Refused(StatusCode, Box<Message>);
@@ -187,7 +186,7 @@ async fn get(connections: &Connections, grant: &Grant, headers: HeaderMap) -> Re
     let connection = connections.find(grant, &headers)?;
     let Some(session_id) = headers.get(SESSION_ID) else { return Ok(stream(connection.main.read())) };
     let session_id =
-        str::from_utf8(session_id.as_bytes()).ok().filter(|id| (1..=MAX_SESSION_ID_BYTES).contains(&id.len()));
+        str::from_utf8(session_id.as_bytes()).ok().filter(|id| (1..=acpd_bridge::MAX_NAME_BYTES).contains(&id.len()));
     let session_id =
         session_id.ok_or_else(|| Refused::new(StatusCode::BAD_REQUEST, "Acp-Session-Id is not a session id"))?;
     let outlet = connection

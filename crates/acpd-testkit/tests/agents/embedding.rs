@@ -1,7 +1,8 @@
 //! What only a program that embeds the bridge can ask for, or get wrong.
 
 use crate::assert_says;
-use acpd_bridge::{AgentSpec, Bridge, Caller, NewPrompt, Settings, Setup};
+use acpd_bridge::catalog::{AuditKind, AuditRecord};
+use acpd_bridge::{AgentSpec, Bridge, Caller, NewPrompt, Person, Role, Settings, Setup};
 use acpd_testkit::Embedded;
 use serde_json::json;
 use std::os::unix::fs::PermissionsExt;
@@ -41,4 +42,18 @@ async fn a_shared_directory_and_two_agents_of_one_name_are_refused() {
     std::fs::set_permissions(&scratch, PermissionsExt::from_mode(0o1777)).unwrap();
     assert_says(&builder().start().await.err().unwrap(), "other users share it");
     assert_eq!(std::fs::metadata(&scratch).unwrap().permissions().mode() & 0o7777, 0o1777);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_audit_hook_gets_each_record_as_it_happens() {
+    let (sender, records) = std::sync::mpsc::channel();
+    let hook = move |record: &AuditRecord| sender.send((record.kind, record.session.clone())).unwrap_or_default();
+    let bridge = Embedded::start_with(json!({}), |builder| builder.on_audit(hook)).await;
+    let session = bridge.begin().await;
+    session.send("hang");
+    let viewer = Caller { person: Person { name: Some("val".into()), role: Role::Viewer }, ..Caller::owner() };
+    session.close(&viewer).unwrap_err();
+    let expected =
+        [AuditKind::Session, AuditKind::Prompt, AuditKind::Refusal].map(|kind| (kind, Some(session.id().into())));
+    assert_eq!(records.try_iter().collect::<Vec<_>>(), expected);
 }

@@ -9,10 +9,10 @@ mod setup;
 pub(super) use initialize::initialize;
 
 use super::Connection;
-use super::call::{Call, MAX_NAME_BYTES, Outcome, Room, too_long};
+use super::call::{Call, Outcome, Room, too_long};
 use super::peer::Requester;
 use acpd_bridge::agent::Peer;
-use acpd_bridge::{Agent, Cancel, Error, Session};
+use acpd_bridge::{Agent, Cancel, Error, MAX_NAME_BYTES, Session};
 use acpd_wire::{Json, Message, Object, RpcError, method};
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
