@@ -24,11 +24,11 @@ pub enum OverLimit {
 
 /// For JSON from a client, which can be refused.
 pub fn check_limits(json: &str) -> Result<(), OverLimit> {
-    // A comma outside a string stands between two values.
-    let commas = || structure(json.as_bytes()).filter(|(_, byte)| *byte == b',');
+    // Each value inside another follows one of these.
+    let values = || structure(json.as_bytes()).filter(|(_, byte)| matches!(byte, b',' | b'{' | b'['));
     if is_too_deep(json) {
         Err(OverLimit::Depth)
-    } else if json.len() >= MAX_VALUES && commas().nth(MAX_VALUES - 1).is_some() {
+    } else if json.len() >= MAX_VALUES && values().nth(MAX_VALUES).is_some() {
         Err(OverLimit::Values)
     } else {
         Ok(())
@@ -132,6 +132,8 @@ mod tests {
         let list = |values| format!("[{}]", vec![r#"",""#; values].join(","));
         assert_eq!(check_limits(&list(MAX_VALUES)), Ok(()));
         assert_eq!(check_limits(&list(MAX_VALUES + 1)), Err(OverLimit::Values));
+        let chains = format!("[{}]", vec![nested(50, "1"); MAX_VALUES / 50].join(","));
+        assert_eq!(check_limits(&chains), Err(OverLimit::Values));
     }
 
     #[test]

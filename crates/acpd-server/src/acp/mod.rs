@@ -36,6 +36,11 @@ fn parse(bytes: &[u8]) -> Result<Message, Malformed> {
     let text = clean(bytes);
     let message = Message::parse(&one_line(text.trim_start_matches('\u{feff}')))?;
     let Err(limit) = check_limits(&text) else { return Ok(message) };
-    let id = if let Message::Request { id, .. } = message { id } else { RequestId::null() };
-    Err(Malformed { id, error: RpcError::new(RpcError::INVALID_REQUEST, limit.to_string()) })
+    let error = RpcError::new(RpcError::INVALID_REQUEST, limit.to_string());
+    match message {
+        Message::Request { id, .. } => Err(Malformed { id, error }),
+        Message::Notification { .. } => Err(Malformed { id: RequestId::null(), error }),
+        // Its request must end all the same.
+        Message::Response { id, .. } => Ok(Message::Response { id, outcome: Err(error) }),
+    }
 }

@@ -214,3 +214,14 @@ async fn json_that_nests_too_deeply_is_refused_from_a_client_and_kept_as_text_fr
         assert_eq!(kept, Some(&json!(nested(5000 - 97))));
     }
 }
+
+#[tokio::test]
+async fn an_answer_that_is_over_a_limit_still_ends_the_agents_request() {
+    let daemon = Daemon::builder().args(["--fs", "client"]).start().await;
+    let mut client = daemon.acp_with(WebSocket, json!({"fs": {"readTextFile": true, "writeTextFile": true}})).await;
+    let session = client.new_session().await;
+    client.prompt(&session, "read $CWD/a").await;
+    let request = client.incoming("fs/read_text_file").await;
+    client.answer(&request, json!(vec![0; 100_000])).await;
+    client.until_text(&session, "100000 values").await;
+}

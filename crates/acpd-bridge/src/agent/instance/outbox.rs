@@ -47,11 +47,10 @@ impl Outbox {
     pub fn push(&self, line: Bytes, once: Option<Once>, is_prompt: bool) -> Result<(), Full> {
         let counted = LINE_OVERHEAD_BYTES + if is_prompt { 0 } else { line.len() };
         let mut state = self.0.lock();
-        // The count stays over the limit, so that no later line follows the one that is left out.
-        state.bytes += counted;
         if state.bytes > MAX_WAITING_BYTES {
             return Err(Full);
         }
+        state.bytes += counted;
         state.waiting.push_back((line, once, counted));
         state.advance();
         Ok(())
@@ -112,6 +111,6 @@ mod tests {
     fn the_prompts_of_many_sessions_do_not_fill_it_and_other_lines_do() {
         let (outbox, line) = (Outbox::default(), Bytes::from(vec![0; MAX_WAITING_BYTES / 8]));
         assert!((0..64).all(|_| outbox.push(line.clone(), None, true).is_ok()));
-        assert_eq!((0..64).filter(|_| outbox.push(line.clone(), None, false).is_ok()).count(), 7);
+        assert_eq!((0..64).filter(|_| outbox.push(line.clone(), None, false).is_ok()).count(), 8);
     }
 }

@@ -147,7 +147,8 @@ impl Instance {
                     break;
                 }
                 // A later daemon that reads updates again finds them in their logs, so their release can wait.
-                if !self.dispatch(&lines, self.heard()).await || self.heard() - released >= UNRELEASED_BYTES {
+                let only_updates = self.dispatch(&lines, self.heard()).await;
+                if !only_updates || lines.len() != read || self.heard() - released >= UNRELEASED_BYTES {
                     released = self.heard();
                     output.release(released);
                 }

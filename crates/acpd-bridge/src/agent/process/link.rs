@@ -46,7 +46,7 @@ impl Remains {
 
 /// Orders go out from the caller's own stack, so they reach the keeper even if the daemon dies next. They wait here
 /// only while the keeper is not reading.
-struct Outbox {
+struct Orders {
     socket: UnixStream,
     waiting: Mutex<Waiting>,
 }
@@ -58,7 +58,7 @@ struct Waiting {
     note: Option<String>,
 }
 
-impl Outbox {
+impl Orders {
     fn flush(&self) -> io::Result<()> {
         let mut waiting = self.waiting.lock();
         loop {
@@ -95,8 +95,8 @@ struct Offer {
 /// The connection lasts as long as this does, or until a stop has run its course.
 pub struct Link {
     id: String,
-    outbox: Arc<Outbox>,
-    /// The stop that was ordered. A change also wakes the task that flushes the outbox.
+    orders: Arc<Orders>,
+    /// The stop that was ordered. A change also wakes the task that flushes the orders.
     stop: watch::Sender<Option<Stop>>,
     life: watch::Receiver<Life>,
     offer: tokio::sync::Mutex<mpsc::Receiver<Result<Offer, String>>>,
@@ -104,12 +104,12 @@ pub struct Link {
 
 impl Link {
     pub fn new(id: String, socket: UnixStream, remains: Remains) -> Arc<Link> {
-        let outbox = Arc::new(Outbox { socket, waiting: Mutex::default() });
+        let orders = Arc::new(Orders { socket, waiting: Mutex::default() });
         let (stop, stops) = watch::channel(None);
         let (lives, life) = watch::channel(Life::default());
         let (offers, offer) = mpsc::channel(1);
-        tokio::spawn(Watcher { outbox: outbox.clone(), stops, life: lives, offers }.run(remains));
-        Arc::new(Link { id, outbox, stop, life, offer: offer.into() })
+        tokio::spawn(Watcher { orders: orders.clone(), stops, life: lives, offers }.run(remains));
+        Arc::new(Link { id, orders, stop, life, offer: offer.into() })
     }
 
     /// Has a new keeper start its program. Dropping the future stops both.
@@ -139,7 +139,7 @@ impl Link {
         let channel = timeout(PATIENCE, self.channel()).await;
         if channel.is_err() {
             // Nothing that it is told would be heard, so there is no use in waiting for it.
-            rustix::net::shutdown(&self.outbox.socket, rustix::net::Shutdown::Both)?;
+            rustix::net::shutdown(&self.orders.socket, rustix::net::Shutdown::Both)?;
         }
         let channel = channel.unwrap_or_else(silent);
         if channel.is_err() {
@@ -170,12 +170,12 @@ impl Link {
     }
 
     pub fn order(&self, order: &Order) {
-        self.outbox.waiting.lock().bytes.extend(protocol::encode(order));
+        self.orders.waiting.lock().bytes.extend(protocol::encode(order));
         self.flush();
     }
 
     fn flush(&self) {
-        if self.outbox.flush().is_err() {
+        if self.orders.flush().is_err() {
             self.stop.send_modify(|_| {});
         }
     }
@@ -204,14 +204,14 @@ impl Control for Link {
     }
 
     fn set_note(&self, note: String) {
-        self.outbox.waiting.lock().note = Some(note);
+        self.orders.waiting.lock().note = Some(note);
         self.flush();
     }
 }
 
 /// The task that hears a keeper out and clears up after it.
 struct Watcher {
-    outbox: Arc<Outbox>,
+    orders: Arc<Orders>,
     stops: watch::Receiver<Option<Stop>>,
     life: watch::Sender<Life>,
     offers: mpsc::Sender<Result<Offer, String>>,
@@ -251,7 +251,7 @@ impl Watcher {
 
     /// Returns when the keeper has gone.
     async fn listen(&self, heard: &mut Heard) -> io::Result<()> {
-        let (socket, mut inbox) = (&self.outbox.socket, Inbox::default());
+        let (socket, mut inbox) = (&self.orders.socket, Inbox::default());
         let Greeting { version, pid, parent } = inbox.next(socket).await?;
         heard.child = Pid::from_raw(pid.max(0)).filter(|_| parent as u32 == std::process::id());
         if version != protocol::VERSION {
@@ -278,7 +278,7 @@ impl Watcher {
     async fn pass_on_orders(&self) -> bool {
         let (mut stops, mut deadline, mut held) = (self.stops.clone(), None::<Instant>, true);
         while held || deadline.is_some() {
-            let flush = self.outbox.socket.async_io(Interest::WRITABLE, || self.outbox.flush());
+            let flush = self.orders.socket.async_io(Interest::WRITABLE, || self.orders.flush());
             tokio::select! {
                 changed = stops.changed(), if held => {
                     held = changed.is_ok();
@@ -288,7 +288,7 @@ impl Watcher {
                     });
                     deadline = deadline.into_iter().chain(due).min();
                 }
-                _ = flush, if !self.outbox.is_empty() => {}
+                _ = flush, if !self.orders.is_empty() => {}
                 Some(()) = OptionFuture::from(deadline.map(sleep_until)) => return true,
             }
         }
