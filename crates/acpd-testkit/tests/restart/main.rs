@@ -91,9 +91,9 @@ impl Session {
         assert_eq!(self.epoch.get_or_insert(epoch.into()), epoch);
         for event in stream.until(wanted).await.into_iter().filter(|event| event.id.is_some()) {
             // The `session_died` of a clean stop is passed over once the session goes on.
-            let may_skip = self.events.iter().any(|earlier| earlier.json["data"]["code"] == "daemon_shutdown");
+            let may_skip = || self.events.iter().any(|earlier| earlier.json["data"]["code"] == "daemon_shutdown");
             assert!(
-                event.id == Some(self.cursor() + 1) || may_skip && event.id == Some(self.cursor() + 2),
+                event.id == Some(self.cursor() + 1) || may_skip() && event.id == Some(self.cursor() + 2),
                 "{event:?}"
             );
             self.events.push(event);
