@@ -18,7 +18,7 @@ const SPARE_DESCRIPTORS: usize = 512;
 const MAX_SIGN_INS: usize = 4;
 
 /// One accepted socket. It outlives an upgrade to WebSocket.
-pub(crate) struct Connection {
+pub(crate) struct Accepted {
     pub peer: IpAddr,
     /// The peer is this machine, though it may be a proxy on it.
     pub is_near: bool,
@@ -29,10 +29,10 @@ pub(crate) struct Connection {
     pub sign_ins: Semaphore,
 }
 
-impl Connection {
+impl Accepted {
     pub fn new(peer: IpAddr, is_near: bool, seat: Seat) -> Arc<Self> {
         let (has_unread_body, sign_ins) = (AtomicBool::new(false), Semaphore::new(MAX_SIGN_INS));
-        Arc::new(Connection { peer, is_near, seat, has_unread_body, sign_ins })
+        Arc::new(Accepted { peer, is_near, seat, has_unread_body, sign_ins })
     }
 }
 

@@ -9,7 +9,7 @@ use super::hosts::{HostKind, Hosts};
 use super::origins::{self, Origins};
 use super::problem::{self, Problem};
 use super::{head, revocation};
-use crate::seats::Connection;
+use crate::seats::Accepted;
 use crate::{App, Options};
 use axum::Router;
 use axum::body::{Body, HttpBody};
@@ -61,7 +61,7 @@ impl Gate {
 
     pub fn answer(
         &self,
-        connection: &Arc<Connection>,
+        connection: &Arc<Accepted>,
         mut request: Request<Incoming>,
     ) -> impl Future<Output = Response> + use<> {
         let (checks, connection) = (self.0.clone(), connection.clone());
@@ -97,7 +97,7 @@ impl Checks {
     /// refusals too.
     fn judge(
         &self,
-        connection: &Connection,
+        connection: &Accepted,
         request: &mut Request<Incoming>,
         origin: &mut Option<HeaderValue>,
     ) -> Result<Option<Response>, Problem> {
@@ -136,7 +136,7 @@ impl Checks {
         Ok(None)
     }
 
-    async fn route(&self, connection: &Connection, request: Request<Incoming>) -> Response {
+    async fn route(&self, connection: &Accepted, request: Request<Incoming>) -> Response {
         let ended = request.extensions().get::<Grant>().map(|grant| grant.ended.clone());
         let may_end_itself = revocation::ends_a_token(request.method(), request.uri().path());
         let is_sign_in = request.uri().path() == SIGN_IN_PATH;
@@ -168,7 +168,7 @@ impl Checks {
     }
 
     /// Counts a refusal, and brakes it if it is one failed sign-in too many.
-    async fn note_refusal(&self, connection: &Connection, response: Response) -> Response {
+    async fn note_refusal(&self, connection: &Accepted, response: Response) -> Response {
         let code = response.extensions().get::<problem::Code>().map(|code| code.0);
         self.app.refusals.count(code.or(response.status().canonical_reason()).unwrap_or("other"));
         match code {

@@ -5,7 +5,7 @@ mod streams;
 
 use crate::App;
 use crate::access::{Gate, MAX_HEAD_BYTES};
-use crate::seats::Connection;
+use crate::seats::Accepted;
 use crate::tls::Tls;
 use futures_util::FutureExt;
 use hyper::service::service_fn;
@@ -94,7 +94,7 @@ impl Listener {
         let _ = stream.set_nodelay(true);
         let peer = peer.ip().to_canonical();
         let is_near = peer.is_loopback() || stream.local_addr().is_ok_and(|own| own.ip().to_canonical() == peer);
-        let connection = Connection::new(peer, is_near, self.app.seats.take());
+        let connection = Accepted::new(peer, is_near, self.app.seats.take());
         let socket = Socket::new(stream, connection.clone(), self.app.options.stall_timeout, self.app.drops.clone());
         let (tasks, held) = (self.app.tasks.clone(), connection.clone());
         let first = self.closing.unanswered.token();
@@ -117,7 +117,7 @@ impl Listener {
         connection.seat.occupy(task.abort_handle());
     }
 
-    async fn serve<Io>(self: Arc<Self>, io: Io, connection: Arc<Connection>, first: TaskTrackerToken)
+    async fn serve<Io>(self: Arc<Self>, io: Io, connection: Arc<Accepted>, first: TaskTrackerToken)
     where
         Io: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {

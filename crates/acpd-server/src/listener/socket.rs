@@ -1,6 +1,6 @@
 //! A TCP stream that gives up on a peer that takes no bytes. It lies under TLS and under WebSockets too.
 
-use crate::seats::Connection;
+use crate::seats::Accepted;
 use crate::tally::Tally;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -17,7 +17,7 @@ const LINGER: Duration = Duration::from_secs(5);
 
 pub(super) struct Socket {
     stream: TcpStream,
-    connection: Arc<Connection>,
+    connection: Arc<Accepted>,
     patience: Duration,
     drops: Tally,
     /// Runs while a write is blocked.
@@ -27,7 +27,7 @@ pub(super) struct Socket {
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, connection: Arc<Connection>, patience: Duration, drops: Tally) -> Self {
+    pub fn new(stream: TcpStream, connection: Arc<Accepted>, patience: Duration, drops: Tally) -> Self {
         Socket { stream, connection, patience, drops, stalled: None, lingering: None }
     }
 
@@ -120,7 +120,7 @@ mod tests {
         let (stream, peer) = listener.accept().unwrap();
         stream.set_nonblocking(true).unwrap();
         let (seat, patience) = (Seats::new(1, Tally::default()).take(), Duration::from_secs(60));
-        let connection = Connection::new(peer.ip(), true, seat);
+        let connection = Accepted::new(peer.ip(), true, seat);
         let mut socket = Socket::new(TcpStream::from_std(stream).unwrap(), connection, patience, Tally::default());
         let mut bytes = vec![0; 256 * 1024];
 
