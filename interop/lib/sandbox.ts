@@ -1,5 +1,5 @@
 // A scratch HOME and workspace, and an environment that holds nothing of the real user's.
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { type AgentName, SETUPS } from './agents.ts';
@@ -28,7 +28,12 @@ export class Sandbox {
     symlinkSync(process.execPath, join(sandbox.#bin, 'node'));
     for (const agent of agents) {
       const { program, executable, files, env } = SETUPS[agent](sandbox.model.url);
-      symlinkSync(realpathSync(join(import.meta.dirname, '../node_modules', executable)), join(sandbox.#bin, program));
+      const installed = join(import.meta.dirname, '../node_modules', executable);
+      if (!existsSync(installed)) {
+        sandbox.remove();
+        throw new Error(`${agent} is not installed: run interop/install.sh --all`);
+      }
+      symlinkSync(realpathSync(installed), join(sandbox.#bin, program));
       for (const [path, content] of Object.entries(files)) sandbox.write(join('home', path), content);
       Object.assign(sandbox.env, env);
     }
