@@ -86,6 +86,13 @@ impl fmt::Debug for Json {
 #[serde(transparent)]
 pub struct Object(IndexMap<String, Json>);
 
+/// Writes the object as JSON.
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Json::of(self).fmt(f)
+    }
+}
+
 impl Object {
     /// The field as `T`; `None` if it is absent or has another type.
     pub fn get<'a, T: Deserialize<'a>>(&'a self, key: &str) -> Option<T> {

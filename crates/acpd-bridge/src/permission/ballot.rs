@@ -4,7 +4,7 @@ use crate::{Caller, Error, Policy, Refusal, Result, Settings};
 use acpd_wire::{Json, Object, RequestId, method};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What the agent asks a person.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,6 +69,14 @@ impl Voter {
     pub fn of(caller: &Caller) -> Option<Voter> {
         Voter::new(&caller.person.name, &caller.client)
     }
+
+    /// Among people, the shared token is one more of them, however many clients it has.
+    fn counted(self, among_people: bool) -> Voter {
+        match self {
+            Voter::Client(_) if among_people => Voter::Client(String::new()),
+            voter => voter,
+        }
+    }
 }
 
 /// The policy, applied to the moment when a request was raised.
@@ -81,27 +89,34 @@ pub(crate) enum Deciders {
     Quorum {
         voters: Vec<Voter>,
         quorum: usize,
+        #[serde(default)]
+        among_people: bool,
     },
     Local,
 }
 
 impl Deciders {
-    pub fn new(settings: &Settings, prompter: Option<Voter>, mut present: Vec<Voter>) -> Self {
+    pub fn new(settings: &Settings, prompter: Option<Voter>, present: Vec<Voter>) -> Self {
         match settings.policy {
             Policy::FirstResponder => Deciders::Anyone,
             Policy::Designated => prompter.map_or(Deciders::Anyone, Deciders::Prompter),
             Policy::LocalOnly => Deciders::Local,
             Policy::Consensus => {
-                present.sort();
-                present.dedup();
-                let are_people = present.iter().chain(&prompter).any(|voter| matches!(voter, Voter::Person(_)));
+                let among_people = present.iter().chain(&prompter).any(|voter| matches!(voter, Voter::Person(_)));
+                let present: BTreeSet<_> = present.into_iter().map(|voter| voter.counted(among_people)).collect();
                 // Every session begins with one person in it, and one person is no consensus.
-                let majority = (present.len() / 2 + 1).max(if are_people { 2 } else { 1 });
+                let majority = (present.len() / 2 + 1).max(if among_people { 2 } else { 1 });
                 let quorum = settings.quorum.unwrap_or(majority).max(1);
                 match quorum > present.len() {
                     // People who have yet to come are waited for.
-                    true if are_people || present.is_empty() => Deciders::Quorum { voters: Vec::new(), quorum },
-                    _ => Deciders::Quorum { quorum: quorum.min(present.len()), voters: present },
+                    true if among_people || present.is_empty() => {
+                        Deciders::Quorum { voters: Vec::new(), quorum, among_people }
+                    }
+                    _ => Deciders::Quorum {
+                        quorum: quorum.min(present.len()),
+                        voters: Vec::from_iter(present),
+                        among_people,
+                    },
                 }
             }
         }
@@ -131,7 +146,7 @@ pub(crate) enum Tally {
     Decides,
     /// It is to be recorded for this voter, and the request stays open.
     Counts(Voter),
-    /// The voter's first vote stands.
+    /// The voter's earlier vote stands.
     Repeats,
 }
 
@@ -165,10 +180,13 @@ impl Ballot {
             Deciders::Prompter(prompter) => {
                 (voter.as_ref() == Some(prompter)).then_some(Tally::Decides).ok_or(Refusal::NotDesignated)
             }
-            Deciders::Quorum { voters, quorum } => {
+            Deciders::Quorum { voters, quorum, among_people } => {
+                let voter = voter.map(|voter| voter.counted(*among_people));
                 let voter =
                     voter.filter(|voter| voters.is_empty() || voters.contains(voter)).ok_or(Refusal::NotAVoter)?;
-                Ok(if self.votes.iter().any(|(earlier, _)| *earlier == voter) {
+                // People may change their minds. Among clients the first vote stands, as in Qwen.
+                let earlier = self.votes.iter().find(|(earlier, _)| *earlier == voter);
+                Ok(if earlier.is_some_and(|(_, chosen)| chosen == option || !among_people) {
                     Tally::Repeats
                 } else if self.votes.iter().filter(|(_, earlier)| earlier == option).count() + 1 >= *quorum {
                     Tally::Decides

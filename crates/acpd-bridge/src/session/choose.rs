@@ -76,7 +76,16 @@ impl Session {
                     machine.chooser = chooser.clone();
                     machine.state.options.clone()
                 });
-                session.request_choice(&awake.instance, &awake.agent_id, &choice, &options).await
+                let made = session.request_choice(&awake.instance, &awake.agent_id, &choice, &options).await;
+                // An agent may take modes that it does not list, so the list only explains its refusal.
+                match (&made, &choice) {
+                    (Err(Error::Agent(_)), Choice::Mode(mode))
+                        if let Err(unlisted @ Error::ModeNotOffered { .. }) = options.check_mode(mode) =>
+                    {
+                        Err(unlisted)
+                    }
+                    _ => made,
+                }
             };
             let made = made.await;
             session.step(|machine| {

@@ -131,7 +131,7 @@ async fn a_command_that_never_speaks_acp_times_out_and_is_killed() {
         assert_eq!(bridge.stats().agent_processes, 1);
         bridge.pass(2 * SECOND).await;
     });
-    assert_says(&created.err().unwrap(), "speak ACP");
+    assert_says(&created.err().unwrap(), "speaks ACP");
     assert_eq!(bridge.stats().agent_processes, 0);
 }
 

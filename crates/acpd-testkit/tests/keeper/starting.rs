@@ -20,7 +20,7 @@ async fn a_failure_to_start_names_the_command_and_the_cause() {
         for (launch, expected) in [
             (launch("no-such-agent"), "cannot start `no-such-agent`: it is not on PATH (/nowhere:/bin)"),
             (launch("./absent"), "absent is not an executable file"),
-            (launch("./broken"), "cannot start `./broken`: "),
+            (launch("./broken"), "cannot start `./broken`: its `#!` line names no program, or the file has CRLF"),
             (Launch { cwd: "/no/such/place".into(), ..launch("sh") }, "there is no directory /no/such/place"),
             (Launch::default(), "the command is empty"),
         ] {

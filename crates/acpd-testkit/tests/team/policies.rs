@@ -286,3 +286,36 @@ async fn past_64_open_requests_further_ones_are_cancelled() {
     }
     assert_eq!((client.count("session/request_permission"), daemon.agent.answers().len()), (64, 2));
 }
+
+#[tokio::test]
+async fn a_person_who_changes_their_vote_no_longer_counts_for_the_first() {
+    let daemon = under("consensus").start().await;
+    let people = team(&daemon).await;
+    let mut room = Room::of(people.each_ref()).await;
+    room.ask().await;
+    for (who, option, tallies) in [
+        (0, "allow", json!({"allow": 1})),
+        (0, "reject", json!({"reject": 1})),
+        (1, "allow", json!({"allow": 1, "reject": 1})),
+    ] {
+        room.vote(&people[who], selected(option)).await.expect(200);
+        assert_eq!(room.next("permission_partial_vote").await["optionTallies"], tallies);
+    }
+    room.vote(&people[1], selected("reject")).await.expect(200);
+    assert_eq!(room.outcome().await, "reject");
+}
+
+#[tokio::test]
+async fn beside_people_the_shared_token_has_one_vote() {
+    let daemon = under("consensus").start().await;
+    let ann = person(&daemon, "ann", "operator").await;
+    let mut room = Room::of([&ann; 3]).await;
+    room.ask().await;
+    for _ in 0..2 {
+        room.vote(&join(&daemon, &room.session).await, selected("allow")).await.expect(200);
+    }
+    assert_eq!(room.next("permission_partial_vote").await["optionTallies"], json!({"allow": 1}));
+    room.vote(&ann, selected("reject")).await.expect(200);
+    room.vote(&join(&daemon, &room.session).await, selected("reject")).await.expect(200);
+    assert_eq!(room.outcome().await, "reject");
+}

@@ -122,7 +122,7 @@ impl Instance {
             }
             Err(Error::AgentTimeout { after, .. }) => {
                 format!(
-                    "it did not answer initialize within {after:?} (--initialize-timeout-ms); does the command speak ACP on stdio?"
+                    "it did not answer initialize within {after:?} (--initialize-timeout-ms). Check that the command speaks ACP on stdio, which often takes a flag such as --acp"
                 )
             }
             Err(Error::Agent(error)) => format!("it refused initialize: {}", error.cause()),

@@ -129,7 +129,12 @@ impl Keeper {
             command.stdin(stdin_reader.into_blocking_fd()?).stderr(stderr_writer.into_blocking_fd()?);
             (Some(stdin), Some(stderr))
         };
-        let program = Pid::from_child(&command.stdout(stdout_writer).spawn()?);
+        // The file was found a moment ago, so what is missing is its interpreter.
+        let child = command.stdout(stdout_writer).spawn().map_err(|error| match error.kind() {
+            ErrorKind::NotFound => io::Error::other("its `#!` line names no program, or the file has CRLF line ends"),
+            _ => error,
+        })?;
+        let program = Pid::from_child(&child);
         Ok(Keeper {
             phase: Phase::Serving,
             program,

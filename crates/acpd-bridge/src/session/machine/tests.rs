@@ -58,8 +58,8 @@ struct Request {
     id: Option<String>,
     prompter: Option<u64>,
     present: BTreeSet<u64>,
-    /// Each person's first vote for an offered option.
-    first_votes: HashMap<u64, &'static str>,
+    /// Each person's latest vote for an offered option.
+    votes: HashMap<u64, &'static str>,
     allowed_by: BTreeSet<u64>,
     answers: Vec<Json>,
 }
@@ -106,7 +106,7 @@ impl World {
             Input::Vote(who, index, option) if !self.requests.is_empty() => {
                 let request = index.get_mut(&mut self.requests);
                 if request.answers.is_empty() && matches!(option, "allow" | "reject") {
-                    request.first_votes.entry(who).or_insert(option);
+                    request.votes.insert(who, option);
                     request.allowed_by.extend((option == "allow").then_some(who));
                 }
                 let answer = Object::default().with("outcome", json!({"outcome": "selected", "optionId": option}));
@@ -193,7 +193,7 @@ fn policy_grants(settings: &Settings, request: &Request) -> bool {
             let voters = if request.present.len() < quorum { 0 } else { request.present.len() };
             let counts =
                 |(who, option): &(&u64, &&str)| **option == "allow" && (voters == 0 || request.present.contains(who));
-            request.first_votes.iter().filter(counts).count() >= quorum
+            request.votes.iter().filter(counts).count() >= quorum
         }
     }
 }

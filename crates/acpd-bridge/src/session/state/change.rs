@@ -166,6 +166,7 @@ impl State {
             Change::Asked(ballot) => self.ballots.push(*ballot),
             Change::Voted { request, voter, option } => {
                 if let Some(ballot) = self.ballots.iter_mut().find(|ballot| ballot.id == request) {
+                    ballot.votes.retain(|(earlier, _)| *earlier != voter);
                     ballot.votes.push((voter, option));
                 }
             }
