@@ -24,11 +24,30 @@ pub enum Command {
 
 pub fn parse() -> Command {
     Command::try_parse().unwrap_or_else(|mut error| {
-        let is_word = error.get(ContextKind::InvalidArg).is_some_and(|given| !given.to_string().starts_with('-'));
-        if error.kind() == ErrorKind::UnknownArgument && is_word && first_argument_is("serve") {
-            let tip = "the agent's command goes after `--`, as in `acpd serve -- qwen --acp`";
-            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
-        }
+        let part = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+        let (given, similar) = (part(ContextKind::InvalidArg), part(ContextKind::SuggestedArg));
+        let is_slip = similar.starts_with(&given) || strsim::osa_distance(&given, &similar) <= 2;
+        let is_about_asking = (given.clone() + &part(ContextKind::PriorArg)).contains("--on-permission");
+        let tip = match (error.kind(), first_argument_is("serve"), given.as_str()) {
+            (ErrorKind::ArgumentConflict, ..) if is_about_asking => {
+                "nobody stays to answer for a detached turn: use --mode, or a [[rule]] in acpd.toml"
+            }
+            (ErrorKind::UnknownArgument, true, word) if !word.starts_with('-') => {
+                "the agent's command goes after `--`, as in `acpd serve -- qwen --acp`"
+            }
+            (ErrorKind::UnknownArgument, _, "--yolo" | "--approval-mode") => "choose the agent's mode with --mode",
+            (ErrorKind::UnknownArgument, false, "--port" | "--hostname") => "name the daemon with --url HOST:PORT",
+            (ErrorKind::UnknownArgument, true, _) if similar.is_empty() || !is_slip => {
+                "acpd has no such setting; a flag of the agent's goes after its command, behind `--`"
+            }
+            (ErrorKind::UnknownArgument, true, _) => {
+                error.remove(ContextKind::Suggested);
+                error.exit()
+            }
+            _ => error.exit(),
+        };
+        error.remove(ContextKind::SuggestedArg);
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
         error.exit()
     })
 }

@@ -64,3 +64,25 @@ async fn the_page_has_the_exit_codes_of_the_help() {
     let numbers = |text: &str| Vec::from_iter(text.split_whitespace().filter_map(|word| word.parse::<u8>().ok()));
     assert_eq!(numbers(section("Exit codes").unwrap()), numbers(help.split_once("Exit codes:").unwrap().1));
 }
+
+#[tokio::test]
+async fn a_wrong_flag_gets_the_tip_that_helps_and_no_other() {
+    let daemon = Daemon::builder().stopped();
+    for (line, tip) in [
+        ("serve --token-qr", "no such setting"),
+        ("serve --rate-limit", "no such setting"),
+        ("serve --max-sesions 1", "--max-sessions"),
+        ("serve --yolo", "--mode"),
+        ("serve qwen", "goes after `--`"),
+        ("ls --port 1", "--url"),
+        ("prompt -d --on-permission allow hello", "[[rule]]"),
+    ] {
+        let ran = run(&daemon, &Vec::from_iter(line.split(' '))).await;
+        let tips = Vec::from_iter(ran.stderr.lines().filter(|line| line.contains("tip: ")));
+        assert!(ran.code == 2 && tips.len() == 1 && tips[0].contains(tip), "{ran:?}");
+    }
+    let builder =
+        Daemon::builder().agent_command(&["qwen"]).args(["--no-preheat", "--permission-policy", "designated"]);
+    let banner = builder.start().await.stderr();
+    assert!(banner.contains("`acpd serve -- qwen --acp`") && banner.contains("Policy     designated"), "{banner}");
+}

@@ -47,3 +47,23 @@ async fn the_daemon_counts_as_running_all_through_a_restart() {
     run(&daemon, &["restart"]).await.ok();
     assert!(within("the old address to be let go", next_in_line).await.unwrap(), "it seemed to have stopped");
 }
+
+#[tokio::test]
+async fn a_restart_moves_to_a_new_address_or_says_why_not_and_the_turn_goes_on() {
+    let daemon =
+        Daemon::builder().without("--port").config("port = 0").args(["--adopt-window-ms", "600000"]).start().await;
+    let session = run(&daemon, &["prompt", "--detach", "gate on ;; echo done"]).await.ok();
+    let restart = async |config: &str| {
+        std::fs::write(daemon.root.join("acpd.toml"), config).unwrap();
+        run(&daemon, &["restart", "--data-dir", "$ROOT/data"]).await
+    };
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let refused = restart(&format!("port = {}", taken.local_addr().unwrap().port())).await;
+    assert!(refused.code == 1 && refused.stderr.contains("serving again: cannot listen on"), "{refused:?}");
+    run(&daemon, &["status"]).await.ok();
+
+    let moved = restart("port = 0\nhostname = '127.0.0.2'").await.ok();
+    assert!(moved.contains(&format!("http://127.0.0.2:{}", daemon.port())), "{moved}");
+    daemon.agent.open_gate("on");
+    assert_eq!(run(&daemon, &["wait", session.trim(), "--data-dir", "$ROOT/data"]).await.ok(), "done\n");
+}

@@ -116,3 +116,16 @@ async fn an_agent_is_picked_by_flag_or_by_address() {
         assert_eq!(run(&daemon, &["ls", "--agent", agent]).await.ok().lines().count() - 1, sessions);
     }
 }
+
+#[tokio::test]
+async fn a_failed_turn_a_missing_vote_and_the_turns_that_a_stop_ends_are_told() {
+    let flags = ["--permission-policy", "consensus", "--consensus-quorum", "3"];
+    let daemon = Daemon::builder().args(flags).start().await;
+    run(&daemon, &["prompt", "fail -32603 no credit"]).await;
+    assert!(run(&daemon, &["ls"]).await.ok().contains("  failed  "));
+    let token = run(&daemon, &["token", "create", "ann", "--role", "operator"]).await.ok();
+    run(&daemon, &["prompt", "-d", "ask", "--token", token.trim()]).await.ok();
+    until_state(&daemon, "waiting", 1).await;
+    assert!(run(&daemon, &["approve", "--token", token.trim()]).await.ok().contains("where 2 more must agree"));
+    assert!(run(&daemon, &["stop"]).await.stderr.contains("the turns of 1 session"));
+}

@@ -25,6 +25,7 @@ async fn a_sound_daemon_is_described_and_passes() {
 #[tokio::test]
 async fn the_doctor_names_what_is_broken_and_how_to_mend_it() {
     let config = r#"
+        port = 0
         [agents.signed-out]
         command = ["$AGENT", '{"on": {"session/new": "fail -32000 Authentication required"}}']
         [agents.absent]
@@ -40,8 +41,10 @@ async fn the_doctor_names_what_is_broken_and_how_to_mend_it() {
 
 #[tokio::test]
 async fn the_doctor_passes_with_no_daemon_and_fails_on_a_wrong_token() {
-    let config = "[agents.script]\ncommand = [\"$AGENT\"]";
-    run(&Daemon::builder().file("home/.config/acpd/acpd.toml", config).stopped(), &["doctor"]).await.ok();
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let config = format!("port = {}\n[agents.script]\ncommand = [\"$AGENT\"]", taken.local_addr().unwrap().port());
+    let said = run(&Daemon::builder().file("home/.config/acpd/acpd.toml", &config).stopped(), &["doctor"]).await.ok();
+    assert!(said.contains("could not listen on 127.0.0.1:"), "{said}");
     let ran = run(&Daemon::start().await, &["doctor", "--token", "wrong"]).await;
     assert!(ran.code == 1 && ran.stdout.contains("ACPD_TOKEN"), "{ran:?}");
 }

@@ -81,10 +81,15 @@ fn offered<'a>(question: &'a Question, kind: &str) -> anyhow::Result<&'a str> {
 /// Shows what it was, since the person may not have seen it.
 async fn cast(client: &mut Client, question: &Question, vote: Value, verb: &str) -> anyhow::Result<()> {
     let session = safe_line(str_of(&vote["sessionId"]));
-    let is_decided = client.call(VOTE, vote).await?["decided"] == true;
+    let is_decided = client.call(VOTE, vote.clone()).await?["decided"] == true;
     let (title, mut screen) = (question.title(), Screen::for_transcript());
     match (is_decided, verb) {
-        (false, _) => print(format_args!("Voted to {verb} in session {session}, where more must agree: {title}"))?,
+        (false, _) => {
+            let details = remote::details(client, str_of(&vote["sessionId"])).await?;
+            let open = items(&details["requests"]).iter().find(|open| open["requestId"] == vote["requestId"]);
+            let needed = open.and_then(|open| open["standing"]["votesNeeded"].as_u64()).unwrap_or(0);
+            print(format_args!("Voted to {verb} in session {session}, where {needed} more must agree: {title}"))?
+        }
         (true, "deny") => print(format_args!("Denied in session {session}: {title}"))?,
         (true, _) => print(format_args!("Approved in session {session}: {title}"))?,
     }

@@ -1,6 +1,7 @@
 //! `acpd doctor`.
 
 use super::remote::{Finder, id_of};
+use crate::config::Config;
 use crate::data_dir::DataDir;
 use crate::locate::{Found, Target};
 use crate::text::{DIM, GREEN, Paint, RED, items, print, safe, safe_json, str_of};
@@ -61,6 +62,7 @@ impl Doctor {
             Ok(Found::Stopped(dir)) => {
                 report.data_dir(&dir.0)?;
                 report.add(Verdict::Note, "daemon", "none is running", "Start one with `acpd serve`.")?;
+                report.port()?;
                 report.trial(&self.target).await?
             }
             Err(cause) => report.add(Verdict::Broken, "settings", &format!("{cause:#}"), "").map(|()| None)?,
@@ -116,6 +118,14 @@ impl Report {
         } else {
             self.add(Verdict::Ok, &subject, "private and writable", "")
         }
+    }
+
+    /// The trial runs on a free port, and reports a configuration that does not load.
+    fn port(&mut self) -> io::Result<()> {
+        let Ok(Config { address, .. }) = Config::load(Vec::new()) else { return Ok(()) };
+        let Err(cause) = std::net::TcpListener::bind(address) else { return Ok(()) };
+        let finding = format!("`acpd serve` could not listen on {address}: {cause}");
+        self.add(Verdict::Note, "address", &finding, "Choose another with --port or --hostname.")
     }
 
     /// Gives the names of its agents, if it answers. A temporary daemon has no `url` worth telling.

@@ -3,7 +3,7 @@
 use super::question::Question;
 use super::remote::{self, id_of};
 use crate::locate::Target;
-use crate::text::{BOLD, DIM, GREEN, Paint, YELLOW, age, clip, items, note, print, safe_json, safe_line, str_of};
+use crate::text::{BOLD, DIM, GREEN, Paint, RED, YELLOW, age, clip, items, note, print, safe_json, safe_line, str_of};
 use acpd_client::Client;
 use clap::builder::styling::Style;
 use serde_json::{Value, json};
@@ -88,7 +88,15 @@ fn print_table(sessions: &[Value]) -> io::Result<()> {
         let text = |key: &str| safe_line(str_of(&session[key]));
         let id = text("sessionId").chars().take(id_chars).collect();
         let age = session["updatedAt"].as_i64().map_or("-".into(), age);
-        [id, text("state"), text("agent"), clip(&text("title"), TITLE_COLUMNS), text("cwd"), age]
+        let has_failed = !session["failure"].is_null() && matches!(str_of(&session["state"]), "idle" | "asleep");
+        [
+            id,
+            if has_failed { "failed".into() } else { text("state") },
+            text("agent"),
+            clip(&text("title"), TITLE_COLUMNS),
+            text("cwd"),
+            age,
+        ]
     };
     let header = ["ID", "STATE", "AGENT", "TITLE", "DIRECTORY", "AGE"].map(String::from);
     let rows = Vec::from_iter([header].into_iter().chain(sessions.iter().map(row)));
@@ -101,6 +109,7 @@ fn print_table(sessions: &[Value]) -> io::Result<()> {
             "STATE" => BOLD,
             "waiting" => YELLOW,
             "running" => GREEN,
+            "failed" => RED,
             "closed" | "external" => DIM,
             _ => Style::new(),
         };

@@ -10,6 +10,10 @@ use qrcode::{EcLevel, QrCode};
 use reqwest::{Method, Url};
 use std::net::IpAddr;
 
+const FOR_A_PHONE: &str = "Only this machine can open this link. For a phone on a network that you trust, put\n  \
+                           hostname = \"0.0.0.0\"\n  public-url = \"http://THIS-MACHINE:PORT\"\n\
+                           at the top of ~/.config/acpd/acpd.toml, then run `acpd restart` and `acpd web` again.";
+
 /// Print a link and a QR code that sign a browser in to the console
 ///
 /// The link works once, within five minutes, and gives the browser no more rights than your token has.
@@ -41,6 +45,9 @@ impl Web {
             url => format!("{url}{opens}"),
         });
         print(&link)?;
+        if is_local(&link) {
+            note(FOR_A_PHONE);
+        }
         if self.no_qr {
             return Ok(());
         }
@@ -52,9 +59,6 @@ impl Web {
         let (paint, style) = (Paint::of(&std::io::stdout()), AnsiColor::BrightWhite.on(AnsiColor::Black));
         picture.lines().try_for_each(|line| print(paint.with(style, line)))?;
         note("The link works once, within five minutes.");
-        if is_local(&link) {
-            note("Only this machine can open it. For a phone, serve with --hostname and --public-url.");
-        }
         Ok(())
     }
 }

@@ -39,13 +39,17 @@ pub fn choose(flags: &Flags, named: Vec<AgentSpec>, notes: &mut Vec<String>) -> 
     Ok(agents)
 }
 
-/// The two usual reasons. The daemon starts anyway, and works once the program is there.
+/// The usual reasons. The daemon starts anyway, and works once the program is there.
 fn cannot_start(agent: &AgentSpec) -> Option<String> {
     let program = agent.command.first()?;
     if agent.command.len() == 1 && program.contains(' ') && !std::path::Path::new(program).exists() {
         return Some(format!("No program is named {program:?}. Give the command and its arguments as separate words."));
     }
     let known = agent.known().filter(|known| AgentSpec::from(*known).command.first() == Some(program))?;
+    let usual = AgentSpec::from(known).command;
+    if agent.command.len() == 1 && usual.len() > 1 {
+        return Some(format!("{program} alone does not speak ACP. Use `acpd serve -- {}`.", usual.join(" ")));
+    }
     let is_installed = AgentSpec::find_installed().iter().any(|found| found.name == known.name());
     (!is_installed)
         .then(|| format!("{program} is not on PATH, so no session can start: npm install -g {}", known.package()))

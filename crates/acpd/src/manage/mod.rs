@@ -6,7 +6,7 @@ mod workspace;
 
 use crate::data_dir::DataDir;
 use crate::locate::Target;
-use crate::text::{print, safe_line};
+use crate::text::{note, print, safe_line};
 use anyhow::Context;
 use reqwest::Method;
 use std::time::Duration;
@@ -51,7 +51,12 @@ impl Command {
 async fn stop(target: Target) -> anyhow::Result<()> {
     let daemon = target.locate()?;
     let address = daemon.data_dir.clone().and_then(|path| DataDir(path).address());
+    let sessions = daemon.call(Method::GET, "/acpd/status", None).await?["stats"]["sessions"].take();
     daemon.call(Method::POST, "/acpd/stop", None).await?;
+    let turns: u64 = ["running", "waiting"].iter().filter_map(|state| sessions[state].as_u64()).sum();
+    if turns > 0 {
+        note(format_args!("This ends the turns of {turns} session(s); `acpd restart` would have kept them."));
+    }
     let is_running = async || match daemon.data_dir.clone() {
         Some(path) => DataDir(path).address().is_some(),
         None => daemon.call(Method::GET, "/acpd/me", None).await.is_ok(),

@@ -100,6 +100,11 @@ impl Lineage {
         self.listener.as_ref().map(|listener| listener.try_clone().map(Into::into)).transpose()
     }
 
+    /// Closes that socket. An image that takes over after a failure gets this one.
+    pub fn set_listener(&mut self, listener: Option<TcpListener>) {
+        self.listener = listener.map(Into::into);
+    }
+
     /// Why the last restart was undone, if this image is the old binary brought back.
     pub fn failure(&self) -> Option<&str> {
         self.handover.failure.as_deref()

@@ -26,15 +26,25 @@ pub struct Restart {
 impl Restart {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let daemon = self.target.locate()?;
-        let status = || daemon.call(Method::GET, "/acpd/status", None);
-        let before = status().await?;
+        let before = daemon.call(Method::GET, "/acpd/status", None).await?;
         daemon.call(Method::POST, "/acpd/restart", None).await?;
+        // One on this machine may come back at another address.
+        let local = daemon.data_dir.clone().map(|dir| Target { url: None, data_dir: Some(dir), ..self.target.clone() });
+        let status = async || {
+            let daemon = local.as_ref().map_or(Ok(daemon.clone()), Target::locate)?;
+            anyhow::Ok((daemon.call(Method::GET, "/acpd/status", None).await?, daemon.url))
+        };
+        let is_moving = |cause: &anyhow::Error| {
+            matches!(cause.downcast_ref(), Some(acpd_client::Error::Unreachable(_)))
+                && local.as_ref().is_some_and(|local| local.locate().is_ok())
+        };
         let successor = async {
             let mut failures = 0;
             loop {
                 match status().await {
-                    Ok(now) if now["startedAt"] != before["startedAt"] => return Ok(now),
+                    Ok((now, url)) if now["startedAt"] != before["startedAt"] => return Ok((now, url)),
                     Ok(_) => {}
+                    Err(cause) if is_moving(&cause) => {}
                     Err(cause) if failures == TOLERATED_FAILURES => return Err(cause),
                     Err(_) => failures += 1,
                 }
@@ -42,11 +52,12 @@ impl Restart {
             }
         };
         let after = tokio::time::timeout(RETURN_TIMEOUT, successor).await.unwrap_or_else(|late| Err(late.into()));
-        let after = after.context("the daemon has not come back, and its agents wait for the next `acpd serve`")?;
+        let (after, url) =
+            after.context("the daemon has not come back, and its agents wait for the next `acpd serve`")?;
         if let Some(cause) = after["restartError"].as_str() {
             bail!("the new acpd could not start, so the old one is serving again: {cause}");
         }
-        print(safe_line(&format!("acpd {} is serving {}", str_of(&after["version"]), daemon.url)))?;
+        print(safe_line(&format!("acpd {} is serving {url}", str_of(&after["version"]))))?;
         Ok(ExitCode::SUCCESS)
     }
 }

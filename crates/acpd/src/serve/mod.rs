@@ -14,7 +14,7 @@ use acpd_server::{Order, Secrets, Server};
 use anyhow::{Context, bail};
 use signals::{Signals, Told};
 use std::ffi::OsString;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::pin::pin;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -49,7 +49,7 @@ async fn serve(config: &Config, lineage: &mut Lineage, signals: &mut Signals) ->
     let data_dir = &config.data_dir;
     let _log = logging::start(&config.flags);
     raise_descriptor_limit();
-    let socket = lineage.listener()?.map_or_else(|| bind(config), Ok)?;
+    let socket = listen(config, lineage)?;
     let bound = socket.local_addr()?;
 
     let adopt_window = config.flags.times.adopt_window_ms;
@@ -110,15 +110,36 @@ async fn serve(config: &Config, lineage: &mut Lineage, signals: &mut Signals) ->
     Ok(Ending::Stop)
 }
 
-fn bind(config: &Config) -> anyhow::Result<TcpListener> {
+/// A restart keeps its socket, unless the settings now name another address.
+fn listen(config: &Config, lineage: &mut Lineage) -> anyhow::Result<TcpListener> {
+    let Some(kept) = lineage.listener()? else { return check_alone(config).and_then(|()| bind(config.address)) };
+    let (old, mut wanted) = (kept.local_addr()?, config.address);
+    if wanted.port() == 0 {
+        wanted.set_port(old.port());
+    }
+    if wanted == old || lineage.failure().is_some() {
+        return Ok(kept);
+    }
+    // The two addresses may overlap, so the old socket goes first, and is made again if the new one cannot be.
+    drop(kept);
+    lineage.set_listener(None);
+    let moved = bind(wanted);
+    lineage.set_listener(moved.as_ref().map_or_else(|_| TcpListener::bind(old), TcpListener::try_clone).ok());
+    moved
+}
+
+fn check_alone(config: &Config) -> anyhow::Result<()> {
     if let Some(Address { url, pid, .. }) = config.data_dir.address() {
         bail!(
-            "a daemon (pid {pid}) is already serving {} at {url}; use it, stop it with `acpd stop`, \
-             or give this one another --port and --data-dir",
+            "a daemon (pid {pid}) is already serving {} at {url}; give it this directory with \
+             `acpd workspace add .`, stop it with `acpd stop`, or give this one another --port and --data-dir",
             config.data_dir.0.display()
         );
     }
-    let address = config.address;
+    Ok(())
+}
+
+fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).with_context(|| format!("cannot listen on {address} (see --port and --hostname)"))
 }
 

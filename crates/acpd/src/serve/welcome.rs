@@ -25,6 +25,9 @@ pub fn print(config: &Config, bound: SocketAddr, server: &Server) {
         notes.iter().for_each(|note| tracing::warn!("{note}"));
     } else {
         let mut text = format!("Agent      {agents}\nWorkspace  {workspaces}\nData       {data}\n");
+        if config.settings.policy != Default::default() {
+            text += &format!("Policy     {}\n", crate::text::str_of(&serde_json::json!(config.settings.policy)));
+        }
         if config.token.is_none() && !flags.no_auth {
             text += &format!("Token      in {}\n", config.data_dir.token_path(false).display());
         }
