@@ -65,6 +65,8 @@ test.describe(() => {
     await expect(button(page, 'Watching: ada, bob')).toBeVisible();
     await send(page, 'ask');
     await expect(card(other)).toContainText('2 matching votes decide');
+    await button(page, 'Reject').click();
+    await expect(card(other)).toContainText('Reject: 1 of 2');
     await button(page, 'Allow').click();
     await expect(card(page)).toContainText('Allow: 1 of 2 · You chose “Allow”');
     await expect(card(other)).toContainText('Allow: 1 of 2');

@@ -2,7 +2,7 @@
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Field, FormSchema, OpenRequest, QwenQuestion, ToolCall, View } from '../api/protocol.ts';
-import { mayVote } from '../state/account.ts';
+import { mayVote, me } from '../state/account.ts';
 import type { Conversation } from '../state/conversation.ts';
 import { messageOf } from '../state/toast.ts';
 import { patched } from '../state/transcript.ts';
@@ -136,6 +136,8 @@ function RequestCard({
       setProblem(messageOf(error));
     });
   };
+  // A named person's later vote replaces the earlier one, which is how a split is resolved.
+  const mayChange = !!me.value?.name && !!standing && standing.quorum > 1;
   const tally = card.buttons.flatMap(({ id, label }) => {
     const votes = standing?.optionTallies[id];
     return votes ? [`${label}: ${votes} of ${standing.quorum}`] : [];
@@ -160,7 +162,7 @@ function RequestCard({
             <button
               type={schema && button.submits ? 'submit' : 'button'}
               class={`button ${button.look} ${button.label.length > SHORT_LABEL ? 'long' : ''}`}
-              disabled={chosen !== undefined}
+              disabled={chosen !== undefined && (!mayChange || chosen.id === button.id)}
               onClick={schema && button.submits ? undefined : () => vote(button)}
             >
               {button.label}
