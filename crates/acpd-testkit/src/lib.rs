@@ -9,6 +9,7 @@
 //! - [`Proxy`]: a TCP relay that cuts, swallows and freezes.
 //! - [`Webhook`]: takes what the daemon posts to `--notify-url`.
 //! - [`Embedded`]: the bridge and the agent inside the test, on a paused clock.
+//! - [`stated`]: the value that `docs/limits.md` gives a limit.
 //! - [`process`]: process trees, memory and descriptors, from `/proc`.
 //!
 //! ```no_run
@@ -37,6 +38,7 @@ mod acp;
 mod daemon;
 mod embedded;
 mod endpoint;
+pub mod limits;
 pub mod process;
 mod proxy;
 mod sse;
@@ -47,6 +49,7 @@ pub use acpd_script_agent::{self, Store};
 pub use daemon::{Daemon, DaemonBuilder, Failure, TOKEN, acpd_binary, script_agent_binary};
 pub use embedded::{Conversation, Embedded, Logged};
 pub use endpoint::{Endpoint, Reply};
+pub use limits::{stated, stated_time};
 pub use proxy::{Flow, Proxy};
 pub use rustix::process::Signal;
 pub use sse::{Sse, SseEvent};

@@ -89,7 +89,7 @@ mod tests {
         let mut fail = |peer: &str, now| window.count(peer.parse().unwrap(), now);
         assert_eq!([fail("192.0.2.1", start), fail("192.0.2.1", start), fail("192.0.2.2", start)], [1, 2, 1]);
         assert_eq!([fail("2001:db8::1", start), fail("2001:db8::2", start), fail("2001:db8:1::1", start)], [1, 2, 1]);
-        assert_eq!(fail("192.0.2.1", start + WINDOW), 1);
+        assert_eq!([59, 60].map(|seconds| fail("192.0.2.1", start + Duration::from_secs(seconds))), [3, 1]);
     }
 
     #[test]

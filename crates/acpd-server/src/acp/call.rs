@@ -145,9 +145,11 @@ mod tests {
     #[test]
     fn large_messages_are_refused_while_others_fill_the_room_and_small_ones_never() {
         let calls = Calls::default();
-        let held = [calls.make_room(MAX_HELD_BYTES / 2).unwrap(), calls.make_room(MAX_HELD_BYTES / 2).unwrap()];
-        assert!(calls.make_room(SMALL_BYTES + 1).is_err());
-        assert!(calls.make_room(SMALL_BYTES).is_ok());
+        let first = calls.make_room(64 << 20).unwrap();
+        assert!(calls.make_room((64 << 20) + 1).is_err());
+        let held = [first, calls.make_room(64 << 20).unwrap()];
+        assert!(calls.make_room(4097).is_err());
+        assert!(calls.make_room(4096).is_ok());
         drop(held);
         assert!(calls.make_room(2 * MAX_HELD_BYTES).is_ok());
     }

@@ -137,7 +137,7 @@ impl Connection {
             tokio::select! {
                 () = self.main.until(Outlet::has_reader) => {}
                 () = tokio::time::sleep(self.app.options.stall_timeout) => return,
-                _ = count.wait_for(|count| *count > last), if attached => return,
+                _ = count.wait_for(|count| *count >= last), if attached => return,
             }
         }
     }

@@ -101,8 +101,8 @@ mod tests {
         let issued: Vec<_> = (0..=MAX_CODES).map(|_| codes.issue(maker.clone(), now)).collect();
 
         assert!(codes.take(&issued[0], now).is_none());
-        assert!(codes.take(&issued[1], now + CODE_LIFE - Duration::from_secs(1)).is_some());
+        assert!(codes.take(&issued[1], now + Duration::from_secs(299)).is_some());
         assert!(codes.take(&issued[1], now).is_none());
-        assert!(codes.take(&issued[2], now + CODE_LIFE).is_none());
+        assert!(codes.take(&issued[2], now + Duration::from_secs(300)).is_none());
     }
 }

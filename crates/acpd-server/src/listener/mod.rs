@@ -181,3 +181,49 @@ pub(crate) fn adopt(socket: std::net::TcpListener, stall_timeout: Duration) -> s
     socket.set_nonblocking(true)?;
     TcpListener::from_std(socket)
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{Options, Secrets, Server};
+    use acpd_bridge::{AgentSpec, Bridge, Settings};
+    use std::io::{ErrorKind, Read, Write};
+    use std::net::{TcpListener, TcpStream};
+    use std::time::Duration;
+
+    /// In steps, since a paused clock does not wait for sockets.
+    async fn pass(seconds: u64) {
+        let end = tokio::time::Instant::now() + Duration::from_secs(seconds);
+        while tokio::time::Instant::now() < end {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    }
+
+    #[tokio::test]
+    async fn a_stranger_has_thirty_seconds() {
+        let (data, project) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let builder = Bridge::builder(data.path())
+            .workspace(project.path())
+            .agent(AgentSpec::from_command(vec!["unused".into()]));
+        let bridge = builder.settings(Settings { preheat: false, ..Settings::default() }).start().await.unwrap();
+        let socket = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = socket.local_addr().unwrap();
+        let secrets = Secrets { shared: acpd_bridge::catalog::new_secret(), local: None, optional: false };
+        let _server = Server::start(bridge, socket, Options::default(), secrets).await.unwrap();
+        tokio::time::pause();
+
+        // HTTP/2 is told to go away, and has as long again to do so.
+        let h2_preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
+        for (opening, seconds) in [("", 30), ("GET /health HTTP/1.1\r\nHost: loc", 30), (h2_preface, 60)] {
+            let mut client = TcpStream::connect(address).unwrap();
+            client.write_all(opening.as_bytes()).unwrap();
+            client.set_nonblocking(true).unwrap();
+            pass(seconds - 1).await;
+            assert_eq!(client.read_to_end(&mut Vec::new()).unwrap_err().kind(), ErrorKind::WouldBlock, "{opening:?}");
+            pass(2).await;
+            // This blocks the runtime, so only a socket that is closed by now ends.
+            client.set_nonblocking(false).unwrap();
+            client.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+            client.read_to_end(&mut Vec::new()).expect(opening);
+        }
+    }
+}

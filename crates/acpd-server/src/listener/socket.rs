@@ -125,14 +125,18 @@ mod tests {
         let mut bytes = vec![0; 256 * 1024];
 
         for _ in 0..3 {
-            while let Ok(written) = timeout(patience / 2, socket.write(&bytes)).await {
+            while let Ok(written) = timeout(Duration::from_secs(59), socket.write(&bytes)).await {
                 written.unwrap();
             }
             client.read_exact(&mut bytes).unwrap();
             assert!(socket.write(&bytes).await.unwrap() > 0);
         }
-        let last_read = Instant::now();
-        let error = tokio::io::copy(&mut tokio::io::repeat(0), &mut socket).await.unwrap_err();
-        assert!(error.kind() == io::ErrorKind::TimedOut && last_read.elapsed() >= patience);
+        let (error, waited) = loop {
+            let last_taken = Instant::now();
+            if let Err(error) = socket.write(&bytes).await {
+                break (error, last_taken.elapsed());
+            }
+        };
+        assert_eq!((error.kind(), waited.as_secs()), (io::ErrorKind::TimedOut, 60));
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{assert_says, begin, daemon_with, join, settle};
 use acpd_testkit::Transport::{Http1, WebSocket};
-use acpd_testkit::{Acp, Daemon, Transport};
+use acpd_testkit::{Acp, Daemon, Transport, stated};
 use serde_json::{Value, json};
 
 #[tokio::test]
@@ -257,13 +257,16 @@ async fn a_call_that_is_withdrawn_is_answered_and_the_agent_is_told_under_its_ow
 async fn requests_in_flight_are_bounded_and_a_cancel_still_gets_through() {
     let daemon = Daemon::builder().args(["--max-pending-prompts-per-session", "0"]).start().await;
     let (mut client, session) = begin(&daemon, WebSocket).await;
-    let mut prompts = Vec::new();
-    for _ in 0..1025 {
+    let (limit, mut prompts) = (stated("Requests in flight on an `/acp` connection"), Vec::new());
+    for _ in 0..=limit {
         prompts.push(client.prompt(&session, "hang").await);
     }
-    assert_eq!(client.response(&prompts[1024]).await.unwrap_err()["code"], -32004);
+    assert_eq!(client.response(&prompts[limit]).await.unwrap_err()["code"], -32004);
     client.cancel(&session).await;
-    assert_eq!([client.stop_reason(&prompts[0]).await, client.stop_reason(&prompts[1023]).await], ["cancelled"; 2]);
+    assert_eq!(
+        [client.stop_reason(&prompts[0]).await, client.stop_reason(&prompts[limit - 1]).await],
+        ["cancelled"; 2]
+    );
 }
 
 #[tokio::test]
@@ -271,8 +274,9 @@ async fn a_prompt_of_too_many_blocks_is_refused() {
     let daemon = Daemon::start().await;
     let (mut client, session) = begin(&daemon, WebSocket).await;
     let prompt = |blocks| json!({"sessionId": session, "prompt": vec![json!({"type": "text", "text": "end"}); blocks]});
-    client.ok("session/prompt", prompt(1024)).await;
-    assert_eq!(client.err("session/prompt", prompt(1025)).await["code"], -32602);
+    let limit = stated("Content blocks of a prompt");
+    client.ok("session/prompt", prompt(limit)).await;
+    assert_eq!(client.err("session/prompt", prompt(limit + 1)).await["code"], -32602);
     assert_eq!(daemon.agent.received("session/prompt").len(), 1);
 }
 
@@ -292,20 +296,27 @@ async fn a_request_that_is_sent_as_a_notification_never_reaches_the_agent() {
 async fn ids_and_names_have_at_most_1024_bytes() {
     let daemon = Daemon::start().await;
     let (mut client, session) = begin(&daemon, WebSocket).await;
-    for length in [1022, 1025] {
+    let limit = stated("A JSON-RPC id or method; the id of a session, mode, model or option; an option's value");
+    for length in [limit, limit + 1] {
         let name = "x".repeat(length);
-        client.send(json!({"id": name, "method": "_unknown"})).await;
+        // Its quotes count.
+        let id = json!(name[2..]);
+        client.send(json!({"id": id, "method": "_unknown"})).await;
         let errors = [
-            client.response(&json!(name)).await.unwrap_err(),
+            client.response(&id).await.unwrap_err(),
             client.err(&name, json!({})).await,
             client.err("session/load", client.setup(Some(&name))).await,
             client.err("session/set_mode", json!({"sessionId": session, "modeId": name})).await,
             client
                 .err("session/set_config_option", json!({"sessionId": session, "configId": "a", "value": name}))
                 .await,
+            client
+                .err("session/set_config_option", json!({"sessionId": session, "configId": name, "value": "a"}))
+                .await,
+            client.err("session/set_model", json!({"sessionId": session, "modelId": name})).await,
         ];
         for error in errors {
-            assert_eq!(error.to_string().contains("at most 1024 bytes"), length > 1024, "{error}");
+            assert_eq!(error.to_string().contains(&format!("at most {limit} bytes")), length > limit, "{error}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{MIB, assert_whole, begin, daemon_with, join};
 use acpd_testkit::Transport::{Http1, WebSocket};
-use acpd_testkit::{Acp, Daemon, within};
+use acpd_testkit::{Acp, Daemon, stated, within};
 use futures_util::{SinkExt, StreamExt};
 use serde_json::json;
 use tokio_tungstenite::tungstenite::Message;
@@ -10,18 +10,28 @@ use tokio_tungstenite::tungstenite::Message;
 #[track_caller]
 fn assert_frames_fit(client: &Acp) {
     let largest = client.frames.iter().map(|frame| frame.bytes).max().unwrap();
-    assert!(largest < 16 * MIB, "a frame of {largest} bytes");
+    assert!(largest < stated("Frame to a client"), "a frame of {largest} bytes");
 }
 
 #[tokio::test]
 async fn long_text_is_split_and_only_its_last_piece_has_the_event_id() {
     let daemon = Daemon::start().await;
     let (mut client, session) = begin(&daemon, Http1).await;
-    assert_eq!(client.turn(&session, &format!("big {}", 17 * MIB)).await.len(), 17 * MIB);
+    let content = stated("Frame to a client") - 64 * 1024;
+    // The update around the text counts too.
+    client.turn(&session, &format!("big {}", content - 256)).await;
+    assert_eq!(client.chunks(&session, "agent_message_chunk").len(), 1);
+    assert_frames_fit(&client);
+    client.clear();
+
+    assert_eq!(client.turn(&session, &format!("big {content}")).await.len(), content);
     assert_frames_fit(&client);
     let pieces = client.frames.iter().filter(|frame| frame.update(&session).is_some());
     let numbered: Vec<_> = pieces.map(|frame| frame.event_id().is_some()).collect();
-    assert!(matches!(numbered.split_last(), Some((true, earlier)) if !earlier.contains(&true)), "{numbered:?}");
+    assert!(
+        matches!(numbered.split_last(), Some((true, earlier)) if !earlier.is_empty() && !earlier.contains(&true)),
+        "{numbered:?}"
+    );
 }
 
 #[tokio::test]

@@ -1,8 +1,8 @@
 //! The event streams of Streamable HTTP: when they open, what they hold, and that they never end by themselves.
 
-use crate::{assert_whole, begin, daemon_with, join};
+use crate::{assert_whole, begin, daemon_with, join, settle};
 use acpd_testkit::Transport::{Http1, Http2, WebSocket};
-use acpd_testkit::{Acp, Daemon, Reply, Sse, Transport};
+use acpd_testkit::{Acp, Daemon, Reply, Sse, Transport, eventually, stated};
 use serde_json::json;
 
 #[tokio::test]
@@ -83,20 +83,49 @@ async fn messages_wait_in_order_for_a_stream_that_opens_late() {
 
 #[tokio::test]
 async fn a_connection_whose_replies_pile_up_unread_is_dropped_whole() {
-    let daemon = daemon_with(json!({"results": {"_large": {"text": "x".repeat(4 << 20)}}})).await;
-    let mut client = Acp::open(&daemon, Http1).await.unwrap();
-    client.opens_streams = false;
-    client.ok("initialize", json!({"protocolVersion": 1})).await;
-    for sent in 1.. {
-        let request = json!({"jsonrpc": "2.0", "id": sent, "method": "_large", "params": {}});
-        if Reply::of(client.http("POST", None).json(&request)).await.status == 404 {
-            break;
+    let share = stated("Unread replies of an `/acp` connection") / 16;
+    // A reply's envelope counts too.
+    for (bytes, status) in [(share - 512, 202), (share, 404)] {
+        let daemon = daemon_with(json!({"results": {"_large": {"text": "x".repeat(bytes)}}})).await;
+        let mut client = Acp::open(&daemon, Http1).await.unwrap();
+        client.opens_streams = false;
+        client.ok("initialize", json!({"protocolVersion": 1})).await;
+        for sent in 1..=16 {
+            let request = json!({"jsonrpc": "2.0", "id": sent, "method": "_large", "params": {}});
+            Reply::of(client.http("POST", None).json(&request)).await;
+            daemon.agent_receives("_large", sent).await;
         }
-        assert!(sent < 40, "{sent} replies of 4 MiB were kept");
-        daemon.agent_receives("_large", sent).await;
+        // The agent's output is read in order, so this turn ends after those replies.
+        let (mut other, session) = begin(&daemon, Http1).await;
+        assert_eq!(other.turn(&session, "echo fine").await, "fine");
+        assert_eq!(post_status(&client).await, status);
     }
-    let (mut other, session) = begin(&daemon, Http1).await;
-    assert_eq!(other.turn(&session, "echo fine").await, "fine");
+}
+
+#[tokio::test]
+async fn the_oldest_of_too_many_connections_that_lost_their_stream_expires() {
+    let daemon = Daemon::builder().args(["--stall-timeout-ms", "600000"]).start().await;
+    let (mut owner, session) = begin(&daemon, WebSocket).await;
+    let mut lose_stream = async || {
+        let mut client = join(&daemon, Http1, &session).await;
+        client.close_stream(None);
+        settle(&mut owner).await;
+        client
+    };
+    let mut lost = Vec::new();
+    for _ in 0..stated("`/acp` connections that have lost their stream") {
+        lost.push(lose_stream().await);
+    }
+    assert_eq!(post_status(&lost[0]).await, 202);
+    let _one_more = lose_stream().await;
+    eventually("the oldest to expire", async || post_status(&lost[0]).await == 404).await;
+    assert_eq!(post_status(&lost[1]).await, 202);
+}
+
+/// 202 while the connection lives, and 404 after.
+async fn post_status(client: &Acp) -> u16 {
+    let harmless = json!({"jsonrpc": "2.0", "method": "$/cancel_request", "params": {"requestId": "none"}});
+    Reply::of(client.http("POST", None).json(&harmless)).await.status
 }
 
 #[tokio::test]

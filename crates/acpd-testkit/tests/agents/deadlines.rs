@@ -2,8 +2,9 @@
 
 use crate::{HOUR, MINUTE, SECOND, assert_says};
 use acpd_bridge::{Activity, Caller, Cancel, Choice, Settings, Setup};
-use acpd_testkit::{Conversation, Embedded};
+use acpd_testkit::{Conversation, Embedded, stated, stated_time};
 use serde_json::json;
+use std::time::Duration;
 
 async fn usual() -> Embedded {
     Embedded::start(Settings::default(), json!({})).await
@@ -16,6 +17,10 @@ async fn stuck_turn(session: &Conversation, script: &str) -> String {
     prompt
 }
 
+fn call_time() -> Duration {
+    stated_time("An agent's start, a session's creation, an ordinary call")
+}
+
 fn cancel(session: &Conversation) {
     assert!(session.cancel(&Caller::owner(), &Cancel::Running).unwrap());
 }
@@ -26,6 +31,7 @@ async fn ends(session: &Conversation, prompt: &str) -> usize {
 
 #[tokio::test(start_paused = true)]
 async fn a_silent_two_hour_turn_completes_and_a_question_waits_as_long() {
+    assert_eq!([stated("Turn"), stated("Wait for an answer to a request")], [0, 0]);
     let bridge = usual().await;
     let (working, asking) = (bridge.begin().await, bridge.begin().await);
     let (work, question) = (working.send("sleep 7200000 ;; echo done"), asking.send("ask"));
@@ -39,12 +45,26 @@ async fn a_silent_two_hour_turn_completes_and_a_question_waits_as_long() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_question_is_cancelled_at_the_deadline_that_the_operator_set_and_not_before() {
+    let bridge = Embedded::start(Settings { permission_timeout: Some(MINUTE), ..Settings::default() }, json!({})).await;
+    let session = bridge.begin().await;
+    session.send("ask");
+    session.until(|event| event.kind == "permission_request").await;
+    bridge.pass(MINUTE - SECOND).await;
+    assert!(bridge.agent.answers().is_empty());
+    bridge.pass(2 * SECOND).await;
+    assert_eq!(bridge.agent.answers()[0]["result"]["outcome"]["outcome"], "cancelled");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_deadline_that_the_operator_set_ends_the_turn_once_and_not_before() {
     let bridge = Embedded::start(Settings { prompt_deadline: Some(MINUTE), ..Settings::default() }, json!({})).await;
     let session = bridge.begin().await;
     let (late, next) = (session.send("hang"), session.send("sleep 59000"));
     bridge.pass(MINUTE - SECOND).await;
     assert_eq!(ends(&session, &late).await, 0);
+    bridge.pass(2 * SECOND).await;
+    assert_eq!(ends(&session, &late).await, 1);
     bridge.pass(2 * MINUTE).await;
     assert_eq!(session.end_of(&late).await.data["code"], "prompt_deadline_exceeded");
     assert_eq!(session.end_of(&next).await.data["stopReason"], "end_turn");
@@ -63,9 +83,10 @@ async fn an_ignored_cancel_ends_the_turn_once_after_its_grace_and_the_next_promp
     assert_eq!(bridge.agent.answers()[0]["result"]["outcome"]["outcome"], "cancelled");
     // Cancelling again does not put the end off.
     cancel(&session);
-    bridge.pass(4 * SECOND).await;
+    bridge.pass(stated_time("An ignored cancel") - 6 * SECOND).await;
     assert_eq!(ends(&session, &prompt).await, 0);
     bridge.pass(2 * SECOND).await;
+    assert_eq!(ends(&session, &prompt).await, 1);
     assert_eq!(session.end_of(&prompt).await.data["stopReason"], "cancelled");
     assert_eq!(session.end_of(&next).await.data["stopReason"], "end_turn");
     bridge.pass(10 * MINUTE).await;
@@ -96,11 +117,12 @@ async fn a_turn_that_outlasts_the_restart_grace_fails_with_the_reason_and_its_se
     let endless = other.send("hang");
     stuck_turn(&stuck, "hang").await;
     cancel(&stuck);
-    bridge.pass(69 * SECOND).await;
+    bridge.pass(stated_time("An ignored cancel") + stated_time("Other turns of that agent") - SECOND).await;
     assert_eq!(ends(&other, &endless).await, 0);
     // Nobody new has to wait for that.
     assert_eq!(bridge.begin().await.turn("echo served").await, "served");
     bridge.pass(2 * SECOND).await;
+    assert_eq!(ends(&other, &endless).await, 1);
     assert_says(&other.end_of(&endless).await.data["message"], "ignored a cancel");
     assert_eq!(other.turn("recall").await, r#"["hang"]"#);
 }
@@ -127,12 +149,12 @@ async fn a_command_that_never_speaks_acp_times_out_and_is_killed() {
     let me = Caller::owner();
     let (created, ()) = tokio::join!(bridge.create(&me, Setup::default()), async {
         bridge.agent_receives("$start", 1).await;
-        bridge.pass(59 * SECOND).await;
+        bridge.pass(call_time() - SECOND).await;
         assert_eq!(bridge.stats().agent_processes, 1);
         bridge.pass(2 * SECOND).await;
+        assert_eq!(bridge.stats().agent_processes, 0);
     });
     assert_says(&created.err().unwrap(), "speaks ACP");
-    assert_eq!(bridge.stats().agent_processes, 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -141,10 +163,13 @@ async fn a_session_that_is_made_after_its_deadline_is_closed_and_frees_its_slot(
     let hooks = json!({"session/new": ["deaf ;; sleep 90000"]});
     let bridge = Embedded::start(settings, json!({"sessionId": "s$N", "on": hooks})).await;
     let me = Caller::owner();
-    let (created, ()) = tokio::join!(bridge.create(&me, Setup::default()), async {
+    let start = tokio::time::Instant::now();
+    let creation = async { (bridge.create(&me, Setup::default()).await, start.elapsed()) };
+    let ((created, waited), ()) = tokio::join!(creation, async {
         bridge.agent_receives("session/new", 1).await;
-        bridge.pass(61 * SECOND).await;
+        bridge.pass(call_time() + SECOND).await;
     });
+    assert_eq!(waited.as_secs(), call_time().as_secs());
     assert_eq!(created.err().unwrap().code(), "agent_timeout");
     assert_eq!(bridge.begin().await.id(), "s2");
     bridge.pass(30 * SECOND).await;
@@ -163,7 +188,10 @@ async fn a_restore_that_never_ends_fails_its_prompt_and_a_cancel_does_not_wait_f
     cancel(&session);
     assert_eq!(session.end_of(&cancelled).await.data["stopReason"], "cancelled");
     let waiting = session.send("echo never");
-    bridge.pass(61 * SECOND).await;
+    bridge.pass(stated_time("An agent's restoring of a session") - SECOND).await;
+    assert_eq!(ends(&session, &waiting).await, 0);
+    bridge.pass(2 * SECOND).await;
+    assert_eq!(ends(&session, &waiting).await, 1);
     assert_eq!(session.end_of(&waiting).await.data["code"], "agent_timeout");
     assert_eq!(session.turn("recall").await, r#"["echo before","exit 1"]"#);
 }
@@ -175,7 +203,10 @@ async fn a_change_of_mode_that_is_never_answered_does_not_hold_prompts_for_ever(
     let session = bridge.begin().await;
     let change = tokio::spawn(session.choose(&Caller::owner(), Choice::Mode("plan".into())));
     let prompt = session.send("echo after");
-    bridge.pass(61 * SECOND).await;
+    bridge.pass(call_time() - SECOND).await;
+    assert!(!change.is_finished());
+    bridge.pass(2 * SECOND).await;
+    assert!(change.is_finished());
     assert_eq!(change.await.unwrap().unwrap_err().code(), "agent_timeout");
     assert_eq!(session.end_of(&prompt).await.data["stopReason"], "end_turn");
     assert_eq!(session.summary().state, Activity::Idle);

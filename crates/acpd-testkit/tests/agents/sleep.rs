@@ -2,7 +2,7 @@
 
 use crate::{HOUR, MINUTE, SECOND};
 use acpd_bridge::{Activity, Caller, Choice, Settings};
-use acpd_testkit::Embedded;
+use acpd_testkit::{Embedded, stated_time};
 use serde_json::{Value, json};
 
 #[tokio::test(start_paused = true)]
@@ -16,10 +16,11 @@ async fn idle_sessions_sleep_and_wake_with_their_context_while_busy_and_waiting_
     let (busy, waiting) = (bridge.begin().await, bridge.begin().await);
     busy.send("hang");
     waiting.turn("end ;; ask").await;
-    bridge.pass(29 * MINUTE).await;
+    bridge.pass(stated_time("Idle time of a session") - SECOND).await;
     assert!(idle.iter().all(|session| session.summary().state == Activity::Idle));
     let head = idle[7].last_event_id();
-    bridge.pass(3 * MINUTE).await;
+    // Idle sessions are looked for once a minute.
+    bridge.pass(MINUTE + 2 * SECOND).await;
     assert!(idle.iter().all(|session| session.summary().state == Activity::Asleep));
     assert_eq!([busy.summary().state, waiting.summary().state], [Activity::Running, Activity::Waiting]);
     assert_eq!(bridge.agent.received("session/close").len(), 50);
@@ -38,9 +39,11 @@ async fn a_process_exits_a_minute_after_its_last_session_sleeps_even_if_it_canno
         let session = bridge.begin().await;
         session.turn("echo before").await;
         let _watching = session.read(&Caller::owner(), 0).unwrap();
-        bridge.pass(30 * MINUTE + 55 * SECOND).await;
+        bridge
+            .pass(stated_time("Idle time of a session") + stated_time("An agent with no awake session") - SECOND)
+            .await;
         assert_eq!((session.summary().state, bridge.stats().agent_processes), (Activity::Asleep, 1));
-        bridge.pass(10 * SECOND).await;
+        bridge.pass(3 * SECOND).await;
         assert_eq!(bridge.stats().agent_processes, 0);
         assert_eq!(session.turn("recall").await, r#"["echo before"]"#);
         assert_eq!(bridge.stats().agent_crashes, 0);
@@ -96,9 +99,9 @@ async fn waking_brings_back_the_latest_model_and_mode_whoever_chose_them() {
 async fn a_preheated_process_waits_half_an_hour_for_its_first_session() {
     let bridge = Embedded::start(Settings::default(), json!({})).await;
     bridge.agent_receives("initialize", 1).await;
-    bridge.pass(29 * MINUTE).await;
+    bridge.pass(30 * MINUTE - SECOND).await;
     assert_eq!(bridge.stats().agent_processes, 1);
-    bridge.pass(2 * MINUTE).await;
+    bridge.pass(2 * SECOND).await;
     assert_eq!(bridge.stats().agent_processes, 0);
 }
 

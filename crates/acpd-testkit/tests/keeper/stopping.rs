@@ -4,8 +4,9 @@ use crate::{ESCAPEE, Program, Site};
 use acpd_bridge::agent::channel::{ChannelFactory, Launch, Stop};
 use acpd_bridge::agent::process::ChildProcesses;
 use acpd_testkit::process::{self, Process};
-use acpd_testkit::{Signal, eventually, within};
+use acpd_testkit::{PATIENCE, Signal, eventually, stated_time, within};
 use futures_util::future::join_all;
+use std::time::{Duration, Instant};
 
 #[tokio::test]
 async fn an_exit_is_told_with_the_end_of_stderr_while_a_descendant_holds_the_pipes() {
@@ -144,4 +145,40 @@ async fn plain_children_end_with_their_runtime() {
     };
     let _channel = std::thread::spawn(embedder).join().unwrap();
     eventually("the program to end", async || site.processes().is_empty()).await;
+}
+
+/// Like `eventually`, on a paused clock, which stands still while a blocking task runs.
+async fn with_the_clock_still(what: &str, holds: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        tokio::task::spawn_blocking(|| std::thread::sleep(Duration::from_millis(5))).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn sigterm_and_sigkill_come_at_their_times_and_not_before() {
+    let (site, margin) = (Site::new(), Duration::from_millis(100));
+    let traps = "trap 'echo term >>log' TERM; trap 'echo alive >>log' USR1";
+    let script = format!("{traps}; echo $$; cat; echo closed >>log; while :; do sleep 0.05; done");
+    // This keeper is a task, so it has the test's clock.
+    let mut program = site.start(&ChildProcesses::new(), &script).await;
+    let shell = program.process().await;
+    let log = || std::fs::read_to_string(site.root.path().join("log")).unwrap_or_default();
+    let logs = async |lines: &str| with_the_clock_still(lines, || log() == lines).await;
+    let (terminate, kill) = (stated_time("An agent's exit after its stdin closes"), Duration::from_secs(10));
+
+    tokio::time::pause();
+    program.channel.control.stop(Stop::Graceful);
+    logs("closed\n").await;
+    tokio::time::advance(terminate - margin).await;
+    process::signal(shell.pid, Signal::USR1);
+    logs("closed\nalive\n").await;
+    tokio::time::advance(2 * margin).await;
+    logs("closed\nalive\nterm\n").await;
+    tokio::time::advance(kill - terminate - 2 * margin).await;
+    process::signal(shell.pid, Signal::USR1);
+    logs("closed\nalive\nterm\nalive\n").await;
+    tokio::time::advance(2 * margin).await;
+    with_the_clock_still("SIGKILL", || !shell.is_running()).await;
 }

@@ -96,3 +96,18 @@ async fn qwens_settings_are_read_only_up_to_a_size() {
     };
     assert_eq!(around(stated("An agent's settings file that acpd reads"), starts).await, [Ok(()), Err(true)]);
 }
+
+#[tokio::test]
+async fn updates_that_come_before_their_session_are_dropped_past_their_limit() {
+    let share = stated("Updates for a session that does not exist yet") / 16;
+    // What surrounds an update's text counts too.
+    for (bytes, is_past) in [(share - 256, false), (share, true)] {
+        let params = json!({"sessionId": "early", "update": {"sessionUpdate": "_pad", "pad": "x".repeat(bytes)}});
+        let line = json!({"jsonrpc": "2.0", "method": "session/update", "params": params});
+        let daemon = capped().agent(json!({"on": {"session/new": [format!("repeat 16 raw {line}")]}}));
+        let mut daemon = daemon.start().await;
+        begin_acp(&daemon).await;
+        daemon.stop().await;
+        assert_eq!(daemon.stderr().contains("dropping updates"), is_past, "{}", daemon.stderr());
+    }
+}

@@ -14,8 +14,7 @@ mod page;
 mod pages;
 mod sessions;
 
-use acpd_testkit::{Acp, Daemon, DaemonBuilder, Endpoint, Reply, Transport};
-use page::stated;
+use acpd_testkit::{Acp, Daemon, DaemonBuilder, Endpoint, Reply, Transport, stated};
 use serde_json::{Value, json};
 
 fn capped() -> DaemonBuilder {

@@ -1,6 +1,6 @@
 use crate::{agent_calls, begin, join, offered_to_agent, session_with};
 use acpd_testkit::process::is_running;
-use acpd_testkit::{Acp, Daemon, TOKEN, eventually};
+use acpd_testkit::{Acp, Daemon, TOKEN, eventually, stated};
 use serde_json::{Value, json};
 use std::fs;
 
@@ -111,8 +111,14 @@ async fn a_terminal_belongs_to_its_session_and_survives_a_mere_close() {
 #[tokio::test]
 async fn the_terminals_of_a_session_are_bounded() {
     let (_daemon, mut client, session) = session_with(&HOST).await;
-    let text = client.turn(&session, r#"repeat 33 post request terminal/create {"command":"true"} ;; collect"#).await;
-    assert_eq!((text.matches("terminalId").count(), text.matches("at most 32").count()), (32, 1), "{text}");
+    let limit = stated("Terminals of a session on the host");
+    let script = format!(r#"repeat {} post request terminal/create {{"command":"true"}} ;; collect"#, limit + 1);
+    let text = client.turn(&session, &script).await;
+    assert_eq!(
+        (text.matches("terminalId").count(), text.matches(&format!("at most {limit}")).count()),
+        (limit, 1),
+        "{text}"
+    );
 }
 
 #[tokio::test]

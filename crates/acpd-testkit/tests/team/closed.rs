@@ -1,7 +1,7 @@
 //! Host, Origin and token.
 
 use crate::support::*;
-use acpd_testkit::{Acp, Daemon, Endpoint, Reply, TOKEN, Transport};
+use acpd_testkit::{Acp, Daemon, Endpoint, Reply, TOKEN, Transport, stated};
 use serde_json::json;
 
 fn initialize() -> serde_json::Value {
@@ -152,7 +152,8 @@ async fn no_auth_is_for_loopback_and_keeps_web_pages_out() {
 #[tokio::test]
 async fn the_brake_spares_ten_failures_and_every_valid_token() {
     let daemon = Daemon::start().await;
-    for _ in 0..10 {
+    let limit = stated("Wrong tokens from an address in a minute");
+    for _ in 0..limit {
         daemon.with_token("wrong").get("/acpd/me").await.expect(401);
         daemon.without_token().get("/acpd/me").await.expect(401);
     }
@@ -163,5 +164,5 @@ async fn the_brake_spares_ten_failures_and_every_valid_token() {
     }
     daemon.get("/acpd/me").await.expect(200);
     let recorded = audit_trail(&daemon, "refusal").await;
-    assert_eq!(Vec::from_iter(recorded.iter().map(|record| &record["detail"]["failures"])), [1, 11]);
+    assert_eq!(Vec::from_iter(recorded.iter().map(|record| &record["detail"]["failures"])), [1, limit + 1]);
 }

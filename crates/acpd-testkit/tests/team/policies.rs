@@ -1,7 +1,7 @@
 //! The four policies, each with voters on REST, `/acp` over HTTP and WebSocket in one session.
 
 use crate::support::*;
-use acpd_testkit::{Acp, Daemon, DaemonBuilder, Endpoint, Reply, Sse, Transport};
+use acpd_testkit::{Acp, Daemon, DaemonBuilder, Endpoint, Reply, Sse, Transport, stated};
 use serde_json::{Value, json};
 
 fn under(policy: &str) -> DaemonBuilder {
@@ -278,13 +278,14 @@ async fn past_64_open_requests_further_ones_are_cancelled() {
     let daemon = Daemon::start().await;
     let mut client = daemon.acp(Transport::WebSocket).await;
     let session = client.new_session().await;
-    client.prompt(&session, "repeat 66 post ask ;; collect").await;
+    let limit = stated("Open requests of a session");
+    client.prompt(&session, &format!("repeat {} post ask ;; collect", limit + 2)).await;
     assert_has(daemon.agent_is_answered(2).await, &["cancelled"]);
     client.wait("a warning", |frame| frame.to_string().contains("--max-open-requests-per-session")).await;
-    for _ in 0..64 {
+    for _ in 0..limit {
         client.permission().await;
     }
-    assert_eq!((client.count("session/request_permission"), daemon.agent.answers().len()), (64, 2));
+    assert_eq!((client.count("session/request_permission"), daemon.agent.answers().len()), (limit, 2));
 }
 
 #[tokio::test]

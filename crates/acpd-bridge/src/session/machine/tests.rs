@@ -208,12 +208,23 @@ fn queue(machine: &mut Machine, prompt: NewPrompt) -> crate::Result<Admission> {
     Ok(admission)
 }
 
+/// Makes `params` exactly this large.
+fn pad(params: &mut Object, bytes: usize) {
+    params.set("padding", "");
+    let missing = bytes - crate::session::params::size_of_params(params);
+    params.set("padding", "x".repeat(missing));
+}
+
 #[test]
 fn pending_prompts_are_bounded_in_bytes_too() {
     let mut machine = machine(Settings { max_pending_prompts: 0, ..Settings::default() });
     let mut prompt = NewPrompt::text("hi");
-    prompt.params.set("padding", "x".repeat(1024 * 1024 - 100));
-    assert!((0..128).all(|_| queue(&mut machine, prompt.clone()).is_ok()));
+    let mut larger = prompt.clone();
+    pad(&mut prompt.params, 1 << 20);
+    pad(&mut larger.params, (1 << 20) + 1);
+    assert!((0..127).all(|_| queue(&mut machine, prompt.clone()).is_ok()));
+    assert_eq!(queue(&mut machine, larger).unwrap_err().code(), "prompt_queue_full");
+    assert!(queue(&mut machine, prompt.clone()).is_ok());
     assert_eq!(queue(&mut machine, prompt.clone()).unwrap_err().code(), "prompt_queue_full");
     machine.cancel(&caller(0, 0), &Cancel::Running);
     assert!(queue(&mut machine, prompt).is_ok());
@@ -237,10 +248,14 @@ fn open_requests_are_bounded_in_bytes_too() {
     let mut machine = machine(Settings::default());
     let params = Object::default().with("options", json!([{"optionId": "allow"}]));
     machine.requested(0.into(), method::REQUEST_PERMISSION.into(), params.clone());
-    let megabyte = Json::of(&"x".repeat(1024 * 1024));
-    (0..64).for_each(|key| machine.state.ballots[0].params.insert(&key.to_string(), megabyte.clone()));
-    machine.requested(1.into(), method::REQUEST_PERMISSION.into(), params);
-    assert_eq!(machine.state.ballots.len(), 1);
+    let megabyte = Json::of(&"x".repeat(1 << 20));
+    let first = &mut machine.state.ballots[0].params;
+    (0..63).for_each(|key| first.insert(&key.to_string(), megabyte.clone()));
+    for (id, bytes, open) in [(1, (64 << 20) + 1, 1), (2, 64 << 20, 2)] {
+        pad(&mut machine.state.ballots[0].params, bytes);
+        machine.requested(id.into(), method::REQUEST_PERMISSION.into(), params.clone());
+        assert_eq!(machine.state.ballots.len(), open);
+    }
 }
 
 #[test]
