@@ -109,7 +109,7 @@ impl AsyncWrite for Socket {
 mod tests {
     use super::*;
     use crate::seats::Seats;
-    use std::io::Read;
+    use std::io::{Read, Write};
     use tokio::io::AsyncWriteExt;
     use tokio::time::{Instant, timeout};
 
@@ -119,6 +119,7 @@ mod tests {
         let mut client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
         let (stream, peer) = listener.accept().unwrap();
         stream.set_nonblocking(true).unwrap();
+        let mut probe = stream.try_clone().unwrap();
         let (seat, patience) = (Seats::new(1, Tally::default()).take(), Duration::from_secs(60));
         let connection = Accepted::new(peer.ip(), true, seat);
         let mut socket = Socket::new(TcpStream::from_std(stream).unwrap(), connection, patience, Tally::default());
@@ -129,6 +130,10 @@ mod tests {
                 written.unwrap();
             }
             client.read_exact(&mut bytes).unwrap();
+            // The kernel makes room in real time, for which a paused clock does not wait.
+            while probe.write(&[0]).is_err() {
+                client.read_exact(&mut bytes[..4096]).unwrap();
+            }
             assert!(socket.write(&bytes).await.unwrap() > 0);
         }
         let (error, waited) = loop {
