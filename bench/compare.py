@@ -128,7 +128,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--recording", type=Path, required=True, help="what interop/record.ts wrote, for `mix`")
     add("--peers", default=",".join(servers.PEERS), help="default: %(default)s")
     add("--dialects", default="stdio,acp-http,acp-ws,rest,connect", help="default: %(default)s")
-    add("--scenarios", default="core,wide", help="`core`, `wide` (default both), or names; a name with no size means each")
+    add(
+        "--scenarios",
+        default="core,wide",
+        help="`core`, `wide` (default both), or names; a name with no size means each",
+    )
     add("--scale", type=float, default=1, help="multiplies the sizes of the wide scenarios")
     add("--rounds", type=int, default=9, help="of the quickest runs; slow ones get fewer (default: %(default)s)")
     add("--retries", type=int, default=0, help="how often to repeat a run during which other processes were busy")

@@ -120,7 +120,8 @@ fn cargo(arguments: &[&str]) -> Result<(), String> {
                 repository().join("crates/acpd-testkit/tests").join(suite).exists()
                     || manifest.contains(&format!("name = \"{suite}\""))
             }
-            ["--path" | "--manifest-path", path] => repository().join(path).exists(),
+            // The checkout need not be named `acpd`.
+            ["--path" | "--manifest-path", path] => repository().join(path.trim_start_matches("../acpd/")).exists(),
             _ => true,
         };
         exists.then_some(()).ok_or(format!("there is no {pair:?}"))
