@@ -57,7 +57,8 @@ pub fn first_argument_is(word: &str) -> bool {
 }
 
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_all().on_thread_park(serve::allocator::trim_now_and_then()).build()?;
     let outcome = match command {
         // The flags are sound. They are parsed once more, over the layers below them.
         Command::Serve(_) => runtime.block_on(serve::run(std::env::args_os().skip(2).collect())),

@@ -128,7 +128,9 @@ impl Tokens {
         let token = Credential::token(new_id(), digest(&secret), person, now_ms(), expires_ms);
         let refused = || match is_full(&self.known.read()) {
             true => format!("A daemon has at most {MAX_TOKENS} named tokens; end one with `acpd token revoke`"),
-            false => format!("A token named {name:?} exists already; revoke it first"),
+            false => format!(
+                "A token named {name:?} exists already, though it may have expired; end it with `acpd token revoke`"
+            ),
         };
         Ok((secret, self.insert(token).await?.ok_or_else(|| Error::Invalid(refused()))?))
     }

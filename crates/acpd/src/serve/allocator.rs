@@ -1,4 +1,10 @@
-//! Tunes glibc's allocator, which by default gives memory back between two batches and faults it in again.
+//! Tunes glibc's allocator. By default it gives memory back between two batches and faults it in again, and yet keeps
+//! for good what is free in the middle of its heap.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+const TRIM_EVERY_SECONDS: u64 = 5;
 
 /// Above a batch of events, and low enough that a huge message is still given back.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -16,7 +22,18 @@ pub fn tune() {
     }
 }
 
-/// Gives back what start-up has freed, about 1 MiB.
+/// For a runtime to call whenever it has nothing to do. Unlike a timer, it never wakes an idle daemon.
+pub fn trim_now_and_then() -> impl Fn() + Send + Sync + 'static {
+    let (began, last_period) = (Instant::now(), AtomicU64::new(0));
+    move || {
+        let period = began.elapsed().as_secs() / TRIM_EVERY_SECONDS;
+        if last_period.swap(period, Relaxed) != period {
+            trim();
+        }
+    }
+}
+
+/// Gives every free page back to the system.
 pub fn trim() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: it releases only memory that is free, under the allocator's own lock.

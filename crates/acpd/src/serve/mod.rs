@@ -1,6 +1,6 @@
 //! `acpd serve`: the daemon's life, from its settings to its last signal.
 
-mod allocator;
+pub mod allocator;
 mod logging;
 mod signals;
 mod welcome;
