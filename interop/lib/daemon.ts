@@ -94,11 +94,16 @@ export class Daemon {
   /** Kills every process under this daemon's keepers. */
   killAgents(): void {
     for (const { pid } of this.processes().filter(({ parent }) => parent !== this.#process?.pid)) {
-      try {
-        process.kill(pid, 'SIGKILL');
-      } catch (error) {
-        if ((error as NodeJS.ErrnoException).code !== 'ESRCH') throw error;
-      }
+      killIfAlive(pid);
     }
+  }
+}
+
+/** A process in a list may have ended since, as a child does when its parent is killed. */
+export function killIfAlive(pid: number): void {
+  try {
+    process.kill(pid, 'SIGKILL');
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'ESRCH') throw error;
   }
 }

@@ -6,7 +6,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { it } from 'node:test';
-import { Daemon } from '../lib/daemon.ts';
+import { Daemon, killIfAlive } from '../lib/daemon.ts';
 import { Sandbox } from '../lib/sandbox.ts';
 import { DIFFERENCES } from './differences.ts';
 import { Probe } from './probe.ts';
@@ -42,7 +42,7 @@ async function startQwenServe(sandbox: Sandbox, flags: string[]) {
     void (await (stopped ??= Promise.all([closed, child.pid && process.kill(-child.pid)])));
   const killAgents = (): void => {
     const family = child.pid ? [child.pid, ...descendants(child.pid)] : [];
-    for (const pid of new Set(family.flatMap((parent) => descendants(parent, '--acp')))) process.kill(pid, 'SIGKILL');
+    for (const pid of new Set(family.flatMap((parent) => descendants(parent, '--acp')))) killIfAlive(pid);
   };
   return { url, token, sandbox, stop, killAgents };
 }
