@@ -82,21 +82,46 @@ async fn serve(connection: &Arc<Connection>, socket: Upgraded) {
     let _ = tokio::time::timeout(GOODBYE, goodbye).await;
 }
 
+/// tungstenite grows its read buffer to the longest frame, and goes on using it unless that frame is still held when
+/// the few bytes after it run out. Holding it until then is what lets it be freed.
+#[derive(Default)]
+struct BufferPin {
+    long: Option<Bytes>,
+    read_since: usize,
+}
+
+impl BufferPin {
+    fn note(&mut self, message: Bytes) {
+        self.read_since += message.len();
+        // A message that came in fragments has a buffer of its own.
+        if message.len() > FRAGMENT_BYTES && !message.is_unique() {
+            (self.long, self.read_since) = (Some(message), 0);
+        } else if self.read_since > 2 * READ_BUFFER_BYTES {
+            self.long = None;
+        }
+    }
+}
+
 async fn read(
     connection: &Arc<Connection>,
     source: &mut (impl Stream<Item = Result<Message, Error>> + Unpin),
     heard: &AtomicBool,
 ) -> (CloseCode, String) {
+    let mut pin = BufferPin::default();
     loop {
         let message = source.next().await;
         heard.store(true, Relaxed);
         match message {
-            Some(Ok(Message::Text(text))) => match super::parse(text.as_bytes()) {
-                Ok(message) => connection.receive(message, None).await,
-                Err(malformed) => connection.send(&malformed.into()),
-            },
+            Some(Ok(Message::Text(text))) => {
+                let parsed = super::parse(text.as_bytes());
+                pin.note(text.into());
+                match parsed {
+                    Ok(message) => connection.receive(message, None).await,
+                    Err(malformed) => connection.send(&malformed.into()),
+                }
+            }
             Some(Ok(Message::Close(_))) | None => return (CloseCode::Normal, String::new()),
-            Some(Ok(_)) => {}
+            Some(Ok(other)) => pin.note(other.into_data()),
             Some(Err(Error::Capacity(_))) => {
                 return (
                     CloseCode::Size,

@@ -115,3 +115,16 @@ async fn a_large_prompt_reaches_the_agent_whole() {
         assert!(daemon.agent.received("session/prompt").pop().unwrap()["params"]["prompt"] == prompt);
     }
 }
+
+#[tokio::test]
+async fn a_websocket_in_use_gives_back_what_a_long_message_needed() {
+    let daemon = Daemon::start().await;
+    let (mut client, _) = begin(&daemon, WebSocket).await;
+    client.ok("session/list", json!({})).await;
+    let before = daemon.rss();
+    for padding in [20 * MIB, 5000, 5000, 5000] {
+        client.ok("session/list", json!({"padding": "x".repeat(padding)})).await;
+    }
+    let kept = daemon.rss().saturating_sub(before) as usize;
+    assert!(kept < 10 * MIB, "{kept} bytes are kept");
+}
