@@ -39,6 +39,9 @@ pub enum Error {
         "{path:?} is not a directory under a workspace of this daemon; its workspaces are {roots:?}. `acpd workspace add DIR` adds one"
     )]
     OutsideWorkspace { path: PathBuf, roots: Vec<PathBuf> },
+    /// A workspace's file system did not answer in time.
+    #[error("The file system of {path:?} did not answer within {after:?}; check that its mount is working")]
+    WorkspaceTimeout { path: PathBuf, after: Duration },
     /// It may succeed later.
     #[error("{}", limit.describe(*max))]
     LimitReached { limit: Limit, max: usize },
@@ -84,6 +87,9 @@ pub enum Error {
     /// The turn did not outlive an earlier bridge.
     #[error("The daemon stopped in the middle of this turn, and the agent did not outlive it")]
     Interrupted,
+    /// A task of the bridge panicked with this message.
+    #[error("acpd met a fault of its own, and must start again: {0}")]
+    Panicked(String),
     /// The bridge takes no more work.
     #[error("The daemon is shutting down")]
     ShuttingDown,
@@ -100,6 +106,7 @@ impl Error {
             Error::UnknownAgent { .. } => "agent_not_found",
             Error::UnknownClient(_) => "invalid_client_id",
             Error::OutsideWorkspace { .. } => "workspace_mismatch",
+            Error::WorkspaceTimeout { .. } => "workspace_timeout",
             Error::LimitReached { limit, .. } => limit.facts().0,
             Error::RequestNotFound(_) => "request_not_found",
             Error::RequestSettled(_) => "request_already_settled",
@@ -114,6 +121,7 @@ impl Error {
             Error::Disabled(_) => "disabled",
             Error::Storage(_) | Error::InUse(_) => "storage_error",
             Error::Interrupted => "interrupted",
+            Error::Panicked(_) => "internal_error",
             Error::ShuttingDown => "daemon_shutdown",
         }
     }
@@ -131,7 +139,9 @@ impl Error {
             | Error::AgentTimeout { .. }
             | Error::Storage(_)
             | Error::InUse(_)
+            | Error::WorkspaceTimeout { .. }
             | Error::Interrupted
+            | Error::Panicked(_)
             | Error::ShuttingDown => RpcError::INTERNAL,
             _ => RpcError::INVALID_PARAMS,
         };

@@ -2,7 +2,7 @@
 
 use super::Hello;
 use super::channel::{Channel, ChannelFactory, Stop};
-use super::instance::{Instance, Key, Lease, Note, Purpose, Surroundings, supervise};
+use super::instance::{Instance, Key, Lease, Note, PoolContext, Purpose, supervise};
 use super::presets::AgentSpec;
 use crate::{Error, Limit, Result};
 use parking_lot::Mutex;
@@ -29,7 +29,7 @@ struct Failures {
 }
 
 #[derive(Default)]
-struct Books {
+struct State {
     /// A process stays here until nothing of it is left.
     instances: Vec<Arc<Instance>>,
     failures: HashMap<(String, PathBuf), Failures>,
@@ -39,7 +39,7 @@ struct Books {
     closed: bool,
 }
 
-impl Books {
+impl State {
     fn count_failure(&mut self, place: (String, PathBuf), cause: &Error) {
         self.crashes += 1;
         self.failures.retain(|_, failures| failures.at.elapsed() < FORGIVEN_AFTER);
@@ -51,20 +51,20 @@ impl Books {
 pub(crate) struct Pool {
     pub specs: Vec<AgentSpec>,
     pub channels: Arc<dyn ChannelFactory>,
-    pub around: Arc<Surroundings>,
-    books: Mutex<Books>,
+    pub context: Arc<PoolContext>,
+    state: Mutex<State>,
     /// Held while a process is being started, so that two callers who could share one do.
     starting: tokio::sync::Mutex<()>,
     supervisors: TaskTracker,
 }
 
 impl Pool {
-    pub fn new(specs: Vec<AgentSpec>, channels: Arc<dyn ChannelFactory>, around: Surroundings) -> Arc<Self> {
+    pub fn new(specs: Vec<AgentSpec>, channels: Arc<dyn ChannelFactory>, context: PoolContext) -> Arc<Self> {
         Arc::new(Pool {
             specs,
             channels,
-            around: around.into(),
-            books: Mutex::default(),
+            context: context.into(),
+            state: Mutex::default(),
             starting: Default::default(),
             supervisors: TaskTracker::new(),
         })
@@ -79,30 +79,30 @@ impl Pool {
     }
 
     pub fn instances(&self) -> Vec<Arc<Instance>> {
-        self.books.lock().instances.clone()
+        self.state.lock().instances.clone()
     }
 
     /// What the agent said when it last started.
     pub fn last_hello(&self, agent: &str) -> Option<Arc<Hello>> {
-        self.books.lock().hellos.get(agent).cloned()
+        self.state.lock().hellos.get(agent).cloned()
     }
 
     /// Why the agent last failed, unless it has worked since.
     pub fn last_failure(&self, agent: &str) -> Option<Error> {
-        let books = self.books.lock();
-        let failures = books.failures.iter().filter(|((name, _), _)| name == agent).map(|(_, failures)| failures);
+        let state = self.state.lock();
+        let failures = state.failures.iter().filter(|((name, _), _)| name == agent).map(|(_, failures)| failures);
         failures.max_by_key(|failures| failures.at).map(|failures| failures.cause.clone())
     }
 
     /// How many processes have been started, and how many have failed.
     pub fn counts(&self) -> (u64, u64) {
-        let books = self.books.lock();
-        (books.starts, books.crashes)
+        let state = self.state.lock();
+        (state.starts, state.crashes)
     }
 
     /// The agent has finished a turn, so it is in no crash loop.
     pub fn forgive(&self, agent: &str, cwd: &std::path::Path) {
-        self.books.lock().failures.retain(|key, _| (key.0.as_str(), key.1.as_path()) != (agent, cwd));
+        self.state.lock().failures.retain(|key, _| (key.0.as_str(), key.1.as_path()) != (agent, cwd));
     }
 
     /// A process that is running already; it may still be starting.
@@ -117,7 +117,7 @@ impl Pool {
             None => self.start(key, purpose).await?,
         };
         let hello = lease.ready().await?;
-        self.books.lock().hellos.insert(key.agent.clone(), hello.clone());
+        self.state.lock().hellos.insert(key.agent.clone(), hello.clone());
         Ok((lease, hello))
     }
 
@@ -137,7 +137,7 @@ impl Pool {
                 None => Error::AgentUnavailable(error.to_string()),
             }
         })?;
-        self.books.lock().starts += 1;
+        self.state.lock().starts += 1;
         let (instance, run) = self.enlist(channel, spec.clone(), key.clone(), None);
         let lease = instance.lease_for(key, purpose);
         self.supervisors.spawn(run);
@@ -145,7 +145,7 @@ impl Pool {
     }
 
     async fn pause_after_failures(&self, key: &Key) -> Result<()> {
-        let paused = self.books.lock().failures.get(&(key.agent.clone(), key.cwd.clone())).and_then(|failures| {
+        let paused = self.state.lock().failures.get(&(key.agent.clone(), key.cwd.clone())).and_then(|failures| {
             let doublings = failures.count.checked_sub(FREE_RETRIES + 1)?;
             Some((
                 failures.at + (PAUSE.0 * 2u32.pow(doublings.min(16))).min(PAUSE.1),
@@ -166,10 +166,10 @@ impl Pool {
     }
 
     async fn make_room(&self) -> Result<()> {
-        let max = self.around.settings.agent_limit();
+        let max = self.context.settings.agent_limit();
         loop {
             let instances = self.instances();
-            if self.books.lock().closed {
+            if self.state.lock().closed {
                 return Err(Error::ShuttingDown);
             }
             if instances.len() < max {
@@ -181,13 +181,13 @@ impl Pool {
                 .find(|instance| instance.is_doomed())
                 .or_else(|| idle.min_by_key(|(since, _)| *since).map(|(_, instance)| instance));
             let leaving = leaving.ok_or(Error::LimitReached { limit: Limit::Agents, max })?;
-            leaving.retire(Some(self.around.settings.restart_grace));
+            leaving.retire(Some(self.context.settings.restart_grace));
             leaving.gone().await;
-            self.books.lock().instances.retain(|other| !Arc::ptr_eq(other, leaving));
+            self.state.lock().instances.retain(|other| !Arc::ptr_eq(other, leaving));
         }
     }
 
-    /// Puts a process on the books. It is not read until the future runs.
+    /// Adds a process to the pool. It is not read until the future runs.
     fn enlist(
         self: &Arc<Self>,
         channel: Channel,
@@ -196,17 +196,17 @@ impl Pool {
         hello: Option<acpd_wire::Object>,
     ) -> (Arc<Instance>, impl Future<Output = ()> + use<>) {
         let (pool, place) = (self.clone(), (key.agent.clone(), key.cwd.clone()));
-        let failed = move |cause: &Error| pool.books.lock().count_failure(place, cause);
-        let (instance, run) = supervise(channel, spec, key, hello, self.around.clone(), failed);
-        let mut books = self.books.lock();
-        books.instances.push(instance.clone());
-        if books.closed {
+        let failed = move |cause: &Error| pool.state.lock().count_failure(place, cause);
+        let (instance, run) = supervise(channel, spec, key, hello, self.context.clone(), failed);
+        let mut state = self.state.lock();
+        state.instances.push(instance.clone());
+        if state.closed {
             instance.stop(Stop::Immediate, None);
         }
         let (pool, this) = (self.clone(), instance.clone());
         let run = async move {
             run.await;
-            pool.books.lock().instances.retain(|other| !Arc::ptr_eq(other, &this));
+            pool.state.lock().instances.retain(|other| !Arc::ptr_eq(other, &this));
         };
         (instance, run)
     }
@@ -221,7 +221,7 @@ impl Pool {
                     let (instance, run) = self.enlist(channel, spec, key, Some(hello));
                     retiring
                         .into_iter()
-                        .for_each(|stuck| instance.retire(stuck.then_some(self.around.settings.restart_grace)));
+                        .for_each(|stuck| instance.retire(stuck.then_some(self.context.settings.restart_grace)));
                     runs.push(run);
                 }
                 None => {
@@ -237,10 +237,10 @@ impl Pool {
 
     /// Starts nothing more, and waits until every process is gone or, if `how` is `None`, abandoned.
     pub async fn close(&self, how: Option<Stop>) {
-        self.books.lock().closed = true;
+        self.state.lock().closed = true;
         match how {
             Some(how) => self.instances().iter().for_each(|instance| instance.stop(how, None)),
-            None => self.around.suspended.cancel(),
+            None => self.context.suspended.cancel(),
         }
         self.supervisors.close();
         self.supervisors.wait().await;

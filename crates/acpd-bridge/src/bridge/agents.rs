@@ -60,7 +60,7 @@ impl Bridge {
 
     /// The notifications of all agents that name no session. [`Agent::is_for_me`] picks one agent's.
     pub fn watch_agents(&self) -> broadcast::Receiver<AgentNotice> {
-        self.0.pool.around.notices.subscribe()
+        self.0.pool.context.notices.subscribe()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Bridge, housekeeping};
 use crate::agent::channel::ChannelFactory;
-use crate::agent::instance::{Purpose, Surroundings};
+use crate::agent::instance::{PoolContext, Purpose};
 use crate::agent::pool::Pool;
 use crate::agent::presets::AgentSpec;
 use crate::agent::process::ChildProcesses;
@@ -109,7 +109,7 @@ impl Builder {
                 tracing::warn!("leaving out a stored workspace: {error}");
             }
         }
-        let around = Surroundings {
+        let pool_context = PoolContext {
             settings: self.settings.clone(),
             notices: broadcast::Sender::new(ANNOUNCEMENTS),
             suspended: Default::default(),
@@ -120,7 +120,11 @@ impl Builder {
             data,
             generation,
             catalog,
-            pool: Pool::new(self.agents, self.channels.unwrap_or_else(|| Arc::new(ChildProcesses::new())), around),
+            pool: Pool::new(
+                self.agents,
+                self.channels.unwrap_or_else(|| Arc::new(ChildProcesses::new())),
+                pool_context,
+            ),
             files: self.files.unwrap_or_else(|| Arc::new(LocalFiles::new(workspaces.clone()))),
             workspaces,
             hooks: self.hooks,

@@ -136,7 +136,7 @@ impl Bridge {
             }
         }
         // The directory may be another bridge's from here on, and the sessions would keep this one alive.
-        context.pool.around.suspended.cancel();
+        context.pool.context.suspended.cancel();
         context.registry.all().iter().for_each(|session| context.registry.remove(&session.identity.id));
         context.data.unlock();
     }

@@ -123,7 +123,7 @@ impl Resident {
         inner.machine.now = Now::read();
         let output = input(inner);
         // The next daemon owns the log now.
-        if self.context.pool.around.suspended.is_cancelled() {
+        if self.context.pool.context.suspended.is_cancelled() {
             return output;
         }
         let stored = self.commit(inner).is_ok();
@@ -329,7 +329,7 @@ impl Listener for Resident {
     fn hear(self: Arc<Self>, from: &str, lines: &[Line]) -> bool {
         self.step_from(from, |machine| machine.hear(lines));
         let inner = self.inner.lock();
-        let stored = inner.storage_failure.is_none() && !self.context.pool.around.suspended.is_cancelled();
+        let stored = inner.storage_failure.is_none() && !self.context.pool.context.suspended.is_cancelled();
         stored || inner.deleted || inner.machine.shutting_down
     }
 

@@ -59,7 +59,7 @@ pub(crate) async fn find(context: &Arc<Context>, id: &str) -> Result<Option<Arc<
     if let Some(session) = context.registry.get(id) {
         return Ok(Some(session));
     }
-    if context.pool.around.suspended.is_cancelled() {
+    if context.pool.context.suspended.is_cancelled() {
         return Err(Error::ShuttingDown);
     }
     match read(context, context.data.log(id)).await {

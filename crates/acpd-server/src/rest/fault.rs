@@ -69,7 +69,7 @@ fn status_of(error: &Error) -> StatusCode {
         LimitReached { .. } | ShuttingDown | Storage(_) => StatusCode::SERVICE_UNAVAILABLE,
         Unsupported(_) => StatusCode::NOT_IMPLEMENTED,
         AgentUnavailable(_) | AgentEnded { .. } => StatusCode::BAD_GATEWAY,
-        AgentTimeout { .. } => StatusCode::GATEWAY_TIMEOUT,
+        AgentTimeout { .. } | WorkspaceTimeout { .. } => StatusCode::GATEWAY_TIMEOUT,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     }
 }

@@ -76,12 +76,12 @@ struct Waiting<'a>(&'a Instance, String);
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         let Waiting(instance, id) = self;
-        let mut books = instance.books.lock();
-        let Some(pending) = books.calls.pending.get(id) else { return };
-        if !pending.makes_session || books.calls.pending.len() > MAX_ABANDONED {
-            books.calls.pending.remove(id);
+        let mut state = instance.state.lock();
+        let Some(pending) = state.calls.pending.get(id) else { return };
+        if !pending.makes_session || state.calls.pending.len() > MAX_ABANDONED {
+            state.calls.pending.remove(id);
         }
-        drop(books);
+        drop(state);
         instance.cancel_request(id);
     }
 }
@@ -96,13 +96,13 @@ impl Instance {
         self.check_backlog(&call.params)?;
         let (reply, replied) = oneshot::channel();
         let waiting = {
-            let mut books = self.books.lock();
-            if let Life::Ended(error) = &books.life {
+            let mut state = self.state.lock();
+            if let Life::Ended(error) = &state.life {
                 return Err(error.clone());
             }
-            let id = books.calls.next_id();
+            let id = state.calls.next_id();
             let makes_session = matches!(call.method, method::NEW | method::FORK);
-            books.calls.pending.insert(id.clone(), Pending { reply, makes_session, peer: call.peer });
+            state.calls.pending.insert(id.clone(), Pending { reply, makes_session, peer: call.peer });
             Waiting(self, id)
         };
         self.send(&Message::request(waiting.1.as_str(), call.method, call.params), None);
@@ -133,7 +133,7 @@ impl Instance {
 
     /// Sends a request whose answer does not matter.
     pub fn tell(&self, method: &str, params: Json) {
-        let id = self.books.lock().calls.next_id();
+        let id = self.state.lock().calls.next_id();
         self.send(&Message::request(id.as_str(), method, params), None);
     }
 
@@ -150,7 +150,7 @@ impl Instance {
 
     /// Hands an answer to its caller, and waits until the caller has acted on it.
     pub(super) async fn settle(&self, id: &str, outcome: std::result::Result<Json, RpcError>) {
-        let Some(pending) = self.books.lock().calls.pending.remove(id) else { return };
+        let Some(pending) = self.state.lock().calls.pending.remove(id) else { return };
         let (hold, released) = oneshot::channel();
         let outcome = outcome.map(|result| (result, Hold(hold))).map_err(|error| Error::Agent(self.explained(error)));
         if let Err(Ok((result, _))) = pending.reply.send(outcome)

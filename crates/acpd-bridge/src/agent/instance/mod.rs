@@ -51,7 +51,7 @@ pub(crate) struct Note {
 }
 
 /// What all instances of a bridge share.
-pub(crate) struct Surroundings {
+pub(crate) struct PoolContext {
     pub settings: Settings,
     pub notices: broadcast::Sender<AgentNotice>,
     /// The bridge is leaving its agents to a later one.
@@ -62,7 +62,7 @@ pub(crate) struct Instance {
     /// The channel's id.
     pub id: String,
     pub spec: AgentSpec,
-    around: Arc<Surroundings>,
+    context: Arc<PoolContext>,
     /// Taken on suspension, which abandons the process.
     control: Mutex<Option<Arc<dyn Control>>>,
     outbox: outbox::Outbox,
@@ -70,14 +70,14 @@ pub(crate) struct Instance {
     heard: AtomicU64,
     /// Its output is not being read, because a log cannot be written.
     paused: AtomicBool,
-    books: Mutex<Books>,
-    /// The books changed in a way that may move a deadline.
+    state: Mutex<State>,
+    /// The state changed in a way that may move a deadline.
     changed: Notify,
     hello: watch::Sender<Option<Result<Arc<Hello>>>>,
     gone: CancellationToken,
 }
 
-struct Books {
+struct State {
     key: Key,
     /// Someone has used it, so it belongs to `key.owner`.
     claimed: bool,
@@ -110,17 +110,17 @@ enum Life {
 }
 
 impl Instance {
-    fn new(channel: &Channel, spec: AgentSpec, key: Key, around: Arc<Surroundings>) -> Self {
+    fn new(channel: &Channel, spec: AgentSpec, key: Key, context: Arc<PoolContext>) -> Self {
         let adopted = channel.note.is_some();
         Instance {
             id: channel.id.clone(),
             spec,
-            around,
+            context,
             control: Some(channel.control.clone()).into(),
             outbox: Default::default(),
             heard: AtomicU64::new(channel.output.start()),
             paused: false.into(),
-            books: Mutex::new(Books {
+            state: Mutex::new(State {
                 key,
                 claimed: adopted,
                 used: adopted,
@@ -140,7 +140,7 @@ impl Instance {
     }
 
     pub fn key(&self) -> Key {
-        self.books.lock().key.clone()
+        self.state.lock().key.clone()
     }
 
     pub fn heard(&self) -> u64 {
@@ -152,7 +152,7 @@ impl Instance {
     }
 
     pub fn account_notices(&self) -> Vec<AgentNotice> {
-        self.books.lock().account.clone()
+        self.state.lock().account.clone()
     }
 
     /// Waits until the agent has answered `initialize`.
@@ -167,7 +167,7 @@ impl Instance {
     }
 
     fn save_note(&self) {
-        let retiring = match self.books.lock().life {
+        let retiring = match self.state.lock().life {
             Life::Retiring { deadline } => Some(deadline.is_some()),
             _ => None,
         };
@@ -199,37 +199,37 @@ impl Instance {
 
     /// Takes a lease for `key`, if this process may serve it. `alone` asks for one that no session has used.
     pub fn lease_for(self: &Arc<Self>, key: &Key, purpose: Purpose) -> Option<Lease> {
-        let mut books = self.books.lock();
-        let fits = matches!(books.life, Life::Serving)
-            && (&books.key.agent, &books.key.cwd) == (&key.agent, &key.cwd)
-            && (!books.claimed || books.key.owner == key.owner || purpose == Purpose::Preheat)
-            && !(books.used && purpose == Purpose::Session { alone: true });
+        let mut state = self.state.lock();
+        let fits = matches!(state.life, Life::Serving)
+            && (&state.key.agent, &state.key.cwd) == (&key.agent, &key.cwd)
+            && (!state.claimed || state.key.owner == key.owner || purpose == Purpose::Preheat)
+            && !(state.used && purpose == Purpose::Session { alone: true });
         if !fits {
             return None;
         }
-        books.leases += 1;
-        books.expects_session |= purpose != Purpose::Errand;
-        books.used |= matches!(purpose, Purpose::Session { .. });
-        if !books.claimed && purpose != Purpose::Preheat {
-            (books.claimed, books.key.owner) = (true, key.owner.clone());
-            drop(books);
+        state.leases += 1;
+        state.expects_session |= purpose != Purpose::Errand;
+        state.used |= matches!(purpose, Purpose::Session { .. });
+        if !state.claimed && purpose != Purpose::Preheat {
+            (state.claimed, state.key.owner) = (true, key.owner.clone());
+            drop(state);
             self.save_note();
         }
         Some(Lease(self.clone()))
     }
 
     pub fn lease(self: &Arc<Self>) -> Lease {
-        self.books.lock().leases += 1;
+        self.state.lock().leases += 1;
         Lease(self.clone())
     }
 
     pub fn is_serving(&self) -> bool {
-        matches!(self.books.lock().life, Life::Serving)
+        matches!(self.state.lock().life, Life::Serving)
     }
 
     /// Whether its end is near: it is stopping, or must stop by a deadline.
     pub fn is_doomed(&self) -> bool {
-        !matches!(self.books.lock().life, Life::Serving | Life::Retiring { deadline: None })
+        !matches!(self.state.lock().life, Life::Serving | Life::Retiring { deadline: None })
     }
 
     /// Resolves once no process of its tree is left.
@@ -239,37 +239,37 @@ impl Instance {
 
     fn listeners(&self) -> Vec<Arc<dyn Listener>> {
         // A session has a route for each of its subagents too.
-        let (books, mut seen) = (self.books.lock(), HashSet::new());
-        books.routes.values().filter(|listener| seen.insert(Arc::as_ptr(listener).addr())).cloned().collect()
+        let (state, mut seen) = (self.state.lock(), HashSet::new());
+        state.routes.values().filter(|listener| seen.insert(Arc::as_ptr(listener).addr())).cloned().collect()
     }
 
     /// Since when nobody would notice its stop, if that is so.
     pub fn idle_since(&self) -> Option<Instant> {
         let listeners = self.listeners();
         let since = listeners.iter().map(|listener| listener.idle_since()).collect::<Option<Vec<_>>>()?;
-        let books = self.books.lock();
-        (books.leases <= listeners.len()).then(|| since.into_iter().fold(books.idle_since, Instant::max))
+        let state = self.state.lock();
+        (state.leases <= listeners.len()).then(|| since.into_iter().fold(state.idle_since, Instant::max))
     }
 
     /// Sends its sessions away as their turns end, and stops it after the last, or after `grace`.
     pub fn retire(&self, grace: Option<Duration>) {
-        let mut books = self.books.lock();
-        if let Life::Serving | Life::Retiring { deadline: None } = books.life {
-            books.life = Life::Retiring { deadline: grace.map(|grace| Instant::now() + grace) };
+        let mut state = self.state.lock();
+        if let Life::Serving | Life::Retiring { deadline: None } = state.life {
+            state.life = Life::Retiring { deadline: grace.map(|grace| Instant::now() + grace) };
             self.changed.notify_one();
-            drop(books);
+            drop(state);
             self.save_note();
         }
     }
 
     /// `why` says what the agent did wrong, if that is the reason.
     pub fn stop(&self, how: Stop, why: Option<String>) {
-        let mut books = self.books.lock();
-        if let Life::Serving | Life::Retiring { .. } = books.life {
-            books.life = Life::Stopping { why };
+        let mut state = self.state.lock();
+        if let Life::Serving | Life::Retiring { .. } = state.life {
+            state.life = Life::Stopping { why };
             self.changed.notify_one();
         }
-        drop(books);
+        drop(state);
         if let Some(control) = self.control.lock().clone() {
             control.stop(how);
         }
@@ -280,7 +280,7 @@ impl Instance {
     pub fn probe(self: &Arc<Self>) {
         let (this, heard) = (self.clone(), self.heard());
         tokio::spawn(async move {
-            let call = Call::new("_acpd/ping", json!({}), this.around.settings.cancel_grace / 2);
+            let call = Call::new("_acpd/ping", json!({}), this.context.settings.cancel_grace / 2);
             let silent = matches!(this.call(call).await, Err(Error::AgentTimeout { .. })) && this.heard() == heard;
             if silent && !this.is_paused() && !this.listeners().iter().any(|listener| listener.waits_for_a_person()) {
                 this.stop(Stop::Immediate, Some("it had stopped responding".into()));
@@ -301,14 +301,14 @@ impl Instance {
 
     /// When to stop it, if nothing changes.
     fn stop_time(&self) -> Option<Instant> {
-        let books = self.books.lock();
-        match books.life {
-            Life::Serving if books.leases > 0 => None,
-            Life::Serving if books.used || !books.expects_session => {
-                books.idle_since.checked_add(self.around.settings.channel_idle_timeout)
+        let state = self.state.lock();
+        match state.life {
+            Life::Serving if state.leases > 0 => None,
+            Life::Serving if state.used || !state.expects_session => {
+                state.idle_since.checked_add(self.context.settings.channel_idle_timeout)
             }
-            Life::Serving => Some(books.idle_since + PREHEATED_IDLE),
-            Life::Retiring { .. } if books.leases == 0 => Some(Instant::now()),
+            Life::Serving => Some(state.idle_since + PREHEATED_IDLE),
+            Life::Retiring { .. } if state.leases == 0 => Some(Instant::now()),
             Life::Retiring { deadline } => deadline,
             Life::Stopping { .. } | Life::Ended(_) => None,
         }
@@ -345,10 +345,10 @@ impl Deref for Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let mut books = self.0.books.lock();
-        books.leases -= 1;
-        if books.leases == 0 {
-            books.idle_since = Instant::now();
+        let mut state = self.0.state.lock();
+        state.leases -= 1;
+        if state.leases == 0 {
+            state.idle_since = Instant::now();
             self.0.changed.notify_one();
         }
     }

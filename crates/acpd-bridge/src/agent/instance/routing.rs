@@ -79,12 +79,12 @@ impl Instance {
     /// Routes the session's lines to `listener` from now on, and gives the lines that came early. Fails if another
     /// listener has the id.
     pub fn route(&self, agent_session_id: &str, listener: Arc<dyn Listener>) -> Option<Vec<Line<'static>>> {
-        let mut books = self.books.lock();
-        if books.routes.contains_key(agent_session_id) {
+        let mut state = self.state.lock();
+        if state.routes.contains_key(agent_session_id) {
             return None;
         }
-        books.routes.insert(agent_session_id.into(), listener);
-        let early = books.early.lines.extract_if(.., |(_, session, ..)| session == agent_session_id);
+        state.routes.insert(agent_session_id.into(), listener);
+        let early = state.early.lines.extract_if(.., |(_, session, ..)| session == agent_session_id);
         let lines = early
             .map(|(end, session, method, params)| Line {
                 end,
@@ -92,19 +92,19 @@ impl Instance {
                 heard: Heard::Notification { method, params },
             })
             .collect();
-        books.early.bytes = books.early.lines.iter().map(|(.., params)| early_size(params)).sum();
-        if !books.calls.is_making_a_session() {
-            books.early = Early::default();
+        state.early.bytes = state.early.lines.iter().map(|(.., params)| early_size(params)).sum();
+        if !state.calls.is_making_a_session() {
+            state.early = Early::default();
         }
         Some(lines)
     }
 
     pub fn has_route(&self, agent_session_id: &str) -> bool {
-        self.books.lock().routes.contains_key(agent_session_id)
+        self.state.lock().routes.contains_key(agent_session_id)
     }
 
     pub fn unroute(&self, agent_session_id: &str) {
-        let _dropped_outside_the_lock = self.books.lock().routes.remove(agent_session_id);
+        let _dropped_outside_the_lock = self.state.lock().routes.remove(agent_session_id);
     }
 
     /// Returns once every line is in its session's log. `start` is where `bytes` lie in the agent's output.
@@ -176,7 +176,7 @@ impl Instance {
 
     async fn deliver(&self, run: &mut Vec<Line<'_>>) {
         let Some(first) = run.first() else { return };
-        let listener = self.books.lock().routes.get(&*first.session).cloned();
+        let listener = self.state.lock().routes.get(&*first.session).cloned();
         match listener {
             Some(listener) => self.deliver_to(&listener, run).await,
             None => run.drain(..).for_each(|line| self.take_stray(line)),
@@ -201,7 +201,7 @@ impl Instance {
                 let error = RpcError::new(RpcError::NOT_FOUND, format!("Unknown session: {}", line.session));
                 return self.answer(line.end, id, Err(error));
             }
-            _ if !self.books.lock().calls.is_making_a_session() => return,
+            _ if !self.state.lock().calls.is_making_a_session() => return,
             Heard::Update(update) => {
                 let update: Json = serde_json::from_str(update).unwrap_or_default();
                 (method::UPDATE.into(), acpd_wire::Object::default().with("update", update).into())
@@ -209,7 +209,7 @@ impl Instance {
             Heard::Notification { method, params } => (method, params),
             Heard::TurnEnd { .. } | Heard::Withdrawn(_) => return,
         };
-        let early = &mut self.books.lock().early;
+        let early = &mut self.state.lock().early;
         let was_full = early.bytes > MAX_EARLY_BYTES;
         early.bytes += early_size(&params);
         if early.bytes <= MAX_EARLY_BYTES {
@@ -237,14 +237,14 @@ impl Instance {
                 }
             }
             Message::Notification { method, params } => {
-                let mut books = self.books.lock();
+                let mut state = self.state.lock();
                 let notice =
-                    AgentNotice { agent: self.spec.name.clone(), owner: books.key.owner.clone(), method, params };
+                    AgentNotice { agent: self.spec.name.clone(), owner: state.key.owner.clone(), method, params };
                 if matches!(notice.method.as_str(), "auth/status_update" | "quota/status_update") {
-                    books.account.retain(|earlier| earlier.method != notice.method);
-                    books.account.push(notice.clone());
+                    state.account.retain(|earlier| earlier.method != notice.method);
+                    state.account.push(notice.clone());
                 }
-                let _ = self.around.notices.send(notice);
+                let _ = self.context.notices.send(notice);
             }
         }
     }
@@ -258,7 +258,7 @@ impl Instance {
             return self.deliver(&mut vec![Line { end, session: session.into(), heard }]).await;
         }
         let cancel = || json!({"action": "cancel"}).into();
-        let peer = self.books.lock().calls.peer(&about);
+        let peer = self.state.lock().calls.peer(&about);
         let Some(peer) = peer.filter(|peer| peer.can(method::ELICIT, &params)) else {
             return self.answer(end, id, Ok(cancel()));
         };

@@ -1,6 +1,6 @@
 //! The life of an agent's process, from `initialize` until nothing of it is left.
 
-use super::{Call, Instance, Key, Life, Surroundings};
+use super::{Call, Instance, Key, Life, PoolContext};
 use crate::agent::Hello;
 use crate::agent::channel::{Channel, Input, Output, Stop};
 use crate::agent::hello::initialize_params;
@@ -24,10 +24,10 @@ pub(crate) fn supervise(
     spec: AgentSpec,
     key: Key,
     hello: Option<Object>,
-    around: Arc<Surroundings>,
+    context: Arc<PoolContext>,
     failed: impl FnOnce(&Error),
 ) -> (Arc<Instance>, impl Future<Output = ()>) {
-    let instance = Arc::new(Instance::new(&channel, spec, key, around));
+    let instance = Arc::new(Instance::new(&channel, spec, key, context));
     if let Some(hello) = hello {
         instance.hello.send_replace(Some(Ok(Arc::new(Hello::new(&instance.spec, hello)))));
     }
@@ -36,7 +36,7 @@ pub(crate) fn supervise(
         // Checked first: once the log is the next daemon's, nothing more may be read and released.
         tokio::select! {
             biased;
-            () = this.around.suspended.cancelled() => {}
+            () = this.context.suspended.cancelled() => {}
             () = this.run(channel, failed) => {}
         }
         this.control.lock().take();
@@ -68,7 +68,7 @@ impl Instance {
             }
         };
         let command = self.spec.command.first().unwrap_or(&self.spec.name);
-        let (message, failed) = match self.books.lock().life.clone() {
+        let (message, failed) = match self.state.lock().life.clone() {
             Life::Stopping { why: Some(why) } => {
                 (format!("The agent ({command}) was stopped because {why}. It {exit}"), true)
             }
@@ -93,10 +93,10 @@ impl Instance {
     }
 
     fn end(&self, error: &Error) {
-        let mut books = self.books.lock();
-        books.life = Life::Ended(error.clone());
-        books.calls.fail_all(error);
-        drop(books);
+        let mut state = self.state.lock();
+        state.life = Life::Ended(error.clone());
+        state.calls.fail_all(error);
+        drop(state);
         self.hello.send_if_modified(|hello| hello.is_none() && hello.insert(Err(error.clone())).is_err());
         for listener in self.listeners() {
             listener.agent_ended(&self.id, error);
@@ -104,7 +104,7 @@ impl Instance {
     }
 
     async fn initialize(self: Arc<Self>) {
-        let settings = &self.around.settings;
+        let settings = &self.context.settings;
         let call = Call::new(method::INITIALIZE, initialize_params(settings), settings.initialize_timeout);
         let outcome: Result<_> = self.call(call).await.and_then(|result| {
             let result = result.fields();
@@ -133,7 +133,7 @@ impl Instance {
 
     /// Fails with the reason to stop the agent.
     async fn read(self: &Arc<Self>, output: &mut dyn Output) -> std::result::Result<(), String> {
-        let (mut buffer, mut released) = (LineBuffer::new(self.around.settings.max_line_bytes), self.heard());
+        let (mut buffer, mut released) = (LineBuffer::new(self.context.settings.max_line_bytes), self.heard());
         loop {
             let read = output
                 .read(buffer.space(READ_BYTES))
@@ -181,7 +181,7 @@ impl Instance {
                 continue;
             };
             if time <= tokio::time::Instant::now() {
-                let overdue = self.books.lock().leases > 0;
+                let overdue = self.state.lock().leases > 0;
                 self.stop(Stop::Graceful, overdue.then(|| "it ignored a cancel in another session".into()));
             } else {
                 let _ = tokio::time::timeout_at(time, self.changed.notified()).await;
