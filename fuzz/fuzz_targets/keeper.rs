@@ -3,9 +3,9 @@
 
 #![no_main]
 
-use acpd_bridge::agent::channel::{Channel, ChannelFactory, Launch, Once, Stop};
-use acpd_bridge::agent::process::ChildProcesses;
 use acpd_fuzz::{RUNTIME, SCRATCH};
+use acpd_process::ChildProcesses;
+use acpd_process::channel::{Channel, ChannelFactory, Launch, Once, Stop};
 use arbitrary::Arbitrary;
 use bytes::BytesMut;
 use std::collections::HashMap;

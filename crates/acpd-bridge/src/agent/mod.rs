@@ -1,14 +1,12 @@
 //! Agents: how they are described, started, shared among sessions and spoken to.
 
-pub mod channel;
 mod hello;
 pub(crate) mod instance;
-pub mod memory;
 mod peer;
 pub(crate) mod pool;
 pub mod presets;
-pub mod process;
 
+pub use acpd_process::{self as process, channel, memory};
 pub use hello::Hello;
 pub use peer::Peer;
 

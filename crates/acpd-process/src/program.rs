@@ -1,7 +1,7 @@
 //! Finds a program and prepares what it inherits.
 
-use super::os::Mark;
-use crate::agent::channel::Launch;
+use crate::channel::Launch;
+use crate::os::TreeTag;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -100,8 +100,8 @@ impl Program {
         self.command.first().map_or("", String::as_str)
     }
 
-    /// The command that runs it in a new process group, bearing `mark`.
-    pub fn command(&self, mark: Mark) -> Command {
+    /// The command that runs it in a new process group, with `tag`.
+    pub fn command(&self, tag: TreeTag) -> Command {
         let mut command = Command::new(&self.path);
         command.args(self.command.iter().skip(1)).current_dir(&self.cwd).env("PWD", &self.cwd).process_group(0);
         withhold_secrets(&mut command);
@@ -113,7 +113,7 @@ impl Program {
         }
         let descriptor_limit = self.descriptor_limit;
         let prepare = move || {
-            mark.wear();
+            tag.apply();
             descriptor_limit.map_or(Ok(()), |limit| limit_descriptors(Some(limit)))
         };
         // SAFETY: `prepare` only gets and sets resource limits; it neither allocates nor takes a lock.

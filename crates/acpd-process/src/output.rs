@@ -1,8 +1,8 @@
 //! Reads a program's stdout in the daemon, through the spool if a later daemon may adopt it.
 
-use super::os;
-use super::spool::Spool;
-use crate::agent::channel::{Control, Output};
+use crate::channel::{Control, Output};
+use crate::os;
+use crate::spool::Spool;
 use bytes::BytesMut;
 use futures_util::future::BoxFuture;
 use std::io::{self, ErrorKind};
@@ -13,13 +13,13 @@ use std::time::Duration;
 use tokio::net::unix::pipe::Receiver;
 use tokio::time::{Instant, Sleep};
 
-/// After this long without output, what a burst needed is given back.
+/// After this long without output, the pipe and the spool shrink again.
 const QUIET: Duration = Duration::from_secs(1);
 /// A read of this much means that the program is writing faster than a pipe of the usual size can carry.
 const BURST_BYTES: usize = 16 * 1024;
-/// Under a page. A longer `splice` may stop early with more still in the pipe.
+/// This is one page. A longer `splice` may stop early with more still in the pipe.
 const SHORT_READ_BYTES: usize = 4096;
-/// Between attempts while the spool cannot grow.
+/// This is the pause between attempts while the spool cannot grow.
 const RETRY: Duration = Duration::from_millis(100);
 
 pub struct Stdout {
@@ -30,7 +30,7 @@ pub struct Stdout {
     /// Once the program has exited, how much of what it wrote is still in the pipe.
     left: Option<usize>,
     wide: bool,
-    /// Set anew only when it fires, so that a read costs no timer.
+    /// The timer is reset only when it fires, so that a read costs no timer.
     quiet: Option<Pin<Box<Sleep>>>,
     used_lately: bool,
     _control: Arc<dyn Control>,
@@ -77,7 +77,7 @@ impl Stdout {
                     }
                     Some(()) = async { self.quiet.as_mut()?.await; Some(()) } => {
                         self.check_quiet();
-                        // In case a short read left something after all.
+                        // A short read may have left bytes in the pipe.
                         take(self.pipe.as_fd(), &mut self.spool, buffer, usize::MAX)
                     }
                 },

@@ -1,14 +1,14 @@
 //! Drains a program's stderr, so that it never blocks there, and keeps the end for the report of its exit.
 
-use super::os;
-use crate::agent::channel::Exit;
+use crate::channel::Exit;
+use crate::os;
 use std::convert::Infallible;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
-/// Enough for a stack trace, and short enough for an error message.
+/// This is long enough for a stack trace, and short enough for an error message.
 const TAIL_BYTES: usize = 4096;
 const READ_BYTES: usize = 32 * 1024;
 

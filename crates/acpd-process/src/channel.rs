@@ -1,4 +1,4 @@
-//! How the bridge reaches a program: child processes in production, memory in tests and embeddings.
+//! The interface to a running program, which is a child process in production and may be a task in tests.
 
 use bytes::{Bytes, BytesMut};
 use futures_util::future::BoxFuture;
@@ -22,19 +22,19 @@ pub struct Launch {
     pub terminal: bool,
 }
 
-/// Starts programs for the bridge.
+/// Starts programs.
 pub trait ChannelFactory: Send + Sync + 'static {
     /// The error is shown to people: it names the command and the cause.
     fn open(&self, launch: Launch) -> BoxFuture<'_, io::Result<Channel>>;
 
-    /// Takes over the programs that an earlier bridge on the same data directory left running, and cleans up
+    /// Takes over the programs that an earlier daemon with the same directory left running, and cleans up
     /// after those that cannot be taken over. Called once, at start-up.
     fn adopt(&self) -> BoxFuture<'_, Vec<Channel>> {
         Box::pin(async { Vec::new() })
     }
 }
 
-/// A started program. Dropping the three parts abandons it as the daemon's death would.
+/// A started program. Dropping `output`, `input` and `control` has the same effect as the daemon's death.
 pub struct Channel {
     /// Names this run of the program, across adoptions; never used again.
     pub id: String,
@@ -44,7 +44,7 @@ pub struct Channel {
     pub output: Box<dyn Output>,
     /// Its stdin.
     pub input: Box<dyn Input>,
-    /// Its life.
+    /// Stops it, and reports its exit.
     pub control: Arc<dyn Control>,
 }
 
@@ -59,7 +59,7 @@ pub trait Output: Send {
     /// is closed or the program has exited, even if a descendant holds the pipe open. Cancel safe.
     fn read<'a>(&'a mut self, buffer: &'a mut BytesMut) -> BoxFuture<'a, io::Result<usize>>;
 
-    /// Says that the bytes before `offset` are logged, so that a later daemon need not read them again.
+    /// Says that the bytes before `offset` are stored, so that a later daemon need not read them again.
     fn release(&mut self, _offset: u64) {}
 }
 
@@ -75,7 +75,7 @@ pub struct Once {
 /// The program's stdin.
 pub trait Input: Send {
     /// Delivers `line`, which ends with its newline, whole or not at all. Waits while the program is not reading.
-    /// It may be polled in the middle of a session's work, so it must not call the bridge.
+    /// The caller may poll it while holding a lock, so it must not call back into the caller.
     fn send(&mut self, line: Bytes, once: Option<Once>) -> BoxFuture<'_, io::Result<()>>;
 }
 
@@ -88,7 +88,7 @@ pub enum Stop {
     Immediate,
 }
 
-/// The program's life. Every method works while stdin is full.
+/// Stops a program, and reports its exit. Every method works while stdin is full.
 pub trait Control: Send + Sync {
     /// Begins to end the whole tree. `Immediate` overtakes an earlier `Graceful`.
     fn stop(&self, how: Stop);

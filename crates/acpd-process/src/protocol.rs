@@ -1,10 +1,10 @@
 //! What a daemon and a keeper say to each other: JSON lines on a Unix socket, with descriptors attached.
 //!
-//! [`Greeting`] and [`Order::Stop`] keep their form in every version, so that any daemon can stop any keeper.
+//! [`Greeting`] and [`ToKeeper::Stop`] keep their form in every version, so that any daemon can stop any keeper.
 
-use super::os::{self, Mark};
-use super::program::Program;
-use crate::agent::channel::{Exit, Stop};
+use crate::channel::{Exit, Stop};
+use crate::os::{self, TreeTag};
+use crate::program::Program;
 use rustix::io::FdFlags;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::de::DeserializeOwned;
@@ -16,12 +16,12 @@ use std::time::Duration;
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 
-/// Covers these messages, the frames of the input stream and the layout of the spool.
+/// The version covers these messages, the frames of the input stream and the layout of the spool.
 pub const VERSION: u32 = 1;
 
-/// From the start of a graceful stop to SIGTERM. A busy agent has been seen to need 2.4 s after its stdin closed.
+/// A graceful stop sends SIGTERM after this long. A busy agent has been seen to need 2.4 s after its stdin closed.
 pub const TERMINATE_AFTER: Duration = Duration::from_secs(3);
-/// From the start of a graceful stop to SIGKILL.
+/// A graceful stop sends SIGKILL after this long.
 pub const KILL_AFTER: Duration = Duration::from_secs(10);
 
 const ATTACHMENT_BYTES: usize = rustix::cmsg_space!(ScmRights(4));
@@ -34,13 +34,13 @@ pub struct Greeting {
     pub parent: i32,
 }
 
-/// From the daemon.
+/// What a daemon tells a keeper.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Order {
-    /// The first line of the first connection.
+pub enum ToKeeper {
+    /// This is the first line of the first connection.
     Start(Start),
     Note(String),
-    /// A successor is on its way: wait at least this long for it, whatever the adopt window.
+    /// Another daemon is starting. The keeper waits at least this long for it, whatever the adopt window.
     AwaitSuccessor(Duration),
     Stop(Stop),
 }
@@ -48,19 +48,20 @@ pub enum Order {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Start {
     pub program: Program,
-    pub mark: Mark,
+    #[serde(rename = "mark")]
+    pub tag: TreeTag,
     pub adopt_window: Duration,
 }
 
-/// From the keeper.
+/// What a keeper tells a daemon.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Report {
-    /// Attached: the input stream, the program's stdout and, if `spooled`, the two halves of the spool.
+pub enum FromKeeper {
+    /// It carries the input stream, the program's stdout and, if `spooled`, the two files of the spool.
     Ready {
         spooled: bool,
         note: Option<String>,
     },
-    /// In place of `Ready`: why there is no program to hand over.
+    /// This replaces `Ready`, and says why there is no program to hand over.
     Refused(String),
     Exited(Exit),
     /// No process of the tree is left.
@@ -68,7 +69,7 @@ pub enum Report {
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
-    // These types hold nothing that JSON cannot.
+    // Serializing these types cannot fail.
     let mut line = serde_json::to_vec(message).unwrap_or_default();
     line.push(b'\n');
     line
@@ -95,12 +96,12 @@ pub async fn send(socket: &UnixStream, message: &impl Serialize, mut attached: &
 
 /// What has arrived on a socket and is not yet used.
 #[derive(Default)]
-pub struct Inbox {
+pub struct MessageReader {
     bytes: Vec<u8>,
     pub descriptors: Vec<OwnedFd>,
 }
 
-impl Inbox {
+impl MessageReader {
     /// Fails with `InvalidData` for a line that is no `T`, and otherwise when the peer has gone. Cancel safe.
     pub async fn next<T: DeserializeOwned>(&mut self, socket: &UnixStream) -> io::Result<T> {
         loop {

@@ -1,4 +1,4 @@
-//! Linux keeps every promise: output leaves the pipe atomically, and no descendant can slip away.
+//! On Linux, output leaves the pipe atomically, and every descendant of a program can be found.
 
 use rustix::fs::MemfdFlags;
 use rustix::io::Errno;
@@ -59,51 +59,51 @@ impl ShortPath {
 /// It is the soft limit on file locks. The kernel has not enforced that limit since 2.4, anyone may read it, and
 /// unlike a variable, a descriptor or a process group it survives `env -i`, `setsid` and the loss of a parent.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Mark(u64);
+pub struct TreeTag(u64);
 
-impl Mark {
-    pub fn new(random: u64) -> Mark {
-        Mark(random >> 2 | 1 << 62)
+impl TreeTag {
+    pub fn new(random: u64) -> TreeTag {
+        TreeTag(random >> 2 | 1 << 62)
     }
 
-    /// Marks this process and its future descendants. Safe between `fork` and `exec`.
-    pub fn wear(self) {
+    /// Tags this process and its future descendants. Safe between `fork` and `exec`.
+    pub fn apply(self) {
         let _ = process::setrlimit(
             Resource::Locks,
             Rlimit { current: Some(self.0), ..process::getrlimit(Resource::Locks) },
         );
     }
 
-    fn of(pid: Pid) -> Option<Mark> {
+    fn of(pid: Pid) -> Option<TreeTag> {
         let limits = fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
-        limits.split_once("Max file locks")?.1.split_whitespace().next()?.parse().ok().map(Mark)
+        limits.split_once("Max file locks")?.1.split_whitespace().next()?.parse().ok().map(TreeTag)
     }
 }
 
-/// The processes that carry a mark, and all their descendants.
+/// The processes that carry a tag, and all their descendants.
 #[derive(Clone, Copy)]
 pub struct Tree {
-    mark: Mark,
+    tag: TreeTag,
     /// Set in a keeper process, below which everything belongs to the tree.
     root: Option<Pid>,
 }
 
 impl Tree {
-    pub fn marked(mark: Mark) -> Tree {
-        Tree { mark, root: None }
+    pub fn tagged(tag: TreeTag) -> Tree {
+        Tree { tag, root: None }
     }
 
     /// Makes this process the root: orphaned descendants become its children.
-    pub fn below_this_process(mark: Mark) -> io::Result<Tree> {
+    pub fn below_this_process(tag: TreeTag) -> io::Result<Tree> {
         let root = Some(process::getpid());
         process::set_child_subreaper(root)?;
-        mark.wear();
+        tag.apply();
         // `ps` would otherwise show it as "exe".
         let _ = fs::write("/proc/self/comm", "acpd-keeper");
-        Ok(Tree { mark, root })
+        Ok(Tree { tag, root })
     }
 
-    /// The mark finds more than the leader's process group would.
+    /// The tag finds more than the leader's process group would.
     pub fn led_by(self, _leader: Pid) -> Tree {
         self
     }
@@ -113,19 +113,19 @@ impl Tree {
         let own = process::getpid();
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let pids = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
-        let is_seed = |process: &Process| match self.root {
+        let is_top = |process: &Process| match self.root {
             Some(root) => process.parent == Some(root),
-            None => Mark::of(process.pid) == Some(self.mark),
+            None => TreeTag::of(process.pid) == Some(self.tag),
         };
         let processes = pids.filter(|pid| *pid != own).filter_map(Process::read);
-        let (mut members, mut others): (Vec<_>, Vec<_>) = processes.partition(is_seed);
+        let (mut members, mut others): (Vec<_>, Vec<_>) = processes.partition(is_top);
         let mut next = 0;
         while let Some(parent) = members.get(next).map(|member| member.pid) {
             members.extend(others.extract_if(.., |other| other.parent == Some(parent)));
             next += 1;
         }
         members.retain(|member| member.running);
-        // Parents first, or a shell would see its command die and go on to the next.
+        // Parents are signalled first, or a shell would see its command die and go on to the next.
         members.sort_by_key(|member| (member.started, member.pid.as_raw_nonzero()));
         members.iter().for_each(|member| member.signal(signals));
         !members.is_empty()

@@ -1,11 +1,11 @@
 //! Starts keeper processes, and finds those that an earlier daemon left.
 
-use super::link::{Link, Remains};
-use super::os::{self, Mark};
-use super::program::{Environment, Program, withhold_secrets};
-use super::protocol::{Order, Start};
-use super::{digest, new_id};
-use crate::agent::channel::{Channel, ChannelFactory, Launch};
+use crate::channel::{Channel, ChannelFactory, Launch};
+use crate::connection::{Cleanup, KeeperConnection};
+use crate::ids::{digest, new_id};
+use crate::os::{self, TreeTag};
+use crate::program::{Environment, Program, withhold_secrets};
+use crate::protocol::{Start, ToKeeper};
 use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use std::ffi::OsString;
@@ -23,13 +23,13 @@ use tokio::net::UnixStream;
 use tokio::task::spawn_blocking;
 
 const SOCKET_SUFFIX: &str = ".keeper";
-/// Ample for a daemon to replace itself and open its data directory.
+/// This is long enough for a daemon to replace itself and open its data directory.
 const SUCCESSOR_WINDOW: Duration = Duration::from_secs(120);
 
 /// How [`Keepers`] runs its keepers.
 #[derive(Clone, Debug)]
 pub struct KeeperOptions {
-    /// An absolute path and arguments that lead to [`keeper_main`](super::keeper_main). One more argument is added.
+    /// An absolute path and arguments that lead to [`keeper_main`](crate::keeper_main). One more argument is added.
     pub command: Vec<OsString>,
     /// Holds a socket for each keeper. It is created, and closed to other users.
     pub dir: PathBuf,
@@ -51,13 +51,13 @@ impl KeeperOptions {
 pub struct Keepers {
     options: KeeperOptions,
     env: Environment,
-    links: Mutex<Vec<Weak<Link>>>,
+    connections: Mutex<Vec<Weak<KeeperConnection>>>,
 }
 
 impl Keepers {
     /// Starts nothing yet.
     pub fn new(options: KeeperOptions) -> Self {
-        Keepers { options, env: Environment::new(), links: Mutex::default() }
+        Keepers { options, env: Environment::new(), connections: Mutex::default() }
     }
 
     /// Sets or removes a variable for every program. A launch's own changes come after it.
@@ -68,25 +68,25 @@ impl Keepers {
 
     /// Tells the keepers that a successor is on its way, so that they wait for it even with no adopt window.
     pub fn announce_successor(&self) {
-        let order = Order::AwaitSuccessor(SUCCESSOR_WINDOW);
-        self.links.lock().iter().filter_map(Weak::upgrade).for_each(|link| link.order(&order));
+        let message = ToKeeper::AwaitSuccessor(SUCCESSOR_WINDOW);
+        self.connections.lock().iter().filter_map(Weak::upgrade).for_each(|connection| connection.send(&message));
     }
 
-    fn link(&self, id: String, socket: UnixStream, remains: Remains) -> Arc<Link> {
-        let link = Link::new(id, socket, remains);
-        let mut links = self.links.lock();
-        links.retain(|link| link.strong_count() > 0);
-        links.push(Arc::downgrade(&link));
-        link
+    fn connection(&self, id: String, socket: UnixStream, cleanup: Cleanup) -> Arc<KeeperConnection> {
+        let connection = KeeperConnection::new(id, socket, cleanup);
+        let mut connections = self.connections.lock();
+        connections.retain(|connection| connection.strong_count() > 0);
+        connections.push(Arc::downgrade(&connection));
+        connection
     }
 
-    async fn take_over(&self, place: Place) -> Option<Channel> {
-        let (id, remains) = (place.id.clone(), place.remains());
-        let connected = async { UnixStream::connect(place.address()?.path()).await };
+    async fn take_over(&self, file: SocketFile) -> Option<Channel> {
+        let (id, cleanup) = (file.id.clone(), file.cleanup());
+        let connected = async { UnixStream::connect(file.address()?.path()).await };
         let adopted = match connected.await {
-            Ok(socket) => self.link(place.id, socket, remains).adopt().await,
+            Ok(socket) => self.connection(file.id, socket, cleanup).adopt().await,
             Err(cause) => {
-                remains.clear(false).await;
+                cleanup.clear(false).await;
                 Err(io::Error::other(format!("its keeper is gone: {cause}")))
             }
         };
@@ -99,42 +99,43 @@ impl ChannelFactory for Keepers {
         Box::pin(async move {
             let program = Program::find(launch, &self.env).await?;
             let options = self.options.clone();
-            let (id, socket, remains) = spawn_blocking(move || spawn(&options)).await?.map_err(|cause| {
+            let (id, socket, cleanup) = spawn_blocking(move || spawn(&options)).await?.map_err(|cause| {
                 let (name, dir) = (program.name(), self.options.dir.display());
                 io::Error::new(cause.kind(), format!("cannot start a keeper for `{name}` in {dir}: {cause}"))
             })?;
-            let start = Start { program, mark: remains.mark, adopt_window: self.options.adopt_window };
-            self.link(id, socket, remains).start(start).await
+            let start = Start { program, tag: cleanup.tag, adopt_window: self.options.adopt_window };
+            self.connection(id, socket, cleanup).start(start).await
         })
     }
 
     fn adopt(&self) -> BoxFuture<'_, Vec<Channel>> {
         Box::pin(async move {
             let dir = self.options.dir.clone();
-            let places = spawn_blocking(move || Place::all_in(&dir)).await.unwrap_or_else(|cause| Err(cause.into()));
-            let places = places.unwrap_or_else(|error| {
+            let files =
+                spawn_blocking(move || SocketFile::all_in(&dir)).await.unwrap_or_else(|cause| Err(cause.into()));
+            let files = files.unwrap_or_else(|error| {
                 tracing::error!(%error, dir = %self.options.dir.display(), "cannot look for running agents");
                 Vec::new()
             });
-            join_all(places.into_iter().map(|place| self.take_over(place))).await.into_iter().flatten().collect()
+            join_all(files.into_iter().map(|file| self.take_over(file))).await.into_iter().flatten().collect()
         })
     }
 }
 
 /// The socket exists before the keeper does, so there is no moment at which the next daemon could miss a keeper.
-fn spawn(options: &KeeperOptions) -> io::Result<(String, UnixStream, Remains)> {
+fn spawn(options: &KeeperOptions) -> io::Result<(String, UnixStream, Cleanup)> {
     let (program, arguments) = options.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    let place = Place { id: new_id(), dir: options.dir.clone(), dir_identity: prepare(&options.dir)? };
+    let file = SocketFile { id: new_id(), dir: options.dir.clone(), dir_identity: prepare(&options.dir)? };
     let (ours, theirs) = UnixStream::pair()?;
     let mut command = Command::new(program);
-    command.arg0("acpd").args(arguments).arg(place.name()).current_dir(&place.dir);
+    command.arg0("acpd").args(arguments).arg(file.name()).current_dir(&file.dir);
     command.stdin(OwnedFd::from(theirs.into_std()?)).stderr(Stdio::null());
-    command.stdout(OwnedFd::from(net::UnixListener::bind(place.address()?.path())?));
+    command.stdout(OwnedFd::from(net::UnixListener::bind(file.address()?.path())?));
     withhold_secrets(&mut command);
     let child = tokio::process::Command::from(command).spawn();
-    let child = child.inspect_err(|_| drop(fs::remove_file(place.dir.join(place.name()))))?;
-    let remains = Remains { child: Some(child), ..place.remains() };
-    Ok((place.id, ours, remains))
+    let child = child.inspect_err(|_| drop(fs::remove_file(file.dir.join(file.name()))))?;
+    let cleanup = Cleanup { child: Some(child), ..file.cleanup() };
+    Ok((file.id, ours, cleanup))
 }
 
 /// Makes the private directory, and returns its device and inode numbers.
@@ -144,19 +145,19 @@ fn prepare(dir: &Path) -> io::Result<(u64, u64)> {
     fs::metadata(dir).map(|dir| (dir.dev(), dir.ino()))
 }
 
-/// All that is stored about a keeper is the name of its socket. No pid is, so none can go stale.
-struct Place {
+/// A keeper's socket on disk. Nothing else about a keeper is stored, so no pid can go stale.
+struct SocketFile {
     id: String,
     dir: PathBuf,
     dir_identity: (u64, u64),
 }
 
-impl Place {
-    fn all_in(dir: &Path) -> io::Result<Vec<Place>> {
+impl SocketFile {
+    fn all_in(dir: &Path) -> io::Result<Vec<SocketFile>> {
         let dir_identity = prepare(dir)?;
         let ids = fs::read_dir(dir)?
             .filter_map(|entry| Some(entry.ok()?.file_name().to_str()?.strip_suffix(SOCKET_SUFFIX)?.to_owned()));
-        Ok(ids.map(|id| Place { id, dir: dir.into(), dir_identity }).collect())
+        Ok(ids.map(|id| SocketFile { id, dir: dir.into(), dir_identity }).collect())
     }
 
     fn name(&self) -> String {
@@ -167,10 +168,10 @@ impl Place {
         os::ShortPath::new(&self.dir, &self.name())
     }
 
-    fn remains(&self) -> Remains {
-        // The directory is part of the mark, so that a daemon on a copy of it leaves the original's agents alone.
+    fn cleanup(&self) -> Cleanup {
+        // The directory is part of the tag, so that a daemon on a copy of it leaves the original's agents alone.
         let (device, inode) = self.dir_identity;
-        let mark = Mark::new(digest(&format!("{} {device} {inode}", self.id)));
-        Remains { mark, socket: Some(self.dir.join(self.name())), child: None }
+        let tag = TreeTag::new(digest(&format!("{} {device} {inode}", self.id)));
+        Cleanup { tag, socket: Some(self.dir.join(self.name())), child: None }
     }
 }

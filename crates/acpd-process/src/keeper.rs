@@ -1,11 +1,11 @@
 //! The keeper: owns one program's process tree and pipes, for one daemon after another.
 
-use super::input::Relay;
-use super::os::{self, Tree};
-use super::protocol::{self, Greeting, Inbox, KILL_AFTER, Order, Report, Start, TERMINATE_AFTER};
-use super::spool::Spool;
-use super::stderr::Stderr;
-use crate::agent::channel::{Exit, Stop};
+use crate::channel::{Exit, Stop};
+use crate::input::StdinRelay;
+use crate::os::{self, Tree};
+use crate::protocol::{self, FromKeeper, Greeting, KILL_AFTER, MessageReader, Start, TERMINATE_AFTER, ToKeeper};
+use crate::spool::Spool;
+use crate::stderr::Stderr;
 use futures_util::future::OptionFuture;
 use rustix::process::{Pid, Signal, WaitOptions};
 use std::fs::File;
@@ -21,7 +21,7 @@ use tokio::signal::unix::{self as signals, SignalKind};
 use tokio::time::{Instant, sleep_until};
 
 /// The whole of a keeper process. Call it first thing in `main` when the process was started by
-/// [`KeeperOptions::command`](super::KeeperOptions::command).
+/// [`KeeperOptions::command`](crate::KeeperOptions::command).
 ///
 /// Its stdin is the connection to the daemon, its stdout the socket on which later daemons call, and its last
 /// argument the name of that socket in the current directory.
@@ -49,37 +49,37 @@ fn run_as_process() -> io::Result<()> {
     Ok(())
 }
 
-/// Serves the daemon on `socket` until the tree is gone. A keeper with a `listener` has its process to itself.
+/// Serves the daemon on `socket` until the tree is gone. A keeper has a `listener` only if it is a process of its own.
 pub async fn keep(socket: UnixStream, listener: Option<UnixListener>) {
-    let mut daemon = Daemon::greet(socket).await;
-    let Ok(Order::Start(start)) = daemon.next().await else { return };
+    let mut daemon = DaemonConnection::greet(socket).await;
+    let Ok(ToKeeper::Start(start)) = daemon.next().await else { return };
     match Keeper::start(&start, listener) {
         Ok(keeper) => keeper.run(daemon).await,
         Err(cause) => {
-            daemon.report(&Report::Refused(cause.to_string())).await;
-            daemon.report(&Report::Gone).await;
+            daemon.report(&FromKeeper::Refused(cause.to_string())).await;
+            daemon.report(&FromKeeper::Gone).await;
         }
     }
 }
 
-/// A connected daemon. Failures to write to it are passed over: reading finds its last orders and then its absence.
-struct Daemon {
+/// A connected daemon. Write errors are ignored, because a read gives its last messages and then shows that it has gone.
+struct DaemonConnection {
     socket: UnixStream,
-    inbox: Inbox,
+    reader: MessageReader,
 }
 
-impl Daemon {
-    async fn greet(socket: UnixStream) -> Daemon {
+impl DaemonConnection {
+    async fn greet(socket: UnixStream) -> DaemonConnection {
         let (pid, parent) = (Pid::as_raw(Some(rustix::process::getpid())), Pid::as_raw(rustix::process::getppid()));
         let _ = protocol::send(&socket, &Greeting { version: protocol::VERSION, pid, parent }, &[]).await;
-        Daemon { socket, inbox: Inbox::default() }
+        DaemonConnection { socket, reader: MessageReader::default() }
     }
 
-    async fn next(&mut self) -> io::Result<Order> {
-        self.inbox.next(&self.socket).await
+    async fn next(&mut self) -> io::Result<ToKeeper> {
+        self.reader.next(&self.socket).await
     }
 
-    async fn report(&self, report: &Report) {
+    async fn report(&self, report: &FromKeeper) {
         let _ = protocol::send(&self.socket, report, &[]).await;
     }
 }
@@ -99,7 +99,7 @@ struct Keeper {
     terminal: bool,
     tree: Tree,
     exit: Option<Exit>,
-    stdin: Relay,
+    stdin: StdinRelay,
     stdout: PipeReader,
     stderr: Stderr,
     spool: Option<[File; 2]>,
@@ -112,14 +112,14 @@ struct Keeper {
 }
 
 impl Keeper {
-    fn start(Start { program, mark, adopt_window }: &Start, listener: Option<UnixListener>) -> io::Result<Keeper> {
-        let (alone, terminal) = (listener.is_some(), program.terminal);
+    fn start(Start { program, tag, adopt_window }: &Start, listener: Option<UnixListener>) -> io::Result<Keeper> {
+        let (own_process, terminal) = (listener.is_some(), program.terminal);
         let child_signals = signals::signal(SignalKind::child())?;
-        let stop_signals = alone.then(|| signals::signal(SignalKind::terminate())).transpose()?;
-        let spool = (alone && !terminal).then(Spool::create).transpose()?;
-        let tree = if alone { Tree::below_this_process(*mark)? } else { Tree::marked(*mark) };
+        let stop_signals = own_process.then(|| signals::signal(SignalKind::terminate())).transpose()?;
+        let spool = (own_process && !terminal).then(Spool::create).transpose()?;
+        let tree = if own_process { Tree::below_this_process(*tag)? } else { Tree::tagged(*tag) };
 
-        let mut command = program.command(*mark);
+        let mut command = program.command(*tag);
         let (stdout, stdout_writer) = io::pipe()?;
         let (stdin, stderr) = if terminal {
             command.stdin(Stdio::null()).stderr(stdout_writer.try_clone()?);
@@ -141,7 +141,7 @@ impl Keeper {
             terminal,
             tree: tree.led_by(program),
             exit: None,
-            stdin: Relay::new(stdin),
+            stdin: StdinRelay::new(stdin),
             stdout,
             stderr: Stderr::new(stderr),
             spool,
@@ -154,19 +154,19 @@ impl Keeper {
         })
     }
 
-    async fn run(mut self, first: Daemon) {
+    async fn run(mut self, first: DaemonConnection) {
         self.hand_over(&first).await;
         let mut daemon = Some(first);
         let mut has_children = true;
         while self.phase != Phase::Killing && (has_children || !self.is_stopping()) {
-            // The next daemon waits until this one has let go, so that the spool never has two users.
+            // The next daemon waits until this one has disconnected, so that the spool never has two users.
             let listener = self.listener.as_ref().filter(|_| daemon.is_none());
             let deadline = self.deadline();
             tokio::select! {
                 never = self.stdin.run() => match never {},
                 never = self.stderr.drain() => match never {},
-                Some(order) = OptionFuture::from(daemon.as_mut().map(Daemon::next)) => match order {
-                    Ok(order) => self.obey(order),
+                Some(message) = OptionFuture::from(daemon.as_mut().map(DaemonConnection::next)) => match message {
+                    Ok(message) => self.handle(message),
                     Err(error) if error.kind() == ErrorKind::InvalidData => {}
                     Err(_) => {
                         daemon = None;
@@ -174,7 +174,7 @@ impl Keeper {
                     }
                 },
                 Some(call) = OptionFuture::from(listener.map(UnixListener::accept)) => if let Ok((socket, _)) = call {
-                    self.hand_over(daemon.insert(Daemon::greet(socket).await)).await;
+                    self.hand_over(daemon.insert(DaemonConnection::greet(socket).await)).await;
                 },
                 _ = self.child_signals.recv() => has_children = self.reap(daemon.as_ref()).await,
                 Some(_) = OptionFuture::from(self.stop_signals.as_mut().map(signals::Signal::recv)) => {
@@ -186,34 +186,34 @@ impl Keeper {
         let ended = self.tree.kill().await;
         self.reap(daemon.as_ref()).await;
         if let Some(daemon) = daemon.filter(|_| ended) {
-            daemon.report(&Report::Gone).await;
+            daemon.report(&FromKeeper::Gone).await;
         }
     }
 
-    async fn hand_over(&mut self, daemon: &Daemon) {
+    async fn hand_over(&mut self, daemon: &DaemonConnection) {
         if self.is_stopping() {
-            return daemon.report(&Report::Refused("it is already stopping".into())).await;
+            return daemon.report(&FromKeeper::Refused("it is already stopping".into())).await;
         }
         let input: OwnedFd = match self.stdin.attach().and_then(UnixStream::into_std) {
             Ok(input) => input.into(),
-            Err(cause) => return daemon.report(&Report::Refused(cause.to_string())).await,
+            Err(cause) => return daemon.report(&FromKeeper::Refused(cause.to_string())).await,
         };
         (self.phase, self.successor_window) = (Phase::Serving, Duration::ZERO);
         let mut attached = vec![input.as_fd(), self.stdout.as_fd()];
         attached.extend(self.spool.iter().flatten().map(File::as_fd));
-        let ready = Report::Ready { spooled: self.spool.is_some(), note: self.note.clone() };
+        let ready = FromKeeper::Ready { spooled: self.spool.is_some(), note: self.note.clone() };
         let _ = protocol::send(&daemon.socket, &ready, &attached).await;
         if let Some(exit) = &self.exit {
-            daemon.report(&Report::Exited(exit.clone())).await;
+            daemon.report(&FromKeeper::Exited(exit.clone())).await;
         }
     }
 
-    fn obey(&mut self, order: Order) {
-        match order {
-            Order::Start(_) => {}
-            Order::Note(note) => self.note = Some(note),
-            Order::AwaitSuccessor(window) => self.successor_window = window,
-            Order::Stop(how) => self.stop(how),
+    fn handle(&mut self, message: ToKeeper) {
+        match message {
+            ToKeeper::Start(_) => {}
+            ToKeeper::Note(note) => self.note = Some(note),
+            ToKeeper::AwaitSuccessor(window) => self.successor_window = window,
+            ToKeeper::Stop(how) => self.stop(how),
         }
     }
 
@@ -225,8 +225,8 @@ impl Keeper {
         } else if self.phase == Phase::Serving {
             // The program can then work on for longer before its output blocks it.
             os::widen_pipe(self.stdout.as_fd(), true);
-            let far_off = Duration::from_secs(u32::MAX.into());
-            self.phase = Phase::AwaitingDaemon { until: Instant::now() + window.min(far_off) };
+            let longest = Duration::from_secs(u32::MAX.into());
+            self.phase = Phase::AwaitingDaemon { until: Instant::now() + window.min(longest) };
         }
     }
 
@@ -236,7 +236,7 @@ impl Keeper {
         } else if !self.is_stopping() {
             self.stdin.close();
             let now = Instant::now();
-            // A command has no stdin whose closing could tell it anything.
+            // A terminal command has no stdin to close, so it gets SIGTERM at once.
             let terminate_at = if self.terminal { now } else { now + TERMINATE_AFTER };
             self.phase = Phase::StdinClosed { terminate_at, kill_at: now + KILL_AFTER };
         }
@@ -267,7 +267,7 @@ impl Keeper {
     }
 
     /// Collects the children that have exited, and says whether any are left.
-    async fn reap(&mut self, daemon: Option<&Daemon>) -> bool {
+    async fn reap(&mut self, daemon: Option<&DaemonConnection>) -> bool {
         loop {
             let waited = match self.listener {
                 Some(_) => rustix::process::wait(WaitOptions::NOHANG),
@@ -278,7 +278,7 @@ impl Keeper {
                 Ok(Some((pid, status))) if pid == self.program && self.exit.is_none() => {
                     let exit = self.exit.insert(self.stderr.exit(ExitStatus::from_raw(status.as_raw())));
                     if let Some(daemon) = daemon {
-                        daemon.report(&Report::Exited(exit.clone())).await;
+                        daemon.report(&FromKeeper::Exited(exit.clone())).await;
                     }
                 }
                 Ok(Some(_orphan)) => {}

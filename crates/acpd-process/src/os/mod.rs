@@ -4,7 +4,7 @@
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
 mod system;
 
-pub use system::{Mark, RECEIVE, ShortPath, Tree, anonymous_file, boot_id, current_exe, move_from_pipe, widen_pipe};
+pub use system::{RECEIVE, ShortPath, Tree, TreeTag, anonymous_file, boot_id, current_exe, move_from_pipe, widen_pipe};
 
 use bytes::BytesMut;
 use rustix::process::Signal;

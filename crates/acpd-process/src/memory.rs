@@ -1,6 +1,6 @@
 //! Agents that run inside this process, for tests and embeddings.
 
-use super::channel::{Channel, ChannelFactory, Control, Exit, Input, Launch, Once, Output, Stop};
+use crate::channel::{Channel, ChannelFactory, Control, Exit, Input, Launch, Once, Output, Stop};
 use bytes::{Bytes, BytesMut};
 use futures_util::future::BoxFuture;
 use std::io;

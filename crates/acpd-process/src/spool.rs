@@ -8,7 +8,7 @@
 //! higher first offset is the current one, so a single small write switches files. Nothing at or after the highest
 //! released offset in a header is ever overwritten.
 
-use super::os;
+use crate::os;
 use bytes::{Buf, BytesMut};
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
@@ -21,19 +21,19 @@ const TURN_BYTES: u64 = 256 * 1024;
 /// A file that a long line has grown past this is cut back before it is reused.
 const KEPT_BYTES: u64 = 4 * 1024 * 1024;
 
-struct Half {
+struct SpoolFile {
     file: File,
     /// The stream offset of the byte after the header.
     base: u64,
 }
 
-impl Half {
+impl SpoolFile {
     /// Also gives the released offset in its header.
-    fn open(file: File) -> io::Result<(Half, u64)> {
+    fn open(file: File) -> io::Result<(SpoolFile, u64)> {
         let mut header = [0; HEADER_BYTES as usize];
         file.read_exact_at(&mut header, 0)?;
         let mut fields = &header[..];
-        Ok((Half { file, base: fields.get_u64() }, fields.get_u64()))
+        Ok((SpoolFile { file, base: fields.get_u64() }, fields.get_u64()))
     }
 
     fn write_header(&mut self, base: u64, released: u64) -> io::Result<()> {
@@ -45,8 +45,8 @@ impl Half {
 
 /// In stream offsets, `previous.base <= released <= given <= taken`.
 pub struct Spool {
-    current: Half,
-    previous: Half,
+    current: SpoolFile,
+    previous: SpoolFile,
     released: u64,
     given: u64,
     taken: u64,
@@ -62,8 +62,8 @@ impl Spool {
 
     /// Carries on from wherever the last user of these files stopped.
     pub fn open([first, second]: [OwnedFd; 2]) -> io::Result<Spool> {
-        let (mut current, released) = Half::open(first.into())?;
-        let (mut previous, also_released) = Half::open(second.into())?;
+        let (mut current, released) = SpoolFile::open(first.into())?;
+        let (mut previous, also_released) = SpoolFile::open(second.into())?;
         if previous.base > current.base {
             std::mem::swap(&mut current, &mut previous);
         }
@@ -77,7 +77,7 @@ impl Spool {
         self.given
     }
 
-    /// Recording it takes about 0.4 µs, and spares the next daemon the requests of sessions that have since left.
+    /// Records that the bytes before `offset` are stored, so that the next daemon skips them. It takes about 0.4 µs.
     pub fn release(&mut self, offset: u64) {
         if self.released < offset
             && offset <= self.given
@@ -103,12 +103,12 @@ impl Spool {
 
     /// Appends the next of the bytes that were taken.
     pub fn give(&mut self, buffer: &mut BytesMut) -> io::Result<usize> {
-        let (half, end) = match self.given < self.current.base {
+        let (part, end) = match self.given < self.current.base {
             true => (&self.previous, self.current.base),
             false => (&self.current, self.taken),
         };
-        let at = HEADER_BYTES + self.given - half.base;
-        let read = os::read_into(buffer, (end - self.given) as usize, &half.file, Some(at))?;
+        let at = HEADER_BYTES + self.given - part.base;
+        let read = os::read_into(buffer, (end - self.given) as usize, &part.file, Some(at))?;
         self.given += read as u64;
         Ok(read)
     }

@@ -46,7 +46,7 @@ pub fn move_from_pipe(pipe: BorrowedFd, mut file: &File, limit: usize) -> io::Re
 /// These systems size their pipes themselves.
 pub fn widen_pipe(_pipe: BorrowedFd, _wide: bool) {}
 
-/// Names a file in a directory of any depth within the 104 bytes of a socket address, through a passing link.
+/// Names a file in a directory of any depth within the 104 bytes of a socket address, through a temporary link.
 pub struct ShortPath {
     path: PathBuf,
     link: PathBuf,
@@ -75,16 +75,16 @@ fn scratch_path() -> PathBuf {
     format!("/tmp/acpd-{}", uuid::Uuid::new_v4().simple()).into()
 }
 
-/// Processes cannot be marked here.
+/// Processes cannot be tagged here.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Mark;
+pub struct TreeTag;
 
-impl Mark {
-    pub fn new(_random: u64) -> Mark {
-        Mark
+impl TreeTag {
+    pub fn new(_random: u64) -> TreeTag {
+        TreeTag
     }
 
-    pub fn wear(self) {}
+    pub fn apply(self) {}
 }
 
 #[derive(Clone, Copy)]
@@ -93,12 +93,12 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn marked(_mark: Mark) -> Tree {
+    pub fn tagged(_tag: TreeTag) -> Tree {
         Tree { group: None }
     }
 
-    pub fn below_this_process(mark: Mark) -> io::Result<Tree> {
-        Ok(Tree::marked(mark))
+    pub fn below_this_process(tag: TreeTag) -> io::Result<Tree> {
+        Ok(Tree::tagged(tag))
     }
 
     pub fn led_by(self, leader: Pid) -> Tree {

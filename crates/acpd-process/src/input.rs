@@ -1,8 +1,9 @@
-//! The way to a program's stdin. The daemon frames each line, and the keeper passes on only whole frames, so a
+//! Carries lines to a program's stdin. The daemon frames each line, and the keeper passes on only whole frames, so a
 //! daemon that dies while sending leaves no half line behind.
 
-use super::{digest, os};
-use crate::agent::channel::{Control, Input, Once};
+use crate::channel::{Control, Input, Once};
+use crate::ids::digest;
+use crate::os;
 use bytes::buf::Chain;
 use bytes::{Buf, BufMut, Bytes};
 use futures_util::future::BoxFuture;
@@ -18,26 +19,26 @@ use tokio::net::unix::pipe;
 /// A frame starts with the line's length, its lane and its number, each a big-endian `u64`.
 const HEADER_BYTES: usize = 24;
 const NO_LANE: u64 = 0;
-/// What the keeper's buffer returns to after a long line.
+/// The keeper's buffer shrinks to this size after a long line.
 const BUFFER_BYTES: usize = 16 * 1024;
 /// A lane is remembered until at least this many others have been used since: about 4 MiB at most.
 const REMEMBERED_LANES: usize = 50_000;
 
 /// The daemon's end.
-pub struct Sender {
+pub struct FrameWriter {
     stream: UnixStream,
     /// The rest of the frame of a `send` that was dropped. The next one finishes it.
     unsent: Chain<Bytes, Bytes>,
     _control: Arc<dyn Control>,
 }
 
-impl Sender {
+impl FrameWriter {
     pub fn new(stream: UnixStream, control: Arc<dyn Control>) -> Self {
-        Sender { stream, unsent: Bytes::new().chain(Bytes::new()), _control: control }
+        FrameWriter { stream, unsent: Bytes::new().chain(Bytes::new()), _control: control }
     }
 }
 
-impl Input for Sender {
+impl Input for FrameWriter {
     fn send(&mut self, line: Bytes, once: Option<Once>) -> BoxFuture<'_, io::Result<()>> {
         Box::pin(async move {
             self.stream.write_all_buf(&mut self.unsent).await?;
@@ -54,7 +55,7 @@ impl Input for Sender {
 
 /// The keeper's end. It reads on only when all it holds is delivered, so it holds little more than one line.
 #[derive(Default)]
-pub struct Relay {
+pub struct StdinRelay {
     source: Option<UnixStream>,
     stdin: Option<pipe::Sender>,
     closing: bool,
@@ -66,9 +67,9 @@ pub struct Relay {
     lanes: Lanes,
 }
 
-impl Relay {
+impl StdinRelay {
     pub fn new(stdin: Option<pipe::Sender>) -> Self {
-        Relay { stdin, ..Relay::default() }
+        StdinRelay { stdin, ..StdinRelay::default() }
     }
 
     /// Starts a new input stream, and returns the daemon's end of it.
@@ -100,7 +101,7 @@ impl Relay {
                 match stdin.write(&self.buffer[part.clone()]).await {
                     Ok(written) if written < part.len() => part.start += written,
                     Ok(_) => drop(self.due.pop_front()),
-                    Err(_) => *self = Relay::default(),
+                    Err(_) => *self = StdinRelay::default(),
                 }
                 continue;
             }

@@ -1,0 +1,30 @@
+//! Starts programs and ends their process trees. It knows nothing of sessions or of what the programs say.
+//!
+//! A *keeper* starts one program, feeds its stdin, drains its stderr and ends its process tree. [`Keepers`] runs each
+//! keeper as a process, which can outlive the daemon; [`ChildProcesses`] runs the same code as a task. Either way the
+//! daemon speaks to it over a socket, and reads the program's stdout directly. Both implement
+//! [`channel::ChannelFactory`], as does [`memory::InMemory`], which starts no process.
+
+#![warn(missing_docs)]
+
+pub mod channel;
+mod children;
+mod connection;
+mod exit;
+mod ids;
+mod input;
+mod keeper;
+mod keepers;
+pub mod memory;
+mod os;
+mod output;
+mod program;
+mod protocol;
+mod spool;
+mod stderr;
+
+pub use children::ChildProcesses;
+pub use keeper::keeper_main;
+pub use keepers::{KeeperOptions, Keepers};
+pub use os::boot_id;
+pub use program::{raise_descriptor_limit, restore_descriptor_limit};
