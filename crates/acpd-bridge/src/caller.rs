@@ -1,32 +1,8 @@
 //! Who gives a command, and the one table of what each role may do.
 
+use acpd_wire::{ClientId, Role, Sender};
 use serde::{Deserialize, Serialize};
 use std::fmt;
-
-/// Each role may do all that the roles before it may.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    /// Watches.
-    Viewer,
-    /// Also answers the agent's requests.
-    Approver,
-    /// Also creates, prompts, cancels and reads files.
-    Operator,
-    /// Also manages the agents and the daemon.
-    Admin,
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Role::Viewer => "viewer",
-            Role::Approver => "approver",
-            Role::Operator => "operator",
-            Role::Admin => "admin",
-        })
-    }
-}
 
 /// Everything that a caller can ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,7 +89,7 @@ pub struct Caller {
     /// Whose token it is.
     pub person: Person,
     /// The client id that the caller acts under, if any.
-    pub client: Option<String>,
+    pub client: Option<ClientId>,
     /// The request came from this machine, and through no proxy.
     pub local: bool,
 }
@@ -126,7 +102,7 @@ impl Caller {
 
     /// The same person, acting under another client id: printable ASCII with no space, quote or backslash.
     #[must_use]
-    pub fn with_client(mut self, client: Option<String>) -> Self {
+    pub fn with_client(mut self, client: Option<ClientId>) -> Self {
         self.client = client;
         self
     }
@@ -137,7 +113,13 @@ impl Caller {
     }
 }
 
+impl From<&Caller> for Sender {
+    fn from(caller: &Caller) -> Self {
+        Sender { client_id: caller.client.clone(), name: caller.person.name.clone() }
+    }
+}
+
 /// A client id that nobody has had.
-pub fn new_client_id() -> String {
-    format!("client_{}", uuid::Uuid::new_v4())
+pub fn new_client_id() -> ClientId {
+    format!("client_{}", uuid::Uuid::new_v4()).into()
 }

@@ -5,7 +5,6 @@
 #![doc = include_str!("../embedding.md")]
 #![warn(missing_docs)]
 
-mod activity;
 pub mod agent;
 mod bridge;
 mod caller;
@@ -25,12 +24,14 @@ mod stats;
 pub mod transcript;
 pub mod workspace;
 
-pub use acpd_wire::{Json, Object, RpcError};
-pub use activity::Activity;
+pub use acpd_wire::{
+    Activity, AgentSessionId, AgentStatus, BallotId, ClientId, Failure, Json, Object, OpenRequest, Participant,
+    PendingPrompt, Policy, PromptId, Role, RpcError, Sender, SessionId, Summary, TitleSource,
+};
 pub use agent::channel::Stop;
 pub use agent::presets::AgentSpec;
-pub use bridge::{Agent, AgentStatus, Bridge, Builder, Listing, Opened};
-pub use caller::{Action, Caller, Person, Role, new_client_id};
+pub use bridge::{Agent, Bridge, Builder, Listing, Opened};
+pub use caller::{Action, Caller, Person, new_client_id};
 pub use data_dir::DataDir;
 pub use error::{Error, Limit, Refusal, Result};
 // For acpd's own fronts.
@@ -38,9 +39,8 @@ pub use error::{Error, Limit, Refusal, Result};
 pub use gates::Gates;
 pub use log::{Event, Events, kind};
 pub use session::{
-    Admission, Cancel, Choice, Choose, Counted, Failure, ListChange, MAX_NAME_BYTES, NewPrompt, OpenRequest, Options,
-    Participant, PendingPrompt, Reader, Sender, Session, Setup, Summary, TitleSource, View, forwarding_needs,
-    with_boolean_options,
+    Admission, Cancel, Choice, Choose, Counted, ListChange, MAX_NAME_BYTES, NewPrompt, Options, Reader, Session, Setup,
+    View, forwarding_needs, with_boolean_options,
 };
-pub use settings::{Isolation, Policy, Scope, ServedBy, Settings};
+pub use settings::{Isolation, Scope, ServedBy, Settings};
 pub use stats::{Counters, Stats, TURN_BUCKET_SECONDS};

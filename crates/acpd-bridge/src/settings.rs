@@ -1,22 +1,8 @@
 //! What an operator can tune. The defaults are the documented ones.
 
+use acpd_wire::Policy;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
-
-/// Who decides a permission request.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Policy {
-    /// The first valid vote.
-    #[default]
-    FirstResponder,
-    /// The sender of the prompt; anyone if the prompt was anonymous.
-    Designated,
-    /// The first option to reach the quorum among those present when the request was raised.
-    Consensus,
-    /// The first vote from the daemon's own machine.
-    LocalOnly,
-}
 
 /// Which sessions share an agent process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -86,7 +86,7 @@ fn brake() -> mpsc::Sender<()> {
 impl Conversation {
     /// Queues a prompt and gives its id.
     pub fn send(&self, script: &str) -> String {
-        self.prompt(&Caller::owner(), NewPrompt::text(script)).unwrap().prompt_id
+        self.prompt(&Caller::owner(), NewPrompt::text(script)).unwrap().prompt_id.to_string()
     }
 
     /// Runs a turn that must complete, and gives the agent's text in it.

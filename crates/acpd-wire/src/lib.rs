@@ -12,19 +12,28 @@
 
 #![warn(missing_docs)]
 
+pub mod event;
 mod fit;
 mod framing;
+mod id;
 mod json;
 mod message;
 pub mod method;
+mod people;
+mod request;
 mod structure;
+mod summary;
 mod text;
 mod update;
 
 pub use fit::{MAX_PAYLOAD_BYTES, shrink, split_or_shrink};
 pub use framing::{LineBuffer, LineTooLong};
+pub use id::{AgentSessionId, BallotId, ClientId, PromptId, SessionId};
 pub use json::{Json, Object};
 pub use message::{Malformed, Message, RequestId, RpcError};
+pub use people::{Participant, Role, Sender};
+pub use request::{OpenRequest, Policy, Question, answer_of_kind};
 pub use structure::{MAX_DEPTH, MAX_VALUES, OverLimit, check_limits, flatten};
+pub use summary::{Activity, AgentStatus, Failure, PendingPrompt, Summary, TitleSource};
 pub use text::{clean, clean_lines, one_line};
 pub use update::{TextChunk, Update, UpdateParser, update_kind};

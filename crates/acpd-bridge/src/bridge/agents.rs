@@ -4,8 +4,8 @@ use super::Bridge;
 use crate::agent::instance::{Call, Key, Lease, Purpose};
 use crate::agent::presets::AgentSpec;
 use crate::agent::{AgentNotice, Hello, Peer};
-use crate::session::{answer_for_clients, check_forwarded, create, forwarding_needs};
-use crate::{Action, Caller, Result, Session};
+use crate::session::{answer_for_clients, check_forwarded, forwarding_needs};
+use crate::{Action, AgentStatus, Caller, Result, Session};
 use acpd_wire::Json;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,20 +18,6 @@ pub struct Agent {
     pub(super) bridge: Bridge,
     pub(super) caller: Caller,
     pub(super) key: Key,
-}
-
-/// How an agent is doing.
-#[derive(Clone, Debug, serde::Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct AgentStatus {
-    /// As in its [`AgentSpec`].
-    pub name: String,
-    /// How many are running, starting or stopping.
-    pub processes: usize,
-    /// Why it last failed, unless it has finished a turn since.
-    pub failure: Option<String>,
-    /// Every way in which it may write unasked.
-    pub notes: Vec<String>,
 }
 
 impl Bridge {
@@ -53,9 +39,24 @@ impl Bridge {
     }
 
     /// By default the first agent, in the first workspace. Starts nothing.
-    pub fn agent(&self, caller: &Caller, name: Option<&str>, cwd: Option<PathBuf>) -> Result<Agent> {
+    pub fn agent(&self, caller: &Caller, name: Option<&str>) -> Result<Agent> {
+        self.agent_in(caller, name, self.workspaces().into_iter().next().unwrap_or_default())
+    }
+
+    /// The session's agent, in the session's directory. Starts nothing.
+    pub fn agent_of(&self, caller: &Caller, session: &Session) -> Result<Agent> {
+        self.agent_in(caller, Some(session.agent()), session.cwd().into())
+    }
+
+    /// `cwd` is canonical already, so this does not touch the disk.
+    fn agent_in(&self, caller: &Caller, name: Option<&str>, cwd: PathBuf) -> Result<Agent> {
         self.0.authorize(caller, Action::Watch, None)?;
-        Ok(Agent { bridge: self.clone(), caller: caller.clone(), key: create::place_key(&self.0, caller, name, cwd)? })
+        let agent = self.0.pool.spec(name)?.name.clone();
+        if self.0.workspaces.root_of(&cwd).is_none() {
+            return Err(crate::Error::OutsideWorkspace { path: cwd, roots: self.workspaces() });
+        }
+        let key = Key { agent, cwd, owner: caller.person.name.clone() };
+        Ok(Agent { bridge: self.clone(), caller: caller.clone(), key })
     }
 
     /// The notifications of all agents that name no session. [`Agent::is_for_me`] picks one agent's.
@@ -65,6 +66,14 @@ impl Bridge {
 }
 
 impl Agent {
+    /// The same agent in another directory under a workspace. `None` changes nothing.
+    pub async fn in_dir(mut self, cwd: Option<PathBuf>) -> Result<Agent> {
+        if let Some(cwd) = cwd {
+            self.key.cwd = self.bridge.resolve_dir(&cwd).await?;
+        }
+        Ok(self)
+    }
+
     /// As in its [`AgentSpec`].
     pub fn name(&self) -> &str {
         &self.key.agent
@@ -155,7 +164,7 @@ impl Agent {
     /// Its sessions in this directory that are in memory.
     pub fn live_sessions(&self) -> Vec<Session> {
         self.bridge
-            .live_sessions()
+            .live_sessions(&self.caller)
             .into_iter()
             .filter(|session| session.agent() == self.name() && session.cwd() == self.cwd())
             .collect()

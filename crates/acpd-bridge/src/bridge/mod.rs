@@ -3,10 +3,11 @@
 mod agents;
 mod builder;
 mod housekeeping;
+mod importable;
 mod listing;
 mod sessions;
 
-pub use agents::{Agent, AgentStatus};
+pub use agents::Agent;
 pub use builder::Builder;
 pub use listing::Listing;
 pub use sessions::Opened;
@@ -68,7 +69,7 @@ impl Bridge {
     }
 
     /// The canonical form of a directory that lies under a workspace.
-    pub fn resolve_dir(&self, path: &Path) -> Result<PathBuf> {
+    pub async fn resolve_dir(&self, path: &Path) -> Result<PathBuf> {
         self.0.workspaces.resolve_dir(path)
     }
 
@@ -109,7 +110,7 @@ impl Bridge {
             agent_crashes,
             ..Stats::default()
         };
-        for session in self.live_sessions() {
+        for session in self.live_sessions(&Caller::owner()) {
             let (summary, (oldest, readers, lag)) = (session.summary(), session.0.gauges());
             *stats.sessions.entry(summary.state).or_default() += 1;
             stats.open_requests += summary.open_requests;

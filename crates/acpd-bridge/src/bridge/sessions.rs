@@ -140,12 +140,12 @@ impl Bridge {
     }
 
     /// The sessions that are in memory: all that are awake or being read, and some that lately were.
-    pub fn live_sessions(&self) -> Vec<Session> {
+    pub fn live_sessions(&self, _caller: &Caller) -> Vec<Session> {
         self.0.registry.all().into_iter().map(Session).collect()
     }
 
     /// The session in which this request is open, or was lately settled.
-    pub fn session_of_request(&self, request_id: &str) -> Option<Session> {
+    pub fn session_of_request(&self, _caller: &Caller, request_id: &str) -> Option<Session> {
         self.0.registry.all().into_iter().find(|session| session.knows_request(request_id)).map(Session)
     }
 

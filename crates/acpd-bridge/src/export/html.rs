@@ -30,7 +30,7 @@ impl Writer for Html {
 <style>{STYLE}</style>
 <title>"#
         ));
-        push_text(out, self.0.title.as_ref().unwrap_or(&self.0.session_id));
+        push_text(out, self.0.title.as_deref().unwrap_or(&self.0.session_id));
         out.push_str("</title>\n<header>\n");
         push_markdown(out, &markdown::preamble(&self.0));
         out.push_str("</header>\n<main>\n");

@@ -18,9 +18,9 @@ impl Writer for Markdown {
 }
 
 pub(super) fn preamble(summary: &Summary) -> String {
-    let title = literal(summary.title.as_ref().unwrap_or(&summary.session_id));
+    let title = literal(summary.title.as_deref().unwrap_or(&summary.session_id));
     let facts = [
-        ("Session", summary.session_id.clone()),
+        ("Session", summary.session_id.to_string()),
         ("Agent", summary.agent.clone()),
         ("Directory", summary.cwd.display().to_string()),
         ("Started", time_text(summary.created_at)),

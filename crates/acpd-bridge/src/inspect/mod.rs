@@ -37,8 +37,8 @@ pub struct Inspector {
 
 impl Bridge {
     /// By default the first agent, in the first workspace. Starts nothing.
-    pub fn inspect(&self, caller: &Caller, agent: Option<&str>, cwd: Option<PathBuf>) -> Result<Inspector> {
-        let agent = self.agent(caller, agent, cwd)?;
+    pub async fn inspect(&self, caller: &Caller, agent: Option<&str>, cwd: Option<PathBuf>) -> Result<Inspector> {
+        let agent = self.agent(caller, agent)?.in_dir(cwd).await?;
         let spec = self.agents().iter().find(|spec| spec.name == agent.name()).cloned();
         let spec = spec.ok_or_else(|| Error::UnknownAgent { name: agent.name().into(), known: Vec::new() })?;
         Ok(Inspector { bridge: self.clone(), caller: caller.clone(), agent, spec })

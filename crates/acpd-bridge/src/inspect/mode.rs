@@ -11,7 +11,7 @@ impl Session {
         options.check_mode(&mode)?;
         if persist {
             let inspector =
-                Bridge(self.0.context.clone()).inspect(caller, Some(self.agent()), Some(self.cwd().into()))?;
+                Bridge(self.0.context.clone()).inspect(caller, Some(self.agent()), Some(self.cwd().into())).await?;
             inspector.persist(Setting::Mode(mode.clone())).await?;
         }
         self.choose(caller, Choose { choice: Choice::Mode(mode), persisted: persist }).await?;

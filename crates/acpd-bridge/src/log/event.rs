@@ -1,44 +1,13 @@
 //! Events, and the pages of log lines that hold them.
 
+use acpd_wire::event::EventData;
+pub use acpd_wire::event::kind;
 use acpd_wire::{Json, LineBuffer, MAX_PAYLOAD_BYTES, Object};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::ops::Range;
 use std::sync::Arc;
-
-/// The kinds of event. `docs/extensions.md` gives the data of each.
-#[allow(missing_docs, reason = "each constant is its own value")]
-pub mod kind {
-    pub const UPDATE: &str = "session_update";
-    pub const TURN_COMPLETE: &str = "turn_complete";
-    pub const TURN_ERROR: &str = "turn_error";
-    pub const PROMPT_CANCELLED: &str = "prompt_cancelled";
-    pub const PROMPT_QUEUED: &str = "pending_prompt_added";
-    pub const QUEUED_PROMPT_STARTED: &str = "pending_prompt_started";
-    pub const QUEUED_PROMPT_DONE: &str = "pending_prompt_completed";
-    pub const PERMISSION_REQUEST: &str = "permission_request";
-    pub const PERMISSION_RESOLVED: &str = "permission_resolved";
-    pub const PERMISSION_ALREADY_RESOLVED: &str = "permission_already_resolved";
-    pub const PERMISSION_PARTIAL_VOTE: &str = "permission_partial_vote";
-    pub const PERMISSION_FORBIDDEN: &str = "permission_forbidden";
-    pub const QUESTION: &str = "elicitation_request";
-    pub const QUESTION_RESOLVED: &str = "elicitation_resolved";
-    pub const MODE_CHANGED: &str = "approval_mode_changed";
-    pub const MODEL_SWITCHED: &str = "model_switched";
-    pub const MODEL_SWITCH_FAILED: &str = "model_switch_failed";
-    pub const TITLE_CHANGED: &str = "session_metadata_updated";
-    pub const SHELL_COMMAND: &str = "user_shell_command";
-    pub const SHELL_OUTPUT: &str = "user_shell_output";
-    pub const SHELL_RESULT: &str = "user_shell_result";
-    pub const TERMINAL_OUTPUT: &str = "terminal_output";
-    pub const TERMINAL_EXIT: &str = "terminal_exit";
-    /// A notification from the agent that acpd does not know.
-    pub const AGENT_NOTIFICATION: &str = "agent_notification";
-    pub const WARNING: &str = "session_warning";
-    pub const CLOSED: &str = "session_closed";
-    pub const DIED: &str = "session_died";
-}
 
 /// One thing that happened in a session. Its JSON does not name the session, since a fork inherits it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -71,6 +40,11 @@ impl Event<'_> {
     /// Whether the session was closed or died here.
     pub fn ends_stream(&self) -> bool {
         matches!(self.kind, kind::CLOSED | kind::DIED)
+    }
+
+    /// [`data`](Self::data) as its own type; `None` for an event of another kind.
+    pub fn parse<T: EventData>(&self) -> Option<T> {
+        (self.kind == T::KIND).then(|| serde_json::from_str(self.data).ok())?
     }
 
     /// [`data`](Self::data), parsed one level deep.

@@ -1,55 +1,27 @@
 //! One open request, and the four policies that may decide it.
 
 use crate::{Caller, Error, Policy, Refusal, Result, Settings};
-use acpd_wire::{Json, Object, RequestId, method};
+use acpd_wire::event::Standing;
+use acpd_wire::{ClientId, Object, Question, RequestId};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// What the agent asks a person.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Question {
-    /// May it use a tool?
-    Permission,
-    /// A form to fill in, or a link to visit.
-    Elicitation,
-}
-
-impl Question {
-    /// The ACP method that asks it.
-    pub fn method(self) -> &'static str {
-        match self {
-            Question::Permission => method::REQUEST_PERMISSION,
-            Question::Elicitation => method::ELICIT,
+/// The option that an answer picks; `None` if it is the answer that decides nothing.
+pub fn option_in(question: Question, answer: &Object) -> Result<Option<String>> {
+    let outcome = answer.child("outcome");
+    let (word, option, shape) = match question {
+        Question::Permission => (
+            outcome.string("outcome"),
+            outcome.string("optionId").filter(|_| outcome.string("outcome").as_deref() == Some("selected")),
+            r#"`outcome` must be {"outcome":"selected","optionId":…} or {"outcome":"cancelled"}"#,
+        ),
+        Question::Elicitation => {
+            (answer.string("action"), answer.string("action"), "`action` must be accept, decline or cancel")
         }
-    }
-
-    /// The answer that decides nothing.
-    pub fn cancelled(self) -> Json {
-        match self {
-            Question::Permission => json!({"outcome": {"outcome": "cancelled"}}).into(),
-            Question::Elicitation => json!({"action": "cancel"}).into(),
-        }
-    }
-
-    /// The option that an answer picks; `None` if it is the answer that decides nothing.
-    pub fn option_in(self, answer: &Object) -> Result<Option<String>> {
-        let outcome = answer.child("outcome");
-        let (word, option, shape) = match self {
-            Question::Permission => (
-                outcome.string("outcome"),
-                outcome.string("optionId").filter(|_| outcome.string("outcome").as_deref() == Some("selected")),
-                r#"`outcome` must be {"outcome":"selected","optionId":…} or {"outcome":"cancelled"}"#,
-            ),
-            Question::Elicitation => {
-                (answer.string("action"), answer.string("action"), "`action` must be accept, decline or cancel")
-            }
-        };
-        match word.as_deref() {
-            Some("cancelled" | "cancel") => Ok(None),
-            _ => option.map(Some).ok_or_else(|| Error::Invalid(shape.into())),
-        }
+    };
+    match word.as_deref() {
+        Some("cancelled" | "cancel") => Ok(None),
+        _ => option.map(Some).ok_or_else(|| Error::Invalid(shape.into())),
     }
 }
 
@@ -62,8 +34,12 @@ pub(crate) enum Voter {
 }
 
 impl Voter {
-    pub fn new(name: &Option<String>, client: &Option<String>) -> Option<Voter> {
-        name.clone().map(Voter::Person).or_else(|| client.clone().map(Voter::Client))
+    pub fn new(name: &Option<String>, client: &Option<ClientId>) -> Option<Voter> {
+        name.clone().map(Voter::Person).or_else(|| client.as_ref().map(|id| Voter::Client(id.to_string())))
+    }
+
+    pub fn of_sender(sender: &acpd_wire::Sender) -> Option<Voter> {
+        Voter::new(&sender.name, &sender.client_id)
     }
 
     pub fn of(caller: &Caller) -> Option<Voter> {
@@ -154,12 +130,6 @@ fn offers(params: &Object) -> Vec<Object> {
     params.get("options").unwrap_or_default()
 }
 
-/// The answer that selects the first option of this `kind` in the params of a permission request.
-pub(crate) fn answer_of_kind(params: &Object, kind: &str) -> Option<Object> {
-    let id = offers(params).iter().find(|offer| offer.string("kind").as_deref() == Some(kind))?.string("optionId")?;
-    Some(Object::default().with("outcome", json!({"outcome": "selected", "optionId": id})))
-}
-
 impl Ballot {
     pub fn check_offered(&self, option: &str) -> Result<()> {
         let offered = match self.question {
@@ -198,13 +168,17 @@ impl Ballot {
     }
 
     /// The count so far, under consensus.
-    pub fn standing(&self) -> Option<serde_json::Value> {
+    pub fn standing(&self) -> Option<Standing> {
         let Deciders::Quorum { quorum, .. } = &self.deciders else { return None };
-        let mut tallies = BTreeMap::<&str, usize>::new();
-        self.votes.iter().for_each(|(_, option)| *tallies.entry(option).or_default() += 1);
+        let mut tallies = BTreeMap::<String, usize>::new();
+        self.votes.iter().for_each(|(_, option)| *tallies.entry(option.clone()).or_default() += 1);
         let needed = quorum.saturating_sub(tallies.values().copied().max().unwrap_or(0));
-        Some(
-            json!({"requestId": self.id, "votesReceived": self.votes.len(), "votesNeeded": needed, "quorum": quorum, "optionTallies": tallies}),
-        )
+        Some(Standing {
+            request_id: self.id.as_str().into(),
+            votes_received: self.votes.len(),
+            votes_needed: needed,
+            quorum: *quorum,
+            option_tallies: tallies,
+        })
     }
 }

@@ -3,5 +3,6 @@
 mod ballot;
 pub mod rules;
 
-pub use ballot::Question;
-pub(crate) use ballot::{Ballot, Deciders, Tally, Voter, answer_of_kind};
+pub use acpd_wire::Question;
+pub use ballot::option_in;
+pub(crate) use ballot::{Ballot, Deciders, Tally, Voter};

@@ -65,7 +65,8 @@ impl Session {
             inner.machine.choices_pending += 1;
             Ok(inner.last_choice.replace(finished))
         })?;
-        let (session, chooser) = (self.0.clone(), Chooser { client: caller.client.clone(), persisted });
+        let (session, chooser) =
+            (self.0.clone(), Chooser { client: caller.client.as_deref().map(Into::into), persisted });
         Ok(detached(async move {
             if let Some(earlier) = earlier {
                 let _ = earlier.await;

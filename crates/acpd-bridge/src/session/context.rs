@@ -27,7 +27,7 @@ pub enum ListChange {
     /// A session is new, or its line has changed.
     Changed(Arc<Summary>),
     /// The session with this id is gone.
-    Deleted(String),
+    Deleted(crate::SessionId),
 }
 
 pub(crate) struct Context {
@@ -46,7 +46,7 @@ pub(crate) struct Context {
     pub counters: Mutex<Counters>,
     pub audit_hook: Option<AuditHook>,
     /// New sessions, each with the client that made it.
-    pub created: broadcast::Sender<(Arc<Summary>, Option<String>)>,
+    pub created: broadcast::Sender<(Arc<Summary>, Option<crate::ClientId>)>,
     pub changes: broadcast::Sender<ListChange>,
     /// The logs that have been written since they were last synced, each once.
     pub unsynced: Mutex<Vec<Arc<Log>>>,
@@ -90,7 +90,14 @@ impl Context {
 
     pub fn audit(&self, caller: &Caller, kind: AuditKind, session: Option<&str>, detail: Value) {
         let (person, client) = (caller.person.name.clone(), caller.client.clone());
-        self.record(AuditRecord { at_ms: now_ms(), kind, session: session.map(Into::into), person, client, detail });
+        self.record(AuditRecord {
+            at_ms: now_ms(),
+            kind,
+            session: session.map(Into::into),
+            person,
+            client: client.as_deref().map(Into::into),
+            detail,
+        });
     }
 
     pub fn record(&self, record: AuditRecord) {

@@ -82,7 +82,7 @@ impl Checked {
         let (creation_key, is_default) = (self.creation_key.clone(), self.is_default);
         State {
             identity: Identity {
-                id,
+                id: id.into(),
                 agent,
                 cwd,
                 owner,
@@ -254,13 +254,13 @@ fn announce(resident: Arc<Resident>, caller: &Caller, how: &str) -> Session {
     let session = Session(resident);
     let context = &session.0.context;
     if let Some(key) = &session.0.identity.creation_key
-        && let Err(error) = std::fs::write(context.data.creation_key(key), session.id())
+        && let Err(error) = std::fs::write(context.data.creation_key(key), session.id().as_str())
     {
-        tracing::warn!(session = session.id(), "an idempotency key could not be stored: {error}");
+        tracing::warn!(session = session.id().as_str(), "an idempotency key could not be stored: {error}");
     }
     session.0.announced.get_or_init(std::time::Instant::now);
     session.0.step(|machine| machine.record(Change::Unborn(false)));
-    tracing::debug!(session = session.id(), agent = session.agent(), "a session was {how}");
+    tracing::debug!(session = session.id().as_str(), agent = session.agent(), "a session was {how}");
     session.audit(caller, how);
     let _ = context.created.send((Arc::new(session.summary()), caller.client.clone()));
     session

@@ -45,7 +45,7 @@ async fn stored(session: &Arc<Resident>, caller: &Caller, in_agent: bool) -> Res
     });
     bury(context, id)?;
     // An agent that counts its ids from 1 in each process may have given this one to another session too.
-    let is_shared = agent_id != *id && context.data.log(&agent_id).exists();
+    let is_shared = agent_id != id.as_str() && context.data.log(&agent_id).exists();
     match awake.filter(|awake| awake.hello.can("delete")) {
         _ if !in_agent => {}
         Some(awake) => awake.instance.tell(method::DELETE, json!({"sessionId": agent_id}).into()),

@@ -79,7 +79,8 @@ impl Session {
         let result =
             awake.instance.call(Call { params: params.with("sessionId", &awake.agent_id).into(), ..call }).await?;
         let fields = result.fields();
-        let names_it = awake.agent_id != self.id() && fields.string("sessionId").as_ref() == Some(&awake.agent_id);
+        let names_it =
+            awake.agent_id != self.id().as_str() && fields.string("sessionId").as_ref() == Some(&awake.agent_id);
         Ok(if names_it { fields.with("sessionId", self.id()).into() } else { result })
     }
 

@@ -28,8 +28,8 @@ pub use machine::{Admission, Cancel, Counted, NewPrompt};
 pub use offers::Offer;
 pub use options::{Choice, Options};
 pub use reader::Reader;
-pub use state::{Failure, Sender, TitleSource};
-pub use summary::{OpenRequest, Participant, PendingPrompt, Summary, View};
+pub use state::TitleSource;
+pub use summary::{OpenRequest, Summary, View};
 pub use toggles::with_boolean_options;
 
 pub(crate) use context::{AuditHook, Context, detached};
@@ -54,7 +54,7 @@ pub struct Session(pub(crate) Arc<Resident>);
 
 impl Session {
     /// It never changes. Usually the agent knows the session by it too.
-    pub fn id(&self) -> &str {
+    pub fn id(&self) -> &crate::SessionId {
         &self.0.identity.id
     }
 
@@ -85,7 +85,7 @@ impl Session {
 
     /// Its line in a list.
     pub fn summary(&self) -> Summary {
-        self.0.peek(Summary::of)
+        self.0.peek(summary::of)
     }
 
     /// All that is true of the session now, besides its history.
@@ -95,7 +95,7 @@ impl Session {
 
     /// An open request, by the id in its event.
     pub fn open_request(&self, id: &str) -> Option<OpenRequest> {
-        self.0.peek(|machine| machine.state.ballots.iter().find(|ballot| ballot.id == id).map(OpenRequest::of))
+        self.0.peek(|machine| machine.state.ballots.iter().find(|ballot| ballot.id == id).map(summary::open_request))
     }
 
     /// The request that `event` announces, if it announces one and that is still open.
@@ -206,7 +206,7 @@ impl Session {
 
     /// Gives a client that holds no connection an id to act under, which lasts until it detaches or the session
     /// is closed. A caller that brings one of its own ids gains a reference to it.
-    pub fn attach_client(&self, caller: &Caller) -> Result<String> {
+    pub fn attach_client(&self, caller: &Caller) -> Result<crate::ClientId> {
         self.permit(caller, Action::Watch)?;
         let id = caller.client.clone().filter(|_| self.knows_client(caller)).unwrap_or_else(crate::new_client_id);
         self.0.step(|machine| {
@@ -227,7 +227,7 @@ impl Session {
     /// Other methods trust `caller.client`. Call this first for an id that a client merely claims.
     pub fn check_client(&self, caller: &Caller) -> Result<()> {
         match caller.client.clone().filter(|_| !self.knows_client(caller)) {
-            Some(id) => Err(self.refuse(caller, Error::UnknownClient(id))),
+            Some(id) => Err(self.refuse(caller, Error::UnknownClient(id.to_string()))),
             None => Ok(()),
         }
     }

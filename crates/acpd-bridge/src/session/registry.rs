@@ -35,7 +35,7 @@ impl Registry {
 
     pub fn insert(&self, resident: Arc<Resident>) {
         let mut residents = self.residents.lock();
-        residents.insert(resident.identity.id.clone(), resident);
+        residents.insert(resident.identity.id.to_string(), resident);
         self.inhabited.notify_one();
         if residents.len().is_multiple_of(SWEEP_EVERY) {
             self.sweep_wanted.notify_one();
@@ -54,7 +54,7 @@ impl Registry {
     /// Takes the session out if `resident` is the only other reference to it.
     pub fn remove_if_unused(&self, resident: &Arc<Resident>) -> bool {
         let mut residents = self.residents.lock();
-        Arc::strong_count(resident) == 2 && residents.remove(&resident.identity.id).is_some()
+        Arc::strong_count(resident) == 2 && residents.remove(resident.identity.id.as_str()).is_some()
     }
 
     /// Takes a slot, putting the longest idle session to sleep if need be: one with no client, or for a session

@@ -169,7 +169,7 @@ impl Resident {
         if let Err(cause) = write() {
             if inner.storage_failure.is_none() {
                 tracing::error!(
-                    session = self.identity.id,
+                    session = self.identity.id.as_str(),
                     "the session's log cannot be written, so it is paused: {cause}"
                 );
             }
@@ -229,8 +229,8 @@ impl Resident {
             Effect::Audit(record) => self.context.record(record),
             Effect::TurnEnded { outcome, prompt, failure, took } => {
                 match failure {
-                    Some(code) => tracing::warn!(session = self.identity.id, prompt, code, "a turn failed"),
-                    None => tracing::debug!(session = self.identity.id, prompt, outcome, "a turn ended"),
+                    Some(code) => tracing::warn!(session = self.identity.id.as_str(), prompt, code, "a turn failed"),
+                    None => tracing::debug!(session = self.identity.id.as_str(), prompt, outcome, "a turn ended"),
                 }
                 self.context.counters.lock().turn_ended(outcome, took);
                 inner.services.forget_peers(&inner.machine.state);
@@ -248,7 +248,7 @@ impl Resident {
         }
         self.context.catalog.put_session(super::summary::row(&inner.machine.state, self.log.head().bytes));
         if self.context.changes.receiver_count() > 0 {
-            let _ = self.context.changes.send(ListChange::Changed(Arc::new(super::Summary::of(&inner.machine))));
+            let _ = self.context.changes.send(ListChange::Changed(Arc::new(super::summary::of(&inner.machine))));
         }
     }
 

@@ -28,14 +28,18 @@ pub(super) fn create(context: &Arc<Context>, state: State, prepared: Option<Prep
     }
     let (id, path) = (state.identity.id.clone(), context.data.log(&state.identity.id));
     if is_deleted(context, &id) {
-        return Err(Error::SessionExists(id));
+        return Err(Error::SessionExists(id.to_string()));
     }
     let writer = fs::write(context.data.open_marker(&id), "").and_then(|()| match prepared {
         Some((writer, scratch)) => scratch.persist_noclobber(&path).map(|()| writer).map_err(|failed| failed.error),
         None => Writer::create(&path, context.tails.clone()),
     });
     let writer = writer.map_err(|error| {
-        if error.kind() == ErrorKind::AlreadyExists { Error::SessionExists(id.clone()) } else { Error::storage(error) }
+        if error.kind() == ErrorKind::AlreadyExists {
+            Error::SessionExists(id.to_string())
+        } else {
+            Error::storage(error)
+        }
     })?;
     let session = Resident::new(context.clone(), writer, state, 0);
     let written = session.step_with(|inner| {
@@ -182,7 +186,7 @@ pub(super) async fn discard(session: &Arc<Resident>) {
     session.inner.lock().deleted = true;
     context.registry.remove(id);
     if let Err(error) = context.catalog.remove_session(id).await {
-        tracing::warn!(session = id, "a deleted session's row could not be removed: {error}");
+        tracing::warn!(session = id.as_str(), "a deleted session's row could not be removed: {error}");
     }
     let log = context.data.log(id);
     let key = session.identity.creation_key.as_ref().map(|key| context.data.creation_key(key));
@@ -196,7 +200,7 @@ impl Resident {
     /// Marks the agent's id for the session as taken, so that it is not listed and imported as a second session.
     pub(super) fn hide_agent_id(&self) {
         let agent_id = self.peek(|machine| machine.state.agent_id.clone());
-        if agent_id != self.identity.id && !is_taken(&self.context, &agent_id) {
+        if *agent_id != *self.identity.id && !is_taken(&self.context, &agent_id) {
             let _ = fs::write(self.context.data.tombstone(&agent_id), "");
         }
     }

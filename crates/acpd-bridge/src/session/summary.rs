@@ -2,96 +2,12 @@
 
 use super::machine::{Link, Machine};
 use super::state::State;
-use super::{Failure, Options, Sender, TitleSource};
+use super::{Options, TitleSource};
 use crate::catalog::SessionRow;
-use crate::permission::{Ballot, Question, answer_of_kind};
-use crate::{Activity, Caller, Role};
-use acpd_wire::Object;
+use crate::permission::Ballot;
+use crate::{Activity, Caller};
+pub use acpd_wire::{OpenRequest, Participant, PendingPrompt, Summary};
 use serde::Serialize;
-use std::path::PathBuf;
-
-/// A session's line in a list.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Summary {
-    /// Its id.
-    pub session_id: String,
-    /// The name of its agent.
-    pub agent: String,
-    /// Its directory.
-    pub cwd: PathBuf,
-    /// The name of the token that created it.
-    pub owner: Option<String>,
-    /// From a client, else from the agent, else the start of the first prompt.
-    pub title: Option<String>,
-    /// What it is doing.
-    pub state: Activity,
-    /// Lists leave it out by default.
-    pub archived: bool,
-    /// Milliseconds since 1970.
-    pub created_at: u64,
-    /// When a prompt last came or ended, in milliseconds since 1970.
-    pub updated_at: u64,
-    /// Counting the running one.
-    pub pending_prompts: usize,
-    /// How many requests wait for a person.
-    pub open_requests: usize,
-    /// Each once.
-    pub participants: Vec<Participant>,
-    /// How many streams are following it.
-    pub readers: usize,
-    /// How the last turn failed, if it did. Known only while the session is in memory.
-    pub failure: Option<Failure>,
-}
-
-/// A client that is reading the session, or holds an id in it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Participant {
-    /// The client id that they act under.
-    pub client_id: Option<String>,
-    /// The name of their token.
-    pub name: Option<String>,
-    /// The role of their token.
-    pub role: Role,
-}
-
-/// A prompt that has not ended.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct PendingPrompt {
-    /// As in its [`Admission`](crate::Admission).
-    pub prompt_id: String,
-    /// The start of its text.
-    pub text: String,
-    /// Milliseconds since 1970.
-    pub queued_at: u64,
-    /// Its turn has begun.
-    pub running: bool,
-    /// Who sent it.
-    #[serde(flatten)]
-    pub sender: Sender,
-}
-
-/// A request from the agent that waits for a person.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct OpenRequest {
-    /// What [`Session::vote`](crate::Session::vote) names it by.
-    pub request_id: String,
-    /// The event that announced it.
-    pub event_id: u64,
-    /// What is asked.
-    pub kind: Question,
-    /// The agent's params, with `sessionId` only if a subagent asks.
-    pub params: Object,
-    /// The prompt whose turn raised it.
-    pub prompt_id: Option<String>,
-    /// Milliseconds since 1970.
-    pub created_at: u64,
-    /// Under consensus, the data of a `permission_partial_vote` event.
-    pub standing: Option<serde_json::Value>,
-}
 
 /// All that is true of a session now, besides its history.
 #[derive(Clone, Debug, Serialize)]
@@ -115,7 +31,7 @@ pub struct View {
 pub(super) fn row(state: &State, bytes: u64) -> SessionRow {
     let identity = state.identity.clone();
     SessionRow {
-        id: identity.id,
+        id: identity.id.to_string(),
         agent: identity.agent,
         cwd: identity.cwd,
         owner: identity.owner,
@@ -132,7 +48,7 @@ pub(super) fn row(state: &State, bytes: u64) -> SessionRow {
 impl From<SessionRow> for Summary {
     fn from(row: SessionRow) -> Self {
         Summary {
-            session_id: row.id,
+            session_id: row.id.into(),
             agent: row.agent,
             cwd: row.cwd,
             owner: row.owner,
@@ -150,54 +66,41 @@ impl From<SessionRow> for Summary {
     }
 }
 
-impl Summary {
-    pub(super) fn of(machine: &Machine) -> Self {
-        let state = &machine.state;
-        let participant = |caller: Caller| Participant {
-            client_id: caller.client,
-            name: caller.person.name,
-            role: caller.person.role,
-        };
-        let mut participants: Vec<_> = machine.callers().map(participant).collect();
-        participants.sort();
-        participants.dedup();
-        let pending_prompts = state.pending().count();
-        let activity = match () {
-            _ if state.closed => Activity::Closed,
-            _ if !state.ballots.is_empty() => Activity::Waiting,
-            _ if pending_prompts > 0 => Activity::Running,
-            _ if machine.link == Link::Asleep => Activity::Asleep,
-            _ => Activity::Idle,
-        };
-        Summary {
-            state: activity,
-            pending_prompts,
-            open_requests: state.ballots.len(),
-            participants,
-            readers: machine.present.len(),
-            failure: state.last_failure.clone(),
-            ..row(state, 0).into()
-        }
+pub(super) fn of(machine: &Machine) -> Summary {
+    let state = &machine.state;
+    let participant =
+        |caller: Caller| Participant { client_id: caller.client, name: caller.person.name, role: caller.person.role };
+    let mut participants: Vec<_> = machine.callers().map(participant).collect();
+    participants.sort();
+    participants.dedup();
+    let pending_prompts = state.pending().count();
+    let activity = match () {
+        _ if state.closed => Activity::Closed,
+        _ if !state.ballots.is_empty() => Activity::Waiting,
+        _ if pending_prompts > 0 => Activity::Running,
+        _ if machine.link == Link::Asleep => Activity::Asleep,
+        _ => Activity::Idle,
+    };
+    Summary {
+        state: activity,
+        pending_prompts,
+        open_requests: state.ballots.len(),
+        participants,
+        readers: machine.present.len(),
+        failure: state.last_failure.clone(),
+        ..row(state, 0).into()
     }
 }
 
-impl OpenRequest {
-    /// The answer that selects an option by its kind, such as `allow_once` or `reject_once`. If the agent offers none
-    /// of that kind, as for any elicitation, it is the answer that aborts the request.
-    pub fn answer(&self, option_kind: &str) -> Object {
-        answer_of_kind(&self.params, option_kind).unwrap_or_else(|| self.kind.cancelled().fields())
-    }
-
-    pub(super) fn of(ballot: &Ballot) -> Self {
-        OpenRequest {
-            request_id: ballot.id.clone(),
-            event_id: ballot.event,
-            kind: ballot.question,
-            params: ballot.params.clone(),
-            prompt_id: ballot.prompt.clone(),
-            created_at: ballot.created_ms,
-            standing: ballot.standing(),
-        }
+pub(super) fn open_request(ballot: &Ballot) -> OpenRequest {
+    OpenRequest {
+        request_id: ballot.id.as_str().into(),
+        event_id: ballot.event,
+        kind: ballot.question,
+        params: ballot.params.clone(),
+        prompt_id: ballot.prompt.as_deref().map(Into::into),
+        created_at: ballot.created_ms,
+        standing: ballot.standing(),
     }
 }
 
@@ -205,19 +108,19 @@ impl View {
     pub(super) fn of(machine: &Machine) -> Self {
         let state = &machine.state;
         let prompts = state.pending().enumerate().map(|(place, prompt)| PendingPrompt {
-            prompt_id: prompt.id.clone(),
+            prompt_id: prompt.id.as_str().into(),
             text: prompt.text.clone(),
             queued_at: prompt.queued_ms,
             running: place == 0 && state.running().is_some(),
             sender: prompt.sender.clone(),
         });
         View {
-            session: Summary::of(machine),
+            session: of(machine),
             title_source: state.title.as_ref().map(|title| title.source),
             prompt_count: state.prompt_count,
             options: state.options.clone(),
             prompts: prompts.collect(),
-            requests: state.ballots.iter().map(OpenRequest::of).collect(),
+            requests: state.ballots.iter().map(open_request).collect(),
         }
     }
 }

@@ -86,8 +86,8 @@ impl Resident {
     pub(crate) fn check_open(&self) -> Result<()> {
         let inner = self.inner.lock();
         match () {
-            _ if inner.deleted => Err(Error::SessionNotFound(self.identity.id.clone())),
-            _ if inner.machine.state.closed => Err(Error::SessionClosed(self.identity.id.clone())),
+            _ if inner.deleted => Err(Error::SessionNotFound(self.identity.id.to_string())),
+            _ if inner.machine.state.closed => Err(Error::SessionClosed(self.identity.id.to_string())),
             _ => Ok(()),
         }
     }

@@ -133,7 +133,7 @@ impl Connection {
     fn cancel_prompt(&self, withdrawal: &Withdrawal) {
         let prompt = withdrawal.prompt.lock().take();
         if let Some((session, id)) = prompt {
-            let _ = session.cancel(&self.caller, &Cancel::Prompt(id));
+            let _ = session.cancel(&self.caller, &Cancel::Prompt(id.into()));
         }
     }
 }

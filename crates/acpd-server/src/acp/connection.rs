@@ -159,7 +159,8 @@ impl Connection {
     /// Passes on news that belongs to no session's log. A client that is not reading misses it, rather than be
     /// dropped for what others do.
     async fn announce(&self) {
-        let (mut creations, mut notices) = (self.app.bridge.watch_creations(), self.app.bridge.watch_agents());
+        let (mut creations, mut notices) =
+            (self.app.bridge.watch_creations(&self.caller), self.app.bridge.watch_agents());
         loop {
             let news = tokio::select! {
                 created = creations.recv() => created.map(|(session, by)| {
@@ -195,7 +196,7 @@ impl Connection {
         if std::mem::replace(&mut self.asked.lock().watches_list, true) {
             return;
         }
-        let (this, mut changes) = (self.clone(), self.app.bridge.watch_list());
+        let (this, mut changes) = (self.clone(), self.app.bridge.watch_list(&self.caller));
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(async move {
             loop {
                 let (method, params) = match changes.recv().await {

@@ -63,7 +63,7 @@ impl Connection {
         event_id.iter().for_each(|id| params.set_path(&["_meta", "qwen", "eventId"], id));
         let mut asked = self.asked.lock();
         asked.note_elicitation(&params);
-        asked.dialogs.insert(open.request_id.clone(), (session.clone(), open.kind));
+        asked.dialogs.insert(open.request_id.to_string(), (session.clone(), open.kind));
         Some(Message::request(format!("{DIALOG_PREFIX}{}", open.request_id).as_str(), open.kind.method(), params))
     }
 
@@ -118,8 +118,10 @@ impl Connection {
         };
         drop(asked);
         // Dismissing a dialog decides nothing.
-        let Some(answer) =
-            outcome.ok().map(|answer| answer.fields()).filter(|answer| !matches!(question.option_in(answer), Ok(None)))
+        let Some(answer) = outcome
+            .ok()
+            .map(|answer| answer.fields())
+            .filter(|answer| !matches!(acpd_bridge::permission::option_in(question, answer), Ok(None)))
         else {
             return;
         };

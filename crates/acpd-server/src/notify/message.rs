@@ -52,7 +52,7 @@ impl Message {
             event,
             text: format!("{} {doing}", session.agent),
             url: format!("{}/#session={}", app.url, utf8_percent_encode(&session.session_id, ESCAPED)),
-            session_id: session.session_id.clone(),
+            session_id: session.session_id.to_string(),
             agent: session.agent.clone(),
             at: format!("{:.3}", jiff::Timestamp::now()),
             title: private(session.title.clone()),

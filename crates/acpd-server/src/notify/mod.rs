@@ -5,7 +5,7 @@ mod message;
 mod webhook;
 
 use crate::App;
-use acpd_bridge::{ListChange, Summary};
+use acpd_bridge::{Caller, ListChange, Summary};
 use ledger::{Glance, Ledger};
 use message::{Happening, Message};
 use tokio::sync::broadcast::{Receiver, error::RecvError};
@@ -19,7 +19,8 @@ pub(crate) fn start(app: &App) {
         ledger: Ledger::new(app.options.notify_delay),
         webhook: Webhook::new(url, app.options.notify_format, app.shutdown.clone()),
     };
-    app.tasks.spawn(app.shutdown.clone().run_until_cancelled_owned(notifier.run(app.bridge.watch_list())));
+    app.tasks
+        .spawn(app.shutdown.clone().run_until_cancelled_owned(notifier.run(app.bridge.watch_list(&Caller::owner()))));
 }
 
 struct Notifier {
@@ -49,12 +50,13 @@ impl Notifier {
     }
 
     fn look_at_all(&mut self) {
-        self.app.bridge.live_sessions().iter().for_each(|session| self.look_at(&session.summary()));
+        self.app.bridge.live_sessions(&Caller::owner()).iter().for_each(|session| self.look_at(&session.summary()));
     }
 
     fn look_at(&mut self, summary: &Summary) {
         let open = (summary.open_requests > 0).then(|| self.view(&summary.session_id)).flatten();
-        let requests = open.into_iter().flat_map(|view| view.requests).map(|request| request.request_id).collect();
+        let requests =
+            open.into_iter().flat_map(|view| view.requests).map(|request| request.request_id.to_string()).collect();
         let glance = Glance { working: summary.pending_prompts > 0, requests };
         let finished = self.ledger.note(&summary.session_id, glance, Instant::now());
         if finished && summary.readers == 0 && summary.state != acpd_bridge::Activity::Closed {
@@ -66,7 +68,7 @@ impl Notifier {
     fn tell_of_requests(&mut self) {
         for (session, requests) in self.ledger.take_due(Instant::now()) {
             let Some(view) = self.view(&session) else { continue };
-            if let Some(open) = view.requests.iter().find(|open| requests.contains(&open.request_id)) {
+            if let Some(open) = view.requests.iter().find(|open| requests.contains(&open.request_id.to_string())) {
                 let asked = open.params.child("toolCall").string("title").or_else(|| open.params.string("message"));
                 self.tell(Happening::Waiting, &view.session, asked);
             }
@@ -75,7 +77,12 @@ impl Notifier {
 
     /// A session with open requests is in memory.
     fn view(&self, id: &str) -> Option<acpd_bridge::View> {
-        self.app.bridge.live_sessions().into_iter().find(|session| session.id() == id).map(|session| session.view())
+        self.app
+            .bridge
+            .live_sessions(&Caller::owner())
+            .into_iter()
+            .find(|session| session.id() == id)
+            .map(|session| session.view())
     }
 
     fn tell(&self, happening: Happening, summary: &Summary, detail: Option<String>) {

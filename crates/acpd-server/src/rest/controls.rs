@@ -62,7 +62,7 @@ pub(super) async fn approval_mode(at: InSession, Body(request): Body<ModeRequest
     unsupported("planMode", request.plan_mode.then_some(()))?;
     let (mode, persisted) = (request.mode, request.persist);
     let previous = at.session.set_mode(&at.caller, mode.clone(), persisted).await?;
-    Ok(ModeChanged { session_id: at.session.id().into(), mode, previous, persisted }.into())
+    Ok(ModeChanged { session_id: at.session.id().to_string(), mode, previous, persisted }.into())
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -93,7 +93,7 @@ pub(super) async fn metadata(at: InSession, Body(metadata): Body<Metadata>) -> R
             other => other.into(),
         })?;
     }
-    Ok(Named { session_id: at.session.id().into(), display_name: at.session.summary().title }.into())
+    Ok(Named { session_id: at.session.id().to_string(), display_name: at.session.summary().title }.into())
 }
 
 #[derive(Deserialize, ToSchema)]

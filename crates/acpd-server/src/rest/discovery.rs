@@ -55,12 +55,17 @@ pub(super) async fn health(
     grant: std::result::Result<Grant, Problem>,
     Query(query): Query<HealthQuery>,
 ) -> Reply<Health> {
-    let deep = query.deep.is_some_and(|deep| deep.0).then(|| grant.map(|_| load_of(&app.bridge))).transpose()?;
+    let deep = query
+        .deep
+        .is_some_and(|deep| deep.0)
+        .then(|| grant.map(|grant| load_of(&app.bridge, &grant.caller)))
+        .transpose()?;
     Ok(Health { status: "ok", deep }.into())
 }
 
-fn load_of(bridge: &Bridge) -> Value {
-    let (stats, summaries) = (bridge.stats(), bridge.live_sessions().iter().map(Session::summary).collect::<Vec<_>>());
+fn load_of(bridge: &Bridge, caller: &acpd_bridge::Caller) -> Value {
+    let (stats, summaries) =
+        (bridge.stats(), bridge.live_sessions(caller).iter().map(Session::summary).collect::<Vec<_>>());
     let last_activity = summaries.iter().map(|summary| summary.updated_at).max();
     json!({
         "workspaceCount": bridge.workspaces().len(),

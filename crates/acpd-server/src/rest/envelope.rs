@@ -134,7 +134,7 @@ impl Aside {
         Aside {
             kind: if request.kind == Question::Permission { kind::PERMISSION_REQUEST } else { kind::QUESTION },
             data: serde_json::from_str(&data).unwrap_or_default(),
-            prompt: request.prompt_id,
+            prompt: request.prompt_id.as_deref().map(Into::into),
         }
     }
 

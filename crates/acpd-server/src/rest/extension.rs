@@ -86,14 +86,14 @@ impl Call<'_> {
         Ok(InSession { bridge: self.app.bridge.clone(), caller: self.caller.clone(), session })
     }
 
-    fn workspace(&self) -> Result<InWorkspace> {
-        Ok(InWorkspace(self.app.bridge.inspect(self.caller, self.agent, None)?))
+    async fn workspace(&self) -> Result<InWorkspace> {
+        Ok(InWorkspace(self.app.bridge.inspect(self.caller, self.agent, None).await?))
     }
 
     async fn answer(&self, method: &str) -> Result<Option<Json>> {
         let answer = match method.strip_prefix("_qwen/").unwrap_or_default() {
             "health" => Ok(json!({"status": "ok"}).into()),
-            "capabilities" => json(discovery::capabilities(State(self.app.clone()), self.workspace()?).await),
+            "capabilities" => json(discovery::capabilities(State(self.app.clone()), self.workspace().await?).await),
             "session/heartbeat" => json(sessions::heartbeat(self.session().await?).await),
             "session/set_model" => json(controls::model(self.session().await?, self.body()?).await),
             "session/update_metadata" => {
@@ -108,34 +108,36 @@ impl Call<'_> {
             "session/recap" => json(reports::recap(self.session().await?).await),
             "session/btw" => json(reports::btw(self.session().await?, self.body()?).await),
             "workspace/list" => Ok(json!({"workspaces": discovery::workspaces(&self.app.bridge)}).into()),
-            "workspace/skills" => json(workspace::skills(self.workspace()?).await),
-            "workspace/tools" => json(workspace::tools(self.workspace()?).await),
-            "workspace/providers" => json(workspace::providers(self.workspace()?).await),
-            "workspace/env" => json(workspace::env(self.workspace()?).await),
-            "workspace/preflight" => json(workspace::preflight(self.workspace()?).await),
+            "workspace/skills" => json(workspace::skills(self.workspace().await?).await),
+            "workspace/tools" => json(workspace::tools(self.workspace().await?).await),
+            "workspace/providers" => json(workspace::providers(self.workspace().await?).await),
+            "workspace/env" => json(workspace::env(self.workspace().await?).await),
+            "workspace/preflight" => json(workspace::preflight(self.workspace().await?).await),
             "workspace/set_tool_enabled" => {
-                json(workspace::toggle_tool(self.workspace()?, self.path("toolName")?, self.body()?).await)
+                json(workspace::toggle_tool(self.workspace().await?, self.path("toolName")?, self.body()?).await)
             }
-            "workspace/mcp" => json(mcp::servers(self.workspace()?).await),
-            "workspace/mcp/tools" => json(mcp::server_tools(self.workspace()?, self.path("serverName")?).await),
+            "workspace/mcp" => json(mcp::servers(self.workspace().await?).await),
+            "workspace/mcp/tools" => json(mcp::server_tools(self.workspace().await?, self.path("serverName")?).await),
             "workspace/restart_mcp_server" => {
-                json(mcp::restart_server(self.workspace()?, self.path("serverName")?, self.query()?).await)
+                json(mcp::restart_server(self.workspace().await?, self.path("serverName")?, self.query()?).await)
             }
-            "workspace/mcp/servers/add" => json(mcp::add_server(self.workspace()?, self.body()?).await),
-            "workspace/mcp/servers/remove" => json(mcp::remove_server(self.workspace()?, self.path("name")?).await),
-            "file/read" => json(files::read_file(self.workspace()?, self.query()).await),
-            "file/list" => json(files::list_directory(self.workspace()?, self.query()).await),
+            "workspace/mcp/servers/add" => json(mcp::add_server(self.workspace().await?, self.body()?).await),
+            "workspace/mcp/servers/remove" => {
+                json(mcp::remove_server(self.workspace().await?, self.path("name")?).await)
+            }
+            "file/read" => json(files::read_file(self.workspace().await?, self.query()).await),
+            "file/list" => json(files::list_directory(self.workspace().await?, self.query()).await),
             "file/read_bytes" => {
-                let read = files::read_bytes(self.workspace()?, self.query()).await?.0;
+                let read = files::read_bytes(self.workspace().await?, self.query()).await?.0;
                 Ok(Json::of(&read).fields().with("buffer", json!({"type": "Buffer", "data": read.bytes})).into())
             }
             "file/stat" => {
-                let stat = files::stat(self.workspace()?, self.query()).await?.0;
+                let stat = files::stat(self.workspace().await?, self.query()).await?.0;
                 Ok(Json::of(&stat).fields().with("kind", stat.file_type).into())
             }
             "file/glob" => {
-                let found = files::glob(self.workspace()?, self.query()).await?.0;
-                let root = self.workspace()?.0.agent().cwd().to_owned();
+                let found = files::glob(self.workspace().await?, self.query()).await?.0;
+                let root = self.workspace().await?.0.agent().cwd().to_owned();
                 let matches: Vec<_> = found.matches.iter().map(|path| root.join(path)).collect();
                 Ok(Json::of(&found).fields().with("matches", matches).into())
             }

@@ -99,7 +99,7 @@ pub(super) async fn transcript(
     let summary = session.summary();
     large_reply(move || TranscriptPage {
         v: 1,
-        session_id: summary.session_id,
+        session_id: summary.session_id.to_string(),
         events: entries.fitted().iter().filter(is_update).map(entry).collect(),
         has_more: position != end,
         next_cursor: (position != end).then(|| cursor_at(backward, position)),

@@ -203,8 +203,8 @@ impl InSession {
         Fault::from(error).with("sessionId", self.session.id())
     }
 
-    pub fn inspector(&self) -> Result<Inspector> {
-        Ok(self.bridge.inspect(&self.caller, Some(self.session.agent()), Some(self.session.cwd().into()))?)
+    pub async fn inspector(&self) -> Result<Inspector> {
+        Ok(self.bridge.inspect(&self.caller, Some(self.session.agent()), Some(self.session.cwd().into())).await?)
     }
 }
 
@@ -227,12 +227,13 @@ impl FromRequestParts<App> for InWorkspace {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let claimed = Claimed::from_request_parts(parts, app).await?;
-        let is_known = || app.bridge.live_sessions().iter().any(|session| session.knows_client(&claimed.claim));
+        let is_known =
+            || app.bridge.live_sessions(&claimed.claim).iter().any(|session| session.knows_client(&claimed.claim));
         let caller = match claimed.claim.client.clone() {
             _ if parts.method.is_safe() => claimed.anonymous(),
-            Some(id) if !is_known() => return Err(Error::UnknownClient(id).into()),
+            Some(id) if !is_known() => return Err(Error::UnknownClient(id.to_string()).into()),
             _ => claimed.claim,
         };
-        Ok(InWorkspace(app.bridge.inspect(&caller, None, None)?))
+        Ok(InWorkspace(app.bridge.inspect(&caller, None, None).await?))
     }
 }

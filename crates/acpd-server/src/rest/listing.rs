@@ -72,7 +72,7 @@ impl From<Summary> for SessionEntry {
         let clients: BTreeSet<_> = summary.participants.iter().filter_map(|one| one.client_id.as_ref()).collect();
         SessionEntry {
             client_count: clients.len(),
-            session_id: summary.session_id,
+            session_id: summary.session_id.to_string(),
             agent: summary.agent,
             workspace_cwd: summary.cwd,
             created_at: Some(time_text(summary.created_at)),
@@ -201,7 +201,7 @@ pub(super) async fn list_sessions(
     unsupported("sourceType", other.source_type)?;
     let (bridge, caller) = (&claimed.bridge, claimed.anonymous());
     let by_id = bridge.workspaces().into_iter().find(|root| workspace_id(root) == workspace);
-    let agent = bridge.agent(&caller, None, Some(by_id.unwrap_or_else(|| workspace.into())))?;
+    let agent = bridge.agent(&caller, None)?.in_dir(Some(by_id.unwrap_or_else(|| workspace.into()))).await?;
     let size = query.size.unwrap_or(20).clamp(1, 100) as usize;
     let archived = query.archive_state == Some(ArchiveState::Archived);
     let bad_cursor = || Fault::invalid("invalid_cursor", "`cursor` is not one that this listing gave");
@@ -217,9 +217,9 @@ pub(super) async fn list_sessions(
         Error::Invalid(_) => bad_cursor(),
         other => other.into(),
     })?;
-    let live = bridge.live_sessions();
+    let live = bridge.live_sessions(&caller);
     for summary in page.sessions {
-        let open = live.iter().find(|session| session.id() == summary.session_id && summary.state != Activity::Closed);
+        let open = live.iter().find(|session| session.id() == &summary.session_id && summary.state != Activity::Closed);
         list.sessions.push(match open.map(|session| SessionStatus::from(session.view())) {
             Some(status) => SessionEntry { live: Some(status.live), ..status.entry },
             None => summary.into(),

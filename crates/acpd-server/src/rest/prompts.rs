@@ -69,8 +69,11 @@ pub(super) async fn prompt(
     }
     let prompt = NewPrompt { params, key, deadline: request.deadline_ms.map(Duration::from_millis), peer: None };
     let admission = at.session.prompt(&at.caller, prompt).map_err(|error| at.fault(error))?;
-    let admitted =
-        Admitted { prompt_id: admission.prompt_id, last_event_id: admission.after, event_epoch: at.session.epoch() };
+    let admitted = Admitted {
+        prompt_id: admission.prompt_id.to_string(),
+        last_event_id: admission.after,
+        event_epoch: at.session.epoch(),
+    };
     Ok((StatusCode::ACCEPTED, axum::Json(admitted)))
 }
 
@@ -105,11 +108,11 @@ struct PendingPrompt {
 #[utoipa::path(get, path = "/session/{id}/pending-prompts", responses((status = 200, body = PendingPrompts)))]
 pub(super) async fn pending_prompts(at: InSession) -> Reply<PendingPrompts> {
     let prompts = at.session.view().prompts.into_iter().map(|prompt| PendingPrompt {
-        prompt_id: prompt.prompt_id,
+        prompt_id: prompt.prompt_id.to_string(),
         text: prompt.text,
         queued_at: prompt.queued_at,
         state: if prompt.running { "running" } else { "queued" },
-        originator_client_id: prompt.sender.client_id,
+        originator_client_id: prompt.sender.client_id.as_deref().map(Into::into),
     });
     Ok(PendingPrompts { pending_prompts: prompts.collect() }.into())
 }
@@ -122,7 +125,7 @@ pub(super) struct Removed {
 /// Withdraw a prompt, queued or running
 #[utoipa::path(delete, path = "/session/{id}/pending-prompts/{promptId}", responses((status = 200, body = Removed)))]
 pub(super) async fn remove_prompt(at: InSession, Path((_, prompt)): Path<(String, String)>) -> Reply<Removed> {
-    Ok(Removed { removed: at.session.cancel(&at.caller, &Cancel::Prompt(prompt))? }.into())
+    Ok(Removed { removed: at.session.cancel(&at.caller, &Cancel::Prompt(prompt.into()))? }.into())
 }
 
 /// The agent's result: `{outcome, answers?}` for a permission request, `{action, content?}` for an elicitation.
@@ -148,7 +151,7 @@ pub(super) async fn vote_anywhere(
     Path(request): Path<String>,
     Body(vote): Body<Vote>,
 ) -> Reply<Object> {
-    match claimed.bridge.session_of_request(&request) {
+    match claimed.bridge.session_of_request(&claimed.anonymous(), &request) {
         Some(session) => cast(&claimed.checked(session)?, &request, vote),
         None => Err(Fault::from(Error::RequestNotFound(request.clone())).with("requestId", request)),
     }

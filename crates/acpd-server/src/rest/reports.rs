@@ -24,7 +24,7 @@ async fn report(
     params: Object,
     otherwise: impl Future<Output = Result<Object, Error>>,
 ) -> Reply<Json> {
-    let answer = match at.inspector()?.qwen() {
+    let answer = match at.inspector().await?.qwen() {
         Ok(qwen) => qwen.session_status(&at.session, topic, params).await,
         Err(_) => otherwise.await.map(Json::from),
     };
@@ -55,7 +55,7 @@ pub(super) struct UsageQuery {
 #[utoipa::path(get, path = "/session/{id}/context-usage", params(UsageQuery),
     responses((status = 200, body = Object), AgentFailures))]
 pub(super) async fn context_usage(at: InSession, Query(query): Query<UsageQuery>) -> Reply<Json> {
-    let inspector = at.inspector()?;
+    let inspector = at.inspector().await?;
     let from_log = async {
         let usage = at.session.context_usage().await?;
         if usage.is_none() && !Abilities::of(&at.bridge, &inspector).await.usage {
@@ -135,7 +135,7 @@ pub(super) async fn stats(at: InSession) -> Reply<Json> {
 /// Have the model sum a session up
 #[utoipa::path(post, path = "/session/{id}/recap", responses((status = 200, body = Object), AgentFailures))]
 pub(super) async fn recap(at: InSession) -> Reply<Json> {
-    Ok(at.inspector()?.qwen()?.recap(&at.session).await?.into())
+    Ok(at.inspector().await?.qwen()?.recap(&at.session).await?.into())
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -149,5 +149,5 @@ pub(super) struct SideQuestion {
     responses((status = 200, body = Object), AgentFailures))]
 pub(super) async fn btw(at: InSession, Body(SideQuestion { question }): Body<SideQuestion>) -> Reply<Json> {
     let question = bounded("question", &question, 4096)?;
-    Ok(at.inspector()?.qwen()?.btw(&at.session, question).await?.into())
+    Ok(at.inspector().await?.qwen()?.btw(&at.session, question).await?.into())
 }

@@ -72,10 +72,10 @@ fn attach(claimed: Claimed, opened: &Opened) -> Result<(InSession, Attached)> {
     let at = InSession { bridge: claimed.bridge, caller: claimed.claim.with_client(Some(client_id.clone())), session };
     let summary = at.session.summary();
     let attached = Attached {
-        session_id: summary.session_id,
+        session_id: summary.session_id.to_string(),
         workspace_cwd: summary.cwd,
         attached: opened.joined,
-        client_id,
+        client_id: client_id.to_string(),
         created_at: time_text(summary.created_at),
         has_active_prompt: Some(summary.pending_prompts > 0),
         model_applied: None,
@@ -161,7 +161,9 @@ pub(super) struct Loaded {
 
 async fn restore(claimed: Claimed, id: &str, request: RestoreRequest) -> Result<(InSession, Restored)> {
     let setup = setup(request.cwd, request.agent, request.approval_mode)?;
-    setup.cwd.as_deref().map(|cwd| claimed.bridge.resolve_dir(cwd)).transpose()?;
+    if let Some(cwd) = &setup.cwd {
+        claimed.bridge.resolve_dir(cwd).await?;
+    }
     let opened = claimed.bridge.open(&claimed.anonymous(), id, setup).await?;
     let (at, attached) = attach(claimed, &opened)?;
     let mut state = Object::default();
@@ -208,8 +210,12 @@ pub(super) struct Heartbeat {
 /// Keep a session awake
 #[utoipa::path(post, path = "/session/{id}/heartbeat", responses((status = 200, body = Heartbeat)))]
 pub(super) async fn heartbeat(InSession { caller, session, .. }: InSession) -> Reply<Heartbeat> {
-    Ok(Heartbeat { session_id: session.id().into(), client_id: caller.client, last_seen_at: session.heartbeat() }
-        .into())
+    Ok(Heartbeat {
+        session_id: session.id().to_string(),
+        client_id: caller.client.as_deref().map(Into::into),
+        last_seen_at: session.heartbeat(),
+    }
+    .into())
 }
 
 /// Give up a client id

@@ -10,11 +10,11 @@ use std::os::unix::fs::PermissionsExt;
 #[tokio::test(start_paused = true)]
 async fn a_session_is_announced_in_the_mode_of_its_set_up_or_not_at_all() {
     let bridge = Embedded::start(Settings::default(), json!({"modes": ["default", "plan"]})).await;
-    let (me, mut creations) = (Caller::owner(), bridge.watch_creations());
+    let (me, mut creations) = (Caller::owner(), bridge.watch_creations(&Caller::owner()));
     let in_mode = |mode: &str| Setup { mode: Some(mode.into()), ..Setup::default() };
     assert_says(&bridge.create(&me, in_mode("other")).await.err().unwrap(), "it offers default, plan");
     bridge.agent_receives("session/close", 1).await;
-    assert!(creations.try_recv().is_err() && bridge.live_sessions().is_empty());
+    assert!(creations.try_recv().is_err() && bridge.live_sessions(&me).is_empty());
 
     let session = bridge.default_session(&me, in_mode("plan")).await.unwrap().session;
     assert_eq!(session.view().options.mode.unwrap(), "plan");
@@ -54,6 +54,6 @@ async fn the_audit_hook_gets_each_record_as_it_happens() {
     let viewer = Caller { person: Person { name: Some("val".into()), role: Role::Viewer }, ..Caller::owner() };
     session.close(&viewer).unwrap_err();
     let expected =
-        [AuditKind::Session, AuditKind::Prompt, AuditKind::Refusal].map(|kind| (kind, Some(session.id().into())));
+        [AuditKind::Session, AuditKind::Prompt, AuditKind::Refusal].map(|kind| (kind, Some(session.id().to_string())));
     assert_eq!(records.try_iter().collect::<Vec<_>>(), expected);
 }

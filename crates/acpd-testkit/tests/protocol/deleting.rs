@@ -38,7 +38,7 @@ async fn a_sleeping_session_is_deleted_in_an_agent_that_runs_only_for_that() {
     for doomed in [&blank, &session] {
         bridge.delete(&Caller::owner(), doomed.id()).await.unwrap();
     }
-    assert_eq!(bridge.agent_receives("session/delete", 1).await["params"]["sessionId"], session.id());
+    assert_eq!(bridge.agent_receives("session/delete", 1).await["params"]["sessionId"], session.id().as_str());
     bridge.pass(2 * MINUTE).await;
     assert_eq!((bridge.stats().agent_processes, bridge.agent.received("session/delete").len()), (0, 1));
 }

@@ -202,7 +202,7 @@ async fn an_embedder_replaces_the_preflight_and_the_writer_of_settings() {
     let embedder = Arc::new(Embedder::default());
     let hooks = Hooks { preflight: Some(embedder.clone()), settings_writer: Some(embedder.clone()) };
     let embedded = Embedded::start_with(json!({}), |builder| builder.hooks(hooks)).await;
-    let inspector = embedded.inspect(&Caller::owner(), None, None).unwrap();
+    let inspector = embedded.inspect(&Caller::owner(), None, None).await.unwrap();
     assert_eq!(inspector.preflight().await.unwrap().iter().map(|check| &check.kind).collect::<Vec<_>>(), ["licence"]);
     inspector.persist(Setting::Mode("plan".into())).await.unwrap();
     assert_eq!(*embedder.0.lock().unwrap(), [Setting::Mode("plan".into())]);

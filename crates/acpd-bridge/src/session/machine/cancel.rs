@@ -16,7 +16,7 @@ pub enum Cancel {
     /// The caller's queued prompts, and the running turn if it is the caller's or the caller had none queued.
     Own,
     /// One prompt, running or queued, by its id.
-    Prompt(String),
+    Prompt(crate::PromptId),
     /// One prompt, by the idempotency key that the caller's token gave it.
     Key(String),
 }
@@ -27,7 +27,7 @@ impl Machine {
         let picks = |prompt: &Prompt| match what {
             Cancel::Running => false,
             Cancel::Own => caller.client.is_some() && prompt.sender.client_id == caller.client,
-            Cancel::Prompt(id) => prompt.id == *id,
+            Cancel::Prompt(id) => prompt.id == id.as_str(),
             Cancel::Key(key) => prompt.key.as_ref() == Some(key) && prompt.sender.name == caller.person.name,
         };
         self.urgent = true;

@@ -118,7 +118,7 @@ impl Machine {
     /// Ends the session for everyone. The agent gets the usual time to stop.
     pub fn close(&mut self, caller: &Caller, reason: &str) {
         self.urgent = true;
-        self.audit(AuditKind::Session, &Sender::of(caller), json!({"action": reason}));
+        self.audit(AuditKind::Session, &Sender::from(caller), json!({"action": reason}));
         // Readers of a closed session still have to learn that it is deleted.
         if self.state.closed && reason != "deleted" {
             return;

@@ -216,7 +216,8 @@ impl Machine {
     }
 
     pub fn audit(&mut self, kind: AuditKind, who: &Sender, detail: Value) {
-        let (session, person, client) = (Some(self.state.identity.id.clone()), who.name.clone(), who.client_id.clone());
+        let (session, person, client) =
+            (Some(self.state.identity.id.to_string()), who.name.clone(), who.client_id.as_deref().map(Into::into));
         self.effects.push(Effect::Audit(AuditRecord { at_ms: self.now.ms, kind, session, person, client, detail }));
     }
 

@@ -4,10 +4,11 @@ use super::{Alarm, Effect, Link, Machine};
 use crate::catalog::AuditKind;
 use crate::log::kind;
 use crate::permission::rules::Effect as Ruling;
-use crate::permission::{Ballot, Deciders, Question, Tally, Voter, answer_of_kind};
+use crate::permission::{Ballot, Deciders, Question, Tally, Voter};
 use crate::session::params::size_of_params;
 use crate::session::state::{Change, Sender};
 use crate::{Action, Caller, Error, Result, ServedBy};
+use acpd_wire::answer_of_kind;
 use acpd_wire::{Json, Message, Object, RequestId, RpcError, method};
 use serde_json::json;
 
@@ -114,7 +115,11 @@ impl Machine {
             params,
             prompt: self.state.running().map(|turn| turn.prompt.id.clone()),
             created_ms: self.now.ms,
-            deciders: Deciders::new(&self.settings, self.state.last_sender.voter(), self.voters()),
+            deciders: Deciders::new(
+                &self.settings,
+                crate::permission::Voter::of_sender(&self.state.last_sender),
+                self.voters(),
+            ),
             votes: Vec::new(),
         };
         let ruled = self.ruling(&ballot);
@@ -149,14 +154,14 @@ impl Machine {
     /// `answer` is the result that the agent is to get. One that decides nothing aborts the request, which takes
     /// the right to cancel.
     pub fn vote(&mut self, caller: &Caller, request: &str, answer: Object) -> Result<Counted> {
-        let (by, who) = (caller.client.as_deref(), Sender::of(caller));
+        let (by, who) = (caller.client.as_deref(), Sender::from(caller));
         let Some(ballot) = self.state.ballots.iter().find(|ballot| ballot.id == request) else {
             let settled = self.state.settled.iter().find(|(id, _)| id == request).map(|(_, outcome)| outcome.clone());
             let outcome = settled.ok_or_else(|| Error::RequestNotFound(request.into()))?;
             self.emit(kind::PERMISSION_ALREADY_RESOLVED, by, json!({"requestId": request, "outcome": outcome}));
             return Err(Error::RequestSettled(request.into()));
         };
-        let Some(option) = ballot.question.option_in(&answer)? else {
+        let Some(option) = crate::permission::option_in(ballot.question, &answer)? else {
             if !caller.may(Action::Cancel) {
                 return Err(Error::Forbidden { action: Action::Cancel, role: caller.person.role });
             }
@@ -186,7 +191,7 @@ impl Machine {
                 if let Some(standing) =
                     self.state.ballots.iter().find(|ballot| ballot.id == request).and_then(Ballot::standing)
                 {
-                    self.emit(kind::PERMISSION_PARTIAL_VOTE, None, standing);
+                    self.emit(kind::PERMISSION_PARTIAL_VOTE, None, Json::of(&standing));
                 }
             }
             Tally::Repeats => {}
@@ -199,22 +204,23 @@ impl Machine {
         let Some(ballot) = self.state.ballots.iter().find(|ballot| ballot.id == request) else { return };
         let agent_request = ballot.agent_request.clone();
         // The content of a form may be a secret, so only the choice is published.
-        let (kind, outcome) = match (ballot.question, ballot.question.option_in(&answer.fields()).ok().flatten()) {
-            (Question::Permission, Some(option)) => {
-                (kind::PERMISSION_RESOLVED, json!({"outcome": "selected", "optionId": option}))
-            }
-            (Question::Permission, None) => (kind::PERMISSION_RESOLVED, json!({"outcome": "cancelled"})),
-            (Question::Elicitation, action) => {
-                (kind::QUESTION_RESOLVED, json!({"action": action.as_deref().unwrap_or("cancel")}))
-            }
-        };
+        let (kind, outcome) =
+            match (ballot.question, crate::permission::option_in(ballot.question, &answer.fields()).ok().flatten()) {
+                (Question::Permission, Some(option)) => {
+                    (kind::PERMISSION_RESOLVED, json!({"outcome": "selected", "optionId": option}))
+                }
+                (Question::Permission, None) => (kind::PERMISSION_RESOLVED, json!({"outcome": "cancelled"})),
+                (Question::Elicitation, action) => {
+                    (kind::QUESTION_RESOLVED, json!({"action": action.as_deref().unwrap_or("cancel")}))
+                }
+            };
         let mut detail = data.clone();
         detail["title"] =
             json!(ballot.params.child("toolCall").string("title").or_else(|| ballot.params.string("message")));
         for fields in [&mut data, &mut detail] {
             (fields["requestId"], fields["outcome"]) = (json!(request), outcome.clone());
         }
-        for (key, value) in [("voterClientId", &who.client_id), ("voterName", &who.name)] {
+        for (key, value) in [("voterClientId", who.client_id.as_deref()), ("voterName", who.name.as_deref())] {
             if let Some(value) = value {
                 data[key] = json!(value);
             }

@@ -49,7 +49,7 @@ fn input() -> impl Strategy<Value = Input> {
 /// Even people are on the daemon's machine.
 fn caller(who: u64, device: u64) -> Caller {
     let person = Person { name: Some(format!("person{who}")), role: Role::Operator };
-    Caller { person, client: Some(format!("client{who}-{device}")), local: who.is_multiple_of(2) }
+    Caller { person, client: Some(format!("client{who}-{device}").into()), local: who.is_multiple_of(2) }
 }
 
 /// What the test itself knows of a request, kept apart from the rules under test.
@@ -84,7 +84,7 @@ impl World {
         match input {
             Input::Prompt(who) => {
                 if let Ok((admission, change)) = self.machine.admit(&caller(who, 0), NewPrompt::text("hi")) {
-                    self.prompts.insert(admission.prompt_id, (who, 0, 0));
+                    self.prompts.insert(admission.prompt_id.to_string(), (who, 0, 0));
                     self.machine.admitted(change);
                 }
             }

@@ -49,7 +49,7 @@ impl NewPrompt {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Admission {
     /// Each event of its turn has this as its `prompt`.
-    pub prompt_id: String,
+    pub prompt_id: crate::PromptId,
     /// The last event before the prompt's own.
     pub after: u64,
     /// Its key had been seen before.
@@ -73,12 +73,16 @@ impl Machine {
     /// Drafts the prompt's admission and nothing else, so that the caller can refuse it if the draft cannot be
     /// written, and else go on with [`admitted`](Self::admitted).
     pub fn admit(&mut self, caller: &Caller, new: NewPrompt) -> Result<(Admission, Change)> {
-        let sender = Sender::of(caller);
+        let sender = Sender::from(caller);
         let earlier =
             |key: &String| self.state.keys.iter().rev().find(|keyed| keyed.key == *key && keyed.owner == sender.name);
         if let Some(keyed) = new.key.as_ref().and_then(earlier) {
-            let admission =
-                Admission { prompt_id: keyed.prompt.clone(), after: keyed.after, repeated: true, ended: keyed.end };
+            let admission = Admission {
+                prompt_id: keyed.prompt.as_str().into(),
+                after: keyed.after,
+                repeated: true,
+                ended: keyed.end,
+            };
             return Ok((admission, Change::Repeated { prompt: keyed.prompt.clone(), sender }));
         }
         if new.params.get::<Vec<serde::de::IgnoredAny>>("prompt").is_some_and(|blocks| blocks.len() > MAX_BLOCKS) {
@@ -110,7 +114,7 @@ impl Machine {
             deadline_ms: deadline.map(|deadline| deadline.as_millis() as u64),
         };
         Ok((
-            Admission { prompt_id: prompt.id.clone(), after: prompt.after, repeated: false, ended: None },
+            Admission { prompt_id: prompt.id.as_str().into(), after: prompt.after, repeated: false, ended: None },
             Change::Queued(prompt.into()),
         ))
     }

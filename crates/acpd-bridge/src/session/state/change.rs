@@ -36,10 +36,10 @@ pub(in crate::session) enum Change {
         event: u64,
     },
     ClientAttached {
-        id: String,
+        id: crate::ClientId,
         person: Person,
     },
-    ClientDetached(String),
+    ClientDetached(crate::ClientId),
 
     Queued(Box<Prompt>),
     Repeated {
@@ -211,7 +211,9 @@ impl State {
 
     fn change_sender(&mut self, prompt: &str, sender: Sender) {
         for ballot in self.ballots.iter_mut().filter(|ballot| ballot.prompt.as_deref() == Some(prompt)) {
-            if let (Deciders::Prompter(prompter), Some(voter)) = (&mut ballot.deciders, sender.voter()) {
+            if let (Deciders::Prompter(prompter), Some(voter)) =
+                (&mut ballot.deciders, crate::permission::Voter::of_sender(&sender))
+            {
                 *prompter = voter;
             }
         }

@@ -6,8 +6,9 @@ mod change;
 pub(super) use change::Change;
 
 use super::Options;
-use crate::permission::{Ballot, Voter};
-use crate::{Caller, Person};
+use crate::Person;
+use crate::permission::Ballot;
+pub use acpd_wire::{Failure, Sender, TitleSource};
 use acpd_wire::{Json, Object, RequestId};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
@@ -63,7 +64,7 @@ pub(super) struct State {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Identity {
-    pub id: String,
+    pub id: crate::SessionId,
     pub agent: String,
     pub cwd: PathBuf,
     pub owner: Option<String>,
@@ -93,45 +94,11 @@ pub(super) struct Title {
     pub source: TitleSource,
 }
 
-/// A title replaces only one from the same or an earlier source.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum TitleSource {
-    /// The start of the first prompt.
-    Prompt,
-    /// The agent.
-    Auto,
-    /// A client.
-    Manual,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Client {
-    pub id: String,
+    pub id: crate::ClientId,
     pub person: Person,
     pub references: u32,
-}
-
-/// Who sent a prompt.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Sender {
-    /// The client id that they acted under.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub client_id: Option<String>,
-    /// The name of the token.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
-}
-
-impl Sender {
-    pub(super) fn of(caller: &Caller) -> Self {
-        Sender { client_id: caller.client.clone(), name: caller.person.name.clone() }
-    }
-
-    pub(super) fn voter(&self) -> Option<Voter> {
-        Voter::new(&self.name, &self.client_id)
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -164,15 +131,6 @@ pub(super) struct Turn {
     pub cancelling: bool,
     /// Clients have been told its end, and only the agent has yet to finish.
     pub ended: bool,
-}
-
-/// How a turn failed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Failure {
-    /// For people; the start of it, if it is very long.
-    pub message: String,
-    /// An [`Error::code`](crate::Error::code), or the number of the agent's own error.
-    pub code: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -109,7 +109,7 @@ impl Feeder {
                 Ok(Progress::Finished) => break,
                 Err(error) => {
                     tracing::error!(
-                        session = self.reader.session().id(),
+                        session = self.reader.session().id().as_str(),
                         "dropping a connection whose session cannot be read: {error}"
                     );
                     connection.closed.cancel();
@@ -195,7 +195,12 @@ impl Feeder {
         drop(own);
         // A connection may outlast any number of sessions, and each feed holds one's log open.
         if events.last().is_some_and(|event| event.kind == acpd_bridge::kind::CLOSED) {
-            self.connection.feeds.lock().remove(self.reader.session().id()).iter().for_each(|feed| feed.detach());
+            self.connection
+                .feeds
+                .lock()
+                .remove(self.reader.session().id().as_str())
+                .iter()
+                .for_each(|feed| feed.detach());
         }
         self.warned = self.warned && self.reader.lag() > 0;
         self.send_pinned();
@@ -227,7 +232,8 @@ impl Feeder {
         self.seek(cursor);
         if cursor > earlier && !matches!(start, Start::History) {
             // The ends of these may lie in what is skipped. A history has answered those that it holds.
-            let is_over = |(id, _): &mut (String, Call)| view.prompts.iter().all(|prompt| prompt.prompt_id != *id);
+            let is_over =
+                |(id, _): &mut (String, Call)| view.prompts.iter().all(|prompt| prompt.prompt_id != id.as_str());
             let over: Vec<_> = self.prompts.lock().waiting.extract_if(.., is_over).collect();
             over.into_iter().for_each(|(prompt_id, call)| answer_at_end(call, session.clone(), prompt_id, earlier));
         }
@@ -245,7 +251,7 @@ impl Feeder {
         for stale in connection.withdraw_dialogs(&session, |id| session.open_request(id).is_some()) {
             after_result.push(connection.frame(&stale));
         }
-        self.asked_on_opening = view.requests.iter().map(|open| open.request_id.clone()).collect();
+        self.asked_on_opening = view.requests.iter().map(|open| open.request_id.to_string()).collect();
         self.ask_again(view.requests, cursor);
         if !elsewhere {
             self.send_pinned();

@@ -74,7 +74,7 @@ impl Feed {
         let prompts = Arc::new(Mutex::new(OwnPrompts::starting_at(reader.position())));
         let feed = Arc::new(Feed { session: session.clone(), orders, prompts, detoured: Arc::default() });
         let feeder = Feeder::new(connection.clone(), &feed, reader, stream);
-        connection.feeds.lock().insert(session.id().into(), feed);
+        connection.feeds.lock().insert(session.id().to_string(), feed);
         connection.feeding.spawn(feeder.run(ordered));
         Ok(())
     }
@@ -111,11 +111,11 @@ pub(super) fn prompt(call: Call, session: &Session, prompt: NewPrompt) -> Result
     };
     call.became_prompt(session, &admission.prompt_id);
     match own.as_mut().filter(|own| admission.ended.is_none_or(|end| end > own.position)) {
-        Some(own) => own.waiting.push((admission.prompt_id, call)),
+        Some(own) => own.waiting.push((admission.prompt_id.to_string(), call)),
         None => answer_at_end(
             call,
             session.clone(),
-            admission.prompt_id,
+            admission.prompt_id.to_string(),
             admission.ended.map_or(admission.after, |end| end - 1),
         ),
     }

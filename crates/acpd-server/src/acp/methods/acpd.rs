@@ -17,10 +17,11 @@ impl Request {
             "status" => {
                 json!({"version": env!("CARGO_PKG_VERSION"), "workspaces": bridge.workspaces(), "policy": bridge.settings().policy, "agents": bridge.agent_statuses()})
             }
-            "agent/start" => return Ok(self.named_agent()?.preheat().await?.result.clone().into()),
+            "agent/start" => return Ok(self.named_agent().await?.preheat().await?.result.clone().into()),
             "agent/sessions" => {
                 let everywhere = self.params.raw("cwd").is_none();
-                let (sessions, cursor) = self.named_agent()?.own_sessions(everywhere, self.optional("cursor")?).await?;
+                let (sessions, cursor) =
+                    self.named_agent().await?.own_sessions(everywhere, self.optional("cursor")?).await?;
                 return Ok(Object::default().with("sessions", sessions).with("nextCursor", cursor).into());
             }
             "session/list" => {
@@ -63,9 +64,15 @@ impl Request {
         Ok(result.into())
     }
 
-    fn named_agent(&self) -> Result<Agent> {
+    async fn named_agent(&self) -> Result<Agent> {
         let name = self.optional::<String>("agent")?.or_else(|| self.connection.agent.clone());
-        Ok(self.connection.app.bridge.agent(&self.connection.caller, name.as_deref(), self.optional("cwd")?)?)
+        Ok(self
+            .connection
+            .app
+            .bridge
+            .agent(&self.connection.caller, name.as_deref())?
+            .in_dir(self.optional("cwd")?)
+            .await?)
     }
 
     async fn history(&mut self) -> Result<Json> {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub(in crate::acp) async fn initialize(connection: &Connection, params: &Object) -> Json {
     *connection.capabilities.lock() = Some(Arc::new(Capabilities::of(params)));
     let (bridge, caller) = (&connection.app.bridge, &connection.caller);
-    let agent = bridge.agent(caller, connection.agent.as_deref(), None).ok();
+    let agent = bridge.agent(caller, connection.agent.as_deref()).ok();
     let waits = params.child("_meta").child("acpd").get("waitForAgent") != Some(false);
     let hello = match agent {
         Some(agent) if waits => agent.hello().await.ok(),
@@ -33,7 +33,7 @@ pub(in crate::acp) async fn initialize(connection: &Connection, params: &Object)
 impl Connection {
     /// Sends what the agent last said of its sign-in and quota. Call once the result of `initialize` is on its way.
     pub fn send_account_notices(&self) {
-        let agent = self.app.bridge.agent(&self.caller, self.agent.as_deref(), None);
+        let agent = self.app.bridge.agent(&self.caller, self.agent.as_deref());
         for notice in agent.iter().flat_map(|agent| agent.account_notices()) {
             self.send(&Message::notification(&notice.method, notice.params));
         }

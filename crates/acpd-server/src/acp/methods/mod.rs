@@ -234,7 +234,7 @@ impl Request {
 
     /// The endpoint's agent, in the first workspace.
     fn agent(&self) -> Result<Agent> {
-        Ok(self.connection.app.bridge.agent(&self.connection.caller, self.connection.agent.as_deref(), None)?)
+        Ok(self.connection.app.bridge.agent(&self.connection.caller, self.connection.agent.as_deref())?)
     }
 
     fn peer(&self) -> Option<Arc<dyn Peer>> {

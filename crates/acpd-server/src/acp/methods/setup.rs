@@ -87,7 +87,7 @@ impl Request {
     /// `session/close`. The session and its turn go on.
     pub(super) async fn detach(&mut self) -> Result<Json> {
         let session = self.session().await?;
-        let feed = self.connection.feeds.lock().remove(session.id());
+        let feed = self.connection.feeds.lock().remove(session.id().as_str());
         if let Some(feed) = feed {
             if self.method == method::CLOSE {
                 self.call
