@@ -7,8 +7,10 @@ mod files;
 mod host;
 mod local;
 pub(crate) mod pattern;
+mod private;
 mod resolve;
 mod roots;
+mod threads;
 
 pub use command::ShellResult;
 pub(crate) use command::run_shell;

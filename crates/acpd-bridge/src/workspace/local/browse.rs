@@ -38,7 +38,7 @@ pub fn stat(within: &Confinement, path: &Path) -> FileResult<Stat> {
 pub fn list(within: &Confinement, path: &Path, include_ignored: bool) -> FileResult<Listing> {
     let (dir, mut ignores) = (within.open_dir(path)?, Ignores::above(within, path)?);
     ignores.enter(within, &dir, path, |_| true);
-    let mut entries: Vec<_> = children(&dir)?
+    let mut entries: Vec<_> = children(within, &dir)?
         .filter_map(|(name, kind)| {
             let child = path.join(&name);
             let ignored = ignores.hides(&child, kind == EntryKind::Directory);
@@ -91,7 +91,7 @@ pub fn glob(within: &Confinement, path: &Path, query: &GlobQuery) -> FileResult<
 }
 
 struct Search<'a> {
-    within: &'a Confinement,
+    within: &'a Confinement<'a>,
     query: &'a GlobQuery,
     matcher: GlobMatcher,
     max_results: usize,
@@ -104,13 +104,14 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn walk(&mut self, dir: &Dir, path: &Path, relative: &Path, level: usize) -> FileResult<()> {
-        let mut entries: Vec<_> = children(dir)?.collect();
+        let mut entries: Vec<_> = children(self.within, dir)?.collect();
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let inherited = self.ignores.matchers.len();
         if !self.query.include_ignored {
             self.ignores.enter(self.within, dir, path, |file| entries.iter().any(|(name, _)| name == file));
         }
         for (name, kind) in entries {
+            self.within.progress.report()?;
             if self.found.paths.len() > self.max_results {
                 break;
             }
@@ -198,7 +199,7 @@ impl Ignores {
     }
 }
 
-fn children(dir: &Dir) -> FileResult<impl Iterator<Item = (OsString, EntryKind)> + use<>> {
+fn children(within: &Confinement, dir: &Dir) -> FileResult<impl Iterator<Item = (OsString, EntryKind)>> {
     let describe = |entry: DirEntry| {
         let kind = match kind_of(entry.file_type().ok()?) {
             // Some file systems do not give the type with the name.
@@ -207,7 +208,7 @@ fn children(dir: &Dir) -> FileResult<impl Iterator<Item = (OsString, EntryKind)>
         };
         Some((entry.file_name(), kind))
     };
-    Ok(dir.entries()?.map_while(Result::ok).filter_map(describe))
+    Ok(dir.entries()?.map_while(|entry| within.progress.report().and(entry).ok()).filter_map(describe))
 }
 
 fn kind_of(file_type: FileType) -> EntryKind {

@@ -5,27 +5,24 @@
 //! is swapped in meanwhile can only make the operation fail.
 
 use crate::workspace::files::{FileError, FileErrorKind, FileResult};
-use crate::workspace::{Workspaces, resolve};
+use crate::workspace::private::PrivateFile;
+use crate::workspace::resolve;
+use crate::workspace::threads::Progress;
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions};
 use std::ffi::OsStr;
-use std::os::unix::fs::MetadataExt as _;
+use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::{fs, io};
+use std::sync::Arc;
 
-pub struct Confinement {
-    dirs: Vec<PathBuf>,
-    roots: Vec<PathBuf>,
-    /// Looked up afresh for each operation, since a renewed key is a new file.
-    private: Vec<(PathBuf, Option<fs::Metadata>)>,
+pub struct Confinement<'a> {
+    pub dirs: Vec<PathBuf>,
+    pub roots: Vec<PathBuf>,
+    pub private: Vec<Arc<PrivateFile>>,
+    pub progress: &'a Progress,
 }
 
-impl Confinement {
-    pub fn new(workspaces: &Workspaces, dirs: Vec<PathBuf>) -> Self {
-        let look_up = |path: &PathBuf| (resolve(path).unwrap_or_else(|_| path.clone()), fs::metadata(path).ok());
-        Confinement { dirs, roots: workspaces.roots(), private: workspaces.private.iter().map(look_up).collect() }
-    }
-
+impl Confinement<'_> {
     /// The absolute path without links that `path` means, if it may be used.
     pub fn locate(&self, path: &Path) -> FileResult<PathBuf> {
         if path.as_os_str().is_empty() {
@@ -49,9 +46,10 @@ impl Confinement {
     }
 
     pub fn is_private(&self, path: &Path) -> bool {
-        self.private.iter().any(|(private, found)| {
+        self.private.iter().any(|private| {
             // What exists is also known by its inode, however the disk treats case.
-            path.starts_with(private) || (found.is_none() && path.as_os_str().eq_ignore_ascii_case(private))
+            path.starts_with(&private.path)
+                || (private.id.is_none() && path.as_os_str().eq_ignore_ascii_case(&private.path))
         })
     }
 
@@ -79,6 +77,7 @@ impl Confinement {
     }
 
     pub fn open_child(&self, dir: &Dir, name: &OsStr) -> FileResult<Dir> {
+        self.progress.report()?;
         let child = dir.open_dir_nofollow(name)?;
         self.admit(&child.dir_metadata()?)?;
         Ok(child)
@@ -107,16 +106,10 @@ impl Confinement {
 
     /// Refuses the daemon's own files under any name.
     pub fn admit(&self, metadata: &Metadata) -> FileResult<()> {
-        let is_same = |other: &fs::Metadata| (other.dev(), other.ino()) == (metadata.dev(), metadata.ino());
-        // A hard link to a file at the top of a private directory, where the token and the catalog are.
-        let is_linked_into = |path: &Path| {
-            let entries = fs::read_dir(path).into_iter().flatten().flatten();
-            entries.filter_map(|entry| entry.metadata().ok()).any(|entry| is_same(&entry))
-        };
+        let id = (metadata.dev(), metadata.ino());
         let has_other_names = metadata.is_file() && metadata.nlink() > 1;
-        let is_private = |(path, found): &(PathBuf, Option<fs::Metadata>)| {
-            found.as_ref().is_some_and(is_same) || (has_other_names && is_linked_into(path))
-        };
+        let is_private =
+            |private: &Arc<PrivateFile>| private.id == Some(id) || (has_other_names && private.entries.contains(&id));
         if self.private.iter().any(is_private) { Err(private()) } else { Ok(()) }
     }
 }

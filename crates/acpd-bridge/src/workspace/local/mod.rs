@@ -17,22 +17,25 @@ use futures_util::future::BoxFuture;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::sync::Semaphore;
 
-/// Each holds a thread and up to a few tens of MiB. Further ones wait.
-const MAX_OPERATIONS: usize = 16;
+/// In all workspaces together, since each may hold a few tens of MiB. Further ones wait.
+const MAX_OPERATIONS: usize = 24;
+/// An operation that takes longer may hang, so from then on it counts only among its workspace's threads.
+const COUNTED_FOR: Duration = Duration::from_secs(1);
 /// The most text that an agent reads or writes in one call.
 const MAX_EXACT_BYTES: u64 = 16 * 1024 * 1024;
 const BOM: &str = "\u{feff}";
 
 pub struct LocalFiles {
     workspaces: Arc<Workspaces>,
-    places: Arc<Semaphore>,
+    memory: Semaphore,
 }
 
 impl LocalFiles {
     pub fn new(workspaces: Arc<Workspaces>) -> Self {
-        LocalFiles { workspaces, places: Arc::new(Semaphore::new(MAX_OPERATIONS)) }
+        LocalFiles { workspaces, memory: Semaphore::new(MAX_OPERATIONS) }
     }
 
     fn run<T: Send + 'static>(
@@ -41,14 +44,20 @@ impl LocalFiles {
         operation: impl FnOnce(&Confinement, &Path) -> FileResult<T> + Send + 'static,
     ) -> BoxFuture<'_, FileResult<T>> {
         Box::pin(async move {
-            let (workspaces, place) = (self.workspaces.clone(), self.places.clone().acquire_owned().await);
-            let outcome = tokio::task::spawn_blocking(move || {
-                let _place = place;
-                let confinement = Confinement::new(&workspaces, target.dirs);
+            let spelled = target.dirs.first().map_or_else(|| target.path.clone(), |dir| dir.join(&target.path));
+            let place = self.workspaces.place_for_file(&spelled).await?;
+            let counted = self.memory.acquire().await;
+            let (roots, private) = (self.workspaces.roots(), self.workspaces.private_files().await?);
+            let mut running = std::pin::pin!(place.run(move |progress| {
+                let confinement = Confinement { dirs: target.dirs, roots, private, progress };
                 let outcome = confinement.locate(&target.path).and_then(|path| operation(&confinement, &path));
                 outcome.map_err(|error| error.kind.because(format!("{:?}: {error}", target.path)))
-            });
-            outcome.await.map_err(io::Error::other)?
+            }));
+            if let Ok(outcome) = tokio::time::timeout(COUNTED_FOR, &mut running).await {
+                return outcome?;
+            }
+            drop(counted);
+            running.await?
         })
     }
 }
@@ -76,6 +85,12 @@ impl FileSystem for LocalFiles {
 
     fn write_text(&self, target: Target, content: String) -> BoxFuture<'_, FileResult<()>> {
         self.run(target, move |within, path| write::text(within, path, &content))
+    }
+}
+
+impl From<crate::Error> for FileError {
+    fn from(error: crate::Error) -> Self {
+        FileErrorKind::IoError.because(error.to_string())
     }
 }
 

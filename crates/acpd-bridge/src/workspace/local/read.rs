@@ -5,6 +5,7 @@ use super::confine::Confinement;
 use super::{BOM, MAX_EXACT_BYTES, bounded};
 use crate::workspace::files::FileErrorKind::{BinaryFile, FileTooLarge, ParseError};
 use crate::workspace::files::{ByteWindow, FileBytes, FileResult, FileText, TextWindow};
+use crate::workspace::threads::Progress;
 use cap_std::fs::{File, Metadata, MetadataExt};
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 use sha2::{Digest, Sha256};
@@ -51,10 +52,10 @@ pub fn text(within: &Confinement, path: &Path, window: &TextWindow) -> FileResul
     let (bom, small) = (head.starts_with(BOM.as_bytes()), size <= MAX_READ_BYTES);
     let start = match &window.cursor {
         Some(cursor) => read_cursor(cursor, &metadata)?,
-        None => skip_lines(&file, if bom { BOM.len() as u64 } else { 0 }, line - 1)?,
+        None => skip_lines(within.progress, &file, if bom { BOM.len() as u64 } else { 0 }, line - 1)?,
     };
 
-    let mut slice = Slice::read(&file, start, limit, max_bytes)?;
+    let mut slice = Slice::read(within.progress, &file, start, limit, max_bytes)?;
     if slice.is_cut && window.exact {
         return Err(too_large());
     }
@@ -80,6 +81,16 @@ pub fn text(within: &Confinement, path: &Path, window: &TextWindow) -> FileResul
     })
 }
 
+/// A file whose every read counts as progress, so that a long one on a slow disk does not time out.
+struct Reported<'a>(&'a File, &'a Progress);
+
+impl Read for Reported<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.1.report()?;
+        self.0.read(buffer)
+    }
+}
+
 struct Slice {
     bytes: Vec<u8>,
     /// It ends with the `\n` of the last line that was asked for, or that fitted.
@@ -89,9 +100,10 @@ struct Slice {
 }
 
 impl Slice {
-    fn read(mut file: &File, start: u64, limit: Option<u64>, max_bytes: u64) -> io::Result<Self> {
+    fn read(progress: &Progress, mut file: &File, start: u64, limit: Option<u64>, max_bytes: u64) -> io::Result<Self> {
         file.seek(SeekFrom::Start(start))?;
-        let (mut reader, mut bytes, mut lines) = (BufReader::new(file.take(max_bytes + 1)), Vec::new(), 0);
+        let (mut reader, mut bytes, mut lines) =
+            (BufReader::new(Reported(file, progress).take(max_bytes + 1)), Vec::new(), 0);
         while limit != Some(lines) && reader.read_until(b'\n', &mut bytes)? > 0 && bytes.ends_with(b"\n") {
             lines += 1;
         }
@@ -110,9 +122,10 @@ impl Slice {
 }
 
 /// The offset that lies `lines` lines after `start`, or the end of the file.
-fn skip_lines(mut file: &File, start: u64, lines: u64) -> FileResult<u64> {
+fn skip_lines(progress: &Progress, mut file: &File, start: u64, lines: u64) -> FileResult<u64> {
     file.seek(SeekFrom::Start(start))?;
-    let (mut reader, mut skipped) = (BufReader::with_capacity(64 * 1024, file.take(MAX_SCAN_BYTES)), 0);
+    let (mut reader, mut skipped) =
+        (BufReader::with_capacity(64 * 1024, Reported(file, progress).take(MAX_SCAN_BYTES)), 0);
     for _ in 0..lines {
         match reader.skip_until(b'\n')? {
             0 => break,

@@ -21,7 +21,7 @@ struct Fixture {
 const SECRET: &str = "secret";
 
 impl Fixture {
-    fn new() -> Self {
+    async fn new() -> Self {
         let scratch = TempDir::new().unwrap();
         // Deep enough that no generated path climbs out of the scratch directory.
         let base = scratch.path().canonicalize().unwrap().join("deep/".repeat(12));
@@ -32,7 +32,7 @@ impl Fixture {
                 fs::write(dir.join(name), SECRET).unwrap();
             }
         }
-        let workspaces = Workspaces::new(vec![work.clone()], vec![work.join("data"), work.join("acpd.toml")]);
+        let workspaces = Workspaces::open(vec![work.clone()], vec![work.join("data"), work.join("acpd.toml")]).await;
         Fixture { _scratch: scratch, work, out, files: LocalFiles::new(Arc::new(workspaces.unwrap())) }
     }
 
@@ -99,10 +99,10 @@ fn no_tree_of_links_and_dots_leads_outside() {
     let path = || prop::collection::vec(name(), 1..4).prop_map(|names| names.join("/"));
     let link = (prop::sample::select(&["a", "b", "a/a", "a/b", "a/file", "b/file"]), path(), any::<bool>());
     let cases = (prop::collection::vec(link, 1..5), prop::collection::vec(path(), 6));
-    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     let config = Config { cases: 150, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Config::default() };
     let outcome = TestRunner::new(config).run(&cases, |(links, paths)| {
-        let fixture = Fixture::new();
+        let fixture = runtime.block_on(Fixture::new());
         for (place, target, absolute) in &links {
             let place = fixture.work.join(place);
             let parent = place.parent().unwrap();
@@ -120,7 +120,7 @@ fn no_tree_of_links_and_dots_leads_outside() {
 #[tokio::test]
 async fn a_directory_swapped_for_a_link_leads_nowhere() {
     for destination in ["../work-out", "data"] {
-        let (fixture, done) = (Fixture::new(), Arc::new(AtomicBool::new(false)));
+        let (fixture, done) = (Fixture::new().await, Arc::new(AtomicBool::new(false)));
         fixture.put("a/file", "new");
         let (dir, link) = (fixture.work.join("a"), fixture.work.join("b"));
         symlink(destination, &link).unwrap();
@@ -145,22 +145,27 @@ async fn a_directory_swapped_for_a_link_leads_nowhere() {
     }
 }
 
-#[test]
-fn a_link_that_appears_after_the_path_was_resolved_is_not_followed() {
+#[tokio::test]
+async fn a_link_that_appears_after_the_path_was_resolved_is_not_followed() {
     for (place, destination) in [("a", "../work-out"), ("a", "data"), ("a/file", "../data/file")] {
-        let fixture = Fixture::new();
+        let fixture = Fixture::new().await;
         fixture.put("a/file", "new");
-        let within = Confinement::new(&fixture.files.workspaces, vec![fixture.work.clone()]);
-        let path = within.locate("a/file".as_ref()).unwrap();
-        fs::rename(fixture.work.join(place), fixture.work.join("moved")).unwrap();
-        symlink(destination, fixture.work.join(place)).unwrap();
-        assert!(read::text(&within, &path, &exact()).is_err() && write::text(&within, &path, "new").is_err());
+        let (workspaces, work) = (&fixture.files.workspaces, fixture.work.clone());
+        let (roots, private) = (workspaces.roots(), workspaces.private_files().await.unwrap());
+        let swap = workspaces.place_for_file(&work).await.unwrap().run(move |progress| {
+            let within = Confinement { dirs: vec![work.clone()], roots, private, progress };
+            let path = within.locate("a/file".as_ref()).unwrap();
+            fs::rename(work.join(place), work.join("moved")).unwrap();
+            symlink(destination, work.join(place)).unwrap();
+            assert!(read::text(&within, &path, &exact()).is_err() && write::text(&within, &path, "new").is_err());
+        });
+        swap.await.unwrap();
     }
 }
 
 #[tokio::test]
 async fn each_thing_that_cannot_be_read_has_its_own_error() {
-    let fixture = Fixture::new();
+    let fixture = Fixture::new().await;
     let work = &fixture.work;
     for (link, target) in [("out", "../work-out"), ("dangling", "../absent"), ("loop", "loop"), ("own", "data")] {
         symlink(target, work.join(link)).unwrap();
@@ -197,7 +202,7 @@ async fn each_thing_that_cannot_be_read_has_its_own_error() {
 
 #[tokio::test]
 async fn links_that_stay_inside_work_and_a_write_goes_through_them() {
-    let fixture = Fixture::new();
+    let fixture = Fixture::new().await;
     fixture.put("dir/file", "old");
     symlink(fixture.work.join("dir/file"), fixture.work.join("link")).unwrap();
     fixture.files.write_text(fixture.at("dir/../link"), "new".into()).await.unwrap();
@@ -208,7 +213,7 @@ async fn links_that_stay_inside_work_and_a_write_goes_through_them() {
 
 #[tokio::test]
 async fn an_edit_keeps_the_mode_the_bom_and_the_line_ends() {
-    let fixture = Fixture::new();
+    let fixture = Fixture::new().await;
     for (old, sent, new) in [
         ("\u{feff}a\r\nb", "a\nc\nb", "\u{feff}a\r\nc\r\nb"),
         ("\u{feff}a\n", "\u{feff}b\n", "\u{feff}b\n"),
@@ -231,7 +236,7 @@ async fn an_edit_keeps_the_mode_the_bom_and_the_line_ends() {
 
 #[tokio::test]
 async fn a_window_gives_lines_or_whole_characters() {
-    let fixture = Fixture::new();
+    let fixture = Fixture::new().await;
     fixture.put("file", "\u{feff}é1\ntwo\nthree\n");
     let bytes = |max| TextWindow { max_bytes: Some(max), ..TextWindow::default() };
     for (window, content, truncated, has_more) in [
@@ -255,7 +260,7 @@ async fn a_window_gives_lines_or_whole_characters() {
 
 #[tokio::test]
 async fn cursors_page_through_a_large_file_and_a_huge_one_can_be_sliced() {
-    let fixture = Fixture::new();
+    let fixture = Fixture::new().await;
     let whole: String = (0..60_000).map(|n| format!("línea {n}\r\n")).collect();
     fixture.put("file", &whole);
     let (mut pages, mut cursor) = (Vec::new(), None);
@@ -276,7 +281,7 @@ async fn cursors_page_through_a_large_file_and_a_huge_one_can_be_sliced() {
 
 #[tokio::test]
 async fn listing_and_glob_follow_ignore_files() {
-    let fixture = Fixture::new();
+    let fixture = Fixture::new().await;
     fixture.put(".gitignore", "\u{feff}*.log\r\n\r\n/build/\r\n");
     fixture.put("src/.gitignore", "!keep.log");
     for path in
@@ -320,23 +325,25 @@ async fn listing_and_glob_follow_ignore_files() {
 
 #[tokio::test]
 async fn a_directory_is_usable_only_while_a_workspace_holds_it() {
-    let fixture = Fixture::new();
+    let fixture = Fixture::new().await;
     let (workspaces, link) = (&fixture.files.workspaces, fixture.work.join("link"));
     let read_out = || fixture.files.read_text(Target::new(&fixture.out, "file"), exact());
     symlink(&fixture.out, &link).unwrap();
-    assert!(matches!(workspaces.resolve_dir("work".as_ref()), Err(Error::Invalid(_))));
+    assert!(matches!(workspaces.locate("work".as_ref()).await, Err(Error::Invalid(_))));
     for path in [&link, &fixture.out, &fixture.work.join("absent"), &fixture.work.join("data/file")] {
-        assert!(matches!(workspaces.resolve_dir(path), Err(Error::OutsideWorkspace { .. })), "{path:?}");
+        assert!(matches!(workspaces.locate(path).await, Err(Error::OutsideWorkspace { .. })), "{path:?}");
     }
-    assert_eq!(workspaces.add(&link).unwrap(), fixture.out);
-    assert_eq!(workspaces.resolve_dir(&link).unwrap(), fixture.out);
-    assert!(read_out().await.is_ok() && workspaces.remove(&link) && !workspaces.remove(&link));
+    assert_eq!(workspaces.check_root(&link).await.unwrap(), fixture.out);
+    workspaces.insert(fixture.out.clone()).unwrap();
+    assert_eq!(workspaces.locate(&link).await.unwrap(), fixture.out);
+    let root = workspaces.canonical(&link).await.unwrap();
+    assert!(read_out().await.is_ok() && workspaces.remove_root(&root) && !workspaces.remove_root(&root));
     assert_eq!(read_out().await.unwrap_err().kind, PathOutsideWorkspace);
 }
 
 #[tokio::test]
 async fn a_pattern_that_is_nested_too_deeply_is_a_bad_parameter() {
-    let fixture = Fixture::new();
+    let fixture = Fixture::new().await;
     let query = GlobQuery { pattern: "{a,b".repeat(99) + &"}".repeat(99), ..GlobQuery::default() };
     assert_eq!(fixture.files.glob(fixture.at("."), query).await.unwrap_err().kind, ParseError);
 }
@@ -346,7 +353,7 @@ async fn a_pattern_that_is_nested_too_deeply_is_a_bad_parameter() {
 async fn refusing_a_hard_link_to_the_catalog_keeps_its_locks() {
     use rustix::fs::{FlockOperation, fcntl_lock};
     use std::os::fd::AsRawFd;
-    let fixture = Fixture::new();
+    let fixture = Fixture::new().await;
     let catalog = fs::File::open(fixture.work.join("data/file")).unwrap();
     fcntl_lock(&catalog, FlockOperation::LockShared).unwrap();
     fs::hard_link(fixture.work.join("data/file"), fixture.work.join("hard")).unwrap();

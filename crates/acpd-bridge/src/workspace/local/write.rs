@@ -14,6 +14,8 @@ use std::path::Path;
 
 /// How much of the old file tells its line ends.
 const SAMPLE_BYTES: u64 = 1024 * 1024;
+/// This much is synced at a time, so that a slow disk shows progress.
+const PIECE_BYTES: usize = 1024 * 1024;
 
 pub fn text(within: &Confinement, path: &Path, content: &str) -> FileResult<()> {
     if content.len() as u64 > MAX_EXACT_BYTES {
@@ -40,8 +42,16 @@ pub fn text(within: &Confinement, path: &Path, content: &str) -> FileResult<()> 
     if sample.starts_with(BOM.as_bytes()) && !content.starts_with(BOM) {
         new.write_all(BOM.as_bytes())?;
     }
-    new.write_all(with_line_ends_of(&sample, content).as_bytes())?;
+    for piece in with_line_ends_of(&sample, content).as_bytes().chunks(PIECE_BYTES) {
+        new.write_all(piece)?;
+        if piece.len() == PIECE_BYTES {
+            new.as_file().sync_data()?;
+        }
+        within.progress.report()?;
+    }
     new.as_file().sync_all()?;
+    // A write that was reported as failed must not replace the file when its mount comes back.
+    within.progress.report()?;
     new.replace(name)?;
     Ok(dir.open(".")?.sync_all()?)
 }
