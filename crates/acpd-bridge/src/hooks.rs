@@ -1,5 +1,6 @@
 //! The parts of an inspection that an embedder can replace.
 
+use crate::agent::presets::Setting;
 use crate::{AgentSpec, Result};
 use futures_util::future::BoxFuture;
 use serde::Serialize;
@@ -7,12 +8,12 @@ use serde_json::Value;
 use std::path::Path;
 use std::sync::Arc;
 
-/// Each that is `None` has acpd's own behaviour.
+/// A hook that is `None` leaves acpd's own behaviour in place.
 #[derive(Clone, Default)]
 pub struct Hooks {
     /// In place of acpd's own checks.
     pub preflight: Option<Arc<dyn Preflight>>,
-    /// In place of acpd's own writer, which knows only Qwen Code's settings.
+    /// In place of acpd's own writer, which needs the agent's preset to say where its settings are.
     pub settings_writer: Option<Arc<dyn SettingsWriter>>,
 }
 
@@ -49,18 +50,4 @@ pub enum Status {
 pub trait SettingsWriter: Send + Sync + 'static {
     /// Returns once it is stored.
     fn write<'a>(&'a self, agent: &'a str, cwd: &'a Path, setting: Setting) -> BoxFuture<'a, Result<()>>;
-}
-
-/// One of an agent's own settings.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Setting {
-    /// The mode that sessions begin in.
-    Mode(String),
-    /// Whether the agent may use a tool.
-    Tool {
-        /// The agent's name for the tool.
-        name: String,
-        /// Whether it may be used.
-        enabled: bool,
-    },
 }

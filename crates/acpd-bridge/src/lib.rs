@@ -42,5 +42,5 @@ pub use session::{
     Admission, Cancel, Choice, Choose, Counted, ListChange, MAX_NAME_BYTES, NewPrompt, Options, Reader, Session, Setup,
     View, forwarding_needs, with_boolean_options,
 };
-pub use settings::{Isolation, Scope, ServedBy, Settings};
+pub use settings::{Isolation, ServedBy, Settings};
 pub use stats::{Counters, Stats, TURN_BUCKET_SECONDS};

@@ -28,17 +28,6 @@ pub enum ServedBy {
     Client,
 }
 
-/// Whether a request for a session joins the directory's default one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Scope {
-    /// It joins.
-    #[default]
-    Single,
-    /// It makes a new session.
-    Thread,
-}
-
 /// The limits, deadlines and policies of a bridge. Name those that differ, and take the rest from the default:
 ///
 /// ```
@@ -81,8 +70,6 @@ pub struct Settings {
     pub preheat: bool,
     /// Which sessions share an agent process.
     pub isolation: Isolation,
-    /// Whether a REST request for a session joins the directory's default one.
-    pub scope: Scope,
     /// Who decides a permission request.
     pub policy: Policy,
     /// Under consensus; by default a majority of those present. People with named tokens are waited for, and by
@@ -120,7 +107,6 @@ impl Default for Settings {
             channel_idle_timeout: Duration::from_secs(60),
             preheat: true,
             isolation: Isolation::default(),
-            scope: Scope::default(),
             policy: Policy::default(),
             quorum: None,
             fs: ServedBy::default(),

@@ -42,6 +42,9 @@ mod notify;
 mod rest;
 
 mod access;
+mod dialect_status;
+
+mod qwen;
 
 mod app;
 mod chunks;
@@ -54,7 +57,7 @@ mod tls;
 
 pub use admin::Order;
 pub use error::StartError;
-pub use options::{NotifyFormat, Options, Secrets};
+pub use options::{NotifyFormat, Options, Scope, Secrets};
 pub use server::Server;
 pub use tls::TlsFiles;
 

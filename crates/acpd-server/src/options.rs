@@ -10,6 +10,8 @@ pub struct Options {
     pub acp_http: bool,
     /// Serve the console.
     pub web: bool,
+    /// Applies to a `POST /session` that names no `sessionScope`.
+    pub session_scope: Scope,
     /// One request body or WebSocket message.
     pub max_body_bytes: usize,
     /// Open sockets; 0 is no limit. Those that have shown no token give way to new ones.
@@ -39,6 +41,17 @@ pub struct Options {
     pub notify_delay: Duration,
     /// Notifications also hold the session's title and what is asked.
     pub notify_details: bool,
+}
+
+/// Whether a REST request for a session joins the directory's default one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scope {
+    /// It joins.
+    #[default]
+    Single,
+    /// It makes a new session.
+    Thread,
 }
 
 /// The body of a notification.
@@ -73,6 +86,7 @@ impl Default for Options {
         Options {
             acp_http: true,
             web: true,
+            session_scope: Scope::default(),
             max_body_bytes: 32 * 1024 * 1024,
             max_connections: 16_384,
             stall_timeout: Duration::from_secs(60),

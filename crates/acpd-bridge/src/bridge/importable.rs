@@ -4,8 +4,10 @@ use super::{Agent, Listing};
 use crate::agent::instance::{Call, Purpose};
 use crate::catalog::SessionQuery;
 use crate::session::storage;
-use crate::{Action, Result};
+use crate::{Action, Error, Result};
 use acpd_wire::{Object, method};
+use futures_util::future::join_all;
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -13,55 +15,94 @@ use std::time::{Duration, Instant};
 const LIST_TIMEOUT: Duration = Duration::from_secs(3);
 /// An agent that takes longer to start and answer is left out of a list that has acpd's sessions too.
 const AGENT_PATIENCE: Duration = Duration::from_secs(15);
-/// Marks a cursor as the agent's.
-const AGENTS_CURSOR: &str = "agent:";
+/// Begins a cursor into the importable sessions.
+const CURSOR_PREFIX: &str = "agent/";
 
 /// Sessions as ACP lists them, and the agent's next cursor.
-type Page = (Vec<Object>, Option<String>);
+type AgentPage = (Vec<Object>, Option<String>);
+
+/// A position among the importable sessions. The agent chooses the size of its pages, so it may lie inside one.
+#[derive(Default)]
+struct Position {
+    /// How many sessions of that page have been given already.
+    skip: usize,
+    /// The agent's cursor for the page, which is empty for its first.
+    page: String,
+}
+
+impl Position {
+    /// Gives `None` for a cursor into acpd's own sessions.
+    fn parse(cursor: &str) -> Option<Result<Self>> {
+        let parts = cursor.strip_prefix(CURSOR_PREFIX)?.split_once('/');
+        let position = parts.and_then(|(skip, page)| Some(Position { skip: skip.parse().ok()?, page: page.into() }));
+        Some(position.ok_or_else(|| Error::Invalid("`cursor` is not one that this listing gave".into())))
+    }
+
+    fn cursor(&self) -> String {
+        format!("{CURSOR_PREFIX}{}/{}", self.skip, self.page)
+    }
+}
 
 impl Agent {
     /// A page of acpd's sessions on this agent, and after the last of those, the importable ones.
     pub async fn list(&self, query: SessionQuery) -> Result<Listing> {
+        Ok(self.list_across_agents(SessionQuery { agent: Some(self.name().into()), ..query }).await?.0)
+    }
+
+    /// A page of acpd's sessions that match `query`, whatever their agent, and after the last of those, this agent's
+    /// importable ones. A `limit` counts both. The flag is set if the importable ones are missing because the agent
+    /// failed to give them.
+    pub async fn list_across_agents(&self, query: SessionQuery) -> Result<(Listing, bool)> {
         let (began, cwd, archived) = (Instant::now(), query.cwd.clone(), query.archived);
-        let agents_cursor =
-            query.cursor.as_ref().and_then(|cursor| cursor.strip_prefix(AGENTS_CURSOR)).map(str::to_owned);
-        let mut listing = match agents_cursor {
-            Some(_) => Listing::default(),
-            None => self.bridge.list(&self.caller, SessionQuery { agent: Some(self.name().into()), ..query }).await?,
+        let limit = if query.limit == 0 { usize::MAX } else { query.limit };
+        let (mut listing, from) = match query.cursor.as_deref().and_then(Position::parse).transpose()? {
+            Some(position) => (Listing::default(), position),
+            None => (self.bridge.list(&self.caller, query).await?, Position::default()),
         };
         if listing.next_cursor.is_some() || archived == Some(true) {
-            return Ok(listing);
+            return Ok((listing, false));
         }
-        let importable = async {
-            let agent = self.bridge.agent(&self.caller, Some(self.name()))?.in_dir(cwd.clone()).await?;
-            agent.unlisted_since(began, cwd.is_none(), agents_cursor).await
+        let asking = async {
+            let (everywhere, cursor) = (cwd.is_none(), Some(from.page.clone()).filter(|page| !page.is_empty()));
+            self.clone().in_dir(cwd).await?.unlisted_since(began, everywhere, cursor).await
         };
-        match tokio::time::timeout(AGENT_PATIENCE, importable).await {
-            Ok(Ok((mut importable, next_cursor))) => {
-                importable.retain(|session| {
-                    let id = session.string("sessionId");
-                    listing.sessions.iter().all(|listed| Some(listed.session_id.as_str()) != id.as_deref())
-                });
-                listing.importable = importable;
-                listing.next_cursor = next_cursor.map(|cursor| format!("{AGENTS_CURSOR}{cursor}"));
+        let asked = tokio::time::timeout(AGENT_PATIENCE, asking).await.unwrap_or_else(|_| {
+            Err(Error::AgentTimeout { method: method::LIST.into(), after: AGENT_PATIENCE, hint: String::new() })
+        });
+        let (mut importable, next_page) = match asked {
+            Ok(page) => page,
+            Err(error) => {
+                tracing::info!("the agent's own sessions are left out of a list: {error}");
+                return Ok((listing, true));
             }
-            _ => tracing::debug!("the agent's own sessions are left out of a list: it did not give them"),
-        }
-        Ok(listing)
+        };
+        // A session that was imported meanwhile may be in both parts.
+        importable.retain(|session| {
+            let id = session.string("sessionId");
+            listing.sessions.iter().all(|listed| Some(listed.session_id.as_str()) != id.as_deref())
+        });
+        let room = limit.saturating_sub(listing.sessions.len());
+        let next = match from.skip.saturating_add(room) {
+            skip if skip < importable.len() => Some(Position { skip, page: from.page }),
+            _ => next_page.filter(|page| !page.is_empty()).map(|page| Position { skip: 0, page }),
+        };
+        listing.importable = importable.into_iter().skip(from.skip).take(room).collect();
+        listing.next_cursor = next.as_ref().map(Position::cursor);
+        Ok((listing, false))
     }
 
     /// A page of the importable sessions alone, and the agent's next cursor. `everywhere` asks for all workspaces
     /// rather than this directory.
-    pub async fn own_sessions(&self, everywhere: bool, cursor: Option<String>) -> Result<Page> {
+    pub async fn own_sessions(&self, everywhere: bool, cursor: Option<String>) -> Result<AgentPage> {
         self.unlisted_since(Instant::now(), everywhere, cursor).await
     }
 
-    /// The agent's sessions that were in no list of acpd's at `began`, so with those that are being imported.
-    async fn unlisted_since(&self, began: Instant, everywhere: bool, cursor: Option<String>) -> Result<Page> {
+    /// Gives the agent's sessions that acpd did not list at `began`. That includes those which are being imported.
+    async fn unlisted_since(&self, began: Instant, everywhere: bool, cursor: Option<String>) -> Result<AgentPage> {
         let context = &self.bridge.0;
         // Only those who may create sessions can import one.
         if !self.caller.may(Action::Create) || !self.hello().await?.can("list") {
-            return Ok(Page::default());
+            return Ok(AgentPage::default());
         }
         let (lease, _) = context.pool.lease(&self.key, Purpose::Preheat).await?;
         let mut params = Object::default();
@@ -71,17 +112,23 @@ impl Agent {
         }
         let result = lease.call(Call::new(method::LIST, params, LIST_TIMEOUT)).await?.fields();
         let (context, sessions) = (context.clone(), result.get::<Vec<Object>>("sessions").unwrap_or_default());
-        let is_importable = move |session: &Object| {
-            let is_unlisted = |id: String| match context.registry.get(&id) {
+        let is_unlisted = move |session: &Object| {
+            session.string("sessionId").is_some_and(|id| match context.registry.get(&id) {
                 Some(session) => !session.was_listed_at(began),
                 None => !storage::is_taken(&context, &id) && !lease.has_route(&id),
-            };
-            session.string("sessionId").is_some_and(is_unlisted)
-                && session.get::<PathBuf>("cwd").is_some_and(|cwd| context.workspaces.resolve_dir(&cwd).is_ok())
+            })
         };
-        // Each takes several looks at the disk, and an agent may list thousands.
-        let importable = tokio::task::spawn_blocking(|| sessions.into_iter().filter(is_importable).collect());
-        let importable = importable.await.map_err(crate::Error::storage)?;
-        Ok((importable, result.string("nextCursor")))
+        // Each check looks into the data directory, and an agent may list thousands of sessions.
+        let unlisted = tokio::task::spawn_blocking(|| sessions.into_iter().filter(is_unlisted).collect());
+        Ok((self.inside_workspaces(unlisted.await.map_err(Error::storage)?).await, result.string("nextCursor")))
+    }
+
+    /// Keeps the sessions whose directory lies under a workspace. It looks at each directory once.
+    async fn inside_workspaces(&self, mut sessions: Vec<Object>) -> Vec<Object> {
+        let dirs: HashSet<PathBuf> = sessions.iter().filter_map(|session| session.get("cwd")).collect();
+        let check = async |dir: PathBuf| self.bridge.0.workspaces.locate(&dir).await.is_ok().then_some(dir);
+        let inside: HashSet<_> = join_all(dirs.into_iter().map(check)).await.into_iter().flatten().collect();
+        sessions.retain(|session| session.get::<PathBuf>("cwd").is_some_and(|dir| inside.contains(&dir)));
+        sessions
     }
 }

@@ -1,6 +1,7 @@
 //! What the log tells of a session, whatever its agent.
 
 use crate::{Error, Event, Result, Session, kind};
+use acpd_wire::event::{Decision, Outcome, PermissionOutcome, PermissionResolved};
 use acpd_wire::{Json, Object, update_kind};
 use serde::Deserialize;
 use serde_json::Value;
@@ -47,7 +48,7 @@ impl Session {
         Ok(Json::from(self.latest("usage_update").await?).parse().ok())
     }
 
-    /// By the ACP kind of tool. Reads the whole log.
+    /// Counts the tool calls by their ACP kind. It reads the whole log.
     pub async fn tool_tallies(&self) -> Result<BTreeMap<String, ToolTally>> {
         let pages = self.0.log.pages(0, self.last_event_id());
         let count = move || {
@@ -81,7 +82,9 @@ impl Counter {
                 let id = request.string("requestId").unwrap_or_default();
                 self.asked.insert(id, (tool, request.get("options").unwrap_or_default()));
             }
-            kind::PERMISSION_RESOLVED => self.take_decision(&event.fields()).unwrap_or_default(),
+            _ if let Some(PermissionResolved(decision)) = event.parse() => {
+                self.take_decision(decision);
+            }
             _ => {}
         }
     }
@@ -102,9 +105,11 @@ impl Counter {
         }
     }
 
-    fn take_decision(&mut self, decision: &Object) -> Option<()> {
-        let (tool, options) = self.asked.remove(&decision.string("requestId")?)?;
-        let chosen = decision.child("outcome").string("optionId")?;
+    fn take_decision(&mut self, decision: Decision) -> Option<()> {
+        let (tool, options) = self.asked.remove(decision.request_id.as_str())?;
+        let Outcome::Permission(PermissionOutcome::Selected { option_id: chosen }) = decision.outcome else {
+            return None;
+        };
         let allows = options.iter().find(|option| option["optionId"] == chosen)?["kind"].as_str()?.starts_with("allow");
         let tally = self.tallies.entry(tool).or_default();
         *if allows { &mut tally.allowed } else { &mut tally.rejected } += 1;

@@ -1,30 +1,28 @@
-//! What can be learnt of an agent and its surroundings, and the settings of an agent that acpd can write.
-//!
-//! [`Qwen`] asks Qwen Code, through the methods that it has beyond ACP. The rest holds for any agent, and comes from
-//! ACP and the log.
+//! What can be learnt of any agent from ACP, the log and this machine, and the settings of an agent that acpd can write.
 
 #![warn(missing_docs)]
 
+mod abilities;
 mod facts;
-mod machine;
-mod mode;
-mod qwen;
-mod qwen_settings;
+mod preflight;
+mod settings;
 
-pub use crate::hooks::{Check, Hooks, Preflight, Setting, SettingsWriter, Status};
+pub use crate::agent::presets::Setting;
+pub use crate::hooks::{Check, Hooks, Preflight, SettingsWriter, Status};
 pub use crate::session::Offer;
+pub use abilities::Abilities;
 pub use facts::{ContextUsage, ToolTally};
-pub use machine::Variable;
-pub use qwen::Qwen;
+pub use preflight::Variable;
 
 use crate::agent::presets::Known;
 use crate::catalog::AuditKind;
 use crate::workspace::FileSystem;
-use crate::{Action, Agent, AgentSpec, Bridge, Caller, Error, Result};
-use acpd_wire::Json;
+use crate::{Action, Agent, AgentSpec, Bridge, Caller, Error, Result, Session};
+use acpd_wire::{Json, Object};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// One caller's view of one agent in one directory.
 #[derive(Clone)]
@@ -36,9 +34,17 @@ pub struct Inspector {
 }
 
 impl Bridge {
-    /// By default the first agent, in the first workspace. Starts nothing.
-    pub async fn inspect(&self, caller: &Caller, agent: Option<&str>, cwd: Option<PathBuf>) -> Result<Inspector> {
-        let agent = self.agent(caller, agent)?.in_dir(cwd).await?;
+    /// Looks at an agent, by default the first, in the first workspace. It starts nothing and reads no disk.
+    pub fn inspect(&self, caller: &Caller, agent: Option<&str>) -> Result<Inspector> {
+        self.inspector(caller, self.agent(caller, agent)?)
+    }
+
+    /// Looks at a session's agent, in the session's directory.
+    pub fn inspect_session(&self, caller: &Caller, session: &Session) -> Result<Inspector> {
+        self.inspector(caller, self.agent_of(caller, session)?)
+    }
+
+    fn inspector(&self, caller: &Caller, agent: Agent) -> Result<Inspector> {
         let spec = self.agents().iter().find(|spec| spec.name == agent.name()).cloned();
         let spec = spec.ok_or_else(|| Error::UnknownAgent { name: agent.name().into(), known: Vec::new() })?;
         Ok(Inspector { bridge: self.clone(), caller: caller.clone(), agent, spec })
@@ -46,6 +52,16 @@ impl Bridge {
 }
 
 impl Inspector {
+    /// Looks at the same agent in another directory under a workspace.
+    pub async fn in_dir(self, cwd: PathBuf) -> Result<Inspector> {
+        Ok(Inspector { agent: self.agent.in_dir(Some(cwd)).await?, ..self })
+    }
+
+    /// The bridge that it looks into.
+    pub fn bridge(&self) -> &Bridge {
+        &self.bridge
+    }
+
     /// The agent and its directory.
     pub fn agent(&self) -> &Agent {
         &self.agent
@@ -56,6 +72,16 @@ impl Inspector {
         &self.caller
     }
 
+    /// Which well-known agent this is, by its command or by its own word.
+    pub fn known(&self) -> Option<Known> {
+        self.spec.known().or_else(|| self.agent.last_hello()?.known)
+    }
+
+    /// Checks one of the caller's rights, and audits a refusal.
+    pub fn authorize(&self, action: Action) -> Result<()> {
+        self.bridge.authorize(&self.caller, action)
+    }
+
     /// Fails unless the caller may read files.
     pub fn files(&self) -> Result<&Arc<dyn FileSystem>> {
         self.bridge.files(&self.caller)
@@ -63,54 +89,27 @@ impl Inspector {
 
     /// Starts the agent, whether or not the future is polled. The future waits until it is ready.
     pub fn preheat(&self) -> Result<impl Future<Output = Result<()>> + use<>> {
-        self.bridge.authorize(&self.caller, Action::Create)?;
+        self.authorize(Action::Create)?;
         let agent = self.agent.clone();
         Ok(crate::session::detached(async move { agent.preheat().await.map(drop) }))
     }
 
-    /// Fails unless the agent is Qwen Code, by its command or by its own word.
-    pub fn qwen(&self) -> Result<Qwen> {
-        let known = self.spec.known().or_else(|| self.agent.last_hello()?.known);
-        match known {
-            Some(Known::Qwen) => Ok(Qwen(self.clone())),
-            _ => Err(Error::Unsupported("This call, which takes Qwen Code's own methods,".into())),
-        }
+    /// Calls a method that changes the whole agent. It takes [`Action::ManageAgent`], and is audited with `detail`.
+    pub async fn manage(&self, detail: Object, method: &str, params: Object, timeout: Duration) -> Result<Json> {
+        self.authorize(Action::ManageAgent)?;
+        self.audit(json!(detail));
+        self.agent.call(Action::ManageAgent, method, params, timeout).await
     }
 
-    /// Whether [`persist`](Self::persist) knows where this agent keeps its settings.
-    pub fn can_persist(&self) -> bool {
-        self.bridge.hooks().settings_writer.is_some() || self.qwen().is_ok()
+    /// Adds an event to each of the agent's live sessions in this directory.
+    pub fn announce(&self, kind: &'static str, data: impl Into<Json>) {
+        let data = data.into();
+        self.agent.live_sessions().iter().for_each(|session| session.publish(&self.caller, kind, data.clone()));
     }
 
-    /// Writes a setting for this directory. A running agent is not told.
-    pub async fn persist(&self, setting: Setting) -> Result<()> {
-        self.bridge.authorize(&self.caller, Action::ManageAgent)?;
-        match &self.bridge.hooks().settings_writer {
-            Some(writer) => writer.write(self.agent.name(), self.agent.cwd(), setting.clone()).await?,
-            None if self.can_persist() => qwen_settings::write(&**self.files()?, self.agent.cwd(), &setting).await?,
-            None => return Err(Error::Unsupported("Writing a setting".into())),
-        }
-        match setting {
-            Setting::Mode(mode) => {
-                self.audit(json!({"action": "mode_persisted", "mode": mode}));
-                self.bridge.0.data.persist_mode(self.agent.name(), self.agent.cwd(), &mode).await?;
-            }
-            Setting::Tool { name, enabled } => {
-                self.audit(json!({"action": "tool_toggled", "tool": name, "enabled": enabled}));
-                self.announce("tool_toggled", json!({"toolName": name, "enabled": enabled}));
-            }
-        }
-        Ok(())
-    }
-
+    /// `detail` is an object.
     fn audit(&self, mut detail: Value) {
         (detail["agent"], detail["path"]) = (json!(self.agent.name()), json!(self.agent.cwd()));
         self.bridge.audit(&self.caller, AuditKind::Agent, None, detail);
-    }
-
-    /// Tells the agent's sessions in this directory.
-    fn announce(&self, kind: &'static str, data: impl Into<Json>) {
-        let data = data.into();
-        self.agent.live_sessions().iter().for_each(|session| session.publish(&self.caller, kind, data.clone()));
     }
 }

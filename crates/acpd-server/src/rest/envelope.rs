@@ -3,20 +3,21 @@
 use crate::chunks::Chunks;
 use acpd_bridge::catalog::now_ms;
 use acpd_bridge::{Event, Events, OpenRequest, kind, permission::Question};
-use acpd_wire::{Json, Object, update_kind};
+use acpd_wire::event::{PromptAnswer, ShellOutput};
+use acpd_wire::{Json, Object, PromptId, update_kind};
 use serde_json::json;
 
-pub(super) struct Envelopes {
-    /// `{"sessionId":"…"`
+pub(super) struct EnvelopeWriter {
+    /// The data of an event begins with this text: `{"sessionId":"…"`.
     opening: String,
 }
 
-impl Envelopes {
+impl EnvelopeWriter {
     pub fn new(session_id: &str) -> Self {
-        Envelopes { opening: format!(r#"{{"sessionId":{}"#, Json::of(session_id)) }
+        EnvelopeWriter { opening: format!(r#"{{"sessionId":{}"#, Json::of(session_id)) }
     }
 
-    /// About what a frame adds to its event's line in the log.
+    /// Estimates what a frame adds to its event's line in the log.
     pub fn overhead(&self) -> usize {
         self.opening.len() + 128
     }
@@ -37,7 +38,7 @@ impl Envelopes {
         let (mut out, mut digits) = (Chunks::default(), itoa::Buffer::new());
         out.reserve(event.data.len() + 2 * self.overhead());
         self.write(&mut out, event, is_numbered(event).then(|| digits.format(event.id)), &Events::default());
-        // With no events to share a payload with, it is all one chunk.
+        // No page is given to share a payload with, so the whole text is one chunk.
         out.into_bytes().next().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default()
     }
 
@@ -67,7 +68,7 @@ impl Envelopes {
         let fields = match event.kind {
             kind::UPDATE | kind::SHELL_OUTPUT => event.extra_fields().with("update", update_of(event)),
             kind::TURN_COMPLETE => {
-                let (mut fields, meta) = (event.fields(), event.extra_fields().child("result").child("_meta"));
+                let (mut fields, meta) = (event.fields(), agent_result(event).child("_meta"));
                 for key in ["branchPoint", "promptCancelled"] {
                     meta.raw(&format!("qwen.{key}")).into_iter().for_each(|value| fields.set(key, value));
                 }
@@ -84,6 +85,12 @@ impl Envelopes {
     }
 }
 
+/// Gives what the agent answered to the prompt that `end` ends.
+fn agent_result(end: &Event) -> Object {
+    let answer = end.extra.and_then(|extra| serde_json::from_str::<PromptAnswer>(extra).ok());
+    answer.and_then(|answer| answer.result).map(|result| result.fields()).unwrap_or_default()
+}
+
 fn is_numbered(event: &Event) -> bool {
     event.id > 0 && !event.partial
 }
@@ -98,13 +105,12 @@ pub(super) fn type_of<'a>(event: &Event<'a>) -> &'a str {
 
 /// The update that an event of the type `session_update` carries.
 pub(super) fn update_of(event: &Event) -> Json {
-    if event.kind == kind::SHELL_OUTPUT {
+    if let Some(ShellOutput { output }) = event.parse() {
         let meta = json!({"serverTimestamp": event.at_ms, "source": "user-shell"});
-        return json!({"sessionUpdate": "shell_output", "output": event.fields().string("output"), "_meta": meta})
-            .into();
+        return json!({"sessionUpdate": "shell_output", "output": output, "_meta": meta}).into();
     }
     if lists_commands(event) {
-        // Half a megabyte from Qwen, which no client of this dialect reads.
+        // Qwen Code puts half a megabyte there, which no client of this dialect reads.
         let update = event.fields();
         let mut meta = update.child("_meta");
         if meta.remove("availableSkillDetails").is_some() {
@@ -115,26 +121,26 @@ pub(super) fn update_of(event: &Event) -> Json {
 }
 
 /// An event for one client alone: it has no id, and is in no log.
-pub(super) struct Aside {
+pub(super) struct UnloggedEvent {
     kind: &'static str,
     data: Json,
-    prompt: Option<String>,
+    prompt: Option<PromptId>,
 }
 
-impl Aside {
+impl UnloggedEvent {
     pub fn new(kind: &'static str, data: impl Into<Json>) -> Self {
-        Aside { kind, data: data.into(), prompt: None }
+        UnloggedEvent { kind, data: data.into(), prompt: None }
     }
 
-    /// A request that was announced before the client's view begins.
+    /// Repeats an open request for a client whose view begins after it was announced.
     pub fn reminder(request: OpenRequest) -> Self {
         let mut data: Object = request.params.with("requestId", request.request_id);
         data.remove("sessionId").into_iter().for_each(|subagent| data.insert("subagentSessionId", subagent));
         let data = acpd_wire::shrink(Json::from(data).text(), acpd_wire::MAX_PAYLOAD_BYTES / 2).into_owned();
-        Aside {
+        UnloggedEvent {
             kind: if request.kind == Question::Permission { kind::PERMISSION_REQUEST } else { kind::QUESTION },
             data: serde_json::from_str(&data).unwrap_or_default(),
-            prompt: request.prompt_id.as_deref().map(Into::into),
+            prompt: request.prompt_id,
         }
     }
 

@@ -1,11 +1,13 @@
 //! The event stream: a cursor on the log, written as SSE. It holds no queue, so falling behind loses nothing.
 
-use super::envelope::{Aside, Envelopes};
-use super::fault::Result;
-use super::input::{Claimed, Flag, InSession, Path, Query, bad_field, header};
+use super::envelope::{EnvelopeWriter, UnloggedEvent};
+use super::fault::{Fault, Result};
+use super::input::{ClaimedCaller, Path, Query, header};
 use crate::App;
 use crate::access::Grant;
 use crate::chunks::Chunks;
+use crate::qwen::InSession;
+use crate::qwen::params::Flag;
 use crate::sse::{DEFAULT_MAX_QUEUED, EPOCH_HEADER, HEARTBEAT, MAX_QUEUED, heartbeat, sse};
 use acpd_bridge::{Activity, Error, Events, Reader, Session};
 use axum::extract::State;
@@ -41,14 +43,14 @@ pub(super) struct Subscription {
 pub(super) async fn subscribe(
     State(app): State<App>,
     grant: Grant,
-    claimed: Claimed,
+    claimed: ClaimedCaller,
     Path(id): Path<String>,
     Query(subscription): Query<Subscription>,
     headers: HeaderMap,
 ) -> Result<Response> {
     let max_queued = subscription.max_queued.unwrap_or(DEFAULT_MAX_QUEUED);
     if !MAX_QUEUED.contains(&max_queued) {
-        return Err(bad_field("maxQueued", "expected 16 to 2048"));
+        return Err(Fault::bad_field("maxQueued", "expected 16 to 2048"));
     }
     let cursor: Option<u64> = header(&headers, "last-event-id").and_then(|id| id.parse().ok());
     let InSession { caller, session, .. } = claimed.stored(&id).await?;
@@ -60,11 +62,11 @@ pub(super) async fn subscribe(
     }
     let lost = cursor.filter(|&cursor| !session.honours(cursor, epoch));
     let after = if lost.is_some() { 0 } else { cursor.unwrap_or(head) };
-    let mut feed = Feed {
+    let mut body = EventStream {
         reader: session.read(&caller, after)?,
-        envelopes: Envelopes::new(session.id()),
+        envelopes: EnvelopeWriter::new(session.id()),
         out: Chunks::default(),
-        replay: cursor.map(|_| Replay { until: head, count: 0, last: 0 }),
+        replay: cursor.map(|_| ReplayProgress { until: head, count: 0, last: 0 }),
         snapshot: subscription.snapshot.0,
         max_queued,
         warned: false,
@@ -75,41 +77,41 @@ pub(super) async fn subscribe(
         revoked: Box::pin(grant.ended.cancelled_owned()),
         shutdown: Box::pin(app.shutdown.clone().cancelled_owned()),
     };
-    feed.out.push(["retry: 3000\n\n"]);
+    body.out.push(["retry: 3000\n\n"]);
     if let Some(cursor) = lost {
         let mut data = json!({"reason": "epoch_reset", "lastDeliveredId": cursor, "earliestAvailableId": 1});
         if !session.honours(0, epoch) {
             data["detail"] = json!("epoch_mismatch");
         }
-        feed.say(&Aside::new("state_resync_required", data));
+        body.write_unlogged(&UnloggedEvent::new("state_resync_required", data));
     }
     if cursor.is_none() {
-        view.requests.into_iter().for_each(|request| feed.say(&Aside::reminder(request)));
+        view.requests.into_iter().for_each(|request| body.write_unlogged(&UnloggedEvent::reminder(request)));
     }
-    feed.note_progress(after);
+    body.note_progress(after);
     let ids = [(EPOCH_HEADER, session.epoch()), ("x-qwen-sse-stream-id", uuid::Uuid::new_v4().to_string())];
-    let chunks = stream::unfold(Box::new(feed), async |mut feed| Some((feed.next().await?, feed)));
+    let chunks = stream::unfold(Box::new(body), async |mut body| Some((body.next().await?, body)));
     Ok((ids, sse(chunks.flat_map(|text| stream::iter(text.into_bytes())))).into_response())
 }
 
-struct Replay {
+struct ReplayProgress {
     until: u64,
     count: u64,
     last: u64,
 }
 
-struct Feed {
+struct EventStream {
     reader: Reader,
-    envelopes: Envelopes,
+    envelopes: EnvelopeWriter,
     /// The next part of the body.
     out: Chunks,
-    replay: Option<Replay>,
+    replay: Option<ReplayProgress>,
     snapshot: bool,
     max_queued: u64,
     warned: bool,
     /// The log can grow past this before the next chunk is asked for only if the socket is full.
     head_when_sent: u64,
-    /// Where the stream of a closed session ends, whatever event that is.
+    /// The stream of a closed session ends after the event with this id.
     last: u64,
     ended: bool,
     heartbeat: Interval,
@@ -117,7 +119,7 @@ struct Feed {
     shutdown: Pin<Box<WaitForCancellationFutureOwned>>,
 }
 
-impl Feed {
+impl EventStream {
     fn session(&self) -> &Session {
         self.reader.session()
     }
@@ -136,7 +138,7 @@ impl Feed {
                     Ok(events) => self.write(&events),
                     Err(error) => {
                         let data = json!({"error": error.to_string(), "errorKind": error.code()});
-                        self.say(&Aside::new("stream_error", data));
+                        self.write_unlogged(&UnloggedEvent::new("stream_error", data));
                         self.ended = true;
                     }
                 },
@@ -167,19 +169,19 @@ impl Feed {
         }
     }
 
-    /// Says what is due once the stream has gone live.
+    /// Writes `replay_complete` and the snapshot, once the stream has caught up.
     fn note_progress(&mut self, position: u64) {
-        if let Some(Replay { count, last, .. }) = self.replay.take_if(|replay| position >= replay.until) {
+        if let Some(ReplayProgress { count, last, .. }) = self.replay.take_if(|replay| position >= replay.until) {
             let data = match count {
                 0 => json!({"replayedCount": 0}),
                 _ => json!({"replayedCount": count, "lastReplayedEventId": last, "lastEventId": last}),
             };
-            self.say(&Aside::new("replay_complete", data));
+            self.write_unlogged(&UnloggedEvent::new("replay_complete", data));
         }
         if self.replay.is_none() && std::mem::take(&mut self.snapshot) {
             let options = self.session().view().options;
             let data = json!({"currentModelId": options.model, "currentApprovalMode": options.mode});
-            self.say(&Aside::new("session_snapshot", data));
+            self.write_unlogged(&UnloggedEvent::new("session_snapshot", data));
         }
     }
 
@@ -192,11 +194,11 @@ impl Feed {
             self.warned = true;
             let data =
                 json!({"queueSize": lag, "maxQueued": self.max_queued, "lastEventId": position, "threshold": "frames"});
-            self.say(&Aside::new("slow_client_warning", data));
+            self.write_unlogged(&UnloggedEvent::new("slow_client_warning", data));
         }
     }
 
-    fn say(&mut self, aside: &Aside) {
-        self.envelopes.write_frame(&mut self.out, &aside.event(), &Events::default());
+    fn write_unlogged(&mut self, event: &UnloggedEvent) {
+        self.envelopes.write_frame(&mut self.out, &event.event(), &Events::default());
     }
 }

@@ -2,7 +2,8 @@
 
 use super::envelope::{type_of, update_of};
 use super::fault::{Fault, Result};
-use super::input::{Claimed, Path, Query, bad_field, unsupported};
+use super::input::{ClaimedCaller, Path, Query};
+use crate::qwen::params::refuse_field;
 use acpd_bridge::export::{Format, time_text};
 use acpd_bridge::{Event, Events, kind};
 use acpd_wire::Object;
@@ -16,7 +17,7 @@ const MAX_PAGE: usize = 500;
 pub(super) fn page_limit(field: &str, limit: usize) -> Result<usize> {
     match (1..=MAX_PAGE).contains(&limit) {
         true => Ok(limit),
-        false => Err(bad_field(field, format!("expected 1 to {MAX_PAGE}")).with("maxLimit", MAX_PAGE)),
+        false => Err(Fault::bad_field(field, format!("expected 1 to {MAX_PAGE}")).with("maxLimit", MAX_PAGE)),
     }
 }
 
@@ -68,11 +69,11 @@ pub(super) struct TranscriptPage {
 #[utoipa::path(get, path = "/session/{id}/transcript", params(PageQuery),
     responses((status = 200, body = TranscriptPage), (status = 501)))]
 pub(super) async fn transcript(
-    claimed: Claimed,
+    claimed: ClaimedCaller,
     Path(id): Path<String>,
     Query(query): Query<PageQuery>,
 ) -> Result<Response> {
-    unsupported("atRecordId", query.at_record_id)?;
+    refuse_field("atRecordId", query.at_record_id)?;
     let limit = page_limit("limit", query.limit.unwrap_or(100))?;
     let session = claimed.stored(&id).await?.session;
     let transcript = session.transcript();
@@ -142,7 +143,7 @@ pub(super) struct ExportQuery {
     (String = "text/html"), (String = "text/markdown"), (Object = "application/json"), (String = "application/jsonl"),
 ))))]
 pub(super) async fn export(
-    claimed: Claimed,
+    claimed: ClaimedCaller,
     Path(id): Path<String>,
     Query(query): Query<ExportQuery>,
 ) -> Result<Response> {

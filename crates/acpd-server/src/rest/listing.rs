@@ -1,8 +1,10 @@
 //! What sessions there are, and how each is doing.
 
-use super::discovery::workspace_id;
 use super::fault::{Fault, Reply};
-use super::input::{Claimed, InSession, Path, Query, unsupported};
+use super::input::{ClaimedCaller, Path, Query};
+use crate::qwen::InSession;
+use crate::qwen::discovery::workspace_id;
+use crate::qwen::params::refuse_field;
 use acpd_bridge::catalog::SessionQuery;
 use acpd_bridge::export::time_text;
 use acpd_bridge::permission::Question;
@@ -13,9 +15,6 @@ use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use utoipa::{IntoParams, ToSchema};
-
-/// Begins a cursor into the sessions that only the agent knows. How many to skip follows, then the agent's cursor.
-const AGENT_CURSOR: &str = "agent/";
 
 #[derive(Default, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -172,7 +171,7 @@ pub(super) struct OtherFilters {
     source_type: Option<String>,
 }
 
-#[derive(Default, Serialize, ToSchema)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct SessionList {
     sessions: Vec<SessionEntry>,
@@ -191,68 +190,48 @@ pub(super) struct SessionList {
 #[utoipa::path(get, path = "/workspace/{workspace}/sessions", params(ListQuery),
     responses((status = 200, body = SessionList), (status = 501)))]
 pub(super) async fn list_sessions(
-    claimed: Claimed,
+    claimed: ClaimedCaller,
     Path(workspace): Path<String>,
     Query(query): Query<ListQuery>,
     Query(other): Query<OtherFilters>,
 ) -> Reply<SessionList> {
-    unsupported("group", other.group.filter(|group| group != "all"))?;
-    unsupported("parentSessionId", other.parent_session_id)?;
-    unsupported("sourceType", other.source_type)?;
+    refuse_field("group", other.group.filter(|group| group != "all"))?;
+    refuse_field("parentSessionId", other.parent_session_id)?;
+    refuse_field("sourceType", other.source_type)?;
     let (bridge, caller) = (&claimed.bridge, claimed.anonymous());
     let by_id = bridge.workspaces().into_iter().find(|root| workspace_id(root) == workspace);
     let agent = bridge.agent(&caller, None)?.in_dir(Some(by_id.unwrap_or_else(|| workspace.into()))).await?;
-    let size = query.size.unwrap_or(20).clamp(1, 100) as usize;
-    let archived = query.archive_state == Some(ArchiveState::Archived);
-    let bad_cursor = || Fault::invalid("invalid_cursor", "`cursor` is not one that this listing gave");
-    let mut list = SessionList::default();
-    if let Some(cursor) = query.cursor.as_ref().and_then(|cursor| cursor.strip_prefix(AGENT_CURSOR)) {
-        let (skip, cursor) = cursor.split_once('/').ok_or_else(bad_cursor)?;
-        list.fill_from(&agent, size, skip.parse().map_err(|_| bad_cursor())?, cursor).await;
-        return Ok(list.into());
-    }
-    let (cwd, cursor) = (Some(agent.cwd().into()), query.cursor.filter(|cursor| !cursor.is_empty()));
-    let query = SessionQuery { cwd, cursor, archived: Some(archived), limit: size, ..SessionQuery::default() };
-    let page = bridge.list(&caller, query).await.map_err(|error| match error {
-        Error::Invalid(_) => bad_cursor(),
+    let query = SessionQuery {
+        cwd: Some(agent.cwd().into()),
+        cursor: query.cursor.filter(|cursor| !cursor.is_empty()),
+        archived: Some(query.archive_state == Some(ArchiveState::Archived)),
+        limit: query.size.unwrap_or(20).clamp(1, 100) as usize,
+        ..SessionQuery::default()
+    };
+    let (page, truncated) = agent.list_across_agents(query).await.map_err(|error| match error {
+        Error::Invalid(_) => Fault::invalid("invalid_cursor", "`cursor` is not one that this listing gave"),
         other => other.into(),
     })?;
     let live = bridge.live_sessions(&caller);
-    for summary in page.sessions {
-        let open = live.iter().find(|session| session.id() == &summary.session_id && summary.state != Activity::Closed);
-        list.sessions.push(match open.map(|session| SessionStatus::from(session.view())) {
+    let stored = page.sessions.into_iter().map(|summary| {
+        let open = live.iter().find(|session| *session.id() == summary.session_id && summary.state != Activity::Closed);
+        match open.map(|session| SessionStatus::from(session.view())) {
             Some(status) => SessionEntry { live: Some(status.live), ..status.entry },
             None => summary.into(),
-        });
-    }
-    list.next_cursor = page.next_cursor;
-    if list.next_cursor.is_none() && !archived {
-        list.fill_from(&agent, size, 0, "").await;
-    }
-    Ok(list.into())
+        }
+    });
+    let sessions = stored.chain(page.importable.iter().map(|session| importable(&agent, session))).collect();
+    Ok(SessionList { sessions, next_cursor: page.next_cursor, truncated }.into())
 }
 
-impl SessionList {
-    /// An agent that cannot list its sessions does not hide acpd's.
-    async fn fill_from(&mut self, agent: &Agent, size: usize, skip: usize, cursor: &str) {
-        let listed = agent.own_sessions(false, Some(cursor.to_owned()).filter(|cursor| !cursor.is_empty())).await;
-        self.truncated = listed.is_err();
-        let (sessions, next) =
-            listed.inspect_err(|error| tracing::info!("listing the agent's sessions: {error}")).unwrap_or_default();
-        let room = size.saturating_sub(self.sessions.len());
-        let entry = |session: &Object| SessionEntry {
-            session_id: session.string("sessionId").unwrap_or_default(),
-            agent: agent.name().into(),
-            workspace_cwd: agent.cwd().into(),
-            created_at: session.child("_meta").string("createdAt").or_else(|| session.string("updatedAt")),
-            updated_at: session.string("updatedAt"),
-            display_name: session.string("title"),
-            ..SessionEntry::default()
-        };
-        self.sessions.extend(sessions.iter().skip(skip).take(room).map(entry));
-        self.next_cursor = match skip.saturating_add(room) {
-            taken if taken < sessions.len() => Some(format!("{AGENT_CURSOR}{taken}/{cursor}")),
-            _ => next.map(|next| format!("{AGENT_CURSOR}0/{next}")),
-        };
+fn importable(agent: &Agent, session: &Object) -> SessionEntry {
+    SessionEntry {
+        session_id: session.string("sessionId").unwrap_or_default(),
+        agent: agent.name().into(),
+        workspace_cwd: agent.cwd().into(),
+        created_at: session.child("_meta").string("createdAt").or_else(|| session.string("updatedAt")),
+        updated_at: session.string("updatedAt"),
+        display_name: session.string("title"),
+        ..SessionEntry::default()
     }
 }

@@ -1,11 +1,9 @@
-//! The REST and SSE dialect of `qwen serve`. Each `_qwen/*` method in [`extension`] calls the handler of its route.
+//! The REST and SSE dialect of `qwen serve`. What `/acp` offers too is done in [`crate::qwen`].
 
-mod abilities;
 mod controls;
 mod discovery;
 mod envelope;
 mod events;
-pub(crate) mod extension;
 mod fault;
 mod files;
 mod history;
@@ -88,7 +86,7 @@ pub(crate) fn router() -> Router<App> {
         .route_layer(axum::middleware::map_response(keep_private))
 }
 
-/// Made anew for each request, so that it takes no memory in a daemon that is never asked for it.
+/// Makes the document anew for each request, so that it takes no memory in a daemon that is never asked for it.
 async fn document() -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/json")], format!("{:#}\n", openapi::complete(routes().get_openapi())))
 }

@@ -1,7 +1,9 @@
 //! Prompts, their queue, and the votes that a turn waits for.
 
 use super::fault::{Fault, Reply, Result};
-use super::input::{Body, Claimed, InSession, Path, bad_field, unsupported};
+use super::input::{Body, ClaimedCaller, Path};
+use crate::qwen::InSession;
+use crate::qwen::params::refuse_field;
 use acpd_bridge::{Cancel, Error, NewPrompt};
 use acpd_wire::{Json, Object};
 use axum::http::{HeaderMap, StatusCode};
@@ -56,9 +58,9 @@ pub(super) async fn prompt(
     headers: HeaderMap,
     Body(request): Body<PromptRequest>,
 ) -> Result<(StatusCode, axum::Json<Admitted>)> {
-    unsupported("delivery", request.delivery)?;
+    refuse_field("delivery", request.delivery)?;
     if request.deadline_ms == Some(0) {
-        return Err(bad_field("deadlineMs", "expected a positive integer"));
+        return Err(Fault::bad_field("deadlineMs", "expected a positive integer"));
     }
     let key = idempotency_key(&headers, request.meta.as_ref());
     let mut params = Object::default();
@@ -68,7 +70,7 @@ pub(super) async fn prompt(
         params.set("_meta", meta);
     }
     let prompt = NewPrompt { params, key, deadline: request.deadline_ms.map(Duration::from_millis), peer: None };
-    let admission = at.session.prompt(&at.caller, prompt).map_err(|error| at.fault(error))?;
+    let admission = at.session.prompt(&at.caller, prompt).map_err(|error| Fault::in_session(error, &at.session))?;
     let admitted = Admitted {
         prompt_id: admission.prompt_id.to_string(),
         last_event_id: admission.after,
@@ -147,7 +149,7 @@ pub(super) async fn vote(
 /// Answer a request of any session
 #[utoipa::path(post, path = "/permission/{requestId}", request_body = Vote, responses((status = 200, body = Object)))]
 pub(super) async fn vote_anywhere(
-    claimed: Claimed,
+    claimed: ClaimedCaller,
     Path(request): Path<String>,
     Body(vote): Body<Vote>,
 ) -> Reply<Object> {
@@ -158,6 +160,8 @@ pub(super) async fn vote_anywhere(
 }
 
 fn cast(at: &InSession, request: &str, Vote(answer): Vote) -> Reply<Object> {
-    at.session.vote(&at.caller, request, answer).map_err(|error| at.fault(error).with("requestId", request))?;
+    at.session
+        .vote(&at.caller, request, answer)
+        .map_err(|error| Fault::in_session(error, &at.session).with("requestId", request))?;
     Ok(Object::default().into())
 }

@@ -1,9 +1,10 @@
 //! The history that a load returns.
 
-use super::envelope::{Aside, Envelopes};
+use super::envelope::{EnvelopeWriter, UnloggedEvent};
 use super::fault::Result;
 use super::history::cursor_at;
 use acpd_bridge::{Event, Events, Session, View, kind};
+use acpd_wire::event::TurnComplete;
 use acpd_wire::{Json, Object, update_kind};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -33,17 +34,17 @@ pub(super) struct Replay {
 }
 
 /// The end of a session's history, folded and not yet put in this dialect.
-pub(super) struct Recent {
-    /// The newest first.
+pub(super) struct RecentHistory {
+    /// The newest page comes first.
     pages: Vec<Events>,
     /// The last event that was left out.
     after: u64,
-    /// The cut is acpd's, and not one that the client asked for.
+    /// History was left out for its size, and not because the client asked for less.
     is_over_size: bool,
     view: View,
 }
 
-impl Recent {
+impl RecentHistory {
     /// The latest history up to the event `until`, in at most `limit` entries.
     pub async fn of(session: &Session, until: u64, limit: Option<usize>) -> Result<Self> {
         let (transcript, view) = (session.transcript(), session.view());
@@ -55,13 +56,13 @@ impl Recent {
             (bytes, after) = (bytes + page.entries.bytes(), page.after.min(after - 1));
             pages.push(page.entries);
         }
-        Ok(Recent { pages, after, is_over_size: after > 0 && room > 0, view })
+        Ok(RecentHistory { pages, after, is_over_size: after > 0 && room > 0, view })
     }
 
     pub fn replay(self) -> Replay {
-        let Recent { pages, after, is_over_size, view } = self;
+        let RecentHistory { pages, after, is_over_size, view } = self;
         let pages: Vec<_> = pages.into_iter().map(Events::fitted).collect();
-        let envelopes = Envelopes::new(&view.session.session_id);
+        let envelopes = EnvelopeWriter::new(&view.session.session_id);
         let events: Vec<Event> = pages.iter().rev().flat_map(Events::iter).collect();
         let running = view.prompts.first().map(|prompt| prompt.prompt_id.as_str());
         let finished = |event: &Event| event.ends_turn() && event.prompt != running;
@@ -78,15 +79,16 @@ impl Recent {
                 .with("recordId", &anchor)
                 .with("fullTranscriptAvailable", true)
         });
-        // A client may show the unfinished turn by itself, so that says too if it lacks its start.
+        // A client may show the unfinished turn alone, so that list gets its own marker if its start is cut off.
         let lacks_start = !past.iter().any(Event::ends_turn)
             && present.first().is_some_and(|first| update_kind(first.data) != "user_message_chunk");
         let cut_turn = truncated.clone().filter(|_| lacks_start).map(|data| data.with("scope", "live_journal"));
         let listed = |cut: Option<Object>, events: &[Event]| -> Vec<Json> {
-            let marker = cut.map(|data| envelopes.json(&Aside::new("history_truncated", data).event()));
+            let marker = cut.map(|data| envelopes.json(&UnloggedEvent::new("history_truncated", data).event()));
             marker.into_iter().chain(events.iter().map(|event| envelopes.json(event))).collect()
         };
-        let left_out = view.requests.into_iter().filter(|request| request.event_id <= after).map(Aside::reminder);
+        let left_out =
+            view.requests.into_iter().filter(|request| request.event_id <= after).map(UnloggedEvent::reminder);
         let reminders = left_out.map(|reminder| envelopes.json(&reminder.event()));
         Replay {
             compacted_replay: listed(truncated, past),
@@ -101,8 +103,8 @@ impl Recent {
 fn terminal(end: &Event) -> Object {
     let mut fields = end.fields();
     fields.remove("message");
-    let terminal = match fields.string("stopReason").as_deref() {
-        Some("cancelled") => "cancelled",
+    let terminal = match end.parse::<TurnComplete>() {
+        Some(turn) if turn.stop_reason == "cancelled" => "cancelled",
         Some(_) => "completed",
         None => "error",
     };

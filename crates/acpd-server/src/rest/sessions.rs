@@ -1,14 +1,19 @@
-//! Coming by a session and leaving it.
+//! The routes that make, join and leave a session.
 
 use super::fault::{Fault, Reply, Result};
 use super::history::{large_reply, page_limit};
-use super::input::{Body, Claimed, InSession, Path, bad_field, unsupported};
+use super::input::{Body, ClaimedCaller, Path};
 use super::openapi::AgentFailures;
 use super::prompts::idempotency_key;
-use super::replay::{Recent, Replay};
+use super::replay::{RecentHistory, Replay};
+use crate::qwen::InSession;
+use crate::qwen::controls::{self, Heartbeat};
+use crate::qwen::params::refuse_field;
+use crate::{App, Scope};
 use acpd_bridge::export::time_text;
-use acpd_bridge::{Choice, Error, Opened, Scope, Setup};
+use acpd_bridge::{Choice, Error, Opened, Setup};
 use acpd_wire::Object;
+use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use serde::de::IgnoredAny;
@@ -60,13 +65,13 @@ pub(super) struct Attached {
 
 fn setup(cwd: Option<PathBuf>, agent: Option<String>, mode: Option<String>) -> Result<Setup> {
     match cwd.as_ref().is_some_and(|cwd| cwd.is_relative()) {
-        true => Err(bad_field("cwd", "expected an absolute path")),
+        true => Err(Fault::bad_field("cwd", "expected an absolute path")),
         false => Ok(Setup { cwd, agent, mode, ..Setup::default() }),
     }
 }
 
 /// Issues a client id.
-fn attach(claimed: Claimed, opened: &Opened) -> Result<(InSession, Attached)> {
+fn attach(claimed: ClaimedCaller, opened: &Opened) -> Result<(InSession, Attached)> {
     let session = opened.session.clone();
     let client_id = session.attach_client(&claimed.claim)?;
     let at = InSession { bridge: claimed.bridge, caller: claimed.claim.with_client(Some(client_id.clone())), session };
@@ -88,21 +93,22 @@ fn attach(claimed: Claimed, opened: &Opened) -> Result<(InSession, Attached)> {
     params(("Idempotency-Key" = Option<String>, Header, description = "A repeat gives the first session")),
     responses((status = 200, body = Attached), (status = 409), AgentFailures))]
 pub(super) async fn create(
-    claimed: Claimed,
+    State(app): State<App>,
+    claimed: ClaimedCaller,
     headers: HeaderMap,
     Body(request): Body<CreateRequest>,
 ) -> Reply<Attached> {
-    unsupported("worktree", request.worktree)?;
-    unsupported("branch", request.branch)?;
+    refuse_field("worktree", request.worktree)?;
+    refuse_field("branch", request.branch)?;
     let id = request.session_id.map(|id| id.parse::<uuid::fmt::Hyphenated>().map(|id| id.to_string()));
-    let id = id.transpose().map_err(|_| bad_field("sessionId", "expected a UUID"))?;
+    let id = id.transpose().map_err(|_| Fault::bad_field("sessionId", "expected a UUID"))?;
     let setup = Setup {
         key: idempotency_key(&headers, request.meta.as_ref()),
         id,
         ..setup(request.cwd, request.agent, request.approval_mode)?
     };
     let (bridge, caller) = (claimed.bridge.clone(), claimed.anonymous());
-    let opened = match request.session_scope.unwrap_or(bridge.settings().scope) {
+    let opened = match request.session_scope.unwrap_or(app.options.session_scope) {
         Scope::Single if setup.id.is_none() => bridge.default_session(&caller, setup).await,
         _ => bridge.create(&caller, setup).await,
     };
@@ -159,7 +165,7 @@ pub(super) struct Loaded {
     replay: Replay,
 }
 
-async fn restore(claimed: Claimed, id: &str, request: RestoreRequest) -> Result<(InSession, Restored)> {
+async fn restore(claimed: ClaimedCaller, id: &str, request: RestoreRequest) -> Result<(InSession, Restored)> {
     let setup = setup(request.cwd, request.agent, request.approval_mode)?;
     if let Some(cwd) = &setup.cwd {
         claimed.bridge.resolve_dir(cwd).await?;
@@ -177,13 +183,13 @@ async fn restore(claimed: Claimed, id: &str, request: RestoreRequest) -> Result<
 #[utoipa::path(post, path = "/session/{id}/load", request_body = Option<RestoreRequest>,
     responses((status = 200, body = Loaded), AgentFailures))]
 pub(super) async fn load(
-    claimed: Claimed,
+    claimed: ClaimedCaller,
     Path(id): Path<String>,
     Body(request): Body<RestoreRequest>,
 ) -> Result<Response> {
     let limit = request.history_page_size.map(|size| page_limit("historyPageSize", size)).transpose()?;
     let (at, restored) = restore(claimed, &id, request).await?;
-    let recent = Recent::of(&at.session, restored.last_event_id, limit).await?;
+    let recent = RecentHistory::of(&at.session, restored.last_event_id, limit).await?;
     large_reply(|| Loaded { restored, replay: recent.replay() }).await
 }
 
@@ -191,36 +197,22 @@ pub(super) async fn load(
 #[utoipa::path(post, path = "/session/{id}/resume", request_body = Option<RestoreRequest>,
     responses((status = 200, body = Restored), AgentFailures))]
 pub(super) async fn resume(
-    claimed: Claimed,
+    claimed: ClaimedCaller,
     Path(id): Path<String>,
     Body(request): Body<RestoreRequest>,
 ) -> Reply<Restored> {
     Ok(restore(claimed, &id, request).await?.1.into())
 }
 
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Heartbeat {
-    session_id: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    client_id: Option<String>,
-    last_seen_at: u64,
-}
-
 /// Keep a session awake
 #[utoipa::path(post, path = "/session/{id}/heartbeat", responses((status = 200, body = Heartbeat)))]
-pub(super) async fn heartbeat(InSession { caller, session, .. }: InSession) -> Reply<Heartbeat> {
-    Ok(Heartbeat {
-        session_id: session.id().to_string(),
-        client_id: caller.client.as_deref().map(Into::into),
-        last_seen_at: session.heartbeat(),
-    }
-    .into())
+pub(super) async fn heartbeat(at: InSession) -> Reply<Heartbeat> {
+    Ok(controls::heartbeat(&at).into())
 }
 
 /// Give up a client id
 #[utoipa::path(post, path = "/session/{id}/detach", responses((status = 204)))]
-pub(super) async fn detach(claimed: Claimed, Path(id): Path<String>) -> Result<StatusCode> {
+pub(super) async fn detach(claimed: ClaimedCaller, Path(id): Path<String>) -> Result<StatusCode> {
     let session = claimed.bridge.session(&claimed.anonymous(), &id).await?;
     let at = claimed.lenient(session);
     at.session.detach_client(&at.caller)?;

@@ -148,6 +148,9 @@ async fn persisted_settings_keep_the_rest_of_the_file() {
     let saved = || std::fs::read_to_string(&path).unwrap();
     assert_eq!(serde_json::from_str::<Value>(&saved()).unwrap(), json!({"tools": {"disabled": ["b"]}}));
 
+    let toggled = next(&mut talk.events(Some(0)).await, "tool_toggled").await;
+    assert_eq!(toggled["enabled"], false);
+
     let commented = "\u{feff}{\r\n  // Mine\r\n  \"tools\": {\"approvalMode\": \"default\"}\r\n}\r\n";
     std::fs::write(&path, commented).unwrap();
     talk.post("/approval-mode", json!({"mode": "plan", "persist": true})).await.expect(200);
@@ -202,7 +205,7 @@ async fn an_embedder_replaces_the_preflight_and_the_writer_of_settings() {
     let embedder = Arc::new(Embedder::default());
     let hooks = Hooks { preflight: Some(embedder.clone()), settings_writer: Some(embedder.clone()) };
     let embedded = Embedded::start_with(json!({}), |builder| builder.hooks(hooks)).await;
-    let inspector = embedded.inspect(&Caller::owner(), None, None).await.unwrap();
+    let inspector = embedded.inspect(&Caller::owner(), None).unwrap();
     assert_eq!(inspector.preflight().await.unwrap().iter().map(|check| &check.kind).collect::<Vec<_>>(), ["licence"]);
     inspector.persist(Setting::Mode("plan".into())).await.unwrap();
     assert_eq!(*embedder.0.lock().unwrap(), [Setting::Mode("plan".into())]);

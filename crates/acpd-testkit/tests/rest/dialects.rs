@@ -49,6 +49,36 @@ async fn a_change_of_mode_or_model_reaches_the_other_dialect_and_later_clients()
 }
 
 #[tokio::test]
+async fn the_agent_judges_a_mode_that_it_does_not_list_unless_that_is_to_be_persisted() {
+    let initialize = json!({"agentInfo": {"name": "qwen-code"}});
+    let takes_any = json!({"initialize": initialize, "modes": ["default"], "results": {"session/set_mode": {}}});
+    let (daemon, modeless) = tokio::join!(daemon_with(takes_any), Daemon::start());
+    let talk = Talk::begin(&daemon).await;
+    let persisted = talk.post("/approval-mode", json!({"mode": "bold", "persist": true})).await;
+    assert_eq!(refused(persisted, 400, "invalid_approval_mode")["allowed"], json!(["default"]));
+    assert!(daemon.agent.received("session/set_mode").is_empty() && !daemon.workspace.join(".qwen").exists());
+    assert_eq!(talk.post("/approval-mode", json!({"mode": "bold"})).await.expect(200)["mode"], "bold");
+    refused(Talk::begin(&modeless).await.post("/approval-mode", json!({"mode": "bold"})).await, 501, "not_supported");
+}
+
+#[tokio::test]
+async fn an_error_has_the_same_cause_and_status_in_both_dialects() {
+    let daemon = Daemon::start().await;
+    let (talk, mut client) = (Talk::begin(&daemon).await, daemon.acp(Transport::WebSocket).await);
+    let params = json!({"sessionId": talk.id, "serverName": "m", "toolName": "t", "enabled": 1});
+    for (method, route, status, code) in [
+        ("workspace/restart_mcp_server", "/workspace/mcp/m/restart".into(), 501, "not_supported"),
+        ("workspace/set_tool_enabled", "/workspace/tools/t/enable".into(), 400, "invalid_enabled_flag"),
+        ("session/btw", talk.path("/btw"), 400, "invalid_request"),
+    ] {
+        let body = refused(talk.endpoint.post(&route, params.clone()).await, status, code);
+        let error = client.err(&format!("_qwen/{method}"), params.clone()).await;
+        assert_eq!(error["message"], body["error"]);
+        assert_eq!([&error["data"]["errorKind"], &error["data"]["httpStatus"]], [&json!(code), &json!(status)]);
+    }
+}
+
+#[tokio::test]
 async fn two_people_do_not_share_a_process() {
     let daemon = Daemon::start().await;
     let mut pids = Vec::new();

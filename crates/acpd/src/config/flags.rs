@@ -1,8 +1,8 @@
 //! Every setting of `acpd serve`, declared once. Its flag's name is also its key, and in capitals its variable.
 
 use super::values::{self, choice, count, millis};
-use acpd_bridge::{Isolation, Policy, Scope, ServedBy, Settings};
-use acpd_server::{NotifyFormat, Options};
+use acpd_bridge::{Isolation, Policy, ServedBy, Settings};
+use acpd_server::{NotifyFormat, Options, Scope};
 use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
 use clap::value_parser;
 use std::path::PathBuf;

@@ -161,7 +161,6 @@ fn settings(
         channel_idle_timeout: times.channel_idle_timeout_ms,
         preheat: !flags.no_preheat,
         isolation: flags.isolation,
-        scope: flags.session_scope,
         policy: policy.unwrap_or_default(),
         quorum,
         fs: flags.fs,
@@ -191,6 +190,7 @@ fn options(flags: &Flags) -> anyhow::Result<Options> {
     Ok(Options {
         acp_http: !flags.no_acp_http,
         web: !flags.no_web,
+        session_scope: flags.session_scope,
         max_body_bytes: flags.limits.max_body_bytes,
         max_connections: flags.limits.max_connections,
         stall_timeout: flags.times.stall_timeout_ms,

@@ -94,6 +94,11 @@ impl Known {
         self.preset().asking_modes.contains(&mode)
     }
 
+    /// How its settings for a directory are written, if acpd knows that.
+    pub(crate) fn settings_editor(self) -> Option<&'static super::SettingsEditor> {
+        (self == Known::Qwen).then_some(&qwen::settings::EDITOR)
+    }
+
     /// What to do when the agent wants a sign-in, as a sentence.
     pub fn sign_in_hint(self) -> &'static str {
         self.preset().sign_in_hint

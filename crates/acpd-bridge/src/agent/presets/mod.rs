@@ -8,11 +8,14 @@ mod gemini;
 mod known;
 mod opencode;
 mod qwen;
+mod setting;
 mod settings_file;
 
 pub use known::Known;
 pub use qwen::QwenPolicy;
 pub(crate) use qwen::{Translated, translate_notification};
+pub use setting::Setting;
+pub(crate) use setting::SettingsEditor;
 
 use super::channel::Launch;
 use std::path::{Path, PathBuf};

@@ -18,10 +18,8 @@ pub(in crate::acp) async fn initialize(connection: &Connection, params: &Object)
         agent => agent.and_then(|agent| agent.last_hello()),
     };
     let mut result = offer(hello.as_deref());
-    let methods = crate::rest::extension::METHODS
-        .iter()
-        .chain(&["_qwen/session/detach"])
-        .collect::<std::collections::BTreeSet<_>>();
+    let methods =
+        super::qwen::METHODS.iter().chain(&["_qwen/session/detach"]).collect::<std::collections::BTreeSet<_>>();
     let qwen = json!({"connectionId": connection.id, "workspaceCwd": bridge.workspaces().first(), "methods": methods});
     result.set_path(&["agentCapabilities", "_meta", "qwen"], qwen);
     let (person, policy) = (&caller.person, bridge.settings().policy);

@@ -3,6 +3,7 @@
 mod acpd;
 mod initialize;
 mod list;
+mod qwen;
 mod session;
 mod setup;
 
@@ -152,14 +153,7 @@ impl Request {
             own if own.starts_with("_acpd/") => self.acpd().await,
             qwen if qwen.starts_with("_qwen/") => {
                 let (connection, method, params) = (self.connection.clone(), self.method.clone(), self.params.clone());
-                self.wait_for(crate::rest::extension::call(
-                    &connection.app,
-                    &connection.caller,
-                    connection.agent.as_deref(),
-                    &method,
-                    params,
-                ))
-                .await
+                self.wait_for(qwen::call(&connection, &method, params)).await
             }
             _ => self.forward().await.map(|result| self.connection.capabilities().with_options(result)),
         }

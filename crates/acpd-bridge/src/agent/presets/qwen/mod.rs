@@ -1,6 +1,7 @@
 //! Qwen Code, and the methods that it has beyond ACP.
 
 mod policy;
+pub(super) mod settings;
 
 pub use policy::QwenPolicy;
 

@@ -1,31 +1,12 @@
 //! Edits Qwen Code's settings for a directory, keeping their comments and layout.
 
-use super::Setting;
-use crate::workspace::{FileErrorKind, FileSystem, Target, TextWindow};
-use crate::{Error, Result};
+use crate::agent::presets::{Setting, SettingsEditor};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstNode, CstRootNode};
-use std::path::Path;
 
-const FILE: &str = ".qwen/settings.json";
+pub(crate) const EDITOR: SettingsEditor = SettingsEditor { file: ".qwen/settings.json", edit };
 
-/// Two edits at once would lose one.
-static EDITING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
-
-pub(super) async fn write(files: &dyn FileSystem, cwd: &Path, setting: &Setting) -> Result<()> {
-    let _editing = EDITING.lock().await;
-    let failed = |why: String| Error::Invalid(format!("{} is left as it was: {why}", cwd.join(FILE).display()));
-    let text = match files.read_text(Target::new(cwd, FILE), TextWindow { exact: true, ..TextWindow::default() }).await
-    {
-        Ok(file) => file.content,
-        Err(error) if error.kind == FileErrorKind::PathNotFound => String::new(),
-        Err(error) => return Err(failed(error.message)),
-    };
-    let edited = edit(&text, setting).map_err(failed)?;
-    files.write_text(Target::new(cwd, FILE), edited).await.map_err(|error| failed(error.message))
-}
-
-fn edit(text: &str, setting: &Setting) -> std::result::Result<String, String> {
+fn edit(text: &str, setting: &Setting) -> Result<String, String> {
     let root = CstRootNode::parse(text, &ParseOptions::default()).map_err(|error| error.to_string())?;
     let tools = root.object_value_or_create().and_then(|settings| settings.object_value_or_create("tools"));
     let tools = tools.ok_or("it, or its `tools`, is not an object")?;

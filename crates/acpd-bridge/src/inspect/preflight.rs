@@ -1,7 +1,7 @@
 //! What an agent finds on this machine.
 
 use super::{Check, Inspector, Status};
-use crate::{Action, AgentSpec, Error, Result};
+use crate::{Action, AgentSpec, Result};
 use serde_json::json;
 use std::path::Path;
 
@@ -31,7 +31,7 @@ pub struct Variable {
 impl Inspector {
     /// The variables that decide how the agent reaches its model.
     pub fn environment(&self) -> Result<Vec<Variable>> {
-        self.bridge.authorize(&self.caller, Action::ReadFiles)?;
+        self.authorize(Action::ReadFiles)?;
         let is_set = |name: &str| self.spec.variable(name).is_some();
         let variable = |&name: &&'static str| {
             let is_proxy = PROXIES.contains(&name);
@@ -42,11 +42,11 @@ impl Inspector {
 
     /// Whether the agent could start here. Runs nothing.
     pub async fn preflight(&self) -> Result<Vec<Check>> {
-        self.bridge.authorize(&self.caller, Action::ReadFiles)?;
+        self.authorize(Action::ReadFiles)?;
         let (spec, cwd) = (self.spec.clone(), self.agent.cwd().to_owned());
         match &self.bridge.hooks().preflight {
             Some(preflight) => Ok(preflight.check(&spec, &cwd).await),
-            None => tokio::task::spawn_blocking(move || usual_checks(&spec, &cwd)).await.map_err(Error::storage),
+            None => self.bridge.0.workspaces.off_thread(self.agent.cwd(), move || usual_checks(&spec, &cwd)).await,
         }
     }
 }
