@@ -8,6 +8,8 @@ export interface AgentSetup {
   /** Its command, and the file under `node_modules` that this stands for. */
   program: string;
   executable: string;
+  /** What makes that command speak ACP. */
+  args: string[];
   /** By path under HOME; an object is written as JSON. */
   files: Record<string, string | object>;
   env: Record<string, string>;
@@ -20,6 +22,7 @@ export const SETUPS: Record<AgentName, (model: string) => AgentSetup> = {
   qwen: (model) => ({
     program: 'qwen',
     executable: '.bin/qwen',
+    args: ['--acp'],
     files: {
       '.qwen/settings.json': {
         ...quiet,
@@ -45,6 +48,7 @@ export const SETUPS: Record<AgentName, (model: string) => AgentSetup> = {
   gemini: (model) => ({
     program: 'gemini',
     executable: '.bin/gemini',
+    args: ['--acp'],
     files: {
       '.gemini/settings.json': {
         ...quiet,
@@ -65,6 +69,7 @@ export const SETUPS: Record<AgentName, (model: string) => AgentSetup> = {
   claude: (model) => ({
     program: 'claude-agent-acp',
     executable: '.bin/claude-agent-acp',
+    args: [],
     files: {},
     env: {
       ANTHROPIC_API_KEY: 'dummy',
@@ -77,6 +82,7 @@ export const SETUPS: Record<AgentName, (model: string) => AgentSetup> = {
   codex: (model) => ({
     program: 'codex-acp',
     executable: '.bin/codex-acp',
+    args: [],
     files: {
       // A model name that it does not know adds a warning to every reply.
       '.codex/config.toml': `model = "gpt-5.5"
@@ -112,6 +118,7 @@ in_app_updates = false
     program: 'opencode',
     // Its package's own command needs an install script to have run.
     executable: `opencode-${process.platform}-${process.arch}/bin/opencode`,
+    args: ['acp'],
     files: {
       '.config/opencode/opencode.json': {
         autoupdate: false,

@@ -17,10 +17,10 @@ export const PATIENCE = { timeout: 90_000 };
 export const run = promisify(execFile);
 
 /** Polls for what no event announces. */
-export async function eventually<T>(look: () => T | undefined): Promise<T> {
+export async function eventually<T>(look: () => T | undefined | Promise<T | undefined>): Promise<T> {
   const signal = AbortSignal.timeout(PATIENCE.timeout);
   for (;;) {
-    const found = look();
+    const found = await look();
     if (found) return found;
     await setTimeout(50, undefined, { signal });
   }
@@ -30,6 +30,15 @@ interface Process {
   pid: number;
   parent: number;
   command: string;
+}
+
+export function descendants(ancestor?: number): Process[] {
+  const listing = execFileSync('ps', ['-A', '-o', 'pid=', '-o', 'ppid=', '-o', 'args='], { encoding: 'utf8' });
+  const rows = [...listing.matchAll(/^ *(\d+) +(\d+) (.*)$/gm)];
+  const all = rows.map(([, pid, parent, command]) => ({ pid: Number(pid), parent: Number(parent), command }));
+  const under = (pid?: number): Process[] =>
+    all.filter(({ parent }) => parent === pid).flatMap((child) => [child, ...under(child.pid)]);
+  return under(ancestor);
 }
 
 export class Daemon {
@@ -83,12 +92,7 @@ export class Daemon {
 
   /** Its descendants: the keepers that it started, and what runs under them. */
   processes(): Process[] {
-    const listing = execFileSync('ps', ['-A', '-o', 'pid=', '-o', 'ppid=', '-o', 'args='], { encoding: 'utf8' });
-    const rows = [...listing.matchAll(/^ *(\d+) +(\d+) (.*)$/gm)];
-    const all = rows.map(([, pid, parent, command]) => ({ pid: Number(pid), parent: Number(parent), command }));
-    const under = (pid?: number): Process[] =>
-      all.filter(({ parent }) => parent === pid).flatMap((child) => [child, ...under(child.pid)]);
-    return under(this.#process?.pid);
+    return descendants(this.#process?.pid);
   }
 
   /** Kills every process under this daemon's keepers. */

@@ -1,5 +1,5 @@
 // The four model APIs that the five agents speak.
-import { type Conversation, newId, type ToolCall } from './script.ts';
+import { type Conversation, newId, type Tokens, type ToolCall } from './script.ts';
 
 interface Part {
   type?: string;
@@ -31,6 +31,7 @@ export interface Body {
   stream?: boolean;
   tools?: Tool[];
   text?: { format?: unknown };
+  output_config?: { format?: unknown };
   messages: Message[];
   input: Message[];
   contents: Message[];
@@ -44,6 +45,7 @@ export interface Format {
     chunks: AsyncIterable<string>,
     call?: ToolCall,
     model?: string,
+    tokens?: Tokens,
   ): AsyncIterable<Record<string, unknown> | string>;
 }
 
@@ -59,7 +61,12 @@ const names = (tools: Tool[] = []): string[] => tools.map((tool) => tool.name ??
 export const strings = (value: unknown): string[] =>
   typeof value === 'string' ? [value] : Object.values(value ?? {}).flatMap(strings);
 
-const chatUsage = { prompt_tokens: 10, completion_tokens: 5, total_tokens: 15 };
+const USUAL: Tokens = [10, 5];
+const chatUsage = ([input, output] = USUAL) => ({
+  prompt_tokens: input,
+  completion_tokens: output,
+  total_tokens: input + output,
+});
 const chatCalls = ({ id, name, args }: ToolCall) => [
   { index: 0, id, type: 'function', function: { name, arguments: JSON.stringify(args) } },
 ];
@@ -73,9 +80,9 @@ const chat: Format = {
   whole(text, call, model) {
     const message = { role: 'assistant', content: text, tool_calls: call && chatCalls(call) };
     const choices = [{ index: 0, message, finish_reason: call ? 'tool_calls' : 'stop' }];
-    return { id: newId('chatcmpl-'), object: 'chat.completion', created: 0, model, choices, usage: chatUsage };
+    return { id: newId('chatcmpl-'), object: 'chat.completion', created: 0, model, choices, usage: chatUsage() };
   },
-  async *stream(chunks, call, model) {
+  async *stream(chunks, call, model, tokens) {
     const head = { id: newId('chatcmpl-'), object: 'chat.completion.chunk', created: 0, model };
     const event = (delta: object, end?: string) => ({
       ...head,
@@ -83,7 +90,7 @@ const chat: Format = {
     });
     for await (const content of chunks) yield event({ role: 'assistant', content });
     if (call) yield event({ role: 'assistant', tool_calls: chatCalls(call) });
-    yield { ...event({}, call ? 'tool_calls' : 'stop'), usage: chatUsage };
+    yield { ...event({}, call ? 'tool_calls' : 'stop'), usage: chatUsage(tokens) };
     yield '[DONE]';
   },
 };
@@ -94,7 +101,8 @@ function response(text: string, call?: ToolCall, model?: string) {
         type: 'function_call',
         id: newId('fc_'),
         call_id: call.id,
-        name: call.name,
+        name: call.name.split('/').at(-1),
+        namespace: call.name.split('/').at(-2),
         arguments: JSON.stringify(call.args),
       }
     : { type: 'message', id: newId('msg_'), role: 'assistant', content: [{ type: 'output_text', text }] };
@@ -105,6 +113,7 @@ function response(text: string, call?: ToolCall, model?: string) {
 const responses: Format = {
   path: /\/responses$/,
   parse: (body) => ({
+    chore: wantsTitle(body.text?.format) ? 'title' : undefined,
     // Codex may list tools inside an input item, and does so even when it only wants a title.
     tools: body.text?.format ? [] : [body, ...body.input].flatMap((item) => names(item.tools)),
     history: body.input.flatMap<object>((m) =>
@@ -126,19 +135,28 @@ const responses: Format = {
   },
 };
 
-const anthropicMessage = (text: string, call?: ToolCall, model?: string) => ({
+const anthropicMessage = (text: string, call?: ToolCall, model?: string, [input, output] = USUAL) => ({
   id: newId('msg_'),
   type: 'message',
   role: 'assistant',
   model,
   content: [call ? { type: 'tool_use', id: call.id, name: call.name, input: call.args } : { type: 'text', text }],
   stop_reason: call ? 'tool_use' : 'end_turn',
-  usage: { input_tokens: 10, output_tokens: 5 },
+  usage: { input_tokens: input, output_tokens: output },
 });
+
+const wantsTitle = (format: unknown): boolean => strings(format).includes('title');
+
+function anthropicChore({ output_config, messages }: Body): Conversation['chore'] {
+  if (wantsTitle(output_config?.format)) return 'title';
+  const last = messages.findLast(({ role }) => role === 'user');
+  if (textOf(last?.content).includes('[SUGGESTION MODE')) return 'suggestion';
+}
 
 const anthropic: Format = {
   path: /\/messages$/,
   parse: (body) => ({
+    chore: anthropicChore(body),
     tools: names(body.tools),
     history: body.messages
       .filter((message) => message.role === 'user')
@@ -146,12 +164,12 @@ const anthropic: Format = {
       .map((part) => (part.type === 'tool_result' ? { result: textOf(part.content) } : { user: part.text })),
   }),
   whole: anthropicMessage,
-  async *stream(chunks, call, model) {
+  async *stream(chunks, call, model, tokens) {
     const {
       content: [block],
       stop_reason,
       ...message
-    } = anthropicMessage('', call, model);
+    } = anthropicMessage('', call, model, tokens);
     const index = 0;
     yield { type: 'message_start', message: { ...message, content: [], stop_reason: null } };
     yield { type: 'content_block_start', index, content_block: call ? { ...block, input: {} } : block };

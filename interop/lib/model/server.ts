@@ -5,20 +5,35 @@ import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Body, FORMATS, strings } from './formats.ts';
-import { decide, type Reply } from './script.ts';
+import { type Conversation, decide, type Reply } from './script.ts';
 
 /** How each agent tells the model where it works. */
 const CWD = /(?:<cwd>|[Ww]orking directory: |working in the directory: |Workspace Directories:\*\*\s+- )(\/[^\s<]+)/;
+
+const ERROR_TYPES: Record<number, string> = {
+  401: 'authentication_error',
+  403: 'permission_error',
+  429: 'rate_limit_error',
+  500: 'api_error',
+};
 
 function sendJson(response: ServerResponse, status: number, value: object): void {
   response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(value));
 }
 
 function sendError(response: ServerResponse, code: number, message: string): void {
-  sendJson(response, code, { type: 'error', error: { type: 'invalid_request_error', code, message } });
+  const type = ERROR_TYPES[code] ?? 'invalid_request_error';
+  // An agent that tries again need not wait long.
+  response.setHeader('retry-after-ms', '10');
+  sendJson(response, code, { type: 'error', error: { type, code, message } });
 }
 
 export class MockModel {
+  /** Hears of each request for a reply. */
+  onRequest?: (body: Body, conversation: Conversation, path: string) => void;
+  /** If set, a line is a command only when the next one matches. An agent's own prose may begin with "run". */
+  signature?: RegExp;
+  readonly #refused = new Set<string>();
   readonly #gate = new EventEmitter().setMaxListeners(0);
   readonly #server = createServer((request, response) =>
     this.#answer(request, response).catch((error) =>
@@ -61,13 +76,19 @@ export class MockModel {
     if (request.method !== 'POST' || !format) return sendError(response, 404, 'not mocked');
 
     const body = (await json(request)) as Body;
-    const reply = decide(format.parse(body), strings(body).join('\n').match(CWD)?.[1]);
-    if (reply.status) return sendError(response, reply.status, 'mock failure');
+    const conversation = format.parse(body);
+    this.onRequest?.(body, conversation, path);
+    const reply = decide(conversation, strings(body).join('\n').match(CWD)?.[1], this.signature);
+    const attempt = JSON.stringify(conversation.history);
+    if (reply.status && !this.#refused.has(attempt)) {
+      if (reply.flaky) this.#refused.add(attempt);
+      return sendError(response, reply.status, 'mock failure');
+    }
     if (!body.stream && !path.includes(':stream')) {
       return sendJson(response, 200, format.whole(reply.chunks?.join('') ?? '', reply.call, body.model));
     }
     response.writeHead(200, { 'content-type': 'text/event-stream' });
-    for await (const event of format.stream(this.#paced(reply), reply.call, body.model)) {
+    for await (const event of format.stream(this.#paced(reply), reply.call, body.model, reply.tokens)) {
       if (response.destroyed) return;
       if (typeof event === 'string') response.write(`data: ${event}\n\n`);
       else response.write(`${event.type ? `event: ${event.type}\n` : ''}data: ${JSON.stringify(event)}\n\n`);
