@@ -1,0 +1,56 @@
+// The differences that are meant. A fault has no place here.
+import type { AgentName } from '../lib/agents.ts';
+import type { ClientName } from './clients.ts';
+import type { Way } from './recording.ts';
+
+export interface Rule {
+  name: string;
+  why: string;
+  /** Matches `CHANNEL SIGN PATH = VALUE`, as a failure prints it. */
+  line: RegExp;
+  /** Where it holds, if not everywhere. It must occur for each of its agents. */
+  agents?: AgentName[];
+  clients?: ClientName[];
+  ways?: Way[];
+  scripts?: RegExp;
+}
+
+export const DIFFERENCES: Rule[] = [
+  {
+    name: "acpd's events",
+    why: 'Every client is told of turns, votes and settings. A warning is not among these.',
+    line: /^shown \+ (_acpd\/session\/created|_qwen\/notify\.(turn_\w+|prompt_cancelled|permission_resolved|elicitation_resolved|approval_mode_changed|model_switched|session_metadata_updated))\./,
+  },
+  {
+    name: "acpd's metadata",
+    why: 'Events have ids, requests name their policy, and a replayed prompt says where it came from.',
+    line: /^(shown|load) \+ (\S+\._meta\.(acpd|qwen)\.|user_message_chunk\._meta\.(serverTimestamp|source) )/,
+  },
+  {
+    name: 'Files',
+    why: 'By default acpd offers no `fs`, so the agent uses the disk itself.',
+    agents: ['qwen', 'gemini', 'opencode'],
+    clients: ['zed', 'all'],
+    line: /^shown - fs\//,
+  },
+  {
+    name: "Qwen's own calls",
+    why: 'acpd answers its requests to the host, and announces its changes of mode in the standard form.',
+    agents: ['qwen'],
+    line: /^shown - (craft\/drainMidTurnQueue|_qwencode\/start_turn|qwen\/notify\/session\/mode-update)\./,
+  },
+  {
+    name: 'Cursors',
+    why: 'The agent is not offered cursors, so a fork starts from the end.',
+    agents: ['claude', 'codex'],
+    clients: ['all'],
+    line: /^shown - cursor_update\./,
+  },
+  {
+    name: 'Signing in',
+    why: "acpd adds how to sign in on the daemon's machine.",
+    agents: ['claude'],
+    scripts: /^error-401$/,
+    line: /^shown (- session\/prompt.error.message = Authentication required$|\+ session\/prompt.error.message = Authentication required\. )/,
+  },
+];

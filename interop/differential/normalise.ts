@@ -1,0 +1,46 @@
+// The one place where ids, times and paths, which differ between any two runs, are made the same.
+
+const REPLACEMENTS: [RegExp, string][] = [
+  [/acpd-interop-[A-Za-z0-9]{6}/g, 'SANDBOX'],
+  [/127\.0\.0\.1:\d+/g, 'MODEL'],
+  [/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g, 'ID'],
+  [/\b(call|msg|fc|resp)_[0-9a-f]{20}/g, '$1_ID'],
+  [/\d{4}-\d\d-\d\dT[\d:.-]+Z?/g, 'TIME'],
+  [/[0-9a-f]{64}/g, 'HASH'],
+  // Claude's ids of subagents, background commands and reminders, and its random names for plans.
+  [/\ba[0-9a-f]{16}\b|\b[0-9a-f]{32}\b/g, 'ID'],
+  [/(ID: |tasks\/|results\/|<task-id>|^)b(?=[a-z]*\d|\w{8}\.|\w{8}<)[0-9a-z]{8}\b/g, '$1ID'],
+  [/(\/plans\/[\w-]+)-\w+-\w+\.md/g, '$1-NAME.md'],
+  [/(duration_ms: ?)\d+/g, '$1TIME'],
+  // Qwen's ids of background commands.
+  [/\b(bg|run_shell_command)_[0-9a-f]{8,}/g, '$1_ID'],
+  [/<pid>\d+/g, '<pid>PID'],
+  [/\b(pid:?|PGID:|PID:?) \d+/g, '$1 PID'],
+];
+
+/** Fields that hold nothing but an id or a time. */
+const VOLATILE =
+  /^(\w*[dD]urationMs|apiTimeMs|pid|timestamp|startedAt|updatedAt|messageId|toolCallId|sessionId|runId|harnessSectionHash|backgroundTaskId)$/;
+
+/** Qwen counts these for its whole process, and reports them to whichever session speaks next. */
+const NEIGHBOURS = /^(apiErrors|apiRetries)$/;
+
+const known = new Map<string, string[]>();
+
+/** Each request to the model repeats most of the last, so the work is remembered. */
+function lines(text: string): string[] {
+  const found = known.get(text) ?? REPLACEMENTS.reduce((so, [from, to]) => so.replace(from, to), text).split('\n');
+  known.set(text, found);
+  return found;
+}
+
+/** One `path = line` for each line of each value, in order. Positions in arrays are left out of the path. */
+export function flatten(path: string, value: unknown): string[] {
+  if (value === undefined) return [];
+  if (Array.isArray(value)) return value.flatMap((item) => flatten(path, item));
+  if (typeof value !== 'object' || value === null) return lines(String(value)).map((line) => `${path} = ${line}`);
+  return Object.entries(value)
+    .filter(([key]) => !NEIGHBOURS.test(key))
+    .toSorted(([a], [b]) => (a < b ? -1 : 1))
+    .flatMap(([key, field]) => flatten(`${path}.${key}`, VOLATILE.test(key) && field ? 'ANY' : field));
+}
