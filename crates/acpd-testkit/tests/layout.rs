@@ -1,112 +1,114 @@
-//! The top-level modules of each crate depend on each other in one direction only.
+//! What may use what. A new crate or module needs a row here.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
-use std::collections::{BTreeMap, BTreeSet};
+#[path = "layout/checks.rs"]
+mod checks;
+#[path = "layout/source.rs"]
+mod source;
+
+use checks::{BELOW, Table};
 use std::path::{Path, PathBuf};
 
-/// The modules that each module uses.
-type Graph = BTreeMap<String, BTreeSet<String>>;
+// A row names parts, and what they may use. Parts of one row may not use each other.
+
+const CRATES: &Table = &[
+    ("acpd", BELOW),
+    ("acpd-server", "acpd-bridge acpd-wire"),
+    ("acpd-bridge", "acpd-process acpd-wire"),
+    ("acpd-client", "acpd-wire"),
+    ("acpd-process acpd-wire", ""),
+];
+
+const SERVER: &Table = &[
+    ("server", BELOW),
+    ("listener", "access app seats tally tls"),
+    ("acp", "access app chunks rest sse"),
+    ("admin console notify rest", BELOW),
+    ("access", BELOW),
+    ("app", BELOW),
+    ("options seats", BELOW),
+    ("tls", BELOW),
+    ("chunks error sse tally", ""),
+];
+
+const BRIDGE: &Table = &[
+    ("inspect", BELOW),
+    ("bridge export", BELOW),
+    ("session", BELOW),
+    ("data_dir hooks permission transcript", BELOW),
+    ("workspace", "agent error"),
+    ("agent catalog", "caller error settings"),
+    ("error", "caller exit"),
+    ("caller exit gates log settings stats", ""),
+];
+
+const SESSION: &Table = &[
+    ("choose delete reader", BELOW),
+    ("create", BELOW),
+    ("storage wake", BELOW),
+    ("forward offers", BELOW),
+    ("registry services", "resident state"),
+    ("resident", "context machine registry services shell state summary"),
+    ("context", "registry summary"),
+    ("summary", "machine options state"),
+    ("machine", "options params state toggles"),
+    ("state", "options"),
+    ("options params shell", "context toggles"),
+    ("toggles", ""),
+];
+
+/// Each row has a crate, a folder in its `src`, and the table for the modules in that folder.
+const MODULES: &[(&str, &str, &Table)] =
+    &[("acpd-server", "", SERVER), ("acpd-bridge", "", BRIDGE), ("acpd-bridge", "session", SESSION)];
+
+const IO_LOCKS_AND_CLOCKS: &str = "std::fs std::io std::net std::process std::thread std::env tokio rustix rusqlite \
+                                   parking_lot Mutex RwLock Instant::now SystemTime Timestamp::now now_ms( .elapsed(";
+const AGENTS_AND_DIALECTS: &str = "qwen opencode claude codex gemini httpStatus __cancelled__ bridge-echo";
+const HTTP: &str = "axum hyper http::";
+
+/// Each row has a crate, a folder in its `src`, the paths that are excepted, and the words that the code may not have.
+const BANNED_WORDS: &[(&str, &str, &str, &str)] = &[
+    ("acpd-bridge", "", "", HTTP),
+    ("acpd-bridge", "session/machine", "session/machine/mod.rs", IO_LOCKS_AND_CLOCKS),
+    ("acpd-bridge", "", "agent error.rs inspect permission session workspace", AGENTS_AND_DIALECTS),
+];
+
+fn crates() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+fn src(name: &str) -> PathBuf {
+    crates().join(name).join("src")
+}
+
+#[test]
+fn crates_use_only_what_their_rows_allow() {
+    assert_eq!(checks::against_table(&source::crate_graph(crates()), CRATES), [""; 0]);
+}
+
+#[test]
+fn modules_use_only_what_their_rows_allow() {
+    let faults = Vec::from_iter(MODULES.iter().flat_map(|(name, folder, table)| {
+        let faults = checks::against_table(&source::module_graph(&src(name), folder), table);
+        faults.into_iter().map(move |fault| format!("{name}/src/{folder}: {fault}"))
+    }));
+    assert!(faults.is_empty(), "{faults:#?}");
+}
 
 #[test]
 fn no_shipped_crate_has_a_cycle_of_modules() {
-    let crates = entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
-    let is_shipped = |root: &&PathBuf| {
-        std::fs::read_to_string(root.join("Cargo.toml")).is_ok_and(|text| !text.contains("publish = false"))
-    };
-    let cycles: Vec<_> =
-        crates.iter().filter(is_shipped).map(|root| (name(root), in_cycles(graph(&root.join("src"))))).collect();
-    assert!(cycles.iter().any(|(name, _)| name == "acpd-bridge"));
-    assert!(cycles.iter().all(|(_, graph)| graph.is_empty()), "these modules use each other: {cycles:#?}");
+    for name in source::crate_graph(crates()).keys() {
+        let cycles = checks::in_cycles(source::module_graph(&src(name), ""));
+        assert!(cycles.is_empty(), "these modules of {name} use each other: {cycles:#?}");
+    }
 }
 
 #[test]
-fn a_cycle_is_found_through_a_group_a_re_export_and_super() {
-    let src = tempfile::tempdir().unwrap();
-    for (file, text) in [
-        ("lib.rs", "pub use b::{Inner, Thing};"),
-        ("a.rs", "use crate::{leaf::{top, X}, Thing};"),
-        ("b.rs", "fn f() { super::a::g() }"),
-        ("leaf.rs", "// See crate::a."),
-        ("top.rs", "use crate::a;"),
-    ] {
-        std::fs::write(src.path().join(file), text).unwrap();
-    }
-    assert_eq!(Vec::from_iter(in_cycles(graph(src.path())).into_keys()), ["a", "b"]);
-}
-
-/// What is left once every module that uses none, or that none uses, has been taken away.
-fn in_cycles(mut graph: Graph) -> Graph {
-    loop {
-        let before = graph.clone();
-        graph.values_mut().for_each(|used| used.retain(|other| before.contains_key(other)));
-        graph.retain(|module, used| !used.is_empty() && before.values().any(|used| used.contains(module)));
-        if graph == before {
-            return graph;
-        }
-    }
-}
-
-fn graph(src: &Path) -> Graph {
-    let modules: Vec<_> = entries(src).into_iter().filter(|path| !matches!(&*name(path), "lib" | "main")).collect();
-    let mut homes: BTreeMap<_, _> = modules.iter().map(|path| (name(path), name(path))).collect();
-    for import in code(&src.join("lib.rs")).split("use ").skip(1).filter_map(|rest| rest.split(';').next()) {
-        let mut words = import.split(|letter| !is_word(letter)).filter(|word| !matches!(*word, "" | "crate"));
-        if let Some(home) = words.next().and_then(|first| homes.get(first)).cloned() {
-            for item in words {
-                homes.entry(item.into()).or_insert(home.clone());
-            }
-        }
-    }
-    let mut graph = Graph::new();
-    for module in &modules {
-        let used = names_from_root(module, 1).into_iter().filter_map(|item| homes.get(&item).cloned());
-        graph.entry(name(module)).or_default().extend(used.filter(|other| *other != name(module)));
-    }
-    graph
-}
-
-/// The names that a file or folder, `depth` modules below the crate's root, takes from that root.
-fn names_from_root(path: &Path, depth: usize) -> Vec<String> {
-    if path.is_dir() {
-        let below = |file: &PathBuf| names_from_root(file, depth + usize::from(name(file) != "mod"));
-        return entries(path).iter().flat_map(below).collect();
-    }
-    let code = code(path).replace(&"super::".repeat(depth), "crate::");
-    code.split("crate::").skip(1).flat_map(first_segments).collect()
-}
-
-/// `a` of `a::b`, and `a` and `d` of `{a::{b, c}, d}`.
-fn first_segments(path: &str) -> Vec<String> {
-    let word = |text: &str| text.trim_start().chars().take_while(|&letter| is_word(letter)).collect();
-    let (mut names, mut depth) = (vec![word(path)], 0);
-    for (at, letter) in path.char_indices() {
-        depth += i32::from(letter == '{') - i32::from(letter == '}');
-        match (depth, letter) {
-            (..=0, _) => break,
-            (1, '{' | ',') => names.push(word(&path[at + 1..])),
-            _ => {}
-        }
-    }
-    names
-}
-
-/// Without comments and unit tests.
-fn code(file: &Path) -> String {
-    let is_source = file.extension().is_some_and(|extension| extension == "rs") && name(file) != "tests";
-    let text = if is_source { std::fs::read_to_string(file).unwrap_or_default() } else { String::new() };
-    let lines = text.lines().take_while(|line| !line.ends_with("mod tests {"));
-    lines.filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n")
-}
-
-fn is_word(letter: char) -> bool {
-    letter.is_alphanumeric() || letter == '_'
-}
-
-fn name(path: &Path) -> String {
-    path.file_stem().unwrap().to_string_lossy().into()
-}
-
-fn entries(folder: &Path) -> Vec<PathBuf> {
-    std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+fn no_code_names_what_it_must_know_nothing_of() {
+    let faults = Vec::from_iter(BANNED_WORDS.iter().flat_map(|(name, folder, except, words)| {
+        let faults = checks::banned_words(&src(name), folder, except, words);
+        faults.into_iter().map(move |fault| format!("{name}: {fault}"))
+    }));
+    assert!(faults.is_empty(), "{faults:#?}");
 }
