@@ -25,6 +25,8 @@ pub struct Launch {
 /// Starts programs.
 pub trait ChannelFactory: Send + Sync + 'static {
     /// The error is shown to people: it names the command and the cause.
+    ///
+    /// It waits for as long as the launch's directory hangs. Dropping the future stops whatever it had started.
     fn open(&self, launch: Launch) -> BoxFuture<'_, io::Result<Channel>>;
 
     /// Takes over the programs that an earlier daemon with the same directory left running, and cleans up

@@ -3,14 +3,17 @@
 use crate::channel::{Channel, ChannelFactory, Launch};
 use crate::connection::{Cleanup, KeeperConnection};
 use crate::ids::{digest, new_id};
-use crate::keeper;
 use crate::os::TreeTag;
 use crate::program::{Environment, Program};
 use crate::protocol::Start;
+use crate::{descriptors, keeper};
 use futures_util::future::BoxFuture;
 use std::io;
 use std::time::Duration;
 use tokio::net::UnixStream;
+
+/// A start opens at most this many descriptors, as both ends of every pipe and socket are in this process.
+const START_DESCRIPTORS: usize = 14;
 
 /// Plain children, each in its own process group, for a program that has no keeper role to run.
 ///
@@ -37,6 +40,7 @@ impl ChannelFactory for ChildProcesses {
     fn open(&self, launch: Launch) -> BoxFuture<'_, io::Result<Channel>> {
         Box::pin(async move {
             let program = Program::find(launch, &self.env).await?;
+            let _claim = descriptors::claim(START_DESCRIPTORS).map_err(io::Error::other)?;
             let id = new_id();
             let tag = TreeTag::new(digest(&id));
             let (ours, theirs) = UnixStream::pair()?;

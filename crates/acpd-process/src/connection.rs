@@ -39,7 +39,8 @@ impl Cleanup {
                 tracing::warn!("some processes of an agent could not be killed");
             }
         }
-        OptionFuture::from(self.child.as_mut().map(Child::wait)).await;
+        // The runtime reaps a keeper that is stuck in the kernel, whenever it ends.
+        let _ = timeout(os::GIVE_UP_AFTER, OptionFuture::from(self.child.as_mut().map(Child::wait))).await;
         OptionFuture::from(self.socket.map(tokio::fs::remove_file)).await;
     }
 }

@@ -4,6 +4,7 @@ use crate::channel::{Exit, Stop};
 use crate::input::StdinRelay;
 use crate::os::{self, Tree};
 use crate::protocol::{self, FromKeeper, Greeting, KILL_AFTER, MessageReader, Start, TERMINATE_AFTER, ToKeeper};
+use crate::spawn::spawn;
 use crate::spool::Spool;
 use crate::stderr::Stderr;
 use futures_util::future::OptionFuture;
@@ -53,7 +54,7 @@ fn run_as_process() -> io::Result<()> {
 pub async fn keep(socket: UnixStream, listener: Option<UnixListener>) {
     let mut daemon = DaemonConnection::greet(socket).await;
     let Ok(ToKeeper::Start(start)) = daemon.next().await else { return };
-    match Keeper::start(&start, listener) {
+    match Keeper::start(&start, listener, &mut daemon).await {
         Ok(keeper) => keeper.run(daemon).await,
         Err(cause) => {
             daemon.report(&FromKeeper::Refused(cause.to_string())).await;
@@ -62,7 +63,7 @@ pub async fn keep(socket: UnixStream, listener: Option<UnixListener>) {
     }
 }
 
-/// A connected daemon. Write errors are ignored, because a read gives its last messages and then shows that it has gone.
+/// A connected daemon. Write errors are ignored, because reads give its last messages and then show that it is gone.
 struct DaemonConnection {
     socket: UnixStream,
     reader: MessageReader,
@@ -77,6 +78,11 @@ impl DaemonConnection {
 
     async fn next(&mut self) -> io::Result<ToKeeper> {
         self.reader.next(&self.socket).await
+    }
+
+    /// Resolves when the daemon asks for a stop, or has gone. Other messages are dropped. Cancel safe.
+    async fn stops_or_leaves(&mut self) {
+        while !matches!(self.next().await, Ok(ToKeeper::Stop(_)) | Err(_)) {}
     }
 
     async fn report(&self, report: &FromKeeper) {
@@ -112,14 +118,18 @@ struct Keeper {
 }
 
 impl Keeper {
-    fn start(Start { program, tag, adopt_window }: &Start, listener: Option<UnixListener>) -> io::Result<Keeper> {
+    async fn start(
+        Start { program, tag, adopt_window }: &Start,
+        listener: Option<UnixListener>,
+        daemon: &mut DaemonConnection,
+    ) -> io::Result<Keeper> {
         let (own_process, terminal) = (listener.is_some(), program.terminal);
         let child_signals = signals::signal(SignalKind::child())?;
-        let stop_signals = own_process.then(|| signals::signal(SignalKind::terminate())).transpose()?;
+        let mut stop_signals = own_process.then(|| signals::signal(SignalKind::terminate())).transpose()?;
         let spool = (own_process && !terminal).then(Spool::create).transpose()?;
         let tree = if own_process { Tree::below_this_process(*tag)? } else { Tree::tagged(*tag) };
 
-        let mut command = program.command(*tag);
+        let mut command = program.command(*tag)?;
         let (stdout, stdout_writer) = io::pipe()?;
         let (stdin, stderr) = if terminal {
             command.stdin(Stdio::null()).stderr(stdout_writer.try_clone()?);
@@ -129,12 +139,14 @@ impl Keeper {
             command.stdin(stdin_reader.into_blocking_fd()?).stderr(stderr_writer.into_blocking_fd()?);
             (Some(stdin), Some(stderr))
         };
-        // The file was found a moment ago, so what is missing is its interpreter.
-        let child = command.stdout(stdout_writer).spawn().map_err(|error| match error.kind() {
-            ErrorKind::NotFound => io::Error::other("its `#!` line names no program, or the file has CRLF line ends"),
-            _ => error,
-        })?;
-        let program = Pid::from_child(&child);
+        command.stdout(stdout_writer);
+        let cancelled = async {
+            tokio::select! {
+                () = daemon.stops_or_leaves() => {}
+                Some(_) = OptionFuture::from(stop_signals.as_mut().map(signals::Signal::recv)) => {}
+            }
+        };
+        let program = spawn(command, program.directory(), tree, cancelled).await?;
         Ok(Keeper {
             phase: Phase::Serving,
             program,
@@ -292,7 +304,7 @@ impl Keeper {
 /// A keeper that is a task is dropped with its runtime, and must not leave its program behind.
 impl Drop for Keeper {
     fn drop(&mut self) {
-        if self.exit.is_none() {
+        if self.exit.is_none() && self.phase != Phase::Killing {
             self.tree.signal(&[Signal::KILL]);
         }
     }

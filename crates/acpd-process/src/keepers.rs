@@ -2,6 +2,7 @@
 
 use crate::channel::{Channel, ChannelFactory, Launch};
 use crate::connection::{Cleanup, KeeperConnection};
+use crate::descriptors;
 use crate::ids::{digest, new_id};
 use crate::os::{self, TreeTag};
 use crate::program::{Environment, Program, withhold_secrets};
@@ -23,6 +24,8 @@ use tokio::net::UnixStream;
 use tokio::task::spawn_blocking;
 
 const SOCKET_SUFFIX: &str = ".keeper";
+/// The daemon holds a keeper's socket, a handle of its process, stdin, stdout and the two files of the spool.
+const START_DESCRIPTORS: usize = 6;
 /// This is long enough for a daemon to replace itself and open its data directory.
 const SUCCESSOR_WINDOW: Duration = Duration::from_secs(120);
 
@@ -98,6 +101,7 @@ impl ChannelFactory for Keepers {
     fn open(&self, launch: Launch) -> BoxFuture<'_, io::Result<Channel>> {
         Box::pin(async move {
             let program = Program::find(launch, &self.env).await?;
+            let _claim = descriptors::claim(START_DESCRIPTORS).map_err(io::Error::other)?;
             let options = self.options.clone();
             let (id, socket, cleanup) = spawn_blocking(move || spawn(&options)).await?.map_err(|cause| {
                 let (name, dir) = (program.name(), self.options.dir.display());

@@ -10,6 +10,7 @@
 pub mod channel;
 mod children;
 mod connection;
+pub mod descriptors;
 mod exit;
 mod ids;
 mod input;
@@ -20,11 +21,13 @@ mod os;
 mod output;
 mod program;
 mod protocol;
+mod spawn;
 mod spool;
 mod stderr;
+mod threads;
 
 pub use children::ChildProcesses;
+pub use descriptors::{raise_descriptor_limit, restore_descriptor_limit};
 pub use keeper::keeper_main;
 pub use keepers::{KeeperOptions, Keepers};
 pub use os::boot_id;
-pub use program::{raise_descriptor_limit, restore_descriptor_limit};

@@ -2,44 +2,18 @@
 
 use crate::channel::Launch;
 use crate::os::TreeTag;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use crate::{descriptors, threads};
 use serde::{Deserialize, Serialize};
-use std::ffi::OsString;
+use std::ffi::{CString, OsString};
 use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
-use std::sync::OnceLock;
 
 /// Changes to the inherited environment, in order.
 pub type Environment = Vec<(String, Option<String>)>;
 
 const TOKEN_VARIABLES: [&str; 2] = ["ACPD_TOKEN", "QWEN_SERVER_TOKEN"];
-
-/// The soft limit on descriptors before it was raised; `None` inside is no limit.
-static FIRST_DESCRIPTOR_LIMIT: OnceLock<Option<u64>> = OnceLock::new();
-
-/// Raises this process's limit on descriptors as far as it may. The programs it starts keep the earlier limit, as
-/// some break above 1,024 descriptors and others close every possible one.
-pub fn raise_descriptor_limit() {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    FIRST_DESCRIPTOR_LIMIT.get_or_init(|| current);
-    // macOS reports no maximum, and refuses more than 10,240 on some versions.
-    if limit_descriptors(maximum).is_err() {
-        let _ = limit_descriptors(current.max(Some(10_240)));
-    }
-}
-
-/// Undoes [`raise_descriptor_limit`], for a process that is about to replace itself.
-pub fn restore_descriptor_limit() {
-    if let Some(first) = FIRST_DESCRIPTOR_LIMIT.get() {
-        let _ = limit_descriptors(*first);
-    }
-}
-
-fn limit_descriptors(current: Option<u64>) -> io::Result<()> {
-    Ok(setrlimit(Resource::Nofile, Rlimit { current, ..getrlimit(Resource::Nofile) })?)
-}
 
 /// Keeps the daemon's tokens and settings, several of which are secret, from a child.
 pub fn withhold_secrets(command: &mut Command) {
@@ -67,13 +41,13 @@ impl Program {
     pub async fn find(mut launch: Launch, overrides: &Environment) -> io::Result<Program> {
         launch.env.splice(..0, overrides.iter().cloned());
         launch.env.retain(|(name, _)| !TOKEN_VARIABLES.contains(&name.as_str()));
-        tokio::task::spawn_blocking(|| Program::search(launch)).await?
+        launch.cwd = std::path::absolute(Path::new(".").join(launch.cwd))?;
+        threads::in_directory(&launch.cwd.clone(), || Program::search(launch)).await
     }
 
     fn search(Launch { command, cwd, env, terminal }: Launch) -> io::Result<Program> {
         let name = command.first().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "the command is empty"))?;
         let missing = |cause: String| io::Error::new(ErrorKind::NotFound, format!("cannot start `{name}`: {cause}"));
-        let cwd = std::path::absolute(Path::new(".").join(cwd))?;
         if !cwd.is_dir() {
             return Err(missing(format!("there is no directory {}", cwd.display())));
         }
@@ -91,7 +65,7 @@ impl Program {
             cwd: cwd.into(),
             command,
             env,
-            descriptor_limit: FIRST_DESCRIPTOR_LIMIT.get().copied().flatten(),
+            descriptor_limit: descriptors::first_limit(),
             terminal,
         })
     }
@@ -100,10 +74,14 @@ impl Program {
         self.command.first().map_or("", String::as_str)
     }
 
+    pub fn directory(&self) -> &Path {
+        self.cwd.as_ref()
+    }
+
     /// The command that runs it in a new process group, with `tag`.
-    pub fn command(&self, tag: TreeTag) -> Command {
+    pub fn command(&self, tag: TreeTag) -> io::Result<Command> {
         let mut command = Command::new(&self.path);
-        command.args(self.command.iter().skip(1)).current_dir(&self.cwd).env("PWD", &self.cwd).process_group(0);
+        command.args(self.command.iter().skip(1)).env("PWD", &self.cwd).process_group(0);
         withhold_secrets(&mut command);
         for (name, value) in &self.env {
             match value {
@@ -111,16 +89,18 @@ impl Program {
                 None => command.env_remove(name),
             };
         }
-        let descriptor_limit = self.descriptor_limit;
+        let (descriptor_limit, directory) = (self.descriptor_limit, CString::new(self.cwd.as_encoded_bytes())?);
         let prepare = move || {
+            // The tag comes first, so that a process that hangs on its directory can be found and killed.
             tag.apply();
-            descriptor_limit.map_or(Ok(()), |limit| limit_descriptors(Some(limit)))
+            rustix::process::chdir(directory.as_c_str())?;
+            descriptor_limit.map_or(Ok(()), |limit| descriptors::set_limit(Some(limit)))
         };
-        // SAFETY: `prepare` only gets and sets resource limits; it neither allocates nor takes a lock.
+        // SAFETY: `prepare` only makes system calls; it neither allocates nor takes a lock.
         #[allow(unsafe_code)]
         unsafe {
             command.pre_exec(prepare)
         };
-        command
+        Ok(command)
     }
 }

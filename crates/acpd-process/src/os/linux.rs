@@ -113,23 +113,38 @@ impl Tree {
         let own = process::getpid();
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let pids = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
-        let is_top = |process: &Process| match self.root {
-            Some(root) => process.parent == Some(root),
-            None => TreeTag::of(process.pid) == Some(self.tag),
-        };
-        let processes = pids.filter(|pid| *pid != own).filter_map(Process::read);
-        let (mut members, mut others): (Vec<_>, Vec<_>) = processes.partition(is_top);
-        let mut next = 0;
-        while let Some(parent) = members.get(next).map(|member| member.pid) {
-            members.extend(others.extract_if(.., |other| other.parent == Some(parent)));
-            next += 1;
-        }
-        members.retain(|member| member.running);
+        // Reading `stat` waits for a process that hangs in `exec`, and `status` does not. So only members' is read.
+        let members = self.members(pids.filter(|pid| *pid != own).map(|pid| (pid, parent_of(pid))));
+        let mut members = Vec::from_iter(members.into_iter().filter_map(Process::read));
+        // A pid may have been reused between the two reads.
+        let confirmed = self.members(members.iter().map(|member| (member.pid, member.parent)));
+        members.retain(|member| member.running && confirmed.contains(&member.pid));
         // Parents are signalled first, or a shell would see its command die and go on to the next.
         members.sort_by_key(|member| (member.started, member.pid.as_raw_nonzero()));
         members.iter().for_each(|member| member.signal(signals));
         !members.is_empty()
     }
+
+    /// Picks the tree's members from processes that are each given with their parent.
+    fn members(self, processes: impl Iterator<Item = (Pid, Option<Pid>)>) -> Vec<Pid> {
+        let is_top = |(pid, parent): &(Pid, Option<Pid>)| match self.root {
+            Some(root) => *parent == Some(root),
+            None => TreeTag::of(*pid) == Some(self.tag),
+        };
+        let (mut members, mut others): (Vec<_>, Vec<_>) = processes.partition(is_top);
+        let mut next = 0;
+        while let Some(&(member, _)) = members.get(next) {
+            members.extend(others.extract_if(.., |(_, parent)| *parent == Some(member)));
+            next += 1;
+        }
+        members.into_iter().map(|(pid, _)| pid).collect()
+    }
+}
+
+fn parent_of(pid: Pid) -> Option<Pid> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let line = status.split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(b"PPid:"))?;
+    Pid::from_raw(str::from_utf8(line).ok()?.trim().parse().ok()?)
 }
 
 struct Process {

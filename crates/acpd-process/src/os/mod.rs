@@ -6,20 +6,21 @@ mod system;
 
 pub use system::{RECEIVE, ShortPath, Tree, TreeTag, anonymous_file, boot_id, current_exe, move_from_pipe, widen_pipe};
 
+use crate::threads;
 use bytes::BytesMut;
 use rustix::process::Signal;
 use std::io;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
-use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 /// A process that SIGKILL has not ended by now belongs to another user or is stuck in the kernel.
-const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
+pub const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
 
 impl Tree {
     /// Sends SIGTERM, and wakes the stopped processes so that they can act on it.
     pub async fn terminate(self) {
-        let _ = spawn_blocking(move || self.signal(&[Signal::TERM, Signal::CONT])).await;
+        let _ = timeout(GIVE_UP_AFTER, threads::detached(move || self.signal(&[Signal::TERM, Signal::CONT]))).await;
     }
 
     /// Sends SIGKILL until no process is left, and says whether that came about.
@@ -28,7 +29,7 @@ impl Tree {
     }
 }
 
-/// Repeats a blocking step until it is done or has taken too long, and says which.
+/// Repeats a blocking step until it is done or has taken too long, and says which. The step itself may hang.
 pub async fn eventually(mut done: impl FnMut() -> bool + Send + 'static) -> bool {
     let repeat = move || {
         let began = Instant::now();
@@ -40,7 +41,7 @@ pub async fn eventually(mut done: impl FnMut() -> bool + Send + 'static) -> bool
         }
         true
     };
-    spawn_blocking(repeat).await.unwrap_or(false)
+    matches!(timeout(GIVE_UP_AFTER, threads::detached(repeat)).await, Ok(Ok(true)))
 }
 
 /// Appends what is waiting in a pipe or socket at this moment, however fast more arrives.
