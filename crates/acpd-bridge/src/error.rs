@@ -162,6 +162,12 @@ impl Error {
     }
 }
 
+impl From<acpd_process::descriptors::Exhausted> for Error {
+    fn from(exhausted: acpd_process::descriptors::Exhausted) -> Self {
+        Error::LimitReached { limit: Limit::Descriptors, max: exhausted.limit }
+    }
+}
+
 /// What there can be too much of at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
@@ -181,6 +187,8 @@ pub enum Limit {
     Shells,
     /// Bytes that an agent has yet to read.
     AgentBacklog,
+    /// Descriptors that the process has open.
+    Descriptors,
 }
 
 impl Limit {
@@ -197,6 +205,7 @@ impl Limit {
             Limit::Choices => ("busy", "waiting changes of mode or model in a session", None),
             Limit::Shells => ("busy", "shell commands in a session", None),
             Limit::AgentBacklog => ("busy", "bytes that the agent has yet to read", None),
+            Limit::Descriptors => ("descriptor_limit_exceeded", "open files", Some("`ulimit -Hn`")),
         }
     }
 

@@ -18,7 +18,7 @@ use std::process::ExitCode;
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     if cli::first_argument_is("keeper") {
-        return acpd_bridge::agent::process::keeper_main();
+        return acpd_process::keeper_main();
     }
     cli::run(cli::parse()).unwrap_or_else(commands::fail)
 }

@@ -79,6 +79,7 @@ impl Listener {
                     listener.clone().admit(stream, peer);
                     // A newcomer gets to show its token, and a displaced stranger to close, before the next one comes.
                     tokio::task::yield_now().await;
+                    listener.app.seats.make_room().await;
                 }
                 Err(cause) if cause.kind() == std::io::ErrorKind::ConnectionAborted => {}
                 Err(cause) => {
@@ -126,7 +127,14 @@ impl Listener {
             let is_h2 = request.version() == hyper::Version::HTTP_2;
             let unanswered = first.lock().take().inspect(|_| has_spoken.notify_one());
             let unanswered = unanswered.unwrap_or_else(|| self.closing.unanswered.token());
-            self.gate.answer(&connection, request).map(move |response| {
+            let (listener, connection) = (self.clone(), connection.clone());
+            // The gate checks the token in its first poll, so no other request of this connection comes in between.
+            let answer = async move {
+                let (path, base) = (request.uri().path(), &*listener.app.options.base_path);
+                connection.seat.expect(path.strip_prefix(base).unwrap_or(path));
+                listener.gate.answer(&connection, request).await
+            };
+            answer.map(move |response| {
                 drop(unanswered);
                 Ok::<_, Infallible>(if is_h2 { response.map(streams::watched) } else { response })
             })

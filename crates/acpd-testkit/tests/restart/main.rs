@@ -4,9 +4,11 @@
 
 mod chaos;
 mod crash;
+mod descriptors;
 mod keeping;
 mod leaks;
 mod load;
+mod panics;
 mod soak;
 mod storage;
 mod upgrade;

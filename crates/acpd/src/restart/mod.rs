@@ -1,8 +1,10 @@
 //! `acpd restart`: the daemon becomes the binary now on disk, keeping its pid, its listening socket and its agents.
 
-mod lineage;
+mod handover;
+mod panics;
 
-pub use lineage::Lineage;
+pub use handover::Restarter;
+pub use panics::restart_on_panic;
 
 use crate::locate::Target;
 use crate::text::{print, safe_line, str_of};

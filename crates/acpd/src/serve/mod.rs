@@ -7,12 +7,13 @@ mod welcome;
 
 use crate::config::Config;
 use crate::data_dir::Address;
-use crate::restart::Lineage;
-use acpd_bridge::agent::process::{KeeperOptions, Keepers, raise_descriptor_limit};
+use crate::restart::{Restarter, restart_on_panic};
 use acpd_bridge::{Bridge, Stop};
+use acpd_process::{KeeperOptions, Keepers, raise_descriptor_limit};
 use acpd_server::{Order, Secrets, Server};
 use anyhow::{Context, bail};
-use signals::{Signals, Told};
+use parking_lot::Mutex;
+use signals::{Request, Signals};
 use std::ffi::OsString;
 use std::net::{SocketAddr, TcpListener};
 use std::pin::pin;
@@ -22,39 +23,47 @@ use std::sync::Arc;
 /// `arguments` are those after `serve`.
 pub async fn run(arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
     allocator::tune();
-    let mut lineage = Lineage::inherit();
-    let config = Config::load(arguments).map_err(|error| lineage.fall_back(error))?;
-    if lineage.is_trial() {
+    // It is never dropped: `acpd stop` waits for the lock on the address, which is to go only with the process.
+    let restarter: &Mutex<_> = Box::leak(Box::new(Mutex::new(Restarter::inherit())));
+    let fall_back = |error| restarter.lock().fall_back(error);
+    restarter.lock().check_panics()?;
+    let config = Config::load(arguments).map_err(fall_back)?;
+    if restarter.lock().is_trial() {
         acpd_bridge::DataDir::check_format(&config.data_dir.0)?;
-        return lineage.pass_trial(&config.data_dir.0);
+        return restarter.lock().pass_trial(&config.data_dir.0);
     }
-    let mut signals = Signals::catch().map_err(|error| lineage.fall_back(error.into()))?;
-    let failure = match serve(&config, &mut lineage, &mut signals).await {
-        Ok(Ending::Stop) => {
-            // `acpd stop` waits for the lock on the address, which is to go only with the process.
-            std::mem::forget(lineage);
-            return Ok(ExitCode::SUCCESS);
-        }
+    let adopt_window = config.flags.times.adopt_window_ms;
+    let keeping = KeeperOptions { adopt_window, ..KeeperOptions::for_current_exe(config.data_dir.0.join("keepers")) };
+    let keepers = Arc::new(Keepers::new(keeping));
+    restart_on_panic(restarter, keepers.clone());
+    let mut signals = Signals::catch().map_err(|error| fall_back(error.into()))?;
+    let failure = match serve(&config, restarter, keepers, &mut signals).await {
+        Ok(Ending::Stop) => return Ok(ExitCode::SUCCESS),
         Ok(Ending::Restart) => None,
         Err(error) => Some(error),
     };
     if signals.release().await {
-        lineage.pass_on_stop();
+        restarter.lock().pass_on_stop();
     }
-    let error = failure.unwrap_or_else(|| lineage.hand_over());
-    Err(lineage.fall_back(error))
+    let error = failure.unwrap_or_else(|| restarter.lock().hand_over());
+    Err(fall_back(error))
 }
 
-async fn serve(config: &Config, lineage: &mut Lineage, signals: &mut Signals) -> anyhow::Result<Ending> {
+async fn serve(
+    config: &Config,
+    restarter: &Mutex<Restarter>,
+    keepers: Arc<Keepers>,
+    signals: &mut Signals,
+) -> anyhow::Result<Ending> {
     let data_dir = &config.data_dir;
     let _log = logging::start(&config.flags);
+    if let Some(cause) = restarter.lock().panic() {
+        tracing::error!("The daemon has restarted, because it {cause}");
+    }
     raise_descriptor_limit();
-    let socket = listen(config, lineage)?;
+    let socket = listen(config, &mut restarter.lock())?;
     let bound = socket.local_addr()?;
 
-    let adopt_window = config.flags.times.adopt_window_ms;
-    let keeping = KeeperOptions { adopt_window, ..KeeperOptions::for_current_exe(data_dir.0.join("keepers")) };
-    let keepers = Arc::new(Keepers::new(keeping));
     let bridge = open_bridge(config, keepers.clone()).await?;
     let opened = async {
         let server =
@@ -69,7 +78,7 @@ async fn serve(config: &Config, lineage: &mut Lineage, signals: &mut Signals) ->
         let published = data_dir.publish(&address).inspect_err(|cause| {
             tracing::warn!("Commands need --url to find this daemon, since its address cannot be written: {cause}");
         });
-        lineage.ready(socket, published.ok(), &data_dir.0)?;
+        restarter.lock().ready(socket, published.ok(), &data_dir.0)?;
         anyhow::Ok(server)
     };
     let mut server = match opened.await {
@@ -79,14 +88,14 @@ async fn serve(config: &Config, lineage: &mut Lineage, signals: &mut Signals) ->
             return Err(error);
         }
     };
-    if let Some(cause) = lineage.failure() {
+    if let Some(cause) = restarter.lock().failure() {
         tracing::error!("The restart was undone: {cause}");
         server.report_failed_restart(cause);
     }
     allocator::trim();
     welcome::print(config, bound, &server);
 
-    if let Ending::Restart = next_ending(&mut server, signals, lineage).await {
+    if let Ending::Restart = next_ending(&mut server, signals, restarter).await {
         tracing::info!("Restarting");
         let drained = tokio::select! {
             biased;
@@ -100,6 +109,8 @@ async fn serve(config: &Config, lineage: &mut Lineage, signals: &mut Signals) ->
             return Ok(Ending::Restart);
         }
     }
+    // If a panic cuts this stop short, the next image finishes it.
+    restarter.lock().pass_on_stop();
     tracing::info!("Stopping; a second signal kills the agents at once");
     let mut graceful = pin!(bridge.shutdown(Stop::Graceful));
     tokio::select! {
@@ -110,21 +121,21 @@ async fn serve(config: &Config, lineage: &mut Lineage, signals: &mut Signals) ->
     Ok(Ending::Stop)
 }
 
-/// A restart keeps its socket, unless the settings now name another address.
-fn listen(config: &Config, lineage: &mut Lineage) -> anyhow::Result<TcpListener> {
-    let Some(kept) = lineage.listener()? else { return check_alone(config).and_then(|()| bind(config.address)) };
+/// A restart keeps its socket, unless it was asked for and the settings now name another address.
+fn listen(config: &Config, restarter: &mut Restarter) -> anyhow::Result<TcpListener> {
+    let Some(kept) = restarter.listener()? else { return check_alone(config).and_then(|()| bind(config.address)) };
     let (old, mut wanted) = (kept.local_addr()?, config.address);
     if wanted.port() == 0 {
         wanted.set_port(old.port());
     }
-    if wanted == old || lineage.failure().is_some() {
+    if wanted == old || restarter.failure().is_some() || restarter.panic().is_some() {
         return Ok(kept);
     }
     // The two addresses may overlap, so the old socket goes first, and is made again if the new one cannot be.
     drop(kept);
-    lineage.set_listener(None);
+    restarter.set_listener(None);
     let moved = bind(wanted);
-    lineage.set_listener(moved.as_ref().map_or_else(|_| TcpListener::bind(old), TcpListener::try_clone).ok());
+    restarter.set_listener(moved.as_ref().map_or_else(|_| TcpListener::bind(old), TcpListener::try_clone).ok());
     moved
 }
 
@@ -164,15 +175,15 @@ enum Ending {
     Restart,
 }
 
-async fn next_ending(server: &mut Server, signals: &mut Signals, lineage: &Lineage) -> Ending {
-    if lineage.must_stop() {
+async fn next_ending(server: &mut Server, signals: &mut Signals, restarter: &Mutex<Restarter>) -> Ending {
+    if restarter.lock().must_stop() {
         return Ending::Stop;
     }
     loop {
         let order = tokio::select! {
             order = server.next_order() => order,
-            told = signals.next() => {
-                let Told::Reload = told else { return Ending::Stop };
+            request = signals.next() => {
+                let Request::Reload = request else { return Ending::Stop };
                 match server.reload_tls() {
                     Ok(true) => tracing::info!("The certificate was read again"),
                     Ok(false) => tracing::info!("SIGHUP changes nothing without TLS; `acpd restart` applies new settings"),
@@ -182,8 +193,9 @@ async fn next_ending(server: &mut Server, signals: &mut Signals, lineage: &Linea
             }
         };
         let Order::Restart(reply) = order else { return Ending::Stop };
+        let trial = restarter.lock().try_successor();
         let verdict = tokio::select! {
-            verdict = lineage.try_successor() => verdict.map_err(|cause| format!("{cause:#}")),
+            verdict = trial => verdict.map_err(|cause| format!("{cause:#}")),
             () = signals.stop() => return Ending::Stop,
         };
         let _ = reply.send(verdict.clone());

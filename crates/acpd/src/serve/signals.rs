@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-pub enum Told {
+pub enum Request {
     Stop,
     Reload,
 }
@@ -22,11 +22,11 @@ impl Signals {
     }
 
     /// Cancel safe.
-    pub async fn next(&mut self) -> Told {
+    pub async fn next(&mut self) -> Request {
         tokio::select! {
-            _ = self.terminate.recv() => Told::Stop,
-            _ = self.interrupt.recv() => Told::Stop,
-            _ = self.hang_up.recv() => Told::Reload,
+            _ = self.terminate.recv() => Request::Stop,
+            _ = self.interrupt.recv() => Request::Stop,
+            _ = self.hang_up.recv() => Request::Reload,
         }
     }
 
@@ -38,7 +38,7 @@ impl Signals {
         }
     }
 
-    /// Says whether a stop has come unheard. Until the next image catches them, a later one ends the process as it
+    /// Says whether a stop has arrived that was not yet handled. Until the next image catches them, a later one ends the process as it
     /// would any other, rather than reach a handler that nobody will ask, and SIGHUP does nothing.
     pub async fn release(mut self) -> bool {
         // SAFETY: neither disposition runs any code, and tokio's streams are not made again in this image.

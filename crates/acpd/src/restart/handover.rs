@@ -1,12 +1,14 @@
 //! What one image of the daemon passes to the next.
 //!
 //! The new binary first runs as a trial, beside the serving daemon, and only checks its settings. Then the daemon
-//! executes it. Should it fail even so, it executes the old binary again, which was kept open for that.
+//! executes it. Should it fail even so, it executes the old binary again, which was kept open for that. After a
+//! panic the daemon executes its own binary, with no trial.
 
-use acpd_bridge::agent::process::restore_descriptor_limit;
-use anyhow::{Context, anyhow, ensure};
+use acpd_process::restore_descriptor_limit;
+use anyhow::{Context, anyhow, bail, ensure};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::WaitOptions;
+use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -22,13 +24,17 @@ use std::time::Duration;
 const VARIABLE: &str = "ACPD_HANDOVER";
 /// Proves that the file on disk is an acpd that understood the handover.
 const TRIAL_PASSED: &str = "acpd can take over";
+/// The daemon restarts after this many panics within [`PANIC_WINDOW`], and exits after one more.
+const MAX_PANICS: usize = 3;
+const PANIC_WINDOW: Duration = Duration::from_secs(60);
+const OWN_BINARY: &str = "/proc/self/exe";
 const TRIAL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Every later version must be able to read this.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Handover {
-    /// The daemon's. Any other process that finds this in its environment is a trial or a bystander.
+    /// The daemon's pid. Any other process that finds this in its environment is a trial or a bystander.
     pid: u32,
     program: OsString,
     arguments: Vec<OsString>,
@@ -44,25 +50,31 @@ struct Handover {
     /// A signal to stop came too late for the previous image.
     #[serde(default)]
     stop: bool,
+    /// The panic that ended the previous image.
+    #[serde(default)]
+    panic: Option<String>,
+    /// The times of the latest panics, in seconds on the monotonic clock.
+    #[serde(default)]
+    panic_times: Vec<i64>,
 }
 
-/// This daemon's place among those before and after it.
+/// Holds what this image inherited from the previous one, and executes the next.
 #[derive(Default)]
-pub struct Lineage {
+pub struct Restarter {
     handover: Handover,
     listener: Option<OwnedFd>,
     address: Option<OwnedFd>,
     predecessor: Option<OwnedFd>,
 }
 
-impl Lineage {
+impl Restarter {
     /// Call it once, before the process starts any other.
-    pub fn inherit() -> Lineage {
+    pub fn inherit() -> Restarter {
         let pid = std::process::id();
         let found = std::env::var(VARIABLE).ok().and_then(|text| serde_json::from_str::<Handover>(&text).ok());
         let Some(mut handover) = found.filter(|handover| handover.trial || handover.pid == pid) else {
             let (program, arguments) = (own_path().into(), std::env::args_os().skip(1).collect());
-            return Lineage {
+            return Restarter {
                 handover: Handover { pid, program, arguments, ..Handover::default() },
                 ..Self::default()
             };
@@ -76,11 +88,11 @@ impl Lineage {
         };
         let [listener, address, predecessor] =
             [&mut handover.listener, &mut handover.address, &mut handover.predecessor].map(|fd| fd.take().map(claim));
-        if handover.failure.is_some() {
-            // Executed through a descriptor, the process is named after its number.
+        if handover.failure.is_some() || handover.panic.is_some() {
+            // A process that was executed through `/proc` is named after that link.
             let _ = fs::write("/proc/self/comm", "acpd");
         }
-        Lineage { handover, listener, address, predecessor }
+        Restarter { handover, listener, address, predecessor }
     }
 
     /// A trial changes nothing: it checks what it can and ends with [`pass_trial`](Self::pass_trial).
@@ -110,6 +122,41 @@ impl Lineage {
         self.handover.failure.as_deref()
     }
 
+    /// The panic that ended the previous image.
+    pub fn panic(&self) -> Option<&str> {
+        self.handover.panic.as_deref()
+    }
+
+    /// Fails if the previous image ended with one panic too many.
+    pub fn check_panics(&self) -> anyhow::Result<()> {
+        if let Some(cause) = self.panic().filter(|_| self.panics_too_often()) {
+            let count = self.handover.panic_times.len();
+            bail!(
+                "the daemon panicked {count} times within {PANIC_WINDOW:?}, and gives up; its agents wait for the \
+                 next `acpd serve`. The last time it {cause}"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn panics_too_often(&self) -> bool {
+        self.handover.panic_times.len() > MAX_PANICS
+    }
+
+    pub fn record_panic(&mut self, cause: String) {
+        let now = clock_gettime(ClockId::Monotonic).tv_sec;
+        self.handover.panic_times.retain(|time| now.abs_diff(*time) < PANIC_WINDOW.as_secs());
+        self.handover.panic_times.push(now);
+        self.handover.panic = Some(cause);
+    }
+
+    /// Becomes the running binary again, or the old one in the midst of an upgrade. Returns only with an error.
+    pub fn restart_after_panic(&self) -> anyhow::Error {
+        let cause = self.fall_back(anyhow!("it {}", self.panic().unwrap_or_default()));
+        let program = if cfg!(target_os = "linux") { OWN_BINARY.as_ref() } else { Path::new(&self.handover.program) };
+        self.execute(program, self.handover.clone(), None).context(cause)
+    }
+
     /// Whether an image of this process was told to stop and could not.
     pub fn must_stop(&self) -> bool {
         self.handover.stop
@@ -132,25 +179,32 @@ impl Lineage {
     }
 
     /// Runs the binary on disk as a trial, while this daemon goes on serving.
-    pub async fn try_successor(&self) -> anyhow::Result<()> {
-        let program = Path::new(&self.handover.program);
-        let trial = Self::command(program, &Handover { trial: true, ..self.handover.clone() })?;
-        let output = tokio::process::Command::from(trial).stdin(Stdio::null()).kill_on_drop(true).output();
+    pub fn try_successor(&self) -> impl Future<Output = anyhow::Result<()>> + use<> {
+        let program = PathBuf::from(&self.handover.program);
+        let trial = Self::command(&program, &Handover { trial: true, ..self.planned_handover() });
         let verdict = async {
+            let output = tokio::process::Command::from(trial?).stdin(Stdio::null()).kill_on_drop(true).output();
             let output = tokio::time::timeout(TRIAL_TIMEOUT, output).await.context("it did not answer")??;
             let complaint = String::from_utf8_lossy(&output.stderr);
             ensure!(output.status.success(), "{} ({})", complaint.trim().trim_start_matches("acpd: "), output.status);
             ensure!(output.stdout.trim_ascii_end().ends_with(TRIAL_PASSED.as_bytes()), "it is not acpd");
             Ok(())
         };
-        verdict.await.with_context(|| format!("{} cannot start, so this daemon goes on serving", program.display()))
+        async move {
+            verdict.await.with_context(|| format!("{} cannot start, so this daemon goes on serving", program.display()))
+        }
+    }
+
+    /// A restart that was asked for passes on no earlier failure or panic.
+    fn planned_handover(&self) -> Handover {
+        Handover { failure: None, panic: None, panic_times: Vec::new(), ..self.handover.clone() }
     }
 
     /// Becomes the binary on disk. Returns only with an error, which [`fall_back`](Self::fall_back) takes.
     pub fn hand_over(&mut self) -> anyhow::Error {
-        self.predecessor = File::open("/proc/self/exe").ok().map(Into::into);
-        let handover = Handover { failure: None, ..self.handover.clone() };
-        self.execute(Path::new(&self.handover.program), handover, self.predecessor.as_ref())
+        self.predecessor = File::open(OWN_BINARY).ok().map(Into::into);
+        self.handover = self.planned_handover();
+        self.execute(Path::new(&self.handover.program), self.handover.clone(), self.predecessor.as_ref())
     }
 
     /// In the midst of a restart, becomes the old binary again. Otherwise, or if that fails too, returns `error`.
