@@ -115,7 +115,7 @@ async fn other_starts_go_on_and_a_dropped_one_leaves_nothing(mount: &HungMount, 
 
 async fn the_daemon_restarts_and_stops(mount: &HungMount, script: &str) {
     let mut daemon = Daemon::builder().args(["--terminal", "host"]).start().await;
-    let terminal = |command: String| format!("request terminal/create {}", json!({"command": command}));
+    let terminal = |command: String| format!("request terminal/create {}", json!({"command": command, "args": ["-"]}));
     let scripts = [format!("run ls {}", mount.path), terminal(script.into()), terminal(format!("{}/x", mount.path))];
     // The agent's own command outlives the restart, and the start of a terminal does not.
     for (ending, hung) in [("restart", 2), ("stop", 3)] {

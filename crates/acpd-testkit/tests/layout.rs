@@ -23,8 +23,9 @@ const CRATES: &Table = &[
 const SERVER: &Table = &[
     ("server", BELOW),
     ("listener", "access app seats tally tls"),
-    ("acp", "access app chunks rest sse"),
-    ("admin console notify rest", BELOW),
+    ("acp admin console notify rest", BELOW),
+    ("dialect_status", "qwen"),
+    ("qwen", "options"),
     ("access", BELOW),
     ("app", BELOW),
     ("options seats", BELOW),
@@ -69,6 +70,7 @@ const HTTP: &str = "axum hyper http::";
 
 /// Each row has a crate, a folder in its `src`, the paths that are excepted, and the words that the code may not have.
 const BANNED_WORDS: &[(&str, &str, &str, &str)] = &[
+    ("acpd-server", "qwen", "", HTTP),
     ("acpd-bridge", "", "", HTTP),
     ("acpd-bridge", "session/machine", "session/machine/mod.rs", IO_LOCKS_AND_CLOCKS),
     ("acpd-bridge", "", "agent error.rs inspect permission session workspace", AGENTS_AND_DIALECTS),
