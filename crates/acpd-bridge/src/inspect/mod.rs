@@ -82,6 +82,13 @@ impl Inspector {
         self.bridge.authorize(&self.caller, action)
     }
 
+    /// Fails if the caller acts under a client id that no live session issued to them.
+    pub fn check_client(&self) -> Result<()> {
+        let Some(id) = &self.caller.client else { return Ok(()) };
+        let is_known = self.bridge.live_sessions(&self.caller).iter().any(|session| session.knows_client(&self.caller));
+        is_known.then_some(()).ok_or_else(|| Error::UnknownClient(id.to_string()))
+    }
+
     /// Fails unless the caller may read files.
     pub fn files(&self) -> Result<&Arc<dyn FileSystem>> {
         self.bridge.files(&self.caller)

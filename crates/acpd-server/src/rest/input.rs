@@ -5,7 +5,7 @@ use crate::App;
 use crate::access::{Grant, read_body};
 use crate::qwen::{self, InSession, params};
 use acpd_bridge::inspect::Inspector;
-use acpd_bridge::{Bridge, Caller, Error, Session};
+use acpd_bridge::{Bridge, Caller, Session};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
@@ -142,13 +142,9 @@ impl FromRequestParts<App> for InWorkspace {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let claimed = ClaimedCaller::from_request_parts(parts, app).await?;
-        let is_known =
-            || app.bridge.live_sessions(&claimed.claim).iter().any(|session| session.knows_client(&claimed.claim));
-        let caller = match claimed.claim.client.clone() {
-            _ if parts.method.is_safe() => claimed.anonymous(),
-            Some(id) if !is_known() => return Err(Error::UnknownClient(id.to_string()).into()),
-            _ => claimed.claim,
-        };
-        Ok(InWorkspace(app.bridge.inspect(&caller, None)?))
+        let caller = if parts.method.is_safe() { claimed.anonymous() } else { claimed.claim };
+        let inspector = app.bridge.inspect(&caller, None)?;
+        inspector.check_client()?;
+        Ok(InWorkspace(inspector))
     }
 }

@@ -32,6 +32,17 @@ async fn health_is_open_and_its_details_are_not() {
 }
 
 #[tokio::test]
+async fn what_the_daemon_says_of_itself_needs_no_look_at_the_workspace() {
+    let daemon = Daemon::builder().args(["--no-preheat"]).start().await;
+    std::fs::remove_dir_all(&daemon.workspace).unwrap();
+    for route in ["/health?deep=1", "/capabilities", "/workspace/env", "/workspace/acp/status"] {
+        daemon.get(route).await.expect(200);
+    }
+    let cell = daemon.get("/workspace/preflight").await.expect(200)["cells"][1].take();
+    assert_eq!([&cell["kind"], &cell["status"]], ["workspace_dir", "error"]);
+}
+
+#[tokio::test]
 async fn a_tag_follows_its_flag() {
     let flags = ["--no-acp-http", "--enable-session-shell", "--require-auth", "--prompt-deadline-ms", "1000"];
     let (plain, changed) = tokio::join!(Daemon::start(), Daemon::builder().args(flags).start());
@@ -97,4 +108,5 @@ async fn a_list_that_lacks_the_agents_own_sessions_says_so() {
     let list = format!("/workspace/{}/sessions", daemon.workspace.display().to_string().replace('/', "%2F"));
     assert_eq!(daemon.get(&list).await.expect(200)["truncated"], true);
     assert_eq!(daemon.get(&list).await.expect(200), json!({"sessions": []}));
+    refused(daemon.get(&format!("{list}?cursor=agent/x")).await, 400, "invalid_cursor");
 }
