@@ -49,8 +49,29 @@ export const DIFFERENCES: Rule[] = [
   {
     name: 'Signing in',
     why: "acpd adds how to sign in on the daemon's machine.",
-    agents: ['claude'],
+    agents: ['claude', 'codex'],
     scripts: /^error-401$/,
     line: /^shown (- session\/prompt.error.message = Authentication required$|\+ session\/prompt.error.message = Authentication required\. )/,
+  },
+  {
+    name: 'Killed work',
+    why: "The kill takes the agent's whole tree, and its background commands with it.",
+    ways: ['kill'],
+    scripts: /^background$/,
+    line: /^shown \+ script = the background command was killed$/,
+  },
+  {
+    name: 'Codex says that it resumed',
+    why: "It tells its provider so in a request's metadata, which the model does not read.",
+    agents: ['codex'],
+    ways: ['sleep', 'kill'],
+    line: /^model . \S+\.history_initialization = (new|cold_resume)$/,
+  },
+  {
+    name: 'Gemini trims replies',
+    why: 'It stores a reply without the space at its end.',
+    agents: ['gemini'],
+    ways: ['sleep', 'kill'],
+    line: /^model . model\.parts\.text = 1 2 ?$/,
   },
 ];

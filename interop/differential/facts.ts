@@ -101,6 +101,10 @@ export function compare(direct: Recording, other: Recording, shared: boolean): D
   const both = <T>(take: (recording: Recording) => T): [T, T] => [take(direct), take(other)];
   const [expected, live] = both(({ traffic }) => viewOf(traffic));
 
+  // All else would only follow from this.
+  const mishap = live.items.find(({ kind }) => kind === 'script');
+  if (mishap) return [{ channel: 'shown', step: mishap.step, line: `+ script = ${mishap.value}` }];
+
   const steps = new Set([direct, other].flatMap(({ traffic }) => traffic.map(({ step }) => step)));
   for (const step of steps) {
     const [ours, theirs] = both(({ model }) =>

@@ -6,24 +6,35 @@ const REPLACEMENTS: [RegExp, string][] = [
   [/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g, 'ID'],
   [/\b(call|msg|fc|resp)_[0-9a-f]{20}/g, '$1_ID'],
   [/\d{4}-\d\d-\d\dT[\d:.-]+Z?/g, 'TIME'],
+  [/\b(\d+m )?\d+(\.\d+)? ?m?s\b/g, 'SPAN'],
   [/[0-9a-f]{64}/g, 'HASH'],
   // Claude's ids of subagents, background commands and reminders, and its random names for plans.
   [/\ba[0-9a-f]{16}\b|\b[0-9a-f]{32}\b/g, 'ID'],
   [/(ID: |tasks\/|results\/|<task-id>|^)b(?=[a-z]*\d|\w{8}\.|\w{8}<)[0-9a-z]{8}\b/g, '$1ID'],
   [/(\/plans\/[\w-]+)-\w+-\w+\.md/g, '$1-NAME.md'],
   [/(duration_ms: ?)\d+/g, '$1TIME'],
+  [/(This session: ).* \[[0-9a-f]{6}\]/g, '$1NAME'],
+  // Codex's ids of commands and their output, and its clocks.
+  [/(Chunk ID: |session ID |<command_sessions>\D+)\w+/g, '$1ID'],
+  [/(Wall time: )[\d.]+/g, '$1TIME'],
+  // Gemini's ids of tool calls.
+  [/_\d{13}_\d+/g, '_ID'],
   // Qwen's ids of background commands.
   [/\b(bg|run_shell_command)_[0-9a-f]{8,}/g, '$1_ID'],
+  [/(nonce-|nonce="|nonce', ')[\w-]{22}/g, '$1ID'],
   [/<pid>\d+/g, '<pid>PID'],
   [/\b(pid:?|PGID:|PID:?) \d+/g, '$1 PID'],
 ];
 
 /** Fields that hold nothing but an id or a time. */
 const VOLATILE =
-  /^(\w*[dD]urationMs|apiTimeMs|pid|timestamp|startedAt|updatedAt|messageId|toolCallId|sessionId|runId|harnessSectionHash|backgroundTaskId)$/;
+  /^(\w*[dD]urationMs|apiTimeMs|pid|timestamp|startedAt|updatedAt|messageId|toolCallId|sessionId|runId|\w+_unix_ms|harnessSectionHash|backgroundTaskId)$/;
 
-/** Qwen counts these for its whole process, and reports them to whichever session speaks next. */
-const NEIGHBOURS = /^(apiErrors|apiRetries)$/;
+/**
+ * Whether these are there is chance. Qwen counts errors for its whole process, and reports them to whichever session
+ * speaks next. Claude looks at the repository in the background, and sends what it has so far.
+ */
+const CHANCE = /^(apiErrors|apiRetries|git_state)$/;
 
 const known = new Map<string, string[]>();
 
@@ -37,10 +48,12 @@ function lines(text: string): string[] {
 /** One `path = line` for each line of each value, in order. Positions in arrays are left out of the path. */
 export function flatten(path: string, value: unknown): string[] {
   if (value === undefined) return [];
+  if (path.endsWith('.x-codex-turn-metadata')) return flatten(`${path}.json`, JSON.parse(String(value)));
   if (Array.isArray(value)) return value.flatMap((item) => flatten(path, item));
-  if (typeof value !== 'object' || value === null) return lines(String(value)).map((line) => `${path} = ${line}`);
+  if (typeof value !== 'object' || value === null)
+    return lines(String(value)).map((line) => `${lines(path)[0]} = ${line}`);
   return Object.entries(value)
-    .filter(([key]) => !NEIGHBOURS.test(key))
+    .filter(([key]) => !CHANCE.test(key))
     .toSorted(([a], [b]) => (a < b ? -1 : 1))
     .flatMap(([key, field]) => flatten(`${path}.${key}`, VOLATILE.test(key) && field ? 'ANY' : field));
 }

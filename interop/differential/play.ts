@@ -31,6 +31,15 @@ async function inParallel<T>(items: T[], work: (item: T) => Promise<void>): Prom
   await Promise.all(Array.from({ length: AT_ONCE }, worker));
 }
 
+/** The commands that review code need a commit and a remote. A fixed date gives the commit a fixed id. */
+function makeRepository({ workspace, env }: Sandbox): void {
+  const dated = { ...env, GIT_AUTHOR_DATE: '1000000000 +0000', GIT_COMMITTER_DATE: '1000000000 +0000' };
+  const git = (words: string) => execFileSync('git', words.split(' '), { cwd: workspace, env: dated });
+  git('init --quiet --initial-branch=main');
+  git('-c user.name=Tester -c user.email=tester@example.com commit --quiet --allow-empty --message=Begin');
+  git('update-ref refs/remotes/origin/HEAD HEAD');
+}
+
 async function withSide<T>(agent: AgentName, way: Way, use: (side: Side, sandbox: Sandbox) => Promise<T>): Promise<T> {
   const sandbox = await Sandbox.create(agent);
   let side: Side | undefined;
@@ -43,7 +52,7 @@ async function withSide<T>(agent: AgentName, way: Way, use: (side: Side, sandbox
   process.once('SIGINT', quit).once('SIGTERM', quit);
   try {
     PROFILES[agent].configure(sandbox);
-    execFileSync('git', ['init', '--quiet', '--initial-branch=main'], { cwd: sandbox.workspace, env: sandbox.env });
+    makeRepository(sandbox);
     // Nor may that description depend on which cases are played.
     for (const folder of [`.${agent}`, 'jobs']) mkdirSync(join(sandbox.workspace, folder));
     side = way === 'direct' ? new Direct(agent, sandbox) : await ThroughAcpd.start(agent, sandbox, way);

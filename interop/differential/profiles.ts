@@ -22,8 +22,10 @@ export interface Profile {
   delegate(session: Session, prompt: string): Promise<void>;
   ask?: Action;
   background(session: Session, command: string): Promise<void>;
-  /** Whether it starts a turn of its own when a background command ends. */
-  reportsBackground?: boolean;
+  /** If it starts a turn of its own when a background command ends, the notification that ends that turn. */
+  ownTurnEnd?: string;
+  /** If a first turn may begin before the MCP servers are up, a command that waits for them. */
+  awaitMcp?: string;
   echo: Action;
   compact?: string;
   /** The statuses that it retries for minutes, whatever its settings. The model recovers from those. */
@@ -75,7 +77,7 @@ export const PROFILES: Record<AgentName, Profile> = {
       s.use('agent', { description: 'Help out', prompt, subagent_type: 'general-purpose', run_in_background: false }),
     ask: (s) => s.use('ask_user_question', { questions: [QUESTION] }),
     background: (s, command) => s.use('run_shell_command', { command, is_background: true }),
-    reportsBackground: true,
+    ownTurnEnd: '_qwencode/end_turn',
     echo: (s) => s.use('tool_call', { name: 'mcp__demo__echo', arguments: TEXT }),
     compact: 'compress',
     outlasts: [500],
@@ -85,7 +87,11 @@ export const PROFILES: Record<AgentName, Profile> = {
 
   gemini: {
     configure: (sandbox) =>
-      addSettings(sandbox, '.gemini/settings.json', ({ general }) => ({ general: { ...general, maxAttempts: 1 } })),
+      addSettings(sandbox, '.gemini/settings.json', ({ general }) => ({
+        general: { ...general, maxAttempts: 1 },
+        // What it keeps of a terminal's long output depends on timing.
+        tools: { allowed: ['invoke_agent'], shell: { enableInteractiveShell: false } },
+      })),
     editingMode: 'autoEdit',
     chooseModel: (s) => s.call('session/set_model', { modelId: 'gemini-2.5-flash' }),
     enterPlan: (s) => s.setMode('plan'),
@@ -113,7 +119,7 @@ export const PROFILES: Record<AgentName, Profile> = {
       s.use('Agent', { description: 'Help out', prompt, subagent_type: 'general-purpose', run_in_background: false }),
     ask: (s) => s.use('AskUserQuestion', { questions: [{ ...QUESTION, multiSelect: false }] }),
     background: (s, command) => s.use('Bash', { command, run_in_background: true }),
-    reportsBackground: true,
+    ownTurnEnd: 'usage_update',
     echo: (s) => s.use('mcp__demo__echo', TEXT),
     compact: 'compact',
     surveys: ['insights', 'list-agents', 'team-onboarding'],
@@ -139,6 +145,7 @@ export const PROFILES: Record<AgentName, Profile> = {
       await s.use('request_user_input', { questions: [{ id: 'colour', ...QUESTION }] });
     },
     background: (s, cmd) => s.use('exec_command', { cmd, yield_time_ms: 250 }),
+    awaitMcp: 'mcp',
     echo: (s) => s.use('mcp__demo/echo', TEXT),
     compact: 'compact',
     localCommand: 'status',

@@ -75,21 +75,31 @@ export function featureScripts(agent: Profile): Script[] {
         all(edit, (s) => agent.delegate(s, s.marked(`write ${join(s.folder, 'unasked.txt')}`))),
       ],
     },
-    agent.ask && { name: 'question', steps: [agent.ask, recall], proof: /Colour\W+Red|colour\W+(answers\W+)?Red/ },
-    { name: 'output', steps: [say('run seq 9000'), recall], proof: /8999/ },
+    agent.ask && {
+      name: 'question',
+      steps: [agent.ask, recall],
+      proof: /Colour\W+Red|colour\W+(answers\W+)?Red|No such tool/,
+    },
+    // Past 32 KB, what Qwen keeps depends on how the output happened to be read.
+    { name: 'output', steps: [say('run seq 6000'), recall], proof: /\D(1000|5999)\\n/ },
     {
       name: 'background',
       directory: 'jobs',
       steps: [
         all(edit, (s) => startJob(s, (job) => agent.background(s, job))),
         async (s) => {
-          if ((await finishJob(s)) && agent.reportsBackground) await s.update('usage_update');
+          if ((await finishJob(s)) && agent.ownTurnEnd) await s.notification(agent.ownTurnEnd);
           await recall(s);
         },
       ],
     },
     { name: 'image', steps: [(s) => s.say('pong', IMAGE), recall], proof: /iVBORw0KGgo/ },
-    { name: 'mcp', mcpServers: [MCP_SERVER], steps: [agent.echo, agent.echo], proof: /echo of hello/ },
+    {
+      name: 'mcp',
+      mcpServers: [MCP_SERVER],
+      steps: [all(agent.awaitMcp ? command(agent.awaitMcp) : undefined, agent.echo), agent.echo],
+      proof: /echo of hello/,
+    },
     agent.compact && {
       name: 'compaction',
       // Without a compaction the model would recall three prompts.

@@ -40,7 +40,7 @@ export class Session {
     const { result, error } = await this.call('session/new', { cwd: this.cwd, mcpServers });
     if (error) throw new Error(`session/new failed: ${JSON.stringify(error)}`);
     this.id = result.sessionId;
-    const { availableCommands } = await this.update('available_commands_update');
+    const { availableCommands } = (await this.notification('available_commands_update')).update;
     return availableCommands.map(({ name }: Json) => name);
   }
 
@@ -84,15 +84,14 @@ export class Session {
     this.#connection.send({ method: 'session/cancel', params: { sessionId: this.id } }, this.hear);
   }
 
-  /** Waits for the first update of this kind in the current step. */
-  async update(kind: string): Promise<Json> {
+  /** Waits for the first notification in the current step with this method, or this kind of update. */
+  async notification(name: string): Promise<Json> {
     const signal = AbortSignal.timeout(PATIENCE.timeout);
     for (;;) {
-      const updates = this.recording.traffic.filter(({ step }) => step === this.step);
-      const found = updates
-        .map(({ message }) => message.params?.update)
-        .find((update) => update?.sessionUpdate === kind);
-      if (found) return found;
+      const found = this.recording.traffic.find(
+        ({ step, message }) => step === this.step && (message.params?.update?.sessionUpdate ?? message.method) === name,
+      );
+      if (found) return found.message.params;
       await once(this.#changes, 'change', { signal });
     }
   }

@@ -21,7 +21,13 @@ const FOLDED_BY: Record<string, string> = {
   compaction_update: 'compactionId',
   session_message: 'messageId',
 };
-const LATEST = ['available_commands_update', 'session_info_update', 'usage_update', 'prompt_suggestions_update'];
+const LATEST = [
+  'config_option_update',
+  'available_commands_update',
+  'session_info_update',
+  'usage_update',
+  'prompt_suggestions_update',
+];
 /** What does not part one message from the next on a screen. */
 const UNSEEN = /^(?!session\/prompt).*\/|^cursor_update$/;
 const OUTPUTS = ['terminal_output', 'terminal_output_delta'];
@@ -81,7 +87,6 @@ export function viewOf(traffic: Entry[]): View {
     const own = sessionId === root;
     const kind = own ? name : `subagent.${name}`;
     if (own && /^(current_mode|config_option)_update$/.test(name)) return settings(value);
-    if (name === 'config_option_update') return void (state[`${kind}.${step}`] = value.configOptions);
     if (LATEST.includes(name))
       return void (state[kind] = name === 'session_info_update' ? fold(state[kind] ?? {}, value) : value);
 
