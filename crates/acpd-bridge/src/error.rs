@@ -146,13 +146,9 @@ impl Error {
             _ => RpcError::INVALID_PARAMS,
         };
         let mut data = serde_json::json!({"errorKind": self.code()});
-        match self {
-            Error::AgentEnded { exit, .. } => {
-                data["exitCode"] = exit.code.into();
-                data["signalCode"] = exit.signal.clone().into();
-            }
-            Error::RequestNotFound(_) | Error::RequestSettled(_) => data["httpStatus"] = 404.into(),
-            _ => {}
+        if let Error::AgentEnded { exit, .. } = self {
+            data["exitCode"] = exit.code.into();
+            data["signalCode"] = exit.signal.clone().into();
         }
         RpcError::new(code, self.to_string()).with_data(data)
     }

@@ -2,6 +2,7 @@
 
 use crate::driver::{self, Event};
 use crate::{Error, Locate};
+use acpd_wire::extension::Method;
 use acpd_wire::{Json, Message, RequestId};
 use serde_json::Value;
 use std::collections::VecDeque;
@@ -83,7 +84,25 @@ impl Client {
     /// Sends a request and waits for its result. Whatever else arrives meanwhile is kept for [`next`](Self::next),
     /// so a prompt is better sent with [`request`](Self::request). Dropping the future does not withdraw the request.
     pub async fn call(&mut self, method: &str, params: impl Into<Json>) -> Result<Value, Error> {
-        let awaited = self.request(method, params).await?;
+        let id = self.request(method, params).await?;
+        Ok(self.result_of(id).await?.parse().unwrap_or_default())
+    }
+
+    /// Like [`request`](Self::request), for one of [acpd's own methods](acpd_wire::extension).
+    pub async fn request_typed<M: Method>(&mut self, params: &M) -> Result<RequestId, Error> {
+        self.request(M::NAME, Json::of(params)).await
+    }
+
+    /// Like [`call`](Self::call), for one of [acpd's own methods](acpd_wire::extension).
+    pub async fn call_typed<M: Method>(&mut self, params: &M) -> Result<M::Result, Error> {
+        let id = self.request_typed(params).await?;
+        self.result_of(id)
+            .await?
+            .parse()
+            .map_err(|cause| Error::Unreadable { method: M::NAME, cause: cause.to_string() })
+    }
+
+    async fn result_of(&mut self, awaited: RequestId) -> Result<Json, Error> {
         let is_answer =
             |next: &Incoming| matches!(next, Incoming::Message(Message::Response { id, .. }) if *id == awaited);
         loop {
@@ -92,7 +111,7 @@ impl Client {
             if let Some(at) = self.unread.range(known..).position(is_answer)
                 && let Some(Incoming::Message(Message::Response { outcome, .. })) = self.unread.remove(known + at)
             {
-                return Ok(outcome.map_err(Error::Rpc)?.parse().unwrap_or_default());
+                return outcome.map_err(Error::Rpc);
             }
         }
     }

@@ -3,6 +3,7 @@
 use crate::link::{Link, Opened};
 use crate::resume::{Resumer, is_restart};
 use crate::{Error, Locate};
+use acpd_wire::meta::{self, InitializeMeta};
 use acpd_wire::{Json, Message};
 use std::pin::pin;
 use std::time::Duration;
@@ -52,7 +53,7 @@ pub async fn start(
         sleep(backoff.next_pause()).await;
     };
     let mut again = initialize.fields();
-    again.set_path(&["_meta", "acpd", "waitForAgent"], false);
+    meta::write(&mut again, &InitializeMeta { wait_for_agent: Some(false), ..InitializeMeta::default() });
     let resumer = Resumer::new(uuid::Uuid::new_v4().simple().to_string(), &initialize);
     let (hello, driver) = (opened.hello.clone(), Driver { resumer, messages, events, closing: None, backoff });
     Ok((AbortOnDropHandle::new(tokio::spawn(driver.run(daemon, again.into(), opened))), hello))

@@ -23,6 +23,14 @@ pub enum Error {
     /// A JSON-RPC call failed.
     #[error("{}", .0.cause())]
     Rpc(RpcError),
+    /// The daemon's result lacks the shape that this version expects.
+    #[error("cannot read the daemon's answer to {method}: {cause}; it may be another version of acpd")]
+    Unreadable {
+        /// The method that was called.
+        method: &'static str,
+        /// What does not fit.
+        cause: String,
+    },
     /// The client has been closed.
     #[error("the connection is closed")]
     Closed,

@@ -2,7 +2,7 @@
 
 #![allow(missing_docs, reason = "docs/extensions.md describes each field")]
 
-use crate::{BallotId, ClientId, Json, PromptId, RpcError, Sender, TitleSource};
+use crate::{BallotId, ClientId, Json, PromptId, RpcError, RpcResult, Sender, TitleSource};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -24,6 +24,28 @@ macro_rules! events {
         $($(impl EventData for $data {
             const KIND: &'static str = kind::$constant;
         })?)*
+
+        /// The data of any event that has a type here.
+        #[derive(Clone, Debug, PartialEq)]
+        #[non_exhaustive]
+        pub enum OwnEvent {
+            $($($data($data),)?)*
+        }
+
+        impl OwnEvent {
+            /// Gives `None` for a kind that has no type here, without a look at `data`, and for data that does not fit.
+            pub fn parse(kind: &str, data: &str) -> Option<Self> {
+                match kind {
+                    $($($data::KIND => serde_json::from_str(data).ok().map(OwnEvent::$data),)?)*
+                    _ => None,
+                }
+            }
+        }
+
+        #[cfg(test)]
+        pub(crate) fn describe_events(types: &mut crate::declarations::Types) -> Vec<(&'static str, String)> {
+            vec![$($(($data::KIND, types.add::<$data>()),)?)*]
+        }
     };
 }
 
@@ -55,9 +77,14 @@ events! {
     WARNING = "session_warning", Warning;
     CLOSED = "session_closed", SessionClosed;
     DIED = "session_died", SessionDied;
+    // These three go to one reader, and are never logged.
+    RESYNC_REQUIRED = "state_resync_required", ResyncRequired;
+    SLOW_CLIENT = "slow_client_warning", SlowClient;
+    VOTE_REFUSED = "vote_refused", VoteRefused;
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct TurnComplete {
     pub prompt_id: PromptId,
@@ -65,6 +92,7 @@ pub struct TurnComplete {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct TurnError {
     pub prompt_id: PromptId,
@@ -86,7 +114,16 @@ pub struct PromptAnswer {
     pub name: Option<String>,
 }
 
+impl PromptAnswer {
+    /// The response to the prompt. `end` is the event's data, unless the turn failed.
+    pub fn into_outcome(self, end: Option<TurnComplete>) -> RpcResult {
+        let result = self.result.unwrap_or_default().fields().with("stopReason", end.map(|end| end.stop_reason));
+        self.error.map_or_else(|| Ok(result.into()), Err)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct PromptCancelled {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -94,12 +131,14 @@ pub struct PromptCancelled {
 
 /// A `_meta` that holds acpd's own fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Meta<T> {
     pub acpd: T,
 }
 
 /// Whose prompt it is. It lets a client that reconnected know its own.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct Authorship {
     #[serde(flatten)]
@@ -123,6 +162,7 @@ pub fn prompt_echo(block: &Json, at_ms: u64) -> Json {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct PromptQueued {
     pub prompt_id: PromptId,
@@ -133,6 +173,7 @@ pub struct PromptQueued {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct QueuedPromptStarted {
     pub prompt_id: PromptId,
@@ -140,6 +181,7 @@ pub struct QueuedPromptStarted {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct QueuedPromptDone {
     pub prompt_id: PromptId,
@@ -148,6 +190,7 @@ pub struct QueuedPromptDone {
 
 /// How a prompt left the queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub enum QueueExit {
     /// It ran, and its turn has ended.
@@ -158,6 +201,7 @@ pub enum QueueExit {
 
 /// What was chosen. The content of a form may be a secret, so it is never part of this.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(untagged)]
 pub enum Outcome {
     Permission(PermissionOutcome),
@@ -165,6 +209,7 @@ pub enum Outcome {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(tag = "outcome", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum PermissionOutcome {
     Selected { option_id: String },
@@ -173,6 +218,7 @@ pub enum PermissionOutcome {
 
 /// How a request was settled: by a voter, by a rule, or for another reason.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct Decision {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -189,6 +235,7 @@ pub struct Decision {
 
 /// Why a request ended with no choice made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum Unanswered {
     Aborted,
@@ -196,15 +243,21 @@ pub enum Unanswered {
     Timeout,
     TurnEnded,
     AgentGone,
+    /// A later version gave a reason that this one does not know. It is never written.
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct PermissionResolved(pub Decision);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct QuestionResolved(pub Decision);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct VoteTooLate {
     pub request_id: BallotId,
@@ -213,6 +266,7 @@ pub struct VoteTooLate {
 
 /// The count so far, under consensus.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct Standing {
     pub request_id: BallotId,
@@ -223,6 +277,7 @@ pub struct Standing {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct VoteForbidden {
     #[serde(flatten)]
@@ -232,6 +287,7 @@ pub struct VoteForbidden {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct ModeChanged {
     pub previous: String,
     pub next: String,
@@ -239,12 +295,14 @@ pub struct ModeChanged {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct ModelSwitched {
     pub model_id: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct ModelSwitchFailed {
     pub requested_model_id: String,
@@ -252,6 +310,7 @@ pub struct ModelSwitchFailed {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct TitleChanged {
     pub display_name: String,
@@ -259,17 +318,20 @@ pub struct TitleChanged {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct ShellCommand {
     pub command: String,
     pub cwd: PathBuf,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct ShellOutput {
     pub output: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct ShellEnded {
     pub exit_code: Option<i32>,
@@ -278,6 +340,7 @@ pub struct ShellEnded {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct TerminalOutput {
     pub terminal_id: String,
@@ -285,6 +348,7 @@ pub struct TerminalOutput {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct TerminalExit {
     pub terminal_id: String,
@@ -294,18 +358,21 @@ pub struct TerminalExit {
 
 /// A notification from the agent that acpd does not know.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct AgentNotification {
     pub method: String,
     pub params: Json,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Warning {
     pub code: String,
     pub message: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct SessionClosed {
     pub reason: CloseReason,
@@ -314,6 +381,7 @@ pub struct SessionClosed {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum CloseReason {
     ClientClose,
@@ -322,6 +390,63 @@ pub enum CloseReason {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct SessionDied {
     pub reason: String,
+}
+
+/// The field that every event about a prompt has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PromptRef {
+    pub prompt_id: PromptId,
+}
+
+/// The field that every event about a request has. In `permission_request` and `elicitation_request`, the others are
+/// the agent's params.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct RequestRef {
+    pub request_id: BallotId,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct ResyncRequired {
+    pub reason: String,
+    pub last_delivered_id: u64,
+    pub earliest_available_id: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct SlowClient {
+    pub queue_size: u64,
+    pub max_queued: u64,
+    pub last_event_id: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct VoteRefused {
+    pub request_id: BallotId,
+    pub message: String,
+    pub code: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_field_is_ignored_and_an_unknown_kind_is_no_error() {
+        let data = r#"{"promptId":"p","stopReason":"end_turn","newField":{}}"#;
+        let end = TurnComplete { prompt_id: "p".into(), stop_reason: "end_turn".into() };
+        assert_eq!(OwnEvent::parse(kind::TURN_COMPLETE, data), Some(OwnEvent::TurnComplete(end)));
+        assert_eq!(OwnEvent::parse("new_kind", data), None);
+    }
 }

@@ -1,6 +1,7 @@
-//! JSON-RPC envelopes, line framing and the names of the Agent Client Protocol.
+//! JSON-RPC envelopes, line framing, the names of the Agent Client Protocol, and the types of acpd's own
+//! [events](event), [methods](extension) and [`_meta` fields](meta).
 //!
-//! Payloads stay text: only the envelope and the few fields that route a message are parsed.
+//! An agent's payloads stay text: only the envelope and the few fields that route a message are parsed.
 //!
 //! ```
 //! use acpd_wire::Message;
@@ -12,27 +13,36 @@
 
 #![warn(missing_docs)]
 
+#[cfg(test)]
+mod declarations;
 pub mod event;
+pub mod extension;
 mod fit;
 mod framing;
 mod id;
 mod json;
 mod message;
+pub mod meta;
 pub mod method;
 mod people;
 mod request;
+mod snapshot;
 mod structure;
 mod summary;
 mod text;
+#[cfg(test)]
+mod typescript;
 mod update;
+mod wording;
 
 pub use fit::{MAX_PAYLOAD_BYTES, shrink, split_or_shrink};
 pub use framing::{LineBuffer, LineTooLong};
 pub use id::{AgentSessionId, BallotId, ClientId, PromptId, SessionId};
 pub use json::{Json, Object};
-pub use message::{Malformed, Message, RequestId, RpcError};
+pub use message::{Malformed, Message, RequestId, RpcError, RpcResult};
 pub use people::{Participant, Role, Sender};
-pub use request::{OpenRequest, Policy, Question, answer_of_kind};
+pub use request::{OpenRequest, Policy, Question, answer_of_kind, request_title};
+pub use snapshot::{RESENT_SNAPSHOTS, snapshot_key};
 pub use structure::{MAX_DEPTH, MAX_VALUES, OverLimit, check_limits, flatten};
 pub use summary::{Activity, AgentStatus, Failure, PendingPrompt, Summary, TitleSource};
 pub use text::{clean, clean_lines, one_line};

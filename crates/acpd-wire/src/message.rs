@@ -61,6 +61,9 @@ impl<'de> Deserialize<'de> for RequestId {
     }
 }
 
+/// What a response holds: its `result` or its `error`.
+pub type RpcResult = Result<Json, RpcError>;
+
 /// The `error` of a response.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]

@@ -7,6 +7,7 @@ use serde_json::json;
 
 /// What the agent asks a person.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub enum Question {
     /// May it use a tool?
@@ -35,6 +36,7 @@ impl Question {
 
 /// Who decides a permission request.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "kebab-case")]
 pub enum Policy {
     /// The first valid vote.
@@ -50,6 +52,7 @@ pub enum Policy {
 
 /// A request from the agent that waits for a person.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct OpenRequest {
     /// A vote names the request by this.
@@ -59,6 +62,7 @@ pub struct OpenRequest {
     /// What is asked.
     pub kind: Question,
     /// The agent's params, with `sessionId` only if a subagent asks.
+    #[cfg_attr(test, ts(type = "acp.RequestParams"))]
     pub params: Object,
     /// The prompt whose turn raised it.
     pub prompt_id: Option<PromptId>,
@@ -81,4 +85,9 @@ pub fn answer_of_kind(params: &Object, kind: &str) -> Option<Object> {
     let offers: Vec<Object> = params.get("options")?;
     let id = offers.iter().find(|offer| offer.string("kind").as_deref() == Some(kind))?.string("optionId")?;
     Some(Object::default().with("outcome", json!({"outcome": "selected", "optionId": id})))
+}
+
+/// What a request with these params is about: its tool call's title, or its message.
+pub fn request_title(params: &Object) -> Option<String> {
+    params.child("toolCall").string("title").or_else(|| params.string("message"))
 }

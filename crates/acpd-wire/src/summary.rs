@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 /// A session's line in a list.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     /// Its id.
@@ -40,6 +41,7 @@ pub struct Summary {
 
 /// In the order in which a list shows them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub enum Activity {
     /// A request is waiting for a person.
@@ -63,6 +65,7 @@ impl Activity {
 
 /// A title replaces only one from the same or an earlier source.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub enum TitleSource {
     /// The start of the first prompt.
@@ -75,6 +78,7 @@ pub enum TitleSource {
 
 /// How a turn failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Failure {
     /// For people; the start of it, if it is very long.
     pub message: String,
@@ -84,6 +88,7 @@ pub struct Failure {
 
 /// A prompt that has not ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct PendingPrompt {
     /// Each event of its turn names it.
@@ -101,6 +106,7 @@ pub struct PendingPrompt {
 
 /// How an agent is doing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct AgentStatus {
     /// The name that clients choose it by.

@@ -1,6 +1,6 @@
 //! One HTML file. Markup in a message shows as text, and the page's policy forbids whatever might still get through.
 
-use super::items::{Body, Item, Voice};
+use super::items::{Body, Item, Speaker};
 use super::{Writer, markdown};
 use crate::Summary;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -38,14 +38,14 @@ impl Writer for Html {
 
     fn write(&mut self, out: &mut String, item: &Item) {
         let class = match item.body {
-            Body::Text(Voice::User, _) | Body::Attachment(Voice::User, _) => "user",
-            Body::Text(Voice::Agent, _) | Body::Attachment(Voice::Agent, _) => "agent",
+            Body::Text(Speaker::User, _) | Body::Attachment(Speaker::User, _) => "user",
+            Body::Text(Speaker::Agent, _) | Body::Attachment(Speaker::Agent, _) => "agent",
             _ => "aside",
         };
         out.extend([r#"<section class=""#, class, "\">\n"]);
         push_markdown(out, &markdown::heading(item));
         match &item.body {
-            Body::Text(Voice::User, text) => {
+            Body::Text(Speaker::User, text) => {
                 out.push_str(r#"<p class="typed">"#);
                 push_text(out, text);
                 out.push_str("</p>\n");

@@ -1,7 +1,8 @@
 //! What a reader of an export sees of the events: whole messages, tool calls, plans and notes.
 
 use crate::{Event, kind};
-use acpd_wire::{Json, Object, TextChunk, update_kind};
+use acpd_wire::event::{Authorship, OwnEvent, PermissionResolved, RequestRef};
+use acpd_wire::{BallotId, Json, Object, TextChunk, meta, request_title, update_kind};
 use serde_json::Value;
 use std::collections::HashMap;
 
@@ -9,7 +10,7 @@ use std::collections::HashMap;
 const MESSAGE_BYTES: usize = 1024 * 1024;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Voice {
+pub(super) enum Speaker {
     User,
     Agent,
     Thought,
@@ -17,9 +18,9 @@ pub(super) enum Voice {
 }
 
 pub(super) enum Body {
-    Text(Voice, String),
+    Text(Speaker, String),
     /// An ACP content block that is not text.
-    Attachment(Voice, Json),
+    Attachment(Speaker, Json),
     /// A folded `tool_call`, or a later update of one.
     Tool(Object),
     Plan(Vec<Value>),
@@ -43,7 +44,7 @@ pub(super) struct Items {
     /// The last item is a message that may go on.
     open: bool,
     /// The params of each open permission request.
-    asked: HashMap<String, Object>,
+    asked: HashMap<BallotId, Object>,
 }
 
 impl Items {
@@ -51,10 +52,10 @@ impl Items {
         self.open &= !event.ends_turn();
         let Some(body) = self.body_of(event) else { return };
         let extra = event.extra_fields();
-        let author = extra.string("sessionId").or_else(|| extra.child("_meta").child("acpd").string("name"));
-        if let (Body::Text(voice, more), Some(last)) = (&body, self.list.last_mut().filter(|_| self.open))
+        let author = extra.string("sessionId").or_else(|| meta::read::<Authorship>(&extra)?.sender.name);
+        if let (Body::Text(speaker, more), Some(last)) = (&body, self.list.last_mut().filter(|_| self.open))
             && let Body::Text(speaking, text) = &mut last.body
-            && (*speaking, &last.author) == (*voice, &author)
+            && (*speaking, &last.author) == (*speaker, &author)
             && text.len() < MESSAGE_BYTES
         {
             return text.push_str(more);
@@ -70,62 +71,62 @@ impl Items {
 
     fn body_of(&mut self, event: &Event) -> Option<Body> {
         if event.kind == kind::UPDATE
-            && let Some(voice) = voice_of(&update_kind(event.data))
+            && let Some(speaker) = speaker_of(&update_kind(event.data))
             && let Some(text) = TextChunk::parse(event.data).and_then(|chunk| chunk.decode())
         {
-            return (!text.is_empty()).then_some(Body::Text(voice, text));
+            return (!text.is_empty()).then_some(Body::Text(speaker, text));
         }
-        let fields = event.fields();
-        let note = match event.kind {
-            kind::UPDATE => return update_body(fields),
-            kind::SHELL_COMMAND => return Some(Body::Text(Voice::Shell, format!("$ {}\n", fields.string("command")?))),
-            kind::SHELL_OUTPUT => return Some(Body::Text(Voice::Shell, fields.string("output")?)),
-            kind::SHELL_RESULT => match fields.get::<i32>("exitCode") {
+        match event.kind {
+            kind::UPDATE => update_body(event.fields()),
+            kind::PERMISSION_REQUEST => {
+                let about: RequestRef = serde_json::from_str(event.data).ok()?;
+                self.asked.insert(about.request_id, event.fields());
+                None
+            }
+            other => self.own_body(OwnEvent::parse(other, event.data)?),
+        }
+    }
+
+    fn own_body(&mut self, event: OwnEvent) -> Option<Body> {
+        Some(match event {
+            OwnEvent::ShellCommand(shell) => Body::Text(Speaker::Shell, format!("$ {}\n", shell.command)),
+            OwnEvent::ShellOutput(shell) => Body::Text(Speaker::Shell, shell.output),
+            OwnEvent::ShellEnded(end) => Body::Note(match end.exit_code {
                 Some(code) => format!("The command exited with {code}"),
                 None => "The command was stopped".into(),
-            },
-            kind::PERMISSION_REQUEST => return self.asked.insert(fields.string("requestId")?, fields).and(None),
-            kind::PERMISSION_RESOLVED => {
-                let request = self.asked.remove(&fields.string("requestId")?)?;
-                return Some(Body::Decision(decision(&request, &fields), request.child("toolCall")));
+            }),
+            OwnEvent::PermissionResolved(PermissionResolved(decision)) => {
+                let request = self.asked.remove(&decision.request_id)?;
+                let title = request_title(&request).unwrap_or_else(|| "a tool call".into());
+                let text = format!("Permission for {title}: {}", decision.describe(&request));
+                Body::Decision(text, request.child("toolCall"))
             }
-            kind::TURN_ERROR => format!("The turn failed: {}", fields.string("message")?),
-            kind::TURN_COMPLETE => {
-                format!("The turn ended: {}", fields.string("stopReason").filter(|reason| reason != "end_turn")?)
+            OwnEvent::TurnError(end) => Body::Note(format!("The turn failed: {}", end.message)),
+            OwnEvent::TurnComplete(end) if end.stop_reason != "end_turn" => {
+                Body::Note(format!("The turn ended: {}", end.stop_reason))
             }
-            kind::MODE_CHANGED => format!("Mode: {}", fields.string("next")?),
-            kind::MODEL_SWITCHED => format!("Model: {}", fields.string("modelId")?),
+            OwnEvent::ModeChanged(mode) => Body::Note(format!("Mode: {}", mode.next)),
+            OwnEvent::ModelSwitched(model) => Body::Note(format!("Model: {}", model.model_id)),
             _ => return None,
-        };
-        Some(Body::Note(note))
+        })
     }
 }
 
-fn voice_of(update_kind: &str) -> Option<Voice> {
+fn speaker_of(update_kind: &str) -> Option<Speaker> {
     match update_kind {
-        "user_message_chunk" => Some(Voice::User),
-        "agent_message_chunk" => Some(Voice::Agent),
-        "agent_thought_chunk" => Some(Voice::Thought),
+        "user_message_chunk" => Some(Speaker::User),
+        "agent_message_chunk" => Some(Speaker::Agent),
+        "agent_thought_chunk" => Some(Speaker::Thought),
         _ => None,
     }
 }
 
 fn update_body(mut update: Object) -> Option<Body> {
-    let voice = match update.remove("sessionUpdate")?.parse().ok()? {
+    let speaker = match update.remove("sessionUpdate")?.parse().ok()? {
         "tool_call" | "tool_call_update" => return Some(Body::Tool(update)),
         "plan" => return update.get("entries").map(Body::Plan),
         "plan_update" => return update.child("plan").get("entries").map(Body::Plan),
-        other => voice_of(other)?,
+        other => speaker_of(other)?,
     };
-    Some(Body::Attachment(voice, update.remove("content")?))
-}
-
-fn decision(request: &Object, decision: &Object) -> String {
-    let title = request.child("toolCall").string("title").unwrap_or_else(|| "a tool call".into());
-    let options: Vec<Object> = request.get("options").unwrap_or_default();
-    let chosen = decision.child("outcome").string("optionId");
-    let option = options.iter().find(|option| chosen.is_some() && option.string("optionId") == chosen);
-    let answer = option.and_then(|option| option.string("name")).or(chosen).unwrap_or_else(|| "cancelled".into());
-    let by = decision.string("voterName").or_else(|| Some(format!("the rule {}", decision.string("rule")?)));
-    format!("Permission for {title}: {answer}{}", by.map(|by| format!(", by {by}")).unwrap_or_default())
+    Some(Body::Attachment(speaker, update.remove("content")?))
 }

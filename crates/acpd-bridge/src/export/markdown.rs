@@ -1,6 +1,6 @@
 //! Markdown. The HTML export renders the same text, an item at a time.
 
-use super::items::{Body, Item, Voice};
+use super::items::{Body, Item, Speaker};
 use super::{Writer, time_text};
 use crate::Summary;
 use acpd_wire::{Json, Object};
@@ -30,11 +30,11 @@ pub(super) fn preamble(summary: &Summary) -> String {
 
 pub(super) fn heading(item: &Item) -> String {
     let heading = match &item.body {
-        Body::Text(voice, _) | Body::Attachment(voice, _) => match voice {
-            Voice::User => "## User".into(),
-            Voice::Agent => "## Assistant".into(),
-            Voice::Thought => "### Thinking".into(),
-            Voice::Shell => "## Shell".into(),
+        Body::Text(speaker, _) | Body::Attachment(speaker, _) => match speaker {
+            Speaker::User => "## User".into(),
+            Speaker::Agent => "## Assistant".into(),
+            Speaker::Thought => "### Thinking".into(),
+            Speaker::Shell => "## Shell".into(),
         },
         Body::Tool(call) => {
             let title = call.string("title").or_else(|| call.string("toolCallId")).unwrap_or_default();
@@ -49,7 +49,7 @@ pub(super) fn heading(item: &Item) -> String {
 
 pub(super) fn body(item: &Item) -> String {
     match &item.body {
-        Body::Text(Voice::Shell, text) => fenced("console", text),
+        Body::Text(Speaker::Shell, text) => fenced("console", text),
         Body::Text(_, text) => text.clone(),
         Body::Attachment(_, block) => content(block),
         Body::Tool(call) => tool(call),

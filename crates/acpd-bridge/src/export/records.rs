@@ -1,6 +1,6 @@
 //! JSON and JSON lines, in the shapes of Qwen Code's own exports.
 
-use super::items::{Body, Item, Voice};
+use super::items::{Body, Item, Speaker};
 use super::{Writer, time_text};
 use crate::catalog::now_ms;
 use crate::{Summary, View};
@@ -30,18 +30,18 @@ impl Records {
     }
 
     fn record(&self, item: &Item) -> Object {
-        let message = |voice, part: Json| {
-            let (kind, role) = match voice {
-                Voice::User => ("user", "user"),
-                Voice::Agent => ("assistant", "assistant"),
-                Voice::Thought => ("assistant", "thinking"),
-                Voice::Shell => ("system", "shell"),
+        let message = |speaker, part: Json| {
+            let (kind, role) = match speaker {
+                Speaker::User => ("user", "user"),
+                Speaker::Agent => ("assistant", "assistant"),
+                Speaker::Thought => ("assistant", "thinking"),
+                Speaker::Shell => ("system", "shell"),
             };
             (kind, "message", Object::default().with("role", role).with("parts", [part]).into())
         };
         let (kind, key, value): (_, _, Json) = match &item.body {
-            Body::Text(voice, text) => message(*voice, json!({"text": text}).into()),
-            Body::Attachment(voice, block) => message(*voice, block.clone()),
+            Body::Text(speaker, text) => message(*speaker, json!({"text": text}).into()),
+            Body::Attachment(speaker, block) => message(*speaker, block.clone()),
             Body::Tool(call) => ("tool_call", "toolCall", call.clone().into()),
             Body::Plan(entries) => ("system", "plan", Json::of(entries)),
             Body::Note(text) | Body::Decision(text, _) => {

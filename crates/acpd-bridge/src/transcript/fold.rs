@@ -1,27 +1,12 @@
 //! The one fold from events to history: text merged, tool calls folded, and only the latest of each snapshot.
 
 use crate::log::{Event, Events, Page, kind};
-use acpd_wire::{Json, Object, TextChunk, update_kind};
+use acpd_wire::{Json, Object, TextChunk, snapshot_key, update_kind};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 /// Merging stops here, so that an entry stays a modest frame.
 const MERGED_TEXT_BYTES: usize = 1024 * 1024;
-
-/// The key under which only the latest such update counts, if it is a snapshot.
-pub(crate) fn snapshot_key(update_kind: &str, update: &str) -> Option<String> {
-    match update_kind {
-        "available_commands_update" | "usage_update" | "prompt_suggestions_update" | "plan" | "session_info_update" => {
-            Some(update_kind.to_owned())
-        }
-        "plan_update" | "plan_removed" => {
-            let fields: Object = serde_json::from_str(update).ok()?;
-            let id = fields.string("planId").or_else(|| fields.child("plan").string("planId"))?;
-            Some(format!("plan:{id}"))
-        }
-        _ => None,
-    }
-}
 
 /// What the session knows of events outside the stretch that is being folded.
 #[derive(Clone, Default)]
@@ -32,12 +17,12 @@ pub(crate) struct Latest {
 }
 
 /// What a patch applies to: the field that names it, its subagent, and its id.
-type Name = (&'static str, Option<String>, String);
+type PatchTarget = (&'static str, Option<String>, String);
 
 enum Body {
     Whole(String),
     Text { before: String, text: String, after: String },
-    Patched(Name, Object),
+    Patched(PatchTarget, Object),
 }
 
 struct Entry {
@@ -55,7 +40,7 @@ struct Entry {
 pub(super) struct Fold<'a> {
     latest: &'a Latest,
     entries: Vec<Entry>,
-    patched: HashMap<Name, usize>,
+    patched: HashMap<PatchTarget, usize>,
     /// The compactions and messages between sessions that have had chunks.
     chunked: HashSet<String>,
     /// About what the entries hold.
@@ -123,7 +108,7 @@ impl<'a> Fold<'a> {
             }),
             "notice" => None,
             _ if event.extra_fields().raw("sessionId").is_some() => whole(),
-            // The result of a load carries these.
+            // History leaves the mode and the options out, because the result of a load has them.
             "current_mode_update" | "config_option_update" => None,
             other => match snapshot_key(other, event.data).and_then(|key| self.latest.snapshots.get(&key)) {
                 Some(&latest) if latest != event.id => None,
@@ -157,7 +142,7 @@ impl<'a> Fold<'a> {
     fn absorb_patch(&mut self, event: &Event, key: &'static str, update_kind: &str) -> Option<Body> {
         let patch = event.fields();
         let name = (key, event.extra_fields().string("sessionId"), patch.string(key).unwrap_or_default());
-        // These replace the chunks before them, and so cannot move ahead of those.
+        // A whole summary or message replaces the chunks before it, so it cannot be folded into an entry before those.
         let replaces_chunks =
             matches!(key, "compactionId" | "messageId") && patch.raw("summary").or(patch.raw("content")).is_some();
         match self.patched.get(&name).and_then(|&index| self.entries.get_mut(index)) {

@@ -6,7 +6,8 @@ mod fold;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use fold::{Latest, snapshot_key};
+pub(crate) use acpd_wire::snapshot_key;
+pub(crate) use fold::Latest;
 
 use crate::log::{Events, Log};
 use crate::{Error, Result};

@@ -2,6 +2,7 @@
 
 use super::{Batch, Ends, MAX_FRAME_BYTES, Outgoing, push_frame};
 use crate::{Endpoint, Error};
+use acpd_wire::extension::{GetStatus, Method as _};
 use acpd_wire::{Json, LineBuffer, Message, RpcError};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
@@ -46,7 +47,7 @@ pub async fn run(
     loop {
         let next = tokio::select! {
             Some(ended) = streams.join_next() => return Err(ended.unwrap_or(Error::Closed)),
-            () = connection.ping.notified() => Some(Outgoing::Send(Message::request("acpd-ping", "_acpd/status", Json::empty()))),
+            () = connection.ping.notified() => Some(Outgoing::Send(Message::request("acpd-ping", GetStatus::NAME, Json::empty()))),
             next = outgoing.recv() => next,
         };
         match next {

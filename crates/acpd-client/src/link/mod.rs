@@ -56,8 +56,8 @@ impl Link {
             Some(Transport::Http) => None,
             only => match socket::upgrade(endpoint, &client).await {
                 Ok(socket) => Some(socket),
-                Err(socket::Failure::Blocked(_)) if only.is_none() => None,
-                Err(socket::Failure::Blocked(error) | socket::Failure::Final(error)) => return Err(error),
+                Err(socket::UpgradeError::Blocked(_)) if only.is_none() => None,
+                Err(socket::UpgradeError::Blocked(error) | socket::UpgradeError::Final(error)) => return Err(error),
             },
         };
         // Only the daemon is worth a long wait, not a port that takes connections and says nothing.

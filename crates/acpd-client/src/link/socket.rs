@@ -18,34 +18,34 @@ use tokio_util::io::{InspectReader, InspectWriter};
 /// A write of more than this is part of an upload. Smaller ones fit a dead socket's buffer for a long time.
 const UPLOAD_BYTES: usize = 1024;
 
-pub enum Failure {
+pub enum UpgradeError {
     /// Something answered, but would not upgrade. Plain requests may still pass.
     Blocked(Error),
     Final(Error),
 }
 
-pub async fn upgrade(endpoint: &Endpoint, client: &reqwest::Client) -> Result<Upgraded, Failure> {
+pub async fn upgrade(endpoint: &Endpoint, client: &reqwest::Client) -> Result<Upgraded, UpgradeError> {
     let request = client.get(endpoint.acp_url()).header(CONNECTION, "upgrade").header(UPGRADE, "websocket");
     let key = handshake::client::generate_key();
     let request = request.header(SEC_WEBSOCKET_VERSION, 13).header(SEC_WEBSOCKET_KEY, &key);
     let response = match tokio::time::timeout(endpoint.patience(), request.send()).await {
         Ok(Ok(response)) => response,
-        Ok(Err(cause)) if cause.is_connect() => return Err(Failure::Final(endpoint.lost(&cause))),
-        Ok(Err(cause)) => return Err(Failure::Blocked(endpoint.lost(&cause))),
-        Err(_) => return Err(Failure::Blocked(endpoint.silent())),
+        Ok(Err(cause)) if cause.is_connect() => return Err(UpgradeError::Final(endpoint.lost(&cause))),
+        Ok(Err(cause)) => return Err(UpgradeError::Blocked(endpoint.lost(&cause))),
+        Err(_) => return Err(UpgradeError::Blocked(endpoint.silent())),
     };
     let proof = handshake::derive_accept_key(key.as_bytes());
     match response.status() {
         status @ StatusCode::SWITCHING_PROTOCOLS
             if response.headers().get(SEC_WEBSOCKET_ACCEPT).is_none_or(|given| *given != proof) =>
         {
-            Err(Failure::Blocked(endpoint.stranger(status)))
+            Err(UpgradeError::Blocked(endpoint.stranger(status)))
         }
         StatusCode::SWITCHING_PROTOCOLS => {
-            response.upgrade().await.map_err(|cause| Failure::Blocked(endpoint.lost(&cause)))
+            response.upgrade().await.map_err(|cause| UpgradeError::Blocked(endpoint.lost(&cause)))
         }
-        StatusCode::UNAUTHORIZED => Err(Failure::Final(endpoint.refusal(response).await)),
-        _ => Err(Failure::Blocked(endpoint.refusal(response).await)),
+        StatusCode::UNAUTHORIZED => Err(UpgradeError::Final(endpoint.refusal(response).await)),
+        _ => Err(UpgradeError::Blocked(endpoint.refusal(response).await)),
     }
 }
 

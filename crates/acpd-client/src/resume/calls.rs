@@ -1,20 +1,21 @@
 //! What has been asked of the daemon and not yet answered.
 
-use super::frame::Authorship;
 use super::history::History;
 use super::{Resumer, is_restart};
 use crate::error_kind;
 use crate::link::Outgoing;
-use acpd_wire::{Json, Message, Object, RequestId, RpcError, method};
-use serde_json::{Value, json};
+use acpd_wire::event::{Authorship, CloseReason, EventData, PromptAnswer, SessionClosed, TurnComplete, Warning};
+use acpd_wire::extension::{self, CancelPrompt, Method, Notification, Notify, Vote};
+use acpd_wire::meta::{self, PromptMeta, SetupResultMeta};
+use acpd_wire::{Json, Message, Object, PromptId, RequestId, RpcError, RpcResult, method};
+use serde_json::json;
 
 /// As many as the daemon takes from one connection.
 const MAX_CALLS: usize = 1024;
 /// Room for the JSON-RPC envelope around params or a result.
 const ENVELOPE_BYTES: usize = 256;
-const CANCEL_ONE: &str = "_acpd/session/cancel";
 
-pub struct Call {
+pub struct PendingCall {
     /// `None` for a notification, which is done with once a link has it.
     id: Option<RequestId>,
     method: String,
@@ -32,12 +33,14 @@ pub struct Call {
     history: History,
 }
 
-impl Call {
+impl PendingCall {
     fn new(id: Option<RequestId>, method: String, sent_as: Json) -> Self {
         let params = sent_as.fields();
-        let (session, key) = (params.string("sessionId"), params.child("_meta").child("acpd").string("idempotencyKey"));
+        let session = params.string("sessionId");
+        // A new session and a fork have their key in the same field as a prompt.
+        let key = meta::read::<PromptMeta>(&params).and_then(|meta| meta.idempotency_key);
         let (is_own, on_link, tries, cancelled, history) = Default::default();
-        Call { id, method, params, sent_as, session, key, is_own, on_link, tries, cancelled, history }
+        PendingCall { id, method, params, sent_as, session, key, is_own, on_link, tries, cancelled, history }
     }
 
     fn is(&self, method: &str, session: &str) -> bool {
@@ -51,14 +54,17 @@ impl Call {
     /// Whether sending it twice does what sending it once does.
     fn is_repeatable(&self) -> bool {
         match self.method.as_str() {
-            CANCEL_ONE => ["promptId", "idempotencyKey"].iter().any(|target| self.params.raw(target).is_some()),
+            CancelPrompt::NAME => self
+                .sent_as
+                .parse::<CancelPrompt>()
+                .is_ok_and(|cancel| cancel.prompt_id.is_some() || cancel.idempotency_key.is_some()),
             method::AUTHENTICATE | method::LOGOUT | "auth/status" | "quota/status" => true,
-            method::LIST | method::STATUS | "session/permission" => true,
-            name => method::SESSION_REQUESTS.contains(&name) || name.starts_with("_acpd/"),
+            method::LIST | method::STATUS | Vote::NAME => true,
+            name => method::SESSION_REQUESTS.contains(&name) || name.starts_with(extension::PREFIX),
         }
     }
 
-    fn cancellation(&self) -> Result<Json, RpcError> {
+    fn cancellation(&self) -> RpcResult {
         match self.method.as_str() {
             method::PROMPT => Ok(json!({"stopReason": "cancelled"}).into()),
             _ => Err(RpcError::new(RpcError::CANCELLED, "Request cancelled")),
@@ -72,10 +78,10 @@ fn connection_lost(why: String) -> RpcError {
 
 impl Resumer {
     pub(super) fn call(&mut self, id: Option<RequestId>, method: String, params: Json) {
-        let mut call = Call::new(id, method, params);
+        let mut call = PendingCall::new(id, method, params);
         if call.key.is_none() && matches!(call.method.as_str(), method::PROMPT | method::NEW | method::FORK) {
             call.key = Some(self.mint());
-            call.params.set_path(&["_meta", "acpd", "idempotencyKey"], &call.key);
+            meta::write(&mut call.params, &PromptMeta { idempotency_key: call.key.clone() });
             call.sent_as = call.params.clone().into();
         }
         let crowded = || RpcError::new(RpcError::OVERLOADED, format!("{MAX_CALLS} requests are waiting already"));
@@ -87,7 +93,7 @@ impl Resumer {
 
     fn call_own(&mut self, method: &str, params: Json) {
         let id = self.mint().as_str().into();
-        self.calls.push(Call { is_own: true, ..Call::new(Some(id), method.into(), params) });
+        self.calls.push(PendingCall { is_own: true, ..PendingCall::new(Some(id), method.into(), params) });
     }
 
     /// The daemon closes a link that brings too large a message, and would close the next as well.
@@ -104,7 +110,9 @@ impl Resumer {
         }
         let lacking = self.sessions.iter().filter(|(id, session)| {
             let mut its_calls = self.calls.iter().filter(|call| call.session.as_ref() == Some(id));
-            !session.attached && (!session.dormant || its_calls.clone().count() > 0) && !its_calls.any(Call::attaches)
+            !session.attached
+                && (!session.dormant || its_calls.clone().count() > 0)
+                && !its_calls.any(PendingCall::attaches)
         });
         for params in Vec::from_iter(lacking.map(|(id, session)| session.resumption(id))) {
             self.call_own(method::RESUME, params.into());
@@ -135,7 +143,7 @@ impl Resumer {
 
     /// A response must follow the session's events, two set-ups of one session would mix their frames, and an id
     /// that the program uses again is not free until the link has answered it.
-    fn must_wait(&self, call: &Call) -> bool {
+    fn must_wait(&self, call: &PendingCall) -> bool {
         if call.id.as_ref().is_some_and(|id| self.answered.contains(id)) {
             return true;
         }
@@ -146,7 +154,7 @@ impl Resumer {
         }
     }
 
-    pub(super) fn responded(&mut self, id: &RequestId, outcome: Result<Json, RpcError>) {
+    pub(super) fn responded(&mut self, id: &RequestId, outcome: RpcResult) {
         if let Some(at) = self.answered.iter().position(|answered| answered == id) {
             self.answered.swap_remove(at);
             return self.advance();
@@ -171,7 +179,7 @@ impl Resumer {
             (method::RESUME, Ok(result)) if call.is_own => {
                 let result = result.fields();
                 self.sessions.get_mut(&session).into_iter().for_each(|session| session.attach(&result));
-                if result.child("_meta").child("acpd").raw("resyncRequired").is_some() {
+                if meta::read::<SetupResultMeta>(&result).is_some_and(|meta| meta.resync_required) {
                     self.reopen_dialogs_of(&session);
                 }
             }
@@ -197,14 +205,12 @@ impl Resumer {
     }
 
     /// Answers a prompt at the event that ends it. After an outage, its response may come long after that event.
-    pub(super) fn prompt_ended(&mut self, session: &str, end: &Authorship, stop_reason: Option<&Json>) {
-        let is_its = |call: &Call| call.is(method::PROMPT, session) && call.key == end.idempotency_key;
-        let outcome = match (end.error.as_ref().and_then(|error| error.parse().ok()), &end.result) {
-            _ if end.name != self.person => return,
-            (Some(error), _) => Err(error),
-            (None, Some(result)) => Ok(Json::from(result.fields().with("stopReason", stop_reason))),
-            (None, None) => return,
-        };
+    pub(super) fn prompt_ended(&mut self, session: &str, mut answer: PromptAnswer, end: Option<TurnComplete>) {
+        if answer.name != self.person || answer.result.is_none() && answer.error.is_none() {
+            return;
+        }
+        let (key, outcome) = (answer.idempotency_key.take(), answer.into_outcome(end));
+        let is_its = |call: &PendingCall| call.is(method::PROMPT, session) && call.key == key;
         for call in Vec::from_iter(self.calls.extract_if(.., |call| is_its(call))) {
             self.answered.extend(call.id.clone().filter(|_| call.on_link));
             self.finish(call, outcome.clone());
@@ -215,26 +221,23 @@ impl Resumer {
     fn resume_failed(&mut self, id: &str, error: &RpcError) {
         self.sessions.get_mut(id).into_iter().for_each(|session| session.dormant = true);
         self.withdraw_dialogs_of(id);
-        let waits = |call: &mut Call| call.session.as_deref() == Some(id) && !call.attaches();
+        let waits = |call: &mut PendingCall| call.session.as_deref() == Some(id) && !call.attaches();
         if error_kind(error).as_deref() == Some("session_not_found") {
-            self.tell_app_of(id, "session_closed", json!({"sessionId": id, "reason": "deleted"}));
+            self.tell_app_of(id, &SessionClosed { reason: CloseReason::Deleted, closed_by: None });
             return self.forget(id);
         }
         let message = format!("The session cannot be followed until it is used again: {}", error.cause());
-        self.tell_app_of(id, "session_warning", json!({"sessionId": id, "code": "resume_refused", "message": message}));
+        self.tell_app_of(id, &Warning { code: "resume_refused".into(), message });
         for call in Vec::from_iter(self.calls.extract_if(.., waits)) {
             self.finish(call, Err(error.clone()));
         }
     }
 
-    fn tell_app_of(&mut self, session: &str, kind: &str, data: Value) {
-        self.tell_app(&Message::notification(
-            method::NOTIFY,
-            json!({"sessionId": session, "kind": kind, "data": data}),
-        ));
+    fn tell_app_of(&mut self, session: &str, event: &impl EventData) {
+        self.tell_app(&Notify::of(&session.into(), event).to_message());
     }
 
-    fn finish(&mut self, call: Call, outcome: Result<Json, RpcError>) {
+    fn finish(&mut self, call: PendingCall, outcome: RpcResult) {
         if let Some(id) = call.id.filter(|_| !call.is_own) {
             self.tell_app(&Message::Response { id, outcome });
         }
@@ -242,7 +245,7 @@ impl Resumer {
 
     pub(super) fn interrupt_calls(&mut self) {
         for mut call in std::mem::take(&mut self.calls) {
-            // These are made anew from what holds then.
+            // The next link makes its own resumes and cancels by key, from the state that it finds.
             if call.is_own && (call.attaches() || call.params.raw("idempotencyKey").is_some()) {
                 continue;
             }
@@ -254,7 +257,7 @@ impl Resumer {
                 self.finish(call, Err(connection_lost(why)));
             } else {
                 call.history.begin_again();
-                self.calls.push(Call { on_link: false, ..call });
+                self.calls.push(PendingCall { on_link: false, ..call });
             }
         }
     }
@@ -271,12 +274,15 @@ impl Resumer {
         let id = params.fields().string("sessionId").unwrap_or_default();
         let own = Vec::from_iter((0..self.calls.len()).filter(|&at| self.calls[at].is(method::PROMPT, &id)));
         if !own.is_empty() {
-            // The queued ones first, or each would start as the one before it ends.
+            // Queued prompts are cancelled first, or each would start as the one before it ends.
             return own.into_iter().rev().for_each(|at| self.cancel(at));
         }
         let session = self.sessions.get(&id);
         match session.and_then(|session| session.turn.clone()) {
-            Some(prompt) => self.call_own(CANCEL_ONE, json!({"sessionId": id, "promptId": prompt}).into()),
+            Some(prompt) => {
+                let cancel = CancelPrompt { session_id: id.into(), prompt_id: Some(prompt), idempotency_key: None };
+                self.call_own(CancelPrompt::NAME, Json::of(&cancel));
+            }
             None if self.online && session.is_none_or(|session| session.attached) => {
                 self.tell_daemon(Message::notification(method::CANCEL, params));
             }
@@ -310,14 +316,15 @@ impl Resumer {
     }
 
     fn cancel_by_key(&mut self, at: usize) {
-        let params: Value = json!({"sessionId": self.calls[at].session, "idempotencyKey": self.calls[at].key});
-        self.call_own(CANCEL_ONE, params.into());
+        let call = &self.calls[at];
+        let (session_id, idempotency_key) = (call.session.as_deref().unwrap_or_default().into(), call.key.clone());
+        self.call_own(CancelPrompt::NAME, Json::of(&CancelPrompt { session_id, prompt_id: None, idempotency_key }));
     }
 
     /// Says whether the session is being loaded, so that `line` is history. `turn` is the prompt that it echoes.
-    pub(super) fn replayed(&mut self, session: &str, line: &str, turn: Option<&String>) -> bool {
+    pub(super) fn replayed(&mut self, session: &str, line: &str, turn: Option<&PromptId>) -> bool {
         let load = self.calls.iter_mut().find(|call| call.on_link && call.is(method::LOAD, session));
-        let Some(Call { history, .. }) = load else { return false };
+        let Some(PendingCall { history, .. }) = load else { return false };
         history.take(line, &mut self.to_app);
         history.turn = turn.cloned().or(history.turn.take());
         true
@@ -326,7 +333,7 @@ impl Resumer {
     pub(super) fn has_sent(&self, prompt: &Authorship) -> bool {
         let is_own =
             |key: &String| key.starts_with(&self.name) || self.calls.iter().any(|call| call.key.as_ref() == Some(key));
-        prompt.name == self.person && prompt.idempotency_key.as_ref().is_some_and(is_own)
+        prompt.sender.name == self.person && prompt.idempotency_key.as_ref().is_some_and(is_own)
     }
 
     /// Whether the program is waiting for the daemon.
@@ -336,8 +343,8 @@ impl Resumer {
 
     /// Whether a message or a cancel of the program's may not have reached the daemon.
     pub fn has_undelivered(&self) -> bool {
-        let is_undelivered = |call: &Call| match call.is_own {
-            true => call.method == CANCEL_ONE,
+        let is_undelivered = |call: &PendingCall| match call.is_own {
+            true => call.method == CancelPrompt::NAME,
             false => !call.on_link && (call.tries == 0 || call.cancelled),
         };
         !self.to_daemon.is_empty() || self.holds_answers() || self.calls.iter().any(is_undelivered)
@@ -345,7 +352,7 @@ impl Resumer {
 
     /// Whether closing now would lose nothing: all is sent, and only turns are still going on.
     pub fn is_settled(&self) -> bool {
-        let is_left_to_run = |call: &Call| call.method == method::PROMPT && call.tries > 0 && !call.cancelled;
+        let is_left_to_run = |call: &PendingCall| call.method == method::PROMPT && call.tries > 0 && !call.cancelled;
         self.to_daemon.is_empty() && !self.holds_answers() && self.calls.iter().all(is_left_to_run)
     }
 }

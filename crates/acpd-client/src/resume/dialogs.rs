@@ -1,10 +1,8 @@
 //! The daemon's requests. The program is asked each once, and its answer is kept until the matter is settled.
 
 use super::Resumer;
-use acpd_wire::{Json, Message, RequestId, RpcError, check_limits, method};
+use acpd_wire::{BallotId, Json, Message, RequestId, RpcError, RpcResult, check_limits, meta, method};
 use serde_json::json;
-
-type Outcome = Result<Json, RpcError>;
 
 pub struct Dialog {
     /// Towards the program.
@@ -12,9 +10,9 @@ pub struct Dialog {
     /// The id under which the present link has asked, and waits for an answer.
     asked_as: Option<RequestId>,
     /// The `requestId` of a request that belongs to its session. Any other dies with its link.
-    ballot: Option<String>,
+    ballot: Option<BallotId>,
     session: Option<String>,
-    answer: Option<Outcome>,
+    answer: Option<RpcResult>,
     /// Whether the present link has taken the answer.
     delivered: bool,
 }
@@ -22,7 +20,7 @@ pub struct Dialog {
 impl Resumer {
     pub(super) fn asked(&mut self, wire_id: RequestId, method: String, params: Json) {
         let fields = params.fields();
-        let ballot = fields.child("_meta").child("qwen").string("requestId");
+        let ballot = meta::ballot(&fields);
         if let Some(known) = self.dialogs.iter_mut().find(|dialog| ballot.is_some() && dialog.ballot == ballot) {
             if !known.delivered {
                 known.asked_as = Some(wire_id);
@@ -37,7 +35,7 @@ impl Resumer {
         self.tell_app(&Message::Request { id, method, params });
     }
 
-    pub(super) fn answer(&mut self, id: &RequestId, outcome: Outcome) {
+    pub(super) fn answer(&mut self, id: &RequestId, outcome: RpcResult) {
         // The daemon's refusal of an answer has no id, so whoever asked would wait for ever.
         let text = Message::Response { id: id.clone(), outcome: outcome.clone() }.to_string();
         let excess = check_limits(&text).err().map(|limit| RpcError::new(RpcError::INVALID_REQUEST, limit.to_string()));
@@ -71,18 +69,18 @@ impl Resumer {
         self.dialogs.iter_mut().for_each(|dialog| (dialog.asked_as, dialog.delivered) = (None, false));
     }
 
-    /// A link that is ending withdraws ballots that are still open, and a new one none that it never asked. So they
-    /// go by the event that settles them instead.
+    /// A ballot is withdrawn only by the event that settles it. `$/cancel_request` cannot be trusted for one: a link
+    /// that is ending sends it for ballots that are still open, and a new link does not for those that it never asked.
     pub(super) fn request_withdrawn(&mut self, wire_id: Option<RequestId>) {
         self.withdraw(|dialog| dialog.ballot.is_none() && dialog.asked_as == wire_id);
     }
 
-    pub(super) fn ballot_settled(&mut self, ballot: Option<String>) {
+    pub(super) fn ballot_settled(&mut self, ballot: Option<BallotId>) {
         self.withdraw(|dialog| ballot.is_some() && dialog.ballot == ballot);
     }
 
     /// The daemon may ask again, and that is for the program to answer anew.
-    pub(super) fn vote_refused(&mut self, ballot: Option<String>) {
+    pub(super) fn vote_refused(&mut self, ballot: Option<BallotId>) {
         self.dialogs.retain(|dialog| dialog.ballot != ballot || dialog.answer.is_none());
     }
 
@@ -90,7 +88,7 @@ impl Resumer {
         self.withdraw(|dialog| dialog.session.as_deref() == Some(session));
     }
 
-    /// After a jump of the cursor their ends may never be seen. The daemon asks again those that are still open.
+    /// After the cursor jumps, the events that settle the dialogs may never come. The daemon repeats the open ones.
     pub(super) fn reopen_dialogs_of(&mut self, session: &str) {
         self.withdraw(|dialog| dialog.session.as_deref() == Some(session) && dialog.answer.is_none());
     }

@@ -1,8 +1,7 @@
 //! Finds the few fields of a notification that resumption needs, without building a JSON tree.
 
-use acpd_wire::Json;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 use std::borrow::Cow;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -43,15 +42,17 @@ pub struct Params<'a> {
     /// These two are of `_qwen/notify`.
     pub kind: Option<&'a RawValue>,
     pub data: Option<&'a RawValue>,
-    #[serde(default, rename = "_meta")]
-    pub meta: Meta,
+    #[serde(borrow, default, rename = "_meta")]
+    pub meta: Meta<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Meta {
+pub struct Meta<'a> {
     pub qwen: Position,
-    pub acpd: Authorship,
+    /// An `Authorship` on the echo of a prompt, and a `PromptAnswer` on its end.
+    #[serde(borrow)]
+    pub acpd: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -60,17 +61,9 @@ pub struct Position {
     pub event_id: Option<u64>,
 }
 
-/// Set on the echo of a prompt, and on its end.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Authorship {
-    pub prompt_id: Option<String>,
-    pub idempotency_key: Option<String>,
-    /// Of the sender's token. A key is unique only within that.
-    pub name: Option<String>,
-    /// The end has one of these two.
-    pub result: Option<Json>,
-    pub error: Option<Json>,
+/// Reads a part of a notification, if it is there and fits.
+pub fn read<T: DeserializeOwned>(part: Option<&RawValue>) -> Option<T> {
+    serde_json::from_str(part?.get()).ok()
 }
 
 impl<'a> Notification<'a> {

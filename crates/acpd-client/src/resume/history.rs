@@ -2,6 +2,7 @@
 //! So the end is held back until the load is answered, and what the program has had is skipped.
 
 use super::frame::digest;
+use acpd_wire::PromptId;
 
 /// Twice a page of the daemon's history. One full batch and a part of the next are held.
 pub const BATCH_BYTES: usize = 4 * 1024 * 1024;
@@ -11,7 +12,7 @@ pub struct History {
     older: String,
     newer: String,
     /// The last prompt in it.
-    pub turn: Option<String>,
+    pub turn: Option<PromptId>,
     /// Digests of the batches that the program has had.
     given: Vec<u64>,
     /// How many batches of this try have matched those, or have been added to them.

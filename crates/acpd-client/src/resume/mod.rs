@@ -12,8 +12,9 @@ mod tests;
 
 use crate::error_kind;
 use crate::link::Outgoing;
+use acpd_wire::meta::{self, ConnectionMeta, InitializeMeta};
 use acpd_wire::{Json, Message, RequestId, RpcError, method};
-use calls::Call;
+use calls::PendingCall;
 use dialogs::Dialog;
 use sessions::Session;
 use std::collections::{HashMap, VecDeque};
@@ -35,7 +36,7 @@ pub struct Resumer {
     /// The name of the token; the shared one has none.
     person: Option<String>,
     /// In the order in which they were made.
-    calls: Vec<Call>,
+    calls: Vec<PendingCall>,
     /// Prompts that were answered from the event that ended them, and whose responses this link has yet to bring.
     answered: Vec<RequestId>,
     sessions: HashMap<String, Session>,
@@ -47,15 +48,16 @@ pub struct Resumer {
 impl Resumer {
     /// `name` is unique among all clients, and `initialize` is the program's params of that method.
     pub fn new(name: String, initialize: &Json) -> Self {
-        let wants_echo = initialize.fields().child("_meta").child("acpd").get("echoPrompts") == Some(true);
+        let wants_echo =
+            meta::read::<InitializeMeta>(&initialize.fields()).and_then(|meta| meta.echo_prompts) == Some(true);
         Resumer { name, wants_echo, ..Resumer::default() }
     }
 
     /// `hello` is the new link's result of `initialize`.
     pub fn connected(&mut self, hello: &Json) {
         self.online = true;
-        let terms = hello.fields().child("_meta").child("acpd");
-        (self.max_message_bytes, self.person) = (terms.get("maxMessageBytes"), terms.string("name"));
+        let terms: ConnectionMeta = meta::read(&hello.fields()).unwrap_or_default();
+        (self.max_message_bytes, self.person) = (terms.max_message_bytes, terms.name);
         self.advance();
     }
 

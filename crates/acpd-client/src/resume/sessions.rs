@@ -1,14 +1,12 @@
 //! Each open session's place in its log, and which of its frames the program has had.
 
-use super::frame::{Notification, Params, digest};
+use super::frame::{Notification, Params, digest, read};
 use super::{Resumer, method};
-use acpd_wire::{Json, Object, update_kind};
-use serde_json::json;
-use serde_json::value::RawValue;
+use acpd_wire::event::{Authorship, PromptRef, RequestRef, kind};
+use acpd_wire::meta::{self, ResumeMeta, SetupResultMeta};
+use acpd_wire::{Object, PromptId, RESENT_SNAPSHOTS, update_kind};
 use std::collections::VecDeque;
 
-/// The updates that the daemon sends again after each set-up result.
-const SNAPSHOTS: [&str; 3] = ["available_commands_update", "usage_update", "prompt_suggestions_update"];
 /// Far more than the pieces of one event and the snapshots together.
 const MAX_UNNUMBERED: usize = 256;
 
@@ -16,7 +14,7 @@ const MAX_UNNUMBERED: usize = 256;
 pub struct Session {
     /// The params that opened it.
     setup: Object,
-    epoch: Option<Json>,
+    epoch: Option<String>,
     cursor: u64,
     /// Whether the present link has it.
     pub attached: bool,
@@ -29,9 +27,9 @@ pub struct Session {
     /// Those of them that the present link has yet to repeat.
     repeats: Vec<u64>,
     /// The prompts whose end came without an id, as it does over HTTP, and so may come again with one.
-    ended: VecDeque<String>,
+    ended: VecDeque<PromptId>,
     /// The id of the prompt whose turn the program is watching, if it is someone else's.
-    pub turn: Option<String>,
+    pub turn: Option<PromptId>,
 }
 
 impl Session {
@@ -41,16 +39,18 @@ impl Session {
     }
 
     pub fn resumption(&self, id: &str) -> Object {
-        let cursor = json!({"acpd": {"afterEventId": self.cursor, "epoch": self.epoch, "reopen": false}});
-        self.setup.clone().with("sessionId", id).with("_meta", cursor)
+        let mut params = self.setup.clone().with("sessionId", id);
+        let cursor = ResumeMeta { after_event_id: Some(self.cursor), epoch: self.epoch.clone(), reopen: Some(false) };
+        meta::write(&mut params, &cursor);
+        params
     }
 
     /// Takes the result of a set-up call.
     pub fn attach(&mut self, result: &Object) {
-        let place = result.child("_meta").child("acpd");
         (self.attached, self.dormant) = (true, false);
-        self.epoch = place.raw("epoch").cloned();
-        self.cursor = place.get("lastEventId").unwrap_or(self.cursor);
+        if let Some(SetupResultMeta { epoch, last_event_id, .. }) = meta::read(result) {
+            (self.epoch, self.cursor) = (Some(epoch), last_event_id);
+        }
     }
 
     /// Says whether the event is new.
@@ -72,7 +72,7 @@ impl Session {
             return false;
         }
         // The program had its snapshots before its first event, and each later one as an event.
-        let is_new = !(self.moved && SNAPSHOTS.contains(&kind));
+        let is_new = !(self.moved && RESENT_SNAPSHOTS.contains(&kind));
         if is_new && self.unnumbered.len() < MAX_UNNUMBERED {
             self.unnumbered.push(digest);
         }
@@ -80,7 +80,7 @@ impl Session {
     }
 
     /// Says whether the end of this prompt is new.
-    fn end(&mut self, prompt: String, has_id: bool) -> bool {
+    fn end(&mut self, prompt: PromptId, has_id: bool) -> bool {
         self.turn.take_if(|turn| *turn == prompt);
         let is_new = !self.ended.contains(&prompt);
         if is_new && !has_id {
@@ -93,7 +93,7 @@ impl Session {
 
 impl Resumer {
     /// The program's new, load, resume or fork has succeeded.
-    pub(super) fn opened(&mut self, id: String, setup: &Object, result: &Object, turn: Option<String>) {
+    pub(super) fn opened(&mut self, id: String, setup: &Object, result: &Object, turn: Option<PromptId>) {
         let mut session = Session { turn, ..Session::default() };
         for key in ["cwd", "mcpServers", "additionalDirectories"] {
             setup.raw(key).into_iter().for_each(|value| session.setup.insert(key, value.clone()));
@@ -122,23 +122,23 @@ impl Resumer {
 
     pub(super) fn notified(&mut self, Notification { method, params, .. }: &Notification, line: &str) {
         if method == method::CANCEL_REQUEST {
-            return self.request_withdrawn(params.request_id.and_then(|id| serde_json::from_str(id.get()).ok()));
+            return self.request_withdrawn(read(params.request_id));
         }
         let root = self.root_of(&params.session_id).to_owned();
         let update = params.update.filter(|_| method == method::UPDATE);
         let kind = update.map(|update| update_kind(update.get()));
         if kind.as_deref() == Some("subagent_update")
-            && let Some(child) = fields(update).string("sessionId")
+            && let Some(child) = read::<Object>(update).and_then(|update| update.string("sessionId"))
         {
             self.subagents.insert(child, root.clone());
         }
-        let (event, author) = (params.meta.qwen.event_id, &params.meta.acpd);
-        let echoed = author.prompt_id.as_ref().filter(|_| kind.as_deref() == Some("user_message_chunk"));
+        let author = read::<Authorship>(params.meta.acpd.filter(|_| kind.as_deref() == Some("user_message_chunk")));
+        let (event, echoed) = (params.meta.qwen.event_id, author.as_ref().map(|author| &author.prompt_id));
         if event.is_none() && self.replayed(&root, line, echoed) {
             return;
         }
 
-        let is_own = echoed.is_some() && self.has_sent(author);
+        let is_own = author.as_ref().is_some_and(|author| self.has_sent(author));
         if let Some(session) = self.sessions.get_mut(&root) {
             let is_new = match (event, &kind) {
                 (Some(event), _) => session.reach(event),
@@ -160,24 +160,24 @@ impl Resumer {
     }
 
     fn happened(&mut self, id: &str, params: &Params, line: &str) {
-        let data = || fields(params.data);
+        let ballot = || read::<RequestRef>(params.data).map(|about| about.request_id);
         match params.kind.map_or("", |kind| kind.get().trim_matches('"')) {
-            "permission_resolved" | "elicitation_resolved" => self.ballot_settled(data().string("requestId")),
-            "vote_refused" => self.vote_refused(data().string("requestId")),
-            "turn_complete" | "turn_error" => {
-                let (data, has_id) = (data(), params.meta.qwen.event_id.is_some());
-                let known = self.sessions.get_mut(id).zip(data.string("promptId"));
-                if known.is_none_or(|(session, prompt)| session.end(prompt, has_id)) {
-                    self.to_app.push_str(line);
-                }
-                return self.prompt_ended(id, &params.meta.acpd, data.raw("stopReason"));
-            }
+            kind::PERMISSION_RESOLVED | kind::QUESTION_RESOLVED => self.ballot_settled(ballot()),
+            kind::VOTE_REFUSED => self.vote_refused(ballot()),
+            kind::TURN_COMPLETE | kind::TURN_ERROR => return self.turn_ended(id, params, line),
             _ => {}
         }
         self.to_app.push_str(line);
     }
-}
 
-fn fields(raw: Option<&RawValue>) -> Object {
-    raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+    fn turn_ended(&mut self, id: &str, params: &Params, line: &str) {
+        let prompt = read::<PromptRef>(params.data).map(|about| about.prompt_id);
+        let has_id = params.meta.qwen.event_id.is_some();
+        if self.sessions.get_mut(id).zip(prompt).is_none_or(|(session, prompt)| session.end(prompt, has_id)) {
+            self.to_app.push_str(line);
+        }
+        if let Some(answer) = read(params.meta.acpd) {
+            self.prompt_ended(id, answer, read(params.data));
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::Connection;
 use acpd_bridge::{Cancel, Gates, MAX_NAME_BYTES, Session};
-use acpd_wire::{Json, Message, RequestId, RpcError};
+use acpd_wire::{Message, PromptId, RequestId, RpcError, RpcResult};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,10 +17,8 @@ const MAX_HELD_BYTES: usize = 128 * 1024 * 1024;
 /// A message this small, such as a cancel, is bounded by its count alone.
 const SMALL_BYTES: usize = 4096;
 
-pub(super) type Outcome = Result<Json, RpcError>;
-
 #[derive(Default)]
-pub(super) struct Calls {
+pub(super) struct ClientCalls {
     /// By id, oldest first: a client may use an id again before it has its answer.
     in_flight: Mutex<Vec<(RequestId, Arc<Withdrawal>)>>,
     held_bytes: Arc<AtomicUsize>,
@@ -32,20 +30,20 @@ pub(super) struct Calls {
 }
 
 /// A message's share of [`MAX_HELD_BYTES`].
-pub(super) struct Room(Arc<AtomicUsize>, usize);
+pub(super) struct HeldBytes(Arc<AtomicUsize>, usize);
 
-impl Calls {
-    pub fn make_room(&self, bytes: usize) -> Result<Room, RpcError> {
-        let (held, room) = (self.held_bytes.fetch_add(bytes, Relaxed), Room(self.held_bytes.clone(), bytes));
+impl ClientCalls {
+    pub fn hold(&self, bytes: usize) -> Result<HeldBytes, RpcError> {
+        let (held, share) = (self.held_bytes.fetch_add(bytes, Relaxed), HeldBytes(self.held_bytes.clone(), bytes));
         if bytes > SMALL_BYTES && held > 0 && held + bytes > MAX_HELD_BYTES {
             let why = format!("This connection may have {MAX_HELD_BYTES} bytes of requests in flight; wait for some");
             return Err(RpcError::new(RpcError::OVERLOADED, why));
         }
-        Ok(room)
+        Ok(share)
     }
 }
 
-impl Drop for Room {
+impl Drop for HeldBytes {
     fn drop(&mut self) {
         self.0.fetch_sub(self.1, Relaxed);
     }
@@ -59,19 +57,19 @@ pub(super) fn too_long(what: &str) -> RpcError {
 #[derive(Default)]
 struct Withdrawal {
     requested: CancellationToken,
-    prompt: Mutex<Option<(Session, String)>>,
+    prompt: Mutex<Option<(Session, PromptId)>>,
 }
 
 /// A request that has not been answered, or a notification that has not been acted on.
-pub(super) struct Call {
+pub(super) struct ClientCall {
     pub connection: Arc<Connection>,
     pub id: RequestId,
     withdrawal: Arc<Withdrawal>,
 }
 
-impl Call {
-    /// A notification has no `id`, and has room of its own: a cancel is needed most when the requests have none.
-    pub fn begin(connection: &Arc<Connection>, id: Option<RequestId>) -> Result<Call, RpcError> {
+impl ClientCall {
+    /// A notification has no `id`, and has a higher limit, so that a cancel gets through when requests are refused.
+    pub fn begin(connection: &Arc<Connection>, id: Option<RequestId>) -> Result<ClientCall, RpcError> {
         let limit = if id.is_some() { MAX_IN_FLIGHT } else { 2 * MAX_IN_FLIGHT };
         let id = id.unwrap_or_else(RequestId::null);
         if id.to_string().len() > MAX_NAME_BYTES {
@@ -86,29 +84,29 @@ impl Call {
         }
         let withdrawal = Arc::<Withdrawal>::default();
         in_flight.push((id.clone(), withdrawal.clone()));
-        Ok(Call { connection: connection.clone(), id, withdrawal })
+        Ok(ClientCall { connection: connection.clone(), id, withdrawal })
     }
 
-    pub fn response(&self, outcome: Outcome) -> Message {
+    pub fn response(&self, outcome: RpcResult) -> Message {
         Message::Response { id: self.id.clone(), outcome }
     }
 
     /// Runs `work` until the client withdraws the request or leaves.
-    pub async fn unless_withdrawn(&self, work: impl Future<Output = Outcome>) -> Outcome {
+    pub async fn unless_withdrawn(&self, work: impl Future<Output = RpcResult>) -> RpcResult {
         let work = self.connection.closed.run_until_cancelled(self.withdrawal.requested.run_until_cancelled(work));
         work.await.flatten().unwrap_or_else(|| Err(RpcError::new(RpcError::CANCELLED, "Request cancelled")))
     }
 
     /// From now on, withdrawing the request cancels this prompt.
-    pub fn became_prompt(&self, session: &Session, prompt_id: &str) {
-        *self.withdrawal.prompt.lock() = Some((session.clone(), prompt_id.into()));
+    pub fn became_prompt(&self, session: &Session, prompt_id: &PromptId) {
+        *self.withdrawal.prompt.lock() = Some((session.clone(), prompt_id.clone()));
         if self.withdrawal.requested.is_cancelled() {
             self.connection.cancel_prompt(&self.withdrawal);
         }
     }
 }
 
-impl Drop for Call {
+impl Drop for ClientCall {
     fn drop(&mut self) {
         self.connection.calls.in_flight.lock().retain(|(_, other)| !Arc::ptr_eq(other, &self.withdrawal));
     }
@@ -133,7 +131,7 @@ impl Connection {
     fn cancel_prompt(&self, withdrawal: &Withdrawal) {
         let prompt = withdrawal.prompt.lock().take();
         if let Some((session, id)) = prompt {
-            let _ = session.cancel(&self.caller, &Cancel::Prompt(id.into()));
+            let _ = session.cancel(&self.caller, &Cancel::Prompt(id));
         }
     }
 }
@@ -144,13 +142,13 @@ mod tests {
 
     #[test]
     fn large_messages_are_refused_while_others_fill_the_room_and_small_ones_never() {
-        let calls = Calls::default();
-        let first = calls.make_room(64 << 20).unwrap();
-        assert!(calls.make_room((64 << 20) + 1).is_err());
-        let held = [first, calls.make_room(64 << 20).unwrap()];
-        assert!(calls.make_room(4097).is_err());
-        assert!(calls.make_room(4096).is_ok());
+        let calls = ClientCalls::default();
+        let first = calls.hold(64 << 20).unwrap();
+        assert!(calls.hold((64 << 20) + 1).is_err());
+        let held = [first, calls.hold(64 << 20).unwrap()];
+        assert!(calls.hold(4097).is_err());
+        assert!(calls.hold(4096).is_ok());
         drop(held);
-        assert!(calls.make_room(2 * MAX_HELD_BYTES).is_ok());
+        assert!(calls.hold(2 * MAX_HELD_BYTES).is_ok());
     }
 }

@@ -2,6 +2,7 @@
 
 use acpd_bridge::agent::Hello;
 use acpd_bridge::{Event, with_boolean_options};
+use acpd_wire::meta::{self, InitializeMeta};
 use acpd_wire::{Json, Object, method};
 
 /// The update kinds that a client gets only if it has the capability at that path.
@@ -54,14 +55,13 @@ impl Capabilities {
         let declared = params.get("clientCapabilities").or_else(|| params.raw("capabilities").map(from_v2));
         let (declared, paths) =
             (declared.unwrap_or_default(), GATED_UPDATES.iter().map(|(_, path)| *path).chain(OTHER_CAPABILITIES));
-        let wants = |key| params.child("_meta").child("acpd").get(key) == Some(true);
-        let (echo_prompts, lean_commands) = (wants("echoPrompts"), wants("leanCommands"));
+        let wishes: InitializeMeta = meta::read(params).unwrap_or_default();
         let answers_in_post = params.child("clientInfo").string("name").as_deref() == Some("qwen-code-sdk");
         let mut capabilities = Capabilities {
             declared: paths.filter(|path| is_set(&declared, path)).collect(),
             withheld: Vec::new(),
-            echo_prompts,
-            lean_commands,
+            echo_prompts: wishes.echo_prompts == Some(true),
+            lean_commands: wishes.lean_commands == Some(true),
             answers_in_post,
         };
         capabilities.withheld =

@@ -1,17 +1,17 @@
 //! One ACP connection, over either transport: its streams, its attachments and its end.
 
-use super::call::Calls;
+use super::call::ClientCalls;
 use super::capabilities::Capabilities;
 use super::feed::Feed;
 use super::outlet::{Frames, Framing, Outlet};
-use super::peer::Asked;
+use super::peer::RequestsToClient;
 use crate::App;
 use crate::access::Grant;
 use acpd_bridge::agent::AgentNotice;
 use acpd_bridge::{Caller, ListChange};
-use acpd_wire::{Message, Object, method};
+use acpd_wire::extension::{ChangesMissed, Notification, SessionChanged, SessionCreated, SessionDeleted};
+use acpd_wire::{Message, Object, SessionId, method};
 use parking_lot::Mutex;
-use serde_json::json;
 use std::collections::HashMap;
 use std::sync::Arc;
 use tokio::sync::broadcast::error::RecvError;
@@ -24,7 +24,7 @@ const MAX_UNREAD_BYTES: usize = 64 * 1024 * 1024;
 /// Counted for each reply besides its text.
 const REPLY_OVERHEAD_BYTES: usize = 256;
 /// At shutdown, how long streams stay open after their last frame.
-const LAST_WORDS: std::time::Duration = std::time::Duration::from_millis(200);
+const SHUTDOWN_LINGER: std::time::Duration = std::time::Duration::from_millis(200);
 /// Clients never close a session stream, so this is generous.
 pub(super) const MAX_SESSIONS: usize = 4096;
 
@@ -51,13 +51,13 @@ pub(super) struct Connection {
     pub framing: Framing,
     /// The connection stream, or the WebSocket.
     pub main: Arc<Outlet>,
-    /// How far a blocked reader may fall behind before it is warned.
-    pub max_queued: u64,
+    /// How far a blocked reader may fall behind before it is warned, unless its session stream has its own number.
+    max_queued: u64,
     pub capabilities: Mutex<Option<Arc<Capabilities>>>,
-    pub feeds: Mutex<HashMap<String, Arc<Feed>>>,
+    pub feeds: Mutex<HashMap<SessionId, Arc<Feed>>>,
     pub streams: Mutex<HashMap<String, Stream>>,
-    pub calls: Calls,
-    pub asked: Mutex<Asked>,
+    pub calls: ClientCalls,
+    pub asked: Mutex<RequestsToClient>,
     pub feeding: TaskTracker,
     pub closed: CancellationToken,
     unread: Arc<Semaphore>,
@@ -69,6 +69,8 @@ pub(super) struct Stream {
     pub outlet: Arc<Outlet>,
     /// The `Last-Event-ID` and epoch of a `GET` that came before the session was attached.
     pub cursor: Option<(u64, Option<String>)>,
+    /// The `Acp-Qwen-Max-Queued` of its latest `GET`.
+    pub max_queued: Option<u64>,
 }
 
 impl Connection {
@@ -77,7 +79,7 @@ impl Connection {
         app: App,
         grant: Grant,
         agent: Option<String>,
-        max_queued: u64,
+        max_queued: Option<u64>,
         all: Option<Arc<Connections>>,
     ) -> Arc<Self> {
         let framing = if all.is_some() { Framing::Sse } else { Framing::WebSocket };
@@ -88,11 +90,11 @@ impl Connection {
             grant,
             framing,
             main: Arc::default(),
-            max_queued,
+            max_queued: max_queued.unwrap_or(crate::sse::DEFAULT_MAX_QUEUED),
             capabilities: Mutex::default(),
             feeds: Mutex::default(),
             streams: Mutex::default(),
-            calls: Calls::default(),
+            calls: ClientCalls::default(),
             asked: Mutex::default(),
             feeding: TaskTracker::new(),
             closed: CancellationToken::new(),
@@ -152,7 +154,7 @@ impl Connection {
             stream.until(|stream| stream.is_empty() || !stream.has_reader()).await;
         }
         if streams.iter().any(|stream| stream.has_reader()) {
-            tokio::time::sleep(LAST_WORDS).await;
+            tokio::time::sleep(SHUTDOWN_LINGER).await;
         }
     }
 
@@ -164,7 +166,7 @@ impl Connection {
         loop {
             let news = tokio::select! {
                 created = creations.recv() => created.map(|(session, by)| {
-                    (by != self.caller.client).then(|| Message::notification("_acpd/session/created", json!({"session": session})))
+                    (by != self.caller.client).then(|| SessionCreated { session }.to_message())
                 }),
                 notice = notices.recv() => notice.map(|notice| self.wants(&notice).then(|| Message::notification(&notice.method, notice.params))),
             };
@@ -199,13 +201,13 @@ impl Connection {
         let (this, mut changes) = (self.clone(), self.app.bridge.watch_list(&self.caller));
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(async move {
             loop {
-                let (method, params) = match changes.recv().await {
-                    Ok(ListChange::Changed(session)) => ("_acpd/session/changed", json!({"session": session})),
-                    Ok(ListChange::Deleted(id)) => ("_acpd/session/deleted", json!({"id": id})),
-                    Err(RecvError::Lagged(_)) => ("_acpd/session/missed", json!({})),
+                let message = match changes.recv().await {
+                    Ok(ListChange::Changed(session)) => SessionChanged { session }.to_message(),
+                    Ok(ListChange::Deleted(id)) => SessionDeleted { id }.to_message(),
+                    Err(RecvError::Lagged(_)) => ChangesMissed {}.to_message(),
                     Err(RecvError::Closed) => return,
                 };
-                this.send_news(&Message::notification(method, params)).await;
+                this.send_news(&message).await;
             }
         }));
     }
@@ -216,6 +218,11 @@ impl Connection {
 
     pub fn feed(&self, session: &str) -> Option<Arc<Feed>> {
         self.feeds.lock().get(session).cloned()
+    }
+
+    /// How far a blocked reader of the session may fall behind before it is warned.
+    pub fn max_queued_of(&self, session: &str) -> u64 {
+        self.streams.lock().get(session).and_then(|stream| stream.max_queued).unwrap_or(self.max_queued)
     }
 
     /// Where a session's frames go; `None` if the connection is over or has too many streams.

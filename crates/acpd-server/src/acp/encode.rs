@@ -1,11 +1,13 @@
 //! Turns a session's events into ACP messages for one connection.
 
 use super::Connection;
-use super::call::{Call, Outcome};
+use super::call::ClientCall;
 use super::capabilities::Capabilities;
 use super::outlet::Frames;
 use acpd_bridge::{Event, Events, Session, kind};
-use acpd_wire::{Json, Message, Object, RequestId, RpcError, method, update_kind};
+use acpd_wire::event::{AgentNotification, Authorship, PromptAnswer, RequestRef};
+use acpd_wire::extension::{Notification, Notify};
+use acpd_wire::{Json, Message, Object, PromptId, RequestId, RpcResult, meta, method, update_kind};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -15,11 +17,11 @@ const REMEMBERED_PROMPTS: usize = 64;
 /// The prompts that a connection has sent to one session.
 #[derive(Default)]
 pub(super) struct OwnPrompts {
-    pub waiting: Vec<(String, Call)>,
-    answered: VecDeque<(String, RequestId)>,
+    pub waiting: Vec<(PromptId, ClientCall)>,
+    answered: VecDeque<(PromptId, RequestId)>,
     /// The last event that has been encoded.
     pub position: u64,
-    /// Events up to this one have been sent before, on a stream that may have lost them and what went with them.
+    /// Events up to this one were sent on an earlier stream, which may have lost them and their responses.
     pub rewound_from: u64,
     /// The feed is over, and answers no further prompt.
     pub detached: bool,
@@ -55,9 +57,9 @@ impl OwnPrompts {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Telling {
+pub(super) enum EncodeMode {
     Live,
-    /// Folded history or a snapshot: no ids, no dialogs, and one's own prompts too.
+    /// Folded history and snapshots have no ids and open no dialogs, and they include the client's own prompts.
     Past,
 }
 
@@ -76,13 +78,13 @@ impl Encoder {
         Encoder { connection, session, update_head }
     }
 
-    pub fn encode(&self, events: &Events, telling: Telling, own: &mut OwnPrompts) -> Frames {
+    pub fn encode(&self, events: &Events, mode: EncodeMode, own: &mut OwnPrompts) -> Frames {
         let mut frames = Frames::new(self.connection.framing);
         frames.text.reserve(events.bytes() + events.bytes() / 4 + 256);
-        frames.logged = telling != Telling::Past;
+        frames.logged = mode != EncodeMode::Past;
         let (capabilities, mut digits) = (self.connection.capabilities(), itoa::Buffer::new());
         for event in events.iter() {
-            let id = Some(event.id).filter(|_| telling != Telling::Past && !event.partial);
+            let id = Some(event.id).filter(|_| mode != EncodeMode::Past && !event.partial);
             let update_kind = if event.kind == kind::UPDATE { update_kind(event.data) } else { "".into() };
             let adapted = capabilities.adapt_update(&update_kind, &event);
             let event = Event { data: adapted.as_ref().map_or(event.data, Json::text), ..event };
@@ -99,9 +101,9 @@ impl Encoder {
                     &event,
                     id,
                     &capabilities,
-                    (telling != Telling::Past).then_some(own),
+                    (mode != EncodeMode::Past).then_some(own),
                 ),
-                _ => self.other(&mut frames, &event, id, telling, own),
+                _ => self.other(&mut frames, &event, id, mode, own),
             }
         }
         frames
@@ -117,7 +119,7 @@ impl Encoder {
         own: Option<&OwnPrompts>,
     ) {
         let extra = event.extra_fields();
-        let is_echo = || extra.child("_meta").child("acpd").string("promptId").as_deref() == event.prompt;
+        let is_echo = || meta::read::<Authorship>(&extra).is_some_and(|author| event.prompt == Some(&author.prompt_id));
         let is_own = own.zip(event.prompt).is_some_and(|(own, prompt)| own.contains(prompt));
         if is_own && !capabilities.echo_prompts && is_echo()
             || extra.raw("sessionId").is_some() && !capabilities.takes_subagents()
@@ -130,13 +132,17 @@ impl Encoder {
         frames.push(id, &Message::notification(method::UPDATE, numbered(params, id)));
     }
 
-    fn other(&self, frames: &mut Frames, event: &Event, id: Option<u64>, telling: Telling, own: &mut OwnPrompts) {
-        let (connection, data) = (&self.connection, event.fields());
+    fn other(&self, frames: &mut Frames, event: &Event, id: Option<u64>, mode: EncodeMode, own: &mut OwnPrompts) {
+        let connection = &self.connection;
         let again = (own.position + 1..=own.rewound_from).contains(&event.id);
-        let request_id = data.string("requestId").filter(|_| telling != Telling::Past);
+        let request_id = || {
+            let about: RequestRef = serde_json::from_str(event.data).ok()?;
+            (mode == EncodeMode::Live).then_some(about.request_id)
+        };
         match event.kind {
             kind::AGENT_NOTIFICATION => {
-                let (method, mut params) = (data.string("method").unwrap_or_default(), data.child("params"));
+                let Some(AgentNotification { method, params }) = event.parse() else { return };
+                let mut params = params.fields();
                 if params.raw("sessionId").is_none() {
                     params.set("sessionId", self.session.id());
                 } else if !connection.capabilities().takes_subagents() {
@@ -145,13 +151,13 @@ impl Encoder {
                 return frames.push(id, &Message::notification(&method, numbered(params, id)));
             }
             kind::PERMISSION_REQUEST | kind::QUESTION => {
-                let open = request_id.and_then(|request| self.session.open_request(&request));
+                let open = request_id().and_then(|request| self.session.open_request(&request));
                 if let Some(dialog) = open.and_then(|open| connection.dialog(&self.session, open, id)) {
                     return frames.push(id, &dialog);
                 }
             }
             kind::PERMISSION_RESOLVED | kind::QUESTION_RESOLVED => {
-                request_id
+                request_id()
                     .and_then(|request| connection.withdraw_dialog(&request, again))
                     .iter()
                     .for_each(|withdrawal| frames.push(None, withdrawal));
@@ -162,15 +168,17 @@ impl Encoder {
             event.prompt.filter(|_| event.ends_turn()).map(|prompt| own.answer(prompt, again)).unwrap_or_default();
         // A response has no params to hold an id, so it can take the id only where the framing has a place for one.
         let notice_id = id.filter(|_| answered.is_empty() || !frames.carries_ids());
-        let mut params = notice_params(self.session.id(), event.kind, data);
-        for (key, value) in [("promptId", event.prompt), ("originatorClientId", event.by)] {
-            value.iter().for_each(|value| params.set(key, value));
-        }
+        let mut notice = Notify {
+            prompt_id: event.prompt.map(Into::into),
+            originator_client_id: event.by.map(Into::into),
+            ..Notify::new(self.session.id(), event.kind, event.fields())
+        };
         // With the outcome in the notice, a cursor alone recovers a response that was lost with its connection.
-        if event.ends_turn() && telling == Telling::Live {
-            params.set("_meta", Object::default().with("acpd", event.extra_fields()));
+        if event.ends_turn() && mode == EncodeMode::Live {
+            notice.meta.set("acpd", event.extra_fields());
         }
-        frames.push(notice_id, &Message::notification(method::NOTIFY, numbered(params, notice_id)));
+        notice_id.iter().for_each(|id| notice.meta.set_path(&["qwen", "eventId"], id));
+        frames.push(notice_id, &notice.to_message());
         for (n, request) in answered.iter().enumerate() {
             frames.push(
                 id.filter(|_| n + 1 == answered.len()),
@@ -185,20 +193,8 @@ fn numbered(mut params: Object, id: Option<u64>) -> Object {
     params
 }
 
-fn notice_params(session: &str, kind: &str, data: Object) -> Object {
-    Object::default().with("sessionId", session).with("kind", kind).with("data", data.with("sessionId", session))
-}
-
-/// A `_qwen/notify` for one reader, which is no event.
-pub(super) fn notice(session: &str, kind: &str, data: Json) -> Message {
-    Message::notification(method::NOTIFY, notice_params(session, kind, data.fields()))
-}
-
 /// The answer to `session/prompt` that a turn's end holds.
-pub(super) fn outcome_of(end: &Event) -> Outcome {
-    let extra = end.extra_fields();
-    match extra.get::<RpcError>("error") {
-        Some(error) => Err(error),
-        None => Ok(extra.child("result").with("stopReason", end.fields().raw("stopReason")).into()),
-    }
+pub(super) fn outcome_of(end: &Event) -> RpcResult {
+    let answer: PromptAnswer = end.extra.and_then(|extra| serde_json::from_str(extra).ok()).unwrap_or_default();
+    answer.into_outcome(end.parse())
 }

@@ -6,7 +6,7 @@ use super::{Connection, methods, websocket};
 use crate::App;
 use crate::access::{Grant, Problem, read_body};
 use crate::chunks::Chunks;
-use crate::sse::{DEFAULT_MAX_QUEUED, EPOCH_HEADER, MAX_QUEUED, heartbeat, sse};
+use crate::sse::{EPOCH_HEADER, MAX_QUEUED, heartbeat, sse};
 use acpd_wire::{Message, RequestId, RpcError, method};
 use axum::extract::Request;
 use axum::http::{HeaderMap, Method, StatusCode, header};
@@ -20,11 +20,11 @@ pub(super) const CONNECTION_ID: &str = "acp-connection-id";
 const SESSION_ID: &str = "acp-session-id";
 
 /// An HTTP error whose body is a JSON-RPC error.
-pub(super) struct Refused(StatusCode, Box<Message>);
+pub(super) struct HttpError(StatusCode, Box<Message>);
 
-impl Refused {
+impl HttpError {
     pub fn new(status: StatusCode, why: impl Into<String>) -> Self {
-        Refused(
+        HttpError(
             status,
             Message::Response { id: RequestId::null(), outcome: Err(RpcError::new(RpcError::INVALID_REQUEST, why)) }
                 .into(),
@@ -32,13 +32,13 @@ impl Refused {
     }
 }
 
-impl From<Problem> for Refused {
+impl From<Problem> for HttpError {
     fn from(problem: Problem) -> Self {
-        Refused::new(problem.status, problem.message)
+        HttpError::new(problem.status, problem.message)
     }
 }
 
-impl IntoResponse for Refused {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         (self.0, json(&self.1)).into_response()
     }
@@ -52,12 +52,10 @@ fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
 }
 
-pub(super) fn max_queued(headers: &HeaderMap) -> Result<u64, Refused> {
-    let given =
-        text(headers, "acp-qwen-max-queued").map(|text| text.parse().ok().filter(|max| MAX_QUEUED.contains(max)));
-    given
-        .unwrap_or(Some(DEFAULT_MAX_QUEUED))
-        .ok_or_else(|| Refused::new(StatusCode::BAD_REQUEST, "Acp-Qwen-Max-Queued must be a number from 16 to 2048"))
+pub(super) fn max_queued(headers: &HeaderMap) -> Result<Option<u64>, HttpError> {
+    let wrong = || HttpError::new(StatusCode::BAD_REQUEST, "Acp-Qwen-Max-Queued must be a number from 16 to 2048");
+    let parse = |text: &str| text.parse().ok().filter(|max| MAX_QUEUED.contains(max)).ok_or_else(wrong);
+    text(headers, "acp-qwen-max-queued").map(parse).transpose()
 }
 
 pub(super) async fn handle(
@@ -65,14 +63,14 @@ pub(super) async fn handle(
     connections: Arc<Connections>,
     agent: Option<String>,
     mut request: Request,
-) -> Result<Response, Refused> {
+) -> Result<Response, HttpError> {
     let grant = request
         .extensions_mut()
         .remove::<Grant>()
-        .ok_or_else(|| Refused::new(StatusCode::UNAUTHORIZED, "Unauthorized"))?;
+        .ok_or_else(|| HttpError::new(StatusCode::UNAUTHORIZED, "Unauthorized"))?;
     if let Some(name) = agent.as_ref().filter(|name| app.bridge.agents().iter().all(|spec| spec.name != **name)) {
         let known = app.bridge.agents().iter().map(|spec| spec.name.clone()).collect();
-        return Err(Refused::new(
+        return Err(HttpError::new(
             StatusCode::NOT_FOUND,
             acpd_bridge::Error::UnknownAgent { name: name.clone(), known }.to_string(),
         ));
@@ -88,14 +86,14 @@ pub(super) async fn handle(
         Method::DELETE => {
             match connections.find(&grant, request.headers()) {
                 Ok(connection) => connection.closed.cancel(),
-                Err(Refused(StatusCode::NOT_FOUND, _)) => {}
+                Err(HttpError(StatusCode::NOT_FOUND, _)) => {}
                 Err(refused) => return Err(refused),
             }
             Ok(StatusCode::ACCEPTED.into_response())
         }
         _ => Ok((
             [(header::ALLOW, "GET, POST, DELETE")],
-            Refused::new(StatusCode::METHOD_NOT_ALLOWED, "Use GET, POST or DELETE"),
+            HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "Use GET, POST or DELETE"),
         )
             .into_response()),
     }
@@ -104,9 +102,9 @@ pub(super) async fn handle(
 impl Connections {
     /// The id is no credential: to another token, the connection does not exist. Nor does one that was opened on
     /// this machine to a request from elsewhere, whose votes would count as local.
-    fn find(&self, grant: &Grant, headers: &HeaderMap) -> Result<Arc<Connection>, Refused> {
+    fn find(&self, grant: &Grant, headers: &HeaderMap) -> Result<Arc<Connection>, HttpError> {
         let id = text(headers, CONNECTION_ID).ok_or_else(|| {
-            Refused::new(StatusCode::BAD_REQUEST, "Acp-Connection-Id is missing; initialize gives one")
+            HttpError::new(StatusCode::BAD_REQUEST, "Acp-Connection-Id is missing; initialize gives one")
         })?;
         let usable = |connection: &Arc<Connection>| {
             connection.grant.credential == grant.credential
@@ -115,7 +113,7 @@ impl Connections {
         };
         let connection = self.by_id.lock().get(id).cloned().filter(usable);
         connection.ok_or_else(|| {
-            Refused::new(StatusCode::NOT_FOUND, "No connection has this Acp-Connection-Id; initialize again")
+            HttpError::new(StatusCode::NOT_FOUND, "No connection has this Acp-Connection-Id; initialize again")
         })
     }
 }
@@ -126,25 +124,25 @@ async fn post(
     grant: Grant,
     agent: Option<String>,
     request: Request,
-) -> Result<Response, Refused> {
+) -> Result<Response, HttpError> {
     let headers = request.headers();
     let media_type = text(headers, header::CONTENT_TYPE).and_then(|value| value.split(';').next());
     if !media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json")) {
-        return Err(Refused::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Content-Type must be application/json"));
+        return Err(HttpError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Content-Type must be application/json"));
     }
     let (connection, max_queued) = (connections.find(&grant, headers), max_queued(headers)?);
     let (names_connection, named_session) =
         (headers.contains_key(CONNECTION_ID), text(headers, SESSION_ID).map(str::to_owned));
     let body = read_body(&app, request).await?;
     let message =
-        super::parse(&body).map_err(|malformed| Refused(StatusCode::BAD_REQUEST, Box::new(malformed.into())))?;
+        super::parse(&body).map_err(|malformed| HttpError(StatusCode::BAD_REQUEST, Box::new(malformed.into())))?;
     drop(body);
     match &message {
         Message::Request { id, method, params } if method == method::INITIALIZE && !names_connection => {
             let limit = app.options.max_connections;
             if limit > 0 && connections.by_id.lock().len() >= limit {
                 let why = format!("The limit of {limit} connections is reached; it is set by --max-connections");
-                return Err(Refused::new(StatusCode::SERVICE_UNAVAILABLE, why));
+                return Err(HttpError::new(StatusCode::SERVICE_UNAVAILABLE, why));
             }
             let connection = Connection::open(app, grant, agent, max_queued, Some(connections));
             // Counts as a reader, so that the connection does not expire while a slow agent starts.
@@ -179,19 +177,21 @@ async fn post(
     Ok(StatusCode::ACCEPTED.into_response())
 }
 
-async fn get(connections: &Connections, grant: &Grant, headers: HeaderMap) -> Result<Response, Refused> {
+async fn get(connections: &Connections, grant: &Grant, headers: HeaderMap) -> Result<Response, HttpError> {
     if !text(&headers, header::ACCEPT).is_some_and(|accept| accept.to_ascii_lowercase().contains("text/event-stream")) {
-        return Err(Refused::new(StatusCode::NOT_ACCEPTABLE, "Accept must include text/event-stream"));
+        return Err(HttpError::new(StatusCode::NOT_ACCEPTABLE, "Accept must include text/event-stream"));
     }
     let connection = connections.find(grant, &headers)?;
     let Some(session_id) = headers.get(SESSION_ID) else { return Ok(stream(connection.main.read())) };
     let session_id =
         str::from_utf8(session_id.as_bytes()).ok().filter(|id| (1..=acpd_bridge::MAX_NAME_BYTES).contains(&id.len()));
     let session_id =
-        session_id.ok_or_else(|| Refused::new(StatusCode::BAD_REQUEST, "Acp-Session-Id is not a session id"))?;
+        session_id.ok_or_else(|| HttpError::new(StatusCode::BAD_REQUEST, "Acp-Session-Id is not a session id"))?;
+    let max_queued = max_queued(&headers)?;
     let outlet = connection
         .outlet_of(session_id)
-        .ok_or_else(|| Refused::new(StatusCode::TOO_MANY_REQUESTS, "This connection has too many session streams"))?;
+        .ok_or_else(|| HttpError::new(StatusCode::TOO_MANY_REQUESTS, "This connection has too many session streams"))?;
+    connection.streams.lock().entry(session_id.into()).and_modify(|stream| stream.max_queued = max_queued);
     let reader = outlet.read();
     let (after, epoch) =
         (text(&headers, "last-event-id").and_then(|id| id.trim().parse().ok()), text(&headers, EPOCH_HEADER));

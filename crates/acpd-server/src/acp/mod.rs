@@ -5,6 +5,7 @@ mod call;
 mod capabilities;
 mod connection;
 mod encode;
+mod error;
 mod feed;
 mod http;
 mod methods;

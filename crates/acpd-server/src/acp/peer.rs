@@ -1,11 +1,12 @@
 //! What acpd asks of a client: votes, and requests that the agent's own are passed on as.
 
 use super::Connection;
-use super::call::Outcome;
 use acpd_bridge::agent::Peer;
-use acpd_bridge::permission::Question;
+use acpd_bridge::permission::option_in;
 use acpd_bridge::{Action, Error, OpenRequest, Session};
-use acpd_wire::{Json, Message, Object, RequestId, RpcError, method};
+use acpd_wire::event::VoteRefused;
+use acpd_wire::extension::{Notification, Notify};
+use acpd_wire::{BallotId, Json, Message, Object, Question, RequestId, RpcError, RpcResult, method};
 use futures_util::future::BoxFuture;
 use serde_json::json;
 use std::collections::{HashMap, VecDeque};
@@ -18,17 +19,17 @@ const DIALOG_PREFIX: &str = "ask:";
 const REMEMBERED: usize = 128;
 
 #[derive(Default)]
-pub(super) struct Asked {
+pub(super) struct RequestsToClient {
     /// The open requests that the client has been shown and has not answered, by their `requestId`.
-    dialogs: HashMap<String, (Session, Question)>,
-    withdrawn: VecDeque<(String, (Session, Question))>,
+    dialogs: HashMap<BallotId, (Session, Question)>,
+    withdrawn: VecDeque<(BallotId, (Session, Question))>,
     elicitations: VecDeque<String>,
-    passed_on: HashMap<RequestId, (Option<String>, oneshot::Sender<Outcome>)>,
+    passed_on: HashMap<RequestId, (Option<String>, oneshot::Sender<RpcResult>)>,
     passed_on_count: u64,
     pub watches_list: bool,
 }
 
-impl Asked {
+impl RequestsToClient {
     fn note_elicitation(&mut self, params: &Object) {
         if let Some(id) = params.string("elicitationId") {
             self.elicitations.truncate(REMEMBERED - 1);
@@ -63,7 +64,7 @@ impl Connection {
         event_id.iter().for_each(|id| params.set_path(&["_meta", "qwen", "eventId"], id));
         let mut asked = self.asked.lock();
         asked.note_elicitation(&params);
-        asked.dialogs.insert(open.request_id.to_string(), (session.clone(), open.kind));
+        asked.dialogs.insert(open.request_id.clone(), (session.clone(), open.kind));
         Some(Message::request(format!("{DIALOG_PREFIX}{}", open.request_id).as_str(), open.kind.method(), params))
     }
 
@@ -103,12 +104,12 @@ impl Connection {
     }
 
     /// Takes the client's answer. One that matches nothing asked of this connection is ignored.
-    pub fn answered(&self, id: &RequestId, outcome: Outcome) {
+    pub fn answered(&self, id: &RequestId, outcome: RpcResult) {
         let mut asked = self.asked.lock();
         if let Some((_, waiting)) = asked.passed_on.remove(id) {
             return drop(waiting.send(outcome));
         }
-        let Some(request_id) = id.as_string().and_then(|id| Some(id.strip_prefix(DIALOG_PREFIX)?.to_owned())) else {
+        let Some(request_id) = id.as_string().and_then(|id| id.strip_prefix(DIALOG_PREFIX).map(BallotId::from)) else {
             return;
         };
         let late =
@@ -121,7 +122,7 @@ impl Connection {
         let Some(answer) = outcome
             .ok()
             .map(|answer| answer.fields())
-            .filter(|answer| !matches!(acpd_bridge::permission::option_in(question, answer), Ok(None)))
+            .filter(|answer| !matches!(option_in(question, answer), Ok(None)))
         else {
             return;
         };
@@ -129,8 +130,8 @@ impl Connection {
         if !matches!(error, Error::RequestSettled(_) | Error::RequestNotFound(_)) {
             self.asked.lock().dialogs.insert(request_id.clone(), (session.clone(), question));
         }
-        let data = json!({"requestId": request_id, "message": error.to_string(), "code": error.code()});
-        self.send_behind(Some(session.id()), &super::encode::notice(session.id(), "vote_refused", data.into()));
+        let notice = VoteRefused { request_id, message: error.to_string(), code: error.code().into() };
+        self.send_behind(Some(session.id()), &Notify::of(session.id(), &notice).to_message());
     }
 }
 
@@ -150,7 +151,7 @@ impl Peer for Requester {
         })
     }
 
-    fn call(&self, method: &str, params: Json) -> BoxFuture<'static, Outcome> {
+    fn call(&self, method: &str, params: Json) -> BoxFuture<'static, RpcResult> {
         let left = || RpcError::new(RpcError::INTERNAL, "The client that was to serve this request has left");
         let Some(connection) = self.connection.upgrade().filter(|connection| !connection.closed.is_cancelled()) else {
             return Box::pin(async move { Err(left()) });
@@ -167,22 +168,22 @@ impl Peer for Requester {
         asked.passed_on.insert(id.clone(), (self.session.clone(), answer));
         drop(asked);
         connection.send_behind(self.session.as_deref(), &Message::request(id.clone(), method, params));
-        let waiting = Waiting { connection, id, session: self.session.clone() };
+        let guard = WithdrawOnDrop { connection, id, session: self.session.clone() };
         Box::pin(async move {
-            let _waiting = waiting;
+            let _guard = guard;
             answered.await.unwrap_or_else(|_| Err(left()))
         })
     }
 }
 
 /// Withdraws a request that is dropped unanswered.
-struct Waiting {
+struct WithdrawOnDrop {
     connection: Arc<Connection>,
     id: RequestId,
     session: Option<String>,
 }
 
-impl Drop for Waiting {
+impl Drop for WithdrawOnDrop {
     fn drop(&mut self) {
         let unanswered = self.connection.asked.lock().passed_on.remove(&self.id).is_some();
         if unanswered {

@@ -1,7 +1,7 @@
 //! WebSocket: one message a text frame, in both directions.
 
 use super::Connection;
-use super::http::{CONNECTION_ID, Refused, max_queued};
+use super::http::{CONNECTION_ID, HttpError, max_queued};
 use super::outlet::OutletReader;
 use crate::App;
 use crate::access::Grant;
@@ -36,9 +36,9 @@ pub(super) fn upgrade(
     grant: Grant,
     agent: Option<String>,
     mut request: Request,
-) -> Result<Response, Refused> {
+) -> Result<Response, HttpError> {
     let mut response = create_response_with_body(&request, Default::default)
-        .map_err(|error| Refused::new(StatusCode::BAD_REQUEST, format!("Not a WebSocket handshake: {error}")))?;
+        .map_err(|error| HttpError::new(StatusCode::BAD_REQUEST, format!("Not a WebSocket handshake: {error}")))?;
     let lists = request.headers().get_all(header::SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|list| list.to_str().ok());
     if lists.flat_map(|list| list.split(',')).any(|protocol| protocol.trim() == SUBPROTOCOL) {
         response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(SUBPROTOCOL));

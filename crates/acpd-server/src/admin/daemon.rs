@@ -43,13 +43,13 @@ pub async fn status(State(Admin { app, started, restart_error, .. }): State<Admi
 }
 
 #[derive(Deserialize)]
-pub struct Page {
+pub struct AuditQuery {
     session: Option<String>,
     after: Option<u64>,
     limit: Option<usize>,
 }
 
-pub async fn audit(State(app): State<App>, grant: Grant, page: Result<Query<Page>, QueryRejection>) -> Answer {
+pub async fn audit(State(app): State<App>, grant: Grant, page: Result<Query<AuditQuery>, QueryRejection>) -> Answer {
     app.bridge.authorize(&grant.caller, Action::ManageDaemon)?;
     let Query(page) = page.map_err(|cause| Problem::invalid(cause.body_text()))?;
     let limit = page.limit.unwrap_or(MAX_AUDIT_PAGE).min(MAX_AUDIT_PAGE);

@@ -29,21 +29,21 @@ pub async fn scrape(State(app): State<App>, grant: Grant) -> Answer<impl IntoRes
     let (stats, connections) = (app.bridge.stats(), app.seats.count());
     let (refusals, drops) = (app.refusals.counts(), app.drops.counts());
     let (mut registry, mut page) = (Registry::with_prefix("acpd"), String::new());
-    registry.register_collector(Box::new(Snapshot { stats, connections, refusals, drops }));
+    registry.register_collector(Box::new(Metrics { stats, connections, refusals, drops }));
     text::encode(&mut page, &registry)
         .map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", cause.to_string()))?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page))
 }
 
 #[derive(Debug)]
-struct Snapshot {
+struct Metrics {
     stats: Stats,
     connections: (usize, usize),
     refusals: BTreeMap<String, u64>,
     drops: BTreeMap<String, u64>,
 }
 
-impl Collector for Snapshot {
+impl Collector for Metrics {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         let (mut page, stats, counters) = (Page(encoder), &self.stats, &self.stats.counters);
         let states = ACTIVITIES.map(|(name, state)| (name, gauge(stats.sessions.get(&state).copied().unwrap_or(0))));

@@ -1,7 +1,7 @@
 //! What a notification says. Without `--notify-details` it holds nothing that a user or an agent wrote.
 
 use crate::App;
-use acpd_bridge::Summary;
+use acpd_wire::{SessionId, Summary};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 
@@ -11,7 +11,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Happening {
+pub(super) enum Reason {
     Waiting,
     Finished,
     Failed,
@@ -23,11 +23,11 @@ pub(super) enum Happening {
 pub(super) struct Message {
     /// The same in every attempt to deliver it.
     id: uuid::Uuid,
-    pub event: Happening,
+    pub event: Reason,
     /// One sentence, under the name that chat services look for.
     pub text: String,
     pub url: String,
-    session_id: String,
+    session_id: SessionId,
     agent: String,
     at: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,11 +38,11 @@ pub(super) struct Message {
 
 impl Message {
     /// `detail` is what is asked, or why the turn failed.
-    pub fn new(app: &App, event: Happening, session: &Summary, detail: Option<String>) -> Self {
+    pub fn new(app: &App, event: Reason, session: &Summary, detail: Option<String>) -> Self {
         let doing = match event {
-            Happening::Waiting => "is waiting for an answer",
-            Happening::Finished => "has finished",
-            Happening::Failed => "has failed",
+            Reason::Waiting => "is waiting for an answer",
+            Reason::Finished => "has finished",
+            Reason::Failed => "has failed",
         };
         let private = |text: Option<String>| {
             text.filter(|_| app.options.notify_details).map(|text| text.chars().take(DETAIL_CHARS).collect())
@@ -52,7 +52,7 @@ impl Message {
             event,
             text: format!("{} {doing}", session.agent),
             url: format!("{}/#session={}", app.url, utf8_percent_encode(&session.session_id, ESCAPED)),
-            session_id: session.session_id.to_string(),
+            session_id: session.session_id.clone(),
             agent: session.agent.clone(),
             at: format!("{:.3}", jiff::Timestamp::now()),
             title: private(session.title.clone()),

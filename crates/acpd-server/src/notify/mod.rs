@@ -1,13 +1,13 @@
 //! Tells people who are not watching that a session needs them.
 
-mod ledger;
 mod message;
+mod schedule;
 mod webhook;
 
 use crate::App;
-use acpd_bridge::{Caller, ListChange, Summary};
-use ledger::{Glance, Ledger};
-use message::{Happening, Message};
+use acpd_bridge::{Caller, ListChange, SessionId, Summary};
+use message::{Message, Reason};
+use schedule::{Schedule, Workload};
 use tokio::sync::broadcast::{Receiver, error::RecvError};
 use tokio::time::{Instant, sleep_until};
 use webhook::Webhook;
@@ -16,7 +16,7 @@ pub(crate) fn start(app: &App) {
     let Some(url) = app.options.notify_url.clone() else { return };
     let notifier = Notifier {
         app: app.clone(),
-        ledger: Ledger::new(app.options.notify_delay),
+        schedule: Schedule::new(app.options.notify_delay),
         webhook: Webhook::new(url, app.options.notify_format, app.shutdown.clone()),
     };
     app.tasks
@@ -25,7 +25,7 @@ pub(crate) fn start(app: &App) {
 
 struct Notifier {
     app: App,
-    ledger: Ledger,
+    schedule: Schedule,
     webhook: Webhook,
 }
 
@@ -33,11 +33,11 @@ impl Notifier {
     async fn run(mut self, mut changes: Receiver<ListChange>) {
         self.look_at_all();
         loop {
-            let due = self.ledger.next_due();
+            let due = self.schedule.next_due();
             tokio::select! {
                 change = changes.recv() => match change {
                     Ok(ListChange::Changed(summary)) => self.look_at(&summary),
-                    Ok(ListChange::Deleted(id)) => self.ledger.forget(&id),
+                    Ok(ListChange::Deleted(id)) => self.schedule.forget(&id),
                     Err(RecvError::Lagged(_)) => {
                         changes = changes.resubscribe();
                         self.look_at_all();
@@ -55,28 +55,27 @@ impl Notifier {
 
     fn look_at(&mut self, summary: &Summary) {
         let open = (summary.open_requests > 0).then(|| self.view(&summary.session_id)).flatten();
-        let requests =
-            open.into_iter().flat_map(|view| view.requests).map(|request| request.request_id.to_string()).collect();
-        let glance = Glance { working: summary.pending_prompts > 0, requests };
-        let finished = self.ledger.note(&summary.session_id, glance, Instant::now());
+        let requests = open.into_iter().flat_map(|view| view.requests).map(|request| request.request_id).collect();
+        let workload = Workload { working: summary.pending_prompts > 0, requests };
+        let finished = self.schedule.note(&summary.session_id, workload, Instant::now());
         if finished && summary.readers == 0 && summary.state != acpd_bridge::Activity::Closed {
-            let happening = if summary.failure.is_some() { Happening::Failed } else { Happening::Finished };
-            self.tell(happening, summary, summary.failure.as_ref().map(|failure| failure.message.clone()));
+            let reason = if summary.failure.is_some() { Reason::Failed } else { Reason::Finished };
+            self.tell(reason, summary, summary.failure.as_ref().map(|failure| failure.message.clone()));
         }
     }
 
     fn tell_of_requests(&mut self) {
-        for (session, requests) in self.ledger.take_due(Instant::now()) {
+        for (session, requests) in self.schedule.take_due(Instant::now()) {
             let Some(view) = self.view(&session) else { continue };
-            if let Some(open) = view.requests.iter().find(|open| requests.contains(&open.request_id.to_string())) {
-                let asked = open.params.child("toolCall").string("title").or_else(|| open.params.string("message"));
-                self.tell(Happening::Waiting, &view.session, asked);
+            if let Some(open) = view.requests.iter().find(|open| requests.contains(&open.request_id)) {
+                let asked = acpd_wire::request_title(&open.params);
+                self.tell(Reason::Waiting, &view.session, asked);
             }
         }
     }
 
     /// A session with open requests is in memory.
-    fn view(&self, id: &str) -> Option<acpd_bridge::View> {
+    fn view(&self, id: &SessionId) -> Option<acpd_bridge::View> {
         self.app
             .bridge
             .live_sessions(&Caller::owner())
@@ -85,7 +84,7 @@ impl Notifier {
             .map(|session| session.view())
     }
 
-    fn tell(&self, happening: Happening, summary: &Summary, detail: Option<String>) {
-        self.webhook.post(Message::new(&self.app, happening, summary, detail));
+    fn tell(&self, reason: Reason, summary: &Summary, detail: Option<String>) {
+        self.webhook.post(Message::new(&self.app, reason, summary, detail));
     }
 }

@@ -1,6 +1,6 @@
 //! Delivers each message on a task of its own, so that a dead endpoint delays nothing.
 
-use super::message::{Happening, Message};
+use super::message::{Message, Reason};
 use crate::NotifyFormat;
 use reqwest::{Client, RequestBuilder, StatusCode, redirect};
 use std::error::Error;
@@ -70,9 +70,9 @@ impl Endpoint {
             return request.json(message);
         }
         let (tag, priority) = match message.event {
-            Happening::Waiting => ("raised_hand", "high"),
-            Happening::Finished => ("white_check_mark", "default"),
-            Happening::Failed => ("warning", "default"),
+            Reason::Waiting => ("raised_hand", "high"),
+            Reason::Finished => ("white_check_mark", "default"),
+            Reason::Failed => ("warning", "default"),
         };
         // Text from users and agents goes only in the body.
         let lines = [message.title.as_deref(), Some(&message.text), message.detail.as_deref()];

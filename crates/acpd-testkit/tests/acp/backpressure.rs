@@ -2,7 +2,7 @@
 
 use crate::{MIB, assert_says, assert_whole, begin, join};
 use acpd_testkit::Transport::{Http1, Http2, WebSocket};
-use acpd_testkit::{Acp, Daemon, sequence};
+use acpd_testkit::{Acp, Daemon, Reply, sequence};
 
 /// Reads `chunks` numbered chunks in order, keeping none.
 async fn drain(client: &mut Acp, session: &str, chunks: u64) {
@@ -33,6 +33,25 @@ async fn readers_that_stall_cost_no_memory_delay_nobody_and_miss_nothing() {
     for client in &mut slow {
         drain(client, &session, 500).await;
     }
+}
+
+#[tokio::test]
+async fn a_session_stream_says_how_far_it_may_fall_behind_before_it_is_warned() {
+    let daemon = Daemon::start().await;
+    let (mut client, session) = begin(&daemon, Http1).await;
+    let mut watcher = join(&daemon, WebSocket, &session).await;
+    let wrong = client.http("GET", Some(&session)).header("accept", "text/event-stream");
+    Reply::of(wrong.header("acp-qwen-max-queued", "15")).await.expect(400);
+
+    let only_for_the_get = client.endpoint.with_header("acp-qwen-max-queued", "16");
+    let plain = std::mem::replace(&mut client.endpoint, only_for_the_get);
+    client.open_stream(Some(&session), None).await;
+    client.endpoint = plain;
+    // These are fewer events than the default allows. A stream counts as blocked after a second.
+    client.prompt(&session, "flood 200 131072 ;; sleep 3000").await;
+    watcher.notice("turn_complete").await;
+    let warning = client.wait("a warning", |frame| frame["params"]["kind"] == "slow_client_warning").await;
+    assert_eq!(warning["params"]["data"]["maxQueued"], 16);
 }
 
 #[tokio::test]

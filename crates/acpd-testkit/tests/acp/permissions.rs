@@ -65,7 +65,8 @@ async fn the_first_valid_answer_wins_and_the_other_dialogs_are_withdrawn() {
         other.choose(&question, "allow").await;
         let request = &question["params"]["_meta"]["qwen"]["requestId"];
         let vote = json!({"sessionId": session, "requestId": request, "outcome": {"outcome": "selected", "optionId": "allow"}});
-        assert_eq!(other.err("session/permission", vote).await["data"]["errorKind"], "request_already_settled");
+        let error = other.err("session/permission", vote).await;
+        assert_eq!(error["data"], json!({"errorKind": "request_already_settled", "httpStatus": 404}));
     }
     daemon.agent.open_gate("end");
     first.stop_reason(&prompt).await;

@@ -1,15 +1,19 @@
 //! `acpd attach`.
 
 use super::keyboard::{self, TERMINAL_LINE_BYTES};
-use super::question::{self, Question, Questions};
-use super::remote::{self, id_of};
+use super::question::{self, RequestQueue, ShownRequest};
+use super::remote::{self, SessionRef};
 use super::screen::Screen;
+use super::update::UpdateParams;
 use crate::locate::Target;
-use crate::text::{DIM, YELLOW, items, str_of};
+use crate::text::{DIM, YELLOW};
 use acpd_client::{Client, Incoming};
-use acpd_wire::{Message, RequestId, method};
+use acpd_wire::event::{Authorship, OwnEvent, TurnComplete, TurnError, kind};
+use acpd_wire::extension::{CancelPrompt, GetHistory, HistoryPage, ListSessions, Notification, Notify};
+use acpd_wire::meta::{self, ResumeMeta};
+use acpd_wire::{Message, PromptId, RequestId, SessionId, method};
 use anyhow::Context;
-use serde_json::{Value, json};
+use serde_json::json;
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 use tokio::signal::unix::{SignalKind, signal};
@@ -32,62 +36,76 @@ pub struct Attach {
 
 struct Attached {
     client: Client,
-    session: String,
+    session: SessionId,
     screen: Screen,
-    questions: Questions,
+    questions: RequestQueue,
     /// The prompts that are running or queued, whoever sent them.
-    pending: HashSet<String>,
-    /// The prompts from here that have not ended: each one's request and key, and whether it is in the log.
-    own: Vec<(RequestId, Value, bool)>,
+    pending: HashSet<PromptId>,
+    /// The prompts from here that have not ended.
+    own: Vec<SentPrompt>,
     /// A question has gone from the screen since the last line was typed, so the next may be a late answer.
     missed_question: bool,
     /// Whether a person is typing, and the terminal shows it.
     is_interactive: bool,
 }
 
+struct SentPrompt {
+    request: RequestId,
+    key: String,
+    /// It is in the log.
+    is_admitted: bool,
+}
+
 impl Attach {
     pub async fn run(self) -> anyhow::Result<()> {
         let mut client = remote::connect(&self.target).await?;
-        let summary = match &self.id {
+        let session = match &self.id {
             Some(id) => remote::find_or_import(&mut client, id).await?,
-            None => (remote::list(&mut client, json!({"archived": false, "limit": 1})).await?.into_iter().next())
-                .context("there is no session yet; start one with `acpd prompt`")?,
+            None => {
+                let first = ListSessions { archived: Some(false), limit: Some(1), ..ListSessions::default() };
+                let first = remote::list(&mut client, first).await?.into_iter().next();
+                first.context("there is no session yet; start one with `acpd prompt`")?.into()
+            }
         };
-        let session = id_of(&summary).to_owned();
-        let history =
-            client.call("_acpd/session/history", json!({"sessionId": session, "limit": self.history})).await?;
-        let mut setup = remote::setup(&summary);
-        setup["_meta"] = json!({"acpd": {"afterEventId": history["until"], "epoch": history["epoch"]}});
-        client.call(method::RESUME, setup).await?;
-        let prompts = remote::details(&mut client, &session).await?["prompts"].take();
+        let last_page = GetHistory { session_id: session.id.clone(), until: None, limit: Some(self.history.into()) };
+        let history = client.call_typed(&last_page).await?;
+        let mut params = remote::resume_params(&session.id, &session.cwd);
+        let cursor =
+            ResumeMeta { after_event_id: Some(history.until), epoch: Some(history.epoch.clone()), reopen: None };
+        meta::write(&mut params, &cursor);
+        client.call(method::RESUME, params).await?;
+        let prompts = remote::details(&mut client, &session.id).await?.prompts;
 
         let mut attached = Attached {
             client,
-            session,
+            session: session.id.clone(),
             screen: Screen::for_transcript(),
-            questions: Questions::default(),
-            pending: items(&prompts).iter().map(|prompt| str_of(&prompt["promptId"]).into()).collect(),
+            questions: RequestQueue::default(),
+            pending: prompts.into_iter().map(|prompt| prompt.prompt_id).collect(),
             own: Vec::new(),
             missed_question: false,
             is_interactive: io::stdin().is_terminal() && io::stdout().is_terminal(),
         };
-        attached.begin(&summary, &history)?;
+        attached.begin(&session, &history)?;
         attached.follow().await
     }
 }
 
 impl Attached {
-    fn begin(&mut self, summary: &Value, history: &Value) -> io::Result<()> {
-        let (agent, cwd) = (str_of(&summary["agent"]), str_of(&summary["cwd"]));
+    fn begin(&mut self, session: &SessionRef, history: &HistoryPage) -> io::Result<()> {
+        let (agent, cwd) = (&session.agent, session.cwd.display());
         self.screen.say(DIM, &format!("session {}: {agent} in {cwd}", self.session))?;
         self.screen.say(DIM, "Type to prompt. /cancel stops the turn; Ctrl-D leaves it running.")?;
-        if history["after"] != 0 {
+        if history.after != 0 {
             self.screen.say(DIM, "… (`acpd export` has the rest)")?;
         }
         for entry in remote::own_entries(history) {
-            match str_of(&entry["kind"]) {
-                "session_update" => self.screen.update(&entry["data"], &entry["extra"]["_meta"]["acpd"])?,
-                kind @ ("turn_complete" | "turn_error") => self.screen.event(kind, &entry["data"])?,
+            match entry.kind.as_str() {
+                kind::UPDATE => {
+                    let author = entry.extra.as_ref().and_then(meta::read);
+                    self.screen.update(&entry.data.parse().unwrap_or_default(), author.as_ref())?
+                }
+                kind::TURN_COMPLETE | kind::TURN_ERROR => self.screen.event(&entry.kind, &entry.data)?,
                 _ => {}
             }
         }
@@ -98,7 +116,7 @@ impl Attached {
         let (mut keyboard, mut interrupt) = (keyboard::listen(io::stdin()), signal(SignalKind::interrupt())?);
         let mut is_leaving = false;
         // A prompt that was typed must not be left behind.
-        while !is_leaving || self.own.iter().any(|(_, _, admitted)| !admitted) {
+        while !is_leaving || self.own.iter().any(|own| !own.is_admitted) {
             tokio::select! {
                 next = self.client.next() => if !self.take(next?)? {
                     return Ok(self.screen.say(YELLOW, "The session has been closed.")?);
@@ -128,7 +146,10 @@ impl Attached {
         }
         let is_late = std::mem::take(&mut self.missed_question) && question::is_answer(line);
         match line {
-            "/cancel" => _ = self.client.request("_acpd/session/cancel", json!({"sessionId": self.session})).await?,
+            "/cancel" => {
+                let running = CancelPrompt { session_id: self.session.clone(), ..CancelPrompt::default() };
+                self.client.request_typed(&running).await?;
+            }
             _ if !self.questions.is_empty() => {
                 return self.questions.answer(line, &mut self.client, &mut self.screen).await;
             }
@@ -142,11 +163,9 @@ impl Attached {
                 self.screen.say(YELLOW, &advice)?
             }
             text => {
-                let key = json!(uuid::Uuid::new_v4());
-                let prompt = json!([{"type": "text", "text": text}]);
-                let params =
-                    json!({"sessionId": self.session, "prompt": prompt, "_meta": {"acpd": {"idempotencyKey": key}}});
-                self.own.push((self.client.request(method::PROMPT, params).await?, key, false));
+                let (params, key) = remote::prompt_params(&self.session, json!([{"type": "text", "text": text}]));
+                let request = self.client.request(method::PROMPT, params).await?;
+                self.own.push(SentPrompt { request, key, is_admitted: false });
                 return Ok(());
             }
         }
@@ -160,56 +179,57 @@ impl Attached {
             Incoming::Online => self.screen.say(DIM, "connected again").and_then(|()| self.invite())?,
             Incoming::Message(Message::Response { id, outcome }) => {
                 // The end of an admitted prompt has been shown as an event.
-                let was_admitted = self.own.extract_if(.., |(own, _, _)| *own == id).any(|(_, _, admitted)| admitted);
+                let was_admitted = self.own.extract_if(.., |own| own.request == id).any(|own| own.is_admitted);
                 if let Some(error) = outcome.err().filter(|_| !was_admitted) {
                     question::report(&error, &mut self.screen).and_then(|()| self.invite())?;
                 }
             }
             Incoming::Message(Message::Request { method, params, .. }) if method == method::REQUEST_PERMISSION => {
-                let question = Question::asked(&self.session, params.parse()?, &self.screen);
+                let question = ShownRequest::asked(&self.session, &params, &self.screen)?;
                 self.questions.add(question, &mut self.screen)?;
             }
-            Incoming::Message(Message::Request { .. }) => {}
-            Incoming::Message(Message::Notification { method, params }) => {
-                let params: Value = params.parse().unwrap_or_default();
-                match (method.as_str(), str_of(&params["kind"])) {
-                    (method::UPDATE, _) => {
-                        let author = &params["_meta"]["acpd"];
-                        if !(self.admitted(author) && self.is_interactive) {
-                            self.screen.update(&params["update"], author)?;
-                        }
-                    }
-                    (method::NOTIFY, "session_closed") => return Ok(false),
-                    (method::NOTIFY, kind) => self.happened(kind, &params["data"])?,
-                    _ => {}
+            Incoming::Message(Message::Notification { method, params }) if method == method::UPDATE => {
+                let params: UpdateParams = params.parse().unwrap_or_default();
+                let author = params.author();
+                let is_own = author.as_ref().is_some_and(|author| self.admitted(author));
+                if !(is_own && self.is_interactive) {
+                    self.screen.update(&params.update, author.as_ref())?;
                 }
             }
+            Incoming::Message(message) => match Notify::from_message(&message) {
+                Some(event) if event.kind == kind::CLOSED => return Ok(false),
+                Some(event) => self.happened(&event)?,
+                None => {}
+            },
         }
         Ok(true)
     }
 
-    /// Notes the prompt that `author` describes, if any, and says whether it was typed here.
-    fn admitted(&mut self, author: &Value) -> bool {
-        self.pending.extend(author["promptId"].as_str().map(str::to_owned));
-        let own = self.own.iter_mut().find(|(_, key, _)| *key == author["idempotencyKey"]);
-        own.map(|(_, _, admitted)| *admitted = true).is_some()
+    /// Notes the prompt that `author` describes, and says whether it was typed here.
+    fn admitted(&mut self, author: &Authorship) -> bool {
+        self.pending.insert(author.prompt_id.clone());
+        let own = self.own.iter_mut().find(|own| Some(&own.key) == author.idempotency_key.as_ref());
+        own.map(|own| own.is_admitted = true).is_some()
     }
 
-    fn happened(&mut self, kind: &str, data: &Value) -> io::Result<()> {
-        self.screen.event(kind, data)?;
-        match kind {
-            "pending_prompt_added" => {
-                self.admitted(&data["_meta"]["acpd"]);
-                self.screen.say(DIM, &format!("queued: {}", str_of(&data["text"])))
+    fn happened(&mut self, event: &Notify) -> io::Result<()> {
+        self.screen.event(&event.kind, &event.data)?;
+        match OwnEvent::parse(&event.kind, event.data.text()) {
+            Some(OwnEvent::PromptQueued(queued)) => {
+                self.admitted(&queued.meta.acpd);
+                self.screen.say(DIM, &format!("queued: {}", queued.text))
             }
-            "permission_resolved" => {
+            Some(OwnEvent::PermissionResolved(resolved)) => {
                 let was_asking = !self.questions.is_empty();
-                self.questions.settled(data, &mut self.screen)?;
+                self.questions.settled(&resolved.0, &mut self.screen)?;
                 self.missed_question |= was_asking && self.questions.is_empty();
                 Ok(())
             }
-            "turn_complete" | "turn_error" => {
-                self.pending.remove(str_of(&data["promptId"]));
+            Some(
+                OwnEvent::TurnComplete(TurnComplete { prompt_id, .. })
+                | OwnEvent::TurnError(TurnError { prompt_id, .. }),
+            ) => {
+                self.pending.remove(&prompt_id);
                 self.screen.end_line().and_then(|()| self.invite())
             }
             _ => Ok(()),

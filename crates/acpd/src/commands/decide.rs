@@ -1,13 +1,14 @@
 //! `acpd approve` and `acpd deny`.
 
-use super::question::{Question, VOTE};
-use super::remote::{self, id_of};
+use super::question::ShownRequest;
+use super::remote;
 use super::screen::Screen;
 use crate::locate::Target;
-use crate::text::{items, print, safe_line, str_of};
+use crate::text::{print, safe_line, str_of};
 use acpd_client::Client;
+use acpd_wire::extension::{ListSessions, Vote};
+use acpd_wire::{Activity, Object, Question};
 use anyhow::{Context, bail};
-use serde_json::{Value, json};
 
 /// Allow what a session is waiting to do
 #[derive(clap::Args)]
@@ -63,31 +64,29 @@ impl Deny {
         let (mut client, question, is_form) = self.which.find().await?;
         let option =
             if self.which.always { Some(offered(&question, "reject_always")?) } else { question.option("reject_once") };
-        let mut vote = question.vote(option);
-        if is_form {
-            vote = json!({"sessionId": vote["sessionId"], "requestId": vote["requestId"], "action": "decline"});
-        }
+        let vote =
+            if is_form { question.answer(Object::default().with("action", "decline")) } else { question.vote(option) };
         cast(&mut client, &question, vote, "deny").await
     }
 }
 
-fn offered<'a>(question: &'a Question, kind: &str) -> anyhow::Result<&'a str> {
+fn offered<'a>(question: &'a ShownRequest, kind: &str) -> anyhow::Result<&'a str> {
     let ids = || Vec::from_iter(question.options().iter().map(|option| str_of(&option["optionId"]))).join(", ");
     question
         .option(kind)
         .with_context(|| format!("the agent offers no {kind}; `acpd approve --option` takes {}", ids()))
 }
 
-/// Shows what it was, since the person may not have seen it.
-async fn cast(client: &mut Client, question: &Question, vote: Value, verb: &str) -> anyhow::Result<()> {
-    let session = safe_line(str_of(&vote["sessionId"]));
-    let is_decided = client.call(VOTE, vote.clone()).await?["decided"] == true;
+/// Votes, and shows the request, since the person may not have seen it.
+async fn cast(client: &mut Client, question: &ShownRequest, vote: Vote, verb: &str) -> anyhow::Result<()> {
+    let session = safe_line(&question.session);
+    let is_decided = client.call_typed(&vote).await?.decided;
     let (title, mut screen) = (question.title(), Screen::for_transcript());
     match (is_decided, verb) {
         (false, _) => {
-            let details = remote::details(client, str_of(&vote["sessionId"])).await?;
-            let open = items(&details["requests"]).iter().find(|open| open["requestId"] == vote["requestId"]);
-            let needed = open.and_then(|open| open["standing"]["votesNeeded"].as_u64()).unwrap_or(0);
+            let details = remote::details(client, &question.session).await?;
+            let open = details.requests.into_iter().find(|open| open.request_id == question.request_id);
+            let needed = open.and_then(|open| open.standing).map_or(0, |standing| standing.votes_needed);
             print(format_args!("Voted to {verb} in session {session}, where {needed} more must agree: {title}"))?
         }
         (true, "deny") => print(format_args!("Denied in session {session}: {title}"))?,
@@ -98,26 +97,25 @@ async fn cast(client: &mut Client, question: &Question, vote: Value, verb: &str)
 
 impl Which {
     /// Also says whether the request is a form.
-    async fn find(&self) -> anyhow::Result<(Client, Question, bool)> {
+    async fn find(&self) -> anyhow::Result<(Client, ShownRequest, bool)> {
         let mut client = remote::connect(&self.target).await?;
         let summary = match &self.id {
             Some(id) => remote::find(&mut client, id).await?,
             None => {
-                let mut sessions = remote::list(&mut client, json!({})).await?;
-                sessions.retain(|session| session["state"] == "waiting");
+                let mut sessions = remote::list(&mut client, ListSessions::default()).await?;
+                sessions.retain(|session| session.state == Activity::Waiting);
                 if sessions.len() > 1 {
-                    bail!("several sessions are waiting; name one: {}", remote::some_ids(&sessions));
+                    let ids = sessions.iter().map(|session| &session.session_id);
+                    bail!("several sessions are waiting; name one: {}", remote::some_ids(ids));
                 }
                 sessions.pop().context("no session is waiting for an answer")?
             }
         };
-        let (session, prefix) = (id_of(&summary), self.request.as_deref().unwrap_or_default());
+        let (session, prefix) = (&summary.session_id, self.request.as_deref().unwrap_or_default());
         let details = remote::details(&mut client, session).await?;
-        let request =
-            items(&details["requests"]).iter().find(|request| str_of(&request["requestId"]).starts_with(prefix));
+        let request = details.requests.iter().find(|request| request.request_id.starts_with(prefix));
         let such = if prefix.is_empty() { "" } else { "such " };
         let request = request.with_context(|| format!("session {session} has no {such}open request"))?;
-        let question = Question::new(session, &request["requestId"], request["params"].clone());
-        Ok((client, question, request["kind"] != "permission"))
+        Ok((client, ShownRequest::open(session, request), request.kind == Question::Elicitation))
     }
 }

@@ -1,12 +1,13 @@
 //! `acpd doctor`.
 
-use super::remote::{Finder, id_of};
+use super::remote::{self, Finder};
 use crate::config::Config;
 use crate::data_dir::DataDir;
 use crate::locate::{Found, Target};
-use crate::text::{DIM, GREEN, Paint, RED, items, print, safe, safe_json, str_of};
+use crate::text::{DIM, GREEN, Paint, RED, print, safe, safe_json};
 use acpd_bridge::agent::presets::{AgentSpec, Known};
 use acpd_client::{Client, Error, error_kind};
+use acpd_wire::extension::GetStatus;
 use acpd_wire::{RpcError, method};
 use anyhow::{Context, bail};
 use rustix::fs::Access;
@@ -132,7 +133,7 @@ impl Report {
     async fn daemon(&mut self, target: &Target, url: Option<&str>) -> anyhow::Result<Option<Vec<String>>> {
         let reached = async {
             let mut client = Finder::new(target, None)?.connect().await?;
-            anyhow::Ok((client.call("_acpd/status", json!({})).await?, client))
+            anyhow::Ok((client.call_typed(&GetStatus {}).await?, client))
         };
         let (status, mut client) = match reached.await {
             Ok(reached) => reached,
@@ -144,7 +145,7 @@ impl Report {
                 return Ok(self.add(Verdict::Broken, "daemon", &format!("{cause:#}"), remedy).map(|()| None)?);
             }
         };
-        match (url, str_of(&status["version"])) {
+        match (url, status.version.as_str()) {
             (None, _) => {}
             (Some(url), env!("CARGO_PKG_VERSION")) => {
                 self.add(Verdict::Ok, "daemon", &format!("answers at {url}"), "")?
@@ -155,15 +156,15 @@ impl Report {
             }
         }
         let mut names = Vec::new();
-        for agent in items(&status["agents"]) {
-            let (name, subject) = (str_of(&agent["name"]), format!("agent {}", str_of(&agent["name"])));
-            let tried =
-                tokio::time::timeout(AGENT_TIMEOUT, try_agent(&mut client, name, str_of(&status["workspaces"][0])));
+        let workspace = status.workspaces.first().cloned().unwrap_or_default();
+        for agent in &status.agents {
+            let (name, subject) = (agent.name.as_str(), format!("agent {}", agent.name));
+            let tried = tokio::time::timeout(AGENT_TIMEOUT, try_agent(&mut client, name, &workspace));
             let (verdict, finding, remedy) = diagnose(name, tried.await.unwrap_or(Err(Error::Closed)));
             self.add(verdict, &subject, &finding, &remedy)?;
-            let demo = [json!("it is built in, and has no model behind it; install an agent to do real work")];
-            let notes = if name == crate::demo::NAME { &demo } else { items(&agent["notes"]) };
-            notes.iter().try_for_each(|note| self.add(Verdict::Note, &subject, str_of(note), ""))?;
+            let demo = ["it is built in, and has no model behind it; install an agent to do real work".to_owned()];
+            let notes = if name == crate::demo::NAME { &demo[..] } else { &agent.notes };
+            notes.iter().try_for_each(|note| self.add(Verdict::Note, &subject, note, ""))?;
             names.push(name.to_owned());
         }
         Ok(Some(names))
@@ -226,11 +227,10 @@ async fn start_trial(dir: &DataDir) -> anyhow::Result<tokio::process::Child> {
 }
 
 /// ACP has no sure way to ask about a sign-in, but agents refuse a session without one.
-async fn try_agent(client: &mut Client, name: &str, cwd: &str) -> Result<(), Error> {
-    let session =
-        client.call(method::NEW, json!({"cwd": cwd, "mcpServers": [], "_meta": {"acpd": {"agent": name}}})).await?;
+async fn try_agent(client: &mut Client, name: &str, cwd: &Path) -> Result<(), Error> {
+    let session = remote::new_session(client, cwd, Some(name.into())).await?;
     // A role that may not delete leaves an empty session, which says nothing about the agent.
-    let _ = client.call(method::DELETE, json!({"sessionId": id_of(&session)})).await;
+    let _ = client.call(method::DELETE, json!({"sessionId": session})).await;
     Ok(())
 }
 

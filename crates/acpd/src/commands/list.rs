@@ -1,12 +1,14 @@
 //! `acpd ls`.
 
-use super::question::Question;
-use super::remote::{self, id_of};
+use super::question::ShownRequest;
+use super::remote::{self, ExternalSession};
 use crate::locate::Target;
-use crate::text::{BOLD, DIM, GREEN, Paint, RED, YELLOW, age, clip, items, note, print, safe_json, safe_line, str_of};
+use crate::text::{BOLD, DIM, GREEN, Paint, RED, YELLOW, age, clip, note, print, safe_json, safe_line};
 use acpd_client::Client;
+use acpd_wire::extension::ListSessions;
+use acpd_wire::{Activity, Json, Summary};
 use clap::builder::styling::Style;
-use serde_json::{Value, json};
+use serde::Serialize;
 use std::cmp::Reverse;
 use std::io;
 use unicode_width::UnicodeWidthStr;
@@ -35,33 +37,93 @@ pub struct Ls {
     target: Target,
 }
 
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Listed {
+    Own(Summary),
+    External(ExternalSession),
+}
+
+impl Listed {
+    fn id(&self) -> &str {
+        match self {
+            Listed::Own(session) => &session.session_id,
+            Listed::External(session) => &session.session_id,
+        }
+    }
+
+    fn is_waiting(&self) -> bool {
+        matches!(self, Listed::Own(Summary { state: Activity::Waiting, .. }))
+    }
+
+    fn updated_at(&self) -> Option<i64> {
+        match self {
+            Listed::Own(session) => session.updated_at.try_into().ok(),
+            Listed::External(session) => session.updated_at,
+        }
+    }
+
+    fn cells(&self, id_chars: usize) -> [String; 6] {
+        let (state, agent, title, cwd) = match self {
+            Listed::Own(session) => (state_of(session), &session.agent, &session.title, &session.cwd),
+            Listed::External(session) => (session.state, &session.agent, &session.title, &session.cwd),
+        };
+        [
+            safe_line(self.id()).chars().take(id_chars).collect(),
+            state.into(),
+            safe_line(agent),
+            clip(&safe_line(title.as_deref().unwrap_or_default()), TITLE_COLUMNS),
+            safe_line(&cwd.to_string_lossy()),
+            self.updated_at().map_or("-".into(), age),
+        ]
+    }
+}
+
+fn state_of(session: &Summary) -> &'static str {
+    match session.state {
+        Activity::Idle | Activity::Asleep if session.failure.is_some() => "failed",
+        Activity::Waiting => "waiting",
+        Activity::Running => "running",
+        Activity::Idle => "idle",
+        Activity::Asleep => "asleep",
+        Activity::Closed => "closed",
+    }
+}
+
 impl Ls {
     pub async fn run(self) -> anyhow::Result<()> {
         let mut client = remote::connect(&self.target).await?;
         let limit = if self.limit == 0 { usize::MAX } else { self.limit };
-        let mut query =
-            json!({"agent": self.agent, "archived": (!self.all).then_some(false), "limit": limit.min(PAGE)});
+        let mut query = ListSessions {
+            agent: self.agent.clone(),
+            archived: (!self.all).then_some(false),
+            limit: Some(limit.min(PAGE)),
+            ..ListSessions::default()
+        };
         let mut sessions = Vec::new();
         loop {
-            let mut page = client.call("_acpd/session/list", query.clone()).await?;
-            sessions.extend_from_slice(items(&page["sessions"]));
-            query["cursor"] = page["nextCursor"].take();
-            if query["cursor"].is_null() || sessions.len() >= limit {
+            let page = client.call_typed(&query).await?;
+            sessions.extend(page.sessions.into_iter().map(Listed::Own));
+            query.cursor = page.next_cursor;
+            if query.cursor.is_none() || sessions.len() >= limit {
                 break;
             }
         }
         if self.all {
-            sessions.extend(remote::agents_own(&mut client, self.agent.as_deref()).await?);
-            sessions.sort_by_key(|session| (session["state"] != "waiting", Reverse(session["updatedAt"].as_i64())));
+            let external = remote::external_sessions(&mut client, self.agent.as_deref()).await?;
+            sessions.extend(external.into_iter().map(Listed::External));
+            sessions.sort_by_key(|session| (!session.is_waiting(), Reverse(session.updated_at())));
         }
-        let has_more = !query["cursor"].is_null() || sessions.len() > limit;
+        let has_more = query.cursor.is_some() || sessions.len() > limit;
         sessions.truncate(limit);
         match self.json {
-            true => print(safe_json(&json!(sessions)))?,
+            true => print(safe_json(&Json::of(&sessions)))?,
             false if sessions.is_empty() => note("There are no sessions. Start one with `acpd prompt`."),
             false => {
-                for session in sessions.iter_mut().filter(|session| session["state"] == "waiting") {
-                    name_request(&mut client, session).await;
+                for session in sessions.iter_mut().filter(|session| session.is_waiting()) {
+                    if let Listed::Own(session) = session {
+                        name_request(&mut client, session).await;
+                    }
                 }
                 print_table(&sessions)?;
             }
@@ -74,32 +136,18 @@ impl Ls {
 }
 
 /// Puts what a session is waiting for in place of its title.
-async fn name_request(client: &mut Client, session: &mut Value) {
-    let details = remote::details(client, id_of(session)).await.unwrap_or_default();
-    if let Some(request) = items(&details["requests"]).first() {
-        let question = Question::new(id_of(session), &request["requestId"], request["params"].clone());
-        session["title"] = json!(format!("asks: {}", question.title()));
+async fn name_request(client: &mut Client, session: &mut Summary) {
+    if let Ok(details) = remote::details(client, &session.session_id).await
+        && let Some(request) = details.requests.first()
+    {
+        session.title = Some(format!("asks: {}", ShownRequest::open(&session.session_id, request).title()));
     }
 }
 
-fn print_table(sessions: &[Value]) -> io::Result<()> {
+fn print_table(sessions: &[Listed]) -> io::Result<()> {
     let (paint, id_chars) = (Paint::of(&io::stdout()), distinguishing_chars(sessions));
-    let row = |session: &Value| {
-        let text = |key: &str| safe_line(str_of(&session[key]));
-        let id = text("sessionId").chars().take(id_chars).collect();
-        let age = session["updatedAt"].as_i64().map_or("-".into(), age);
-        let has_failed = !session["failure"].is_null() && matches!(str_of(&session["state"]), "idle" | "asleep");
-        [
-            id,
-            if has_failed { "failed".into() } else { text("state") },
-            text("agent"),
-            clip(&text("title"), TITLE_COLUMNS),
-            text("cwd"),
-            age,
-        ]
-    };
     let header = ["ID", "STATE", "AGENT", "TITLE", "DIRECTORY", "AGE"].map(String::from);
-    let rows = Vec::from_iter([header].into_iter().chain(sessions.iter().map(row)));
+    let rows = Vec::from_iter([header].into_iter().chain(sessions.iter().map(|session| session.cells(id_chars))));
     let widths: [usize; 6] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
     rows.iter().try_for_each(|row| {
@@ -118,8 +166,8 @@ fn print_table(sessions: &[Value]) -> io::Result<()> {
 }
 
 /// Some agents' ids begin with a time or a fixed word.
-fn distinguishing_chars(sessions: &[Value]) -> usize {
-    let mut ids = Vec::from_iter(sessions.iter().map(id_of));
+fn distinguishing_chars(sessions: &[Listed]) -> usize {
+    let mut ids = Vec::from_iter(sessions.iter().map(Listed::id));
     ids.sort_unstable();
     let shared = ids.windows(2).map(|pair| pair[0].chars().zip(pair[1].chars()).take_while(|(a, b)| a == b).count());
     shared.map(|chars| chars + 1).fold(SHORT_ID_CHARS, usize::max)

@@ -13,6 +13,7 @@ mod remote;
 mod screen;
 mod session;
 mod status;
+mod update;
 mod wait;
 mod web;
 

@@ -3,39 +3,46 @@
 use super::screen::Screen;
 use crate::text::{BOLD, DIM, GREEN, RED, YELLOW, items, safe_line, str_of};
 use acpd_client::{Client, error_kind};
-use acpd_wire::RpcError;
+use acpd_wire::event::{Decision, PermissionOutcome};
+use acpd_wire::extension::Vote;
+use acpd_wire::{BallotId, Json, Object, OpenRequest, RpcError, SessionId, meta, request_title};
 use clap::builder::styling::Style;
-use serde_json::{Value, json};
+use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
-pub const VOTE: &str = "session/permission";
 /// Past this a diff is coarser, and still right.
 const DIFF_TIME: Duration = Duration::from_secs(1);
 
-pub struct Question {
-    session: String,
-    request_id: String,
+pub struct ShownRequest {
+    pub session: SessionId,
+    pub request_id: BallotId,
+    /// The agent's params.
     params: Value,
 }
 
-impl Question {
-    pub fn new(session: &str, request_id: &Value, params: Value) -> Self {
-        Question { session: session.into(), request_id: str_of(request_id).into(), params }
+impl ShownRequest {
+    pub fn open(session: &SessionId, request: &OpenRequest) -> Self {
+        let params = Json::of(&request.params).parse().unwrap_or_default();
+        ShownRequest { session: session.clone(), request_id: request.request_id.clone(), params }
     }
 
     /// From the params of `session/request_permission`.
-    pub fn asked(session: &str, mut params: Value, screen: &Screen) -> Self {
+    pub fn asked(session: &SessionId, params: &Json, screen: &Screen) -> serde_json::Result<Self> {
+        let request_id = meta::ballot(&params.fields()).unwrap_or_default();
+        let mut params: Value = params.parse()?;
         params["toolCall"] = screen.whole_tool_call(&params["toolCall"]);
-        Question::new(session, &params["_meta"]["qwen"]["requestId"].clone(), params)
+        Ok(ShownRequest { session: session.clone(), request_id, params })
+    }
+
+    fn fields(&self) -> Object {
+        Json::of(&self.params).fields()
     }
 
     pub fn title(&self) -> String {
-        safe_line(
-            self.params["toolCall"]["title"].as_str().or(self.params["message"].as_str()).unwrap_or("a tool call"),
-        )
+        safe_line(request_title(&self.fields()).as_deref().unwrap_or("a tool call"))
     }
 
     pub fn options(&self) -> &[Value] {
@@ -47,11 +54,15 @@ impl Question {
         self.options().iter().find(|option| option["kind"] == kind)?["optionId"].as_str()
     }
 
-    /// The params of a [`VOTE`]. With no option it aborts the request.
-    pub fn vote(&self, option: Option<&str>) -> Value {
+    /// With no option, the vote aborts the request.
+    pub fn vote(&self, option: Option<&str>) -> Vote {
         let outcome =
-            option.map_or(json!({"outcome": "cancelled"}), |id| json!({"outcome": "selected", "optionId": id}));
-        json!({"sessionId": self.session, "requestId": self.request_id, "outcome": outcome})
+            option.map_or(PermissionOutcome::Cancelled, |id| PermissionOutcome::Selected { option_id: id.into() });
+        self.answer(Object::default().with("outcome", outcome))
+    }
+
+    pub fn answer(&self, answer: Object) -> Vote {
+        Vote { session_id: self.session.clone(), request_id: self.request_id.clone(), answer }
     }
 
     pub fn show(&self, screen: &mut Screen) -> io::Result<()> {
@@ -125,14 +136,14 @@ pub fn is_answer(line: &str) -> bool {
 
 /// The open requests that are for this person to answer. The first is on the screen.
 #[derive(Default)]
-pub struct Questions(VecDeque<Question>);
+pub struct RequestQueue(VecDeque<ShownRequest>);
 
-impl Questions {
+impl RequestQueue {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn add(&mut self, question: Question, screen: &mut Screen) -> io::Result<()> {
+    pub fn add(&mut self, question: ShownRequest, screen: &mut Screen) -> io::Result<()> {
         self.0.push_back(question);
         if self.0.len() == 1 { self.show_first(screen) } else { Ok(()) }
     }
@@ -148,25 +159,19 @@ impl Questions {
             screen.say(YELLOW, "That is not an answer, and was not sent.")?;
             return Ok(question.cue(screen)?);
         };
-        client.request(VOTE, question.vote(option)).await?;
+        client.request_typed(&question.vote(option)).await?;
         self.0.pop_front();
         Ok(self.show_first(screen)?)
     }
 
-    /// Takes the data of a `permission_resolved` event.
-    pub fn settled(&mut self, data: &Value, screen: &mut Screen) -> io::Result<()> {
-        let Some(at) = self.0.iter().position(|question| data["requestId"] == *question.request_id) else {
+    /// Drops a request that has been settled, and says so if it is on the screen.
+    pub fn settled(&mut self, decision: &Decision, screen: &mut Screen) -> io::Result<()> {
+        let Some(at) = self.0.iter().position(|question| question.request_id == decision.request_id) else {
             return Ok(());
         };
         let Some(question) = self.0.remove(at).filter(|_| at == 0) else { return Ok(()) };
-        let chosen = question.options().iter().find(|option| option["optionId"] == data["outcome"]["optionId"]);
-        screen.say(
-            DIM,
-            &match chosen {
-                Some(option) => format!("Answered elsewhere: {}", str_of(&option["name"])),
-                None => "The request was withdrawn.".into(),
-            },
-        )?;
+        let lead = if decision.option_id().is_some() { "Answered elsewhere:" } else { "The request was" };
+        screen.say(DIM, &format!("{lead} {}", decision.describe(&question.fields())))?;
         self.show_first(screen)
     }
 }

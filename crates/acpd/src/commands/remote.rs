@@ -2,11 +2,17 @@
 
 use crate::data_dir::DataDir;
 use crate::locate::Target;
-use crate::text::{items, note, str_of};
+use crate::text::{note, str_of};
 use acpd_client::{Client, Endpoint, Error, Locate};
-use acpd_wire::method;
+use acpd_wire::extension::{
+    GetSession, GetStatus, HistoryEntry, HistoryPage, ListAgentSessions, ListSessions, SessionDetails,
+};
+use acpd_wire::meta::{self, InitializeMeta, PromptMeta, SetupMeta};
+use acpd_wire::{Object, SessionId, Summary, method};
 use anyhow::bail;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
+use std::path::{Path, PathBuf};
 
 /// How many of the sessions that an id may mean are looked at, and how many of them are named.
 const CANDIDATES: usize = 200;
@@ -45,10 +51,12 @@ impl Finder {
 
     /// Starts no agent.
     pub async fn connect(&self) -> Result<Client, Error> {
+        let wishes =
+            InitializeMeta { wait_for_agent: Some(false), echo_prompts: Some(true), lean_commands: Some(true) };
         let initialize = json!({
             "protocolVersion": 1,
             "clientInfo": {"name": "acpd", "version": env!("CARGO_PKG_VERSION")},
-            "_meta": {"acpd": {"waitForAgent": false, "echoPrompts": true, "leanCommands": true}},
+            "_meta": {"acpd": wishes},
         });
         Client::connect(self.clone(), initialize).await.map(|(client, _)| client)
     }
@@ -64,87 +72,137 @@ pub async fn connect(target: &Target) -> anyhow::Result<Client> {
     Ok(Finder::new(target, None)?.connect().await?)
 }
 
-/// The first page of summaries that match `query`: those that wait for a person, then the latest.
-pub async fn list(client: &mut Client, query: Value) -> Result<Vec<Value>, Error> {
-    Ok(items(&client.call("_acpd/session/list", query).await?["sessions"]).to_vec())
+/// Enough of a session to resume it.
+pub struct SessionRef {
+    pub id: SessionId,
+    pub agent: String,
+    pub cwd: PathBuf,
 }
 
-pub async fn details(client: &mut Client, session: &str) -> Result<Value, Error> {
-    client.call("_acpd/session/get", json!({"sessionId": session})).await
+impl From<Summary> for SessionRef {
+    fn from(session: Summary) -> Self {
+        SessionRef { id: session.session_id, agent: session.agent, cwd: session.cwd }
+    }
+}
+
+/// A session that only its agent knows, as `acpd ls --json` prints it.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ExternalSession {
+    pub session_id: SessionId,
+    pub agent: String,
+    pub cwd: PathBuf,
+    pub title: Option<String>,
+    pub state: &'static str,
+    pub updated_at: Option<i64>,
+}
+
+impl ExternalSession {
+    /// `info` is the session as ACP lists it.
+    fn new(agent: &str, info: &Object) -> Option<Self> {
+        let updated = info.string("updatedAt").and_then(|time| time.parse().ok());
+        Some(ExternalSession {
+            session_id: info.get("sessionId")?,
+            agent: agent.into(),
+            cwd: info.get("cwd")?,
+            title: info.string("title"),
+            state: "external",
+            updated_at: updated.map(jiff::Timestamp::as_millisecond),
+        })
+    }
+}
+
+/// The first page of summaries that match `query`: those that wait for a person, then the latest.
+pub async fn list(client: &mut Client, query: ListSessions) -> Result<Vec<Summary>, Error> {
+    Ok(client.call_typed(&query).await?.sessions)
+}
+
+pub async fn details(client: &mut Client, session: &SessionId) -> Result<SessionDetails, Error> {
+    client.call_typed(&GetSession { session_id: session.clone() }).await
+}
+
+async fn candidates(client: &mut Client, id: &str) -> Result<Vec<Summary>, Error> {
+    list(client, ListSessions { id_prefix: Some(id.into()), limit: Some(CANDIDATES), ..ListSessions::default() }).await
 }
 
 /// The summary of the session whose id is or begins with `id`.
-pub async fn find(client: &mut Client, id: &str) -> anyhow::Result<Value> {
-    let known = list(client, json!({"idPrefix": id, "limit": CANDIDATES})).await?;
+pub async fn find(client: &mut Client, id: &str) -> anyhow::Result<Summary> {
+    let known = candidates(client, id).await?;
     // On a full disk the list lacks the latest sessions.
     if known.is_empty()
-        && let Ok(mut details) = details(client, id).await
+        && let Ok(details) = details(client, &id.into()).await
     {
-        return Ok(details["session"].take());
+        return Ok(details.session);
     }
-    pick(known, id)
+    pick(known, id, |session| &session.session_id)
 }
 
 /// The same, but a session that was begun in an agent's own terminal is found too, and imported.
-pub async fn find_or_import(client: &mut Client, id: &str) -> anyhow::Result<Value> {
-    let known = list(client, json!({"idPrefix": id, "limit": CANDIDATES})).await?;
+pub async fn find_or_import(client: &mut Client, id: &str) -> anyhow::Result<SessionRef> {
+    let known = candidates(client, id).await?;
     if !known.is_empty() {
-        return pick(known, id);
+        return pick(known, id, |session| &session.session_id).map(SessionRef::from);
     }
-    let session = pick(agents_own(client, None).await?, id)?;
-    let mut setup = setup(&session);
-    setup["_meta"] = json!({"acpd": {"agent": session["agent"]}});
-    client.call(method::RESUME, setup).await?;
-    Ok(session)
+    let found = pick(external_sessions(client, None).await?, id, |session| &session.session_id)?;
+    let mut params = resume_params(&found.session_id, &found.cwd);
+    meta::write(&mut params, &SetupMeta { agent: Some(found.agent.clone()), idempotency_key: None });
+    client.call(method::RESUME, params).await?;
+    Ok(SessionRef { id: found.session_id, agent: found.agent, cwd: found.cwd })
 }
 
-fn pick(mut sessions: Vec<Value>, id: &str) -> anyhow::Result<Value> {
+fn pick<T>(mut sessions: Vec<T>, id: &str, id_of: fn(&T) -> &SessionId) -> anyhow::Result<T> {
     sessions.retain(|session| !id.is_empty() && id_of(session).starts_with(id));
     match sessions.iter().position(|session| id_of(session) == id || sessions.len() == 1) {
         Some(at) => Ok(sessions.swap_remove(at)),
         None if sessions.is_empty() => bail!("no session's id begins with {id:?}; `acpd ls` lists them"),
-        None => bail!("the ids of several sessions begin with {id:?}: {}", some_ids(&sessions)),
+        None => bail!("the ids of several sessions begin with {id:?}: {}", some_ids(sessions.iter().map(id_of))),
     }
 }
 
-pub fn some_ids(sessions: &[Value]) -> String {
-    let more = (sessions.len() > NAMED_CANDIDATES).then_some("…");
-    Vec::from_iter(sessions.iter().take(NAMED_CANDIDATES).map(id_of).chain(more)).join(", ")
-}
-
-pub fn id_of(session: &Value) -> &str {
-    str_of(&session["sessionId"])
+pub fn some_ids<'a>(ids: impl ExactSizeIterator<Item = &'a SessionId>) -> String {
+    let more = (ids.len() > NAMED_CANDIDATES).then_some("…");
+    Vec::from_iter(ids.take(NAMED_CANDIDATES).map(SessionId::as_str).chain(more)).join(", ")
 }
 
 /// The entries of a page of history, without those of subagents.
-pub fn own_entries(page: &Value) -> impl DoubleEndedIterator<Item = &Value> {
-    items(&page["entries"]).iter().filter(|entry| entry["extra"]["sessionId"].is_null())
+pub fn own_entries(page: &HistoryPage) -> impl DoubleEndedIterator<Item = &HistoryEntry> {
+    page.entries.iter().filter(|entry| entry.extra.as_ref().is_none_or(|extra| extra.raw("sessionId").is_none()))
 }
 
-/// The params that resume the session of this summary.
-pub fn setup(session: &Value) -> Value {
-    json!({"sessionId": session["sessionId"], "cwd": session["cwd"], "mcpServers": []})
+pub fn resume_params(session: &SessionId, cwd: &Path) -> Object {
+    Object::default().with("sessionId", session).with("cwd", cwd).with("mcpServers", json!([]))
 }
 
-/// The sessions that only the agents know, in the form of summaries with the state `external`. This starts the agents.
-pub async fn agents_own(client: &mut Client, only: Option<&str>) -> Result<Vec<Value>, Error> {
-    let (status, mut found) = (client.call("_acpd/status", json!({})).await?, Vec::new());
-    let names = items(&status["agents"]).iter().map(|agent| str_of(&agent["name"]));
+/// Makes a session, by default with the connection's agent.
+pub async fn new_session(client: &mut Client, cwd: &Path, agent: Option<String>) -> Result<SessionId, Error> {
+    let mut params = Object::default().with("cwd", cwd).with("mcpServers", json!([]));
+    meta::write(&mut params, &SetupMeta { agent, idempotency_key: None });
+    Ok(str_of(&client.call(method::NEW, params).await?["sessionId"]).into())
+}
+
+/// The params of a prompt, and the new idempotency key by which its events can be recognised.
+pub fn prompt_params(session: &SessionId, blocks: impl Serialize) -> (Object, String) {
+    let key = uuid::Uuid::new_v4().to_string();
+    let mut params = Object::default().with("sessionId", session).with("prompt", blocks);
+    meta::write(&mut params, &PromptMeta { idempotency_key: Some(key.clone()) });
+    (params, key)
+}
+
+/// The sessions that only the agents know. This starts the agents.
+pub async fn external_sessions(client: &mut Client, only: Option<&str>) -> Result<Vec<ExternalSession>, Error> {
+    let (status, mut found) = (client.call_typed(&GetStatus {}).await?, Vec::new());
+    let names = status.agents.iter().map(|agent| agent.name.as_str());
     for agent in names.filter(|name| only.is_none_or(|only| only == *name)) {
-        let mut cursor = Value::Null;
+        let mut query = ListAgentSessions { agent: Some(agent.into()), ..ListAgentSessions::default() };
         for _ in 0..MAX_AGENT_PAGES {
-            let page = client.call("_acpd/agent/sessions", json!({"agent": agent, "cursor": cursor})).await;
-            let Ok(mut page) = page.inspect_err(|cause| note(format_args!("acpd: {agent} lists no sessions: {cause}")))
+            let page = client.call_typed(&query).await;
+            let Ok(page) = page.inspect_err(|cause| note(format_args!("acpd: {agent} lists no sessions: {cause}")))
             else {
                 break;
             };
-            found.extend(items(&page["sessions"]).iter().map(|session| {
-                let updated = str_of(&session["updatedAt"]).parse().ok().map(jiff::Timestamp::as_millisecond);
-                json!({"sessionId": session["sessionId"], "agent": agent, "cwd": session["cwd"],
-                       "title": session["title"], "state": "external", "updatedAt": updated})
-            }));
-            cursor = page["nextCursor"].take();
-            if cursor.is_null() {
+            found.extend(page.sessions.iter().filter_map(|info| ExternalSession::new(agent, info)));
+            query.cursor = page.next_cursor;
+            if query.cursor.is_none() {
                 break;
             }
         }

@@ -1,6 +1,8 @@
 //! Shows a session as lines of text: the agent's reply on stdout, and what goes on around it.
 
 use crate::text::{BOLD, DIM, Paint, RED, YELLOW, clip, items, safe, safe_line, str_of};
+use acpd_wire::event::{Authorship, OwnEvent, PermissionResolved, kind};
+use acpd_wire::{Json, Object, request_title};
 use clap::builder::styling::Style;
 use serde_json::Value;
 use std::collections::HashMap;
@@ -86,14 +88,15 @@ impl Screen {
         Ok(())
     }
 
-    /// `author` is the `_meta.acpd` of the update's params.
-    pub fn update(&mut self, update: &Value, author: &Value) -> io::Result<()> {
+    /// The echo of a prompt has an `author`.
+    pub fn update(&mut self, update: &Value, author: Option<&Authorship>) -> io::Result<()> {
         match str_of(&update["sessionUpdate"]) {
             "agent_message_chunk" => self.reply(&update["content"]),
             "user_message_chunk" if self.is_transcript => {
                 let content = &update["content"];
                 let text = content["text"].as_str().map_or_else(|| describe(content), str::to_owned);
-                self.say(BOLD, &format!("{}> {text}", str_of(&author["name"])))
+                let name = author.and_then(|author| author.sender.name.as_deref()).unwrap_or_default();
+                self.say(BOLD, &format!("{name}> {text}"))
             }
             "tool_call" | "tool_call_update" => self.tool(update),
             "plan" => items(&update["entries"]).iter().try_for_each(|entry| {
@@ -139,27 +142,34 @@ impl Screen {
     }
 
     /// An event that ACP has no message for.
-    pub fn event(&mut self, kind: &str, data: &Value) -> io::Result<()> {
-        let message = str_of(&data["message"]);
+    pub fn event(&mut self, kind: &str, data: &Json) -> io::Result<()> {
+        let title = || request_title(&data.fields()).unwrap_or_default();
+        let advice = "Answer in the console (`acpd web`) or an editor.";
         match kind {
-            "session_warning" | "vote_refused" => self.say(YELLOW, message),
-            "state_resync_required" => self.say(YELLOW, "The daemon has lost some events; going on from its last."),
-            "elicitation_request" => self
-                .say(YELLOW, &format!("The agent asks: {message}\nAnswer in the console (`acpd web`) or an editor.")),
-            "permission_request" => {
-                self.say(DIM, &format!("The agent asks permission: {}", str_of(&data["toolCall"]["title"])))
+            kind::QUESTION => self.say(YELLOW, &format!("The agent asks: {}\n{advice}", title())),
+            kind::PERMISSION_REQUEST => self.say(DIM, &format!("The agent asks permission: {}", title())),
+            _ => OwnEvent::parse(kind, data.text()).map_or(Ok(()), |event| self.own_event(event)),
+        }
+    }
+
+    fn own_event(&mut self, event: OwnEvent) -> io::Result<()> {
+        match event {
+            OwnEvent::Warning(warning) => self.say(YELLOW, &warning.message),
+            OwnEvent::VoteRefused(refusal) => self.say(YELLOW, &refusal.message),
+            OwnEvent::ResyncRequired(_) => self.say(YELLOW, "The daemon has lost some events; going on from its last."),
+            OwnEvent::PermissionResolved(PermissionResolved(decision)) if decision.rule.is_some() => {
+                let (decider, choice) = (decision.decider().unwrap_or_default(), decision.choice(&Object::default()));
+                self.say(DIM, &format!("Answered {decider}: {choice}"))
             }
-            "permission_resolved" if data["rule"].is_string() => {
-                let outcome = data["outcome"]["optionId"].as_str().unwrap_or("cancelled");
-                self.say(DIM, &format!("Answered by the rule {}: {outcome}", data["rule"]))
+            OwnEvent::Standing(count) => {
+                let tallies = Json::of(&count.option_tallies);
+                self.say(DIM, &format!("Votes so far: {tallies}; {} more must agree.", count.votes_needed))
             }
-            "permission_partial_vote" => self.say(
-                DIM,
-                &format!("Votes so far: {}; {} more must agree.", data["optionTallies"], data["votesNeeded"]),
-            ),
-            "turn_error" if self.is_transcript => self.say(RED, &format!("The turn failed: {message}")),
-            "turn_complete" if self.is_transcript && data["stopReason"] != "end_turn" => {
-                self.say(YELLOW, &format!("The turn ended: {}", str_of(&data["stopReason"])))
+            OwnEvent::TurnError(end) if self.is_transcript => {
+                self.say(RED, &format!("The turn failed: {}", end.message))
+            }
+            OwnEvent::TurnComplete(end) if self.is_transcript && end.stop_reason != "end_turn" => {
+                self.say(YELLOW, &format!("The turn ended: {}", end.stop_reason))
             }
             _ => Ok(()),
         }

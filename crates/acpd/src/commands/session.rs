@@ -1,8 +1,9 @@
 //! `acpd cancel`, `acpd export` and `acpd rm`.
 
-use super::remote::{self, Finder, id_of};
+use super::remote::{self, Finder};
 use crate::locate::Target;
-use crate::text::{encoded, items, note, print, safe, safe_line};
+use crate::text::{encoded, note, print, safe, safe_line};
+use acpd_wire::extension::CancelPrompt;
 use acpd_wire::{LineBuffer, method};
 use anyhow::Context;
 use reqwest::{Method, Response};
@@ -31,13 +32,14 @@ pub struct Cancel {
 impl Cancel {
     pub async fn run(self) -> anyhow::Result<()> {
         let mut client = remote::connect(&self.target).await?;
-        let session = id_of(&remote::find(&mut client, &self.id).await?).to_owned();
+        let session = remote::find(&mut client, &self.id).await?.session_id;
         let details = remote::details(&mut client, &session).await?;
         let mut cancelled = 0;
-        // The queued ones first, or each would start as the one before it ends.
-        for prompt in items(&details["prompts"]).iter().rev().filter(|prompt| self.all || prompt["running"] == true) {
-            let which = json!({"sessionId": session, "promptId": prompt["promptId"]});
-            cancelled += usize::from(client.call("_acpd/session/cancel", which).await?["cancelled"] == true);
+        // Queued prompts are cancelled first, or each would start as the one before it ends.
+        for prompt in details.prompts.into_iter().rev().filter(|prompt| self.all || prompt.running) {
+            let cancel =
+                CancelPrompt { session_id: session.clone(), prompt_id: Some(prompt.prompt_id), idempotency_key: None };
+            cancelled += usize::from(client.call_typed(&cancel).await?.cancelled);
         }
         match cancelled {
             0 => note("No turn is running."),
@@ -71,7 +73,7 @@ impl Export {
         let by_name =
             self.output.as_ref().and_then(|path| path.extension()?.to_str()).filter(|end| FORMATS.contains(end));
         let format = self.format.as_deref().or(by_name).unwrap_or(FORMATS[0]);
-        let route = format!("/session/{}/export?format={format}", encoded(id_of(&session)));
+        let route = format!("/session/{}/export?format={format}", encoded(&session.session_id));
         let body = finder.endpoint()?.fetch(Method::GET, &route, None).await?;
         match &self.output {
             Some(path) => {
@@ -117,7 +119,7 @@ impl Rm {
         let (mut client, mut sessions) = (remote::connect(&self.target).await?, Vec::new());
         // One wrong id deletes nothing.
         for id in &self.ids {
-            let session = id_of(&remote::find(&mut client, id).await?).to_owned();
+            let session = remote::find(&mut client, id).await?.session_id;
             if !sessions.contains(&session) {
                 sessions.push(session);
             }

@@ -1,13 +1,17 @@
 //! `acpd wait`.
 
 use super::exit::{self, Exit};
-use super::remote::{self, id_of};
+use super::remote;
 use super::screen::Screen;
 use crate::locate::Target;
-use crate::text::{note, str_of};
+use crate::text::note;
 use acpd_client::{Client, Incoming};
-use acpd_wire::Message;
-use serde_json::{Value, json};
+use acpd_wire::event::{OwnEvent, kind};
+use acpd_wire::extension::{
+    ChangesMissed, GetHistory, HistoryEntry, Notification, SessionChanged, SessionDeleted, WatchSessions,
+};
+use acpd_wire::{Activity, Message, SessionId, update_kind};
+use std::collections::VecDeque;
 use std::time::Duration;
 
 /// Wait until a session has no prompt left, then print its last reply
@@ -29,9 +33,9 @@ impl Wait {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let waiting = async {
             let mut client = remote::connect(&self.target).await?;
-            let session = id_of(&remote::find(&mut client, &self.id).await?).to_owned();
+            let session = remote::find(&mut client, &self.id).await?.session_id;
             until_idle(&mut client, &session).await?;
-            last_turn(&mut client, &session).await
+            report(&last_turn(&mut client, &session).await?)
         };
         tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), waiting).await.unwrap_or_else(|_| {
             note("acpd: the time ran out; the turn goes on");
@@ -41,15 +45,15 @@ impl Wait {
 }
 
 /// Watches the list rather than the session, so that it reads no flood and counts as no voter.
-async fn until_idle(client: &mut Client, session: &str) -> anyhow::Result<()> {
+async fn until_idle(client: &mut Client, session: &SessionId) -> anyhow::Result<()> {
     let mut was_waiting = false;
     loop {
-        client.call("_acpd/session/watch", json!({})).await?;
+        client.call_typed(&WatchSessions {}).await?;
         let summary = remote::find(client, session).await?;
-        if summary["pendingPrompts"] == 0 {
+        if summary.pending_prompts == 0 {
             return Ok(());
         }
-        let is_waiting = summary["state"] == "waiting";
+        let is_waiting = summary.state == Activity::Waiting;
         if !std::mem::replace(&mut was_waiting, is_waiting) && is_waiting {
             note(format_args!("Waiting for someone to answer: `acpd attach {session}` shows the request"));
         }
@@ -57,44 +61,56 @@ async fn until_idle(client: &mut Client, session: &str) -> anyhow::Result<()> {
     }
 }
 
-fn concerns(next: &Incoming, session: &str) -> bool {
+/// Whether the session's summary may have changed.
+fn concerns(next: &Incoming, session: &SessionId) -> bool {
     match next {
         Incoming::Online => true,
-        Incoming::Message(Message::Notification { method, params }) => match method.as_str() {
-            "_acpd/session/changed" => params.fields().child("session").string("sessionId").as_deref() == Some(session),
-            other => matches!(other, "_acpd/session/deleted" | "_acpd/session/missed"),
+        Incoming::Message(message @ Message::Notification { method, .. }) => match method.as_str() {
+            SessionChanged::NAME => {
+                SessionChanged::from_message(message).is_some_and(|changed| changed.session.session_id == *session)
+            }
+            other => matches!(other, SessionDeleted::NAME | ChangesMissed::NAME),
         },
         _ => false,
     }
 }
 
-/// Reads the history backwards, as far as the prompt that began the last turn.
-async fn last_turn(client: &mut Client, session: &str) -> anyhow::Result<Exit> {
-    let (mut turn, mut until) = (Vec::new(), Value::Null);
-    'pages: while until != 0 {
-        let mut page = client.call("_acpd/session/history", json!({"sessionId": session, "until": until})).await?;
+/// Reads the history backwards, as far as the prompt that began the last turn. Gives its entries, oldest first.
+async fn last_turn(client: &mut Client, session: &SessionId) -> anyhow::Result<VecDeque<HistoryEntry>> {
+    let (mut turn, mut query) = (VecDeque::new(), GetHistory { session_id: session.clone(), ..GetHistory::default() });
+    while query.until != Some(0) {
+        let page = client.call_typed(&query).await?;
         for entry in remote::own_entries(&page).rev() {
-            turn.push(entry.clone());
-            if entry["data"]["sessionUpdate"] == "user_message_chunk" {
-                break 'pages;
+            turn.push_front(entry.clone());
+            if update_kind(entry.data.text()) == "user_message_chunk" {
+                return Ok(turn);
             }
         }
-        until = page["after"].take();
+        query.until = Some(page.after);
     }
-    let (mut screen, prompt) = (Screen::for_reply(), turn.last().map(|echo| &echo["promptId"]));
-    for entry in turn.iter().rev() {
-        let (data, is_its_own) = (&entry["data"], Some(&entry["promptId"]) == prompt);
-        match str_of(&entry["kind"]) {
-            "session_update" if data["sessionUpdate"] == "agent_message_chunk" => screen.reply(&data["content"])?,
-            "session_update" if data["sessionUpdate"] == "tool_call" => screen.end_line()?,
-            "turn_complete" if is_its_own => {
-                screen.end_line()?;
-                return Ok(Exit::of_stop_reason(str_of(&data["stopReason"])));
+    Ok(turn)
+}
+
+/// Prints the turn's reply, and gives the exit code of its end.
+fn report(turn: &VecDeque<HistoryEntry>) -> anyhow::Result<Exit> {
+    let (mut screen, prompt) = (Screen::for_reply(), turn.front().and_then(|echo| echo.prompt_id.as_ref()));
+    for entry in turn {
+        if entry.kind == kind::UPDATE {
+            match &*update_kind(entry.data.text()) {
+                "agent_message_chunk" => screen.reply(&entry.data.fields().get("content").unwrap_or_default())?,
+                "tool_call" => screen.end_line()?,
+                _ => {}
             }
-            "turn_error" if is_its_own => {
+        }
+        match OwnEvent::parse(&entry.kind, entry.data.text()) {
+            Some(OwnEvent::TurnComplete(end)) if prompt == Some(&end.prompt_id) => {
                 screen.end_line()?;
-                note(format_args!("acpd: {}", str_of(&data["message"])));
-                return Ok(Exit::of_failure(str_of(&data["code"])));
+                return Ok(Exit::of_stop_reason(&end.stop_reason));
+            }
+            Some(OwnEvent::TurnError(end)) if prompt == Some(&end.prompt_id) => {
+                screen.end_line()?;
+                note(format_args!("acpd: {}", end.message));
+                return Ok(Exit::of_failure(&end.code));
             }
             _ => {}
         }

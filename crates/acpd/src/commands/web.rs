@@ -1,6 +1,6 @@
 //! `acpd web`.
 
-use super::remote::{self, Finder, id_of};
+use super::remote::{self, Finder};
 use crate::locate::Target;
 use crate::text::{Paint, encoded, note, print, safe_line, str_of};
 use anyhow::Context;
@@ -35,7 +35,7 @@ impl Web {
         let (finder, mut opens) = (Finder::new(&self.target, None)?, String::new());
         if let Some(id) = &self.session {
             let session = remote::find(&mut finder.connect().await?, id).await?;
-            opens = format!("&session={}", encoded(id_of(&session)));
+            opens = format!("&session={}", encoded(&session.session_id));
         }
         let endpoint = finder.endpoint()?;
         let made = endpoint.call(Method::POST, "/acpd/sign-in-codes", None).await?;

@@ -1,15 +1,17 @@
 //! The task behind a feed. It puts history, results, live events and pinned replies in their one right order.
 
-use super::{Feed, Opening, Order, Start, answer_at_end};
+use super::{Feed, FeedCommand, Opening, Start, answer_at_end};
 use crate::acp::Connection;
-use crate::acp::call::Call;
-use crate::acp::encode::{Encoder, OwnPrompts, Telling, notice};
+use crate::acp::call::ClientCall;
+use crate::acp::encode::{EncodeMode, Encoder, OwnPrompts};
 use crate::acp::outlet::{Frames, Outlet};
 use acpd_bridge::transcript::Transcript;
 use acpd_bridge::{Error, Events, OpenRequest, Reader};
-use acpd_wire::RpcError;
+use acpd_wire::event::SlowClient;
+use acpd_wire::extension::{Notification, Notify};
+use acpd_wire::meta::{self, SetupResultMeta};
+use acpd_wire::{BallotId, PromptId, RESENT_SNAPSHOTS, RpcError};
 use parking_lot::Mutex;
-use serde_json::json;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -18,8 +20,6 @@ use tokio::sync::mpsc;
 
 /// A stream that takes nothing for this long is blocked, rather than busy.
 const BLOCKED_AFTER: Duration = Duration::from_secs(1);
-/// What a client needs to know that a resume does not replay.
-const SNAPSHOTS: [&str; 3] = ["available_commands_update", "usage_update", "prompt_suggestions_update"];
 const HISTORY_PAGE_ENTRIES: usize = 1000;
 
 pub(super) struct Feeder {
@@ -37,10 +37,10 @@ pub(super) struct Feeder {
     pinned: VecDeque<(u64, Frames)>,
     warned: bool,
     /// The requests that were open when the feed last began.
-    asked_on_opening: Vec<String>,
+    asked_on_opening: Vec<BallotId>,
 }
 
-enum Progress {
+enum FeedStep {
     Live(Events),
     History(Events, u64),
     /// The first opening can be answered, with these snapshots after it.
@@ -69,7 +69,7 @@ impl Feeder {
         }
     }
 
-    pub async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
+    pub async fn run(mut self, mut commands: mpsc::UnboundedReceiver<FeedCommand>) {
         let connection = self.connection.clone();
         let (mut closed, mut shutdown) =
             (std::pin::pin!(connection.closed.cancelled()), std::pin::pin!(connection.app.shutdown.cancelled()));
@@ -82,10 +82,10 @@ impl Feeder {
                     own.detached = true;
                     return own.waiting.clear();
                 }
-                order = orders.recv() => match order {
-                    Some(Order::Detach) | None => break,
-                    Some(order) => {
-                        self.obey(order);
+                command = commands.recv() => match command {
+                    Some(FeedCommand::Detach) | None => break,
+                    Some(command) => {
+                        self.apply(command);
                         continue;
                     }
                 },
@@ -96,17 +96,17 @@ impl Feeder {
                 progress = self.next(draining, finishing) => progress,
             };
             match progress {
-                Ok(Progress::Live(events)) => self.send_live(&events),
-                Ok(Progress::History(events, until)) => self.send_history(&events, until),
-                Ok(Progress::Opened(transcript, snapshots)) => draining = self.answer_opening(&transcript, &snapshots),
-                Ok(Progress::Drained) => {
+                Ok(FeedStep::Live(events)) => self.send_live(&events),
+                Ok(FeedStep::History(events, until)) => self.send_history(&events, until),
+                Ok(FeedStep::Opened(transcript, snapshots)) => draining = self.answer_opening(&transcript, &snapshots),
+                Ok(FeedStep::Drained) => {
                     // A stream that opened during the replay would race with the history's tail.
                     self.detoured.store(self.stream.has_reader(), Relaxed);
                     draining = false;
                     self.send_pinned();
                 }
-                Ok(Progress::Blocked) => self.warn_if_behind(),
-                Ok(Progress::Finished) => break,
+                Ok(FeedStep::Blocked) => self.warn_if_behind(),
+                Ok(FeedStep::Finished) => break,
                 Err(error) => {
                     tracing::error!(
                         session = self.reader.session().id().as_str(),
@@ -119,22 +119,22 @@ impl Feeder {
         self.detach();
     }
 
-    fn obey(&mut self, order: Order) {
-        match order {
-            Order::Open(opening) => self.openings.push_back(opening),
-            Order::Pinned(after, frames) => self.pinned.push_back((after, frames)),
-            Order::Rewind(after, _done) => {
+    fn apply(&mut self, command: FeedCommand) {
+        match command {
+            FeedCommand::Open(opening) => self.openings.push_back(opening),
+            FeedCommand::Pinned(after, frames) => self.pinned.push_back((after, frames)),
+            FeedCommand::Rewind(after, _done) => {
                 self.stream.drop_logged();
                 self.detoured.store(false, Relaxed);
                 let mut own = self.prompts.lock();
                 own.rewound_from = own.rewound_from.max(own.position);
                 drop(own);
                 self.seek(after);
-                // These went with no id, so the cursor cannot say whether they arrived.
+                // These dialogs were sent with no event id, so the cursor cannot say whether they arrived.
                 let unnumbered = self.asked_on_opening.iter().filter(|id| self.connection.shows_dialog(id));
                 self.ask_again(unnumbered.filter_map(|id| self.reader.session().open_request(id)).collect(), after);
             }
-            Order::Detach => {}
+            FeedCommand::Detach => {}
         }
         self.send_pinned();
     }
@@ -149,7 +149,7 @@ impl Feeder {
     }
 
     /// Cancel safe: nothing moves until its result is acted on.
-    async fn next(&mut self, draining: bool, finishing: bool) -> Result<Progress, Error> {
+    async fn next(&mut self, draining: bool, finishing: bool) -> Result<FeedStep, Error> {
         if let Some(opening) = self.openings.front() {
             let session = self.reader.session();
             let (transcript, sent) = self.history.get_or_insert_with(|| (session.transcript(), 0)).clone();
@@ -157,50 +157,45 @@ impl Feeder {
                 Start::History if sent < transcript.last_event_id() => {
                     opening.via.until(Outlet::has_room).await;
                     let page = transcript.page_after(sent, HISTORY_PAGE_ENTRIES).await?;
-                    return Ok(Progress::History(page.entries.fitted(), page.until));
+                    return Ok(FeedStep::History(page.entries.fitted(), page.until));
                 }
-                Start::History => return Ok(Progress::Opened(transcript, Vec::new())),
-                Start::Now => self.reader.position(),
+                Start::History => return Ok(FeedStep::Opened(transcript, Vec::new())),
+                Start::Now | Start::Resync => self.reader.position(),
                 Start::After(cursor) => cursor,
             };
             let (transcript, mut snapshots) = (transcript.until(cursor), Vec::new());
-            for kind in SNAPSHOTS {
+            for kind in RESENT_SNAPSHOTS {
                 snapshots.push(transcript.latest(kind).await?.fitted());
             }
-            return Ok(Progress::Opened(transcript, snapshots));
+            return Ok(FeedStep::Opened(transcript, snapshots));
         }
         if draining {
             self.connection.main.until(Outlet::is_empty).await;
-            return Ok(Progress::Drained);
+            return Ok(FeedStep::Drained);
         }
         let outlet = self.outlet();
         if finishing && (self.reader.lag() == 0 || !outlet.has_reader()) {
-            return Ok(Progress::Finished);
+            return Ok(FeedStep::Finished);
         }
         if !outlet.has_room() {
             let room = outlet.until(Outlet::has_room);
             if self.warned || !outlet.has_reader() {
                 room.await;
             } else if tokio::time::timeout(BLOCKED_AFTER, room).await.is_err() {
-                return Ok(Progress::Blocked);
+                return Ok(FeedStep::Blocked);
             }
         }
-        self.reader.next().await.map(Progress::Live)
+        self.reader.next().await.map(FeedStep::Live)
     }
 
     fn send_live(&mut self, events: &Events) {
         let mut own = self.prompts.lock();
-        self.outlet().push(self.encoder.encode(events, Telling::Live, &mut own));
+        self.outlet().push(self.encoder.encode(events, EncodeMode::Live, &mut own));
         own.advance_to(self.reader.position());
         drop(own);
         // A connection may outlast any number of sessions, and each feed holds one's log open.
         if events.last().is_some_and(|event| event.kind == acpd_bridge::kind::CLOSED) {
-            self.connection
-                .feeds
-                .lock()
-                .remove(self.reader.session().id().as_str())
-                .iter()
-                .for_each(|feed| feed.detach());
+            self.connection.feeds.lock().remove(self.reader.session().id()).iter().for_each(|feed| feed.detach());
         }
         self.warned = self.warned && self.reader.lag() > 0;
         self.send_pinned();
@@ -217,7 +212,7 @@ impl Feeder {
 
     fn send_history(&mut self, events: &Events, until: u64) {
         if let (Some(opening), Some((_, sent))) = (self.openings.front(), &mut self.history) {
-            opening.via.push(self.encoder.encode(events, Telling::Past, &mut self.prompts.lock()));
+            opening.via.push(self.encoder.encode(events, EncodeMode::Past, &mut self.prompts.lock()));
             *sent = until;
         }
     }
@@ -231,27 +226,27 @@ impl Feeder {
         let (view, earlier) = (session.view(), self.reader.position());
         self.seek(cursor);
         if cursor > earlier && !matches!(start, Start::History) {
-            // The ends of these may lie in what is skipped. A history has answered those that it holds.
+            // A waiting prompt may have ended in the events that are skipped. A history would have answered it.
             let is_over =
-                |(id, _): &mut (String, Call)| view.prompts.iter().all(|prompt| prompt.prompt_id != id.as_str());
+                |(id, _): &mut (PromptId, ClientCall)| view.prompts.iter().all(|prompt| prompt.prompt_id != *id);
             let over: Vec<_> = self.prompts.lock().waiting.extract_if(.., is_over).collect();
             over.into_iter().for_each(|(prompt_id, call)| answer_at_end(call, session.clone(), prompt_id, earlier));
         }
         view.options.write_to(&mut result);
-        result.set_path(&["_meta", "acpd", "epoch"], session.epoch());
-        result.set_path(&["_meta", "acpd", "lastEventId"], cursor);
+        let resync_required = matches!(start, Start::Resync);
+        meta::write(&mut result, &SetupResultMeta { resync_required, epoch: session.epoch(), last_event_id: cursor });
         let result = connection.capabilities().with_options(result.into());
         via.push(connection.frame(&call.response(Ok(result))));
 
         let elsewhere = !Arc::ptr_eq(&via, &self.stream) && matches!(start, Start::History);
         let after_result = if elsewhere { &via } else { &self.stream };
         for snapshot in snapshots {
-            after_result.push(self.encoder.encode(snapshot, Telling::Past, &mut self.prompts.lock()));
+            after_result.push(self.encoder.encode(snapshot, EncodeMode::Past, &mut self.prompts.lock()));
         }
         for stale in connection.withdraw_dialogs(&session, |id| session.open_request(id).is_some()) {
             after_result.push(connection.frame(&stale));
         }
-        self.asked_on_opening = view.requests.iter().map(|open| open.request_id.to_string()).collect();
+        self.asked_on_opening = view.requests.iter().map(|open| open.request_id.clone()).collect();
         self.ask_again(view.requests, cursor);
         if !elsewhere {
             self.send_pinned();
@@ -269,19 +264,16 @@ impl Feeder {
     }
 
     fn warn_if_behind(&mut self) {
-        let (lag, max) = (self.reader.lag(), self.connection.max_queued);
-        if lag >= max {
+        let session = self.reader.session().id();
+        let (lag, max_queued) = (self.reader.lag(), self.connection.max_queued_of(session));
+        if lag >= max_queued {
             self.warned = true;
-            let data = json!({"queueSize": lag, "maxQueued": max, "lastEventId": self.reader.position()});
-            self.outlet().push(self.connection.frame(&notice(
-                self.reader.session().id(),
-                "slow_client_warning",
-                data.into(),
-            )));
+            let notice = SlowClient { queue_size: lag, max_queued, last_event_id: self.reader.position() };
+            self.outlet().push(self.connection.frame(&Notify::of(session, &notice).to_message()));
         }
     }
 
-    /// Whatever was owed to the client is still sent.
+    /// Ends the feed, and sends the replies that the client is still owed.
     fn detach(mut self) {
         let (connection, session) = (self.connection.clone(), self.reader.session().clone());
         for Opening { call, via, .. } in std::mem::take(&mut self.openings) {

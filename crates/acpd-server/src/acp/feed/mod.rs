@@ -3,11 +3,12 @@
 mod feeder;
 
 use super::Connection;
-use super::call::Call;
+use super::call::ClientCall;
 use super::encode::{OwnPrompts, outcome_of};
+use super::error::to_rpc;
 use super::outlet::{Frames, Outlet};
 use acpd_bridge::{Error, NewPrompt, Session};
-use acpd_wire::{Object, RpcError};
+use acpd_wire::{Object, PromptId, RpcError};
 use feeder::Feeder;
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -20,21 +21,23 @@ pub(super) enum Start {
     History,
     /// With what happens from now on.
     Now,
+    /// The same, because the client's cursor no longer holds.
+    Resync,
     /// With the events after this one.
     After(u64),
 }
 
 /// A set-up request, to be answered by the feed.
 pub(super) struct Opening {
-    pub call: Call,
+    pub call: ClientCall,
     pub result: Object,
     pub start: Start,
     /// The stream that gets the history and the result.
     pub via: Arc<Outlet>,
 }
 
-/// Each is bounded by the connection's requests in flight, or by its allowance for unread replies.
-enum Order {
+/// A command for the feeder. Their number is bounded by the connection's requests in flight, or by its allowance for unread replies.
+enum FeedCommand {
     Open(Opening),
     /// Frames to send once the events up to this id have been sent.
     Pinned(u64, Frames),
@@ -44,7 +47,7 @@ enum Order {
 
 pub(super) struct Feed {
     pub session: Session,
-    orders: mpsc::UnboundedSender<Order>,
+    commands: mpsc::UnboundedSender<FeedCommand>,
     prompts: Arc<Mutex<OwnPrompts>>,
     /// Live frames keep to the connection stream, where the history went, so that they cannot overtake it.
     detoured: Arc<AtomicBool>,
@@ -52,9 +55,13 @@ pub(super) struct Feed {
 
 impl Feed {
     /// Attaches the connection to the session, or starts its feed again, and answers the request.
-    pub fn open(connection: &Arc<Connection>, session: Session, opening: Opening) -> Result<(), (Call, RpcError)> {
+    pub fn open(
+        connection: &Arc<Connection>,
+        session: Session,
+        opening: Opening,
+    ) -> Result<(), (ClientCall, RpcError)> {
         if let Some(feed) = connection.feed(session.id()) {
-            let _ = feed.orders.send(Order::Open(opening));
+            let _ = feed.commands.send(FeedCommand::Open(opening));
             return Ok(());
         }
         let too_many = || {
@@ -64,18 +71,18 @@ impl Feed {
             .outlet_of(session.id())
             .filter(|_| connection.feeds.lock().len() < super::connection::MAX_SESSIONS)
             .ok_or_else(too_many);
-        let reader = session.read(&connection.caller, session.last_event_id()).map_err(|error| error.to_rpc());
+        let reader = session.read(&connection.caller, session.last_event_id()).map_err(to_rpc);
         let (stream, reader) = match stream.and_then(|stream| Ok((stream, reader?))) {
             Ok(parts) => parts,
             Err(error) => return Err((opening.call, error)),
         };
-        let (orders, ordered) = mpsc::unbounded_channel();
-        let _ = orders.send(Order::Open(opening));
+        let (commands, received) = mpsc::unbounded_channel();
+        let _ = commands.send(FeedCommand::Open(opening));
         let prompts = Arc::new(Mutex::new(OwnPrompts::starting_at(reader.position())));
-        let feed = Arc::new(Feed { session: session.clone(), orders, prompts, detoured: Arc::default() });
+        let feed = Arc::new(Feed { session: session.clone(), commands, prompts, detoured: Arc::default() });
         let feeder = Feeder::new(connection.clone(), &feed, reader, stream);
-        connection.feeds.lock().insert(session.id().to_string(), feed);
-        connection.feeding.spawn(feeder.run(ordered));
+        connection.feeds.lock().insert(session.id().clone(), feed);
+        connection.feeding.spawn(feeder.run(received));
         Ok(())
     }
 
@@ -85,23 +92,23 @@ impl Feed {
     }
 
     pub fn pin(&self, frames: Frames) {
-        let _ = self.orders.send(Order::Pinned(self.session.last_event_id(), frames));
+        let _ = self.commands.send(FeedCommand::Pinned(self.session.last_event_id(), frames));
     }
 
     /// Resolves once nothing but the events after `after` is on its way.
     pub async fn rewind(&self, after: u64) {
         let (done, rewound) = oneshot::channel();
-        let _ = self.orders.send(Order::Rewind(after, done));
+        let _ = self.commands.send(FeedCommand::Rewind(after, done));
         let _ = rewound.await;
     }
 
     pub fn detach(&self) {
-        let _ = self.orders.send(Order::Detach);
+        let _ = self.commands.send(FeedCommand::Detach);
     }
 }
 
 /// Admits a prompt. Its answer follows the turn's last update: from the feed, or if there is none, from a task.
-pub(super) fn prompt(call: Call, session: &Session, prompt: NewPrompt) -> Result<(), (Call, Error)> {
+pub(super) fn prompt(call: ClientCall, session: &Session, prompt: NewPrompt) -> Result<(), (ClientCall, Error)> {
     let feed = call.connection.feed(session.id());
     // Held across the admission, so that the feed cannot meet the prompt's events before it knows whose they are.
     let mut own = feed.as_ref().map(|feed| feed.prompts.lock()).filter(|own| !own.detached);
@@ -111,21 +118,21 @@ pub(super) fn prompt(call: Call, session: &Session, prompt: NewPrompt) -> Result
     };
     call.became_prompt(session, &admission.prompt_id);
     match own.as_mut().filter(|own| admission.ended.is_none_or(|end| end > own.position)) {
-        Some(own) => own.waiting.push((admission.prompt_id.to_string(), call)),
+        Some(own) => own.waiting.push((admission.prompt_id, call)),
         None => answer_at_end(
             call,
             session.clone(),
-            admission.prompt_id.to_string(),
+            admission.prompt_id,
             admission.ended.map_or(admission.after, |end| end - 1),
         ),
     }
     Ok(())
 }
 
-fn answer_at_end(call: Call, session: Session, prompt_id: String, after: u64) {
+fn answer_at_end(call: ClientCall, session: Session, prompt_id: PromptId, after: u64) {
     let connection = call.connection.clone();
     tokio::spawn(connection.closed.clone().run_until_cancelled_owned(async move {
-        let outcome = session.end_of(&prompt_id, after, outcome_of).await.unwrap_or_else(|error| Err(error.to_rpc()));
+        let outcome = session.end_of(&prompt_id, after, outcome_of).await.unwrap_or_else(|error| Err(to_rpc(error)));
         connection.send_behind(Some(session.id()), &call.response(outcome));
     }));
 }

@@ -1,104 +1,142 @@
-//! `_acpd/*`: what the console and the command line need beyond ACP. `docs/extensions.md` is the contract.
+//! acpd's own methods: what the console and the command line need beyond ACP. Their types are in
+//! [`acpd_wire::extension`], and `docs/extensions.md` is the contract.
 
-use super::{Refusal, Request, Result};
+use super::{Request, RequestError, Result};
 use acpd_bridge::catalog::SessionQuery;
-use acpd_bridge::{Agent, Cancel, Event};
-use acpd_wire::{Json, Object, RpcError};
-use serde_json::json;
+use acpd_bridge::{Agent, Cancel, Counted, Event, kind};
+use acpd_wire::extension::{
+    AgentSessions, CancelPrompt, CancelResult, Empty, EndSession, GetHistory, GetSession, GetStatus, HistoryEntry,
+    HistoryPage, ListAgentSessions, ListSessions, Method, SessionDetails, SessionList, StartAgent, Status, Vote,
+    VoteResult, WatchSessions,
+};
+use acpd_wire::{Json, Object, RpcError, update_kind};
+use std::path::PathBuf;
 
 const HISTORY_ENTRIES: usize = 200;
 const MAX_HISTORY_ENTRIES: usize = 5000;
 
 impl Request {
-    pub(super) async fn acpd(&mut self) -> Result<Json> {
-        let connection = self.connection.clone();
-        let (bridge, caller) = (&connection.app.bridge, &connection.caller);
-        let result = match self.method.trim_start_matches("_acpd/") {
-            "status" => {
-                json!({"version": env!("CARGO_PKG_VERSION"), "workspaces": bridge.workspaces(), "policy": bridge.settings().policy, "agents": bridge.agent_statuses()})
-            }
-            "agent/start" => return Ok(self.named_agent().await?.preheat().await?.result.clone().into()),
-            "agent/sessions" => {
-                let everywhere = self.params.raw("cwd").is_none();
-                let (sessions, cursor) =
-                    self.named_agent().await?.own_sessions(everywhere, self.optional("cursor")?).await?;
-                return Ok(Object::default().with("sessions", sessions).with("nextCursor", cursor).into());
-            }
-            "session/list" => {
-                let query = SessionQuery {
-                    agent: self.optional("agent")?,
-                    cwd: self.optional("cwd")?,
-                    title_contains: self.optional("title")?,
-                    id_prefix: self.optional("idPrefix")?,
-                    archived: self.optional("archived")?,
-                    cursor: self.optional("cursor")?,
-                    limit: self.optional("limit")?.unwrap_or(0),
-                };
-                let listing = bridge.list_waiting_first(caller, query).await?;
-                json!({"sessions": listing.sessions, "nextCursor": listing.next_cursor})
-            }
-            "session/watch" => {
-                connection.watch_list();
-                json!({})
-            }
-            "session/get" => {
-                let session = self.session().await?;
-                let (last_event_id, view) = (session.last_event_id(), session.view());
-                let mut result =
-                    Json::of(&view).fields().with("epoch", session.epoch()).with("lastEventId", last_event_id);
-                view.options.write_to(&mut result);
-                return Ok(result.into());
-            }
-            "session/history" => return self.history().await,
-            "session/cancel" => {
-                let (by_id, by_key) =
-                    (self.optional("promptId")?.map(Cancel::Prompt), self.optional("idempotencyKey")?.map(Cancel::Key));
-                json!({"cancelled": self.session().await?.cancel(caller, &by_id.or(by_key).unwrap_or(Cancel::Running))?})
-            }
-            "session/end" => {
-                self.session().await?.close(caller)?;
-                json!({})
-            }
-            _ => return Err(Refusal(RpcError::method_not_found(&self.method))),
-        };
-        Ok(result.into())
+    pub(super) async fn own_method(&mut self) -> Result<Json> {
+        match self.method.as_str() {
+            GetStatus::NAME => self.answer(Self::daemon_status).await,
+            StartAgent::NAME => self.answer(Self::start_agent).await,
+            ListAgentSessions::NAME => self.answer(Self::agent_sessions).await,
+            ListSessions::NAME => self.answer(Self::sessions).await,
+            WatchSessions::NAME => self.answer(Self::watch).await,
+            GetSession::NAME => self.answer(Self::details).await,
+            GetHistory::NAME => self.answer(Self::history).await,
+            CancelPrompt::NAME => self.answer(Self::cancel).await,
+            EndSession::NAME => self.answer(Self::end).await,
+            Vote::NAME => self.answer(Self::vote).await,
+            other => Err(RequestError(RpcError::method_not_found(other))),
+        }
     }
 
-    async fn named_agent(&self) -> Result<Agent> {
-        let name = self.optional::<String>("agent")?.or_else(|| self.connection.agent.clone());
-        Ok(self
-            .connection
-            .app
-            .bridge
-            .agent(&self.connection.caller, name.as_deref())?
-            .in_dir(self.optional("cwd")?)
-            .await?)
+    /// The bound makes a handler give the result that belongs to its params.
+    async fn answer<'a, M: Method, F: Future<Output = Result<M::Result>>>(
+        &'a mut self,
+        handler: impl FnOnce(&'a mut Self, M) -> F,
+    ) -> Result<Json> {
+        let params = self.typed_params()?;
+        Ok(Json::of(&handler(self, params).await?))
     }
 
-    async fn history(&mut self) -> Result<Json> {
-        let session = self.session().await?;
+    async fn daemon_status(&mut self, _: GetStatus) -> Result<Status> {
+        let bridge = &self.connection.app.bridge;
+        Ok(Status {
+            version: env!("CARGO_PKG_VERSION").into(),
+            workspaces: bridge.workspaces(),
+            policy: bridge.settings().policy,
+            agents: bridge.agent_statuses(),
+        })
+    }
+
+    async fn start_agent(&mut self, StartAgent { agent, cwd }: StartAgent) -> Result<Object> {
+        Ok(self.named_agent(agent, cwd).await?.preheat().await?.result.clone())
+    }
+
+    async fn agent_sessions(&mut self, params: ListAgentSessions) -> Result<AgentSessions> {
+        let everywhere = params.cwd.is_none();
+        let agent = self.named_agent(params.agent, params.cwd).await?;
+        let (sessions, next_cursor) = agent.own_sessions(everywhere, params.cursor).await?;
+        Ok(AgentSessions { sessions, next_cursor })
+    }
+
+    async fn named_agent(&self, name: Option<String>, cwd: Option<PathBuf>) -> Result<Agent> {
+        let name = name.as_deref().or(self.connection.agent.as_deref());
+        Ok(self.connection.app.bridge.agent(&self.connection.caller, name)?.in_dir(cwd).await?)
+    }
+
+    async fn sessions(&mut self, params: ListSessions) -> Result<SessionList> {
+        let ListSessions { agent, cwd, title: title_contains, id_prefix, archived, cursor, limit } = params;
+        let query = SessionQuery { agent, cwd, title_contains, id_prefix, archived, cursor, limit: limit.unwrap_or(0) };
+        let listing = self.connection.app.bridge.list_waiting_first(&self.connection.caller, query).await?;
+        Ok(SessionList { sessions: listing.sessions, next_cursor: listing.next_cursor })
+    }
+
+    async fn watch(&mut self, _: WatchSessions) -> Result<Empty> {
+        self.connection.watch_list();
+        Ok(Empty {})
+    }
+
+    async fn details(&mut self, params: GetSession) -> Result<SessionDetails> {
+        let session = self.find_session(&params.session_id).await?;
+        let (last_event_id, view) = (session.last_event_id(), session.view());
+        Ok(SessionDetails {
+            session: view.session,
+            title_source: view.title_source,
+            prompt_count: view.prompt_count,
+            prompts: view.prompts,
+            requests: view.requests,
+            epoch: session.epoch(),
+            last_event_id,
+            modes: view.options.modes.as_ref().map(Json::of),
+            models: view.options.models.as_ref().map(Json::of),
+            config_options: view.options.config_options.as_ref().map(Json::of),
+        })
+    }
+
+    async fn history(&mut self, params: GetHistory) -> Result<HistoryPage> {
+        let session = self.find_session(&params.session_id).await?;
         self.lane = None;
-        let limit = self.optional("limit")?.unwrap_or(HISTORY_ENTRIES).min(MAX_HISTORY_ENTRIES);
-        let page = session.transcript().until(self.optional("until")?.unwrap_or(u64::MAX)).last_page(limit).await?;
-        let entries: Vec<_> = page.entries.iter().filter(|event| !is_command_list(event)).map(entry).collect();
-        let result = Object::default().with("entries", entries).with("after", page.after).with("until", page.until);
-        Ok(result.with("epoch", session.epoch()).into())
+        let limit = params.limit.unwrap_or(HISTORY_ENTRIES).min(MAX_HISTORY_ENTRIES);
+        let page = session.transcript().until(params.until.unwrap_or(u64::MAX)).last_page(limit).await?;
+        let entries = page.entries.iter().filter(|event| !is_command_list(event)).map(entry).collect();
+        Ok(HistoryPage { entries, after: page.after, until: page.until, epoch: session.epoch() })
+    }
+
+    async fn cancel(&mut self, params: CancelPrompt) -> Result<CancelResult> {
+        let which = params.prompt_id.map(Cancel::Prompt).or(params.idempotency_key.map(Cancel::Key));
+        let session = self.find_session(&params.session_id).await?;
+        Ok(CancelResult { cancelled: session.cancel(&self.connection.caller, &which.unwrap_or(Cancel::Running))? })
+    }
+
+    async fn end(&mut self, params: EndSession) -> Result<Empty> {
+        self.find_session(&params.session_id).await?.close(&self.connection.caller)?;
+        Ok(Empty {})
+    }
+
+    /// A vote is offered as a request too, so that its refusal can be the response.
+    async fn vote(&mut self, vote: Vote) -> Result<VoteResult> {
+        let session = self.find_session(&vote.session_id).await?;
+        let counted = session.vote(&self.connection.caller, &vote.request_id, vote.answer)?;
+        Ok(VoteResult { decided: counted == Counted::Decided })
     }
 }
 
-/// It is large, and a resume sends it.
+/// A page leaves the list of commands out, because it is large and a resume sends it.
 fn is_command_list(event: &Event) -> bool {
-    event.kind == acpd_bridge::kind::UPDATE && acpd_wire::update_kind(event.data) == "available_commands_update"
+    event.kind == kind::UPDATE && update_kind(event.data) == "available_commands_update"
 }
 
-fn entry(event: Event) -> Object {
-    let mut entry = Object::default()
-        .with("id", event.id)
-        .with("at", event.at_ms)
-        .with("kind", event.kind)
-        .with("data", event.fields());
-    for (key, value) in [("promptId", event.prompt), ("originatorClientId", event.by)] {
-        value.iter().for_each(|value| entry.set(key, value));
+fn entry(event: Event) -> HistoryEntry {
+    HistoryEntry {
+        id: event.id,
+        at: event.at_ms,
+        kind: event.kind.into(),
+        data: event.fields().into(),
+        prompt_id: event.prompt.map(Into::into),
+        originator_client_id: event.by.map(Into::into),
+        extra: event.extra.map(|_| event.extra_fields()),
     }
-    if event.extra.is_some() { entry.with("extra", event.extra_fields()) } else { entry }
 }

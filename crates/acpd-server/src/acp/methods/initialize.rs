@@ -2,6 +2,7 @@
 
 use crate::acp::Connection;
 use crate::acp::capabilities::{Capabilities, offer};
+use acpd_wire::meta::{self, ConnectionMeta, InitializeMeta, InitializeResultMeta};
 use acpd_wire::{Json, Message, Object};
 use serde_json::json;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ pub(in crate::acp) async fn initialize(connection: &Connection, params: &Object)
     *connection.capabilities.lock() = Some(Arc::new(Capabilities::of(params)));
     let (bridge, caller) = (&connection.app.bridge, &connection.caller);
     let agent = bridge.agent(caller, connection.agent.as_deref()).ok();
-    let waits = params.child("_meta").child("acpd").get("waitForAgent") != Some(false);
+    let waits = meta::read::<InitializeMeta>(params).and_then(|meta| meta.wait_for_agent) != Some(false);
     let hello = match agent {
         Some(agent) if waits => agent.hello().await.ok(),
         agent => agent.and_then(|agent| agent.last_hello()),
@@ -22,14 +23,22 @@ pub(in crate::acp) async fn initialize(connection: &Connection, params: &Object)
         super::qwen::METHODS.iter().chain(&["_qwen/session/detach"]).collect::<std::collections::BTreeSet<_>>();
     let qwen = json!({"connectionId": connection.id, "workspaceCwd": bridge.workspaces().first(), "methods": methods});
     result.set_path(&["agentCapabilities", "_meta", "qwen"], qwen);
-    let (person, policy) = (&caller.person, bridge.settings().policy);
-    let own = json!({"version": env!("CARGO_PKG_VERSION"), "clientId": caller.client, "name": person.name, "role": person.role, "policy": policy, "maxMessageBytes": connection.app.options.max_body_bytes});
-    result.set_path(&["_meta", "acpd"], own);
+    let own = InitializeResultMeta {
+        version: env!("CARGO_PKG_VERSION").into(),
+        client_id: caller.client.clone(),
+        role: caller.person.role,
+        policy: bridge.settings().policy,
+        connection: ConnectionMeta {
+            name: caller.person.name.clone(),
+            max_message_bytes: Some(connection.app.options.max_body_bytes),
+        },
+    };
+    meta::write(&mut result, &own);
     result.into()
 }
 
 impl Connection {
-    /// Sends what the agent last said of its sign-in and quota. Call once the result of `initialize` is on its way.
+    /// Sends what the agent last said of its sign-in and quota. ClientCall once the result of `initialize` is on its way.
     pub fn send_account_notices(&self) {
         let agent = self.app.bridge.agent(&self.caller, self.agent.as_deref());
         for notice in agent.iter().flat_map(|agent| agent.account_notices()) {

@@ -4,6 +4,7 @@ use super::{Request, Result};
 use acpd_bridge::catalog::SessionQuery;
 use acpd_bridge::export::time_text;
 use acpd_bridge::{Error, Summary};
+use acpd_wire::meta::{self, StateMeta};
 use acpd_wire::{Json, Object};
 use serde_json::json;
 
@@ -24,7 +25,8 @@ impl Request {
 }
 
 fn session_info(session: &Summary) -> Object {
-    let own = json!({"acpd": {"state": session.state, "agent": session.agent}});
-    let info = json!({"sessionId": session.session_id, "cwd": session.cwd, "title": session.title, "updatedAt": time_text(session.updated_at), "archived": session.archived, "_meta": own});
-    Json::from(info).fields()
+    let info = json!({"sessionId": session.session_id, "cwd": session.cwd, "title": session.title, "updatedAt": time_text(session.updated_at), "archived": session.archived});
+    let mut info = Json::from(info).fields();
+    meta::write(&mut info, &StateMeta { state: session.state, agent: Some(session.agent.clone()) });
+    info
 }

@@ -3,6 +3,7 @@
 mod acpd;
 mod initialize;
 mod list;
+mod params;
 mod qwen;
 mod session;
 mod setup;
@@ -10,25 +11,26 @@ mod setup;
 pub(super) use initialize::initialize;
 
 use super::Connection;
-use super::call::{Call, Outcome, Room, too_long};
+use super::call::{ClientCall, HeldBytes, too_long};
+use super::error::to_rpc;
 use super::peer::Requester;
 use acpd_bridge::agent::Peer;
 use acpd_bridge::{Agent, Cancel, Error, MAX_NAME_BYTES, Session};
-use acpd_wire::{Json, Message, Object, RpcError, method};
-use serde::de::DeserializeOwned;
+use acpd_wire::extension::{self, Method, Vote};
+use acpd_wire::{Json, Message, Object, RpcError, RpcResult, method};
 use std::sync::Arc;
 use tokio::sync::OwnedMutexGuard;
 
 /// A bridge error, or one of the front's own.
-pub(super) struct Refusal(RpcError);
+pub(super) struct RequestError(RpcError);
 
-impl From<Error> for Refusal {
+impl From<Error> for RequestError {
     fn from(error: Error) -> Self {
-        Refusal(error.to_rpc())
+        RequestError(to_rpc(error))
     }
 }
 
-type Result<T> = std::result::Result<T, Refusal>;
+type Result<T> = std::result::Result<T, RequestError>;
 
 /// A request that is being handled.
 pub(super) struct Request {
@@ -39,10 +41,10 @@ pub(super) struct Request {
     positional: Option<Json>,
     session_id: Option<String>,
     /// Taken by whoever else will answer.
-    call: Option<Call>,
+    call: Option<ClientCall>,
     /// Held until the request has started, or is over.
     lane: Option<OwnedMutexGuard<()>>,
-    _room: Room,
+    _held: HeldBytes,
 }
 
 impl Connection {
@@ -68,9 +70,9 @@ impl Connection {
             _ if [Some(&method), session_id.as_ref()].into_iter().flatten().any(|name| name.len() > MAX_NAME_BYTES) => {
                 Err(too_long("A method's name or a session id"))
             }
-            _ => self.calls.make_room(size).and_then(|room| Ok((Call::begin(self, id.clone())?, room))),
+            _ => self.calls.hold(size).and_then(|held| Ok((ClientCall::begin(self, id.clone())?, held))),
         };
-        let (call, _room) = match call {
+        let (call, _held) = match call {
             Ok(begun) => begun,
             Err(error) => {
                 return id.into_iter().for_each(|id| self.send(&Message::Response { id, outcome: Err(error.clone()) }));
@@ -85,7 +87,7 @@ impl Connection {
             session_id,
             call: Some(call),
             lane: None,
-            _room,
+            _held,
         };
         let mut handling = Box::pin(request.handle(id.is_some()));
         // The first poll takes the lane, so it must not be put off.
@@ -101,14 +103,14 @@ impl Request {
             self.lane = Some(self.connection.calls.lanes.enter(id.clone()).await);
         }
         if !wants_answer {
-            if let Err(Refusal(error)) = self.notification().await {
+            if let Err(RequestError(error)) = self.notification().await {
                 tracing::debug!("ignoring a notification: {error}");
             }
             return;
         }
-        // Decided now, since a client opens the session stream in response to what follows.
+        // The stream is chosen now, because the client may open the session stream as soon as history arrives.
         let via = self.setup_stream();
-        let outcome = self.dispatch(&via).await.map_err(|Refusal(error)| error);
+        let outcome = self.dispatch(&via).await.map_err(|RequestError(error)| error);
         let Some(response) = self.call.take().map(|call| call.response(outcome)) else { return };
         match self.method.as_str() {
             method::LOAD | method::RESUME => via.push(self.connection.frame(&response)),
@@ -116,8 +118,8 @@ impl Request {
                 self.connection.send(&response);
                 self.connection.send_account_notices();
             }
-            method::FORK | "session/permission" => self.connection.send(&response),
-            // Qwen's clients look for these there.
+            method::FORK | Vote::NAME => self.connection.send(&response),
+            // Qwen's clients expect these responses on the connection stream.
             other if other.starts_with("_qwen/") => self.connection.send(&response),
             _ => self.connection.send_behind(self.session_id.as_deref(), &response),
         }
@@ -128,11 +130,11 @@ impl Request {
             return Ok(Box::pin(initialize(&self.connection, &self.params)).await);
         }
         if self.connection.capabilities.lock().is_none() {
-            return Err(Refusal(RpcError::new(RpcError::INVALID_REQUEST, "Send initialize first")));
+            return Err(RequestError(RpcError::new(RpcError::INVALID_REQUEST, "Send initialize first")));
         }
         match self.method.as_str() {
             method::PROMPT => self.prompt().await,
-            // Boxed, so that a prompt does not carry the room that the others need.
+            // The others are boxed, so that a prompt's future stays small.
             _ => Box::pin(self.dispatch_other(via)).await,
         }
     }
@@ -149,8 +151,7 @@ impl Request {
             method::SET_TITLE => self.set_title().await,
             method::ARCHIVE | method::UNARCHIVE => self.archive().await,
             method::STATUS => self.status().await,
-            "session/permission" => self.vote().await,
-            own if own.starts_with("_acpd/") => self.acpd().await,
+            own if own == Vote::NAME || own.starts_with(extension::PREFIX) => self.own_method().await,
             qwen if qwen.starts_with("_qwen/") => {
                 let (connection, method, params) = (self.connection.clone(), self.method.clone(), self.params.clone());
                 self.wait_for(qwen::call(&connection, &method, params)).await
@@ -165,13 +166,10 @@ impl Request {
         acpd_bridge::forwarding_needs(&method)?;
         if self.session_id.is_some() {
             let session = self.session().await?;
-            self.wait_for(async {
-                session.forward(&caller, &method, params, peer).await.map_err(|error| error.to_rpc())
-            })
-            .await
+            self.wait_for(async { session.forward(&caller, &method, params, peer).await.map_err(to_rpc) }).await
         } else {
             let (agent, params) = (self.agent()?, self.positional.take().unwrap_or_else(|| params.into()));
-            self.wait_for(async { agent.forward(&method, params, peer).await.map_err(|error| error.to_rpc()) }).await
+            self.wait_for(async { agent.forward(&method, params, peer).await.map_err(to_rpc) }).await
         }
     }
 
@@ -196,33 +194,23 @@ impl Request {
     }
 
     /// Lets the session's next message start, and waits for something that the client may withdraw.
-    async fn wait_for(&mut self, work: impl Future<Output = Outcome>) -> Result<Json> {
+    async fn wait_for(&mut self, work: impl Future<Output = RpcResult>) -> Result<Json> {
         self.lane = None;
         match &self.call {
-            Some(call) => call.unless_withdrawn(work).await.map_err(Refusal),
-            None => work.await.map_err(Refusal),
+            Some(call) => call.unless_withdrawn(work).await.map_err(RequestError),
+            None => work.await.map_err(RequestError),
         }
-    }
-
-    fn required<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
-        self.optional(key)?.ok_or_else(|| Error::Invalid(format!("{} needs `{key}`", self.method)).into())
-    }
-
-    fn optional<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        field(&self.params, key)
-    }
-
-    /// A field of `_meta.acpd`.
-    fn extension<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        field(&self.params.child("_meta").child("acpd"), key)
     }
 
     /// The session that the request names, closed or not. Its own methods refuse what a closed one cannot do.
     async fn session(&self) -> Result<Session> {
-        let id: String = self.required("sessionId")?;
-        match self.connection.feed(&id) {
+        self.find_session(&self.required::<String>("sessionId")?).await
+    }
+
+    async fn find_session(&self, id: &str) -> Result<Session> {
+        match self.connection.feed(id) {
             Some(feed) => Ok(feed.session.clone()),
-            None => Ok(self.connection.app.bridge.stored_session(&self.connection.caller, &id).await?),
+            None => Ok(self.connection.app.bridge.stored_session(&self.connection.caller, id).await?),
         }
     }
 
@@ -239,12 +227,4 @@ impl Request {
             session: self.session_id.clone(),
         }))
     }
-}
-
-fn field<T: DeserializeOwned>(fields: &Object, key: &str) -> Result<Option<T>> {
-    fields
-        .raw(key)
-        .map(Json::parse)
-        .transpose()
-        .map_err(|error| Error::Invalid(format!("`{key}` is wrong: {error}")).into())
 }

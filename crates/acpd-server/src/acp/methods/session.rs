@@ -2,13 +2,14 @@
 
 use super::{Request, Result};
 use crate::acp::feed;
-use acpd_bridge::{Choice, Counted, Error, NewPrompt};
-use acpd_wire::{Json, method};
+use acpd_bridge::{Choice, Error, NewPrompt};
+use acpd_wire::meta::{self, PromptMeta, StateMeta};
+use acpd_wire::{Json, Object, method};
 use serde_json::json;
 
 impl Request {
     pub(super) async fn prompt(&mut self) -> Result<Json> {
-        let (session, key, peer) = (self.session().await?, self.extension("idempotencyKey")?, self.peer());
+        let (session, key, peer) = (self.session().await?, self.meta::<PromptMeta>()?.idempotency_key, self.peer());
         let params = std::mem::take(&mut self.params);
         if let Some(call) = self.call.take()
             && let Err((call, error)) = feed::prompt(call, &session, NewPrompt { params, key, deadline: None, peer })
@@ -48,22 +49,14 @@ impl Request {
 
     pub(super) async fn status(&self) -> Result<Json> {
         let state = self.session().await?.summary().state;
-        Ok(json!({"status": if state.is_awake() { "open" } else { "saved" }, "_meta": {"acpd": {"state": state}}})
-            .into())
+        let mut result = Object::default().with("status", if state.is_awake() { "open" } else { "saved" });
+        meta::write(&mut result, &StateMeta { state, agent: None });
+        Ok(result.into())
     }
 
     pub(super) async fn delete(&self) -> Result<Json> {
         let (connection, id) = (&self.connection, self.required::<String>("sessionId")?);
         connection.app.bridge.delete_anywhere(&connection.caller, &id, connection.agent.as_deref()).await?;
         Ok(Json::empty())
-    }
-
-    /// `session/permission`: a vote as a request, so that a refusal has somewhere to go.
-    pub(super) async fn vote(&self) -> Result<Json> {
-        let (session, request_id) = (self.session().await?, self.required::<String>("requestId")?);
-        let mut answer = self.params.clone();
-        ["sessionId", "requestId"].into_iter().for_each(|key| drop(answer.remove(key)));
-        let counted = session.vote(&self.connection.caller, &request_id, answer)?;
-        Ok(json!({"decided": counted == Counted::Decided}).into())
     }
 }

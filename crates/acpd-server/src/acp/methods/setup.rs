@@ -1,9 +1,12 @@
 //! The requests that attach a connection to a session, or detach it.
 
-use super::{Refusal, Request, Result};
+use super::{Request, RequestError, Result};
 use crate::acp::feed::{Feed, Opening, Start};
 use crate::acp::outlet::Outlet;
 use acpd_bridge::{Session, Setup};
+use acpd_wire::event::ResyncRequired;
+use acpd_wire::extension::{Notification, Notify};
+use acpd_wire::meta::{ResumeMeta, SetupMeta};
 use acpd_wire::{Json, Object, method};
 use std::sync::Arc;
 
@@ -17,11 +20,12 @@ impl Request {
     }
 
     fn setup(&self) -> Result<Setup> {
+        let SetupMeta { agent, idempotency_key } = self.meta()?;
         Ok(Setup {
-            agent: self.extension("agent")?.or_else(|| self.connection.agent.clone()),
+            agent: agent.or_else(|| self.connection.agent.clone()),
             cwd: self.optional("cwd")?,
             params: self.params.clone(),
-            key: self.extension("idempotencyKey")?,
+            key: idempotency_key,
             ..Setup::default()
         })
     }
@@ -47,29 +51,24 @@ impl Request {
     /// `session/load` and `session/resume`.
     pub(super) async fn open(&mut self, via: &Arc<Outlet>) -> Result<Json> {
         let id: String = self.required("sessionId")?;
-        let asked = self
-            .extension("afterEventId")?
-            .map(|after| Ok::<_, Refusal>((after, self.extension::<String>("epoch")?)))
-            .transpose()?;
+        let ResumeMeta { after_event_id, epoch, reopen } = self.meta()?;
         let (bridge, caller) = (&self.connection.app.bridge, &self.connection.caller);
-        let session = match self.extension("reopen")? {
+        let session = match reopen {
             Some(false) => bridge.stored_session(caller, &id).await?,
             _ => bridge.open(caller, &id, self.setup()?).await?.session,
         };
         let of_stream = self.connection.streams.lock().get_mut(&id).and_then(|stream| stream.cursor.take());
-        let mut result = Object::default();
-        let start = match asked.or(of_stream) {
+        let start = match after_event_id.map(|after| (after, epoch)).or(of_stream) {
             _ if self.method == method::LOAD => Start::History,
             Some((after, epoch)) if session.honours(after, epoch.as_deref()) => Start::After(after),
             Some((after, _)) => {
-                result.set_path(&["_meta", "acpd", "resyncRequired"], true);
-                self.attach(session.clone(), result, Start::Now, via)?;
+                self.attach(session.clone(), Object::default(), Start::Resync, via)?;
                 self.connection.send_resync(&session, after);
                 return Ok(Json::default());
             }
             None => Start::Now,
         };
-        self.attach(session, result, start, via)
+        self.attach(session, Object::default(), start, via)
     }
 
     /// Hands the request to the feed, which answers it.
@@ -79,7 +78,7 @@ impl Request {
                 Feed::open(&self.connection, session, Opening { call, result, start, via: via.clone() })
         {
             self.call = Some(call);
-            return Err(Refusal(error));
+            return Err(RequestError(error));
         }
         Ok(Json::default())
     }
@@ -87,7 +86,7 @@ impl Request {
     /// `session/close`. The session and its turn go on.
     pub(super) async fn detach(&mut self) -> Result<Json> {
         let session = self.session().await?;
-        let feed = self.connection.feeds.lock().remove(session.id().as_str());
+        let feed = self.connection.feeds.lock().remove(session.id());
         if let Some(feed) = feed {
             if self.method == method::CLOSE {
                 self.call
@@ -104,10 +103,8 @@ impl Request {
 impl crate::acp::Connection {
     /// Says that a cursor no longer holds.
     pub fn send_resync(&self, session: &Session, after: u64) {
-        let data = serde_json::json!({"reason": "epoch_reset", "lastDeliveredId": after, "earliestAvailableId": 1});
-        self.send_behind(
-            Some(session.id()),
-            &crate::acp::encode::notice(session.id(), "state_resync_required", data.into()),
-        );
+        let notice =
+            ResyncRequired { reason: "epoch_reset".into(), last_delivered_id: after, earliest_available_id: 1 };
+        self.send_behind(Some(session.id()), &Notify::of(session.id(), &notice).to_message());
     }
 }

@@ -4,10 +4,13 @@ mod content;
 mod turn;
 
 use super::exit::{self, Exit};
-use super::remote::{self, Finder, id_of};
+use super::remote::{self, Finder, SessionRef};
+use super::update::UpdateParams;
 use crate::locate::Target;
-use crate::text::{items, note, print, safe_json, safe_line, str_of};
+use crate::text::{note, print, safe_json, safe_line};
 use acpd_client::{Client, Error, Incoming};
+use acpd_wire::event::{EventData, PromptQueued};
+use acpd_wire::extension::{GetStatus, ListSessions, Notification, Notify, StartAgent};
 use acpd_wire::{Message, RpcError, method};
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
@@ -86,29 +89,37 @@ impl Prompt {
         let finder = Finder::new(&self.target, self.agent.clone())?;
         let mut client = finder.connect().await?;
         let known = match &self.session {
-            Some(id) => remote::find_or_import(&mut client, id).await?,
-            None => json!({"agent": finder.agent, "cwd": self.directory(&finder, &mut client).await?}),
+            Some(id) => Some(remote::find_or_import(&mut client, id).await?),
+            None if self.latest => {
+                let cwd = self.directory(&finder, &mut client).await?;
+                Some(latest(&mut client, finder.agent.clone(), cwd).await?)
+            }
+            None => None,
         };
-        let known = if self.latest { latest(&mut client, known).await? } else { known };
+        let (agent, cwd) = match &known {
+            Some(known) => (Some(known.agent.clone()), known.cwd.clone()),
+            None => (finder.agent.clone(), self.directory(&finder, &mut client).await?),
+        };
         let mut abilities = Value::Null;
         if content.has_files() {
-            let hello = client.call("_acpd/agent/start", json!({"agent": known["agent"], "cwd": known["cwd"]})).await?;
-            abilities = hello["agentCapabilities"]["promptCapabilities"].clone();
+            let hello = client.call_typed(&StartAgent { agent, cwd: Some(cwd.clone()) }).await?;
+            abilities = hello.child("agentCapabilities").get("promptCapabilities").unwrap_or_default();
         }
         let blocks = content.blocks(&abilities)?;
-        let session = match id_of(&known) {
-            "" => id_of(&client.call(method::NEW, json!({"cwd": known["cwd"], "mcpServers": []})).await?).to_owned(),
-            id => client.call(method::RESUME, remote::setup(&known)).await.map(|_| id.to_owned())?,
+        let session = match &known {
+            Some(known) => {
+                client.call(method::RESUME, remote::resume_params(&known.id, &cwd)).await.map(|_| known.id.clone())?
+            }
+            None => remote::new_session(&mut client, &cwd, None).await?,
         };
         if let Err(error) = self.choose(&mut client, &session).await {
-            if id_of(&known).is_empty() {
+            if known.is_none() {
                 let _ = client.call(method::DELETE, json!({"sessionId": session})).await;
             }
             return Err(error);
         }
-        let key = uuid::Uuid::new_v4();
-        let params = json!({"sessionId": session, "prompt": blocks, "_meta": {"acpd": {"idempotencyKey": key}}});
-        Ok(Ready { client, session, params })
+        let (params, key) = remote::prompt_params(&session, blocks);
+        Ok(Ready { client, session, params, key })
     }
 
     async fn choose(&self, client: &mut Client, session: &str) -> anyhow::Result<()> {
@@ -127,33 +138,27 @@ impl Prompt {
     }
 
     /// The current directory means nothing to a daemon on another machine, unless it has the same paths.
-    async fn directory(&self, finder: &Finder, client: &mut Client) -> anyhow::Result<String> {
+    async fn directory(&self, finder: &Finder, client: &mut Client) -> anyhow::Result<PathBuf> {
         let here = std::path::absolute(self.cwd.as_deref().unwrap_or(Path::new(".")))?;
-        if finder.data_dir().is_some() {
-            return Ok(here.canonicalize().unwrap_or(here).to_string_lossy().into());
-        }
-        let status = client.call("_acpd/status", json!({})).await?;
-        Ok(match items(&status["workspaces"]) {
-            [only] if self.cwd.is_none() && !here.starts_with(str_of(only)) => str_of(only).into(),
-            _ => here.to_string_lossy().into(),
-        })
+        let directory = match finder.data_dir() {
+            Some(_) => here.canonicalize().unwrap_or(here),
+            None => match &client.call_typed(&GetStatus {}).await?.workspaces[..] {
+                [only] if self.cwd.is_none() && !here.starts_with(only) => only.clone(),
+                _ => here,
+            },
+        };
+        // JSON cannot hold a path that is not UTF-8.
+        Ok(directory.to_string_lossy().as_ref().into())
     }
 
-    async fn leave_running(&self, Ready { mut client, session, params }: Ready) -> anyhow::Result<()> {
-        let key = params["_meta"]["acpd"]["idempotencyKey"].clone();
+    async fn leave_running(&self, Ready { mut client, session, params, key }: Ready) -> anyhow::Result<()> {
         let prompt = client.request(method::PROMPT, params).await?;
-        // Its echo, or the event that queues it, shows that it is in the log.
         loop {
             match client.next().await? {
                 Incoming::Message(Message::Response { id, outcome }) if id == prompt => {
                     break outcome.map(drop).map_err(Error::Rpc)?;
                 }
-                Incoming::Message(Message::Notification { params, .. }) => {
-                    let params: Value = params.parse()?;
-                    if [&params, &params["data"]].iter().any(|part| part["_meta"]["acpd"]["idempotencyKey"] == key) {
-                        break;
-                    }
-                }
+                Incoming::Message(message) if admitted_key(&message).as_ref() == Some(&key) => break,
                 _ => {}
             }
         }
@@ -165,10 +170,18 @@ impl Prompt {
     }
 }
 
-/// `place` has the `cwd`, and may have an `agent`.
-async fn latest(client: &mut Client, mut place: Value) -> anyhow::Result<Value> {
-    place["archived"] = json!(false);
-    let sessions = remote::list(client, place.clone()).await?;
-    let latest = sessions.into_iter().rev().max_by_key(|session| session["updatedAt"].as_u64());
-    latest.with_context(|| format!("there is no session to continue in {}", str_of(&place["cwd"])))
+/// The key of the prompt that a message shows to be in the log: its echo does, and so does the event that queues it.
+fn admitted_key(message: &Message) -> Option<String> {
+    let Message::Notification { params, .. } = message else { return None };
+    let author = match Notify::from_message(message) {
+        Some(event) if event.kind == PromptQueued::KIND => event.data.parse::<PromptQueued>().ok()?.meta.acpd,
+        _ => params.parse::<UpdateParams>().ok()?.author()?,
+    };
+    author.idempotency_key
+}
+
+async fn latest(client: &mut Client, agent: Option<String>, cwd: PathBuf) -> anyhow::Result<SessionRef> {
+    let query = ListSessions { agent, cwd: Some(cwd.clone()), archived: Some(false), ..ListSessions::default() };
+    let latest = remote::list(client, query).await?.into_iter().rev().max_by_key(|session| session.updated_at);
+    latest.map(SessionRef::from).with_context(|| format!("there is no session to continue in {}", cwd.display()))
 }

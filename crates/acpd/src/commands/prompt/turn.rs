@@ -2,12 +2,16 @@
 
 use crate::commands::exit::Exit;
 use crate::commands::keyboard;
-use crate::commands::question::{self, Question, Questions, VOTE};
+use crate::commands::question::{self, RequestQueue, ShownRequest};
 use crate::commands::screen::Screen;
+use crate::commands::update::UpdateParams;
 use crate::text::{DIM, YELLOW, note, print, safe_json, str_of};
 use acpd_client::{Client, Error, Incoming};
-use acpd_wire::{Json, Message, method};
+use acpd_wire::event::{Authorship, OwnEvent, kind};
+use acpd_wire::extension::{Notification, Notify};
+use acpd_wire::{Json, Message, Object, RpcResult, SessionId, method};
 use rustix::termios::{QueueSelector, tcflush};
+use serde::Serialize;
 use serde_json::{Value, json};
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -29,20 +33,22 @@ pub enum OnPermission {
 /// A session that this client has open, and the params of the prompt for it.
 pub struct Ready {
     pub client: Client,
-    pub session: String,
-    pub params: Value,
+    pub session: SessionId,
+    pub params: Object,
+    /// The idempotency key in the params.
+    pub key: String,
 }
 
 struct Turn {
     client: Client,
-    session: String,
-    key: Value,
+    session: SessionId,
+    key: String,
     json: bool,
     on_permission: OnPermission,
     /// The turn that is running is this prompt's. In a shared session others come before and after it.
     is_running: bool,
     screen: Screen,
-    questions: Questions,
+    questions: RequestQueue,
     keyboard: Option<mpsc::Receiver<String>>,
 }
 
@@ -55,12 +61,12 @@ pub async fn follow(
     let mut turn = Turn {
         client: ready.client,
         session: ready.session,
-        key: ready.params["_meta"]["acpd"]["idempotencyKey"].clone(),
+        key: ready.key,
         json,
         on_permission,
         is_running: false,
         screen: Screen::for_reply(),
-        questions: Questions::default(),
+        questions: RequestQueue::default(),
         keyboard: None,
     };
     turn.screen.say(DIM, &format!("session {}", turn.session))?;
@@ -92,13 +98,13 @@ pub async fn follow(
 }
 
 impl Turn {
-    fn emit(&self, kind: &str, data: &Value) -> io::Result<()> {
-        if self.json { print(safe_json(&json!({"kind": kind, "data": data}))) } else { Ok(()) }
+    fn emit(&self, kind: &str, data: &impl Serialize) -> io::Result<()> {
+        if self.json { print(safe_json(&Object::default().with("kind", kind).with("data", data))) } else { Ok(()) }
     }
 
-    fn end(&mut self, outcome: Result<Json, acpd_wire::RpcError>) -> anyhow::Result<Exit> {
+    fn end(&mut self, outcome: RpcResult) -> anyhow::Result<Exit> {
         self.screen.end_line()?;
-        let result = outcome.as_ref().map_or_else(|error| Ok(json!({"error": error})), Json::parse)?;
+        let result: Value = outcome.as_ref().map_or_else(|error| Ok(json!({"error": error})), Json::parse)?;
         self.emit("end", &result)?;
         outcome.map_err(Error::Rpc)?;
         Ok(Exit::of_stop_reason(str_of(&result["stopReason"])))
@@ -112,52 +118,53 @@ impl Turn {
                 question::report(&error, &mut self.screen)?
             }
             Incoming::Message(Message::Request { method, params, .. }) if method == method::REQUEST_PERMISSION => {
-                self.asked(params.parse()?).await?;
+                self.asked(&params).await?;
             }
-            Incoming::Message(Message::Notification { method, params }) => {
-                let params: Value = params.parse().unwrap_or_default();
-                match method.as_str() {
-                    method::UPDATE => self.updated(&params)?,
-                    method::NOTIFY => self.happened(str_of(&params["kind"]), &params["data"])?,
-                    _ => {}
-                }
+            Incoming::Message(Message::Notification { method, params }) if method == method::UPDATE => {
+                self.updated(&params.parse().unwrap_or_default())?
             }
-            Incoming::Message(_) => {}
+            Incoming::Message(message) => {
+                Notify::from_message(&message).map_or(Ok(()), |event| self.happened(&event))?
+            }
         }
         Ok(())
     }
 
-    fn updated(&mut self, params: &Value) -> io::Result<()> {
-        let author = &params["_meta"]["acpd"];
-        if author["promptId"].is_string() {
-            self.is_running = author["idempotencyKey"] == self.key;
+    fn is_own(&self, author: &Authorship) -> bool {
+        author.idempotency_key.as_ref() == Some(&self.key)
+    }
+
+    fn updated(&mut self, params: &UpdateParams) -> io::Result<()> {
+        let author = params.author();
+        if let Some(author) = &author {
+            self.is_running = self.is_own(author);
         }
         match (self.is_running, self.json) {
             (false, _) => Ok(()),
-            (true, true) => self.emit("session_update", &params["update"]),
-            (true, false) => self.screen.update(&params["update"], author),
+            (true, true) => self.emit(kind::UPDATE, &params.update),
+            (true, false) => self.screen.update(&params.update, author.as_ref()),
         }
     }
 
-    fn happened(&mut self, kind: &str, data: &Value) -> io::Result<()> {
-        if kind == "pending_prompt_added" && data["_meta"]["acpd"]["idempotencyKey"] == self.key {
-            self.screen.say(DIM, "waiting for the turns before this one")?;
-        } else if !self.is_running {
-            return Ok(());
+    fn happened(&mut self, event: &Notify) -> io::Result<()> {
+        match OwnEvent::parse(&event.kind, event.data.text()) {
+            Some(OwnEvent::PromptQueued(queued)) if self.is_own(&queued.meta.acpd) => {
+                self.screen.say(DIM, "waiting for the turns before this one")?
+            }
+            _ if !self.is_running => return Ok(()),
+            Some(OwnEvent::PermissionResolved(resolved)) => self.questions.settled(&resolved.0, &mut self.screen)?,
+            _ => {}
         }
-        if kind == "permission_resolved" {
-            self.questions.settled(data, &mut self.screen)?;
-        }
-        self.emit(kind, data).and_then(|()| self.screen.event(kind, data))
+        self.emit(&event.kind, &event.data).and_then(|()| self.screen.event(&event.kind, &event.data))
     }
 
     /// What was asked in someone else's turn is not for this command's flags to decide.
-    async fn asked(&mut self, params: Value) -> anyhow::Result<()> {
-        let question = Question::asked(&self.session, params.clone(), &self.screen);
+    async fn asked(&mut self, params: &Json) -> anyhow::Result<()> {
+        let question = ShownRequest::asked(&self.session, params, &self.screen)?;
         if !self.is_running {
             return Ok(self.leave_to_others(&question)?);
         }
-        self.emit("permission_request", &params)?;
+        self.emit(kind::PERMISSION_REQUEST, params)?;
         if self.on_permission == OnPermission::Ask && self.listen() {
             return Ok(self.questions.add(question, &mut self.screen)?);
         }
@@ -166,11 +173,11 @@ impl Turn {
             OnPermission::Deny => ("denied", question.option("reject_once")),
             _ => return Ok(self.leave_to_others(&question)?),
         };
-        self.client.request(VOTE, question.vote(option)).await?;
+        self.client.request_typed(&question.vote(option)).await?;
         Ok(self.screen.say(DIM, &format!("{verb}: {}", question.title()))?)
     }
 
-    fn leave_to_others(&mut self, question: &Question) -> io::Result<()> {
+    fn leave_to_others(&mut self, question: &ShownRequest) -> io::Result<()> {
         question.show(&mut self.screen)?;
         let id = &self.session;
         self.screen.say(YELLOW, &format!("Waiting for someone to answer: `acpd approve {id}` or `acpd deny {id}`"))

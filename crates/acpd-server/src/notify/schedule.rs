@@ -1,0 +1,115 @@
+//! Which sessions are at work, and when each open request has waited long enough. It does no I/O.
+
+use acpd_wire::{BallotId, SessionId};
+use std::collections::HashMap;
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// What a session is doing.
+pub(super) struct Workload {
+    pub working: bool,
+    /// The ids of its open requests.
+    pub requests: Vec<BallotId>,
+}
+
+struct Entry {
+    working: bool,
+    /// When each open request is due; `None` once a notification has covered it.
+    requests: HashMap<BallotId, Option<Instant>>,
+}
+
+/// Holds only the sessions that are working or asking.
+pub(super) struct Schedule {
+    delay: Duration,
+    sessions: HashMap<SessionId, Entry>,
+}
+
+impl Schedule {
+    pub fn new(delay: Duration) -> Self {
+        Schedule { delay, sessions: HashMap::new() }
+    }
+
+    /// Says whether the session has just finished its last prompt.
+    pub fn note(&mut self, session: &str, workload: Workload, now: Instant) -> bool {
+        let before = self.sessions.remove(session);
+        let due = |id: &BallotId| match before.as_ref().and_then(|entry| entry.requests.get(id)) {
+            Some(due) => *due,
+            None => now.checked_add(self.delay),
+        };
+        let requests: HashMap<_, _> = workload.requests.iter().map(|id| (id.clone(), due(id))).collect();
+        if workload.working || !requests.is_empty() {
+            self.sessions.insert(session.into(), Entry { working: workload.working, requests });
+        }
+        before.is_some_and(|entry| entry.working) && !workload.working
+    }
+
+    pub fn forget(&mut self, session: &str) {
+        self.sessions.remove(session);
+    }
+
+    pub fn next_due(&self) -> Option<Instant> {
+        self.sessions.values().flat_map(|entry| entry.requests.values()).flatten().min().copied()
+    }
+
+    /// The sessions with a request that is due, each with all its requests that no notification has covered, so that
+    /// a burst makes one message.
+    pub fn take_due(&mut self, now: Instant) -> Vec<(SessionId, Vec<BallotId>)> {
+        let is_due = |entry: &Entry| entry.requests.values().flatten().any(|due| *due <= now);
+        let take = |entry: &mut Entry| {
+            entry.requests.iter_mut().filter_map(|(id, due)| due.take().map(|_| id.clone())).collect()
+        };
+        let due = self.sessions.iter_mut().filter(|(_, entry)| is_due(entry));
+        due.map(|(session, entry)| (session.clone(), take(entry))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DELAY: Duration = Duration::from_secs(5);
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn asking(requests: &[&str]) -> Workload {
+        Workload { working: true, requests: requests.iter().map(|&id| id.into()).collect() }
+    }
+
+    #[test]
+    fn a_request_is_due_once_however_often_its_session_changes() {
+        let (mut schedule, start) = (Schedule::new(DELAY), Instant::now());
+        schedule.note("s", asking(&["a"]), start);
+        schedule.note("s", asking(&["a"]), start + SECOND);
+        assert_eq!(schedule.next_due(), Some(start + DELAY));
+        assert!(schedule.take_due(start + DELAY - SECOND).is_empty());
+        assert_eq!(schedule.take_due(start + DELAY), [("s".into(), vec!["a".into()])]);
+        schedule.note("s", asking(&["a"]), start + DELAY);
+        assert_eq!(schedule.next_due(), None);
+    }
+
+    #[test]
+    fn a_request_that_is_answered_in_time_leaves_the_next_its_own_wait() {
+        let (mut schedule, start) = (Schedule::new(DELAY), Instant::now());
+        schedule.note("s", asking(&["a"]), start);
+        schedule.note("s", asking(&["b"]), start + SECOND);
+        assert_eq!(schedule.next_due(), Some(start + SECOND + DELAY));
+    }
+
+    #[test]
+    fn a_burst_of_requests_is_told_of_together() {
+        let (mut schedule, start) = (Schedule::new(DELAY), Instant::now());
+        schedule.note("s", asking(&["a"]), start);
+        schedule.note("s", asking(&["a", "b"]), start + SECOND);
+        assert_eq!(schedule.take_due(start + DELAY)[0].1.len(), 2);
+        assert_eq!(schedule.next_due(), None);
+    }
+
+    #[test]
+    fn only_a_session_that_was_working_finishes() {
+        let (mut schedule, now) = (Schedule::new(DELAY), Instant::now());
+        let idle = || Workload { working: false, requests: Vec::new() };
+        let finishes =
+            [idle(), asking(&[]), asking(&[]), idle(), idle()].map(|workload| schedule.note("s", workload, now));
+        assert_eq!(finishes, [false, false, false, true, false]);
+        assert!(schedule.sessions.is_empty());
+    }
+}

@@ -1,0 +1,130 @@
+//! acpd's fields in the `_meta.acpd` of ACP's own messages. `docs/extensions.md` says what each one means.
+
+#![allow(missing_docs, reason = "docs/extensions.md describes each field")]
+
+use crate::{Activity, BallotId, ClientId, Json, Object, Policy, Role};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// The `_meta.acpd` of params or of a result.
+pub fn fields(message: &Object) -> Object {
+    message.child("_meta").child("acpd")
+}
+
+/// The `_meta.acpd` as `T`; `None` if it is absent or does not fit.
+pub fn read<T: DeserializeOwned>(message: &Object) -> Option<T> {
+    message.child("_meta").get("acpd")
+}
+
+/// Adds the fields of `meta` to `_meta.acpd`, and keeps the others.
+pub fn write(message: &mut Object, meta: &impl Serialize) {
+    let merged = Json::of(meta).fields().iter().fold(fields(message), |merged, (key, value)| merged.with(key, value));
+    message.set_path(&["_meta", "acpd"], merged);
+}
+
+/// The open request that a `session/request_permission` or an `elicitation/create` with these params shows.
+pub fn ballot(params: &Object) -> Option<BallotId> {
+    params.child("_meta").child("qwen").get("requestId")
+}
+
+/// In `initialize`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase")]
+pub struct InitializeMeta {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait_for_agent: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub echo_prompts: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lean_commands: Option<bool>,
+}
+
+/// In the result of `initialize`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct InitializeResultMeta {
+    pub version: String,
+    pub client_id: Option<ClientId>,
+    pub role: Role,
+    pub policy: Policy,
+    #[serde(flatten)]
+    pub connection: ConnectionMeta,
+}
+
+/// The part of [`InitializeResultMeta`] that a reconnecting client needs. It can be read alone, so that a role or a
+/// policy which that client does not know cannot hide it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct ConnectionMeta {
+    pub name: Option<String>,
+    pub max_message_bytes: Option<usize>,
+}
+
+/// In `session/prompt`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase")]
+pub struct PromptMeta {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
+}
+
+/// In `session/new` and `session/fork`, and in a load or a resume that imports a session.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase")]
+pub struct SetupMeta {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
+}
+
+/// In `session/resume` and `session/load`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase")]
+pub struct ResumeMeta {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after_event_id: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reopen: Option<bool>,
+}
+
+/// In the result of new, load, resume and fork.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct SetupResultMeta {
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub resync_required: bool,
+    pub epoch: String,
+    pub last_event_id: u64,
+}
+
+/// In the result of `session/status`, and with `agent` in each session of `session/list`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct StateMeta {
+    pub state: Activity,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn writing_keeps_the_fields_that_were_there() {
+        let mut params: Object = serde_json::from_str(r#"{"_meta":{"other":1.50,"acpd":{"new":true}}}"#).unwrap();
+        write(&mut params, &ResumeMeta { reopen: Some(false), ..ResumeMeta::default() });
+        assert_eq!(params.to_string(), r#"{"_meta":{"other":1.50,"acpd":{"new":true,"reopen":false}}}"#);
+        assert_eq!(read::<ResumeMeta>(&params).unwrap().reopen, Some(false));
+    }
+}
