@@ -19,6 +19,14 @@ test('the list is live, puts those that wait first, and is searched by title', a
 
   await page.getByRole('searchbox').fill('pEAR');
   await expect(titles).toHaveText(['Pears']);
+  const found = await acpd.newSession('Spearmint');
+  await expect(titles).toHaveText(['Spearmint', 'Pears']);
+  await acpd.call('session/set_title', { sessionId: found, title: 'Mint' });
+  await expect(titles).toHaveText(['Pears']);
+  await acpd.call('session/set_title', { sessionId: found, title: 'Pearls' });
+  await expect(titles).toHaveText(['Pearls', 'Pears']);
+  await acpd.call('session/archive', { sessionId: found });
+  await expect(titles).toHaveText(['Pears']);
   await titles.click();
   await expect(page.getByRole('heading', { name: 'Pears' })).toBeVisible();
 });

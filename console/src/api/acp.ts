@@ -1,35 +1,4 @@
-// The parts of ACP, and of docs/extensions.md, that the console reads.
-
-export type Role = 'viewer' | 'approver' | 'operator' | 'admin';
-
-export interface Person {
-  name?: string | null;
-  role: Role;
-}
-
-export interface Summary {
-  sessionId: string;
-  agent: string;
-  cwd: string;
-  owner: string | null;
-  title: string | null;
-  state: 'waiting' | 'running' | 'idle' | 'asleep' | 'closed';
-  archived: boolean;
-  createdAt: number;
-  updatedAt: number;
-  pendingPrompts: number;
-  openRequests: number;
-  readers: number;
-  participants: Person[];
-  failure: { message: string } | null;
-}
-
-export interface Status {
-  version: string;
-  workspaces: string[];
-  policy: string;
-  agents: { name: string }[];
-}
+// The parts of ACP that the console reads. acpd's own types are generated into wire.ts.
 
 export type Block =
   | { type: 'text'; text: string }
@@ -101,17 +70,6 @@ export type Update =
   | { sessionUpdate: 'subagent_update'; sessionId: string; title?: string | null }
   | { sessionUpdate: 'current_mode_update' | 'config_option_update' | 'session_info_update' };
 
-export interface Authorship {
-  promptId?: string;
-  idempotencyKey?: string;
-  name?: string;
-}
-
-export interface Meta {
-  acpd?: Authorship;
-  qwen?: { eventId?: number; requestId?: string };
-}
-
 export interface PermissionOption {
   optionId: string;
   name: string;
@@ -148,52 +106,12 @@ export interface FormSchema {
 }
 
 /** The params of a permission request or an elicitation. */
-export interface Question {
+export interface RequestParams {
   toolCall?: ToolCall;
   options?: PermissionOption[];
   message?: string;
   requestedSchema?: FormSchema;
   url?: string;
-}
-
-export interface OpenRequest {
-  requestId: string;
-  kind: 'permission' | 'elicitation';
-  params: Question;
-  standing: { quorum: number; votesNeeded: number; optionTallies: Record<string, number> } | null;
-}
-
-/** The data of every event that is not an ACP update. */
-export interface EventData extends Question {
-  requestId?: string;
-  outcome?: { optionId?: string; action?: string };
-  voterName?: string;
-  rule?: string;
-  reason?: string;
-  promptId?: string;
-  state?: string;
-  stopReason?: string;
-  error?: string;
-  terminalId?: string;
-  command?: string;
-  output?: string;
-  exitCode?: number | null;
-  _meta?: Meta;
-}
-
-export interface Entry {
-  id: number;
-  kind: string;
-  data: Update | EventData;
-  /** `sessionId` is a subagent's. */
-  extra?: { sessionId?: string; _meta?: Meta };
-}
-
-export interface HistoryPage {
-  entries: Entry[];
-  after: number;
-  until: number;
-  epoch: string;
 }
 
 export interface ConfigValue {
@@ -210,17 +128,19 @@ export interface ConfigOption {
   options?: (ConfigValue | { options: ConfigValue[] })[];
 }
 
-export interface Options {
-  modes?: { currentModeId: string; availableModes?: { id: string; name: string }[] };
-  models?: { currentModelId: string; availableModels?: { modelId: string; name: string }[] };
-  configOptions?: ConfigOption[];
+export interface Modes {
+  currentModeId: string;
+  availableModes?: { id: string; name: string }[];
 }
 
-export interface View extends Options {
-  session: Summary;
-  promptCount: number;
-  prompts: { promptId: string; text: string; running: boolean; name?: string }[];
-  requests: OpenRequest[];
-  epoch: string;
-  lastEventId: number;
+export interface Models {
+  currentModelId: string;
+  availableModels?: { modelId: string; name: string }[];
+}
+
+/** A session as `session/list` gives it. */
+export interface SessionInfo {
+  sessionId: string;
+  cwd: string;
+  title?: string | null;
 }

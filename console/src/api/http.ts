@@ -1,7 +1,7 @@
 import { browserStorage } from './storage.ts';
 
 /** The daemon answered, and said no. */
-export class Refusal extends Error {
+export class DaemonError extends Error {
   readonly code: string | undefined;
 
   constructor(message: string, code?: string) {
@@ -47,7 +47,7 @@ export async function http(
   const problem = (await response.json().catch(() => ({}))) as { error?: string; code?: string };
   // Anything but the daemon's own form comes from a proxy that cannot reach it.
   if (!problem.error) throw new Offline();
-  throw new Refusal(problem.error, response.status === 401 ? 'unauthorized' : problem.code);
+  throw new DaemonError(problem.error, response.status === 401 ? 'unauthorized' : problem.code);
 }
 
 /** `crypto.randomUUID` is missing on plain HTTP. */

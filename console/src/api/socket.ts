@@ -1,5 +1,6 @@
 // JSON-RPC over one WebSocket, for as long as it lives.
-import { Offline, Refusal } from './http.ts';
+import { Offline, DaemonError } from './http.ts';
+import type { Method, ParamsOf, ResultOf } from './protocol.ts';
 
 /** A browser cannot see pings, so after this much silence the console asks something. */
 const QUIET_MS = 20_000;
@@ -16,7 +17,7 @@ interface Frame {
 
 export type Listener = (method: string, params: unknown) => void;
 
-const encode = (frame: Frame): string => JSON.stringify({ jsonrpc: '2.0', ...frame });
+const encode = (frame: object): string => JSON.stringify({ jsonrpc: '2.0', ...frame });
 
 function base64url(text: string): string {
   const bytes = String.fromCodePoint(...new TextEncoder().encode(text));
@@ -53,17 +54,17 @@ export class Socket {
     this.#socket.addEventListener('message', ({ data }) => this.#receive(JSON.parse(data as string), listener));
   }
 
-  call<T>(method: string, params: object): Promise<T> {
+  call<M extends Method>(method: M, params: ParamsOf<M>): Promise<ResultOf<M>> {
     if (this.#socket.readyState !== WebSocket.OPEN) return Promise.reject(new Offline());
     const id = this.#nextId++;
     const text = encode({ id, method, params });
     if (new TextEncoder().encode(text).length > this.maxMessageBytes) {
       return Promise.reject(
-        new Refusal(`It is over the daemon’s limit of ${this.maxMessageBytes} bytes (--max-body-bytes).`),
+        new DaemonError(`It is over the daemon’s limit of ${this.maxMessageBytes} bytes (--max-body-bytes).`),
       );
     }
     this.#socket.send(text);
-    return new Promise<T>((resolve, reject) => this.#calls.set(id, { resolve, reject }));
+    return new Promise<ResultOf<M>>((resolve, reject) => this.#calls.set(id, { resolve, reject }));
   }
 
   /** Gives the socket up unless something moves within `patience`. After sleep, a dead one still looks open. */
@@ -107,6 +108,8 @@ export class Socket {
     if (!error) return call?.resolve(result);
     // The socket is about to close, and the next daemon may well take the call.
     if (error.data?.errorKind === 'daemon_shutdown') return call?.reject(new Offline());
-    call?.reject(new Refusal([error.message, error.data?.details].filter(Boolean).join(': '), error.data?.errorKind));
+    call?.reject(
+      new DaemonError([error.message, error.data?.details].filter(Boolean).join(': '), error.data?.errorKind),
+    );
   }
 }

@@ -1,6 +1,7 @@
 import { signal } from '@preact/signals';
-import { http, Refusal } from '../api/http.ts';
-import type { Person, Role } from '../api/protocol.ts';
+import { http, DaemonError } from '../api/http.ts';
+import type { Person } from '../api/protocol.ts';
+import type { Role } from '../api/wire.ts';
 import { browserStorage, tabStorage } from '../api/storage.ts';
 
 /** Who is signed in: `null` for nobody, `undefined` until the daemon has said. */
@@ -31,7 +32,7 @@ export async function signInWithPasted(text: string): Promise<void> {
   const wrong = new Error('That token is not valid here.');
   if (!/^[ -~]+$/.test(text)) throw wrong;
   const response = await http('acpd/sign-in-codes', { method: 'POST', token: text }).catch((error: unknown) => {
-    throw error instanceof Refusal && error.code === 'unauthorized' ? wrong : error;
+    throw error instanceof DaemonError && error.code === 'unauthorized' ? wrong : error;
   });
   await signInWithCode(((await response.json()) as { code: string }).code);
 }

@@ -1,6 +1,6 @@
 // Calls a person back: through the tab's title, and with a browser notification where that is allowed.
 import { effect, signal, untracked } from '@preact/signals';
-import type { Summary } from '../api/protocol.ts';
+import type { Summary } from '../api/wire.ts';
 import { mayVote } from './account.ts';
 import { route, sessionLink } from './route.ts';
 import { known, titleOf } from './sessions.ts';

@@ -1,7 +1,8 @@
 // The tab's one WebSocket, opened again whenever it is lost.
 import { signal } from '@preact/signals';
-import { http, Offline, Refusal, storedToken } from '../api/http.ts';
-import type { Person, Status } from '../api/protocol.ts';
+import { http, Offline, DaemonError, storedToken } from '../api/http.ts';
+import type { Method, ParamsOf, Person, ResultOf } from '../api/protocol.ts';
+import type { Notifications, Status } from '../api/wire.ts';
 import { type Listener, Socket } from '../api/socket.ts';
 import { me, remember } from './account.ts';
 
@@ -10,7 +11,7 @@ const CHECK_MS = 10_000;
 /** How long a socket has to prove itself when the tab or the network comes back. */
 const WAKE_MS = 4000;
 
-const INITIALIZE = {
+const INITIALIZE: ParamsOf<'initialize'> = {
   protocolVersion: 1,
   clientInfo: { name: 'acpd-console', version: '1' },
   clientCapabilities: {
@@ -30,8 +31,18 @@ export const listeners = new Set<Listener>();
 let socket: Socket | undefined;
 let retryNow = (): void => {};
 
-export function call<T = unknown>(method: string, params: object = {}): Promise<T> {
-  return socket && link.peek() === 'online' ? socket.call<T>(method, params) : Promise.reject(new Offline());
+export function call<M extends Method>(method: M, params: ParamsOf<M>): Promise<ResultOf<M>> {
+  return socket && link.peek() === 'online' ? socket.call(method, params) : Promise.reject(new Offline());
+}
+
+/** Calls `hear` with each such notification, until the returned function is called. */
+export function listenFor<N extends keyof Notifications>(
+  name: N,
+  hear: (params: Notifications[N]) => void,
+): () => void {
+  const listener: Listener = (method, params) => method === name && hear(params as Notifications[N]);
+  listeners.add(listener);
+  return () => listeners.delete(listener);
 }
 
 /** Drops the socket, if there is one, and tries again at once. */
@@ -47,7 +58,7 @@ async function checkSignIn(): Promise<boolean> {
     remember((await (await http('acpd/me', { signal: AbortSignal.timeout(CHECK_MS) })).json()) as Person);
     return true;
   } catch (error) {
-    if (error instanceof Refusal && error.code === 'unauthorized' && token === storedToken()) remember(null);
+    if (error instanceof DaemonError && error.code === 'unauthorized' && token === storedToken()) remember(null);
     return false;
   }
 }
@@ -59,10 +70,10 @@ async function runSocket(): Promise<boolean> {
   try {
     await current.opened;
     const [hello, about] = await Promise.all([
-      current.call<{ _meta: { acpd: { maxMessageBytes: number } } }>('initialize', INITIALIZE),
-      current.call<Status>('_acpd/status', {}),
+      current.call('initialize', INITIALIZE),
+      current.call('_acpd/status', {}),
     ]);
-    current.maxMessageBytes = hello._meta.acpd.maxMessageBytes;
+    current.maxMessageBytes = hello._meta.acpd.maxMessageBytes ?? Infinity;
     status.value = about;
     link.value = 'online';
     await current.closed;

@@ -1,8 +1,10 @@
 // The session that is on screen: its last page of history, and then its events by cursor.
 import { batch, effect, signal, untracked } from '@preact/signals';
-import { Offline, Refusal } from '../api/http.ts';
-import type { Command, Entry, EventData, HistoryPage, Meta, Update, Usage, View } from '../api/protocol.ts';
-import { call, link, listeners, status } from './connection.ts';
+import { Offline, DaemonError } from '../api/http.ts';
+import type { Command, Update, Usage } from '../api/acp.ts';
+import type { Entry, FrameMeta, HistoryPage, Method, ParamsOf, ResultOf } from '../api/protocol.ts';
+import type { Notify, SessionDetails } from '../api/wire.ts';
+import { call, link, listeners, listenFor, status } from './connection.ts';
 import { discard } from './outbox.ts';
 import { known } from './sessions.ts';
 import { complainUnlessOffline, messageOf } from './toast.ts';
@@ -29,19 +31,19 @@ const REQUESTS = new Map([
 
 type Occasion = 'reopen' | 'flooded' | 'skipping';
 
-interface Params {
-  sessionId?: string;
+/** The params of an update, an event or a request. */
+interface Params extends Partial<Omit<Notify, '_meta'>> {
   update?: Update;
-  kind?: string;
-  data?: EventData;
-  _meta?: Meta;
+  _meta?: FrameMeta;
 }
+
+type InSession<M extends Method> = { [Key in keyof ParamsOf<M> as Exclude<Key, 'sessionId'>]: ParamsOf<M>[Key] };
 
 export class Conversation {
   readonly id: string;
 
   /** The daemon's account of all but the history, read again whenever an event may have changed it. */
-  readonly view = signal<View | undefined>(undefined);
+  readonly view = signal<SessionDetails | undefined>(undefined);
   readonly items = signal<readonly Item[] | undefined>(undefined);
   /** How many events lie before the items. */
   readonly earlier = signal(0);
@@ -78,6 +80,9 @@ export class Conversation {
   open(): () => void {
     const hear = (method: string, params: unknown): void => this.#hear(method, params as Params);
     listeners.add(hear);
+    const stopListening = listenFor('_acpd/session/deleted', ({ id }) => {
+      if (id === this.id) this.#fail(new DaemonError('', 'session_not_found'));
+    });
     const stopAttaching = effect(() => {
       this.#attached = false;
       if (link.value === 'online') untracked(() => this.attach());
@@ -89,6 +94,7 @@ export class Conversation {
     });
     return () => {
       listeners.delete(hear);
+      stopListening();
       stopAttaching();
       stopWatching();
       this.#attempt++;
@@ -106,12 +112,12 @@ export class Conversation {
     });
   }
 
-  call<T = unknown>(method: string, params: object = {}): Promise<T> {
-    return call<T>(method, { sessionId: this.id, ...params });
+  call<M extends Method>(method: M, params?: InSession<M>): Promise<ResultOf<M>> {
+    return call(method, { sessionId: this.id, ...params } as ParamsOf<M>);
   }
 
   /** A call that changes the view, and resolves once the view shows it. */
-  async command(method: string, params: object = {}): Promise<void> {
+  async command<M extends Method>(method: M, params?: InSession<M>): Promise<void> {
     try {
       await this.call(method, params);
     } finally {
@@ -146,14 +152,14 @@ export class Conversation {
   }
 
   #history(until?: number): Promise<HistoryPage> {
-    return this.call<HistoryPage>('_acpd/session/history', { until, limit: PAGE_ENTRIES });
+    return this.call('_acpd/session/history', { until, limit: PAGE_ENTRIES });
   }
 
   async #attach(occasion: Occasion | undefined, overtaken: () => boolean): Promise<void> {
     if (occasion === 'flooded') await this.#outrunFlood(overtaken);
     if (overtaken()) return;
     const likelyPage = this.#cursor && occasion !== 'skipping' ? undefined : this.#history();
-    const [view, early] = await Promise.all([this.call<View>('_acpd/session/get'), likelyPage]);
+    const [view, early] = await Promise.all([this.call('_acpd/session/get'), likelyPage]);
     const stream = occasion === 'reopen' || view.session.state !== 'closed';
     const missed = view.lastEventId - (this.#cursor?.eventId ?? 0);
     const startsOver = view.epoch !== this.#cursor?.epoch || missed > (stream ? CATCH_UP_EVENTS : 0);
@@ -168,7 +174,7 @@ export class Conversation {
 
     const acpd = { afterEventId: this.#cursor?.eventId, epoch: this.#cursor?.epoch, reopen: occasion === 'reopen' };
     const params = { cwd: view.session.cwd, _meta: { acpd } };
-    const result = await this.call<{ _meta?: { acpd?: { resyncRequired?: boolean } } }>('session/resume', params);
+    const result = await this.call('session/resume', params);
     if (overtaken()) return;
     if (result._meta?.acpd?.resyncRequired) return this.#resync();
     this.#attached = true;
@@ -181,7 +187,7 @@ export class Conversation {
   async #outrunFlood(overtaken: () => boolean): Promise<void> {
     await this.call('session/close');
     for (let before = -Infinity; !overtaken();) {
-      const [view, page] = await Promise.all([this.call<View>('_acpd/session/get'), this.#history()]);
+      const [view, page] = await Promise.all([this.call('_acpd/session/get'), this.#history()]);
       if (overtaken() || (page.until - before) / GLANCE_MS < CATCH_UP_EVENTS / FLOOD_MS) return;
       before = page.until;
       batch(() => {
@@ -207,14 +213,11 @@ export class Conversation {
   }
 
   #fail(error: unknown): void {
-    const gone = error instanceof Refusal && error.code === 'session_not_found';
+    const gone = error instanceof DaemonError && error.code === 'session_not_found';
     this.failure.value = gone ? 'This session does not exist, or has been deleted.' : messageOf(error);
   }
 
   #hear(method: string, params: Params): void {
-    if (method === '_acpd/session/deleted' && (params as { id?: string }).id === this.id) {
-      return this.#fail(new Refusal('', 'session_not_found'));
-    }
     const cursor = this.#cursor;
     if (!this.#attached || !cursor || method.startsWith('_acpd/')) return;
     // Another id is a subagent's, unless it is that of a session that this tab is just making.
@@ -254,17 +257,17 @@ export class Conversation {
     const { sessionId, update, kind, data, _meta } = params;
     const extra = { sessionId: sessionId === this.id ? undefined : sessionId, _meta };
     if (method === 'session/update' && update) return { id, kind: 'session_update', data: update, extra };
-    if (method === '_qwen/notify' && kind) return { id, kind, data: data ?? {} };
-    const request = { ...(params as EventData), requestId: _meta?.qwen?.requestId };
-    return { id, kind: REQUESTS.get(method) ?? 'agent_notification', data: request };
+    if (method === '_qwen/notify' && kind) return { id, kind, data: data ?? {} } as Entry;
+    const request = { ...params, requestId: _meta?.qwen?.requestId };
+    return { id, kind: REQUESTS.get(method) ?? 'agent_notification', data: request } as Entry;
   }
 
   /** Takes from an entry what belongs outside the transcript. */
   #notice({ kind, data, extra }: Entry): void {
-    const receipt = (kind === 'pending_prompt_added' ? (data as EventData) : extra)?._meta?.acpd?.idempotencyKey;
+    const receipt = (kind === 'pending_prompt_added' ? data : extra)?._meta?.acpd?.idempotencyKey;
     if (receipt) this.#received(receipt);
     if (kind !== 'session_update' || extra?.sessionId) return;
-    const update = data as Update;
+    const update = data;
     if (update.sessionUpdate === 'usage_update') this.usage.value = update;
     if (update.sessionUpdate === 'available_commands_update') this.commands.value = update.availableCommands;
     if (/^(user_message|current_mode|config_option|session_info)/.test(update.sessionUpdate)) this.#refresh();
@@ -276,7 +279,7 @@ export class Conversation {
   }
 
   async #readView(): Promise<void> {
-    const view = await this.call<View>('_acpd/session/get').catch(() => undefined);
+    const view = await this.call('_acpd/session/get').catch(() => undefined);
     if (view) this.view.value = view;
   }
 

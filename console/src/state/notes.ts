@@ -1,5 +1,7 @@
 // The one-line remarks that events leave in a conversation.
-import type { EventData, Question, Update } from '../api/protocol.ts';
+import type { RequestParams, Update } from '../api/acp.ts';
+import type { Entry } from '../api/protocol.ts';
+import { type Decision, DECISION_WORDS as WORDS } from '../api/wire.ts';
 
 export interface Note {
   tone: 'quiet' | 'warning' | 'error';
@@ -7,6 +9,7 @@ export interface Note {
 }
 
 const quiet = (text: string | undefined): Note | undefined => (text ? { tone: 'quiet', text } : undefined);
+const capitalised = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
 
 const STOP_REASONS = new Map([
   ['cancelled', 'Stopped'],
@@ -15,28 +18,29 @@ const STOP_REASONS = new Map([
   ['refusal', 'The model refused to go on'],
 ]);
 
-function decision({ outcome, voterName, rule, reason }: EventData, asked?: Question): string | undefined {
-  const by = voterName ? ` by ${voterName}` : rule ? ` by the rule ${rule}` : '';
-  if (outcome?.action === 'accept') return `Answered${by}`;
-  if (outcome?.action === 'decline') return `Declined${by}`;
-  if (outcome?.optionId === undefined) {
-    return reason === 'timeout' ? 'Nobody answered in time' : by && `Request cancelled${by}`;
+/** Its words come from the daemon's own wording of a decision. One that only follows from a turn's end has no note. */
+export function noteOnDecision(
+  { outcome, voterName, rule, reason }: Decision,
+  asked?: RequestParams,
+): Note | undefined {
+  const by = voterName ? ` ${WORDS.byVoter} ${voterName}` : rule ? ` ${WORDS.byRule} "${rule}"` : '';
+  if ('optionId' in outcome) {
+    const label = asked?.options?.find((option) => option.optionId === outcome.optionId)?.name ?? outcome.optionId;
+    return quiet(`“${label}” chosen${by}`);
   }
-  const label = asked?.options?.find((option) => option.optionId === outcome.optionId)?.name ?? outcome.optionId;
-  return `“${label}” chosen${by}`;
+  const action = 'action' in outcome ? outcome.action : 'cancel';
+  if (action === 'accept' || action === 'decline') return quiet(capitalised(WORDS[action]) + by);
+  return quiet(reason === 'timeout' ? capitalised(WORDS.timeout) : by && `Request ${WORDS.cancel}${by}`);
 }
 
-export function noteOn(kind: string, data: EventData, asked?: Question): Note | undefined {
+export function noteOn({ kind, data }: Entry): Note | undefined {
   switch (kind) {
-    case 'permission_resolved':
-    case 'elicitation_resolved':
-      return quiet(decision(data, asked));
     case 'turn_complete':
-      return quiet(STOP_REASONS.get(data.stopReason ?? ''));
+      return quiet(STOP_REASONS.get(data.stopReason));
     case 'turn_error':
-      return { tone: 'error', text: data.message ?? 'The turn failed.' };
+      return { tone: 'error', text: data.message };
     case 'session_warning':
-      return { tone: 'warning', text: data.message ?? '' };
+      return { tone: 'warning', text: data.message };
     case 'model_switch_failed':
       return { tone: 'warning', text: `The model was not changed: ${data.error}` };
     case 'session_died':

@@ -1,7 +1,8 @@
 // Prompts that the daemon is not yet known to have. Each keeps one idempotency key, so sending it again is safe.
 import { effect, signal, untracked } from '@preact/signals';
 import { newKey, Offline } from '../api/http.ts';
-import type { Block, View } from '../api/protocol.ts';
+import type { Block } from '../api/acp.ts';
+import type { SessionDetails } from '../api/wire.ts';
 import { tabStorage } from '../api/storage.ts';
 import { call, link } from './connection.ts';
 import { messageOf } from './toast.ts';
@@ -38,7 +39,7 @@ export function discard(key: string): boolean {
 }
 
 /** Sends, in order, all of a session's that are not on their way. */
-function flush({ session, promptCount }: View): void {
+function flush({ session, promptCount }: SessionDetails): void {
   for (const { key, sessionId, blocks, refusal, sentAt = promptCount } of outbox.value) {
     if (sessionId !== session.sessionId || refusal || inFlight.has(key) || link.value !== 'online') continue;
     if (promptCount - sentAt >= KEYS_KEPT) {
@@ -56,12 +57,12 @@ function flush({ session, promptCount }: View): void {
   }
 }
 
-export function post(view: View, blocks: Block[]): void {
+export function post(view: SessionDetails, blocks: Block[]): void {
   outbox.value = [...outbox.value, { key: newKey(), sessionId: view.session.sessionId, blocks }];
   flush(view);
 }
 
-export function retry(view: View, key: string): void {
+export function retry(view: SessionDetails, key: string): void {
   change(key, { refusal: undefined, sentAt: undefined });
   flush(view);
 }
@@ -72,7 +73,7 @@ export function deliverPrompts(): void {
   effect(() => {
     if (link.value !== 'online') return;
     for (const { sessionId, key } of untracked(() => outbox.value)) {
-      call<View>('_acpd/session/get', { sessionId }).then(flush, (error: unknown) => failed(key, error));
+      call('_acpd/session/get', { sessionId }).then(flush, (error: unknown) => failed(key, error));
     }
   });
   addEventListener('beforeunload', (event) => {

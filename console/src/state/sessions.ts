@@ -1,48 +1,88 @@
-// The live list of sessions.
-import { computed, effect, signal, untracked } from '@preact/signals';
-import type { Summary } from '../api/protocol.ts';
+// The live list of sessions. Only the daemon decides which of them match a search.
+import { batch, computed, effect, signal, untracked } from '@preact/signals';
+import type { ListSessions, SessionId, SessionList, Summary } from '../api/wire.ts';
 import { me } from './account.ts';
-import { call, link, listeners } from './connection.ts';
+import { call, link, listenFor } from './connection.ts';
 import { complainUnlessOffline } from './toast.ts';
 
 const PAGE = 50;
+/** The daemon's largest page. */
+const MAX_PAGE = 1000;
 const SEARCH_PAUSE_MS = 150;
 
+/** What the daemon has said about one search. */
+interface Query {
+  title: string;
+  matches: Set<SessionId>;
+  /** For each session that the daemon has judged, the fields that its verdict rests on. */
+  judged: Map<SessionId, string>;
+}
+
 /** Every session that this tab has heard of; `undefined` until the first page has come. */
-export const known = signal<ReadonlyMap<string, Summary> | undefined>(undefined);
+export const known = signal<ReadonlyMap<SessionId, Summary> | undefined>(undefined);
 export const search = signal('');
 /** Where the list, under the present search, goes on. */
 export const nextCursor = signal<string | null>(null);
 
+const newQuery = (title: string): Query => ({ title: title.trim(), matches: new Set(), judged: new Map() });
+const basisOf = ({ title, archived }: Summary): string => JSON.stringify([title, archived]);
+
+let query = newQuery('');
+const shown = signal<SessionId[]>([]);
+
 export const titleOf = (session: Summary): string => session.title || 'Untitled session';
 
-export const listed = computed(() => {
-  const wanted = search.value.trim().toLowerCase();
-  return [...(known.value?.values() ?? [])]
-    .filter((session) => !session.archived && (session.title ?? '').toLowerCase().includes(wanted))
-    .toSorted((a, b) => b.updatedAt - a.updatedAt);
-});
+export const listed = computed(() =>
+  shown.value.flatMap((id) => known.value?.get(id) ?? []).toSorted((a, b) => b.updatedAt - a.updatedAt),
+);
 
 function learn(sessions: Summary[], base = known.value): void {
   known.value = new Map([...(base ?? []), ...sessions.map((session) => [session.sessionId, session] as const)]);
 }
 
-async function readPage(title: string, cursor?: string | null): Promise<Summary[]> {
-  const params = { title: title.trim() || undefined, cursor: cursor ?? undefined, limit: PAGE };
-  const page = await call<{ sessions: Summary[]; nextCursor?: string | null }>('_acpd/session/list', params);
-  if (title.trim() === search.value.trim()) nextCursor.value = page.nextCursor ?? null;
-  return page.sessions;
+function list(title: string, more: ListSessions = {}): Promise<SessionList> {
+  return call('_acpd/session/list', { title: title || undefined, archived: false, limit: PAGE, ...more });
+}
+
+function takePage(asked: Query, page: SessionList): void {
+  for (const session of page.sessions) {
+    asked.matches.add(session.sessionId);
+    asked.judged.set(session.sessionId, basisOf(session));
+  }
+  if (asked !== query) return;
+  batch(() => {
+    learn(page.sessions);
+    shown.value = [...asked.matches];
+    nextCursor.value = page.nextCursor;
+  });
 }
 
 export function readMore(cursor = nextCursor.value): void {
-  readPage(search.value, cursor).then(learn, complainUnlessOffline);
+  const asked = query;
+  list(asked.title, { cursor }).then((page) => takePage(asked, page), complainUnlessOffline);
+}
+
+/** Asks whether a session belongs in the list, if it is new, or has been renamed or archived. */
+async function judge(session: Summary): Promise<void> {
+  const [asked, id, basis] = [query, session.sessionId, basisOf(session)];
+  if (asked.judged.get(id) === basis) return;
+  asked.judged.set(id, basis);
+  const { sessions } = await list(asked.title, { idPrefix: id, limit: MAX_PAGE });
+  if (asked.judged.get(id) !== basis) return;
+  if (sessions.some(({ sessionId }) => sessionId === id)) asked.matches.add(id);
+  else asked.matches.delete(id);
+  if (asked === query) shown.value = [...asked.matches];
 }
 
 /** Starts over, since sessions may have been deleted unheard. */
 async function readAgain(): Promise<void> {
-  const [, sessions] = await Promise.all([call('_acpd/session/watch'), readPage('')]);
-  learn(sessions, new Map());
-  if (search.value) readMore(null);
+  const asked = (query = newQuery(search.value));
+  const [, page] = await Promise.all([call('_acpd/session/watch', {}), list('')]);
+  batch(() => {
+    learn(page.sessions, new Map());
+    if (asked === query && !asked.title) takePage(asked, page);
+    else readMore(null);
+  });
 }
 
 let searchTimer: number | undefined;
@@ -51,7 +91,10 @@ export function searchFor(text: string): void {
   search.value = text;
   nextCursor.value = null;
   clearTimeout(searchTimer);
-  searchTimer = setTimeout(() => readMore(null), SEARCH_PAUSE_MS);
+  searchTimer = setTimeout(() => {
+    query = newQuery(text);
+    readMore(null);
+  }, SEARCH_PAUSE_MS);
 }
 
 export function watchSessions(): void {
@@ -61,11 +104,12 @@ export function watchSessions(): void {
   effect(() => {
     if (me.value === null) known.value = undefined;
   });
-  listeners.add((method, params) => {
-    if (method === '_acpd/session/changed') learn([(params as { session: Summary }).session]);
-    if (method === '_acpd/session/missed') readAgain().catch(complainUnlessOffline);
-    if (method === '_acpd/session/deleted') {
-      known.value = new Map([...(known.value ?? [])].filter(([id]) => id !== (params as { id: string }).id));
-    }
+  listenFor('_acpd/session/changed', ({ session }) => {
+    learn([session]);
+    judge(session).catch(complainUnlessOffline);
+  });
+  listenFor('_acpd/session/missed', () => void readAgain().catch(complainUnlessOffline));
+  listenFor('_acpd/session/deleted', ({ id }) => {
+    known.value = new Map([...(known.value ?? [])].filter(([other]) => other !== id));
   });
 }

@@ -1,5 +1,7 @@
 // Agents offer modes, models and other options in three overlapping ways. The console shows one list.
-import type { ConfigOption, ConfigValue, Options } from '../api/protocol.ts';
+import type { ConfigOption, ConfigValue } from '../api/acp.ts';
+import type { SettingMethod } from '../api/protocol.ts';
+import type { SessionDetails } from '../api/wire.ts';
 
 export interface Setting {
   /** `mode`, `model`, or an option's own id. */
@@ -8,7 +10,7 @@ export interface Setting {
   current: string;
   values: ConfigValue[];
   /** The method and params that choose a value. */
-  request(value: string): [string, object];
+  request(value: string): [SettingMethod, Record<string, unknown>];
 }
 
 const LABELS = new Map([
@@ -39,7 +41,7 @@ function fromConfig(option: ConfigOption, all: ConfigOption[]): Setting {
   };
 }
 
-export function settingsOf({ modes, models, configOptions = [] }: Options): Setting[] {
+export function settingsOf({ modes, models, configOptions = [] }: SessionDetails): Setting[] {
   const settings = configOptions.map((option) => fromConfig(option, configOptions));
   const lacks = (id: string): boolean => !settings.some((setting) => setting.id === id);
   if (modes && lacks('mode')) {

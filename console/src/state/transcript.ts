@@ -1,6 +1,7 @@
 // Folds entries of history and live events, which have one shape, into what the conversation shows.
-import type { Block, Entry, EventData, Plan, Question, ToolCall, Update } from '../api/protocol.ts';
-import { type Note, noteOn, noteOnUpdate } from './notes.ts';
+import type { Block, Plan, RequestParams, ToolCall, Update } from '../api/acp.ts';
+import type { Entry } from '../api/protocol.ts';
+import { type Note, noteOn, noteOnDecision, noteOnUpdate } from './notes.ts';
 
 /** A longer text goes on in further items, and is shown as it is rather than as Markdown. */
 const TEXT_CHARS = 100_000;
@@ -9,7 +10,7 @@ const OUTPUT_CHARS = 64 * 1024;
 interface Prompt {
   kind: 'prompt';
   promptId?: string;
-  name?: string;
+  name: string | null;
   blocks: Block[];
 }
 
@@ -56,9 +57,9 @@ export class Transcript {
   /** The last event before those that the items hold. */
   after: number;
   /** What was asked in the requests that are still open, to name their answers. */
-  readonly #asked = new Map<string | undefined, Question>();
+  readonly #asked = new Map<string, RequestParams>();
   /** Prompts that were taken from the queue: their end stops nothing. */
-  readonly #removed = new Set<string | undefined>();
+  readonly #removed = new Set<string>();
   #origin: Pick<Item, 'subagent' | 'after'> = {};
   #turnEnded = false;
 
@@ -70,8 +71,8 @@ export class Transcript {
   take(entry: Entry, after?: number): void {
     this.#origin = { subagent: entry.extra?.sessionId, after };
     try {
-      if (entry.kind === 'session_update') this.#update(entry.data as Update, entry);
-      else this.#event(entry.kind, entry.data as EventData, entry.id);
+      if (entry.kind === 'session_update') this.#update(entry.data, entry);
+      else this.#event(entry);
     } catch {
       this.#add({ kind: 'note', tone: 'warning', text: 'The agent sent something that cannot be shown.' });
     }
@@ -136,7 +137,7 @@ export class Transcript {
     switch (update.sessionUpdate) {
       case 'user_message_chunk': {
         if (this.#origin.subagent) return;
-        const { promptId, name } = entry.extra?._meta?.acpd ?? {};
+        const { promptId, name = null } = entry.extra?._meta?.acpd ?? {};
         const last = this.items.at(-1);
         if (last?.kind === 'prompt' && last.promptId === promptId) {
           this.items[this.items.length - 1] = { ...last, blocks: [...last.blocks, update.content] };
@@ -212,17 +213,20 @@ export class Transcript {
     return index >= 0;
   }
 
-  #event(kind: string, data: EventData, event: number): void {
+  #event(entry: Entry): void {
+    const { kind, data, id: event } = entry;
     const shell = 'acpd-shell';
-    const write = (tool: Tool): Tool =>
-      event > tool.outputAt
-        ? { ...tool, output: (tool.output + (data.output ?? '')).slice(-OUTPUT_CHARS), lastEvent: event }
-        : tool;
+    const write =
+      (output: string) =>
+      (tool: Tool): Tool =>
+        event > tool.outputAt
+          ? { ...tool, output: (tool.output + output).slice(-OUTPUT_CHARS), lastEvent: event }
+          : tool;
     switch (kind) {
       case 'terminal_output': {
         const shows = ({ call }: Tool): boolean =>
           !!call.content?.some((part) => part.type === 'terminal' && part.terminalId === data.terminalId);
-        return void this.#changeTool(shows, write);
+        return void this.#changeTool(shows, write(data.output));
       }
       case 'user_shell_command':
         return this.#tool(
@@ -231,7 +235,7 @@ export class Transcript {
           event,
         );
       case 'user_shell_output':
-        return void this.#changeTool((item) => sameCall(item, shell), write);
+        return void this.#changeTool((item) => sameCall(item, shell), write(data.output));
       case 'user_shell_result':
         return this.#tool({ toolCallId: shell, status: data.exitCode === 0 ? 'completed' : 'failed' }, false, event);
       case 'permission_request':
@@ -243,16 +247,16 @@ export class Transcript {
         return;
       case 'permission_resolved':
       case 'elicitation_resolved':
-        this.#note(noteOn(kind, data, this.#asked.get(data.requestId)));
+        this.#note(noteOnDecision(data, this.#asked.get(data.requestId)));
         return void this.#asked.delete(data.requestId);
       case 'turn_complete':
       case 'turn_error':
         if (this.#removed.delete(data.promptId)) return;
-        this.#note(noteOn(kind, data));
+        this.#note(noteOn(entry));
         this.#turnEnded = true;
         return;
       default:
-        return this.#note(noteOn(kind, data));
+        return this.#note(noteOn(entry));
     }
   }
 }

@@ -1,6 +1,7 @@
 // The message box, with its draft, images and slash commands.
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
-import type { Block, Command, View } from '../api/protocol.ts';
+import type { Block, Command } from '../api/acp.ts';
+import type { SessionDetails } from '../api/wire.ts';
 import { browserStorage } from '../api/storage.ts';
 import type { Conversation } from '../state/conversation.ts';
 import { post } from '../state/outbox.ts';
@@ -32,7 +33,7 @@ function useDraft<T extends { length: number }>(key: string, empty: T) {
   return [value, setValue] as const;
 }
 
-export function Composer({ conversation, view }: { conversation: Conversation; view: View }) {
+export function Composer({ conversation, view }: { conversation: Conversation; view: SessionDetails }) {
   const [text, setText] = useDraft<string>(`draft:${conversation.id}`, '');
   const [images, setImages] = useDraft<Image[]>(`draft-images:${conversation.id}`, []);
   const [active, setActive] = useState<number | undefined>(0);

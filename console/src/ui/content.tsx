@@ -1,6 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import { useErrorBoundary, useState } from 'preact/hooks';
-import type { Block } from '../api/protocol.ts';
+import type { Block } from '../api/acp.ts';
 import { Icon } from './icon.tsx';
 import { PlainText } from './markdown.tsx';
 

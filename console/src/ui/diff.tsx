@@ -1,6 +1,6 @@
 import { structuredPatch } from 'diff';
 import { useMemo, useState } from 'preact/hooks';
-import type { Diff } from '../api/protocol.ts';
+import type { Diff } from '../api/acp.ts';
 import { relativeTo, revealed } from './format.ts';
 
 /** Past this many changed lines, finding the shortest diff takes too long: the file shows as replaced. */

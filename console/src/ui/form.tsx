@@ -1,7 +1,7 @@
 // A form from the flat JSON Schema of an elicitation.
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
-import type { Choice, Field, FormSchema } from '../api/protocol.ts';
+import type { Choice, Field, FormSchema } from '../api/acp.ts';
 
 export type Answers = Record<string, string | number | boolean | string[]>;
 

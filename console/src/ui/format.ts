@@ -1,4 +1,4 @@
-import type { Block } from '../api/protocol.ts';
+import type { Block } from '../api/acp.ts';
 
 export const baseName = (path: string): string => path.split(/[/\\]/).findLast(Boolean) ?? path;
 

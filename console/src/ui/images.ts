@@ -1,4 +1,4 @@
-import type { Block } from '../api/protocol.ts';
+import type { Block } from '../api/acp.ts';
 import { call } from '../state/connection.ts';
 
 export type Image = Block & { type: 'image' };
@@ -36,6 +36,6 @@ export async function readImage(file: Blob): Promise<Image> {
 /** An agent that cannot be asked gets the benefit of the doubt. */
 export async function takesImages(agent: string, cwd: string): Promise<boolean> {
   type Hello = { agentCapabilities?: { promptCapabilities?: { image?: boolean } } };
-  const hello = await call<Hello>('_acpd/agent/start', { agent, cwd }).catch(() => undefined);
+  const hello: Hello | undefined = await call('_acpd/agent/start', { agent, cwd }).catch(() => undefined);
   return !hello || hello.agentCapabilities?.promptCapabilities?.image === true;
 }

@@ -1,6 +1,6 @@
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import { newKey } from '../api/http.ts';
-import type { Status, Summary, View } from '../api/protocol.ts';
+import type { Status } from '../api/wire.ts';
 import { browserStorage } from '../api/storage.ts';
 import { call } from '../state/connection.ts';
 import { sessionLink } from '../state/route.ts';
@@ -11,9 +11,9 @@ import { TopBar } from './top-bar.tsx';
 
 /** An agent names its modes and models only in a session, so these are from its latest. */
 async function offeredBy(agent: string): Promise<Setting[]> {
-  const { sessions } = await call<{ sessions: Summary[] }>('_acpd/session/list', { agent, limit: 1 });
+  const { sessions } = await call('_acpd/session/list', { agent, limit: 1 });
   const sessionId = sessions[0]?.sessionId;
-  return sessionId ? settingsOf(await call<View>('_acpd/session/get', { sessionId })).filter(isPrimary) : [];
+  return sessionId ? settingsOf(await call('_acpd/session/get', { sessionId })).filter(isPrimary) : [];
 }
 
 interface SelectProps {
@@ -54,7 +54,7 @@ export function NewSession({ status }: { status: Status }) {
 
   const { busy, failure, onSubmit } = useSubmit(async (data) => {
     const params = { cwd, mcpServers: [], _meta: { acpd: { agent, idempotencyKey: attempt.idempotencyKey } } };
-    const { sessionId } = await call<{ sessionId: string }>('session/new', params);
+    const { sessionId } = await call('session/new', params);
     browserStorage.write('agent', agent);
     browserStorage.write('workspace', cwd);
     for (const setting of settings ?? []) {

@@ -1,6 +1,7 @@
 // Sessions that were begun in an agent's own terminal. Asking for them starts the agent, so it waits for a click.
 import { useCallback, useEffect, useState } from 'preact/hooks';
-import type { Status } from '../api/protocol.ts';
+import type { SessionInfo } from '../api/acp.ts';
+import type { AgentSessions, Status } from '../api/wire.ts';
 import { call } from '../state/connection.ts';
 import { sessionLink } from '../state/route.ts';
 import { known } from '../state/sessions.ts';
@@ -9,24 +10,13 @@ import { Fold } from './content.tsx';
 import { baseName } from './format.ts';
 import { Icon } from './icon.tsx';
 
-interface Found {
-  sessionId: string;
-  cwd: string;
-  title?: string | null;
-}
-
-interface Page {
-  sessions: Found[];
-  nextCursor?: string | null;
-}
-
-function Place({ agent, cwd }: { agent: string; cwd: string }) {
-  const [page, setPage] = useState<Page>();
+function AgentWorkspace({ agent, cwd }: { agent: string; cwd: string }) {
+  const [page, setPage] = useState<AgentSessions>();
   const [problem, setProblem] = useState('');
   const [importing, setImporting] = useState<string>();
   const read = useCallback(
     (cursor?: string | null): void =>
-      void call<Page>('_acpd/agent/sessions', { agent, cwd, cursor }).then(
+      void call('_acpd/agent/sessions', { agent, cwd, cursor }).then(
         (next) => setPage((earlier) => ({ ...next, sessions: [...(earlier?.sessions ?? []), ...next.sessions] })),
         (error: unknown) => setProblem(messageOf(error)),
       ),
@@ -34,7 +24,7 @@ function Place({ agent, cwd }: { agent: string; cwd: string }) {
   );
   useEffect(read, [read]);
 
-  const pickUp = async ({ sessionId, cwd: directory }: Found): Promise<void> => {
+  const pickUp = async ({ sessionId, cwd: directory }: SessionInfo): Promise<void> => {
     setImporting(sessionId);
     await call('session/resume', { sessionId, cwd: directory, mcpServers: [], _meta: { acpd: { agent } } });
     await call('session/close', { sessionId });
@@ -83,7 +73,7 @@ export function PickUp({ status }: { status: Status }) {
     <Fold class="pick-up" summary={summary}>
       {() =>
         status.agents.flatMap(({ name }) =>
-          status.workspaces.map((cwd) => <Place key={name + cwd} agent={name} cwd={cwd} />),
+          status.workspaces.map((cwd) => <AgentWorkspace key={name + cwd} agent={name} cwd={cwd} />),
         )
       }
     </Fold>

@@ -1,7 +1,8 @@
 // The card of an open permission request or question.
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
-import type { Field, FormSchema, OpenRequest, QwenQuestion, ToolCall, View } from '../api/protocol.ts';
+import type { Field, FormSchema, QwenQuestion, ToolCall } from '../api/acp.ts';
+import type { OpenRequest, SessionDetails } from '../api/wire.ts';
 import { mayVote, me } from '../state/account.ts';
 import type { Conversation } from '../state/conversation.ts';
 import { messageOf } from '../state/toast.ts';
@@ -53,7 +54,7 @@ function qwenAnswers(questions: QwenQuestion[], form: Answers): Record<string, s
   return Object.fromEntries(answers.filter(([, text]) => text));
 }
 
-function permissionCard({ params }: OpenRequest, call: ToolCall, view: View): Card {
+function permissionCard({ params }: OpenRequest, call: ToolCall, view: SessionDetails): Card {
   const questions = call._meta?.qwenQuestions;
   const options = params.options ?? [];
   const usual = options.find((option) => option.kind === 'allow_once');
@@ -106,7 +107,7 @@ function questionCard({ params: { message, url, requestedSchema } }: OpenRequest
 
 interface Props {
   conversation: Conversation;
-  view: View;
+  view: SessionDetails;
 }
 
 function RequestCard({

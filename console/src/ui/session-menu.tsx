@@ -2,7 +2,8 @@
 import { Fragment } from 'preact';
 import { useState } from 'preact/hooks';
 import { http, newKey } from '../api/http.ts';
-import type { Summary, Usage, View } from '../api/protocol.ts';
+import type { Usage } from '../api/acp.ts';
+import type { SessionDetails, Summary } from '../api/wire.ts';
 import { mayOperate } from '../state/account.ts';
 import type { Conversation } from '../state/conversation.ts';
 import { sessionLink } from '../state/route.ts';
@@ -18,7 +19,7 @@ const DOWNLOAD_MS = 60_000;
 
 export interface SessionProps {
   conversation: Conversation;
-  view: View;
+  view: SessionDetails;
 }
 
 type DialogProps = SessionProps & { onClose(): void };
@@ -100,7 +101,7 @@ function Fork({ conversation, view, onClose }: DialogProps) {
   const [idempotencyKey] = useState(newKey);
   const run = async (): Promise<void> => {
     const params = { cwd: view.session.cwd, _meta: { acpd: { idempotencyKey } } };
-    const { sessionId } = await conversation.call<{ sessionId: string }>('session/fork', params);
+    const { sessionId } = await conversation.call('session/fork', params);
     location.hash = sessionLink(sessionId);
   };
   return (

@@ -1,6 +1,6 @@
 import { useEffect, useState } from 'preact/hooks';
 import { daemonNow, storedToken } from '../api/http.ts';
-import type { Summary } from '../api/protocol.ts';
+import type { Summary } from '../api/wire.ts';
 import { mayOperate, mayVote, me, signOut } from '../state/account.ts';
 import { askPermission, finished, permission } from '../state/alerts.ts';
 import { status } from '../state/connection.ts';

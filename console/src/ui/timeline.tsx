@@ -1,6 +1,7 @@
 // The scrolling conversation. It stays at the end while the reader does, and pages backwards near the top.
 import { useEffect, useLayoutEffect, useMemo, useRef } from 'preact/hooks';
-import type { Plan, View } from '../api/protocol.ts';
+import type { Plan } from '../api/acp.ts';
+import type { SessionDetails } from '../api/wire.ts';
 import { link } from '../state/connection.ts';
 import type { Conversation } from '../state/conversation.ts';
 import { discard, outbox, retry, type Unsent } from '../state/outbox.ts';
@@ -93,7 +94,7 @@ function Row({ item, cwd }: { item: Item; cwd: string }) {
   );
 }
 
-function UnsentPrompt({ prompt, view }: { prompt: Unsent; view: View }) {
+function UnsentPrompt({ prompt, view }: { prompt: Unsent; view: SessionDetails }) {
   const progress = link.value === 'online' ? 'Sending…' : 'Will be sent when the connection returns';
   return (
     <article class="row prompt unsent">
@@ -117,7 +118,7 @@ function UnsentPrompt({ prompt, view }: { prompt: Unsent; view: View }) {
   );
 }
 
-export function Timeline({ conversation, view }: { conversation: Conversation; view: View }) {
+export function Timeline({ conversation, view }: { conversation: Conversation; view: SessionDetails }) {
   const scroller = useRef<HTMLDivElement>(null);
   const lastTop = useRef(0);
   const items = conversation.items.value ?? [];

@@ -1,4 +1,4 @@
-import type { ToolCall, ToolContent } from '../api/protocol.ts';
+import type { ToolCall, ToolContent } from '../api/acp.ts';
 import type { Tool } from '../state/transcript.ts';
 import { Content, Fold } from './content.tsx';
 import { DiffView } from './diff.tsx';

@@ -1,0 +1,481 @@
+// Generated from crates/acpd-wire by `UPDATE_TYPES=1 cargo test -p acpd-wire --lib typescript`. Do not edit.
+import type * as acp from './acp.ts';
+
+export interface Methods {
+  '_acpd/status': { params: GetStatus; result: Status };
+  '_acpd/agent/start': { params: StartAgent; result: Record<string, unknown> };
+  '_acpd/agent/sessions': { params: ListAgentSessions; result: AgentSessions };
+  '_acpd/session/list': { params: ListSessions; result: SessionList };
+  '_acpd/session/watch': { params: WatchSessions; result: Empty };
+  '_acpd/session/get': { params: GetSession; result: SessionDetails };
+  '_acpd/session/history': { params: GetHistory; result: HistoryPage };
+  '_acpd/session/cancel': { params: CancelPrompt; result: CancelResult };
+  '_acpd/session/end': { params: EndSession; result: Empty };
+  'session/permission': { params: Vote; result: VoteResult };
+}
+
+export interface Notifications {
+  '_acpd/session/created': SessionCreated;
+  '_acpd/session/changed': SessionChanged;
+  '_acpd/session/deleted': SessionDeleted;
+  '_acpd/session/missed': ChangesMissed;
+  '_qwen/notify': Notify;
+}
+
+export interface Events {
+  'turn_complete': TurnComplete;
+  'turn_error': TurnError;
+  'prompt_cancelled': PromptCancelled;
+  'pending_prompt_added': PromptQueued;
+  'pending_prompt_started': QueuedPromptStarted;
+  'pending_prompt_completed': QueuedPromptDone;
+  'permission_resolved': PermissionResolved;
+  'permission_already_resolved': VoteTooLate;
+  'permission_partial_vote': Standing;
+  'permission_forbidden': VoteForbidden;
+  'elicitation_resolved': QuestionResolved;
+  'approval_mode_changed': ModeChanged;
+  'model_switched': ModelSwitched;
+  'model_switch_failed': ModelSwitchFailed;
+  'session_metadata_updated': TitleChanged;
+  'user_shell_command': ShellCommand;
+  'user_shell_output': ShellOutput;
+  'user_shell_result': ShellEnded;
+  'terminal_output': TerminalOutput;
+  'terminal_exit': TerminalExit;
+  'agent_notification': AgentNotification;
+  'session_warning': Warning;
+  'session_closed': SessionClosed;
+  'session_died': SessionDied;
+  'state_resync_required': ResyncRequired;
+  'slow_client_warning': SlowClient;
+  'vote_refused': VoteRefused;
+}
+
+export const DECISION_WORDS = {
+  "byVoter": "by",
+  "byRule": "by the rule",
+  "timeout": "nobody answered in time",
+  "accept": "answered",
+  "decline": "declined",
+  "cancel": "cancelled"
+};
+
+/**
+ * In the order in which a list shows them.
+ */
+export type Activity = "waiting" | "running" | "idle" | "asleep" | "closed";
+
+/**
+ * A notification from the agent that acpd does not know.
+ */
+export type AgentNotification = { method: string, params: unknown, };
+
+export type AgentSessions = { sessions: Array<acp.SessionInfo>, nextCursor: string | null, };
+
+/**
+ * How an agent is doing.
+ */
+export type AgentStatus = {
+/**
+ * The name that clients choose it by.
+ */
+name: string,
+/**
+ * How many are running, starting or stopping.
+ */
+processes: number,
+/**
+ * Why it last failed, unless it has finished a turn since.
+ */
+failure: string | null,
+/**
+ * Every way in which it may write unasked.
+ */
+notes: Array<string>, };
+
+/**
+ * Whose prompt it is. It lets a client that reconnected know its own.
+ */
+export type Authorship = { promptId: PromptId, idempotencyKey?: string | null,
+/**
+ * The client id that they acted under.
+ */
+clientId?: ClientId | null,
+/**
+ * The name of the token.
+ */
+name?: string | null, };
+
+/**
+ * Names a request that people answer. The wire calls it `requestId`; it is no JSON-RPC id.
+ */
+export type BallotId = string;
+
+/**
+ * With neither an id nor a key, it cancels the running turn.
+ */
+export type CancelPrompt = { sessionId: SessionId, promptId?: PromptId | null, idempotencyKey?: string | null, };
+
+export type CancelResult = { cancelled: boolean, };
+
+export type ChangesMissed = Record<symbol, never>;
+
+/**
+ * Names a connection, or a client that has attached without one.
+ */
+export type ClientId = string;
+
+export type CloseReason = "client_close" | "archived" | "deleted";
+
+/**
+ * How a request was settled: by a voter, by a rule, or for another reason.
+ */
+export type Decision = { rule?: string | null, reason?: Unanswered | null, requestId: BallotId, outcome: Outcome, voterClientId?: ClientId | null, voterName?: string | null, };
+
+export type Empty = Record<symbol, never>;
+
+export type EndSession = { sessionId: SessionId, };
+
+/**
+ * How a turn failed.
+ */
+export type Failure = {
+/**
+ * For people; the start of it, if it is very long.
+ */
+message: string,
+/**
+ * One of acpd's error codes, or the number of the agent's own error.
+ */
+code: string, };
+
+export type GetHistory = { sessionId: SessionId, until?: number | null, limit?: number | null, };
+
+export type GetSession = { sessionId: SessionId, };
+
+export type GetStatus = Record<symbol, never>;
+
+export type HistoryEntry = { id: number, at: number, kind: string, data: unknown, promptId?: PromptId | null, originatorClientId?: ClientId | null, extra?: Record<string, unknown> | null, };
+
+export type HistoryPage = { entries: Array<HistoryEntry>, after: number, until: number, epoch: string, };
+
+/**
+ * In `initialize`.
+ */
+export type InitializeMeta = { waitForAgent?: boolean | null, echoPrompts?: boolean | null, leanCommands?: boolean | null, };
+
+/**
+ * In the result of `initialize`.
+ */
+export type InitializeResultMeta = { version: string, clientId: ClientId | null, role: Role, policy: Policy, name: string | null, maxMessageBytes: number | null, };
+
+export type ListAgentSessions = { agent?: string | null, cwd?: string | null, cursor?: string | null, };
+
+export type ListSessions = { agent?: string | null, cwd?: string | null, title?: string | null, idPrefix?: string | null, archived?: boolean | null, cursor?: string | null, limit?: number | null, };
+
+/**
+ * A `_meta` that holds acpd's own fields.
+ */
+export type Meta<T> = { acpd: T, };
+
+export type ModeChanged = { previous: string, next: string, persisted: boolean, };
+
+export type ModelSwitchFailed = { requestedModelId: string, error: string, };
+
+export type ModelSwitched = { modelId: string, };
+
+/**
+ * Carries an event that ACP has no message for, or a notice to one reader.
+ */
+export type Notify = { sessionId: SessionId, kind: string, data: unknown, promptId?: PromptId | null, originatorClientId?: ClientId | null, _meta?: Record<string, unknown>, };
+
+/**
+ * A request from the agent that waits for a person.
+ */
+export type OpenRequest = {
+/**
+ * A vote names the request by this.
+ */
+requestId: BallotId,
+/**
+ * The event that announced it.
+ */
+eventId: number,
+/**
+ * What is asked.
+ */
+kind: Question,
+/**
+ * The agent's params, with `sessionId` only if a subagent asks.
+ */
+params: acp.RequestParams,
+/**
+ * The prompt whose turn raised it.
+ */
+promptId: PromptId | null,
+/**
+ * Milliseconds since 1970.
+ */
+createdAt: number,
+/**
+ * Under consensus, the data of a `permission_partial_vote` event.
+ */
+standing: Standing | null, };
+
+/**
+ * What was chosen. The content of a form may be a secret, so it is never part of this.
+ */
+export type Outcome = PermissionOutcome | { action: string, };
+
+/**
+ * A client that is reading the session, or holds an id in it.
+ */
+export type Participant = {
+/**
+ * The client id that they act under.
+ */
+clientId: ClientId | null,
+/**
+ * The name of their token.
+ */
+name: string | null,
+/**
+ * The role of their token.
+ */
+role: Role, };
+
+/**
+ * A prompt that has not ended.
+ */
+export type PendingPrompt = {
+/**
+ * Each event of its turn names it.
+ */
+promptId: PromptId,
+/**
+ * The start of its text.
+ */
+text: string,
+/**
+ * Milliseconds since 1970.
+ */
+queuedAt: number,
+/**
+ * Its turn has begun.
+ */
+running: boolean,
+/**
+ * The client id that they acted under.
+ */
+clientId?: ClientId | null,
+/**
+ * The name of the token.
+ */
+name?: string | null, };
+
+export type PermissionOutcome = { "outcome": "selected", optionId: string, } | { "outcome": "cancelled" };
+
+export type PermissionResolved = Decision;
+
+/**
+ * Who decides a permission request.
+ */
+export type Policy = "first-responder" | "designated" | "consensus" | "local-only";
+
+export type PromptCancelled = { reason?: string | null, };
+
+/**
+ * Names a prompt, and so its turn.
+ */
+export type PromptId = string;
+
+/**
+ * In `session/prompt`.
+ */
+export type PromptMeta = { idempotencyKey?: string | null, };
+
+export type PromptQueued = { promptId: PromptId, text: string, queuedAt: number, _meta: Meta<Authorship>, };
+
+/**
+ * What the agent asks a person.
+ */
+export type Question = "permission" | "elicitation";
+
+export type QuestionResolved = Decision;
+
+/**
+ * How a prompt left the queue.
+ */
+export type QueueExit = "completed" | "removed";
+
+export type QueuedPromptDone = { promptId: PromptId, state: QueueExit, };
+
+export type QueuedPromptStarted = { promptId: PromptId, text: string, };
+
+/**
+ * The field that every event about a request has. In `permission_request` and `elicitation_request`, the others are
+ * the agent's params.
+ */
+export type RequestRef = { requestId: BallotId, };
+
+/**
+ * In `session/resume` and `session/load`.
+ */
+export type ResumeMeta = { afterEventId?: number | null, epoch?: string | null, reopen?: boolean | null, };
+
+export type ResyncRequired = { reason: string, lastDeliveredId: number, earliestAvailableId: number, };
+
+/**
+ * Each role may do all that the roles before it may.
+ */
+export type Role = "viewer" | "approver" | "operator" | "admin";
+
+export type SessionChanged = { session: Summary, };
+
+export type SessionClosed = { reason: CloseReason, closedBy?: ClientId | null, };
+
+export type SessionCreated = { session: Summary, };
+
+export type SessionDeleted = { id: SessionId, };
+
+export type SessionDetails = { session: Summary, titleSource: TitleSource | null, promptCount: number, prompts: Array<PendingPrompt>, requests: Array<OpenRequest>, epoch: string, lastEventId: number, modes?: acp.Modes, models?: acp.Models, configOptions?: Array<acp.ConfigOption>, };
+
+export type SessionDied = { reason: string, };
+
+/**
+ * Names a session to acpd's clients. It never changes.
+ */
+export type SessionId = string;
+
+export type SessionList = { sessions: Array<Summary>, nextCursor: string | null, };
+
+/**
+ * In `session/new` and `session/fork`, and in a load or a resume that imports a session.
+ */
+export type SetupMeta = { agent?: string | null, idempotencyKey?: string | null, };
+
+/**
+ * In the result of new, load, resume and fork.
+ */
+export type SetupResultMeta = { resyncRequired?: boolean, epoch: string, lastEventId: number, };
+
+export type ShellCommand = { command: string, cwd: string, };
+
+export type ShellEnded = { exitCode: number | null, signal: string | null, aborted: boolean, };
+
+export type ShellOutput = { output: string, };
+
+export type SlowClient = { queueSize: number, maxQueued: number, lastEventId: number, };
+
+/**
+ * The count so far, under consensus.
+ */
+export type Standing = { requestId: BallotId, votesReceived: number, votesNeeded: number, quorum: number, optionTallies: { [key in string]: number }, };
+
+export type StartAgent = { agent?: string | null, cwd?: string | null, };
+
+export type Status = { version: string, workspaces: Array<string>, policy: Policy, agents: Array<AgentStatus>, };
+
+/**
+ * A session's line in a list.
+ */
+export type Summary = {
+/**
+ * Its id.
+ */
+sessionId: SessionId,
+/**
+ * The name of its agent.
+ */
+agent: string,
+/**
+ * Its directory.
+ */
+cwd: string,
+/**
+ * The name of the token that created it.
+ */
+owner: string | null,
+/**
+ * From a client, else from the agent, else the start of the first prompt.
+ */
+title: string | null,
+/**
+ * What it is doing.
+ */
+state: Activity,
+/**
+ * Lists leave it out by default.
+ */
+archived: boolean,
+/**
+ * Milliseconds since 1970.
+ */
+createdAt: number,
+/**
+ * When a prompt last came or ended, in milliseconds since 1970.
+ */
+updatedAt: number,
+/**
+ * Counting the running one.
+ */
+pendingPrompts: number,
+/**
+ * How many requests wait for a person.
+ */
+openRequests: number,
+/**
+ * Each once.
+ */
+participants: Array<Participant>,
+/**
+ * How many streams are following it.
+ */
+readers: number,
+/**
+ * How the last turn failed, if it did. Known only while the session is in memory.
+ */
+failure: Failure | null, };
+
+export type TerminalExit = { terminalId: string, exitCode: number | null, signal: string | null, };
+
+export type TerminalOutput = { terminalId: string, output: string, };
+
+export type TitleChanged = { displayName: string, titleSource: TitleSource, };
+
+/**
+ * A title replaces only one from the same or an earlier source.
+ */
+export type TitleSource = "prompt" | "auto" | "manual";
+
+export type TurnComplete = { promptId: PromptId, stopReason: string, };
+
+export type TurnError = { promptId: PromptId, message: string, code: string, };
+
+/**
+ * Why a request ended with no choice made.
+ */
+export type Unanswered = "aborted" | "withdrawn" | "timeout" | "turn_ended" | "agent_gone" | "unknown";
+
+export type Vote = { sessionId: SessionId, requestId: BallotId, } & Record<string, unknown>;
+
+export type VoteForbidden = { requestId: BallotId, reason: string,
+/**
+ * The client id that they acted under.
+ */
+clientId?: ClientId | null,
+/**
+ * The name of the token.
+ */
+name?: string | null, };
+
+export type VoteRefused = { requestId: BallotId, message: string, code: string, };
+
+export type VoteResult = { decided: boolean, };
+
+export type VoteTooLate = { requestId: BallotId, outcome: Outcome, };
+
+export type Warning = { code: string, message: string, };
+
+export type WatchSessions = Record<symbol, never>;
