@@ -59,7 +59,7 @@ static STAGE: LazyLock<Stage> = LazyLock::new(|| {
         let server = Server::start(bridge.clone(), socket, Options::default(), secrets).await.unwrap();
         let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         let (url, last_event_id) = (server.local_url().into(), session.last_event_id());
-        Stage { client, url, session: session.id().into(), last_event_id, _server: server }
+        Stage { client, url, session: session.id().to_string(), last_event_id, _server: server }
     })
 });
 

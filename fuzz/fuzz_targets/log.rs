@@ -32,7 +32,7 @@ struct Sound {
 static SOUND: LazyLock<Sound> = LazyLock::new(|| {
     with_bridge(async |bridge| {
         let session = converse(bridge, &numbered_turns()).await;
-        let (id, events) = (session.id().to_owned(), events(&session, 0).await);
+        let (id, events) = (session.id().to_string(), events(&session, 0).await);
         let log = std::fs::read(log_of(&id)).unwrap();
         assert_eq!(intact_events(&log).map(|ids| ids.len()), Some(events.len()), "the format has changed");
         forget(bridge, &id).await;

@@ -140,7 +140,7 @@ impl Arguments<'_> {
 fn to_rpc(error: Error) -> RpcError {
     let status = status_of(&error);
     let rpc = match error {
-        Error::Bridge(error) | Error::ShellDisabled(error) => error.to_rpc(),
+        Error::Bridge(error) | Error::ShellDisabled(error) => crate::acp::error::to_rpc(error),
         Error::Mcp(_, error) | Error::DraftFailed(error) => error,
         Error::File(error) => {
             let code = if error.kind == FileErrorKind::IoError { RpcError::INTERNAL } else { RpcError::INVALID_PARAMS };
