@@ -29,7 +29,7 @@ export const DIFFERENCES: Rule[] = [
   {
     name: 'Files',
     why: 'By default acpd offers no `fs`, so the agent uses the disk itself.',
-    agents: ['qwen', 'gemini', 'opencode'],
+    agents: ['qwen', 'gemini'],
     clients: ['zed', 'all'],
     line: /^shown - fs\//,
   },
@@ -73,5 +73,18 @@ export const DIFFERENCES: Rule[] = [
     agents: ['gemini'],
     ways: ['sleep', 'kill'],
     line: /^model . model\.parts\.text = 1 2 ?$/,
+  },
+  {
+    name: 'Gemini knows that a file is new',
+    why: 'A client that serves its files must pass a missing one off as empty.',
+    agents: ['gemini'],
+    clients: ['zed', 'all'],
+    line: /^model (- \S+ = Successfully overwrote|\+ \S+ = Successfully created and wrote to new) file: /,
+  },
+  {
+    name: 'opencode asks',
+    why: "acpd's rules make it ask before an edit or a command.",
+    agents: ['opencode'],
+    line: /^shown \+ session\/request_permission\./,
   },
 ];

@@ -19,6 +19,9 @@ const REPLACEMENTS: [RegExp, string][] = [
   [/(Wall time: )[\d.]+/g, '$1TIME'],
   // Gemini's ids of tool calls.
   [/_\d{13}_\d+/g, '_ID'],
+  // opencode's ids.
+  [/\b(ses|prt|tool)_[0-9a-f]{12}\w{14}/g, '$1_ID'],
+  [/\b01[0-9A-Z]{24}\b/g, 'ID'],
   // Qwen's ids of background commands.
   [/\b(bg|run_shell_command)_[0-9a-f]{8,}/g, '$1_ID'],
   [/(nonce-|nonce="|nonce', ')[\w-]{22}/g, '$1ID'],

@@ -26,6 +26,8 @@ export interface Profile {
   ownTurnEnd?: string;
   /** If a first turn may begin before the MCP servers are up, a command that waits for them. */
   awaitMcp?: string;
+  /** Whether one session's MCP servers are offered to the others in its directory. */
+  sharesMcp?: boolean;
   echo: Action;
   compact?: string;
   /** The statuses that it retries for minutes, whatever its settings. The model recovers from those. */
@@ -164,6 +166,7 @@ export const PROFILES: Record<AgentName, Profile> = {
     listTodos: (s, status) => s.use('todowrite', { todos: todos('content', status, () => ({ priority: 'high' })) }),
     delegate: (s, prompt) => s.use('task', { description: 'Help out', prompt, subagent_type: 'general' }),
     background: (s, command) => s.say(`run ${command} >/dev/null 2>&1 &`),
+    sharesMcp: true,
     echo: (s) => s.use('demo_echo', TEXT),
     compact: 'compact',
   },

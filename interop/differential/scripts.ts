@@ -96,6 +96,7 @@ export function featureScripts(agent: Profile): Script[] {
     { name: 'image', steps: [(s) => s.say('pong', IMAGE), recall], proof: /iVBORw0KGgo/ },
     {
       name: 'mcp',
+      alone: agent.sharesMcp,
       mcpServers: [MCP_SERVER],
       steps: [all(agent.awaitMcp ? command(agent.awaitMcp) : undefined, agent.echo), agent.echo],
       proof: /echo of hello/,
