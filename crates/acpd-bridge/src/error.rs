@@ -1,7 +1,7 @@
 //! Why the bridge refused or failed. Each front translates these in one place.
 
 use crate::exit::Exit;
-use crate::{Action, Role};
+use crate::{Action, Caller, Role};
 use acpd_wire::RpcError;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -161,6 +161,12 @@ impl Error {
 impl From<acpd_process::descriptors::Exhausted> for Error {
     fn from(exhausted: acpd_process::descriptors::Exhausted) -> Self {
         Error::LimitReached { limit: Limit::Descriptors, max: exhausted.limit }
+    }
+}
+
+impl Caller {
+    pub(crate) fn check(&self, action: Action) -> Result<()> {
+        self.may(action).then_some(()).ok_or(Error::Forbidden { action, role: self.person.role })
     }
 }
 

@@ -6,10 +6,11 @@
 #![warn(missing_docs)]
 
 pub mod agent;
+mod authority;
 mod bridge;
 mod caller;
-pub mod catalog;
-mod data_dir;
+mod clock;
+mod directory;
 mod error;
 mod exit;
 pub mod export;
@@ -21,6 +22,8 @@ pub mod permission;
 mod session;
 mod settings;
 mod stats;
+mod store;
+mod tasks;
 pub mod transcript;
 pub mod workspace;
 
@@ -30,17 +33,19 @@ pub use acpd_wire::{
 };
 pub use agent::channel::Stop;
 pub use agent::presets::AgentSpec;
-pub use bridge::{Agent, Bridge, Builder, Listing, Opened};
+pub use authority::MAX_NAME_BYTES;
+pub use bridge::{Agent, Bridge, Builder, Prepared};
 pub use caller::{Action, Caller, Person, new_client_id};
-pub use data_dir::DataDir;
+pub use directory::{Creation, Listing, Opened, Setup, Watch};
 pub use error::{Error, Limit, Refusal, Result};
+pub use store::{DataDir, catalog};
 // For acpd's own fronts.
 #[doc(hidden)]
 pub use gates::Gates;
 pub use log::{Event, Events, kind};
 pub use session::{
-    Admission, Cancel, Choice, Choose, Counted, ListChange, MAX_NAME_BYTES, NewPrompt, Options, Reader, Session, Setup,
-    View, forwarding_needs, with_boolean_options,
+    Admission, Cancel, Choice, Choose, Counted, ListChange, NewPrompt, Options, Reader, Session, View,
+    forwarding_needs, with_boolean_options,
 };
 pub use settings::{Isolation, ServedBy, Settings};
 pub use stats::{Counters, Stats, TURN_BUCKET_SECONDS};

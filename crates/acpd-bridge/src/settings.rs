@@ -1,5 +1,6 @@
 //! What an operator can tune. The defaults are the documented ones.
 
+use crate::{Action, Caller, Result};
 use acpd_wire::Policy;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -119,6 +120,14 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Checks the right to do something that takes effect without a vote. Only policies whose votes bind restrict it.
+    pub(crate) fn check_unvoted(&self, caller: &Caller) -> Result<()> {
+        match self.policy {
+            Policy::Consensus | Policy::LocalOnly => caller.check(Action::BypassVote),
+            Policy::FirstResponder | Policy::Designated => Ok(()),
+        }
+    }
+
     pub(crate) fn agent_limit(&self) -> usize {
         self.max_agents.unwrap_or(match self.isolation {
             Isolation::Shared => 16,

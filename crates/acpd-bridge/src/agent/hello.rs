@@ -43,19 +43,6 @@ impl Hello {
         self.can("title").then(standard).or_else(|| self.known?.title_call(session_id, title))
     }
 
-    /// The call that tells the agent of a command that a person ran in its session.
-    pub(crate) fn shell_history_call(
-        &self,
-        session_id: &str,
-        command: &str,
-        output: &str,
-        exit_code: Option<i32>,
-    ) -> Option<(&'static str, Json)> {
-        let params =
-            || json!({"sessionId": session_id, "command": command, "output": output, "exitCode": exit_code}).into();
-        (self.known == Some(Known::Qwen)).then(|| ("qwen/control/session/shell_history", params()))
-    }
-
     pub(crate) fn sign_in_hint(&self) -> String {
         if let Some(known) = self.known {
             return known.sign_in_hint().into();

@@ -4,12 +4,13 @@ use super::Hello;
 use super::channel::{Channel, ChannelFactory, Stop};
 use super::instance::{Instance, Key, Lease, Note, PoolContext, Purpose, supervise};
 use super::presets::AgentSpec;
-use crate::{Error, Limit, Result};
+use crate::{Error, Gates, Limit, Result};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
@@ -21,6 +22,10 @@ const PAUSE: (Duration, Duration) = (Duration::from_millis(250), Duration::from_
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 /// A failure this long after the last one starts the count again.
 const FORGIVEN_AFTER: Duration = Duration::from_secs(5 * 60);
+/// A program's directory may be on a mount that hangs.
+const START_TIMEOUT: Duration = Duration::from_secs(10);
+/// A start waits this long for a process that is stopping, before it stops an idle one too.
+const EXIT_PATIENCE: Duration = Duration::from_secs(1);
 
 struct Failures {
     count: u32,
@@ -32,6 +37,8 @@ struct Failures {
 struct State {
     /// A process stays here until nothing of it is left.
     instances: Vec<Arc<Instance>>,
+    /// Each start that has been given room holds a clone, until its process is among the instances.
+    starting: Arc<()>,
     failures: HashMap<(String, PathBuf), Failures>,
     hellos: HashMap<String, Arc<Hello>>,
     starts: u64,
@@ -53,8 +60,9 @@ pub(crate) struct Pool {
     pub channels: Arc<dyn ChannelFactory>,
     pub context: Arc<PoolContext>,
     state: Mutex<State>,
-    /// Held while a process is being started, so that two callers who could share one do.
-    starting: tokio::sync::Mutex<()>,
+    /// One start at a time passes for each agent and directory, so that two callers who could share a process do.
+    gates: Gates,
+    room_freed: Notify,
     supervisors: TaskTracker,
 }
 
@@ -65,7 +73,8 @@ impl Pool {
             channels,
             context: context.into(),
             state: Mutex::default(),
-            starting: Default::default(),
+            gates: Gates::default(),
+            room_freed: Notify::new(),
             supervisors: TaskTracker::new(),
         })
     }
@@ -124,19 +133,23 @@ impl Pool {
     async fn start(self: &Arc<Self>, key: &Key, purpose: Purpose) -> Result<Lease> {
         let spec = self.spec(Some(&key.agent))?;
         self.pause_after_failures(key).await?;
-        let _starting = self.starting.lock().await;
+        // A preset may read the agent's settings in the workspace.
+        let (preset, cwd) = (spec.clone(), key.cwd.clone());
+        let launch = self.context.workspaces.off_thread(&key.cwd, move || preset.launch(&cwd)).await?;
+        let _gate = self.gates.enter(format!("{} {}", key.agent, key.cwd.display())).await;
         if let Some(lease) = self.running(key, purpose) {
             return Ok(lease);
         }
-        self.make_room().await?;
-        let channel = self.channels.open(spec.launch(&key.cwd)).await.map_err(|error| {
-            match spec.known().filter(|_| error.kind() == std::io::ErrorKind::NotFound) {
+        let _room = self.make_room().await?;
+        let opened = tokio::time::timeout(START_TIMEOUT, self.channels.open(launch)).await;
+        let opened = opened.map_err(|_| Error::WorkspaceTimeout { path: key.cwd.clone(), after: START_TIMEOUT })?;
+        let channel =
+            opened.map_err(|error| match spec.known().filter(|_| error.kind() == std::io::ErrorKind::NotFound) {
                 Some(known) => {
                     Error::AgentUnavailable(format!("{error}. To install it: npm install -g {}", known.package()))
                 }
                 None => Error::AgentUnavailable(error.to_string()),
-            }
-        })?;
+            })?;
         self.state.lock().starts += 1;
         let (instance, run) = self.enlist(channel, spec.clone(), key.clone(), None);
         let lease = instance.lease_for(key, purpose);
@@ -165,25 +178,35 @@ impl Pool {
         Ok(())
     }
 
-    async fn make_room(&self) -> Result<()> {
-        let max = self.context.settings.agent_limit();
+    /// Waits until one more process fits, and stops the longest idle one if need be. It holds no lock meanwhile, so
+    /// a process that is slow to exit delays no other start.
+    async fn make_room(&self) -> Result<Arc<()>> {
+        let (max, began) = (self.context.settings.agent_limit(), Instant::now());
+        let mut has_lost_patience = false;
         loop {
-            let instances = self.instances();
-            if self.state.lock().closed {
-                return Err(Error::ShuttingDown);
+            let freed = self.room_freed.notified();
+            let instances = {
+                let state = self.state.lock();
+                if state.closed {
+                    return Err(Error::ShuttingDown);
+                }
+                if state.instances.len() + Arc::strong_count(&state.starting) <= max {
+                    return Ok(state.starting.clone());
+                }
+                state.instances.clone()
+            };
+            let (leaving, staying): (Vec<_>, Vec<_>) = instances.iter().partition(|instance| instance.is_doomed());
+            let loses_patience = !has_lost_patience && began.elapsed() >= EXIT_PATIENCE;
+            has_lost_patience |= loses_patience;
+            if leaving.is_empty() || loses_patience {
+                let idle = staying.into_iter().filter_map(|instance| Some((instance.idle_since()?, instance)));
+                match idle.min_by_key(|(since, _)| *since) {
+                    Some((_, idle)) => idle.retire(Some(self.context.settings.restart_grace)),
+                    None if leaving.is_empty() => return Err(Error::LimitReached { limit: Limit::Agents, max }),
+                    None => {}
+                }
             }
-            if instances.len() < max {
-                return Ok(());
-            }
-            let idle = instances.iter().filter_map(|instance| Some((instance.idle_since()?, instance)));
-            let leaving = instances
-                .iter()
-                .find(|instance| instance.is_doomed())
-                .or_else(|| idle.min_by_key(|(since, _)| *since).map(|(_, instance)| instance));
-            let leaving = leaving.ok_or(Error::LimitReached { limit: Limit::Agents, max })?;
-            leaving.retire(Some(self.context.settings.restart_grace));
-            leaving.gone().await;
-            self.state.lock().instances.retain(|other| !Arc::ptr_eq(other, leaving));
+            let _ = tokio::time::timeout(EXIT_PATIENCE, freed).await;
         }
     }
 
@@ -207,6 +230,7 @@ impl Pool {
         let run = async move {
             run.await;
             pool.state.lock().instances.retain(|other| !Arc::ptr_eq(other, &this));
+            pool.room_freed.notify_waiters();
         };
         (instance, run)
     }

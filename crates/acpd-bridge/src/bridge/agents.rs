@@ -4,7 +4,8 @@ use super::Bridge;
 use crate::agent::instance::{Call, Key, Lease, Purpose};
 use crate::agent::presets::AgentSpec;
 use crate::agent::{AgentNotice, Hello, Peer};
-use crate::session::{answer_for_clients, check_forwarded, forwarding_needs};
+use crate::session::options::answer_for_clients;
+use crate::session::{check_forwarded, forwarding_needs};
 use crate::{Action, AgentStatus, Caller, Result, Session};
 use acpd_wire::Json;
 use std::path::{Path, PathBuf};
@@ -23,12 +24,12 @@ pub struct Agent {
 impl Bridge {
     /// The default one first.
     pub fn agents(&self) -> &[AgentSpec] {
-        &self.0.pool.specs
+        &self.resources().pool.specs
     }
 
     /// In the order of [`agents`](Self::agents).
     pub fn agent_statuses(&self) -> Vec<AgentStatus> {
-        let (pool, instances) = (&self.0.pool, self.0.pool.instances());
+        let (pool, instances) = (&self.resources().pool, self.resources().pool.instances());
         let status = |spec: &AgentSpec| AgentStatus {
             name: spec.name.clone(),
             processes: instances.iter().filter(|instance| instance.spec.name == spec.name).count(),
@@ -50,9 +51,9 @@ impl Bridge {
 
     /// `cwd` is canonical already, so this does not touch the disk.
     fn agent_in(&self, caller: &Caller, name: Option<&str>, cwd: PathBuf) -> Result<Agent> {
-        self.0.authorize(caller, Action::Watch, None)?;
-        let agent = self.0.pool.spec(name)?.name.clone();
-        if self.0.workspaces.root_of(&cwd).is_none() {
+        self.authorize(caller, Action::Watch)?;
+        let agent = self.resources().pool.spec(name)?.name.clone();
+        if self.resources().workspaces.root_of(&cwd).is_none() {
             return Err(crate::Error::OutsideWorkspace { path: cwd, roots: self.workspaces() });
         }
         let key = Key { agent, cwd, owner: caller.person.name.clone() };
@@ -61,7 +62,7 @@ impl Bridge {
 
     /// The notifications of all agents that name no session. [`Agent::is_for_me`] picks one agent's.
     pub fn watch_agents(&self) -> broadcast::Receiver<AgentNotice> {
-        self.0.pool.context.notices.subscribe()
+        self.resources().pool.context.notices.subscribe()
     }
 }
 
@@ -85,7 +86,7 @@ impl Agent {
     }
 
     fn running(&self) -> Option<Lease> {
-        self.bridge.0.pool.running(&self.key, Purpose::Call)
+        self.bridge.resources().pool.running(&self.key, Purpose::Call)
     }
 
     /// Whether a process is up, or coming up.
@@ -95,7 +96,7 @@ impl Agent {
 
     /// What it said when it last started, if it has.
     pub fn last_hello(&self) -> Option<Arc<Hello>> {
-        let pool = &self.bridge.0.pool;
+        let pool = &self.bridge.resources().pool;
         pool.last_hello(self.name()).or_else(|| {
             pool.instances()
                 .iter()
@@ -106,7 +107,7 @@ impl Agent {
 
     /// Starts it unless it is running, and waits until it is ready.
     pub async fn preheat(&self) -> Result<Arc<Hello>> {
-        self.bridge.0.authorize(&self.caller, Action::Create, None)?;
+        self.bridge.authorize(&self.caller, Action::Create)?;
         self.start().await
     }
 
@@ -119,7 +120,7 @@ impl Agent {
     }
 
     async fn start(&self) -> Result<Arc<Hello>> {
-        self.bridge.0.pool.lease(&self.key, Purpose::Preheat).await.map(|(_, hello)| hello)
+        self.bridge.resources().pool.lease(&self.key, Purpose::Preheat).await.map(|(_, hello)| hello)
     }
 
     /// Calls it, starting it if need be. `action` is the right that the call takes.
@@ -129,20 +130,20 @@ impl Agent {
 
     /// Passes on a client's request that acpd does not know. Dropping the future cancels it in the agent.
     pub async fn forward(&self, method: &str, params: Json, peer: Option<Arc<dyn Peer>>) -> Result<Json> {
-        check_forwarded(&self.bridge.0, &params.fields())?;
+        check_forwarded(self.bridge.resources(), &params.fields()).await?;
         let call = Call { peer, ..Call::new(method, params, None) };
         self.call_as(forwarding_needs(method)?, call).await.map(answer_for_clients)
     }
 
     async fn call_as(&self, action: Action, call: Call<'_>) -> Result<Json> {
-        self.bridge.0.authorize(&self.caller, action, None)?;
-        let (lease, _) = self.bridge.0.pool.lease(&self.key, Purpose::Call).await?;
+        self.bridge.authorize(&self.caller, action)?;
+        let (lease, _) = self.bridge.resources().pool.lease(&self.key, Purpose::Call).await?;
         lease.call(call).await
     }
 
     /// Passes on a client's notification, if the agent is running.
     pub fn notify(&self, method: &str, params: Json) -> Result<()> {
-        self.bridge.0.authorize(&self.caller, forwarding_needs(method)?, None)?;
+        self.bridge.authorize(&self.caller, forwarding_needs(method)?)?;
         self.running().map_or(Ok(()), |lease| lease.notify(method, params))
     }
 
@@ -153,7 +154,7 @@ impl Agent {
 
     /// What it last said of its sign-in and quota.
     pub fn account_notices(&self) -> Vec<AgentNotice> {
-        let instances = self.bridge.0.pool.instances();
+        let instances = self.bridge.resources().pool.instances();
         let notices = instances.iter().map(|instance| instance.account_notices());
         notices
             .into_iter()

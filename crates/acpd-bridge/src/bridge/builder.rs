@@ -2,22 +2,23 @@
 
 use super::{Bridge, housekeeping};
 use crate::agent::channel::ChannelFactory;
-use crate::agent::instance::{PoolContext, Purpose};
+use crate::agent::instance::PoolContext;
 use crate::agent::pool::Pool;
 use crate::agent::presets::AgentSpec;
 use crate::agent::process::ChildProcesses;
+use crate::authority::{AuditHook, Authority};
 use crate::catalog::AuditRecord;
+use crate::directory::{ANNOUNCEMENTS, Directory};
 use crate::hooks::Hooks;
 use crate::permission::rules::Rules;
-use crate::session::{AuditHook, Context, create, storage};
+use crate::session::driver::{Resources, Slots};
+use crate::store::Store;
+use crate::tasks::Tasks;
 use crate::workspace::{FileSystem, LocalFiles, Workspaces};
-use crate::{Caller, DataDir, Error, Result, Settings};
+use crate::{Caller, Error, Result, Settings};
 use std::path::PathBuf;
 use std::sync::Arc;
 use tokio::sync::broadcast;
-
-/// How many announcements a listener may fall behind before it misses some.
-const ANNOUNCEMENTS: usize = 1024;
 
 /// See [`Bridge::builder`].
 #[derive(Default)]
@@ -92,7 +93,13 @@ impl Builder {
     }
 
     /// Locks the data directory, and carries on whatever an earlier bridge left running in it.
-    pub async fn start(mut self) -> Result<Bridge> {
+    pub async fn start(self) -> Result<Bridge> {
+        self.prepare().await?.start().await
+    }
+
+    /// The first half of [`start`](Self::start). It locks the data directory, and leaves it fit for the acpd that
+    /// wrote it. Do everything else that can fail before [`Prepared::start`], which upgrades the directory.
+    pub async fn prepare(mut self) -> Result<Prepared> {
         if self.agents.is_empty() || self.workspaces.is_empty() {
             return Err(Error::Invalid("A bridge needs at least one agent and one workspace".into()));
         }
@@ -100,63 +107,79 @@ impl Builder {
         if let Some(second) = self.agents.iter().find(|agent| !names.insert(&agent.name)) {
             return Err(Error::Invalid(format!("Two agents are named {:?}; give each a name of its own", second.name)));
         }
-        let data = DataDir::open(&self.data_dir)?;
-        self.private_paths.push(data.path().into());
-        let workspaces = Arc::new(Workspaces::new(self.workspaces, self.private_paths)?);
-        let (catalog, generation) = (data.catalog()?, data.begin()?);
-        for directory in catalog.workspaces().await? {
-            if let Err(error) = workspaces.add(&directory) {
-                tracing::warn!("leaving out a stored workspace: {error}");
-            }
+        let store = Store::open(&self.data_dir)?;
+        self.private_paths.push(store.path().into());
+        let workspaces = Arc::new(Workspaces::open(self.workspaces, self.private_paths).await?);
+        for error in workspaces.restore(store.catalog.workspaces().await?).await.into_iter().filter_map(Result::err) {
+            tracing::warn!("leaving out a stored workspace: {error}");
         }
+        let (settings, tasks, counters) = (Arc::new(self.settings), Tasks::default(), Arc::default());
         let pool_context = PoolContext {
-            settings: self.settings.clone(),
+            settings: settings.clone(),
+            workspaces: workspaces.clone(),
+            tasks: tasks.clone(),
             notices: broadcast::Sender::new(ANNOUNCEMENTS),
             suspended: Default::default(),
         };
-        let context = Arc::new(Context {
-            settings: self.settings.into(),
+        let authority = Authority {
+            catalog: store.catalog.clone(),
+            audit_hook: self.audit_hook,
+            counters: Arc::clone(&counters),
+            tasks: tasks.clone(),
+            closing: Default::default(),
+        };
+        let resources = Arc::new(Resources {
+            settings,
             rules: self.rules,
-            data,
-            generation,
-            catalog,
+            store,
+            authority,
             pool: Pool::new(
                 self.agents,
                 self.channels.unwrap_or_else(|| Arc::new(ChildProcesses::new())),
                 pool_context,
             ),
+            slots: Slots::default(),
             files: self.files.unwrap_or_else(|| Arc::new(LocalFiles::new(workspaces.clone()))),
             workspaces,
-            hooks: self.hooks,
-            registry: Default::default(),
-            tails: Default::default(),
-            counters: Default::default(),
-            audit_hook: self.audit_hook,
-            created: broadcast::Sender::new(ANNOUNCEMENTS),
-            changes: broadcast::Sender::new(ANNOUNCEMENTS),
-            unsynced: Default::default(),
-            sync_wanted: Default::default(),
-            syncing: Default::default(),
-            resting: Default::default(),
-            closing: Default::default(),
+            tasks,
+            counters,
+            list_changes: broadcast::Sender::new(ANNOUNCEMENTS),
         });
-        if context.catalog.needs_rebuild().await {
-            storage::rebuild_catalog(&context).await;
-            context.catalog.finish_rebuild().await;
+        Ok(Prepared(Bridge { directory: Directory::new(resources), hooks: Arc::new(self.hooks) }))
+    }
+}
+
+/// A bridge that has its data directory, and has changed nothing in it yet.
+pub struct Prepared(Bridge);
+
+impl Prepared {
+    /// Hand this to whatever will use the bridge. Until [`start`](Self::start) it must be asked nothing about
+    /// sessions.
+    pub fn bridge(&self) -> &Bridge {
+        &self.0
+    }
+
+    /// Upgrades a data directory of an earlier format, and carries on whatever an earlier bridge left running in it.
+    pub async fn start(self) -> Result<Bridge> {
+        let Prepared(bridge) = self;
+        let (directory, resources) = (&bridge.directory, bridge.resources());
+        resources.store.take_over().await?;
+        if resources.store.catalog.needs_rebuild().await {
+            directory.rebuild_catalog().await;
         }
-        let resume_agents = context.pool.adopt().await;
-        storage::recover(&context).await;
+        let resume_agents = resources.pool.adopt().await;
+        directory.recover().await;
         resume_agents();
-        housekeeping::start(&context);
-        if context.settings.preheat {
-            let (pool, key) = (context.pool.clone(), create::place_key(&context, &Caller::owner(), None, None)?);
-            tokio::spawn(async move {
-                match pool.lease(&key, Purpose::Preheat).await {
+        housekeeping::start(directory);
+        if resources.settings.preheat {
+            let agent = bridge.agent(&Caller::owner(), None)?;
+            resources.tasks.spawn(async move {
+                match agent.preheat().await {
                     Ok(_) | Err(Error::ShuttingDown) => {}
                     Err(error) => tracing::warn!("{error}"),
                 }
             });
         }
-        Ok(Bridge(context))
+        Ok(bridge)
     }
 }

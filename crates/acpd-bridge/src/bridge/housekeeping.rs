@@ -1,9 +1,6 @@
-//! Work that no command asks for: syncing logs, putting idle sessions to sleep, and retention. Each waits for a
-//! cause, so an idle bridge uses no CPU.
+//! Schedules the work that no command asks for. Each task waits for a cause, so an idle bridge uses no CPU.
 
-use crate::Caller;
-use crate::session::delete::{self, Reach};
-use crate::session::{Context, storage};
+use crate::directory::Directory;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,64 +8,32 @@ use std::time::Duration;
 const SYNC_DELAY: Duration = Duration::from_secs(2);
 const RETENTION_INTERVAL: Duration = Duration::from_secs(10 * 60);
 
-pub(super) fn start(context: &Arc<Context>) {
-    let until_closing = || context.closing.clone();
-    tokio::spawn(until_closing().run_until_cancelled_owned(keep_synced(context.clone())));
-    tokio::spawn(until_closing().run_until_cancelled_owned(reap(context.clone())));
-    if context.settings.retain_for.is_some() || context.settings.retain_bytes.is_some() {
-        tokio::spawn(until_closing().run_until_cancelled_owned(enforce_retention(context.clone())));
-    }
-}
-
-async fn keep_synced(context: Arc<Context>) {
-    loop {
-        context.sync_wanted.notified().await;
-        tokio::time::sleep(SYNC_DELAY).await;
-        sync_logs(&context).await;
-    }
-}
-
-/// Says whether everything written so far is on the disk.
-pub(super) async fn sync_logs(context: &Arc<Context>) -> bool {
-    let context = context.clone();
-    let sync = move || {
-        // Held throughout, so that a second caller waits for the first one's logs too.
-        let _one_at_a_time = context.syncing.lock();
-        let logs = std::mem::take(&mut *context.unsynced.lock());
-        let failures = logs.iter().filter_map(|log| log.sync().err());
-        failures.inspect(|error| tracing::error!("a log could not be synced to the disk: {error}")).count() == 0
-    };
-    tokio::task::spawn_blocking(sync).await.unwrap_or(false)
-}
-
-async fn reap(context: Arc<Context>) {
-    let (registry, settings) = (&context.registry, &context.settings);
-    loop {
-        storage::put_away(&context).await;
-        if registry.all().is_empty() {
-            registry.inhabited.notified().await;
+pub(super) fn start(directory: &Arc<Directory>) {
+    until_closing(directory, async |directory| {
+        loop {
+            directory.resources.store.sync_wanted().await;
+            tokio::time::sleep(SYNC_DELAY).await;
+            directory.sync().await;
         }
-        let _ = tokio::time::timeout(settings.reap_interval, registry.sweep_wanted.notified()).await;
-        for session in registry.all() {
-            let idle = session.sleepy_since().map(|since| since.elapsed());
-            if settings.session_idle_timeout.is_some_and(|limit| idle >= Some(limit)) {
-                session.sleep();
+    });
+    until_closing(directory, async |directory| directory.keep_sweeping().await);
+    until_closing(directory, async |directory| directory.abandon(&directory.resources.tasks.panicked().await));
+    let settings = &directory.resources.settings;
+    if settings.retain_for.is_some() || settings.retain_bytes.is_some() {
+        until_closing(directory, async |directory| {
+            loop {
+                directory.delete_expired().await;
+                tokio::time::sleep(RETENTION_INTERVAL).await;
             }
-        }
+        });
     }
 }
 
-async fn enforce_retention(context: Arc<Context>) {
-    loop {
-        let before =
-            context.settings.retain_for.map(|age| crate::catalog::now_ms().saturating_sub(age.as_millis() as u64));
-        for id in context.catalog.expired_sessions(before, context.settings.retain_bytes).await.unwrap_or_default() {
-            let in_use =
-                context.registry.get(&id).is_some_and(|session| !session.is_at_rest() || session.gauges().1 > 0);
-            if !in_use && let Err(error) = delete::session(&context, &Caller::owner(), &id, Reach::LogOnly).await {
-                tracing::warn!(session = id, "an expired session could not be deleted: {error}");
-            }
-        }
-        tokio::time::sleep(RETENTION_INTERVAL).await;
-    }
+fn until_closing<Work: Future<Output = ()> + Send + 'static>(
+    directory: &Arc<Directory>,
+    work: impl FnOnce(Arc<Directory>) -> Work,
+) {
+    let resources = &directory.resources;
+    let work = resources.authority.closing.clone().run_until_cancelled_owned(work(directory.clone()));
+    resources.tasks.spawn(async { work.await.unwrap_or_default() });
 }

@@ -1,10 +1,9 @@
 //! The sessions that only an agent knows, which opening imports.
 
-use super::{Agent, Listing};
+use super::Agent;
 use crate::agent::instance::{Call, Purpose};
 use crate::catalog::SessionQuery;
-use crate::session::storage;
-use crate::{Action, Error, Result};
+use crate::{Action, Error, Listing, Result};
 use acpd_wire::{Object, method};
 use futures_util::future::join_all;
 use std::collections::HashSet;
@@ -99,24 +98,21 @@ impl Agent {
 
     /// Gives the agent's sessions that acpd did not list at `began`. That includes those which are being imported.
     async fn unlisted_since(&self, began: Instant, everywhere: bool, cursor: Option<String>) -> Result<AgentPage> {
-        let context = &self.bridge.0;
         // Only those who may create sessions can import one.
         if !self.caller.may(Action::Create) || !self.hello().await?.can("list") {
             return Ok(AgentPage::default());
         }
-        let (lease, _) = context.pool.lease(&self.key, Purpose::Preheat).await?;
+        let (lease, _) = self.bridge.resources().pool.lease(&self.key, Purpose::Preheat).await?;
         let mut params = Object::default();
         cursor.iter().for_each(|cursor| params.set("cursor", cursor));
         if !everywhere {
             params.set("cwd", self.cwd());
         }
         let result = lease.call(Call::new(method::LIST, params, LIST_TIMEOUT)).await?.fields();
-        let (context, sessions) = (context.clone(), result.get::<Vec<Object>>("sessions").unwrap_or_default());
+        let (directory, caller) = (self.bridge.directory.clone(), self.caller.clone());
+        let sessions = result.get::<Vec<Object>>("sessions").unwrap_or_default();
         let is_unlisted = move |session: &Object| {
-            session.string("sessionId").is_some_and(|id| match context.registry.get(&id) {
-                Some(session) => !session.was_listed_at(began),
-                None => !storage::is_taken(&context, &id) && !lease.has_route(&id),
-            })
+            session.string("sessionId").is_some_and(|id| directory.was_unlisted_at(&caller, &id, began))
         };
         // Each check looks into the data directory, and an agent may list thousands of sessions.
         let unlisted = tokio::task::spawn_blocking(|| sessions.into_iter().filter(is_unlisted).collect());
@@ -126,7 +122,7 @@ impl Agent {
     /// Keeps the sessions whose directory lies under a workspace. It looks at each directory once.
     async fn inside_workspaces(&self, mut sessions: Vec<Object>) -> Vec<Object> {
         let dirs: HashSet<PathBuf> = sessions.iter().filter_map(|session| session.get("cwd")).collect();
-        let check = async |dir: PathBuf| self.bridge.0.workspaces.locate(&dir).await.is_ok().then_some(dir);
+        let check = async |dir: PathBuf| self.bridge.resources().workspaces.locate(&dir).await.is_ok().then_some(dir);
         let inside: HashSet<_> = join_all(dirs.into_iter().map(check)).await.into_iter().flatten().collect();
         sessions.retain(|session| session.get::<PathBuf>("cwd").is_some_and(|dir| inside.contains(&dir)));
         sessions

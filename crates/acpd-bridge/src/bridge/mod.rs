@@ -4,18 +4,17 @@ mod agents;
 mod builder;
 mod housekeeping;
 mod importable;
-mod listing;
 mod sessions;
 
 pub use agents::Agent;
-pub use builder::Builder;
-pub use listing::Listing;
-pub use sessions::Opened;
+pub use builder::{Builder, Prepared};
 
 use crate::agent::channel::Stop;
-use crate::catalog::{AuditKind, AuditRecord, Catalog};
+use crate::catalog::{AuditKind, AuditRecord, Catalog, now_ms};
+use crate::directory::Directory;
 use crate::hooks::Hooks;
-use crate::session::Context;
+use crate::session::driver::Resources;
+use crate::session::machine::Machine;
 use crate::workspace::FileSystem;
 use crate::{Action, Caller, Error, Result, Settings, Stats};
 use serde_json::{Value, json};
@@ -26,58 +25,68 @@ use std::time::Duration;
 /// Sessions on agents, kept in a data directory. Clones share them. It runs on the tokio runtime that started it,
 /// until [`shutdown`](Self::shutdown) or [`suspend`](Self::suspend).
 #[derive(Clone)]
-pub struct Bridge(pub(crate) Arc<Context>);
+pub struct Bridge {
+    directory: Arc<Directory>,
+    hooks: Arc<Hooks>,
+}
 
 impl Bridge {
+    pub(crate) fn resources(&self) -> &Resources {
+        &self.directory.resources
+    }
+
     /// Those that it was started with.
     pub fn settings(&self) -> &Settings {
-        &self.0.settings
+        &self.resources().settings
     }
 
     pub(crate) fn hooks(&self) -> &Hooks {
-        &self.0.hooks
+        &self.hooks
     }
 
     /// The database of tokens and the audit trail. It checks no rights.
     pub fn catalog(&self) -> &Catalog {
-        &self.0.catalog
+        &self.resources().store.catalog
     }
 
     /// Checks a right for something that the bridge does not do itself, and audits a refusal.
     pub fn authorize(&self, caller: &Caller, action: Action) -> Result<()> {
-        self.0.authorize(caller, action, None)
+        self.resources().authority.authorize(caller, action, None)
     }
 
     /// Adds a record to the audit trail, for something that the bridge does not do itself.
     pub fn audit(&self, caller: &Caller, kind: AuditKind, session: Option<&str>, detail: Value) {
-        self.0.audit(caller, kind, session, detail);
+        self.resources().authority.audit(caller, kind, session, detail);
     }
 
     /// Audits something that has no caller, such as a failed sign-in.
     pub fn record(&self, record: AuditRecord) {
-        self.0.record(record);
+        self.resources().authority.record(record);
     }
 
     /// The files of the workspaces, for a caller who may read them.
     pub fn files(&self, caller: &Caller) -> Result<&Arc<dyn FileSystem>> {
-        self.authorize(caller, Action::ReadFiles).map(|()| &self.0.files)
+        self.authorize(caller, Action::ReadFiles).map(|()| &self.resources().files)
     }
 
     /// The default one first.
     pub fn workspaces(&self) -> Vec<PathBuf> {
-        self.0.workspaces.roots()
+        self.resources().workspaces.roots()
     }
 
     /// The canonical form of a directory that lies under a workspace.
     pub async fn resolve_dir(&self, path: &Path) -> Result<PathBuf> {
-        self.0.workspaces.resolve_dir(path)
+        self.resources().workspaces.locate(path).await
     }
 
     /// Adds a workspace, for later runs too. Gives its canonical path.
     pub async fn add_workspace(&self, caller: &Caller, path: &Path) -> Result<PathBuf> {
         self.authorize(caller, Action::ManageWorkspaces)?;
-        let path = self.0.workspaces.add(path)?;
-        self.0.catalog.add_workspace(&path).await?;
+        let Resources { workspaces, store, .. } = self.resources();
+        let path = workspaces.check_root(path).await?;
+        workspaces.check_room(&path)?;
+        store.catalog.add_workspace(&path).await?;
+        workspaces.insert(path.clone())?;
         self.audit(caller, AuditKind::Workspace, None, json!({"action": "added", "path": path}));
         Ok(path)
     }
@@ -85,14 +94,17 @@ impl Bridge {
     /// Says whether it was one. Its sessions keep their history, and no longer wake.
     pub async fn remove_workspace(&self, caller: &Caller, path: &Path) -> Result<bool> {
         self.authorize(caller, Action::ManageWorkspaces)?;
-        let path = path.canonicalize().unwrap_or_else(|_| path.into());
+        // A workspace whose mount hangs can still be removed, under the name that it is listed by.
+        let is_listed = self.workspaces().iter().any(|root| root == path);
+        let path = if is_listed { path.into() } else { self.resources().workspaces.canonical(path).await? };
         if self.workspaces().first() == Some(&path) {
             return Err(Error::Invalid(format!(
                 "{} is the daemon's first workspace; start it with another --workspace",
                 path.display()
             )));
         }
-        let removed = self.0.catalog.remove_workspace(&path).await? | self.0.workspaces.remove(&path);
+        let removed = self.resources().store.catalog.remove_workspace(&path).await?
+            | self.resources().workspaces.remove_root(&path);
         if removed {
             self.audit(caller, AuditKind::Workspace, None, json!({"action": "removed", "path": path}));
         }
@@ -101,22 +113,23 @@ impl Bridge {
 
     /// Its numbers as of now.
     pub fn stats(&self) -> Stats {
-        let (agent_starts, agent_crashes) = self.0.pool.counts();
-        let counters = self.0.counters.lock().clone();
+        let (agent_starts, agent_crashes) = self.resources().pool.counts();
+        let counters = self.resources().counters.lock().clone();
         let mut stats = Stats {
             counters,
-            agent_processes: self.0.pool.instances().len(),
+            agent_processes: self.resources().pool.instances().len(),
             agent_starts,
             agent_crashes,
             ..Stats::default()
         };
         for session in self.live_sessions(&Caller::owner()) {
-            let (summary, (oldest, readers, lag)) = (session.summary(), session.0.gauges());
+            let (summary, waiting_since) = (session.summary(), session.driver().look(Machine::waiting_since));
+            let waited = waiting_since.map_or(0, |since| now_ms().saturating_sub(since));
             *stats.sessions.entry(summary.state).or_default() += 1;
             stats.open_requests += summary.open_requests;
-            stats.oldest_request = stats.oldest_request.max(Duration::from_millis(oldest.unwrap_or(0)));
-            stats.readers += readers;
-            stats.largest_lag = stats.largest_lag.max(lag);
+            stats.oldest_request = stats.oldest_request.max(Duration::from_millis(waited));
+            stats.readers += summary.readers;
+            stats.largest_lag = stats.largest_lag.max(session.driver().largest_lag().unwrap_or(0));
         }
         stats
     }
@@ -124,29 +137,35 @@ impl Bridge {
     /// Ends every turn with `daemon_shutdown`, stops the agents and releases the data directory. Readers can still
     /// read. A second call with [`Stop::Immediate`] hurries a graceful one.
     pub async fn shutdown(&self, how: Stop) {
-        let context = &self.0;
-        context.closing.cancel();
-        let terminals: Vec<_> = context.registry.all().iter().map(|session| session.shut_down()).collect();
-        // Lets the last answers to the agents leave before their stdin closes.
+        let resources = self.resources();
+        resources.authority.closing.cancel();
+        let terminals = self.directory.shut_down();
+        // The last answers to the agents must leave before their stdin closes.
         tokio::task::yield_now().await;
-        tokio::join!(context.pool.close(Some(how)), futures_util::future::join_all(terminals));
-        if housekeeping::sync_logs(context).await && context.catalog.flush().await.is_ok() {
-            context.resting.lock().drain(..).for_each(|marker| drop(std::fs::remove_file(marker)));
-            if let Err(error) = context.data.finish(context.generation) {
-                tracing::warn!("the clean stop could not be recorded: {error}");
-            }
-        }
-        // The directory may be another bridge's from here on, and the sessions would keep this one alive.
-        context.pool.context.suspended.cancel();
-        context.registry.all().iter().for_each(|session| context.registry.remove(&session.identity.id));
-        context.data.unlock();
+        tokio::join!(resources.pool.close(Some(how)), terminals);
+        self.directory.record_stop().await;
+        resources.pool.context.suspended.cancel();
+        self.release();
     }
 
     /// Lets go of the agents and the data directory without ending anything, for the next bridge to carry on.
     pub async fn suspend(&self) {
-        self.0.closing.cancel();
-        self.0.pool.close(None).await;
-        let _ = self.0.catalog.flush().await;
-        self.0.data.unlock();
+        let resources = self.resources();
+        resources.authority.closing.cancel();
+        resources.pool.close(None).await;
+        let _ = resources.store.catalog.flush().await;
+        self.release();
+    }
+
+    fn release(&self) {
+        self.directory.release();
+        self.resources().store.unlock();
+    }
+
+    /// Waits until a task of the bridge has panicked, and gives [`Error::Panicked`]. From then on every command and
+    /// reader fails with that error, and the logs are left as they are. Call [`suspend`](Self::suspend) and start
+    /// another bridge to carry on.
+    pub async fn panicked(&self) -> Error {
+        self.resources().tasks.panicked().await
     }
 }

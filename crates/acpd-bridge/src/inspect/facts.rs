@@ -50,7 +50,7 @@ impl Session {
 
     /// Counts the tool calls by their ACP kind. It reads the whole log.
     pub async fn tool_tallies(&self) -> Result<BTreeMap<String, ToolTally>> {
-        let pages = self.0.log.pages(0, self.last_event_id());
+        let pages = self.log().pages(0, self.last_event_id());
         let count = move || {
             let mut counter = Counter::default();
             for events in pages {

@@ -98,7 +98,7 @@ impl Inspector {
     pub fn preheat(&self) -> Result<impl Future<Output = Result<()>> + use<>> {
         self.authorize(Action::Create)?;
         let agent = self.agent.clone();
-        Ok(crate::session::detached(async move { agent.preheat().await.map(drop) }))
+        Ok(self.bridge.resources().tasks.run_to_end(async move { agent.preheat().await.map(drop) }))
     }
 
     /// Calls a method that changes the whole agent. It takes [`Action::ManageAgent`], and is audited with `detail`.

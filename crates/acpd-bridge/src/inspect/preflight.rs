@@ -46,7 +46,9 @@ impl Inspector {
         let (spec, cwd) = (self.spec.clone(), self.agent.cwd().to_owned());
         match &self.bridge.hooks().preflight {
             Some(preflight) => Ok(preflight.check(&spec, &cwd).await),
-            None => self.bridge.0.workspaces.off_thread(self.agent.cwd(), move || usual_checks(&spec, &cwd)).await,
+            None => {
+                self.bridge.resources().workspaces.off_thread(self.agent.cwd(), move || usual_checks(&spec, &cwd)).await
+            }
         }
     }
 }

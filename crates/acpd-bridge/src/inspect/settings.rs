@@ -27,7 +27,7 @@ impl Inspector {
         match setting {
             Setting::Mode(mode) => {
                 self.audit(json!({"action": "mode_persisted", "mode": mode}));
-                self.bridge.0.data.persist_mode(self.agent.name(), self.agent.cwd(), &mode).await?;
+                self.bridge.resources().store.persist_mode(self.agent.name(), self.agent.cwd(), &mode).await?;
             }
             Setting::Tool { name, enabled } => {
                 self.audit(json!({"action": "tool_toggled", "tool": name, "enabled": enabled}));

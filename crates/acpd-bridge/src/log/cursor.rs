@@ -62,6 +62,8 @@ impl Cursor {
                 let events = events?.unwrap_or_default();
                 (self.position, self.offset) = (pages.after, pages.offset);
                 events
+            } else if head.abandoned {
+                return Err(io::Error::other("the log is no longer written"));
             } else {
                 grown.await;
                 continue;

@@ -83,7 +83,24 @@ pub(crate) struct Page {
     entries: Vec<Entry>,
 }
 
+/// How far a page had been filled at some time.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct PageMark {
+    bytes: usize,
+    events: usize,
+}
+
 impl Page {
+    pub fn mark(&self) -> PageMark {
+        PageMark { bytes: self.text.len(), events: self.entries.len() }
+    }
+
+    /// Takes back everything that was added after `mark`.
+    pub fn truncate(&mut self, mark: PageMark) {
+        self.text.truncate(mark.bytes);
+        self.entries.truncate(mark.events);
+    }
+
     /// Makes room for events whose data come to `bytes`.
     pub fn reserve(&mut self, events: usize, bytes: usize) {
         // With room for a private record beside each, since a page that outgrows this is copied.
@@ -208,7 +225,7 @@ impl Page {
 pub struct Events {
     page: Arc<Page>,
     range: Range<usize>,
-    /// The one event that may end a stream. Other endings have been outlived, and are left out.
+    /// Only this event may end a stream. An earlier close or death is left out, since the session went on after it.
     ending: Option<u64>,
 }
 
@@ -247,7 +264,7 @@ impl Events {
         self.iter().next_back()
     }
 
-    /// With the endings that have been outlived.
+    /// It includes each close or death that the session went on after.
     pub(crate) fn all(&self) -> impl DoubleEndedIterator<Item = Event<'_>> {
         self.entries().iter().map(|entry| self.page.event(entry))
     }

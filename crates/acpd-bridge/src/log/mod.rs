@@ -14,7 +14,7 @@ mod writer;
 pub use event::{Event, Events, kind};
 
 pub(crate) use cursor::{Cursor, Progress};
-pub(crate) use event::Page;
+pub(crate) use event::{Page, PageMark};
 pub(crate) use tail::TailBudget;
 pub(crate) use writer::{Recovered, Writer};
 
@@ -33,13 +33,15 @@ pub(crate) struct Head {
     pub bytes: u64,
     /// The last event ends its readers' streams.
     pub ended: bool,
+    /// Nothing more will be written, so a reader that has caught up gets an error.
+    pub abandoned: bool,
 }
 
 /// The readers' side of a log.
 pub(crate) struct Log {
     file: File,
-    /// Only for messages.
-    path: PathBuf,
+    /// It is only for messages.
+    path: Mutex<PathBuf>,
     tail: Mutex<tail::Tail>,
     grown: Notify,
     /// It has been written since its last sync began.
@@ -53,6 +55,15 @@ impl Log {
 
     pub fn set_ended(&self, ended: bool) {
         self.tail.lock().head.ended = ended;
+    }
+
+    pub fn abandon(&self) {
+        self.tail.lock().head.abandoned = true;
+        self.grown.notify_waiters();
+    }
+
+    pub fn renamed(&self, path: PathBuf) {
+        *self.path.lock() = path;
     }
 
     /// Call after a commit; true if the caller is the first to ask for the next sync.
@@ -101,7 +112,7 @@ impl Pages {
             let length = lines.len() as u64;
             let (page, damaged) = Page::parse(lines);
             if damaged > 0 {
-                tracing::warn!(log = %self.log.path.display(), near = offset, damaged, "skipping damaged lines");
+                tracing::warn!(log = %self.log.path.lock().display(), near = offset, damaged, "skipping damaged lines");
             }
             let whole = page.last_id() <= self.until;
             let events = Events::new(Arc::new(page)).within(self.after, self.until);

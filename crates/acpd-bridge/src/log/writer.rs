@@ -4,8 +4,9 @@ use super::event::EVENT_PREFIX;
 use super::tail::Tail;
 use super::{Head, Log, Page, TailBudget, scan};
 use acpd_wire::LineBuffer;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -56,7 +57,7 @@ impl Writer {
     fn new(file: File, path: &Path, head: Head, checkpoint_due_at: u64, budget: TailBudget) -> Writer {
         let log = Log {
             file,
-            path: path.into(),
+            path: path.to_owned().into(),
             tail: Tail::new(head, budget).into(),
             grown: Default::default(),
             unsynced: false.into(),
@@ -77,12 +78,12 @@ impl Writer {
         }
         let file = OpenOptions::new().read(true).write(true).open(path)?;
         let length = file.metadata()?.len();
-        let header = record::<u32>(first_line(&scan::read_lines(&file, 0, length.min(64))?), HEADER_PREFIX);
+        let header = record::<u32>(first_line(&scan::read_lines(&file, 0, length.min(64))?), HEADER_PREFIX)?;
         if let Some(newer) = header.filter(|&format| format > FORMAT) {
             return Err(io::Error::other(format!("it has format {newer}, and this acpd reads format {FORMAT}")));
         }
         let (_, mut end, mut commit) =
-            last_sound(&file, COMMIT_PREFIX, length, |line| serde_json::from_slice::<Commit>(line).ok())?;
+            last_sound(&file, COMMIT_PREFIX, length, |line| Ok(serde_json::from_slice::<Commit>(line).ok()))?;
         if ends_in_damage(&file, end, length)? {
             end = length;
             let last_event = scan::last_line_with(&file, EVENT_PREFIX, end, end)?;
@@ -95,8 +96,12 @@ impl Writer {
         let mut changes = Vec::new();
         while offset < end {
             let lines = scan::read_lines(&file, offset, end)?;
-            for line in LineBuffer::split(&lines).filter(|line| line.starts_with(CHANGE_PREFIX.as_bytes())) {
-                match record(line, CHANGE_PREFIX) {
+            for line in LineBuffer::split(&lines) {
+                if !line.starts_with(CHANGE_PREFIX.as_bytes()) {
+                    check_kind(line)?;
+                    continue;
+                }
+                match record(line, CHANGE_PREFIX)? {
                     Some(change) => changes.push(change),
                     None => tracing::warn!(log = %path.display(), near = offset, "skipping a damaged line"),
                 }
@@ -106,7 +111,7 @@ impl Writer {
         if end < length {
             set_aside(&file, path, end, length)?;
         }
-        let head = Head { last_id: commit.commit, bytes: end, ended: false };
+        let head = Head { last_id: commit.commit, bytes: end, ..Head::default() };
         Ok((Writer::new(file, path, head, due, budget), Recovered { checkpoint, changes, read: commit.read }))
     }
 
@@ -115,14 +120,14 @@ impl Writer {
     }
 
     /// Writes `page` in one call, then hands it to the readers. `state` is the state after it. If this fails,
-    /// `page` and the log are as they were.
+    /// `page` and the log are as they were. It gives the number of bytes written.
     pub fn commit(
         &mut self,
         page: &mut Page,
         read: u64,
         state: Option<&impl Serialize>,
         ended: bool,
-    ) -> io::Result<()> {
+    ) -> io::Result<u64> {
         let (draft_length, mut due) = (page.text.len(), self.checkpoint_due_at);
         let start = self.bytes + draft_length as u64;
         if let Some(state) = state.filter(|_| start >= due) {
@@ -139,17 +144,18 @@ impl Writer {
             let _ = self.log.file.set_len(self.bytes);
             return Err(error);
         }
-        self.bytes += page.text.len() as u64;
+        let written = page.text.len() as u64;
+        self.bytes += written;
         self.checkpoint_due_at = due;
         let has_events = page.first_id().is_some();
         let mut tail = self.log.tail.lock();
-        tail.head = Head { last_id, bytes: self.bytes, ended };
+        tail.head = Head { last_id, bytes: self.bytes, ended, ..tail.head };
         tail.push(std::mem::take(page));
         drop(tail);
         if has_events {
             self.log.grown.notify_waiters();
         }
-        Ok(())
+        Ok(written)
     }
 }
 
@@ -163,17 +169,51 @@ fn first_line(lines: &[u8]) -> &[u8] {
     LineBuffer::split(lines).next().unwrap_or_default()
 }
 
-fn record<T: DeserializeOwned>(line: &[u8], prefix: &str) -> Option<T> {
-    serde_json::from_slice(line.strip_prefix(prefix.as_bytes())?.strip_suffix(b"}\n")?).ok()
+/// Gives `None` for a damaged line. A sound one that names something unknown is from a newer acpd, and is an error.
+fn record<T: DeserializeOwned>(line: &[u8], prefix: &str) -> io::Result<Option<T>> {
+    let Some(json) = line.strip_prefix(prefix.as_bytes()).and_then(|rest| rest.strip_suffix(b"}\n")) else {
+        return Ok(None);
+    };
+    match serde_json::from_slice(json) {
+        Ok(record) => Ok(Some(record)),
+        Err(error) => match error.to_string().strip_prefix("unknown variant ") {
+            Some(name) if serde_json::from_slice::<IgnoredAny>(json).is_ok() => {
+                Err(from_a_newer_acpd(name.split(',').next().unwrap_or(name)))
+            }
+            _ => Ok(None),
+        },
+    }
+}
+
+/// Fails for a sound record of a kind that this acpd does not write.
+fn check_kind(line: &[u8]) -> io::Result<()> {
+    if [EVENT_PREFIX, COMMIT_PREFIX, CHECKPOINT_PREFIX].iter().any(|prefix| line.starts_with(prefix.as_bytes())) {
+        return Ok(());
+    }
+    match serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(line).map(|fields| Vec::from_iter(fields.into_keys()))
+    {
+        // An event or a commit whose first key is damaged still has its other keys.
+        Ok(keys) if keys.len() == 1 => Err(from_a_newer_acpd(&format!("`{}`", keys.concat()))),
+        _ => Ok(()),
+    }
+}
+
+fn from_a_newer_acpd(name: &str) -> io::Error {
+    io::Error::other(format!("it holds a record, {name}, that only a newer acpd can read"))
 }
 
 /// The start, end and value of the last whole line before `end` that has `prefix` and parses.
-fn last_sound<T>(file: &File, prefix: &str, end: u64, parse: impl Fn(&[u8]) -> Option<T>) -> io::Result<(u64, u64, T)> {
+fn last_sound<T>(
+    file: &File,
+    prefix: &str,
+    end: u64,
+    parse: impl Fn(&[u8]) -> io::Result<Option<T>>,
+) -> io::Result<(u64, u64, T)> {
     let mut before = end;
     while let Some(start) = scan::last_line_with(file, prefix, before, end)? {
         let lines = scan::read_lines(file, start, end)?;
         let line = first_line(&lines);
-        if let Some(value) = parse(line).filter(|_| line.ends_with(b"\n")) {
+        if let Some(value) = parse(line)?.filter(|_| line.ends_with(b"\n")) {
             return Ok((start, start + line.len() as u64, value));
         }
         before = start;

@@ -2,7 +2,7 @@
 
 use crate::{Caller, Error, Policy, Refusal, Result, Settings};
 use acpd_wire::event::Standing;
-use acpd_wire::{ClientId, Object, Question, RequestId};
+use acpd_wire::{BallotId, ClientId, Object, OpenRequest, PromptId, Question, RequestId};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -102,7 +102,7 @@ impl Deciders {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Ballot {
-    pub id: String,
+    pub id: BallotId,
     /// The event that announced it.
     pub event: u64,
     pub agent_request: RequestId,
@@ -110,7 +110,7 @@ pub(crate) struct Ballot {
     /// The request's params, with `sessionId` only if a subagent asks.
     pub params: Object,
     /// The prompt whose turn raised it.
-    pub prompt: Option<String>,
+    pub prompt: Option<PromptId>,
     pub created_ms: u64,
     pub deciders: Deciders,
     pub votes: Vec<(Voter, String)>,
@@ -131,11 +131,22 @@ fn offers(params: &Object) -> Vec<Object> {
 }
 
 impl Ballot {
+    pub fn open_request(&self) -> OpenRequest {
+        OpenRequest {
+            request_id: self.id.clone(),
+            event_id: self.event,
+            kind: self.question,
+            params: self.params.clone(),
+            prompt_id: self.prompt.clone(),
+            created_at: self.created_ms,
+            standing: self.standing(),
+        }
+    }
+
     pub fn check_offered(&self, option: &str) -> Result<()> {
         let offered = match self.question {
             Question::Permission => {
-                option != "__cancelled__"
-                    && offers(&self.params).iter().any(|offer| offer.string("optionId").as_deref() == Some(option))
+                offers(&self.params).iter().any(|offer| offer.string("optionId").as_deref() == Some(option))
             }
             Question::Elicitation => matches!(option, "accept" | "decline"),
         };
@@ -154,7 +165,7 @@ impl Ballot {
                 let voter = voter.map(|voter| voter.counted(*among_people));
                 let voter =
                     voter.filter(|voter| voters.is_empty() || voters.contains(voter)).ok_or(Refusal::NotAVoter)?;
-                // People may change their minds. Among clients the first vote stands, as in Qwen.
+                // People may change their minds. Among clients of one token the first vote stands.
                 let earlier = self.votes.iter().find(|(earlier, _)| *earlier == voter);
                 Ok(if earlier.is_some_and(|(_, chosen)| chosen == option || !among_people) {
                     Tally::Repeats
@@ -174,7 +185,7 @@ impl Ballot {
         self.votes.iter().for_each(|(_, option)| *tallies.entry(option.clone()).or_default() += 1);
         let needed = quorum.saturating_sub(tallies.values().copied().max().unwrap_or(0));
         Some(Standing {
-            request_id: self.id.as_str().into(),
+            request_id: self.id.clone(),
             votes_received: self.votes.len(),
             votes_needed: needed,
             quorum: *quorum,

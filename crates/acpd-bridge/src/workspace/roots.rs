@@ -25,7 +25,6 @@ pub struct Workspaces {
     file_operations: Threads,
 }
 
-#[allow(dead_code, reason = "the bridge is about to use these")]
 impl Workspaces {
     /// Each root must be a directory. The `private` paths need not exist, and are never served, listed or written.
     pub async fn open(roots: Vec<PathBuf>, private: Vec<PathBuf>) -> Result<Workspaces> {
@@ -146,34 +145,6 @@ impl Workspaces {
             short_calls: Threads::new(DEADLINE),
             file_operations: Threads::new(DEADLINE),
         })
-    }
-}
-
-/// These block their thread, and go once their callers use the methods above.
-impl Workspaces {
-    pub fn new(roots: Vec<PathBuf>, private: Vec<PathBuf>) -> Result<Workspaces> {
-        let workspaces = Workspaces::empty(private)?;
-        for root in &roots {
-            workspaces.add(&absolute(root)?)?;
-        }
-        Ok(workspaces)
-    }
-
-    pub fn add(&self, path: &Path) -> Result<PathBuf> {
-        require_absolute(path)?;
-        let root = as_root(path)?;
-        self.insert(root.clone()).map(|()| root)
-    }
-
-    pub fn remove(&self, path: &Path) -> bool {
-        self.remove_root(path) || super::resolve(path).is_ok_and(|root| self.remove_root(&root))
-    }
-
-    pub fn resolve_dir(&self, path: &Path) -> Result<PathBuf> {
-        require_absolute(path)?;
-        let usable = |dir: &PathBuf| self.root_of(dir).is_some() && dir.is_dir() && dir.to_str().is_some();
-        let outside = || Error::OutsideWorkspace { path: path.to_owned(), roots: self.roots() };
-        path.canonicalize().ok().filter(usable).ok_or_else(outside)
     }
 }
 

@@ -14,6 +14,8 @@ pub(crate) use supervisor::supervise;
 use super::channel::{Channel, Control, Once, Stop};
 use super::presets::AgentSpec;
 use super::{AgentNotice, Hello};
+use crate::tasks::Tasks;
+use crate::workspace::Workspaces;
 use crate::{Error, Result, Settings};
 use acpd_wire::{Message, method, one_line};
 use parking_lot::Mutex;
@@ -52,7 +54,9 @@ pub(crate) struct Note {
 
 /// What all instances of a bridge share.
 pub(crate) struct PoolContext {
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
+    pub workspaces: Arc<Workspaces>,
+    pub tasks: Tasks,
     pub notices: broadcast::Sender<AgentNotice>,
     /// The bridge is leaving its agents to a later one.
     pub suspended: CancellationToken,
@@ -243,12 +247,13 @@ impl Instance {
         state.routes.values().filter(|listener| seen.insert(Arc::as_ptr(listener).addr())).cloned().collect()
     }
 
-    /// Since when nobody would notice its stop, if that is so.
+    /// Since when it has been idle, if nobody would notice its stop.
     pub fn idle_since(&self) -> Option<Instant> {
         let listeners = self.listeners();
         let since = listeners.iter().map(|listener| listener.idle_since()).collect::<Option<Vec<_>>>()?;
         let state = self.state.lock();
-        (state.leases <= listeners.len()).then(|| since.into_iter().fold(state.idle_since, Instant::max))
+        (state.leases <= listeners.len())
+            .then(|| since.into_iter().map(Instant::from_std).fold(state.idle_since, Instant::max))
     }
 
     /// Sends its sessions away as their turns end, and stops it after the last, or after `grace`.
@@ -259,6 +264,14 @@ impl Instance {
             self.changed.notify_one();
             drop(state);
             self.save_note();
+        }
+    }
+
+    /// Retires it for what it did in one session. If it is `stuck` there, its other turns have only a while to end.
+    pub fn retire_for_a_session(self: &Arc<Self>, stuck: bool) {
+        self.retire(stuck.then_some(self.context.settings.restart_grace));
+        if stuck {
+            self.probe();
         }
     }
 
@@ -277,9 +290,9 @@ impl Instance {
 
     /// Kills the process if it is frozen, so that nobody waits out a grace period for nothing. Any answer will do,
     /// an error too.
-    pub fn probe(self: &Arc<Self>) {
+    fn probe(self: &Arc<Self>) {
         let (this, heard) = (self.clone(), self.heard());
-        tokio::spawn(async move {
+        self.context.tasks.spawn(async move {
             let call = Call::new("_acpd/ping", json!({}), this.context.settings.cancel_grace / 2);
             let silent = matches!(this.call(call).await, Err(Error::AgentTimeout { .. })) && this.heard() == heard;
             if silent && !this.is_paused() && !this.listeners().iter().any(|listener| listener.waits_for_a_person()) {
@@ -288,7 +301,7 @@ impl Instance {
         });
     }
 
-    /// Draws the lesson from a session that could not be made or restored, so that the next attempt can succeed.
+    /// Replaces a process that has failed to make or restore a session, if only a fresh one could succeed.
     pub fn after_failed_setup(self: &Arc<Self>, error: Error) -> Error {
         match &error {
             Error::AgentTimeout { .. } => self.probe(),

@@ -5,23 +5,21 @@ use crate::Error;
 use crate::agent::AgentNotice;
 use crate::agent::channel::Once;
 use acpd_wire::{Json, Message, RequestId, RpcError, Update, UpdateParser, clean_lines, flatten, method};
+use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::json;
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::Duration;
-use tokio::time::Instant;
+use std::time::Instant;
 
 /// Notifications that name a session before the reply that announces it wait, up to this much for one process:
-/// a dozen of Qwen's command lists. Further ones are dropped with a warning.
+/// a dozen of the largest lists of commands. Further ones are dropped with a warning.
 const MAX_EARLY_BYTES: usize = 8 * 1024 * 1024;
-/// How often a full disk is tried again.
-const STORAGE_RETRY: Duration = Duration::from_millis(250);
 
 /// A session, as its agent's process sees it. `from` is the [`Instance::id`] of the caller.
 pub(crate) trait Listener: Send + Sync {
-    /// Takes lines in order. False if they could not be logged yet; no lines then tries again.
-    fn hear(self: Arc<Self>, from: &str, lines: &[Line]) -> bool;
+    /// Takes lines in order. If they are not in the log yet, it gives a future that resolves once they are.
+    fn hear<'a>(self: Arc<Self>, from: &'a str, lines: &'a [Line<'a>]) -> Option<BoxFuture<'a, ()>>;
     /// The process is retiring: leave it as soon as no turn runs.
     fn leave(self: Arc<Self>, from: &str);
     fn agent_ended(self: Arc<Self>, from: &str, why: &Error);
@@ -185,13 +183,12 @@ impl Instance {
     }
 
     /// While the disk is full this waits, and so the agent is not read.
-    async fn deliver_to(&self, listener: &Arc<dyn Listener>, mut lines: &[Line<'_>]) {
-        while !listener.clone().hear(&self.id, lines) {
-            lines = &[];
+    async fn deliver_to(&self, listener: &Arc<dyn Listener>, lines: &[Line<'_>]) {
+        if let Some(logged) = listener.clone().hear(&self.id, lines) {
             self.paused.store(true, super::Relaxed);
-            tokio::time::sleep(STORAGE_RETRY).await;
+            logged.await;
+            self.paused.store(false, super::Relaxed);
         }
-        self.paused.store(false, super::Relaxed);
     }
 
     /// A line for a session that has left, or has not been announced yet.
@@ -263,7 +260,7 @@ impl Instance {
             return self.answer(end, id, Ok(cancel()));
         };
         let (this, asked) = (self.clone(), peer.call(method::ELICIT, params));
-        tokio::spawn(async move {
+        self.context.tasks.spawn(async move {
             let outcome = Ok(asked.await.unwrap_or_else(|_| cancel()));
             this.send(&Message::Response { id, outcome }, None);
         });

@@ -37,7 +37,7 @@ pub(crate) fn supervise(
         tokio::select! {
             biased;
             () = this.context.suspended.cancelled() => {}
-            () = this.run(channel, failed) => {}
+            ran = this.context.tasks.guard(this.run(channel, failed)) => ran.unwrap_or_else(|panic| this.end(&panic)),
         }
         this.control.lock().take();
         this.gone.cancel();
@@ -50,10 +50,10 @@ impl Instance {
         let Channel { mut output, input, control, .. } = channel;
         // Tasks of their own, so that a line of output polls nothing else. They end with this function.
         let mut helpers = tokio::task::JoinSet::new();
-        helpers.spawn(self.clone().write(input));
-        helpers.spawn(self.clone().watch_deadlines());
+        helpers.spawn(self.context.tasks.guard(self.clone().write(input)));
+        helpers.spawn(self.context.tasks.guard(self.clone().watch_deadlines()));
         if self.hello().is_none() {
-            helpers.spawn(self.clone().initialize());
+            helpers.spawn(self.context.tasks.guard(self.clone().initialize()));
         }
         if let Err(why) = self.read(&mut *output).await {
             self.stop(Stop::Immediate, Some(why));

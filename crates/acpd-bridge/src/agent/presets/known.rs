@@ -114,6 +114,17 @@ impl Known {
         (self == Known::Qwen).then(|| qwen::title_call(session_id, title))
     }
 
+    /// The request that tells the agent of a command that a person ran in its session.
+    pub(crate) fn shell_history_call(
+        self,
+        session_id: &str,
+        command: &str,
+        output: &str,
+        exit_code: Option<i32>,
+    ) -> Option<(&'static str, Json)> {
+        (self == Known::Qwen).then(|| qwen::shell_history_call(session_id, command, output, exit_code))
+    }
+
     /// The parameters of the agent's request, as a client that knows only ACP must get them.
     pub(crate) fn in_standard_terms(self, method: &str, params: Object) -> Object {
         match (self, method) {

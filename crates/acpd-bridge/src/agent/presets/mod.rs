@@ -13,7 +13,7 @@ mod settings_file;
 
 pub use known::Known;
 pub use qwen::QwenPolicy;
-pub(crate) use qwen::{Translated, translate_notification};
+pub(crate) use qwen::{Translated, is_control_family, translate_notification};
 pub use setting::Setting;
 pub(crate) use setting::SettingsEditor;
 
@@ -104,6 +104,11 @@ impl AgentSpec {
             _ => None,
         };
         Vec::from_iter(note)
+    }
+
+    /// Why an agent that has named itself as `known` may not ask, although acpd has done what it can.
+    pub(crate) fn asking_caveat(&self, known: Known) -> Option<&'static str> {
+        (known == Known::Opencode && self.known().is_none()).then_some(opencode::WRAPPED)
     }
 
     /// The value that the agent would get, were it not for the preset. An empty one counts as none.

@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 
 const RULES: &str = "OPENCODE_PERMISSION";
 
+pub(super) const WRAPPED: &str =
+    "This agent asks before it writes only if its command passes on the variable OPENCODE_PERMISSION.";
+
 pub(super) const PRESET: Preset = Preset {
     name: "opencode",
     program: "opencode",

@@ -8,21 +8,21 @@ use globset::GlobMatcher;
 use std::path::{Path, PathBuf};
 
 /// A path in a request.
-pub struct Place {
+pub struct RequestPath {
     /// Where it leads.
     resolved: PathBuf,
     /// The same, but with its last name kept even if that is a link.
     named: PathBuf,
 }
 
-impl Place {
+impl RequestPath {
     pub fn new(path: &Path) -> Option<Self> {
         let resolved = resolve(path).ok()?;
         let named = match path.parent().zip(path.file_name()) {
             Some((parent, name)) => resolve(parent).ok()?.join(name),
             None => resolved.clone(),
         };
-        Some(Place { resolved, named })
+        Some(RequestPath { resolved, named })
     }
 }
 
@@ -52,7 +52,7 @@ impl PathPattern {
     }
 
     /// For an allow rule. A link in the session's directory does not carry the rule to where it leads.
-    pub fn covers(&self, place: &Place, cwd: &Path) -> bool {
+    pub fn covers(&self, place: &RequestPath, cwd: &Path) -> bool {
         self.matches(&cwd.join(&self.base), &place.resolved)
     }
 
@@ -62,11 +62,11 @@ impl PathPattern {
         let is_anywhere = self.base.as_os_str().is_empty() && glob.starts_with("**/");
         let base = if is_anywhere { PathBuf::from("/") } else { request.cwd.join(&self.base) };
         let bases = [resolve(&base).unwrap_or_else(|_| base.clone()), base];
-        let is_hit = |place: &Place| {
+        let is_hit = |place: &RequestPath| {
             let mut paths = place.resolved.ancestors().chain([&*place.named]);
             paths.any(|path| bases.iter().any(|base| self.matches(base, path)))
         };
-        let may_hold_a_hit = |Place { resolved, .. }: &Place| {
+        let may_hold_a_hit = |RequestPath { resolved, .. }: &RequestPath| {
             let reaches =
                 |base: &PathBuf| base.starts_with(resolved) || (resolved.starts_with(base) && glob.contains('/'));
             bases.iter().any(reaches) && resolved.is_dir()

@@ -2,7 +2,7 @@
 
 use super::EXECUTE;
 use super::command::Script;
-use super::path::{Place, from_home};
+use super::path::{RequestPath, from_home};
 use acpd_wire::{Json, Object};
 use std::path::{Component, Path, PathBuf};
 
@@ -30,10 +30,10 @@ pub struct Request<'a> {
     pub cwd: &'a Path,
     pub kind: String,
     /// What the agent says it will touch.
-    pub paths: Vec<Place>,
+    pub paths: Vec<RequestPath>,
     pub script: Script,
     /// The command's words, read as paths from where it is to run.
-    pub arguments: Vec<Place>,
+    pub arguments: Vec<RequestPath>,
     /// Its target is known, and its command, if it has one, is plain.
     pub is_understood: bool,
 }
@@ -42,7 +42,7 @@ impl<'a> Request<'a> {
     pub fn read(tool_call: &Json, cwd: &'a Path) -> Self {
         let call = tool_call.fields();
         let (kind, input) = (call.string("kind").unwrap_or_else(|| "other".into()), call.child("rawInput"));
-        let place = |text: &String| Place::new(&cwd.join(from_home(text)?));
+        let place = |text: &String| RequestPath::new(&cwd.join(from_home(text)?));
 
         let named = named_paths(&call, &input);
         let paths: Vec<_> = named.iter().take(MAX_PATHS).filter_map(place).collect();
@@ -64,7 +64,7 @@ impl<'a> Request<'a> {
             .clone()
             .take(MAX_PATHS)
             .flat_map(|word| [Some(&**word), word.split_once('=').map(|(_, value)| value)]);
-        let in_each_start = |path: PathBuf| starts.iter().filter_map(move |start| Place::new(&start.join(&path)));
+        let in_each_start = |path: PathBuf| starts.iter().filter_map(move |start| RequestPath::new(&start.join(&path)));
         let arguments = values.flatten().filter_map(from_home).flat_map(in_each_start).collect();
 
         let has_target = match kind.as_str() {

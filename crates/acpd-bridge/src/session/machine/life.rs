@@ -1,36 +1,33 @@
-//! A session gaining and losing its agent: waking, sleeping, crashes, closing, and the daemon's own stops.
+//! A session's beginning and end, the loss of its agent, and the daemon's own stops.
 
 use super::requests::lost_in_restart;
+use super::state::Change;
 use super::turns::{cancelled, failed};
 use super::{Alarm, Effect, Link, Machine};
+use crate::agent::Hello;
 use crate::catalog::AuditKind;
-use crate::log::kind;
-use crate::session::state::{Change, Memory, Sender};
 use crate::{Caller, Error};
-use acpd_wire::{Json, Message, RpcError};
+use acpd_wire::event::{CloseReason, PromptCancelled, SessionClosed, SessionDied};
+use acpd_wire::{Message, Object, RpcError};
 use serde_json::json;
+use std::sync::Arc;
 use std::time::Duration;
 
 impl Machine {
-    /// The agent has the session, in the right mode.
-    pub fn woke(&mut self, channel: String, agent_id: String, memory: Memory) {
-        self.link = Link::Awake;
-        self.record(Change::Bound { channel, agent_id, memory });
-        self.advance();
+    pub(super) fn begin(&mut self) {
+        self.record(Change::Unborn(true));
+        // A fork inherits the tool calls that were running in its source.
+        self.close_tools(|_| true);
     }
 
-    /// The wake-up that a turn asked for is over. If it failed, so does that turn; the next one tries again.
-    pub fn wake_finished(&mut self, failure: Option<&Error>) {
-        self.wake_requested = false;
-        if let Some(error) = failure.filter(|_| self.state.running().is_some_and(|turn| turn.number.is_none())) {
-            self.end_turn(failed(error));
-            self.turn_over(false);
-        }
-        self.advance();
+    pub(super) fn announce(&mut self, caller: &Caller, how: &str) {
+        self.record(Change::Unborn(false));
+        self.audit(AuditKind::Session, &caller.into(), json!({"action": how}));
+        self.hide_agent_id();
     }
 
     /// Leaves the process. Whatever the agent was waiting for is answered first.
-    pub fn unbind(&mut self, close: bool) {
+    pub(super) fn unbind(&mut self, close: bool) {
         self.cancel_requests(|_| true);
         for id in self.state.calls.clone() {
             self.served(id, Err(RpcError::new(RpcError::CANCELLED, "The session has left this process")));
@@ -38,26 +35,36 @@ impl Machine {
         if !self.state.closed {
             self.close_tools(|_| true);
         }
-        (self.link, self.leaving) = (Link::Asleep, false);
+        (self.live.link, self.live.leaving, self.live.awaited) = (Link::Asleep, false, None);
         if self.state.channel.is_some() {
             self.record(Change::Unbound);
         }
         self.effects.push(Effect::Unbind { close });
     }
 
-    /// Frees the session in the agent, on a full disk too.
-    pub fn fall_asleep(&mut self) {
-        self.unbind(true);
-        self.urgent = true;
+    /// Frees an idle session in the agent, on a full disk too. Says whether it did.
+    pub(super) fn sleep(&mut self) -> bool {
+        let is_idle = self.idle_since().is_some();
+        if is_idle {
+            self.is_stopping = true;
+            self.unbind(true);
+        }
+        is_idle
     }
 
-    pub fn leave_when_idle(&mut self) {
-        self.leaving = true;
+    pub(super) fn leave_when_idle(&mut self) {
+        self.live.leaving = true;
         self.advance();
     }
 
-    pub fn agent_ended(&mut self, why: &Error) {
-        self.link = Link::Asleep;
+    pub(super) fn agent_ended(&mut self, why: &Error) {
+        self.live.link = Link::Asleep;
+        if self.live.joining.is_some() {
+            return self.joining_failed(why.clone());
+        }
+        if self.choice_in_flight().is_some() {
+            self.finish_choice(Err(why.clone()));
+        }
         if let Some(turn) = self.state.turn.as_ref().filter(|turn| turn.number.is_some()) {
             let outcome = if turn.cancelling { cancelled() } else { failed(why) };
             self.cancel_requests(|_| true);
@@ -68,8 +75,7 @@ impl Machine {
         self.advance();
     }
 
-    /// An earlier daemon left work, and no process to carry on with.
-    pub fn orphaned(&mut self) {
+    pub(super) fn orphaned(&mut self) {
         // If the end of the log may have been lost, a prompt that it shows as waiting may have run since.
         let (generation, interrupted) = (self.generation, failed(&Error::Interrupted));
         if self.state.running().is_some_and(|turn| turn.prompt.generation != generation) {
@@ -81,8 +87,8 @@ impl Machine {
     }
 
     /// Carries on with the process that an earlier daemon left. The keeper drops what it has been sent before.
-    pub fn adopted(&mut self) {
-        self.link = Link::Awake;
+    pub(super) fn adopted(&mut self, hello: Arc<Hello>) {
+        (self.live.link, self.live.hello) = (Link::Awake, hello);
         let mut prompt = self.state.turn.as_ref().and_then(|turn| turn.number);
         for (number, line) in self.state.unconfirmed.clone() {
             if prompt.take_if(|prompt| *prompt < number).is_some() {
@@ -116,47 +122,83 @@ impl Machine {
     }
 
     /// Ends the session for everyone. The agent gets the usual time to stop.
-    pub fn close(&mut self, caller: &Caller, reason: &str) {
-        self.urgent = true;
-        self.audit(AuditKind::Session, &Sender::from(caller), json!({"action": reason}));
+    pub(super) fn close(&mut self, caller: &Caller, reason: CloseReason) {
+        self.audit(AuditKind::Session, &caller.into(), json!({"action": reason}));
         // Readers of a closed session still have to learn that it is deleted.
-        if self.state.closed && reason != "deleted" {
+        if self.state.closed && reason != CloseReason::Deleted {
             return;
         }
-        self.effects.push(Effect::AbortShells);
+        self.stop_waiting(&Error::SessionClosed(self.state.identity.id.to_string()));
         self.remove_queued(|_| true, &cancelled());
+        self.effects.push(Effect::AbortShells);
         if self.state.has_work() {
-            self.emit(kind::PROMPT_CANCELLED, caller.client.as_deref(), Json::empty());
-            self.stop_agent();
+            self.stop_work(caller);
             self.end_turn(cancelled());
         }
         self.close_tools(|_| true);
-        let mut data = json!({"reason": reason});
-        if let Some(client) = &caller.client {
-            data["closedBy"] = json!(client);
-        }
-        self.emit(kind::CLOSED, caller.client.as_deref(), data);
+        self.emit(caller.client.as_deref(), SessionClosed { reason, closed_by: caller.client.clone() });
         self.record(Change::Closed(true));
         self.advance();
     }
 
-    pub fn shut_down(&mut self) {
-        if std::mem::replace(&mut self.shutting_down, true) {
+    pub(super) fn archive(&mut self, caller: &Caller, archived: bool) {
+        if archived {
+            self.close(caller, CloseReason::Archived);
+        }
+        self.record(Change::Archived(archived));
+    }
+
+    pub(super) fn reopen(&mut self, setup: Option<Object>) {
+        if let Some(setup) = setup.filter(|setup| self.live.link == Link::Asleep && *setup != self.state.setup) {
+            self.record(Change::Setup(setup));
+        }
+        if self.state.closed {
+            self.record(Change::Closed(false));
+        }
+    }
+
+    pub(super) fn deleted(&mut self, caller: &Caller) {
+        self.close(caller, CloseReason::Deleted);
+        (self.live.deleted, self.is_stopping) = (true, true);
+    }
+
+    pub(super) fn discarded(&mut self) {
+        self.stop_waiting(&Error::SessionNotFound(self.state.identity.id.to_string()));
+        self.unbind(true);
+        (self.live.deleted, self.is_stopping) = (true, true);
+    }
+
+    pub(super) fn shut_down(&mut self) {
+        if std::mem::replace(&mut self.live.shutting_down, true) {
             return;
         }
-        let (outcome, was_running) = (failed(&Error::ShuttingDown), self.state.running().is_some());
-        self.urgent = true;
+        // The text is read long afterwards, when the daemon is no longer shutting down.
+        let stopped = RpcError {
+            message: "The daemon was stopped before this turn ended".into(),
+            ..Error::ShuttingDown.to_rpc()
+        };
+        let (outcome, was_running) =
+            (Err((stopped, Error::ShuttingDown.code().into())), self.state.running().is_some());
+        self.is_stopping = true;
+        self.stop_waiting(&Error::ShuttingDown);
         self.effects.push(Effect::AbortShells);
         self.end_turn(outcome.clone());
         if was_running {
-            self.emit(kind::PROMPT_CANCELLED, None, Json::empty());
+            self.emit(None, PromptCancelled::default());
             self.stop_agent();
         }
         self.turn_over(false);
         self.remove_queued(|_| true, &outcome);
         self.unbind(false);
-        if !self.state.closed && !self.present.is_empty() {
-            self.emit(kind::DIED, None, json!({"reason": "daemon_shutdown"}));
+        if !self.state.closed && !self.readers.is_empty() {
+            self.emit(None, SessionDied { reason: Error::ShuttingDown.code().into() });
         }
+    }
+
+    /// Gives up on bringing the session to an agent, and on changing its options.
+    fn stop_waiting(&mut self, why: &Error) {
+        let take_back = self.refuse_choices(why);
+        self.effects.extend(take_back);
+        self.stop_joining(why);
     }
 }

@@ -1,50 +1,113 @@
-//! The rules of a session. They do no I/O and are told the time: an input changes the state, adds lines to the
-//! draft of the next commit, and asks for effects, which happen only once that commit is written.
+//! The rules of a session. They do no I/O and are told the time.
+//!
+//! [`Machine::step`] is the only way to change a session. An input changes the state, adds lines to the next batch
+//! of the log, and asks for effects, which happen only once that batch is written. Every other public method of
+//! [`Machine`] only reads.
 
+mod alarms;
 mod cancel;
+mod choices;
+mod clients;
+mod effect;
+mod input;
+mod joining;
 mod life;
 mod requests;
+mod shell;
+mod state;
+mod step;
 mod terminals;
 #[cfg(test)]
 mod tests;
 mod turns;
 mod updates;
+mod views;
 
-pub use cancel::Cancel;
-pub use requests::Counted;
-pub use turns::{Admission, NewPrompt};
+pub use effect::{Effect, Ticket};
+pub use input::{
+    Admission, Cancel, Choose, Command, Counted, FirstMode, Input, NewPrompt, Origin, Process, Reply, Route,
+};
+pub use joining::session_id_in;
+pub use state::{Change, Identity, State};
+pub use step::Batch;
+pub use views::View;
 
-use super::state::{Change, Sender, State};
+use crate::agent::Hello;
 use crate::agent::channel::Once;
-use crate::agent::presets::Known;
 use crate::catalog::{AuditKind, AuditRecord};
-use crate::log::{Event, Page, kind};
-use crate::permission::rules::Rules;
+use crate::clock::Now;
+use crate::log::{Event, Page, Recovered, kind};
 use crate::{Caller, Settings};
-use acpd_wire::{Json, Message, RequestId, one_line};
+use acpd_wire::event::{EventData, Warning};
+use acpd_wire::{Json, Message, Sender, one_line};
+use alarms::Alarm;
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
-use tokio::time::Instant;
+use std::time::Instant;
 
-#[derive(Clone, Copy)]
-pub(super) struct Now {
-    /// For stamps only; the clock may be set back.
-    pub ms: u64,
-    /// For deadlines.
-    pub instant: Instant,
+pub struct Machine {
+    /// What the session remembers across daemons.
+    state: State,
+    /// The state that the log holds. With `unstored` it rebuilds `state`, when a command must be taken back.
+    stored: State,
+    unstored: Vec<Change>,
+    live: Live,
+    /// The lines and the effects that wait for the next write.
+    draft: Page,
+    effects: Vec<Effect>,
+    /// How far the agent's output has been taken in.
+    read: u64,
+    /// Who is reading, by reader.
+    readers: BTreeMap<u64, Caller>,
+    terminals: terminals::Terminals,
+    settings: Arc<Settings>,
+    /// It changes when the end of a log may have been lost.
+    generation: u64,
+
+    now: Now,
+    /// This step stops work, which must happen even if the disk is full.
+    is_stopping: bool,
+    /// This step must prove that the log can be written, even if it adds no line.
+    must_write: bool,
+    summary_changed: bool,
 }
 
-impl Now {
-    pub fn read() -> Self {
-        Now { ms: crate::catalog::now_ms(), instant: Instant::now() }
-    }
+/// What is true only while this daemon runs. It is copied for each command, so it stays small.
+#[derive(Clone)]
+struct Live {
+    link: Link,
+    /// What the session's latest process said of itself.
+    hello: Arc<Hello>,
+    last_event_id: u64,
+    last_active: Instant,
+    alarms: BTreeMap<Alarm, Instant>,
+    joining: Option<joining::Joining>,
+    /// The one process or answer that the session is waiting for.
+    awaited: Option<(Ticket, joining::Awaited)>,
+    tickets: u64,
+    /// No turn starts before these are done.
+    choices: VecDeque<choices::PendingChoice>,
+    /// A caller waits for the session to wake.
+    wake_wanted: bool,
+    /// The agent refused the last attempt to restore the session.
+    restore_refused: bool,
+    /// The process is retiring.
+    leaving: bool,
+    /// The turn's prompt may be sent again if the agent says that it has lost the session.
+    may_resend: bool,
+    /// The agent's requests are being turned away, and clients have been told so.
+    overflowing: bool,
+    /// Clients have been told that the log could not be synced.
+    sync_failed: bool,
+    shells: usize,
+    shutting_down: bool,
+    deleted: bool,
 }
 
 /// How the session stands with an agent process.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Link {
+enum Link {
     Asleep,
     /// The agent is getting its context back. What it says meanwhile is history that the log has already.
     Restoring,
@@ -53,171 +116,116 @@ pub(super) enum Link {
     Awake,
 }
 
-/// What the rules ask of the world.
-#[derive(Debug)]
-pub(super) enum Effect {
-    Send(Message, Option<Once>),
-    Wake,
-    /// Leave the process; `close` if the agent should free the session.
-    Unbind {
-        close: bool,
-    },
-    /// The process is to take no more work. `stuck` if it ignored a cancel, and must end by a deadline.
-    Retire {
-        stuck: bool,
-    },
-    RouteSubagent(String),
-    /// Serve a request for a file or a terminal.
-    Serve {
-        id: RequestId,
-        method: String,
-        params: Json,
-    },
-    StopServing(RequestId),
-    AbortShells,
-    Audit(AuditRecord),
-    /// `failure` is the code of its error.
-    TurnEnded {
-        outcome: &'static str,
-        prompt: String,
-        failure: Option<String>,
-        took: Duration,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Alarm {
-    PromptDeadline,
-    CancelIgnored,
-    Request(String),
-    TerminalOutput(String),
-}
-
-/// Who is changing an option right now, for an agent that announces the change before it answers.
-#[derive(Clone, Default)]
-pub(super) struct Chooser {
-    pub client: Option<String>,
-    pub persisted: bool,
-}
-
-pub(super) struct Machine {
-    pub state: State,
-    pub now: Now,
-    pub link: Link,
-    pub last_id: u64,
-    /// How far the agent's output has been taken in.
-    pub read: u64,
-    pub draft: Page,
-    pub effects: Vec<Effect>,
-    /// Whatever stops work must happen even if the disk is full.
-    pub urgent: bool,
-    /// Something that listings show has changed.
-    pub changed: bool,
-    pub last_active: Instant,
-    /// Who is reading, by reader.
-    pub present: BTreeMap<u64, Caller>,
-    /// Changes of mode or model that are under way; no turn starts before they are done.
-    pub choices_pending: usize,
-    pub chooser: Chooser,
-    pub known: Option<Known>,
-    pub shutting_down: bool,
-    /// Changes when the end of a log may have been lost.
-    pub generation: u64,
-    settings: Arc<Settings>,
-    rules: Rules,
-    alarms: BTreeMap<Alarm, Instant>,
-    wake_requested: bool,
-    /// The process is retiring.
-    leaving: bool,
-    /// The turn's prompt may be sent again if the agent says that it has lost the session.
-    may_resend: bool,
-    /// Requests are being turned away, and that has been said.
-    overflowing: bool,
-    terminals: terminals::Terminals,
-}
-
 impl Machine {
-    pub fn new(state: State, last_id: u64, read: u64, settings: Arc<Settings>, rules: Rules, now: Now) -> Self {
-        Machine {
-            state,
-            now,
+    /// Takes up a session from what its log holds.
+    pub fn new(
+        log: Recovered<State, Change>,
+        last_event_id: u64,
+        settings: Arc<Settings>,
+        generation: u64,
+        now: Now,
+    ) -> Self {
+        let Recovered { checkpoint: mut state, changes, read } = log;
+        changes.into_iter().for_each(|change| state.apply(change));
+        let live = Live {
             link: Link::Asleep,
-            last_id,
-            read,
-            draft: Page::default(),
-            effects: Vec::new(),
-            urgent: false,
-            changed: false,
+            hello: Arc::default(),
+            last_event_id,
             last_active: now.instant,
-            present: BTreeMap::new(),
-            choices_pending: 0,
-            chooser: Chooser::default(),
-            known: None,
-            shutting_down: false,
-            generation: 0,
-            settings,
-            rules,
             alarms: BTreeMap::new(),
-            wake_requested: false,
+            joining: None,
+            awaited: None,
+            tickets: 0,
+            choices: VecDeque::new(),
+            wake_wanted: false,
+            restore_refused: false,
             leaving: false,
             may_resend: false,
             overflowing: false,
+            sync_failed: false,
+            shells: 0,
+            shutting_down: false,
+            deleted: false,
+        };
+        Machine {
+            stored: state.clone(),
+            state,
+            unstored: Vec::new(),
+            live,
+            draft: Page::default(),
+            effects: Vec::new(),
+            read,
+            readers: BTreeMap::new(),
             terminals: terminals::Terminals::default(),
+            settings,
+            generation,
+            now,
+            is_stopping: false,
+            must_write: false,
+            summary_changed: false,
         }
     }
 
-    /// The only way that the state changes.
-    pub fn record(&mut self, change: Change) {
-        self.changed |= !matches!(
-            change,
-            Change::Snapshot { .. }
-                | Change::ToolOpened(_)
-                | Change::ToolClosed(_)
-                | Change::Sent { .. }
-                | Change::CallOpened(_)
-                | Change::CallClosed(_)
-        );
+    /// The state changes in no other way.
+    fn record(&mut self, change: Change) {
+        self.summary_changed |= change.shows_in_lists();
         self.draft.push_change(&change);
-        self.state.apply(change);
+        self.state.apply(change.clone());
+        self.unstored.push(change);
     }
 
     /// Logs an event. One that names no prompt or client of its own belongs to the turn and its sender.
     fn log(&mut self, event: Event) -> u64 {
         let turn = self.state.turn.as_ref().map(|turn| &turn.prompt).filter(|_| event.prompt.is_none());
-        self.last_id += 1;
+        self.live.last_event_id += 1;
         self.draft.push(&Event {
-            id: self.last_id,
+            id: self.live.last_event_id,
             at_ms: self.now.ms,
             prompt: event.prompt.or(turn.map(|prompt| prompt.id.as_str())),
             by: event.by.or(turn.and_then(|prompt| prompt.sender.client_id.as_deref())),
             ..event
         });
-        self.last_id
+        self.live.last_event_id
     }
 
-    /// Logs an event that acpd made.
-    pub fn emit(&mut self, kind: &str, by: Option<&str>, data: impl Into<Json>) -> u64 {
+    /// Logs one of acpd's own events.
+    fn emit<T: EventData>(&mut self, by: Option<&str>, data: T) -> u64 {
+        self.emit_raw(T::KIND, by, Json::of(&data))
+    }
+
+    /// Logs an event whose data is in ACP's terms, or in an agent's.
+    fn emit_raw(&mut self, kind: &str, by: Option<&str>, data: impl Into<Json>) -> u64 {
         self.log(Event { kind, by, data: &one_line(data.into().text()), ..Event::default() })
     }
 
-    pub fn warn(&mut self, code: &str, message: &str) {
-        self.emit(kind::WARNING, None, json!({"code": code, "message": message}));
+    fn warn(&mut self, code: &str, message: &str) {
+        self.emit(None, Warning { code: code.into(), message: message.into() });
     }
 
-    /// A warning that shows in every client, as a paragraph of the reply.
-    pub fn tell_everyone(&mut self, code: &str, message: &str) {
+    /// Warns in a way that shows in every client, as a paragraph of the reply.
+    fn tell_everyone(&mut self, code: &str, message: &str) {
         self.warn(code, message);
         let content = json!({"type": "text", "text": format!("[acpd] {message}\n\n")});
-        self.emit(
+        let meta = json!({"acpd": {"warning": code}});
+        self.emit_raw(
             kind::UPDATE,
             None,
-            json!({"sessionUpdate": "agent_message_chunk", "content": content, "_meta": {"acpd": {"warning": code}}}),
+            json!({"sessionUpdate": "agent_message_chunk", "content": content, "_meta": meta}),
         );
     }
 
-    pub fn audit(&mut self, kind: AuditKind, who: &Sender, detail: Value) {
-        let (session, person, client) =
-            (Some(self.state.identity.id.to_string()), who.name.clone(), who.client_id.as_deref().map(Into::into));
+    /// Whether the event that ends the readers' streams has been logged. Nothing may follow it.
+    fn has_ended(&self) -> bool {
+        self.state.closed || self.live.shutting_down
+    }
+
+    /// Puts off sleep.
+    fn touch(&mut self) {
+        self.live.last_active = self.now.instant;
+    }
+
+    fn audit(&mut self, kind: AuditKind, who: &Sender, detail: Value) {
+        let (session, person, client) = (Some(self.state.identity.id.clone()), who.name.clone(), who.client_id.clone());
         self.effects.push(Effect::Audit(AuditRecord { at_ms: self.now.ms, kind, session, person, client, detail }));
     }
 
@@ -228,7 +236,7 @@ impl Machine {
 
     /// A later daemon sends `fallback` instead, if `message` did not arrive.
     fn send_or_else(&mut self, fallback: String, message: Message) {
-        if self.link != Link::Asleep {
+        if self.live.link != Link::Asleep {
             let number = self.state.sent + 1;
             self.record(Change::Sent { number, line: fallback });
             self.send_numbered(number, message);
@@ -240,61 +248,10 @@ impl Machine {
         self.effects.push(Effect::Send(message, Some(Once { lane, number })));
     }
 
-    /// The effects that may happen unlogged, because they only stop work. A cancel goes unnumbered, since a later
-    /// daemon would use its number again; its numbered self still follows in its turn.
-    pub fn take_stopping_effects(&mut self) -> Vec<Effect> {
-        let cancel = self.effects.iter().find_map(|effect| match effect {
-            Effect::Send(cancel @ Message::Notification { .. }, _) => Some(Effect::Send(cancel.clone(), None)),
-            _ => None,
-        });
-        let stops = |effect: &mut Effect| {
-            matches!(effect, Effect::Unbind { .. } | Effect::Retire { .. } | Effect::AbortShells | Effect::Audit(_))
-        };
-        cancel.into_iter().chain(self.effects.extract_if(.., stops)).collect()
-    }
-
-    /// Everyone who is reading, or holds a client id.
-    pub fn callers(&self) -> impl Iterator<Item = Caller> {
-        let attached = self.state.clients.iter().map(|client| Caller {
-            person: client.person.clone(),
-            client: Some(client.id.clone()),
-            local: false,
-        });
-        attached.chain(self.present.values().cloned())
-    }
-
-    /// Whether a choice may let the agent act without asking. Of an unknown agent's modes, only the one that the
-    /// session began in is trusted; of other options, only those of the model.
-    pub fn stops_asking(&self, choice: &super::Choice) -> bool {
-        let asks = |mode: &String| {
-            self.known.is_some_and(|known| known.is_asking_mode(mode)) || self.state.first_mode.as_ref() == Some(mode)
-        };
-        let options = &self.state.options;
-        options.mode_in(choice).map_or_else(|| !options.is_about_the_model(choice), |mode| !asks(&mode))
-    }
-
-    fn set_alarm(&mut self, alarm: Alarm, after: Option<Duration>) {
-        if let Some(time) = after.and_then(|after| self.now.instant.checked_add(after)) {
-            self.alarms.insert(alarm, time);
-        }
-    }
-
-    /// When [`ring_alarms`](Self::ring_alarms) is next due.
-    pub fn next_alarm(&self) -> Option<Instant> {
-        self.alarms.values().min().copied()
-    }
-
-    pub fn ring_alarms(&mut self) {
-        while let Some(alarm) =
-            self.alarms.iter().find(|(_, time)| **time <= self.now.instant).map(|(alarm, _)| alarm.clone())
-        {
-            self.alarms.remove(&alarm);
-            match alarm {
-                Alarm::PromptDeadline => self.deadline_passed(),
-                Alarm::CancelIgnored => self.cancel_ignored(),
-                Alarm::TerminalOutput(id) => self.show_terminal_output(&id),
-                Alarm::Request(id) => self.request_expired(&id),
-            }
+    /// Tells an awake agent something that it need not confirm.
+    fn tell(&mut self, call: Option<(&'static str, Json)>) {
+        if let Some((method, params)) = call.filter(|_| self.live.link == Link::Awake) {
+            self.effects.push(Effect::Tell { method, params });
         }
     }
 }

@@ -1,34 +1,36 @@
 //! The agent's requests. Each gets exactly one answer.
 
-use super::{Alarm, Effect, Link, Machine};
+use super::state::Change;
+use super::{Alarm, Counted, Effect, Link, Machine};
 use crate::catalog::AuditKind;
 use crate::log::kind;
-use crate::permission::rules::Effect as Ruling;
-use crate::permission::{Ballot, Deciders, Question, Tally, Voter};
+use crate::permission::rules::{Effect as Ruling, Verdict};
+use crate::permission::{Ballot, Deciders, Tally, Voter, option_in};
 use crate::session::params::size_of_params;
-use crate::session::state::{Change, Sender};
 use crate::{Action, Caller, Error, Result, ServedBy};
-use acpd_wire::answer_of_kind;
-use acpd_wire::{Json, Message, Object, RequestId, RpcError, method};
+use acpd_wire::event::{
+    Decision, Outcome, PermissionOutcome, PermissionResolved, QuestionResolved, Unanswered, VoteForbidden, VoteTooLate,
+};
+use acpd_wire::{BallotId, Json, Message, Object, Question, RequestId, RpcError, Sender, answer_of_kind, method};
 use serde_json::json;
 
-/// Requests for files and terminals that one session may have in flight.
+/// One session may have this many requests for files and terminals in flight.
 const MAX_CALLS: usize = 256;
 /// Open requests are in memory, and in each checkpoint.
 const MAX_OPEN_BYTES: usize = 64 * 1024 * 1024;
 
-/// What became of a vote.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Counted {
-    /// It settled the request.
-    Decided,
-    /// It counts towards a quorum that has not been reached.
-    Pending,
+/// Who or what settles a request.
+enum SettledBy<'a> {
+    Voter(&'a Sender),
+    /// A voter who picks no option aborts the request.
+    Aborter(&'a Sender),
+    Rule(String),
+    Nobody(Unanswered),
 }
 
 impl Machine {
     /// `params` has `sessionId` only if a subagent asks.
-    pub(super) fn requested(&mut self, id: RequestId, method: String, params: Object) {
+    pub(super) fn requested(&mut self, id: RequestId, method: String, params: Object, verdict: Option<&Verdict>) {
         let served = match method.split_once('/') {
             Some(("fs", _)) => self.settings.fs,
             Some(("terminal", _)) => self.settings.terminal,
@@ -44,8 +46,8 @@ impl Machine {
                     Err(RpcError::new(RpcError::INVALID_PARAMS, "`options` must be a list of options, and not empty")),
                 );
             }
-            method::REQUEST_PERMISSION => self.ask(id, Question::Permission, params),
-            method::ELICIT => self.ask(id, Question::Elicitation, params),
+            method::REQUEST_PERMISSION => self.ask(id, Question::Permission, params, verdict),
+            method::ELICIT => self.ask(id, Question::Elicitation, params, None),
             _ if served == ServedBy::Agent => self.respond(id, Err(RpcError::method_not_found(&method))),
             _ if self.state.closed || self.state.calls.len() >= MAX_CALLS => {
                 let why = format!("The session is closed, or has {MAX_CALLS} requests in flight");
@@ -53,7 +55,11 @@ impl Machine {
             }
             _ => {
                 self.record(Change::CallOpened(id.clone()));
-                self.effects.push(Effect::Serve { id, method, params: params.into() });
+                let turn = self.state.running().filter(|_| served == ServedBy::Client);
+                let sender_of = turn.map(|turn| turn.prompt.id.clone());
+                let (known, params) = (self.live.hello.known, params.with("sessionId", &self.state.identity.id));
+                let params = known.into_iter().fold(params, |params, known| known.in_standard_terms(&method, params));
+                self.effects.push(Effect::Serve { id, method, params: params.into(), sender_of });
             }
         }
     }
@@ -62,8 +68,23 @@ impl Machine {
         self.send(Message::Response { id, outcome });
     }
 
+    pub(super) fn request_served(
+        &mut self,
+        id: RequestId,
+        method: &str,
+        by_host: bool,
+        outcome: std::result::Result<Json, RpcError>,
+    ) {
+        let created = outcome.as_ref().ok().filter(|_| by_host && method == "terminal/create");
+        if let Some(terminal) = created.and_then(|result| result.fields().string("terminalId")) {
+            self.terminal_created(&terminal);
+        }
+        let known = self.live.hello.known;
+        self.served(id, known.into_iter().fold(outcome, |outcome, known| known.in_own_terms(method, outcome)));
+    }
+
     /// Answers a request for a file or a terminal. The answer stays out of the log: it may be a whole file.
-    pub fn served(&mut self, id: RequestId, outcome: std::result::Result<Json, RpcError>) {
+    pub(super) fn served(&mut self, id: RequestId, outcome: std::result::Result<Json, RpcError>) {
         if self.state.calls.contains(&id) {
             self.record(Change::CallClosed(id.clone()));
             let lost = Message::Response { id: id.clone(), outcome: Err(lost_in_restart()) };
@@ -76,33 +97,32 @@ impl Machine {
             self.effects.push(Effect::StopServing(id.clone()));
             self.served(id.clone(), Err(RpcError::new(RpcError::CANCELLED, "Request cancelled")));
         }
-        self.cancel_requests_because("withdrawn", |ballot| ballot.agent_request == *id);
+        self.cancel_requests_because(Unanswered::Withdrawn, |ballot| ballot.agent_request == *id);
         self.advance();
     }
 
-    fn ask(&mut self, agent_request: RequestId, question: Question, params: Object) {
+    fn ask(&mut self, agent_request: RequestId, question: Question, params: Object, verdict: Option<&Verdict>) {
         let max = self.settings.max_open_requests;
         let open_bytes: usize = self.state.ballots.iter().map(|ballot| size_of_params(&ballot.params)).sum();
         let full = self.state.ballots.len() >= max || open_bytes > MAX_OPEN_BYTES;
-        if full && !self.overflowing {
+        if full && !self.live.overflowing {
             let message = format!(
                 "The agent has {max} open requests (--max-open-requests-per-session), or {MAX_OPEN_BYTES} bytes of \
                  them; further ones are cancelled."
             );
             self.warn("too_many_requests", &message);
         }
-        self.overflowing = full;
-        let too_late =
-            self.state.closed || self.shutting_down || self.state.turn.as_ref().is_some_and(|turn| turn.cancelling);
+        self.live.overflowing = full;
+        let too_late = self.has_ended() || self.state.turn.as_ref().is_some_and(|turn| turn.cancelling);
         if full || too_late {
             return self.respond(agent_request, Ok(question.cancelled()));
         }
-        let id = uuid::Uuid::new_v4().to_string();
+        let id = BallotId::from(uuid::Uuid::new_v4().to_string());
         let mut data = params.clone().with("requestId", &id);
         if let Some(subagent) = data.remove("sessionId") {
             data.insert("subagentSessionId", subagent);
         }
-        let event = self.emit(
+        let event = self.emit_raw(
             if question == Question::Permission { kind::PERMISSION_REQUEST } else { kind::QUESTION },
             None,
             data,
@@ -115,35 +135,15 @@ impl Machine {
             params,
             prompt: self.state.running().map(|turn| turn.prompt.id.clone()),
             created_ms: self.now.ms,
-            deciders: Deciders::new(
-                &self.settings,
-                crate::permission::Voter::of_sender(&self.state.last_sender),
-                self.voters(),
-            ),
+            deciders: Deciders::new(&self.settings, Voter::of_sender(&self.state.last_sender), self.voters()),
             votes: Vec::new(),
         };
-        let ruled = self.ruling(&ballot);
+        let ruled = verdict.and_then(|verdict| Some((answer_by_rule(&ballot, verdict)?, verdict.rule.clone())));
         self.record(Change::Asked(ballot.into()));
         match ruled {
-            Some((answer, rule)) => self.settle(&id, answer, &Sender::default(), json!({"rule": rule})),
+            Some((answer, rule)) => self.settle(&id, answer, SettledBy::Rule(rule)),
             None => self.set_alarm(Alarm::Request(id), self.settings.permission_timeout),
         }
-    }
-
-    /// The answer that an operator's rule gives, and that rule. A denial that the agent has no option for cancels.
-    fn ruling(&self, ballot: &Ballot) -> Option<(Json, String)> {
-        let tool_call = ballot
-            .params
-            .raw("toolCall")
-            .filter(|_| ballot.question == Question::Permission && !self.rules.is_empty())?;
-        let verdict = self.rules.judge(tool_call, &self.state.identity.cwd)?;
-        let select = |kind| answer_of_kind(&ballot.params, kind).map(Json::from);
-        let answer = match verdict.effect {
-            Ruling::Allow => select("allow_once")?,
-            Ruling::Deny => select("reject_once").unwrap_or_else(|| ballot.question.cancelled()),
-            Ruling::Ask => return None,
-        };
-        Some((answer, verdict.rule))
     }
 
     /// Everyone here who may vote.
@@ -153,45 +153,40 @@ impl Machine {
 
     /// `answer` is the result that the agent is to get. One that decides nothing aborts the request, which takes
     /// the right to cancel.
-    pub fn vote(&mut self, caller: &Caller, request: &str, answer: Object) -> Result<Counted> {
+    pub(super) fn vote(&mut self, caller: &Caller, request: &str, answer: Object) -> Result<Counted> {
         let (by, who) = (caller.client.as_deref(), Sender::from(caller));
-        let Some(ballot) = self.state.ballots.iter().find(|ballot| ballot.id == request) else {
+        let Some(ballot) = self.state.ballot(request) else {
             let settled = self.state.settled.iter().find(|(id, _)| id == request).map(|(_, outcome)| outcome.clone());
             let outcome = settled.ok_or_else(|| Error::RequestNotFound(request.into()))?;
-            self.emit(kind::PERMISSION_ALREADY_RESOLVED, by, json!({"requestId": request, "outcome": outcome}));
+            self.emit(by, VoteTooLate { request_id: request.into(), outcome });
             return Err(Error::RequestSettled(request.into()));
         };
-        let Some(option) = crate::permission::option_in(ballot.question, &answer)? else {
-            if !caller.may(Action::Cancel) {
-                return Err(Error::Forbidden { action: Action::Cancel, role: caller.person.role });
-            }
-            self.settle(request, ballot.question.cancelled(), &who, json!({"reason": "aborted"}));
+        let Some(option) = option_in(ballot.question, &answer)? else {
+            caller.check(Action::Cancel)?;
+            self.settle(request, ballot.question.cancelled(), SettledBy::Aborter(&who));
             self.advance();
             return Ok(Counted::Decided);
         };
         ballot.check_offered(&option)?;
         let tally = ballot.weigh(caller, &option).map_err(|refusal| {
-            let mut data = json!(who);
-            (data["requestId"], data["reason"]) = (json!(request), json!(refusal.reason()));
-            self.emit(kind::PERMISSION_FORBIDDEN, None, data);
+            let (voter, request_id) = (who.clone(), request.into());
+            self.emit(None, VoteForbidden { voter, request_id, reason: refusal.reason().into() });
             Error::VoteRefused(refusal)
         })?;
         if tally != Tally::Repeats {
             self.audit(AuditKind::Vote, &who, json!({"requestId": request, "optionId": option}));
         }
-        self.last_active = self.now.instant;
+        self.touch();
         match tally {
             Tally::Decides => {
-                self.settle(request, answer.into(), &who, json!({}));
+                self.settle(request, answer.into(), SettledBy::Voter(&who));
                 self.advance();
                 return Ok(Counted::Decided);
             }
             Tally::Counts(voter) => {
                 self.record(Change::Voted { request: request.into(), voter, option });
-                if let Some(standing) =
-                    self.state.ballots.iter().find(|ballot| ballot.id == request).and_then(Ballot::standing)
-                {
-                    self.emit(kind::PERMISSION_PARTIAL_VOTE, None, Json::of(&standing));
+                if let Some(standing) = self.state.ballot(request).and_then(Ballot::standing) {
+                    self.emit(None, standing);
                 }
             }
             Tally::Repeats => {}
@@ -199,44 +194,51 @@ impl Machine {
         Ok(Counted::Pending)
     }
 
-    /// `data` says why, where no voter did.
-    fn settle(&mut self, request: &str, answer: Json, who: &Sender, mut data: serde_json::Value) {
-        let Some(ballot) = self.state.ballots.iter().find(|ballot| ballot.id == request) else { return };
-        let agent_request = ballot.agent_request.clone();
-        // The content of a form may be a secret, so only the choice is published.
-        let (kind, outcome) =
-            match (ballot.question, crate::permission::option_in(ballot.question, &answer.fields()).ok().flatten()) {
-                (Question::Permission, Some(option)) => {
-                    (kind::PERMISSION_RESOLVED, json!({"outcome": "selected", "optionId": option}))
-                }
-                (Question::Permission, None) => (kind::PERMISSION_RESOLVED, json!({"outcome": "cancelled"})),
-                (Question::Elicitation, action) => {
-                    (kind::QUESTION_RESOLVED, json!({"action": action.as_deref().unwrap_or("cancel")}))
-                }
-            };
-        let mut detail = data.clone();
-        detail["title"] =
-            json!(ballot.params.child("toolCall").string("title").or_else(|| ballot.params.string("message")));
-        for fields in [&mut data, &mut detail] {
-            (fields["requestId"], fields["outcome"]) = (json!(request), outcome.clone());
-        }
-        for (key, value) in [("voterClientId", who.client_id.as_deref()), ("voterName", who.name.as_deref())] {
-            if let Some(value) = value {
-                data[key] = json!(value);
-            }
-        }
-        self.audit(AuditKind::Decision, who, detail);
-        self.emit(kind, who.client_id.as_deref(), data);
-        self.record(Change::Settled { request: request.into(), outcome: outcome.into() });
-        self.alarms.remove(&Alarm::Request(request.into()));
+    fn settle(&mut self, request: &str, answer: Json, by: SettledBy) {
+        let Some(ballot) = self.state.ballot(request) else { return };
+        let (request_id, agent_request, question) = (ballot.id.clone(), ballot.agent_request.clone(), ballot.question);
+        let title = ballot.params.child("toolCall").string("title").or_else(|| ballot.params.string("message"));
+        let outcome = match (question, option_in(question, &answer.fields()).ok().flatten()) {
+            (Question::Permission, Some(option_id)) => Outcome::Permission(PermissionOutcome::Selected { option_id }),
+            (Question::Permission, None) => Outcome::Permission(PermissionOutcome::Cancelled),
+            (Question::Elicitation, action) => Outcome::Elicitation { action: action.unwrap_or("cancel".into()) },
+        };
+        let (who, rule, reason) = match by {
+            SettledBy::Voter(who) => (who.clone(), None, None),
+            SettledBy::Aborter(who) => (who.clone(), None, Some(Unanswered::Aborted)),
+            SettledBy::Rule(rule) => (Sender::default(), Some(rule), None),
+            SettledBy::Nobody(reason) => (Sender::default(), None, Some(reason)),
+        };
+        let decision = Decision {
+            rule,
+            reason,
+            request_id: request_id.clone(),
+            outcome: outcome.clone(),
+            voter_client_id: None,
+            voter_name: None,
+        };
+        // A record of the audit trail has its own fields for who did it.
+        let mut detail = json!(decision);
+        detail["title"] = json!(title);
+        self.audit(AuditKind::Decision, &who, detail);
+        let decision = Decision { voter_client_id: who.client_id.clone(), voter_name: who.name, ..decision };
+        match question {
+            Question::Permission => self.emit(who.client_id.as_deref(), PermissionResolved(decision)),
+            Question::Elicitation => self.emit(who.client_id.as_deref(), QuestionResolved(decision)),
+        };
+        self.record(Change::Settled { request: request_id.clone(), outcome });
+        self.live.alarms.remove(&Alarm::Request(request_id));
         self.respond(agent_request, Ok(answer));
     }
 
-    pub fn cancel_requests(&mut self, which: impl Fn(&Ballot) -> bool) {
-        self.cancel_requests_because(if self.link == Link::Asleep { "agent_gone" } else { "turn_ended" }, which);
+    pub(super) fn cancel_requests(&mut self, which: impl Fn(&Ballot) -> bool) {
+        self.cancel_requests_because(
+            if self.live.link == Link::Asleep { Unanswered::AgentGone } else { Unanswered::TurnEnded },
+            which,
+        );
     }
 
-    fn cancel_requests_because(&mut self, reason: &str, which: impl Fn(&Ballot) -> bool) {
+    fn cancel_requests_because(&mut self, reason: Unanswered, which: impl Fn(&Ballot) -> bool) {
         let picked: Vec<_> = self
             .state
             .ballots
@@ -245,13 +247,23 @@ impl Machine {
             .map(|ballot| (ballot.id.clone(), ballot.question))
             .collect();
         for (id, question) in picked {
-            self.settle(&id, question.cancelled(), &Sender::default(), json!({"reason": reason}));
+            self.settle(&id, question.cancelled(), SettledBy::Nobody(reason));
         }
     }
 
     pub(super) fn request_expired(&mut self, id: &str) {
-        self.cancel_requests_because("timeout", |ballot| ballot.id == id);
+        self.cancel_requests_because(Unanswered::Timeout, |ballot| ballot.id == id);
         self.advance();
+    }
+}
+
+/// A denial that the agent has no option for cancels the request.
+fn answer_by_rule(ballot: &Ballot, verdict: &Verdict) -> Option<Json> {
+    let select = |kind| answer_of_kind(&ballot.params, kind).map(Json::from);
+    match verdict.effect {
+        Ruling::Allow => select("allow_once"),
+        Ruling::Deny => select("reject_once").or_else(|| Some(ballot.question.cancelled())),
+        Ruling::Ask => None,
     }
 }
 

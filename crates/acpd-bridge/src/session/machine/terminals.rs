@@ -4,6 +4,7 @@
 use super::{Alarm, Machine};
 use crate::log::kind;
 use crate::workspace::TerminalEvent;
+use acpd_wire::event::{TerminalExit, TerminalOutput};
 use acpd_wire::{Json, Object};
 use serde_json::json;
 use std::collections::VecDeque;
@@ -36,7 +37,7 @@ impl Terminals {
     }
 
     /// The update with the output so far after each terminal that it names; `None` if it names none of these.
-    pub fn show_output_in(&mut self, update_kind: &str, update: &str) -> Option<Json> {
+    pub(super) fn show_output_in(&mut self, update_kind: &str, update: &str) -> Option<Json> {
         if self.0.is_empty() || !update_kind.starts_with("tool_call") {
             return None;
         }
@@ -59,12 +60,12 @@ impl Terminals {
 }
 
 impl Machine {
-    pub fn terminal_created(&mut self, id: &str) {
+    pub(super) fn terminal_created(&mut self, id: &str) {
         self.terminals.get_or_add(id);
     }
 
-    pub fn terminal_event(&mut self, event: TerminalEvent) {
-        if self.state.closed || self.shutting_down {
+    pub(super) fn terminal_event(&mut self, event: TerminalEvent) {
+        if self.has_ended() {
             return;
         }
         match event {
@@ -78,11 +79,13 @@ impl Machine {
                         self.set_alarm(Alarm::TerminalOutput(terminal_id.clone()), Some(pause));
                     }
                 }
-                self.emit(kind::TERMINAL_OUTPUT, None, json!({"terminalId": terminal_id, "output": text}));
+                self.emit(None, TerminalOutput { terminal_id, output: text });
             }
             TerminalEvent::Exited { terminal_id, exit } => {
-                let data = json!({"terminalId": terminal_id, "exitCode": exit.code, "signal": exit.signal});
-                self.emit(kind::TERMINAL_EXIT, None, data);
+                self.emit(
+                    None,
+                    TerminalExit { terminal_id: terminal_id.clone(), exit_code: exit.code, signal: exit.signal },
+                );
                 self.show_terminal_output(&terminal_id);
             }
         }
@@ -90,15 +93,15 @@ impl Machine {
 
     /// Brings the tool call that names a terminal up to date.
     pub(super) fn show_terminal_output(&mut self, id: &str) {
-        self.alarms.remove(&Alarm::TerminalOutput(id.into()));
+        self.live.alarms.remove(&Alarm::TerminalOutput(id.into()));
         let terminal = self.terminals.0.iter_mut().find(|terminal| terminal.id == id);
         let behind =
             terminal.and_then(|terminal| std::mem::take(&mut terminal.unshown).then(|| terminal.shown_in.clone())?);
-        let Some((call, content)) = behind.filter(|_| !self.state.closed && !self.shutting_down) else { return };
+        let Some((call, content)) = behind.filter(|_| !self.has_ended()) else { return };
         let update = Object::default().with("sessionUpdate", "tool_call_update").with("toolCallId", call);
         let update = Json::from(update.with("content", content));
         if let Some(update) = self.terminals.show_output_in("tool_call_update", update.text()) {
-            self.emit(kind::UPDATE, None, update);
+            self.emit_raw(kind::UPDATE, None, update);
         }
     }
 }

@@ -3,17 +3,17 @@
 use super::*;
 use crate::agent::instance::{Heard, Line};
 use crate::log::Events;
-use crate::session::state::Memory;
-use crate::{Person, Policy, Role};
-use acpd_wire::{Object, method};
+use crate::{Error, Person, Policy, Role};
+use acpd_wire::{BallotId, Object, PromptId, method};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 const PEOPLE: u64 = 4;
 
 #[derive(Clone, Debug)]
-enum Input {
+enum Move {
     Prompt(u64),
     Ask,
     /// A person, one of the requests so far, and an option.
@@ -27,22 +27,27 @@ enum Input {
     Wait(u64),
     /// The daemon is killed, and the next one adopts the agent.
     Restart,
+    /// The disk fills up, or has room again.
+    Disk {
+        is_full: bool,
+    },
 }
 
-fn input() -> impl Strategy<Value = Input> {
+fn any_move() -> impl Strategy<Value = Move> {
     let (person, index) = (|| 0..PEOPLE, any::<prop::sample::Index>);
-    let option = prop::sample::select(&["allow", "allow", "reject", "__cancelled__", "invented"][..]);
+    let option = prop::sample::select(&["allow", "allow", "reject", "invented"][..]);
     prop_oneof![
-        3 => person().prop_map(Input::Prompt),
-        4 => Just(Input::Ask),
-        12 => (person(), index(), option).prop_map(|(who, request, option)| Input::Vote(who, request, option)),
-        5 => (person(), 0..2u64).prop_map(|(who, device)| Input::Join(who, device)),
-        1 => (person(), 0..2u64).prop_map(|(who, device)| Input::Leave(who, device)),
-        1 => (person(), any::<bool>()).prop_map(|(who, own)| Input::Cancel(who, own)),
-        1 => index().prop_map(Input::Withdraw),
-        2 => Just(Input::EndTurn),
-        1 => (1..8u64).prop_map(Input::Wait),
-        1 => Just(Input::Restart),
+        3 => person().prop_map(Move::Prompt),
+        4 => Just(Move::Ask),
+        12 => (person(), index(), option).prop_map(|(who, request, option)| Move::Vote(who, request, option)),
+        5 => (person(), 0..2u64).prop_map(|(who, device)| Move::Join(who, device)),
+        1 => (person(), 0..2u64).prop_map(|(who, device)| Move::Leave(who, device)),
+        1 => (person(), any::<bool>()).prop_map(|(who, own)| Move::Cancel(who, own)),
+        1 => index().prop_map(Move::Withdraw),
+        2 => Just(Move::EndTurn),
+        1 => (1..8u64).prop_map(Move::Wait),
+        1 => Just(Move::Restart),
+        3 => prop::bool::weighted(0.3).prop_map(|is_full| Move::Disk { is_full }),
     ]
 }
 
@@ -55,7 +60,7 @@ fn caller(who: u64, device: u64) -> Caller {
 /// What the test itself knows of a request, kept apart from the rules under test.
 #[derive(Default)]
 struct Request {
-    id: Option<String>,
+    id: Option<BallotId>,
     prompter: Option<u64>,
     present: BTreeSet<u64>,
     /// Each person's latest vote for an offered option.
@@ -64,119 +69,189 @@ struct Request {
     answers: Vec<Json>,
 }
 
+/// Stands in for the driver, the disk, the keeper and the agent.
 struct World {
     machine: Machine,
+    now: Now,
+    disk_is_full: bool,
     requests: Vec<Request>,
-    /// Each admitted prompt: its sender, how often the agent got it, and how often it ended.
-    prompts: HashMap<String, (u64, usize, usize)>,
-    prompter: Option<u64>,
+    /// Each admitted prompt: its sender, and how often the agent got it.
+    prompts: HashMap<PromptId, (u64, usize)>,
+    logged: Vec<Events>,
     /// The highest number that the keeper has passed on.
     delivered: u64,
     turn: Option<u64>,
+    /// The requests that the agent got besides prompts, and what each caller's choice came to.
+    calls: Vec<(&'static str, Json)>,
+    chosen: Vec<crate::Result<Json>>,
 }
 
 impl World {
-    fn hear(&mut self, heard: Heard) {
-        self.machine.hear(&[Line { end: self.machine.read + 1, session: "s".into(), heard }]);
+    fn new(settings: Settings) -> Self {
+        let (now, log) = (Now::read(), Recovered { checkpoint: State::default(), changes: Vec::new(), read: 0 });
+        let (requests, prompts, logged, calls, chosen) = Default::default();
+        let machine = Machine::new(log, 0, settings.into(), 0, now);
+        World { machine, now, disk_is_full: false, requests, prompts, logged, delivered: 0, turn: None, calls, chosen }
     }
 
-    fn apply(&mut self, input: Input) {
-        match input {
-            Input::Prompt(who) => {
-                if let Ok((admission, change)) = self.machine.admit(&caller(who, 0), NewPrompt::text("hi")) {
-                    self.prompts.insert(admission.prompt_id.to_string(), (who, 0, 0));
-                    self.machine.admitted(change);
-                }
-            }
-            Input::Ask if self.machine.link == Link::Awake => {
-                let present = self.machine.present.keys().map(|seat| seat / 2).collect();
-                let options =
-                    json!([{"optionId": "allow", "kind": "allow_once"}, {"optionId": "reject", "kind": "reject_once"}]);
-                let (number, params) = (self.requests.len() as u64, json!({"options": options}).into());
-                self.hear(Heard::Request { id: number.into(), method: method::REQUEST_PERMISSION.into(), params });
-                let id = self
-                    .machine
-                    .state
-                    .ballots
-                    .iter()
-                    .find(|ballot| ballot.agent_request == number.into())
-                    .map(|ballot| ballot.id.clone());
-                self.requests.push(Request { id, prompter: self.prompter, present, ..Request::default() });
-            }
-            Input::Vote(who, index, option) if !self.requests.is_empty() => {
-                let request = index.get_mut(&mut self.requests);
-                if request.answers.is_empty() && matches!(option, "allow" | "reject") {
-                    request.votes.insert(who, option);
-                    request.allowed_by.extend((option == "allow").then_some(who));
-                }
-                let answer = Object::default().with("outcome", json!({"outcome": "selected", "optionId": option}));
-                let _ = self.machine.vote(&caller(who, 1), request.id.as_deref().unwrap_or("none"), answer);
-            }
-            Input::Join(who, device) => drop(self.machine.present.insert(who * 2 + device, caller(who, device))),
-            Input::Leave(who, device) => drop(self.machine.present.remove(&(who * 2 + device))),
-            Input::Cancel(who, own) => {
-                self.machine.cancel(&caller(who, 0), if own { &Cancel::Own } else { &Cancel::Running });
-            }
-            Input::Withdraw(index) if !self.requests.is_empty() => {
-                self.hear(Heard::Withdrawn((index.index(self.requests.len()) as u64).into()))
-            }
-            Input::EndTurn => {
-                if let Some(number) = self.turn.take() {
-                    self.hear(Heard::TurnEnd { number, outcome: Ok(json!({"stopReason": "end_turn"}).into()) });
-                }
-            }
-            Input::Wait(seconds) => {
-                self.machine.now.instant += Duration::from_secs(seconds);
-                self.machine.now.ms += seconds * 1000;
-                self.machine.ring_alarms();
-            }
-            Input::Restart if self.machine.link == Link::Awake => {
-                let old = &self.machine;
-                let state = Json::of(&old.state).parse().unwrap();
-                self.machine =
-                    Machine::new(state, old.last_id, old.read, old.settings.clone(), Rules::default(), old.now);
-                self.machine.adopted();
-            }
-            _ => {}
-        }
-        self.carry_out();
+    fn awake(settings: Settings) -> Self {
+        let mut world = World::new(settings);
+        world.feed(Input::Wake).unwrap();
+        world
     }
 
-    fn carry_out(&mut self) {
-        while !self.machine.effects.is_empty() {
-            for effect in std::mem::take(&mut self.machine.effects) {
-                match effect {
-                    Effect::Wake => {
-                        self.machine.woke("process".into(), "s".into(), Memory::Stored);
-                        self.machine.wake_finished(None);
-                    }
-                    Effect::Send(message, Some(once)) if once.number > self.delivered => {
-                        self.delivered = once.number;
-                        self.agent_gets(message, once.number);
-                    }
-                    _ => {}
-                }
-            }
+    fn feed(&mut self, input: Input) -> crate::Result<Reply> {
+        let mut step = self.machine.step(input, self.now);
+        let written = match step.batch() {
+            Some(_) if self.disk_is_full => Err(Error::storage("the disk is full")),
+            batch => Ok(self.logged.extend(batch.map(|batch| Events::new(std::mem::take(batch.page).into())))),
+        };
+        let (reply, effects) = step.finish(written);
+        if let Ok(Reply::Admitted(admission)) = &reply {
+            self.prompts.entry(admission.prompt_id.clone()).or_default();
         }
-        for event in Events::new(std::mem::take(&mut self.machine.draft).into()).iter() {
-            let Some(prompt) = event.prompt.and_then(|id| self.prompts.get_mut(id)) else { continue };
-            prompt.2 += usize::from(event.ends_turn());
-            if event.data.contains("user_message_chunk") {
-                self.prompter = Some(prompt.0);
+        effects.into_iter().for_each(|effect| self.carry_out(effect));
+        reply
+    }
+
+    fn command(&mut self, command: Command) -> crate::Result<Reply> {
+        self.feed(Input::Command(&caller(0, 0), command))
+    }
+
+    fn prompt(&mut self, prompt: NewPrompt) -> crate::Result<Admission> {
+        self.command(Command::Prompt(prompt))?.try_into()
+    }
+
+    fn carry_out(&mut self, effect: Effect) {
+        let result = Object::default().with("agentCapabilities", json!({"loadSession": true}));
+        let process = Process { channel: "process".into(), hello: Arc::new(Hello { result, known: None }) };
+        let made = json!({"sessionId": "s", "modes": {"currentModeId": "ask", "availableModes": []}});
+        let answer = match effect {
+            Effect::FindProcess(ticket) if self.machine.awaits(ticket) => Input::ProcessFound(Ok(process)),
+            Effect::Route(_) => Input::Routed(Some(Route { early: &[], heard: 0, is_retiring: false })),
+            Effect::Call { method: method @ method::SET_MODE, params, .. } | Effect::Tell { method, params } => {
+                return self.calls.push((method, params));
             }
-        }
+            Effect::Call { ticket, .. } if self.machine.awaits(ticket) => Input::Answered(Ok(made.into())),
+            Effect::Chosen(_, outcome) => return self.chosen.push(outcome),
+            Effect::Send(message, Some(once)) if once.number > self.delivered => {
+                self.delivered = once.number;
+                return self.agent_gets(message, once.number);
+            }
+            _ => return,
+        };
+        self.feed(answer).unwrap();
     }
 
     fn agent_gets(&mut self, message: Message, number: u64) {
         match message {
             Message::Response { id, outcome } => {
-                self.requests[id.to_string().parse::<usize>().unwrap()].answers.push(outcome.unwrap())
+                if let Some(request) = self.requests.get_mut(id.to_string().parse::<usize>().unwrap()) {
+                    request.answers.push(outcome.unwrap());
+                }
             }
             Message::Request { .. } => {
                 self.turn = Some(number);
-                self.prompts.get_mut(&self.machine.state.turn.as_ref().unwrap().prompt.id).unwrap().1 += 1;
+                // On a full disk the turn may have ended before its prompt could leave.
+                if let Some(turn) = self.machine.state.turn.as_ref().filter(|turn| turn.number == Some(number)) {
+                    self.prompts.get_mut(&turn.prompt.id).unwrap().1 += 1;
+                }
             }
             Message::Notification { .. } => {}
+        }
+    }
+
+    fn hear(&mut self, heard: Heard) {
+        let lines = [Line { end: self.machine.read + 1, session: "s".into(), heard }];
+        self.feed(Input::Heard { lines: &lines, verdicts: &[] }).unwrap();
+    }
+
+    fn ask(&mut self, number: u64, method: &str, params: impl Into<Json>) {
+        self.hear(Heard::Request { id: number.into(), method: method.into(), params: params.into() });
+    }
+
+    fn events(&self) -> impl Iterator<Item = Event<'_>> {
+        self.logged.iter().flat_map(Events::all)
+    }
+
+    /// Runs a command, and checks that one which the disk refused changed nothing unless it had a turn to stop.
+    fn try_command(&mut self, who: &Caller, command: Command) -> Option<Reply> {
+        let (stops, before) = (matches!(command, Command::Cancel(_)), Json::of(&self.machine.state));
+        let reply = self.feed(Input::Command(who, command));
+        if matches!(reply, Err(Error::Storage(_))) && !stops {
+            assert_eq!(Json::of(&self.machine.state), before);
+        }
+        reply.ok()
+    }
+
+    fn play(&mut self, next: Move) {
+        // The agent is not read while its last lines are unwritten.
+        let is_heard = self.machine.is_awake() && self.machine.is_caught_up();
+        match next {
+            Move::Prompt(who) => {
+                if let Some(Reply::Admitted(admission)) =
+                    self.try_command(&caller(who, 0), Command::Prompt(NewPrompt::text("hi")))
+                {
+                    self.prompts.get_mut(&admission.prompt_id).unwrap().0 = who;
+                }
+            }
+            Move::Ask if is_heard => {
+                let present = self.machine.readers.keys().map(|reader| reader / 2).collect();
+                let last_echo = self.events().filter(|event| event.data.contains("user_message_chunk")).last();
+                let prompter = last_echo.map(|echo| self.prompts[echo.prompt.unwrap()].0);
+                let options =
+                    json!([{"optionId": "allow", "kind": "allow_once"}, {"optionId": "reject", "kind": "reject_once"}]);
+                let number = self.requests.len();
+                self.requests.push(Request { prompter, present, ..Request::default() });
+                self.ask(number as u64, method::REQUEST_PERMISSION, json!({"options": options}));
+                let ballot =
+                    self.machine.state.ballots.iter().find(|ballot| ballot.agent_request == (number as u64).into());
+                self.requests[number].id = ballot.map(|ballot| ballot.id.clone());
+            }
+            Move::Vote(who, index, option) if !self.requests.is_empty() => {
+                let request = index.get_mut(&mut self.requests);
+                if request.answers.is_empty() && matches!(option, "allow" | "reject") && !self.disk_is_full {
+                    request.votes.insert(who, option);
+                    request.allowed_by.extend((option == "allow").then_some(who));
+                }
+                let answer = Object::default().with("outcome", json!({"outcome": "selected", "optionId": option}));
+                let request = request.id.clone().unwrap_or_default();
+                self.try_command(&caller(who, 1), Command::Vote { request: &request, answer });
+            }
+            Move::Join(who, device) => drop(self.feed(Input::ReaderCame(who * 2 + device, &caller(who, device)))),
+            Move::Leave(who, device) => drop(self.feed(Input::ReaderLeft(who * 2 + device))),
+            Move::Cancel(who, own) => {
+                self.try_command(&caller(who, 0), Command::Cancel(if own { &Cancel::Own } else { &Cancel::Running }));
+            }
+            Move::Withdraw(index) if is_heard && !self.requests.is_empty() => {
+                self.hear(Heard::Withdrawn((index.index(self.requests.len()) as u64).into()))
+            }
+            Move::EndTurn if is_heard => {
+                if let Some(number) = self.turn.take() {
+                    self.hear(Heard::TurnEnd { number, outcome: Ok(json!({"stopReason": "end_turn"}).into()) });
+                }
+            }
+            Move::Wait(seconds) => {
+                self.now.instant += Duration::from_secs(seconds);
+                self.now.ms += seconds * 1000;
+                self.feed(Input::Tick { agent_is_read: true }).unwrap();
+            }
+            Move::Restart if is_heard => {
+                let old = &self.machine;
+                let log = Recovered {
+                    checkpoint: Json::of(&old.stored).parse().unwrap(),
+                    changes: Vec::new(),
+                    read: old.read,
+                };
+                let hello = old.live.hello.clone();
+                self.machine = Machine::new(log, old.live.last_event_id, old.settings.clone(), 0, self.now);
+                self.feed(Input::Adopted(hello)).unwrap();
+            }
+            Move::Disk { is_full } => {
+                self.disk_is_full = is_full;
+                self.play(Move::Wait(0));
+            }
+            _ => {}
         }
     }
 }
@@ -198,16 +273,6 @@ fn policy_grants(settings: &Settings, request: &Request) -> bool {
     }
 }
 
-fn machine(settings: Settings) -> Machine {
-    Machine::new(State::default(), 0, 0, settings.into(), Rules::default(), Now::read())
-}
-
-fn queue(machine: &mut Machine, prompt: NewPrompt) -> crate::Result<Admission> {
-    let (admission, change) = machine.admit(&caller(0, 0), prompt)?;
-    machine.admitted(change);
-    Ok(admission)
-}
-
 /// Makes `params` exactly this large.
 fn pad(params: &mut Object, bytes: usize) {
     params.set("padding", "");
@@ -217,56 +282,79 @@ fn pad(params: &mut Object, bytes: usize) {
 
 #[test]
 fn pending_prompts_are_bounded_in_bytes_too() {
-    let mut machine = machine(Settings { max_pending_prompts: 0, ..Settings::default() });
+    let mut world = World::awake(Settings { max_pending_prompts: 0, ..Settings::default() });
     let mut prompt = NewPrompt::text("hi");
     let mut larger = prompt.clone();
     pad(&mut prompt.params, 1 << 20);
     pad(&mut larger.params, (1 << 20) + 1);
-    assert!((0..127).all(|_| queue(&mut machine, prompt.clone()).is_ok()));
-    assert_eq!(queue(&mut machine, larger).unwrap_err().code(), "prompt_queue_full");
-    assert!(queue(&mut machine, prompt.clone()).is_ok());
-    assert_eq!(queue(&mut machine, prompt.clone()).unwrap_err().code(), "prompt_queue_full");
-    machine.cancel(&caller(0, 0), &Cancel::Running);
-    assert!(queue(&mut machine, prompt).is_ok());
+    assert!((0..127).all(|_| world.prompt(prompt.clone()).is_ok()));
+    assert_eq!(world.prompt(larger).unwrap_err().code(), "prompt_queue_full");
+    assert!(world.prompt(prompt.clone()).is_ok());
+    assert_eq!(world.prompt(prompt.clone()).unwrap_err().code(), "prompt_queue_full");
+    world.play(Move::EndTurn);
+    assert!(world.prompt(prompt).is_ok());
 }
 
 #[test]
 fn a_prompt_keeps_its_key_until_it_has_ended_however_many_come_and_go() {
-    let mut machine = machine(Settings::default());
+    let mut world = World::awake(Settings::default());
     let keyed = |key: &str| NewPrompt { key: Some(key.into()), ..NewPrompt::text("hi") };
-    queue(&mut machine, keyed("running")).unwrap();
+    world.prompt(keyed("running")).unwrap();
     for key in 0..600 {
-        let queued = queue(&mut machine, keyed(&key.to_string())).unwrap();
-        machine.cancel(&caller(0, 0), &Cancel::Prompt(queued.prompt_id));
+        let queued = world.prompt(keyed(&key.to_string())).unwrap();
+        world.command(Command::Cancel(&Cancel::Prompt(queued.prompt_id))).unwrap();
     }
-    assert_eq!(machine.state.keys.len(), 512);
-    assert!(queue(&mut machine, keyed("running")).unwrap().repeated);
+    assert_eq!(world.machine.state.keys.len(), 512);
+    assert!(world.prompt(keyed("running")).unwrap().repeated);
 }
 
 #[test]
 fn open_requests_are_bounded_in_bytes_too() {
-    let mut machine = machine(Settings::default());
+    let mut world = World::awake(Settings::default());
     let params = Object::default().with("options", json!([{"optionId": "allow"}]));
-    machine.requested(0.into(), method::REQUEST_PERMISSION.into(), params.clone());
+    world.ask(0, method::REQUEST_PERMISSION, params.clone());
     let megabyte = Json::of(&"x".repeat(1 << 20));
-    let first = &mut machine.state.ballots[0].params;
+    let first = &mut world.machine.state.ballots[0].params;
     (0..63).for_each(|key| first.insert(&key.to_string(), megabyte.clone()));
     for (id, bytes, open) in [(1, (64 << 20) + 1, 1), (2, 64 << 20, 2)] {
-        pad(&mut machine.state.ballots[0].params, bytes);
-        machine.requested(id.into(), method::REQUEST_PERMISSION.into(), params.clone());
-        assert_eq!(machine.state.ballots.len(), open);
+        pad(&mut world.machine.state.ballots[0].params, bytes);
+        world.ask(id, method::REQUEST_PERMISSION, params.clone());
+        assert_eq!(world.machine.state.ballots.len(), open);
     }
 }
 
 #[test]
 fn a_session_leaves_a_retiring_process_once_its_last_request_is_aborted() {
-    let mut machine = machine(Settings::default());
-    machine.woke("process".into(), "s".into(), Memory::Stored);
-    machine.requested(0.into(), method::ELICIT.into(), Object::default());
-    machine.leave_when_idle();
-    let request = machine.state.ballots[0].id.clone();
-    machine.vote(&caller(0, 0), &request, Object::default().with("action", "cancel")).unwrap();
-    assert_eq!(machine.link, Link::Asleep);
+    let mut world = World::awake(Settings::default());
+    world.ask(0, method::ELICIT, Object::default());
+    world.feed(Input::Retiring).unwrap();
+    let request = world.machine.state.ballots[0].id.clone();
+    assert!(world.machine.is_awake());
+    world.command(Command::Vote { request: &request, answer: Object::default().with("action", "cancel") }).unwrap();
+    assert!(!world.machine.is_awake());
+}
+
+#[test]
+fn a_close_that_cannot_be_stored_stops_the_turn_and_changes_nothing_else() {
+    let mut world = World::awake(Settings::default());
+    let [_, queued] = ["running", "queued"].map(|text| world.prompt(NewPrompt::text(text)).unwrap());
+    world.disk_is_full = true;
+    assert_eq!(world.command(Command::Archive(true)).unwrap_err().code(), "storage_error");
+    let state = &world.machine.state;
+    assert!(state.running().unwrap().cancelling && !state.closed && !state.archived);
+    assert!(world.machine.is_pending(&queued.prompt_id));
+}
+
+#[test]
+fn a_mode_that_the_agent_took_and_the_log_did_not_is_taken_back() {
+    let mut world = World::awake(Settings::default());
+    world.hear(Heard::Update(r#"{"sessionUpdate":"current_mode_update","currentModeId":"ask"}"#));
+    world.command(Command::Choose(1, crate::Choice::Mode("bold".into()).into())).unwrap();
+    world.disk_is_full = true;
+    world.feed(Input::Answered(Ok(Json::empty()))).unwrap_err();
+    let modes: Vec<_> = world.calls.iter().map(|(_, params)| params.fields().string("modeId").unwrap()).collect();
+    assert_eq!((modes, world.machine.mode()), (vec!["bold".into(), "ask".into()], Some("ask")));
+    assert!(matches!(world.chosen[..], [Err(Error::Storage(_))]));
 }
 
 proptest! {
@@ -278,21 +366,24 @@ proptest! {
         quorum in prop::option::of(1..5usize),
         timeout in prop::option::of(1..10u64),
         deadline in prop::option::of(3..20u64),
-        inputs in prop::collection::vec(input(), 10..80),
+        inputs in prop::collection::vec(any_move(), 10..80),
     ) {
         let (permission_timeout, prompt_deadline) = (timeout.map(Duration::from_secs), deadline.map(Duration::from_secs));
         let settings = Settings { policy, quorum, permission_timeout, prompt_deadline, max_open_requests: 4, ..Settings::default() };
-        let machine = machine(settings.clone());
-        let mut world = World { machine, requests: Vec::new(), prompts: HashMap::new(), prompter: None, delivered: 0, turn: None };
-        inputs.into_iter().for_each(|input| world.apply(input));
+        let mut world = World::new(settings.clone());
+        inputs.into_iter().chain([Move::Disk { is_full: false }]).for_each(|next| world.play(next));
         // A cancel always gets a session out of whatever it is in.
         for _ in 0..=settings.max_pending_prompts {
-            [Input::Cancel(0, false), Input::Wait(10)].into_iter().for_each(|input| world.apply(input));
+            [Move::Cancel(0, false), Move::Wait(10)].into_iter().for_each(|next| world.play(next));
         }
 
         prop_assert!(!world.machine.state.has_work());
-        for (_, sent, ended) in world.prompts.values() {
-            prop_assert!(*sent <= 1 && *ended == 1, "sent {sent} times, ended {ended} times");
+        prop_assert_eq!(Json::of(&world.machine.stored), Json::of(&world.machine.state));
+        prop_assert!(world.events().zip(1..).all(|(event, id)| event.id == id));
+        prop_assert!(world.events().filter_map(|event| event.prompt).all(|prompt| world.prompts.contains_key(prompt)));
+        for (id, (_, sent)) in &world.prompts {
+            let ended = world.events().filter(|event| event.ends_turn() && event.prompt == Some(id)).count();
+            prop_assert!(*sent <= 1 && ended == 1, "sent {sent} times, ended {ended} times");
         }
         for request in &world.requests {
             prop_assert_eq!(request.answers.len(), 1);

@@ -1,14 +1,16 @@
 //! What the agent says: logged as it came, and read only as far as the state needs.
 
+use super::choices::PendingChoice;
+use super::state::{Change, MAX_TITLE_CHARS, Title, Tool};
 use super::{Effect, Link, Machine};
 use crate::agent::instance::{Heard, Line};
 use crate::agent::presets::{Translated, translate_notification};
 use crate::log::{Event, kind};
-use crate::session::state::{Change, MAX_TITLE_CHARS, Title, TitleSource, Tool};
-use crate::session::toggles::with_select_options;
-use crate::session::{Choice, Options};
+use crate::permission::rules::Verdict;
+use crate::session::options::{Choice, Options, with_select_options};
 use crate::transcript::snapshot_key;
-use acpd_wire::{Json, Object, method, update_kind};
+use acpd_wire::event::{AgentNotification, ModeChanged, ModelSwitched, TitleChanged};
+use acpd_wire::{AgentSessionId, Json, Object, TitleSource, method, update_kind};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -17,7 +19,7 @@ use serde_json::json;
 const MAX_TRACKED: usize = 4096;
 
 impl Machine {
-    pub fn hear(&mut self, lines: &[Line]) {
+    pub(super) fn hear(&mut self, lines: &[Line], verdicts: &[(u64, Verdict)]) {
         let bytes =
             lines.iter().map(|line| if let Heard::Update(update) = line.heard { update.len() } else { 0 }).sum();
         self.draft.reserve(lines.len(), bytes);
@@ -27,7 +29,7 @@ impl Machine {
                 continue;
             }
             self.read = line.end;
-            let subagent = Some(&*line.session).filter(|id| self.state.subagents.iter().any(|subagent| subagent == id));
+            let subagent = Some(&*line.session).filter(|id| self.has_subagent(id));
             let scoped = |params: &Json| {
                 let mut fields = params.fields();
                 fields.remove("sessionId");
@@ -43,23 +45,27 @@ impl Machine {
                     }
                 }
                 Heard::Notification { method, params } => self.notified(method, params, scoped(params)),
-                Heard::Request { id, method, params } => self.requested(id.clone(), method.clone(), scoped(params)),
+                Heard::Request { id, method, params } => {
+                    let verdict = verdicts.iter().find(|(end, _)| *end == line.end).map(|(_, verdict)| verdict);
+                    self.requested(id.clone(), method.clone(), scoped(params), verdict);
+                }
                 Heard::TurnEnd { number, outcome } => self.answered(*number, outcome.clone()),
                 Heard::Withdrawn(id) => self.withdrawn(id),
             }
         }
         if lines.first().is_some_and(|line| !matches!(line.heard, Heard::Withdrawn(_))) {
-            self.last_active = self.now.instant;
+            self.touch();
         }
     }
 
     fn is_listening(&self) -> bool {
-        matches!(self.link, Link::Awake | Link::Joining) && !self.state.closed && !self.shutting_down
+        matches!(self.live.link, Link::Awake | Link::Joining) && !self.has_ended()
     }
 
     fn updated(&mut self, update: &str, subagent: Option<&str>, extra: Option<Object>) {
         let update_kind = update_kind(update);
-        let wanted = self.is_listening() || self.link == Link::Restoring && update_kind == "available_commands_update";
+        let wanted =
+            self.is_listening() || self.live.link == Link::Restoring && update_kind == "available_commands_update";
         if !wanted || !update.starts_with('{') {
             return;
         }
@@ -71,13 +77,13 @@ impl Machine {
         let event =
             self.log(Event { kind: kind::UPDATE, extra: extra.as_ref().map(Json::text), data, ..Event::default() });
         if update_kind.ends_with("_chunk") {
-            self.may_resend = false;
+            self.live.may_resend = false;
             return;
         }
         let fields = || serde_json::from_str::<Object>(update).unwrap_or_default();
         match (&*update_kind, subagent) {
             ("tool_call" | "tool_call_update", _) => self.track_tool(update, update_kind == "tool_call", subagent),
-            ("subagent_update", _) => self.track_subagent(fields().string("sessionId")),
+            ("subagent_update", _) => self.track_subagent(fields().get("sessionId")),
             (_, Some(_)) => return,
             ("current_mode_update", _) => {
                 if let Some(mode) = fields().string("currentModeId") {
@@ -112,24 +118,20 @@ impl Machine {
             Some(Translated::Mode(mode)) => self.change_options(None, |options| options.apply(Choice::Mode(mode))),
             Some(Translated::Model(model)) => self.change_options(None, |options| options.apply(Choice::Model(model))),
             Some(Translated::Title(title)) => self.announce_title(&title, TitleSource::Auto, None),
-            Some(Translated::Event { kind, data }) => drop(self.emit(kind, None, data)),
-            None => drop(self.emit(
-                kind::AGENT_NOTIFICATION,
-                None,
-                Object::default().with("method", method).with("params", scoped),
-            )),
+            Some(Translated::Event { kind, data }) => drop(self.emit_raw(kind, None, data)),
+            None => drop(self.emit(None, AgentNotification { method: method.into(), params: scoped.into() })),
         }
     }
 
     fn track_tool(&mut self, update: &str, creates: bool, subagent: Option<&str>) {
         #[derive(Deserialize)]
-        struct Call {
+        struct ToolCall {
             #[serde(rename = "toolCallId")]
             id: String,
             status: Option<String>,
         }
-        self.may_resend = false;
-        let Ok(Call { id, status }) = serde_json::from_str(update) else { return };
+        self.live.may_resend = false;
+        let Ok(ToolCall { id, status }) = serde_json::from_str(update) else { return };
         let tool = Tool { subagent: subagent.map(Into::into), id };
         let is_open = self.state.open_tools.contains(&tool);
         match status.as_deref() {
@@ -143,7 +145,7 @@ impl Machine {
     }
 
     /// Agents leave tool calls unfinished when a turn is cancelled or they crash.
-    pub fn close_tools(&mut self, which: impl Fn(&Tool) -> bool) {
+    pub(super) fn close_tools(&mut self, which: impl Fn(&Tool) -> bool) {
         for tool in self.state.open_tools.clone().into_iter().filter(which) {
             let update = json!({"sessionUpdate": "tool_call_update", "toolCallId": tool.id, "status": "failed", "_meta": {"acpd": {"unfinished": true}}});
             let extra = tool.subagent.as_ref().map(|subagent| json!({"sessionId": subagent}).to_string());
@@ -157,36 +159,42 @@ impl Machine {
         }
     }
 
-    fn track_subagent(&mut self, id: Option<String>) {
-        let is_new = |id: &String| *id != self.state.agent_id && !self.state.subagents.contains(id);
+    fn track_subagent(&mut self, id: Option<AgentSessionId>) {
+        let is_new = |id: &AgentSessionId| *id != self.state.agent_id && !self.state.subagents.contains(id);
         if let Some(id) = id.filter(is_new).filter(|_| self.state.subagents.len() < MAX_TRACKED) {
             self.effects.push(Effect::RouteSubagent(id.clone()));
             self.record(Change::Subagent(id));
         }
     }
 
-    /// Publishes what `change` changes, except the update that the agent has just sent itself.
-    pub fn change_options(&mut self, logged: Option<&str>, change: impl FnOnce(&mut Options)) {
+    /// An agent may announce a change before it answers the call that asked for it, so that caller gets the credit.
+    pub(super) fn change_options(&mut self, logged: Option<&str>, change: impl FnOnce(&mut Options)) {
+        self.change_options_for(self.choice_in_flight().cloned().as_ref(), logged, change);
+    }
+
+    /// Publishes what `change` changes, except for the kind of update that the agent has just `logged` itself.
+    pub(super) fn change_options_for(
+        &mut self,
+        chooser: Option<&PendingChoice>,
+        logged: Option<&str>,
+        change: impl FnOnce(&mut Options),
+    ) {
         let (before, mut after) = (self.state.options.clone(), self.state.options.clone());
         change(&mut after);
-        let chooser = self.chooser.clone();
-        let by = chooser.client.as_deref();
+        let by = chooser.and_then(|chooser| chooser.client.as_deref());
         if let Some(mode) = after.mode.as_ref().filter(|_| after.mode != before.mode) {
-            let previous = before.mode.as_deref().unwrap_or("default");
-            self.emit(
-                kind::MODE_CHANGED,
-                by,
-                json!({"previous": previous, "next": mode, "persisted": chooser.persisted}),
-            );
+            let previous = before.mode.clone().unwrap_or_else(|| "default".into());
+            let persisted = chooser.is_some_and(|chooser| chooser.persisted);
+            self.emit(by, ModeChanged { previous, next: mode.clone(), persisted });
             if logged != Some("current_mode_update") {
-                self.emit(kind::UPDATE, by, json!({"sessionUpdate": "current_mode_update", "currentModeId": mode}));
+                self.emit_raw(kind::UPDATE, by, json!({"sessionUpdate": "current_mode_update", "currentModeId": mode}));
             }
         }
-        if after.model != before.model && after.model.is_some() {
-            self.emit(kind::MODEL_SWITCHED, by, json!({"modelId": after.model}));
+        if let Some(model_id) = after.model.clone().filter(|_| after.model != before.model) {
+            self.emit(by, ModelSwitched { model_id });
         }
         if after.config_options != before.config_options && logged != Some("config_option_update") {
-            self.emit(
+            self.emit_raw(
                 kind::UPDATE,
                 by,
                 json!({"sessionUpdate": "config_option_update", "configOptions": after.config_options}),
@@ -203,16 +211,17 @@ impl Machine {
         if self.state.title.as_ref().is_some_and(|old| old.source > source || *old == title) {
             return false;
         }
-        self.emit(kind::TITLE_CHANGED, by, json!({"displayName": title.text, "titleSource": source}));
+        self.emit(by, TitleChanged { display_name: title.text.clone(), title_source: source });
         self.record(Change::Titled(title));
         true
     }
 
     /// Sets a title that ACP clients have not seen in an update.
-    pub fn announce_title(&mut self, text: &str, source: TitleSource, by: Option<&str>) {
+    pub(super) fn announce_title(&mut self, text: &str, source: TitleSource, by: Option<&str>) {
         if self.set_title(text, source, by) {
             let title = self.state.title.as_ref().map(|title| title.text.clone());
-            let event = self.emit(kind::UPDATE, by, json!({"sessionUpdate": "session_info_update", "title": title}));
+            let event =
+                self.emit_raw(kind::UPDATE, by, json!({"sessionUpdate": "session_info_update", "title": title}));
             self.record(Change::Snapshot { key: "session_info_update".into(), event });
         }
     }

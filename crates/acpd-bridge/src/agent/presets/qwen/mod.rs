@@ -33,6 +33,22 @@ pub(super) fn title_call(session_id: &str, title: &str) -> (&'static str, Json) 
     ("qwen/control/session/title", params.into())
 }
 
+pub(super) fn shell_history_call(
+    session_id: &str,
+    command: &str,
+    output: &str,
+    exit_code: Option<i32>,
+) -> (&'static str, Json) {
+    let params =
+        serde_json::json!({"sessionId": session_id, "command": command, "output": output, "exitCode": exit_code});
+    ("qwen/control/session/shell_history", params.into())
+}
+
+/// Whether the methods under this first name are those by which `qwen serve` controls its child.
+pub fn is_control_family(family: &str) -> bool {
+    matches!(family, "qwen" | "craft")
+}
+
 /// It turns a file's line ends into LF, and leaves it to the writer to restore those that `_meta` names.
 pub(super) fn with_line_ends(write: Object) -> Object {
     match write.string("content") {

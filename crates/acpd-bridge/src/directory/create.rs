@@ -1,0 +1,172 @@
+//! The three ways that a session comes to be: made new, imported from the agent's own store, or forked.
+//!
+//! No caller can find the session until it is announced. If any step before that fails, it leaves no trace.
+
+use super::setup::{CheckedSetup, is_safe};
+use super::{Directory, Opened};
+use crate::agent::instance::{Call, Key};
+use crate::clock::now_ms;
+use crate::log::{Page, Recovered, Writer};
+use crate::session::Session;
+use crate::session::driver::{Awake, Driver, Placement};
+use crate::session::machine::{Command, FirstMode, Identity, Input, Machine, Origin, State, session_id_in};
+use crate::session::options::Options;
+use crate::session::params::setup_params;
+use crate::store::NewLog;
+use crate::{Caller, Error, Isolation, Result};
+use acpd_wire::{AgentSessionId, Object, SessionId, method};
+use std::sync::Arc;
+use uuid::Uuid;
+
+impl Directory {
+    pub(super) async fn make_new(&self, caller: &Caller, setup: CheckedSetup) -> Result<Opened> {
+        let resources = &self.resources;
+        if let Some(id) = setup.id.as_ref().filter(|id| resources.store.is_taken(id)) {
+            return Err(Error::SessionExists(id.to_string()));
+        }
+        let placement = resources.place(&setup.process, true).await?;
+        let (instance, first_mode) = (Arc::clone(&placement.lease), self.first_mode(&setup.process, &placement).await);
+        let params = setup_params(&setup.params, &setup.process.cwd);
+        let made = instance.call_holding(Call::new(method::NEW, params, resources.settings.initialize_timeout)).await;
+        let (result, hold) = made.map_err(|error| instance.after_failed_setup(error))?;
+        let (agent_id, result) = (session_id_in(&result)?, result.fields());
+        let state = State::new(Options::from_result(&result));
+        let driver = resources.store.new_log().and_then(|log| self.begin(&setup, &agent_id, state, log));
+        let driver = driver.inspect_err(|_| instance.close_session(&agent_id))?;
+        let joined = driver.join(placement, Origin::New(first_mode));
+        drop(hold);
+        Ok(Opened::made(self.finish(driver, caller, joined.await.map(Some), setup.mode, "created").await?, result))
+    }
+
+    /// Copies the agent's replay of a session that acpd has never seen.
+    pub(super) async fn import(&self, caller: &Caller, id: &str, setup: CheckedSetup) -> Result<Opened> {
+        let placement = self.resources.place(&setup.process, true).await?;
+        if !placement.hello.can_restore() {
+            return Err(Error::SessionNotFound(id.into()));
+        }
+        let first_mode = self.first_mode(&setup.process, &placement).await;
+        let setup = CheckedSetup { id: Some(id.into()), ..setup };
+        let driver = self.begin(&setup, &id.into(), State::default(), self.resources.store.new_log()?)?;
+        let joined = driver.join(placement, Origin::Imported(first_mode)).await.map(Some);
+        Ok(Opened::made(self.finish(driver, caller, joined, setup.mode, "imported").await?, Object::default()))
+    }
+
+    pub(super) async fn make_fork(&self, caller: &Caller, source: &Session, setup: CheckedSetup) -> Result<Opened> {
+        let (resources, source) = (&self.resources, source.driver());
+        if setup.params.raw("cursorId").is_some() {
+            return Err(Error::Unsupported("A fork from a cursor".into()));
+        }
+        let awake = source.wake().await?;
+        if !awake.hello.can("fork") {
+            return Err(Error::Unsupported(method::FORK.into()));
+        }
+        let slot = resources.slots.take(resources.settings.max_sessions, true)?;
+        let (state, until) = source.look(|machine| (Machine::inheritance(machine), source.log.head().last_id));
+        let history = self.copy_history(source, until).await?;
+        // The set-up may hold secrets, which are not for another person's process.
+        let shared = if setup.process.owner == source.identity.owner { &setup.params } else { &Object::default() };
+        let params = setup_params(shared, &setup.process.cwd).with("sessionId", &awake.agent_id);
+        let call = Call::new(method::FORK, params, resources.settings.restore_timeout);
+        let (result, hold) = awake.instance.call_holding(call).await?;
+        let (agent_id, result) = (session_id_in(&result)?, result.fields());
+        let driver =
+            self.begin(&setup, &agent_id, state, history).inspect_err(|_| awake.instance.close_session(&agent_id))?;
+        let joined = if setup.process == source.key() && resources.settings.isolation == Isolation::Shared {
+            let placement = Placement { lease: awake.instance.lease(), hello: awake.hello.clone(), slot };
+            let joined = driver.join(placement, Origin::Forked(Options::from_result(&result).into()));
+            drop(hold);
+            joined.await.map(Some)
+        } else {
+            // It belongs in another process, which its first prompt brings it to.
+            awake.instance.close_session(&agent_id);
+            drop((hold, slot));
+            Ok(None)
+        };
+        Ok(Opened::made(self.finish(driver, caller, joined, setup.mode, "forked").await?, result))
+    }
+
+    /// Makes a log that holds the source's events up to `until`, under the same ids.
+    async fn copy_history(&self, source: &Driver, until: u64) -> Result<(Writer, NewLog)> {
+        let (pages, (mut writer, log)) = (source.log.pages(0, until), self.resources.store.new_log()?);
+        let copy = move || {
+            for events in pages {
+                let mut page = Page::default();
+                events?.all().for_each(|event| page.push(&event));
+                writer.commit(&mut page, 0, None::<&State>, false)?;
+            }
+            std::io::Result::Ok((writer, log))
+        };
+        tokio::task::spawn_blocking(copy).await.map_err(Error::storage)?.map_err(Error::storage)
+    }
+
+    async fn first_mode(&self, process: &Key, Placement { lease, hello, .. }: &Placement) -> FirstMode {
+        let persisted = match hello.known {
+            Some(_) => self.resources.store.persisted_mode(&process.agent, &process.cwd).await,
+            None => None,
+        };
+        let caveat = hello.known.and_then(|known| lease.spec.asking_caveat(known));
+        FirstMode { chosen: lease.spec.chosen_mode(), persisted, caveat }
+    }
+
+    /// Gives the session its id and its log.
+    fn begin(
+        &self,
+        setup: &CheckedSetup,
+        agent_id: &AgentSessionId,
+        state: State,
+        (writer, log): (Writer, NewLog),
+    ) -> Result<Arc<Driver>> {
+        let store = &self.resources.store;
+        if self.resources.authority.closing.is_cancelled() {
+            return Err(Error::ShuttingDown);
+        }
+        // It takes the agent's id if that is free and safe, so that the agent's own commands know the session by it.
+        let agents = || (is_safe(agent_id) && !store.is_taken(agent_id)).then(|| SessionId::from(agent_id.as_str()));
+        let id = setup.id.clone().or_else(agents).unwrap_or_else(|| Uuid::new_v4().to_string().into());
+        if store.is_deleted(&id)? {
+            return Err(Error::SessionExists(id.to_string()));
+        }
+        let (Key { agent, cwd, owner }, creation_key) = (setup.process.clone(), setup.creation_key.clone());
+        let (created_ms, epoch, is_default) = (now_ms(), Uuid::new_v4(), setup.is_default);
+        let identity = Identity { id: id.clone(), agent, cwd, owner, created_ms, epoch, is_default, creation_key };
+        let checkpoint = state.named(identity, agent_id.clone(), setup.params.clone());
+        let driver =
+            Driver::new(self.resources.clone(), writer, Recovered { checkpoint, changes: Vec::new(), read: 0 });
+        let begun = driver.feed::<()>(Input::Begin).and_then(|()| driver.storage_failure().map_or(Ok(()), Err));
+        let path = begun.and_then(|()| store.name_log(log, &id)).inspect_err(|_| driver.report(Input::Discarded))?;
+        driver.log.renamed(path);
+        self.loaded.insert_unannounced(driver.clone());
+        Ok(driver)
+    }
+
+    /// Announces the session, once it has joined its agent and entered the caller's mode.
+    async fn finish(
+        &self,
+        driver: Arc<Driver>,
+        caller: &Caller,
+        joined: Result<Option<Awake>>,
+        mode: Option<String>,
+        how: &'static str,
+    ) -> Result<Session> {
+        let (session, identity) = (Session::new(driver.clone()), &driver.identity);
+        let announced = async {
+            let _awake = joined?;
+            session.enter_mode(caller, mode).await?;
+            if let Some(key) = &identity.creation_key {
+                self.resources.store.remember_key(key, &identity.id)?;
+            }
+            self.resources.authority.authorize(caller, Command::Announce(how).needs(), None)?;
+            // Watchers of the list hear of it during the command, and must then be able to find it.
+            self.loaded.announce(&identity.id);
+            driver.feed::<()>(Input::Command(caller, Command::Announce(how)))
+        };
+        if let Err(error) = announced.await {
+            driver.report(Input::Discarded);
+            self.remove(&identity.id, identity.creation_key.as_deref()).await;
+            return Err(error);
+        }
+        tracing::debug!(session = identity.id.as_str(), agent = identity.agent, "a session was {how}");
+        let _ = self.creations.send((Arc::new(session.summary()), caller.client.clone()));
+        Ok(session)
+    }
+}

@@ -1,0 +1,105 @@
+//! What a caller asks of a new session, and its check against the caller's rights and the workspaces.
+
+use super::Directory;
+use crate::agent::instance::Key;
+use crate::session::params::{check_key, for_the_agent, size_of_params};
+use crate::store::digest;
+use crate::{Action, Caller, Error, Result};
+use acpd_wire::{Json, Object, SessionId};
+use std::path::PathBuf;
+
+/// A set-up is in memory, and in each checkpoint.
+const MAX_SETUP_BYTES: usize = 1024 * 1024;
+/// Each directory is looked up on the disk.
+const MAX_DIRECTORIES: usize = 256;
+
+/// How a session is to be set up.
+#[derive(Clone, Debug, Default)]
+pub struct Setup {
+    /// By default the first agent.
+    pub agent: Option<String>,
+    /// By default the first workspace.
+    pub cwd: Option<PathBuf>,
+    /// The other params of `session/new`, such as `mcpServers`. They are stored, and never served.
+    pub params: Object,
+    /// A repeat under the same token gives the first session.
+    pub key: Option<String>,
+    /// Asks for this id instead of the agent's.
+    pub id: Option<String>,
+    /// One of the agent's modes. A new session enters it before anyone else can see the session.
+    pub mode: Option<String>,
+}
+
+pub(super) struct CheckedSetup {
+    pub process: Key,
+    pub params: Object,
+    pub id: Option<SessionId>,
+    pub mode: Option<String>,
+    /// The digest of the caller's name and idempotency key.
+    pub creation_key: Option<String>,
+    pub is_default: bool,
+}
+
+impl Directory {
+    pub(super) async fn check_setup(&self, caller: &Caller, setup: Setup) -> Result<CheckedSetup> {
+        self.resources.authority.authorize(caller, Action::Create, None)?;
+        check_key(setup.key.as_deref())?;
+        if setup.id.as_deref().is_some_and(|id| !is_safe(id)) {
+            return Err(Error::Invalid("A session id has 1 to 128 letters, digits and characters of ._:-".into()));
+        }
+        let process = self.process_key(caller, setup.agent.as_deref(), setup.cwd).await?;
+        let creation_key = setup.key.map(|text| digest(Json::of(&(&process.owner, text)).text()));
+        let (params, id) = (self.check_params(caller, setup.params).await?, setup.id.map(Into::into));
+        Ok(CheckedSetup { process, params, id, mode: setup.mode, creation_key, is_default: false })
+    }
+
+    /// Names the processes that would serve the caller in `cwd`.
+    pub(super) async fn process_key(&self, caller: &Caller, agent: Option<&str>, cwd: Option<PathBuf>) -> Result<Key> {
+        let (agent, workspaces) = (self.resources.pool.spec(agent)?.name.clone(), &self.resources.workspaces);
+        let cwd = cwd.or_else(|| workspaces.roots().into_iter().next()).unwrap_or_default();
+        Ok(Key { agent, cwd: workspaces.locate(&cwd).await?, owner: caller.person.name.clone() })
+    }
+
+    /// Gives the params of a set-up as they are stored.
+    pub(super) async fn check_params(&self, caller: &Caller, params: Object) -> Result<Object> {
+        let invalid = |what: &str| Error::Invalid(format!("`{what}` has the wrong type"));
+        if size_of_params(&params) > MAX_SETUP_BYTES {
+            return Err(Error::Invalid(format!(
+                "The params of a session's set-up have at most {MAX_SETUP_BYTES} bytes"
+            )));
+        }
+        let mut params = for_the_agent(params);
+        params.remove("cwd");
+        if let Some(directories) = params.raw("additionalDirectories") {
+            let mut directories: Vec<PathBuf> = directories.parse().map_err(|_| invalid("additionalDirectories"))?;
+            if directories.len() > MAX_DIRECTORIES {
+                return Err(Error::Invalid(format!("A session has at most {MAX_DIRECTORIES} `additionalDirectories`")));
+            }
+            for directory in &mut directories {
+                *directory = self.resources.workspaces.locate(directory).await?;
+            }
+            params.set("additionalDirectories", directories);
+        }
+        let servers: Vec<Object> =
+            params.raw("mcpServers").map_or(Ok(Vec::new()), Json::parse).map_err(|_| invalid("mcpServers"))?;
+        if servers.iter().any(|server| server.string("type").as_deref() == Some("acp")) {
+            let why = "An MCP server of type acp is not supported: it would die with its client's connection";
+            return Err(Error::Invalid(why.into()));
+        }
+        // A stdio server is a command, and first options or an agent's own `_meta` can switch the asking off.
+        let runs_unasked = servers.iter().any(|server| server.raw("command").is_some())
+            || params.get::<Vec<Json>>("configOptions").is_some_and(|options| !options.is_empty())
+            || params.child("_meta").iter().any(|(_, value)| value.text().starts_with(['{', '[']));
+        if runs_unasked {
+            let refuse = |error| self.resources.authority.refuse(caller, None, error);
+            self.resources.settings.check_unvoted(caller).map_err(refuse)?;
+        }
+        Ok(params)
+    }
+}
+
+/// Whether an id can stand in a URL and a header as it is.
+pub(super) fn is_safe(id: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._:-".contains(&byte);
+    (1..=128).contains(&id.len()) && id.bytes().all(allowed) && id.bytes().any(|byte| byte != b'.')
+}

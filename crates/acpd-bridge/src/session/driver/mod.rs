@@ -1,0 +1,232 @@
+//! Runs a session's machine. Every input takes one lock, goes through the rules and is committed, and only then are
+//! its effects carried out. The driver holds no rule itself.
+
+mod binding;
+mod committer;
+mod effects;
+mod listener;
+mod resources;
+mod services;
+mod slots;
+
+pub use binding::Awake;
+pub use resources::{ListChange, Placement, Resources};
+pub use slots::{Sleeper, Slots};
+
+use super::machine::{Change, Choose, Command, Identity, Input, Machine, Reply, State};
+use crate::agent::instance::{Instance, Key};
+use crate::clock::Now;
+use crate::log::{Log, Progress, Recovered, Writer};
+use crate::{Caller, Error, Result};
+use acpd_wire::Json;
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::sync::oneshot;
+use tokio::task::AbortHandle;
+
+/// How often a commit that failed is tried again.
+const STORAGE_RETRY: Duration = Duration::from_millis(250);
+
+pub struct Driver {
+    pub identity: Identity,
+    pub resources: Arc<Resources>,
+    pub log: Arc<Log>,
+    /// The lock is never held across an `await`.
+    inner: Mutex<Inner>,
+}
+
+struct Inner {
+    machine: Machine,
+    committer: committer::Committer,
+    binding: Option<binding::Binding>,
+    /// This process may still hold the session, and must be gone before another restores it.
+    previous: Option<Arc<Instance>>,
+    /// The task that gets what the machine is waiting for.
+    errand: Option<AbortHandle>,
+    timer: Option<(Instant, AbortHandle)>,
+    services: services::Services,
+    wake_waiters: Vec<oneshot::Sender<Result<Awake>>>,
+    choice_waiters: HashMap<u64, oneshot::Sender<Result<Json>>>,
+    /// Where each reader is.
+    readers: HashMap<u64, Progress>,
+    /// The last number that was given to a reader or a choice.
+    last_number: u64,
+}
+
+impl Driver {
+    pub fn new(resources: Arc<Resources>, writer: Writer, recovered: Recovered<State, Change>) -> Arc<Self> {
+        let (log, settings) = (writer.log().clone(), resources.settings.clone());
+        let machine = Machine::new(recovered, log.head().last_id, settings, resources.store.generation(), Now::read());
+        log.set_ended(machine.check_open().is_err());
+        let identity = machine.identity().clone();
+        let inner = Inner {
+            machine,
+            committer: committer::Committer::new(writer),
+            binding: None,
+            previous: None,
+            errand: None,
+            timer: None,
+            services: Default::default(),
+            wake_waiters: Vec::new(),
+            choice_waiters: HashMap::new(),
+            readers: HashMap::new(),
+            last_number: 0,
+        };
+        Arc::new(Driver { identity, resources, log, inner: inner.into() })
+    }
+
+    /// Names the processes that may serve it.
+    pub fn key(&self) -> Key {
+        Key { agent: self.identity.agent.clone(), cwd: self.identity.cwd.clone(), owner: self.identity.owner.clone() }
+    }
+
+    pub fn look<T>(&self, look: impl FnOnce(&Machine) -> T) -> T {
+        look(&self.inner.lock().machine)
+    }
+
+    /// Gives the machine an input, and returns its reply. A command that could not be stored gets that error.
+    pub fn feed<T: TryFrom<Reply, Error = Error>>(self: &Arc<Self>, input: Input) -> Result<T> {
+        self.step(&mut self.inner.lock(), input)?.try_into()
+    }
+
+    /// Gives the machine a fact that has no reply.
+    pub fn report(self: &Arc<Self>, fact: Input) {
+        self.report_locked(&mut self.inner.lock(), fact);
+    }
+
+    fn report_locked(self: &Arc<Self>, inner: &mut Inner, fact: Input) {
+        // Such a step fails only after a panic, which has been reported.
+        let _ = self.step(inner, fact);
+    }
+
+    fn step(self: &Arc<Self>, inner: &mut Inner, input: Input) -> Result<Reply> {
+        let tasks = &self.resources.tasks;
+        tasks.check()?;
+        tasks.guard_now(|| {
+            let now = Now::read();
+            let mut step = inner.machine.step(input, now);
+            let written = inner.committer.commit(&self.resources, &self.identity.id, step.batch());
+            let (reply, effects) = step.finish(written);
+            if !self.resources.is_suspended() {
+                effects.into_iter().for_each(|effect| self.carry_out(inner, effect));
+                let retry = inner.machine.has_unwritten_lines().then(|| now.instant + STORAGE_RETRY);
+                self.set_timer(inner, [inner.machine.next_alarm(), retry].into_iter().flatten().min());
+            }
+            reply
+        })?
+    }
+
+    fn set_timer(self: &Arc<Self>, inner: &mut Inner, time: Option<Instant>) {
+        // A timer that rings too early does no harm, and one that is put off by every input would never ring.
+        if inner.timer.as_ref().zip(time).is_some_and(|((set, _), time)| *set <= time) {
+            return;
+        }
+        let timer = time.map(|time| {
+            let this = self.clone();
+            let ring = async move {
+                tokio::time::sleep_until(time.into()).await;
+                let inner = &mut *this.inner.lock();
+                inner.timer = None;
+                let agent_is_read = inner.binding.as_ref().is_none_or(|binding| !binding.lease.is_paused());
+                this.report_locked(inner, Input::Tick { agent_is_read });
+            };
+            (time, self.resources.tasks.spawn(ring).abort_handle())
+        });
+        if let Some((_, earlier)) = std::mem::replace(&mut inner.timer, timer) {
+            earlier.abort();
+        }
+    }
+
+    /// Why its log cannot be written, if that is so.
+    pub fn storage_failure(&self) -> Option<Error> {
+        self.inner.lock().committer.failure.clone()
+    }
+
+    pub fn is_marked_open(&self) -> bool {
+        self.inner.lock().committer.is_marked_open
+    }
+
+    /// Says that its marker exists, so that it need not be written again.
+    pub fn note_marker(&self) {
+        self.inner.lock().committer.is_marked_open = true;
+    }
+
+    /// Queues a change of an option at once. The future waits for the agent's result.
+    pub fn choose(
+        self: &Arc<Self>,
+        caller: &Caller,
+        choose: Choose,
+    ) -> Result<impl Future<Output = Result<Json>> + use<>> {
+        let (inner, (sender, made)) = (&mut *self.inner.lock(), oneshot::channel());
+        let number = inner.next_number();
+        inner.choice_waiters.insert(number, sender);
+        let queued = self.step(inner, Input::Command(caller, Command::Choose(number, choose)));
+        queued.inspect_err(|_| drop(inner.choice_waiters.remove(&number)))?;
+        Ok(outcome(made))
+    }
+
+    /// Counts the caller as present, and gives the number to leave with.
+    pub fn add_reader(self: &Arc<Self>, caller: &Caller, progress: Progress) -> Result<u64> {
+        let inner = &mut *self.inner.lock();
+        let number = inner.next_number();
+        self.step(inner, Input::ReaderCame(number, caller))?;
+        inner.readers.insert(number, progress);
+        Ok(number)
+    }
+
+    pub fn remove_reader(self: &Arc<Self>, number: u64) {
+        let inner = &mut *self.inner.lock();
+        inner.readers.remove(&number);
+        self.report_locked(inner, Input::ReaderLeft(number));
+    }
+
+    /// How many events the slowest reader is behind. It is `None` if there is no reader.
+    pub fn largest_lag(&self) -> Option<u64> {
+        let last_id = self.log.head().last_id;
+        self.inner.lock().readers.values().map(|progress| last_id.saturating_sub(progress.get())).max()
+    }
+
+    /// Ends its turns because the daemon is stopping. The future waits for its terminals and commands to end.
+    pub fn shut_down(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
+        let inner = &mut *self.inner.lock();
+        let ended = inner.services.finish();
+        self.report_locked(inner, Input::ShutDown);
+        ended
+    }
+
+    /// Fails everyone who waits for the session, since it will take no further step.
+    pub fn give_up(&self, why: &Error) {
+        let inner = &mut *self.inner.lock();
+        inner.wake_waiters.drain(..).for_each(|waiter| drop(waiter.send(Err(why.clone()))));
+        inner.choice_waiters.drain().for_each(|(_, waiter)| drop(waiter.send(Err(why.clone()))));
+    }
+}
+
+impl Inner {
+    fn next_number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
+    }
+}
+
+async fn outcome<T>(answer: oneshot::Receiver<Result<T>>) -> Result<T> {
+    answer.await.unwrap_or(Err(Error::ShuttingDown))
+}
+
+impl Sleeper for Driver {
+    fn sleepy_since(&self) -> Option<Instant> {
+        let inner = self.inner.lock();
+        inner.machine.idle_since().filter(|_| !inner.is_in_use())
+    }
+
+    fn has_clients(&self) -> bool {
+        self.look(Machine::has_clients)
+    }
+
+    fn sleep(self: Arc<Self>) -> bool {
+        let inner = &mut *self.inner.lock();
+        !inner.is_in_use() && matches!(self.step(inner, Input::Sleep), Ok(Reply::Touched(true)))
+    }
+}

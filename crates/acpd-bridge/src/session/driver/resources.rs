@@ -1,0 +1,62 @@
+//! What the drivers of all sessions share.
+
+use super::slots::{Slot, Slots};
+use crate::agent::Hello;
+use crate::agent::instance::{Key, Lease, Purpose};
+use crate::agent::pool::Pool;
+use crate::authority::Authority;
+use crate::permission::rules::Rules;
+use crate::stats::Counters;
+use crate::store::Store;
+use crate::tasks::Tasks;
+use crate::workspace::{FileSystem, Workspaces};
+use crate::{Isolation, Result, Settings};
+use acpd_wire::{SessionId, Summary};
+use parking_lot::Mutex;
+use std::sync::Arc;
+use tokio::sync::broadcast;
+
+/// A change to the list of sessions.
+#[derive(Clone, Debug)]
+pub enum ListChange {
+    /// A session is new, or its line has changed.
+    Changed(Arc<Summary>),
+    /// The session with this id is gone.
+    Deleted(SessionId),
+}
+
+pub struct Resources {
+    pub settings: Arc<Settings>,
+    pub rules: Rules,
+    pub store: Store,
+    pub authority: Authority,
+    pub pool: Arc<Pool>,
+    pub slots: Slots,
+    pub workspaces: Arc<Workspaces>,
+    pub files: Arc<dyn FileSystem>,
+    pub tasks: Tasks,
+    pub counters: Arc<Mutex<Counters>>,
+    pub list_changes: broadcast::Sender<ListChange>,
+}
+
+/// Room for one session in an agent process.
+pub struct Placement {
+    pub lease: Lease,
+    pub hello: Arc<Hello>,
+    pub slot: Slot,
+}
+
+impl Resources {
+    /// Finds or starts a process. A session that exists already has a stronger claim to a slot than a new one.
+    pub async fn place(&self, key: &Key, is_new: bool) -> Result<Placement> {
+        let slot = self.slots.take(self.settings.max_sessions, is_new)?;
+        let alone = self.settings.isolation == Isolation::Session;
+        let (lease, hello) = self.pool.lease(key, Purpose::Session { alone }).await?;
+        Ok(Placement { lease, hello, slot })
+    }
+
+    /// Whether the logs may belong to another bridge by now.
+    pub fn is_suspended(&self) -> bool {
+        self.pool.context.suspended.is_cancelled()
+    }
+}

@@ -1,0 +1,267 @@
+//! Everything that can happen to a session.
+
+use crate::agent::instance::Line;
+use crate::agent::{Hello, Peer};
+use crate::permission::rules::Verdict;
+use crate::session::options::{Choice, Options};
+use crate::workspace::{ShellResult, TerminalEvent};
+use crate::{Action, Caller, Error, Result};
+use acpd_wire::{ClientId, Json, Object, PromptId, RequestId, RpcError};
+use serde_json::json;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A command can be refused. Every other input is a fact: what it adds to the log waits until there is room.
+pub enum Input<'a> {
+    Command(&'a Caller, Command<'a>),
+
+    /// The session has just been made, and has no batch in its log yet.
+    Begin,
+    /// An earlier daemon left the session in a process that this one has adopted.
+    Adopted(Arc<Hello>),
+    /// An earlier daemon left work, and no process to carry on with.
+    Orphaned,
+    /// The session's tombstone is written.
+    Deleted(&'a Caller),
+    /// The session failed to come to be.
+    Discarded,
+    ShutDown,
+
+    /// Someone needs the session in an agent. [`Effect::Woke`](super::Effect::Woke) answers.
+    Wake,
+    /// The session is to leave its agent if it is idle. The reply says whether it did.
+    Sleep,
+    /// A new session has been given a process. [`Effect::Woke`](super::Effect::Woke) answers.
+    Join(Process, Origin),
+    /// This answers [`Effect::FindProcess`](super::Effect::FindProcess).
+    ProcessFound(Result<Process>),
+    /// This answers [`Effect::Route`](super::Effect::Route). It is `None` if another session has the id.
+    Routed(Option<Route<'a>>),
+    /// This answers [`Effect::Call`](super::Effect::Call).
+    Answered(Result<Json>),
+    /// The agent wrote these lines. Each verdict is the operator's rules' on the line that ends at its offset.
+    Heard {
+        lines: &'a [Line<'a>],
+        verdicts: &'a [(u64, Verdict)],
+    },
+    /// The process is retiring, so the session is to leave it as soon as no turn runs.
+    Retiring,
+    AgentEnded(&'a Error),
+
+    /// This answers [`Effect::Serve`](super::Effect::Serve).
+    Served {
+        id: RequestId,
+        method: &'a str,
+        by_host: bool,
+        outcome: std::result::Result<Json, RpcError>,
+    },
+    Terminal(TerminalEvent),
+    ShellOutput(&'a Caller, &'a str),
+    /// There is no result if the command could not be started.
+    ShellEnded {
+        caller: &'a Caller,
+        command: &'a str,
+        result: Option<&'a ShellResult>,
+    },
+    /// Something happened outside the session that its clients should know.
+    Published {
+        caller: &'a Caller,
+        kind: &'a str,
+        data: Json,
+    },
+    SyncFailed(&'a str),
+
+    ReaderCame(u64, &'a Caller),
+    ReaderLeft(u64),
+    Heartbeat,
+    /// Time has passed. While the agent's output is not being read, its silence means nothing.
+    Tick {
+        agent_is_read: bool,
+    },
+}
+
+/// What a caller asks of a session. It takes effect only if it can be stored.
+pub enum Command<'a> {
+    /// Lets everyone see a new session. The text says how it came to be.
+    Announce(&'static str),
+    Prompt(NewPrompt),
+    Cancel(&'a Cancel),
+    /// Cancels the open requests of one subagent.
+    CancelSubagent(&'a str),
+    Vote {
+        request: &'a str,
+        answer: Object,
+    },
+    /// [`Effect::Chosen`](super::Effect::Chosen) answers, under the same number.
+    Choose(u64, Choose),
+    Rename(&'a str),
+    Archive(bool),
+    Close,
+    /// Opens a closed session again. A sleeping one also takes the new set-up, if there is one.
+    Reopen(Option<Object>),
+    AttachClient,
+    DetachClient,
+    StartShell(&'a str),
+}
+
+impl Command<'_> {
+    /// The right that it takes.
+    pub fn needs(&self) -> Action {
+        match self {
+            Command::Announce(_) | Command::Reopen(_) => Action::Create,
+            Command::Prompt(_) => Action::Prompt,
+            Command::Cancel(_) | Command::CancelSubagent(_) => Action::Cancel,
+            Command::Vote { .. } => Action::Vote,
+            Command::Choose(..) | Command::Rename(_) | Command::Archive(_) => Action::Configure,
+            Command::Close => Action::End,
+            Command::AttachClient | Command::DetachClient => Action::Watch,
+            Command::StartShell(_) => Action::Shell,
+        }
+    }
+
+    pub(super) fn works_while_closed(&self) -> bool {
+        matches!(self, Command::Rename(_) | Command::Archive(_) | Command::Reopen(_) | Command::DetachClient)
+    }
+}
+
+/// What an input gives back at once.
+#[derive(Debug)]
+pub enum Reply {
+    Done(()),
+    Admitted(Admission),
+    /// Says whether the input changed anything.
+    Touched(bool),
+    Counted(Counted),
+    Client(ClientId),
+}
+
+macro_rules! replies {
+    ($($variant:ident($value:ty)),*) => {$(
+        impl TryFrom<Reply> for $value {
+            type Error = Error;
+
+            fn try_from(reply: Reply) -> Result<Self> {
+                match reply {
+                    Reply::$variant(value) => Ok(value),
+                    other => Err(Error::Panicked(format!("a session replied with {other:?}"))),
+                }
+            }
+        }
+    )*};
+}
+
+replies!(Done(()), Admitted(Admission), Touched(bool), Counted(Counted), Client(ClientId));
+
+/// An agent process that has room for the session.
+#[derive(Clone)]
+pub struct Process {
+    /// The id of its channel.
+    pub channel: String,
+    pub hello: Arc<Hello>,
+}
+
+/// The agent's lines now reach the session.
+pub struct Route<'a> {
+    /// These came before the session was announced.
+    pub early: &'a [Line<'a>],
+    /// How much of the agent's output had been read by then.
+    pub heard: u64,
+    pub is_retiring: bool,
+}
+
+/// How a session comes to be in a process.
+#[derive(Clone)]
+pub enum Origin {
+    /// The agent has just made it.
+    New(FirstMode),
+    /// The agent has it in its own store, and acpd has never seen it.
+    Imported(FirstMode),
+    /// The agent has just forked it, and gave it these options.
+    Forked(Box<Options>),
+    /// It slept, and the agent is to restore it.
+    Restored,
+    /// It slept, and the agent is to make a new session in its place.
+    Afresh,
+}
+
+/// What decides the mode that a session begins in.
+#[derive(Clone)]
+pub struct FirstMode {
+    /// The operator chose this one.
+    pub chosen: Option<String>,
+    /// An admin wrote this one to the agent's settings.
+    pub persisted: Option<String>,
+    /// Why this agent may not ask, if no mode can make it.
+    pub caveat: Option<&'static str>,
+}
+
+/// What [`Session::prompt`](crate::Session::prompt) takes.
+#[derive(Clone, Default)]
+pub struct NewPrompt {
+    /// The params of `session/prompt`; `prompt` is a list of content blocks.
+    pub params: Object,
+    /// A repeat under the same token joins the first run.
+    pub key: Option<String>,
+    /// Shortens the operator's prompt deadline; with none set it has no effect.
+    pub deadline: Option<Duration>,
+    /// Gets the agent's file and terminal requests, if the operator has chosen so.
+    pub peer: Option<Arc<dyn Peer>>,
+}
+
+impl NewPrompt {
+    /// A prompt of one text block.
+    pub fn text(text: &str) -> Self {
+        let params = Object::default().with("prompt", json!([{"type": "text", "text": text}]));
+        NewPrompt { params, ..Self::default() }
+    }
+}
+
+/// A prompt that is in the log. Its turn ends with one event that names it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Admission {
+    /// Each event of its turn has this as its `prompt`.
+    pub prompt_id: PromptId,
+    /// The last event before the prompt's own.
+    pub after: u64,
+    /// Its key had been seen before.
+    pub repeated: bool,
+    /// The event that ended it, if it is a repeat of one that is over.
+    pub ended: Option<u64>,
+}
+
+/// Which prompts to cancel.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cancel {
+    /// The running turn; queued prompts then start.
+    Running,
+    /// The caller's queued prompts, and the running turn if it is the caller's or the caller had none queued.
+    Own,
+    /// One prompt, running or queued, by its id.
+    Prompt(PromptId),
+    /// One prompt, by the idempotency key that the caller's token gave it.
+    Key(String),
+}
+
+/// What became of a vote.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counted {
+    /// It settled the request.
+    Decided,
+    /// It counts towards a quorum that has not been reached.
+    Pending,
+}
+
+/// A change of mode, model or another option.
+#[derive(Clone, Debug)]
+pub struct Choose {
+    /// What to change.
+    pub choice: Choice,
+    /// The caller also writes it to the agent's settings; the event says so.
+    pub persisted: bool,
+}
+
+impl From<Choice> for Choose {
+    fn from(choice: Choice) -> Self {
+        Choose { choice, persisted: false }
+    }
+}

@@ -1,0 +1,327 @@
+//! Brings a session into an agent process, with its context, its mode and its model.
+//!
+//! The steps are: find a process, route the agent's lines to the session, have the agent open the session, and set
+//! its options one by one.
+
+use super::state::{Change, Memory};
+use super::{Effect, FirstMode, Link, Machine, Origin, Process, Route, Ticket};
+use crate::session::options::{Choice, Options};
+use crate::session::params::setup_params;
+use crate::{Error, Result};
+use acpd_wire::{AgentSessionId, Json, Object, RpcError, method};
+use std::collections::VecDeque;
+use std::time::Duration;
+
+/// A process may be retired, for what it did in another session, while it opens this one. Then another is tried.
+const MAX_ATTEMPTS: u8 = 3;
+
+#[derive(Clone)]
+pub(super) struct Joining {
+    origin: Origin,
+    attempt: u8,
+    channel: String,
+    /// The process knows the session by this id.
+    agent_id: AgentSessionId,
+    /// These are the options as the agent has them now.
+    actual: Options,
+    /// The agent is still to be asked for these, or is being asked for the first.
+    choices: VecDeque<Choice>,
+}
+
+#[derive(Clone)]
+pub(super) enum Awaited {
+    Process,
+    /// The answer to new, load or resume.
+    Opening,
+    Choice {
+        asked: Choice,
+        has_other_way: bool,
+    },
+}
+
+/// Reads the result of new or fork.
+pub fn session_id_in(result: &Json) -> Result<AgentSessionId> {
+    let missing = || Error::AgentUnavailable("The agent made a session but gave no sessionId".into());
+    result.fields().get("sessionId").ok_or_else(missing)
+}
+
+impl Machine {
+    /// Whether the session still waits for what it asked under this ticket. Any other answer must be dropped.
+    pub fn awaits(&self, ticket: Ticket) -> bool {
+        self.live.awaited.as_ref().is_some_and(|(awaited, _)| *awaited == ticket)
+    }
+
+    fn wait_for(&mut self, awaited: Awaited) -> Ticket {
+        self.live.tickets += 1;
+        self.live.awaited.insert((Ticket(self.live.tickets), awaited)).0
+    }
+
+    pub(super) fn call(&mut self, awaited: Awaited, method: &'static str, params: Object, timeout: Duration) {
+        let ticket = self.wait_for(awaited);
+        self.effects.push(Effect::Call { ticket, method, params: params.into(), timeout });
+    }
+
+    pub(super) fn call_answered(&mut self, answer: Result<Json>) {
+        match self.live.awaited.take() {
+            Some((_, Awaited::Opening)) => self.opened(answer),
+            Some((_, Awaited::Choice { asked, has_other_way })) => self.choice_answered(asked, has_other_way, answer),
+            other => self.live.awaited = other,
+        }
+    }
+
+    pub(super) fn id_in_agent(&self) -> &AgentSessionId {
+        self.live.joining.as_ref().map_or(&self.state.agent_id, |joining| &joining.agent_id)
+    }
+
+    pub(super) fn wake(&mut self) -> Result<()> {
+        self.check_open()?;
+        match (self.live.shutting_down, self.live.link) {
+            (true, _) => return Err(Error::ShuttingDown),
+            (_, Link::Awake) => self.effects.push(Effect::Woke(Ok(()))),
+            _ => self.live.wake_wanted = true,
+        }
+        self.advance();
+        Ok(())
+    }
+
+    pub(super) fn refuse_wake(&mut self, why: &Error) {
+        self.live.wake_wanted = false;
+        self.effects.push(Effect::Woke(Err(why.clone())));
+    }
+
+    fn begin_joining(&mut self, origin: Origin, attempt: u8) {
+        let (agent_id, actual) = (self.state.agent_id.clone(), Options::default());
+        let (channel, choices) = (String::new(), VecDeque::new());
+        self.live.joining = Some(Joining { origin, attempt, channel, agent_id, actual, choices });
+    }
+
+    pub(super) fn find_process(&mut self, origin: Origin, attempt: u8) {
+        self.begin_joining(origin, attempt);
+        let ticket = self.wait_for(Awaited::Process);
+        self.effects.push(Effect::FindProcess(ticket));
+    }
+
+    pub(super) fn join(&mut self, process: Process, origin: Origin) {
+        self.begin_joining(origin, 1);
+        self.process_found(if self.live.shutting_down { Err(Error::ShuttingDown) } else { Ok(process) });
+    }
+
+    pub(super) fn process_found(&mut self, found: Result<Process>) {
+        self.live.awaited = None;
+        let Some(joining) = &mut self.live.joining else { return };
+        match found {
+            Ok(process) => (joining.channel, self.live.hello) = (process.channel, process.hello),
+            Err(error) => return self.joining_failed(error),
+        }
+        let can_be_restored = self.state.memory != Memory::Blank && self.live.hello.can_restore();
+        if matches!(joining.origin, Origin::Restored) && !can_be_restored {
+            joining.origin = Origin::Afresh;
+        }
+        if let Origin::Afresh = joining.origin {
+            let params = setup_params(&self.state.setup, &self.state.identity.cwd);
+            return self.call(Awaited::Opening, method::NEW, params, self.settings.initialize_timeout);
+        }
+        self.effects.push(Effect::Route(joining.agent_id.clone()));
+    }
+
+    pub(super) fn routed(&mut self, route: Option<Route>) {
+        let Some(Joining { origin, agent_id, .. }) = self.live.joining.clone() else { return };
+        let Some(Route { early, heard, is_retiring }) = route else {
+            let taken = format!("The agent has another session with the id {agent_id:?}");
+            return self.joining_failed(Error::AgentUnavailable(taken));
+        };
+        let is_new_to_acpd = matches!(origin, Origin::New(_) | Origin::Imported(_));
+        self.live.link = if is_new_to_acpd { Link::Joining } else { Link::Restoring };
+        (self.live.leaving, self.read) = (is_retiring, 0);
+        self.hear(early, &[]);
+        self.read = heard.max(self.read);
+        // An import wants the history that only a load replays. A sleeping session has that in its log.
+        let hello = &self.live.hello;
+        let method = match origin {
+            Origin::New(first) => return self.enter_first_mode(first),
+            Origin::Forked(actual) => return self.reapply(Some(*actual)),
+            Origin::Afresh => return self.reapply(None),
+            Origin::Imported(_) if hello.can("load") => method::LOAD,
+            _ if hello.can("resume") => method::RESUME,
+            _ => method::LOAD,
+        };
+        let params = setup_params(&self.state.setup, &self.state.identity.cwd).with("sessionId", agent_id);
+        self.call(Awaited::Opening, method, params, self.settings.restore_timeout);
+    }
+
+    fn opened(&mut self, answer: Result<Json>) {
+        let Some(joining) = &mut self.live.joining else { return };
+        let result = match answer {
+            Ok(result) => result,
+            Err(Error::Agent(refusal)) => return self.opening_refused(refusal),
+            Err(error) => return self.joining_failed(error),
+        };
+        let options = Options::from_result(&result.fields());
+        match joining.origin.clone() {
+            Origin::Afresh => match session_id_in(&result) {
+                Ok(agent_id) => {
+                    (joining.agent_id, joining.actual) = (agent_id.clone(), options);
+                    self.effects.push(Effect::Route(agent_id));
+                }
+                Err(error) => self.joining_failed(error),
+            },
+            Origin::Imported(first) => {
+                self.close_tools(|_| true);
+                self.record(Change::Options(options.into()));
+                self.enter_first_mode(first);
+            }
+            _ => self.reapply(Some(options)),
+        }
+    }
+
+    fn opening_refused(&mut self, refusal: RpcError) {
+        let Some(Joining { origin, attempt, .. }) = self.live.joining.clone() else { return };
+        let error = match (origin, refusal.code) {
+            // Agents say "no such session" with three different codes.
+            (Origin::Imported(_), RpcError::NOT_FOUND | RpcError::INVALID_PARAMS | RpcError::INTERNAL) => {
+                Error::SessionNotFound(self.state.identity.id.to_string())
+            }
+            (Origin::Restored, code) if code != RpcError::AUTH_REQUIRED => {
+                // Only one code says that the agent stored nothing. Any other may pass, and is believed the second time.
+                let is_missing = std::mem::replace(&mut self.live.restore_refused, true) || code == RpcError::NOT_FOUND;
+                if is_missing && self.state.memory == Memory::Unsure {
+                    self.unbind(false);
+                    return self.find_process(Origin::Afresh, attempt);
+                }
+                Error::AgentUnavailable(format!(
+                    "The agent could not restore this session: {}. Its history is kept; try again, or start a new session",
+                    refusal.cause()
+                ))
+            }
+            _ => Error::Agent(refusal),
+        };
+        self.joining_failed(error);
+    }
+
+    /// Puts a session that is new to acpd in the operator's mode, or else in the agent's asking mode.
+    fn enter_first_mode(&mut self, FirstMode { chosen, persisted, caveat }: FirstMode) {
+        let mode = self.state.options.mode.clone();
+        let does_not_ask =
+            self.live.hello.known.filter(|known| mode.as_ref().is_none_or(|mode| !known.is_asking_mode(mode)));
+        let to_mend = does_not_ask.filter(|_| mode.is_none() || mode != persisted);
+        let wanted = chosen.or_else(|| Some(to_mend?.asking_mode()?.into()));
+        if let Some(caveat) = caveat.filter(|_| wanted.is_none() && to_mend.is_some()) {
+            self.warn("may_write_unasked", caveat);
+        }
+        self.configure(Some(self.state.options.clone()), wanted.map(Choice::Mode).into_iter().collect());
+    }
+
+    /// Makes again each choice that the agent has forgotten.
+    fn reapply(&mut self, actual: Option<Options>) {
+        let wanted = &self.state.options;
+        let mut choices: Vec<_> =
+            wanted.chosen.iter().filter(|choice| wanted.mode_in(choice).is_none()).cloned().collect();
+        // The model comes first, since it decides which other options there are, and may reset them.
+        choices.sort_by_key(|choice| wanted.model_in(choice).is_none());
+        choices.extend(wanted.mode.clone().map(Choice::Mode));
+        self.configure(actual, choices.into());
+    }
+
+    fn configure(&mut self, actual: Option<Options>, choices: VecDeque<Choice>) {
+        let Some(joining) = &mut self.live.joining else { return };
+        joining.choices = choices;
+        if let Some(actual) = actual {
+            joining.actual = actual;
+        }
+        self.configure_next();
+    }
+
+    fn configure_next(&mut self) {
+        let Some(Joining { origin, actual, choices, .. }) = &mut self.live.joining else { return };
+        let wanted = &self.state.options;
+        // Some agents name no mode when they restore a session. If nobody ever chose one, it is still the first.
+        let keeps_its_mode = !matches!(origin, Origin::New(_) | Origin::Imported(_))
+            && actual.mode.is_none()
+            && wanted.chosen.iter().all(|choice| wanted.mode_in(choice).is_none());
+        let holds = |choice: &mut Choice| actual.holds(choice) || keeps_its_mode && wanted.mode_in(choice).is_some();
+        while choices.pop_front_if(holds).is_some() {}
+        match choices.front().cloned() {
+            Some(choice) => self.ask_for(choice, true),
+            None => self.joined(),
+        }
+    }
+
+    /// Without its mode a session might stop asking, so that failure fails the joining. Any other is reported.
+    pub(super) fn configured(&mut self, made: Result<(Choice, Json)>) {
+        let Some(joining) = &mut self.live.joining else { return };
+        let Some(choice) = joining.choices.pop_front() else { return };
+        let is_first_mode = matches!(joining.origin, Origin::New(_) | Origin::Imported(_));
+        match (made, self.state.options.mode_in(&choice)) {
+            (Ok((asked, result)), _) => {
+                joining.actual.accept(asked, &result);
+                if is_first_mode {
+                    let options = joining.actual.clone();
+                    self.record(Change::Options(options.into()));
+                }
+            }
+            (Err(Error::Agent(error)), None) => {
+                let instead = joining.actual.in_place_of(&choice);
+                let message = format!("The agent did not take an earlier setting back ({choice:?}): {}", error.cause());
+                self.warn("setting_lost", &message);
+                instead.into_iter().for_each(|instead| self.change_options(None, |options| options.apply(instead)));
+            }
+            (Err(Error::Agent(error)), Some(mode)) if is_first_mode => {
+                return self.joining_failed(Error::AgentUnavailable(format!(
+                    "The agent refused the mode {mode:?} that sessions start in (see --mode): {}",
+                    error.cause()
+                )));
+            }
+            (Err(error), _) => return self.joining_failed(error),
+        }
+        self.configure_next();
+    }
+
+    fn joined(&mut self) {
+        let Some(Joining { origin, attempt, channel, agent_id, .. }) = self.live.joining.clone() else { return };
+        let memory = match origin {
+            Origin::New(_) | Origin::Afresh => Memory::Blank,
+            Origin::Imported(_) => Memory::Stored,
+            Origin::Forked(_) | Origin::Restored => self.state.memory,
+        };
+        if matches!(origin, Origin::Afresh) && self.state.memory != Memory::Blank {
+            let lost = "The agent could not restore this session, so it does not remember what came before this point.";
+            self.tell_everyone("context_lost", lost);
+        }
+        (self.live.link, self.live.restore_refused) = (Link::Awake, false);
+        self.record(Change::Bound { channel, agent_id, memory });
+        self.hide_agent_id();
+        if self.live.leaving && matches!(origin, Origin::Restored | Origin::Afresh) {
+            if attempt == MAX_ATTEMPTS {
+                let lost = "The agent stopped while it was opening the session";
+                return self.joining_failed(Error::AgentUnavailable(lost.into()));
+            }
+            self.unbind(true);
+            return self.find_process(Origin::Restored, attempt + 1);
+        }
+        (self.live.joining, self.live.wake_wanted) = (None, false);
+        self.effects.push(Effect::Woke(Ok(())));
+        self.advance();
+    }
+
+    /// Whatever waited first for the agent fails too. What waits behind it tries again.
+    pub(super) fn joining_failed(&mut self, error: Error) {
+        self.stop_joining(&error);
+        if self.state.running().is_some_and(|turn| turn.number.is_none()) {
+            self.end_turn(super::turns::failed(&error));
+            self.turn_over(false);
+        }
+        self.finish_choice(Err(error));
+        self.advance();
+    }
+
+    pub(super) fn stop_joining(&mut self, why: &Error) {
+        if self.live.joining.take().is_some() {
+            self.unbind(true);
+            self.refuse_wake(why);
+        }
+    }
+
+    pub(super) fn hide_agent_id(&mut self) {
+        self.effects.extend(self.state.alias().cloned().map(Effect::Hide));
+    }
+}

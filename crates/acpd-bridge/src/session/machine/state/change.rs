@@ -1,0 +1,240 @@
+//! Each way in which a session's state changes, as it is logged and applied.
+
+use super::{AttachedClient, Keyed, Memory, Prompt, State, Title, Tool, Turn};
+use crate::Person;
+use crate::permission::{Ballot, Deciders, Voter};
+use crate::session::options::Options;
+use acpd_wire::event::Outcome;
+use acpd_wire::{AgentSessionId, BallotId, ClientId, Failure, Object, PromptId, RequestId, Sender, TitleSource};
+use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
+
+/// This many of each are remembered: idempotency keys, settled requests, and messages to the agent that a later
+/// daemon may have to send again.
+const REMEMBERED: usize = 512;
+/// REST clients need not detach, so a token's oldest id is forgotten past this. Its client then attaches again.
+const MAX_CLIENTS: usize = 1024;
+/// A title made from the first prompt is this many characters at most.
+const PROMPT_TITLE_CHARS: usize = 80;
+
+/// A released acpd skips a variant that it does not know, so a new one must raise the data directory's format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Change {
+    Bound {
+        channel: String,
+        agent_id: AgentSessionId,
+        memory: Memory,
+    },
+    Unbound,
+    Unborn(bool),
+    Setup(Object),
+    Closed(bool),
+    Archived(bool),
+    Titled(Title),
+    Options(Box<Options>),
+    Snapshot {
+        key: String,
+        event: u64,
+    },
+    ClientAttached {
+        id: ClientId,
+        person: Person,
+    },
+    ClientDetached(ClientId),
+
+    Queued(Box<Prompt>),
+    Repeated {
+        prompt: PromptId,
+        sender: Sender,
+    },
+    TurnStarted {
+        at: u64,
+    },
+    /// With `None`, the agent did not take the prompt, and the turn waits again.
+    TurnSent(Option<u64>),
+    Cancelling,
+    /// Clients have been told how a prompt, running or queued, ended.
+    PromptEnded {
+        prompt: PromptId,
+        event: u64,
+        at: u64,
+        failure: Option<Failure>,
+    },
+    /// The agent is free for the next prompt; `answered` if it said so itself.
+    TurnOver {
+        answered: bool,
+    },
+    ToolOpened(Tool),
+    ToolClosed(Tool),
+    Subagent(AgentSessionId),
+
+    Asked(Box<Ballot>),
+    Voted {
+        request: BallotId,
+        voter: Voter,
+        option: String,
+    },
+    Settled {
+        request: BallotId,
+        outcome: Outcome,
+    },
+    CallOpened(RequestId),
+    CallClosed(RequestId),
+    Sent {
+        number: u64,
+        line: String,
+    },
+}
+
+impl Change {
+    pub(in crate::session::machine) fn shows_in_lists(&self) -> bool {
+        use Change::*;
+        !matches!(self, Snapshot { .. } | ToolOpened(_) | ToolClosed(_) | Sent { .. } | CallOpened(_) | CallClosed(_))
+    }
+}
+
+impl State {
+    /// A change that does not fit, as after a damaged line, does nothing.
+    pub(in crate::session::machine) fn apply(&mut self, change: Change) {
+        match change {
+            Change::Bound { channel, agent_id, memory } => {
+                (self.channel, self.agent_id, self.memory) = (Some(channel), agent_id, memory);
+                self.first_mode = self.first_mode.take().or_else(|| self.options.mode.clone());
+            }
+            Change::Unbound => {
+                self.channel = None;
+                self.subagents.clear();
+                self.calls.clear();
+                self.unconfirmed.clear();
+            }
+            Change::Unborn(unborn) => self.unborn = unborn,
+            Change::Setup(setup) => self.setup = setup,
+            Change::Closed(closed) => {
+                self.closed = closed;
+                self.clients.clear();
+            }
+            Change::Archived(archived) => self.archived = archived,
+            Change::Titled(title) => self.title = Some(title),
+            Change::Options(options) => self.options = *options,
+            Change::Snapshot { key, event } => drop(self.snapshots.insert(key, event)),
+            Change::ClientAttached { id, person } => match self.clients.iter_mut().find(|client| client.id == id) {
+                Some(client) => client.references = client.references.saturating_add(1),
+                None => {
+                    // Never another person's, which would take their vote away.
+                    let own = |client: &AttachedClient| client.person.name == person.name;
+                    if self.clients.iter().filter(|client| own(client)).count() >= MAX_CLIENTS {
+                        self.clients.iter().position(own).and_then(|oldest| self.clients.remove(oldest));
+                    }
+                    self.clients.push_back(AttachedClient { id, person, references: 1 });
+                }
+            },
+            Change::ClientDetached(id) => self.clients.retain_mut(|client| {
+                client.references -= u32::from(client.id == id);
+                client.references > 0
+            }),
+
+            Change::Queued(prompt) => self.queue_prompt(*prompt),
+            Change::Repeated { prompt, sender } => self.change_sender(&prompt, sender),
+            Change::TurnStarted { at } => {
+                let Some(prompt) = self.queue.pop_front() else { return };
+                (self.last_sender, self.last_failure) = (prompt.sender.clone(), None);
+                self.turn = Some(Turn { prompt, started_ms: at, number: None, cancelling: false, ended: false });
+            }
+            Change::TurnSent(number) => {
+                self.turn.iter_mut().for_each(|turn| turn.number = number);
+                self.sent = number.unwrap_or(self.sent);
+                if self.memory == Memory::Blank {
+                    self.memory = Memory::Unsure;
+                }
+            }
+            Change::Cancelling => self.turn.iter_mut().for_each(|turn| turn.cancelling = true),
+            Change::PromptEnded { prompt, event, at, failure } => {
+                self.queue.retain(|queued| queued.id != prompt);
+                self.turn.iter_mut().filter(|turn| turn.prompt.id == prompt).for_each(|turn| turn.ended = true);
+                self.keys
+                    .iter_mut()
+                    .rev()
+                    .filter(|keyed| keyed.prompt == prompt)
+                    .take(1)
+                    .for_each(|keyed| keyed.end = Some(event));
+                (self.updated_ms, self.last_failure) = (at, failure);
+            }
+            Change::TurnOver { answered } => {
+                if let Some(Turn { number: Some(sent), cancelling, .. }) = self.turn.take().filter(|_| answered) {
+                    self.unconfirmed.retain(|(number, _)| *number > sent);
+                    if !cancelling && self.last_failure.is_none() {
+                        self.memory = Memory::Stored;
+                    }
+                }
+            }
+            Change::ToolOpened(tool) => self.open_tools.push(tool),
+            Change::ToolClosed(tool) => self.open_tools.retain(|open| *open != tool),
+            Change::Subagent(id) => self.subagents.push(id),
+
+            Change::Asked(ballot) => self.ballots.push(*ballot),
+            Change::Voted { request, voter, option } => {
+                if let Some(ballot) = self.ballots.iter_mut().find(|ballot| ballot.id == request) {
+                    ballot.votes.retain(|(earlier, _)| *earlier != voter);
+                    ballot.votes.push((voter, option));
+                }
+            }
+            Change::Settled { request, outcome } => {
+                self.ballots.retain(|ballot| ballot.id != request);
+                remember(&mut self.settled, (request, outcome), REMEMBERED);
+            }
+            Change::CallOpened(id) => self.calls.push(id),
+            Change::CallClosed(id) => self.calls.retain(|open| *open != id),
+            Change::Sent { number, line } => {
+                self.sent = number;
+                remember(&mut self.unconfirmed, (number, line), REMEMBERED);
+            }
+        }
+    }
+
+    fn queue_prompt(&mut self, prompt: Prompt) {
+        if let Some(key) = prompt.key.clone() {
+            let keyed = Keyed {
+                owner: prompt.sender.name.clone(),
+                key,
+                prompt: prompt.id.clone(),
+                after: prompt.after,
+                end: None,
+            };
+            // A prompt that has not ended keeps its key, or a repeat would run it twice.
+            if self.keys.len() >= REMEMBERED {
+                self.keys.iter().position(|keyed| keyed.end.is_some()).and_then(|oldest| self.keys.remove(oldest));
+            }
+            self.keys.push_back(keyed);
+        }
+        if let Some(line) =
+            prompt.text.lines().map(str::trim).find(|line| !line.is_empty()).filter(|_| self.title.is_none())
+        {
+            self.title =
+                Some(Title { text: line.chars().take(PROMPT_TITLE_CHARS).collect(), source: TitleSource::Prompt });
+        }
+        self.updated_ms = prompt.queued_ms;
+        self.prompt_count += 1;
+        self.queue.push_back(prompt);
+    }
+
+    fn change_sender(&mut self, prompt: &str, sender: Sender) {
+        for ballot in self.ballots.iter_mut().filter(|ballot| ballot.prompt.as_deref() == Some(prompt)) {
+            if let (Deciders::Prompter(prompter), Some(voter)) = (&mut ballot.deciders, Voter::of_sender(&sender)) {
+                *prompter = voter;
+            }
+        }
+        if let Some(turn) = self.turn.as_mut().filter(|turn| turn.prompt.id == *prompt) {
+            (turn.prompt.sender, self.last_sender) = (sender.clone(), sender);
+        } else if let Some(queued) = self.queue.iter_mut().find(|queued| queued.id == *prompt) {
+            queued.sender = sender;
+        }
+    }
+}
+
+fn remember<T>(list: &mut VecDeque<T>, item: T, limit: usize) {
+    if list.len() >= limit {
+        list.pop_front();
+    }
+    list.push_back(item);
+}

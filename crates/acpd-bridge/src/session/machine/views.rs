@@ -1,0 +1,224 @@
+//! What a session shows of itself. Nothing here changes it.
+
+use super::state::Memory;
+use super::{Identity, Link, Machine, State};
+use crate::catalog::SessionRow;
+use crate::permission::Ballot;
+use crate::session::options::Options;
+use crate::transcript::Latest;
+use crate::{Caller, Error, Result};
+use acpd_wire::{
+    Activity, AgentSessionId, Object, OpenRequest, Participant, PendingPrompt, PromptId, Summary, TitleSource,
+};
+use serde::Serialize;
+use std::path::PathBuf;
+use std::time::Instant;
+
+/// All that is true of a session now, besides its history.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct View {
+    /// Its line in a list.
+    pub session: Summary,
+    /// Who gave it its title.
+    pub title_source: Option<TitleSource>,
+    /// How many prompts it has ever admitted.
+    pub prompt_count: u64,
+    /// Its mode, model and other options.
+    #[serde(skip)]
+    pub options: Options,
+    /// The running one first.
+    pub prompts: Vec<PendingPrompt>,
+    /// The oldest first.
+    pub requests: Vec<OpenRequest>,
+}
+
+impl Machine {
+    pub fn identity(&self) -> &Identity {
+        &self.state.identity
+    }
+
+    /// `bytes` is the size of its log.
+    pub fn row(&self, bytes: u64) -> SessionRow {
+        let (state, identity) = (&self.state, self.state.identity.clone());
+        SessionRow {
+            id: identity.id,
+            agent_id: state.alias().cloned(),
+            agent: identity.agent,
+            cwd: identity.cwd,
+            owner: identity.owner,
+            title: state.title.as_ref().map(|title| title.text.clone()),
+            created_ms: identity.created_ms,
+            updated_ms: state.updated_ms.max(identity.created_ms),
+            closed: state.closed,
+            archived: state.archived,
+            is_default: identity.is_default,
+            bytes,
+            failure: state.last_failure.clone(),
+        }
+    }
+
+    pub fn summary(&self) -> Summary {
+        let participant = |caller: Caller| Participant {
+            client_id: caller.client,
+            name: caller.person.name,
+            role: caller.person.role,
+        };
+        let mut participants: Vec<_> = self.callers().map(participant).collect();
+        participants.sort();
+        participants.dedup();
+        let (pending_prompts, open_requests) = (self.state.pending().count(), self.state.ballots.len());
+        let state = match () {
+            _ if self.state.closed => Activity::Closed,
+            _ if open_requests > 0 => Activity::Waiting,
+            _ if pending_prompts > 0 => Activity::Running,
+            _ if self.live.link == Link::Asleep => Activity::Asleep,
+            _ => Activity::Idle,
+        };
+        let readers = self.readers.len();
+        Summary { state, pending_prompts, open_requests, participants, readers, ..self.row(0).into() }
+    }
+
+    pub fn view(&self) -> View {
+        let state = &self.state;
+        let prompts = state.pending().enumerate().map(|(place, prompt)| PendingPrompt {
+            prompt_id: prompt.id.clone(),
+            text: prompt.text.clone(),
+            queued_at: prompt.queued_ms,
+            running: place == 0 && state.running().is_some(),
+            sender: prompt.sender.clone(),
+        });
+        View {
+            session: self.summary(),
+            title_source: state.title.as_ref().map(|title| title.source),
+            prompt_count: state.prompt_count,
+            options: state.options.clone(),
+            prompts: prompts.collect(),
+            requests: state.ballots.iter().map(Ballot::open_request).collect(),
+        }
+    }
+
+    pub fn open_request(&self, id: &str) -> Option<OpenRequest> {
+        self.state.ballot(id).map(Ballot::open_request)
+    }
+
+    /// Whether this request is open here, or was lately settled.
+    pub fn knows_request(&self, id: &str) -> bool {
+        self.state.ballot(id).is_some() || self.state.settled.iter().any(|(settled, _)| settled == id)
+    }
+
+    /// When the oldest open request was raised, in milliseconds since 1970.
+    pub fn waiting_since(&self) -> Option<u64> {
+        self.state.ballots.first().map(|ballot| ballot.created_ms)
+    }
+
+    pub fn is_pending(&self, prompt: &PromptId) -> bool {
+        self.state.pending().any(|pending| pending.id == *prompt)
+    }
+
+    pub fn has_subagent(&self, id: &str) -> bool {
+        self.state.subagents.iter().any(|subagent| subagent == id)
+    }
+
+    pub fn mode(&self) -> Option<&str> {
+        self.state.options.mode.as_deref()
+    }
+
+    /// The directories that the agent may use besides the session's own.
+    pub fn additional_directories(&self) -> Vec<PathBuf> {
+        self.state.setup.get("additionalDirectories").unwrap_or_default()
+    }
+
+    /// What a fold of a part of the log must know of the rest.
+    pub fn latest(&self) -> Latest {
+        let title = self.state.title.as_ref().filter(|title| title.source != TitleSource::Prompt);
+        Latest { snapshots: self.state.snapshots.clone(), title: title.map(|title| title.text.clone()) }
+    }
+
+    /// The state that a fork begins with. [`State::named`] then makes it another session's.
+    pub fn inheritance(&self) -> State {
+        let state = &self.state;
+        State {
+            memory: state.memory,
+            title: state.title.clone(),
+            snapshots: state.snapshots.clone(),
+            first_mode: state.first_mode.clone(),
+            options: state.options.clone(),
+            open_tools: state.open_tools.clone(),
+            ..State::default()
+        }
+    }
+
+    /// The agent's current id for the session.
+    pub fn agent_id(&self) -> &AgentSessionId {
+        &self.state.agent_id
+    }
+
+    /// Whether the agent may have stored the session.
+    pub fn was_prompted(&self) -> bool {
+        self.state.memory != Memory::Blank
+    }
+
+    /// Whether the log shows the session in a process, or with work.
+    pub fn was_left_unfinished(&self) -> bool {
+        self.state.channel.is_some() || self.state.has_work()
+    }
+
+    /// The channel of the process that has the session, and the ids that its lines may name.
+    pub fn routes(&self) -> Option<(String, Vec<AgentSessionId>)> {
+        let ids = [&self.state.agent_id].into_iter().chain(&self.state.subagents).cloned();
+        Some((self.state.channel.clone()?, ids.collect()))
+    }
+
+    /// Editors send their whole set-up with every load. Only the owner's counts, and only while the session sleeps.
+    pub fn would_take_setup(&self, caller: &Caller, params: &Object) -> bool {
+        params.iter().any(|(key, value)| key != "cwd" && !matches!(value.text(), "[]" | "{}" | "null"))
+            && caller.person.name == self.state.identity.owner
+            && self.live.link == Link::Asleep
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        let id = || self.state.identity.id.to_string();
+        match () {
+            _ if self.live.deleted => Err(Error::SessionNotFound(id())),
+            _ if self.state.closed => Err(Error::SessionClosed(id())),
+            _ => Ok(()),
+        }
+    }
+
+    /// No client has been given it yet.
+    pub fn is_unborn(&self) -> bool {
+        self.state.unborn
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.live.deleted
+    }
+
+    pub fn is_awake(&self) -> bool {
+        self.live.link == Link::Awake
+    }
+
+    /// Whether what the agent has said is in the log, or no longer matters.
+    pub fn is_caught_up(&self) -> bool {
+        self.draft.is_empty() || self.live.deleted || self.live.shutting_down
+    }
+
+    /// Whether a write that failed is worth trying again. Only its readers still care for a deleted session's log.
+    pub fn has_unwritten_lines(&self) -> bool {
+        !self.draft.is_empty() && (!self.live.deleted || !self.readers.is_empty())
+    }
+
+    /// It is asleep, with nothing to do and nothing unwritten.
+    pub fn is_at_rest(&self) -> bool {
+        self.live.link == Link::Asleep && self.live.joining.is_none() && !self.state.has_work() && self.draft.is_empty()
+    }
+
+    /// Since when it has been awake with nothing to do, if it could sleep and wake unnoticed.
+    pub fn idle_since(&self) -> Option<Instant> {
+        let is_busy =
+            self.state.has_work() || self.state.unborn || !self.live.choices.is_empty() || self.live.shells > 0;
+        let can_return = self.live.hello.can_restore() || self.state.memory == Memory::Blank;
+        (self.is_awake() && !is_busy && can_return).then_some(self.live.last_active)
+    }
+}

@@ -1,0 +1,261 @@
+//! The session list. Every row can be rebuilt from its session's log.
+
+use super::{Catalog, clamp, database, text};
+use crate::{Error, Result};
+use acpd_wire::{Activity, AgentSessionId, Failure, Json, SessionId, Summary};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use rusqlite::types::Value;
+use rusqlite::{Connection, OptionalExtension, Row, params, params_from_iter};
+use std::path::{Path, PathBuf};
+
+const DEFAULT_PAGE: usize = 100;
+const MAX_PAGE: usize = 1000;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct SessionRow {
+    pub id: SessionId,
+    /// The agent's id for the session, if that is another.
+    pub agent_id: Option<AgentSessionId>,
+    pub agent: String,
+    pub cwd: PathBuf,
+    /// The name of the token that created it; `None` under the shared token.
+    pub owner: Option<String>,
+    pub title: Option<String>,
+    pub created_ms: u64,
+    pub updated_ms: u64,
+    pub closed: bool,
+    pub archived: bool,
+    /// The session that a client joins when it names only the directory.
+    pub is_default: bool,
+    /// The size of its log.
+    pub bytes: u64,
+    /// How its last turn failed, if it did.
+    pub failure: Option<Failure>,
+}
+
+/// The summary of a session that is not in memory.
+impl From<SessionRow> for Summary {
+    fn from(row: SessionRow) -> Self {
+        Summary {
+            session_id: row.id,
+            agent: row.agent,
+            cwd: row.cwd,
+            owner: row.owner,
+            title: row.title,
+            state: if row.closed { Activity::Closed } else { Activity::Asleep },
+            archived: row.archived,
+            created_at: row.created_ms,
+            updated_at: row.updated_ms,
+            pending_prompts: 0,
+            open_requests: 0,
+            participants: Vec::new(),
+            readers: 0,
+            failure: row.failure,
+        }
+    }
+}
+
+/// Which sessions to list. Every filter that is given must hold.
+#[derive(Clone, Debug, Default)]
+pub struct SessionQuery {
+    /// The name of their agent.
+    pub agent: Option<String>,
+    /// Their directory.
+    pub cwd: Option<PathBuf>,
+    /// Plain text, in any case.
+    pub title_contains: Option<String>,
+    /// How their ids begin.
+    pub id_prefix: Option<String>,
+    /// Only those that are archived, or only those that are not.
+    pub archived: Option<bool>,
+    /// The `next_cursor` of the page before.
+    pub cursor: Option<String>,
+    /// 0 means 100, and more than 1,000 means 1,000.
+    pub limit: usize,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct SessionPage {
+    /// The most recently used first.
+    pub rows: Vec<SessionRow>,
+    pub next_cursor: Option<String>,
+}
+
+impl Catalog {
+    /// Adds or replaces a row without waiting. Every later query sees it.
+    pub(crate) fn put_session(&self, row: SessionRow) {
+        self.thread.defer(|pending| drop(pending.sessions.insert(row.id.clone(), Some(row))));
+    }
+
+    /// Removes a row in the same way.
+    pub(crate) fn remove_session(&self, id: &SessionId) {
+        self.thread.defer(|pending| drop(pending.sessions.insert(id.clone(), None)));
+    }
+
+    pub(crate) async fn sessions(&self, query: SessionQuery) -> Result<SessionPage> {
+        let limit = if query.limit == 0 { DEFAULT_PAGE } else { query.limit.min(MAX_PAGE) };
+        self.page(query, None, limit).await
+    }
+
+    /// Those of `ids` that pass the query's filters.
+    pub(crate) async fn sessions_among(&self, ids: &[SessionId], query: SessionQuery) -> Result<Vec<SessionRow>> {
+        Ok(self.page(query, Some(ids), ids.len()).await?.rows)
+    }
+
+    async fn page(&self, query: SessionQuery, among: Option<&[SessionId]>, limit: usize) -> Result<SessionPage> {
+        let (sql, values) = select(query, among, limit + 1)?;
+        let mut rows: Vec<SessionRow> = self
+            .thread
+            .run(move |db| db.prepare_cached(&sql)?.query_map(params_from_iter(values), read_row)?.collect())
+            .await?;
+        let more = rows.len() > limit;
+        rows.truncate(limit);
+        Ok(SessionPage { next_cursor: rows.last().filter(|_| more).map(cursor_after), rows })
+    }
+
+    /// The newest default session of this agent in this directory that is not closed.
+    pub(crate) async fn default_session(&self, agent: &str, cwd: &Path) -> Result<Option<SessionId>> {
+        let key = (text(cwd), agent.to_owned());
+        let sql = "SELECT id FROM sessions INDEXED BY default_sessions
+                   WHERE cwd = ? AND agent = ? AND is_default AND NOT closed
+                   ORDER BY updated_ms DESC LIMIT 1";
+        self.thread.run(|db| db.prepare_cached(sql)?.query_row(key, read_id).optional()).await
+    }
+
+    /// Whether `agent` knows any session of acpd's by `agent_id`.
+    pub(crate) async fn has_agent_id(&self, agent: &str, agent_id: &str) -> Result<bool> {
+        let key = (agent.to_owned(), agent_id.to_owned());
+        let sql = "SELECT 1 FROM sessions INDEXED BY sessions_by_agent_id WHERE agent = ?1 AND agent_id = ?2
+                   UNION ALL SELECT 1 FROM sessions NOT INDEXED WHERE agent = ?1 AND id = ?2 AND agent_id IS NULL";
+        self.thread.run(|db| db.prepare_cached(sql)?.exists(key)).await
+    }
+
+    /// The sessions last used before `before_ms`, and those that do not fit in `keep_bytes` behind the newer ones.
+    /// Oldest first, open or not.
+    pub(crate) async fn expired_sessions(
+        &self,
+        before_ms: Option<u64>,
+        keep_bytes: Option<u64>,
+    ) -> Result<Vec<SessionId>> {
+        let sql = "SELECT id FROM (
+                       SELECT id, updated_ms, sum(bytes) OVER (ORDER BY updated_ms DESC, id DESC) AS total FROM sessions
+                   ) WHERE updated_ms < ? OR total > ? ORDER BY updated_ms, id";
+        let bounds = (before_ms.map(clamp), keep_bytes.map(clamp));
+        self.thread.run(move |db| db.prepare(sql)?.query_map(bounds, read_id)?.collect()).await
+    }
+}
+
+const COLUMNS: &str =
+    "id, agent, cwd, owner, title, created_ms, updated_ms, closed, archived, is_default, bytes, agent_id, failure";
+/// The titles are searched in their index alone. Joined like this, only a match costs a look into the table.
+const BY_TITLE: &str = "(SELECT id, updated_ms, lowercase_title FROM sessions INDEXED BY sessions_by_time)
+                        CROSS JOIN sessions USING (id, updated_ms, lowercase_title)";
+
+pub(super) fn select(
+    mut query: SessionQuery,
+    among: Option<&[SessionId]>,
+    limit: usize,
+) -> Result<(String, Vec<Value>)> {
+    query.title_contains.take_if(|part| part.is_empty());
+    query.id_prefix.take_if(|prefix| prefix.is_empty());
+    // SQLite has no statistics to choose by, so the filter that is likely the narrowest picks the index.
+    let source = match &query {
+        _ if among.is_some() => "sessions NOT INDEXED",
+        SessionQuery { id_prefix: Some(_), .. } => "sessions NOT INDEXED",
+        SessionQuery { archived: Some(true), .. } => "sessions INDEXED BY sessions_by_archived",
+        SessionQuery { title_contains: Some(_), .. } => BY_TITLE,
+        SessionQuery { cwd: Some(_), .. } => "sessions INDEXED BY sessions_by_cwd",
+        SessionQuery { agent: Some(_), .. } => "sessions INDEXED BY sessions_by_agent",
+        SessionQuery { archived: Some(false), .. } => "sessions INDEXED BY sessions_by_archived",
+        _ => "sessions INDEXED BY sessions_by_time",
+    };
+    let (mut sql, mut values) = (format!("SELECT {COLUMNS} FROM {source} WHERE true"), Vec::new());
+    let mut require = |condition: &str, operands: &[Value]| {
+        sql += " AND ";
+        sql += condition;
+        values.extend_from_slice(operands);
+    };
+    if let Some(ids) = among {
+        require("id IN (SELECT value FROM json_each(?))", &[Json::of(ids).to_string().into()]);
+    }
+    if let Some(agent) = query.agent {
+        require("agent = ?", &[agent.into()]);
+    }
+    if let Some(cwd) = query.cwd {
+        require("cwd = ?", &[text(&cwd).into()]);
+    }
+    if let Some(part) = query.title_contains {
+        require("instr(lowercase_title, ?)", &[part.to_lowercase().into()]);
+    }
+    if let Some(prefix) = query.id_prefix {
+        require("id BETWEEN ? AND ?", &[prefix.clone().into(), format!("{prefix}{}", char::MAX).into()]);
+    }
+    if let Some(archived) = query.archived {
+        require("archived = ?", &[archived.into()]);
+    }
+    if let Some(cursor) = query.cursor {
+        let (updated_ms, id) = read_cursor(&cursor)
+            .ok_or_else(|| Error::Invalid(format!("The cursor {cursor:?} did not come from this session list")))?;
+        require("(updated_ms, id) < (?, ?)", &[updated_ms.into(), id.into()]);
+    }
+    values.push((limit as i64).into());
+    Ok((sql + " ORDER BY updated_ms DESC, id DESC LIMIT ?", values))
+}
+
+fn cursor_after(row: &SessionRow) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(format!("{}:{}", row.updated_ms, row.id))
+}
+
+fn read_cursor(cursor: &str) -> Option<(i64, String)> {
+    let decoded = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()?;
+    let (updated_ms, id) = decoded.split_once(':')?;
+    Some((updated_ms.parse().ok()?, id.to_owned()))
+}
+
+/// With no row, it removes the session.
+pub fn store(db: &Connection, id: &SessionId, row: Option<&SessionRow>) -> rusqlite::Result<()> {
+    let Some(row) = row else {
+        return db.prepare_cached("DELETE FROM sessions WHERE id = ?")?.execute([id.as_str()]).map(drop);
+    };
+    db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(
+        params![
+            row.id.as_str(),
+            row.agent,
+            text(&row.cwd),
+            row.owner,
+            row.title,
+            clamp(row.created_ms),
+            clamp(row.updated_ms),
+            row.closed,
+            row.archived,
+            row.is_default,
+            clamp(row.bytes),
+            row.title.as_deref().map(str::to_lowercase),
+            row.agent_id.as_deref(),
+            row.failure.as_ref().map(|failure| Json::of(failure).to_string()),
+        ],
+    )?;
+    Ok(())
+}
+
+fn read_id(row: &Row) -> rusqlite::Result<SessionId> {
+    Ok(row.get_ref(0)?.as_str()?.into())
+}
+
+fn read_row(row: &Row) -> rusqlite::Result<SessionRow> {
+    Ok(SessionRow {
+        id: read_id(row)?,
+        agent: row.get(1)?,
+        cwd: row.get::<_, String>(2)?.into(),
+        owner: row.get(3)?,
+        title: row.get(4)?,
+        created_ms: row.get(5)?,
+        updated_ms: row.get(6)?,
+        closed: row.get(7)?,
+        archived: row.get(8)?,
+        is_default: row.get(9)?,
+        bytes: row.get(10)?,
+        agent_id: row.get_ref(11)?.as_str_or_null()?.map(Into::into),
+        failure: row.get_ref(12)?.as_str_or_null()?.map(database::from_json).transpose()?,
+    })
+}
