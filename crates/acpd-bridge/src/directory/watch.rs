@@ -29,6 +29,11 @@ impl<T: Clone> Watch<T> {
             }
         }
     }
+
+    /// Drops the announcements that have not been received yet.
+    pub fn skip_backlog(&mut self) {
+        self.receiver = self.receiver.resubscribe();
+    }
 }
 
 impl Directory {

@@ -5,10 +5,10 @@ mod schedule;
 mod webhook;
 
 use crate::App;
-use acpd_bridge::{Caller, ListChange, SessionId, Summary};
+use acpd_bridge::{Caller, ListChange, SessionId, Summary, Watch};
 use message::{Message, Reason};
 use schedule::{Schedule, Workload};
-use tokio::sync::broadcast::{Receiver, error::RecvError};
+use tokio::sync::broadcast::error::RecvError;
 use tokio::time::{Instant, sleep_until};
 use webhook::Webhook;
 
@@ -30,7 +30,7 @@ struct Notifier {
 }
 
 impl Notifier {
-    async fn run(mut self, mut changes: Receiver<ListChange>) {
+    async fn run(mut self, mut changes: Watch<ListChange>) {
         self.look_at_all();
         loop {
             let due = self.schedule.next_due();
@@ -39,7 +39,7 @@ impl Notifier {
                     Ok(ListChange::Changed(summary)) => self.look_at(&summary),
                     Ok(ListChange::Deleted(id)) => self.schedule.forget(&id),
                     Err(RecvError::Lagged(_)) => {
-                        changes = changes.resubscribe();
+                        changes.skip_backlog();
                         self.look_at_all();
                     }
                     Err(RecvError::Closed) => return,
