@@ -35,6 +35,19 @@ impl Server {
         options: Options,
         secrets: Secrets,
     ) -> Result<Self, StartError> {
+        let (server, accept) = Server::prepare(bridge, socket, options, secrets).await?;
+        accept();
+        Ok(server)
+    }
+
+    /// Does the part of [`start`](Self::start) that can fail. Connections wait, and the bridge is asked nothing about
+    /// sessions, until the closure is called.
+    pub async fn prepare(
+        bridge: Bridge,
+        socket: TcpListener,
+        options: Options,
+        secrets: Secrets,
+    ) -> Result<(Self, impl FnOnce()), StartError> {
         let bound = socket.local_addr()?;
         if secrets.optional && !bound.ip().is_loopback() {
             return Err(StartError::OpenToTheNetwork(bound.ip()));
@@ -46,10 +59,13 @@ impl Server {
         let keys = Arc::new(Keys::load(bridge.catalog().clone(), &secrets).await?);
         let app = App::new(bridge, options, &local_url);
         let admin = Admin::new(app.clone(), keys.clone(), ordering);
-        notify::start(&app);
         let (gate, closing) = (Gate::new(app.clone(), keys, bound, routes(&app, &admin)), Closing::default());
-        app.tasks.spawn(Listener::new(app.clone(), gate, tls.clone(), closing.clone()).run(socket));
-        Ok(Server { app, admin, closing, tls, orders, local_url })
+        let listener = Listener::new(app.clone(), gate, tls.clone(), closing.clone());
+        let server = Server { app: app.clone(), admin, closing, tls, orders, local_url };
+        Ok((server, move || {
+            notify::start(&app);
+            app.tasks.spawn(listener.run(socket));
+        }))
     }
 
     /// How a program on this machine reaches it, base path included.

@@ -36,35 +36,25 @@ const SERVER: &Table = &[
 const BRIDGE: &Table = &[
     ("inspect", BELOW),
     ("bridge export", BELOW),
+    ("directory", BELOW),
     ("session", BELOW),
-    ("data_dir hooks permission transcript", BELOW),
-    ("workspace", "agent error"),
-    ("agent catalog", "caller error settings"),
+    ("authority hooks permission transcript", BELOW),
+    ("store", "caller clock error log"),
+    ("agent", "error gates settings tasks workspace"),
+    ("workspace", "error"),
+    ("settings tasks", "caller error"),
     ("error", "caller exit"),
-    ("caller exit gates log settings stats", ""),
+    ("caller clock exit gates log stats", ""),
 ];
 
-const SESSION: &Table = &[
-    ("choose delete reader", BELOW),
-    ("create", BELOW),
-    ("storage wake", BELOW),
-    ("forward offers", BELOW),
-    ("registry services", "resident state"),
-    ("resident", "context machine registry services shell state summary"),
-    ("context", "registry summary"),
-    ("summary", "machine options state"),
-    ("machine", "options params state toggles"),
-    ("state", "options"),
-    ("options params shell", "context toggles"),
-    ("toggles", ""),
-];
+const SESSION: &Table = &[("handle", BELOW), ("driver", "machine"), ("machine", BELOW), ("options params", "")];
 
 /// Each row has a crate, a folder in its `src`, and the table for the modules in that folder.
 const MODULES: &[(&str, &str, &Table)] =
     &[("acpd-server", "", SERVER), ("acpd-bridge", "", BRIDGE), ("acpd-bridge", "session", SESSION)];
 
 const IO_LOCKS_AND_CLOCKS: &str = "std::fs std::io std::net std::process std::thread std::env tokio rustix rusqlite \
-                                   parking_lot Mutex RwLock Instant::now SystemTime Timestamp::now now_ms( .elapsed(";
+                                   parking_lot Mutex RwLock Instant::now SystemTime Timestamp::now Now::read now_ms( .elapsed(";
 const AGENTS_AND_DIALECTS: &str = "qwen opencode claude codex gemini httpStatus __cancelled__ bridge-echo";
 const HTTP: &str = "axum hyper http::";
 
@@ -72,8 +62,8 @@ const HTTP: &str = "axum hyper http::";
 const BANNED_WORDS: &[(&str, &str, &str, &str)] = &[
     ("acpd-server", "qwen", "", HTTP),
     ("acpd-bridge", "", "", HTTP),
-    ("acpd-bridge", "session/machine", "session/machine/mod.rs", IO_LOCKS_AND_CLOCKS),
-    ("acpd-bridge", "", "agent error.rs inspect permission session workspace", AGENTS_AND_DIALECTS),
+    ("acpd-bridge", "session/machine", "", IO_LOCKS_AND_CLOCKS),
+    ("acpd-bridge", "", "agent/presets", AGENTS_AND_DIALECTS),
 ];
 
 fn crates() -> &'static Path {

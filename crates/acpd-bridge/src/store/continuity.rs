@@ -29,7 +29,7 @@ struct Record {
 
 impl Continuity {
     pub fn new(dir: &DataDir) -> Result<Self> {
-        let boot = crate::agent::process::boot_id().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let boot = acpd_process::boot_id().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         let here = format!("{boot}/{}", dir.inode().map_err(Error::storage)?);
         let file = dir.path().join("continuity.json");
         Ok(Continuity { file, here, generation: 0.into(), sync_failed: false.into() })

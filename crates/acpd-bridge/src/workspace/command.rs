@@ -1,7 +1,7 @@
 //! Runs a command for a terminal or the shell: its output as text, within bounds, and the end of its whole tree.
 
-use crate::agent::channel::{Channel, ChannelFactory, Exit, Launch, Stop};
 use crate::{Error, Result};
+use acpd_process::channel::{Channel, ChannelFactory, Exit, Launch, Stop};
 use bytes::BytesMut;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -183,7 +183,7 @@ impl Excerpt {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agent::channel::{Control, Input, Once, Output};
+    use acpd_process::channel::{Control, Input, Once, Output};
     use futures_util::future::BoxFuture;
     use std::sync::Arc;
 

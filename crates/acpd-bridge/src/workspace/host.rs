@@ -2,7 +2,7 @@
 
 use super::command::{Command, Excerpt, Tail, in_shell};
 use super::files::{EntryKind, FileSystem, Target, TextWindow};
-use crate::agent::channel::{ChannelFactory, Exit};
+use acpd_process::channel::{ChannelFactory, Exit};
 use acpd_wire::{Json, RpcError, method};
 use parking_lot::Mutex;
 use serde::Deserialize;

@@ -14,7 +14,7 @@ async fn a_session_is_announced_in_the_mode_of_its_set_up_or_not_at_all() {
     let in_mode = |mode: &str| Setup { mode: Some(mode.into()), ..Setup::default() };
     assert_says(&bridge.create(&me, in_mode("other")).await.err().unwrap(), "it offers default, plan");
     bridge.agent_receives("session/close", 1).await;
-    assert!(creations.try_recv().is_err() && bridge.live_sessions(&me).is_empty());
+    assert!(futures_util::FutureExt::now_or_never(creations.recv()).is_none() && bridge.live_sessions(&me).is_empty());
 
     let session = bridge.default_session(&me, in_mode("plan")).await.unwrap().session;
     assert_eq!(session.view().options.mode.unwrap(), "plan");

@@ -8,7 +8,7 @@ mod welcome;
 use crate::config::Config;
 use crate::data_dir::Address;
 use crate::restart::{Restarter, restart_on_panic};
-use acpd_bridge::{Bridge, Stop};
+use acpd_bridge::{Bridge, Prepared, Stop};
 use acpd_process::{KeeperOptions, Keepers, raise_descriptor_limit};
 use acpd_server::{Order, Secrets, Server};
 use anyhow::{Context, bail};
@@ -64,10 +64,11 @@ async fn serve(
     let socket = listen(config, &mut restarter.lock())?;
     let bound = socket.local_addr()?;
 
-    let bridge = open_bridge(config, keepers.clone()).await?;
+    let prepared = prepare_bridge(config, keepers.clone()).await?;
+    let bridge = prepared.bridge().clone();
     let opened = async {
-        let server =
-            Server::start(bridge.clone(), socket.try_clone()?, config.options.clone(), secrets(config)?).await?;
+        let (server, accept) =
+            Server::prepare(bridge.clone(), socket.try_clone()?, config.options.clone(), secrets(config)?).await?;
         let address = Address {
             url: server.local_url().to_owned(),
             pid: std::process::id(),
@@ -78,7 +79,10 @@ async fn serve(
         let published = data_dir.publish(&address).inspect_err(|cause| {
             tracing::warn!("Commands need --url to find this daemon, since its address cannot be written: {cause}");
         });
+        // This upgrades the data directory, so it comes last: until now the old binary could take over again.
+        prepared.start().await?;
         restarter.lock().ready(socket, published.ok(), &data_dir.0)?;
+        accept();
         anyhow::Ok(server)
     };
     let mut server = match opened.await {
@@ -154,12 +158,12 @@ fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).with_context(|| format!("cannot listen on {address} (see --port and --hostname)"))
 }
 
-async fn open_bridge(config: &Config, keepers: Arc<Keepers>) -> acpd_bridge::Result<Bridge> {
+async fn prepare_bridge(config: &Config, keepers: Arc<Keepers>) -> acpd_bridge::Result<Prepared> {
     let mut builder = Bridge::builder(&config.data_dir.0).settings(config.settings.clone()).rules(config.rules.clone());
     builder = config.agents.iter().cloned().fold(builder, |builder, agent| builder.agent(agent));
     builder = config.workspaces.iter().fold(builder, |builder, path| builder.workspace(path));
     builder = config.private_paths.iter().fold(builder, |builder, path| builder.private_path(path));
-    builder.channels(keepers).start().await
+    builder.channels(keepers).prepare().await
 }
 
 fn secrets(config: &Config) -> anyhow::Result<Secrets> {
