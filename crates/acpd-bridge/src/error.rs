@@ -43,8 +43,8 @@ pub enum Error {
     #[error("The file system of {path:?} did not answer within {after:?}; check that its mount is working")]
     WorkspaceTimeout { path: PathBuf, after: Duration },
     /// It may succeed later.
-    #[error("{}", limit.describe(*max))]
-    LimitReached { limit: Limit, max: usize },
+    #[error("The limit of {max} {} is reached; {}", limit.facts().1, remedy(*set_by))]
+    LimitReached { limit: Limit, max: usize, set_by: Option<&'static str> },
     /// No request with this id is open, or was lately.
     #[error("No open request has the id {0:?}")]
     RequestNotFound(String),
@@ -160,7 +160,7 @@ impl Error {
 
 impl From<acpd_process::descriptors::Exhausted> for Error {
     fn from(exhausted: acpd_process::descriptors::Exhausted) -> Self {
-        Error::LimitReached { limit: Limit::Descriptors, max: exhausted.limit }
+        Limit::Descriptors.set_by("`ulimit -Hn`", exhausted.limit)
     }
 }
 
@@ -194,28 +194,34 @@ pub enum Limit {
 }
 
 impl Limit {
-    /// Its error's code, what it counts, and the flag that sets it.
-    fn facts(self) -> (&'static str, &'static str, Option<&'static str>) {
-        match self {
-            Limit::Sessions => ("session_limit_exceeded", "awake sessions", Some("--max-sessions")),
-            Limit::Agents => ("agent_limit_exceeded", "agent processes", Some("--max-agents")),
-            Limit::Prompts => {
-                ("prompt_queue_full", "pending prompts in a session", Some("--max-pending-prompts-per-session"))
-            }
-            Limit::PromptBytes => ("prompt_queue_full", "bytes of pending prompts in a session", None),
-            Limit::Readers => ("subscriber_limit_exceeded", "readers of a session", Some("--max-readers-per-session")),
-            Limit::Choices => ("busy", "waiting changes of mode or model in a session", None),
-            Limit::Shells => ("busy", "shell commands in a session", None),
-            Limit::AgentBacklog => ("busy", "bytes that the agent has yet to read", None),
-            Limit::Descriptors => ("descriptor_limit_exceeded", "open files", Some("`ulimit -Hn`")),
-        }
+    /// The error for a limit that nobody can change.
+    pub(crate) fn reached(self, max: usize) -> Error {
+        Error::LimitReached { limit: self, max, set_by: None }
     }
 
-    fn describe(self, max: usize) -> String {
-        let (_, counts, flag) = self.facts();
-        let remedy = flag.map_or("try again when some are done".into(), |flag| format!("it is set by {flag}"));
-        format!("The limit of {max} {counts} is reached; {remedy}")
+    /// The error for a limit that the operator can change with `setting`.
+    pub(crate) fn set_by(self, setting: &'static str, max: usize) -> Error {
+        Error::LimitReached { limit: self, max, set_by: Some(setting) }
     }
+
+    /// Its error's code, and what it counts.
+    fn facts(self) -> (&'static str, &'static str) {
+        match self {
+            Limit::Sessions => ("session_limit_exceeded", "awake sessions"),
+            Limit::Agents => ("agent_limit_exceeded", "agent processes"),
+            Limit::Prompts => ("prompt_queue_full", "pending prompts in a session"),
+            Limit::PromptBytes => ("prompt_queue_full", "bytes of pending prompts in a session"),
+            Limit::Readers => ("subscriber_limit_exceeded", "readers of a session"),
+            Limit::Choices => ("busy", "waiting changes of mode or model in a session"),
+            Limit::Shells => ("busy", "shell commands in a session"),
+            Limit::AgentBacklog => ("busy", "bytes that the agent has yet to read"),
+            Limit::Descriptors => ("descriptor_limit_exceeded", "open files"),
+        }
+    }
+}
+
+fn remedy(set_by: Option<&str>) -> String {
+    set_by.map_or("try again when some are done".into(), |setting| format!("it is set by {setting}"))
 }
 
 /// Why the policy did not count a vote.

@@ -47,5 +47,5 @@ pub use session::{
     Admission, Cancel, Choice, Choose, Counted, ListChange, NewPrompt, Options, Reader, Session, View,
     forwarding_needs, with_boolean_options,
 };
-pub use settings::{Isolation, ServedBy, Settings};
+pub use settings::{Isolation, ServedBy, SettingNames, Settings};
 pub use stats::{Counters, Stats, TURN_BUCKET_SECONDS};

@@ -86,7 +86,41 @@ pub struct Settings {
     pub retain_for: Option<Duration>,
     /// Delete the oldest sessions that are not open while all logs together are larger than this.
     pub retain_bytes: Option<u64>,
+    /// What messages call these settings.
+    pub names: &'static SettingNames,
 }
+
+/// How an operator spells each setting that a message may tell them to change. A program that has flags of its own
+/// gives those. By default they are the names in Rust.
+#[derive(Debug)]
+#[allow(missing_docs, reason = "each field has the name of its setting")]
+pub struct SettingNames {
+    pub max_sessions: &'static str,
+    pub max_agents: &'static str,
+    pub max_pending_prompts: &'static str,
+    pub max_open_requests: &'static str,
+    pub max_readers: &'static str,
+    pub max_line_bytes: &'static str,
+    pub initialize_timeout: &'static str,
+    pub prompt_deadline: &'static str,
+    pub session_shell: &'static str,
+    pub session_isolation: &'static str,
+    pub agent_mode: &'static str,
+}
+
+const RUST_NAMES: SettingNames = SettingNames {
+    max_sessions: "Settings::max_sessions",
+    max_agents: "Settings::max_agents",
+    max_pending_prompts: "Settings::max_pending_prompts",
+    max_open_requests: "Settings::max_open_requests",
+    max_readers: "Settings::max_readers",
+    max_line_bytes: "Settings::max_line_bytes",
+    initialize_timeout: "Settings::initialize_timeout",
+    prompt_deadline: "Settings::prompt_deadline",
+    session_shell: "Settings::session_shell",
+    session_isolation: "Isolation::Session",
+    agent_mode: "AgentSpec::mode",
+};
 
 impl Default for Settings {
     fn default() -> Self {
@@ -115,6 +149,7 @@ impl Default for Settings {
             session_shell: false,
             retain_for: None,
             retain_bytes: None,
+            names: &RUST_NAMES,
         }
     }
 }

@@ -63,7 +63,8 @@ const BANNED_WORDS: &[(&str, &str, &str, &str)] = &[
     ("acpd-server", "qwen", "", HTTP),
     ("acpd-bridge", "", "", HTTP),
     ("acpd-bridge", "session/machine", "", IO_LOCKS_AND_CLOCKS),
-    ("acpd-bridge", "", "agent/presets", AGENTS_AND_DIALECTS),
+    // The two files only list the names of agents' ignore files and variables.
+    ("acpd-bridge", "", "agent/presets workspace/local/browse.rs inspect/preflight.rs", AGENTS_AND_DIALECTS),
 ];
 
 fn crates() -> &'static Path {

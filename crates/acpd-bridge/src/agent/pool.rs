@@ -5,6 +5,7 @@ use super::channel::{Channel, ChannelFactory, Stop};
 use super::instance::{Instance, Key, Lease, Note, PoolContext, Purpose, supervise};
 use super::presets::AgentSpec;
 use crate::{Error, Gates, Limit, Result};
+use acpd_process::descriptors::Exhausted;
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -143,13 +144,13 @@ impl Pool {
         let _room = self.make_room().await?;
         let opened = tokio::time::timeout(START_TIMEOUT, self.channels.open(launch)).await;
         let opened = opened.map_err(|_| Error::WorkspaceTimeout { path: key.cwd.clone(), after: START_TIMEOUT })?;
-        let channel =
-            opened.map_err(|error| match spec.known().filter(|_| error.kind() == std::io::ErrorKind::NotFound) {
-                Some(known) => {
-                    Error::AgentUnavailable(format!("{error}. To install it: npm install -g {}", known.package()))
-                }
-                None => Error::AgentUnavailable(error.to_string()),
-            })?;
+        let channel = opened.map_err(|error| match (error.downcast::<Exhausted>(), spec.known()) {
+            (Ok(exhausted), _) => exhausted.into(),
+            (Err(error), Some(known)) if error.kind() == std::io::ErrorKind::NotFound => {
+                Error::AgentUnavailable(format!("{error}. To install it: npm install -g {}", known.package()))
+            }
+            (Err(error), _) => Error::AgentUnavailable(error.to_string()),
+        })?;
         self.state.lock().starts += 1;
         let (instance, run) = self.enlist(channel, spec.clone(), key.clone(), None);
         let lease = instance.lease_for(key, purpose);
@@ -202,7 +203,9 @@ impl Pool {
                 let idle = staying.into_iter().filter_map(|instance| Some((instance.idle_since()?, instance)));
                 match idle.min_by_key(|(since, _)| *since) {
                     Some((_, idle)) => idle.retire(Some(self.context.settings.restart_grace)),
-                    None if leaving.is_empty() => return Err(Error::LimitReached { limit: Limit::Agents, max }),
+                    None if leaving.is_empty() => {
+                        return Err(Limit::Agents.set_by(self.context.settings.names.max_agents, max));
+                    }
                     None => {}
                 }
             }

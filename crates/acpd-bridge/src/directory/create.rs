@@ -60,7 +60,7 @@ impl Directory {
         if !awake.hello.can("fork") {
             return Err(Error::Unsupported(method::FORK.into()));
         }
-        let slot = resources.slots.take(resources.settings.max_sessions, true)?;
+        let slot = resources.take_slot(true)?;
         let (state, until) = source.look(|machine| (Machine::inheritance(machine), source.log.head().last_id));
         let history = self.copy_history(source, until).await?;
         // The set-up may hold secrets, which are not for another person's process.

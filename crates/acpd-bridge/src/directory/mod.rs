@@ -98,6 +98,7 @@ impl Directory {
         if self.resources.is_suspended() {
             return Err(Error::ShuttingDown);
         }
+        let _claim = acpd_process::descriptors::claim(1)?;
         match self.read_log(self.resources.store.log_path(id)).await {
             // A file system that ignores case may have given another session's log.
             Ok(driver) if driver.identity.id != id => Ok(None),

@@ -39,6 +39,7 @@ impl Store {
 
     /// Starts a log under a scratch name, so that no crash leaves a session's log without its first batch.
     pub fn new_log(&self) -> Result<(Writer, NewLog)> {
+        let _claim = acpd_process::descriptors::claim(1)?;
         let path = TempPath::try_from_path(self.dir.scratch_log()).map_err(Error::storage)?;
         Ok((Writer::create(&path, self.tails.clone()).map_err(Error::storage)?, NewLog(path)))
     }

@@ -39,11 +39,11 @@ pub async fn run_shell(
     cancel: CancellationToken,
     mut on_output: impl FnMut(&str) + Send,
 ) -> Result<ShellResult> {
-    if command.trim().is_empty() {
-        return Err(Error::Invalid("`command` is empty".into()));
-    }
     let started = Command::start(channels, in_shell(command), cwd.to_owned(), Vec::new()).await;
-    let mut running = started.map_err(|error| Error::Invalid(format!("The command could not be started: {error}")))?;
+    let mut running = started.map_err(|error| match error.downcast::<acpd_process::descriptors::Exhausted>() {
+        Ok(exhausted) => exhausted.into(),
+        Err(error) => Error::Invalid(format!("The command could not be started: {error}")),
+    })?;
     let (mut output, mut excerpt, mut aborted) = (String::new(), Excerpt::default(), false);
     let mut report = |text: &str| {
         output.push_str(text);

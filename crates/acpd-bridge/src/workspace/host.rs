@@ -1,5 +1,6 @@
 //! Serves an agent's `fs/*` and `terminal/*` requests on the daemon's machine.
 
+use super::Workspaces;
 use super::command::{Command, Excerpt, Tail, in_shell};
 use super::files::{EntryKind, FileSystem, Target, TextWindow};
 use acpd_process::channel::{ChannelFactory, Exit};
@@ -9,7 +10,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
@@ -31,6 +32,7 @@ pub enum TerminalEvent {
 
 /// The files and terminals of one session. Dropping it kills the terminals.
 pub struct HostServices {
+    workspaces: Arc<Workspaces>,
     files: Arc<dyn FileSystem>,
     channels: Arc<dyn ChannelFactory>,
     dirs: Vec<PathBuf>,
@@ -88,9 +90,14 @@ struct Variable {
 
 impl HostServices {
     /// `dirs` are the session's `cwd`, then its additional directories, in canonical form.
-    pub fn new(files: Arc<dyn FileSystem>, channels: Arc<dyn ChannelFactory>, dirs: Vec<PathBuf>) -> Self {
+    pub fn new(
+        workspaces: Arc<Workspaces>,
+        files: Arc<dyn FileSystem>,
+        channels: Arc<dyn ChannelFactory>,
+        dirs: Vec<PathBuf>,
+    ) -> Self {
         let places = Arc::new(Semaphore::new(MAX_TERMINALS));
-        HostServices { files, channels, dirs, terminals: Mutex::default(), places }
+        HostServices { workspaces, files, channels, dirs, terminals: Mutex::default(), places }
     }
 
     /// Answers one request. Dropping the future of `terminal/wait_for_exit` leaves the command running.
@@ -161,10 +168,14 @@ impl HostServices {
             return Err(RpcError::new(RpcError::INVALID_PARAMS, format!("{:?} is not a directory", cwd.path)));
         }
         let args = request.args.unwrap_or_default();
-        let program = Path::new(&request.command);
-        // Many agents send a whole command line as `command`, which editors run in a shell.
-        let is_line = args.is_empty() && !(program.is_absolute() && program.is_file());
-        let words = if is_line { in_shell(&request.command) } else { [vec![request.command], args].concat() };
+        let program = PathBuf::from(&request.command);
+        let looked_at = if program.is_absolute() && args.is_empty() { program.clone() } else { cwd.path.clone() };
+        let words = self.workspaces.off_thread(&looked_at, move || {
+            // Many agents send a whole command line as `command`, which editors run in a shell.
+            let is_line = args.is_empty() && !(program.is_absolute() && program.is_file());
+            if is_line { in_shell(&request.command) } else { [vec![request.command], args].concat() }
+        });
+        let words = words.await.map_err(|error| error.to_rpc())?;
         let variables = request.env.into_iter().flatten().map(|Variable { name, value }| (name, Some(value))).collect();
         let started = Command::start(&*self.channels, words, cwd.path, variables).await;
         let command = started.map_err(|error| RpcError::new(RpcError::INTERNAL, error.to_string()))?;

@@ -56,8 +56,8 @@ impl Fault {
             Error::OutsideWorkspace { path, roots } => {
                 self.with("boundWorkspace", roots.first()).with("requestedWorkspace", path)
             }
-            Error::LimitReached { limit: Limit::Prompts, max } => self.with("limit", max).with("pendingCount", max),
-            Error::LimitReached { limit: Limit::Sessions, max } => self.with("limit", max).with("scope", "total"),
+            Error::LimitReached { limit: Limit::Prompts, max, .. } => self.with("limit", max).with("pendingCount", max),
+            Error::LimitReached { limit: Limit::Sessions, max, .. } => self.with("limit", max).with("scope", "total"),
             Error::LimitReached { max, .. } => self.with("limit", max),
             Error::OptionNotOffered(id) => self.with("optionId", id),
             Error::ModeNotOffered { offered, .. } => self.with("field", "mode").with("allowed", offered),

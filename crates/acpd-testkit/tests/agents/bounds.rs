@@ -120,5 +120,5 @@ async fn the_processes_of_busy_workspaces_are_bounded() {
         created.session.prompt(&me, NewPrompt::text("hang")).unwrap();
     }
     let one_more = Setup { cwd: Some(bridge.workspace.clone()), ..Setup::default() };
-    assert_says(&bridge.create(&me, one_more).await.err().unwrap(), "--max-agents");
+    assert_says(&bridge.create(&me, one_more).await.err().unwrap(), "Settings::max_agents");
 }

@@ -54,6 +54,6 @@ async fn the_audit_hook_gets_each_record_as_it_happens() {
     let viewer = Caller { person: Person { name: Some("val".into()), role: Role::Viewer }, ..Caller::owner() };
     session.close(&viewer).unwrap_err();
     let expected =
-        [AuditKind::Session, AuditKind::Prompt, AuditKind::Refusal].map(|kind| (kind, Some(session.id().to_string())));
+        [AuditKind::Session, AuditKind::Prompt, AuditKind::Refusal].map(|kind| (kind, Some(session.id().clone())));
     assert_eq!(records.try_iter().collect::<Vec<_>>(), expected);
 }

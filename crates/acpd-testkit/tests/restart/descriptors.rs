@@ -111,7 +111,6 @@ async fn terminals_leave_room_to_answer_and_restart() {
 }
 
 #[tokio::test]
-#[ignore = "the bridge does not yet claim a descriptor for a log, or pass on the cause of a refused start"]
 async fn a_session_that_has_no_room_for_its_agent_or_its_log_gets_503() {
     for args in [&["--isolation", "session"][..], &[]] {
         let (daemon, session, prompt) = limited(args).await;

@@ -11,6 +11,21 @@ use tracing::level_filters::LevelFilter;
 
 pub const DEFAULT_PORT: u16 = 4170;
 
+/// The bridge's messages name these flags.
+pub const NAMES: acpd_bridge::SettingNames = acpd_bridge::SettingNames {
+    max_sessions: "--max-sessions",
+    max_agents: "--max-agents",
+    max_pending_prompts: "--max-pending-prompts-per-session",
+    max_open_requests: "--max-open-requests-per-session",
+    max_readers: "--max-readers-per-session",
+    max_line_bytes: "--max-line-bytes",
+    initialize_timeout: "--initialize-timeout-ms",
+    prompt_deadline: "--prompt-deadline-ms",
+    session_shell: "--enable-session-shell",
+    session_isolation: "--isolation session",
+    agent_mode: "--mode",
+};
+
 fn bridge() -> Settings {
     Settings::default()
 }

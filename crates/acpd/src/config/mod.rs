@@ -21,6 +21,8 @@ use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf, absolute};
 use std::time::Duration;
 
+/// How long a start waits for a workspace's file system. Running turns reach no client meanwhile.
+const WORKSPACE_PATIENCE: Duration = Duration::from_secs(3);
 /// A shorter token can be guessed, since a right guess is never slowed.
 const STRONG_TOKEN_CHARS: usize = 16;
 
@@ -104,13 +106,24 @@ fn workspaces(flags: &Flags) -> anyhow::Result<Vec<PathBuf>> {
     let here = [PathBuf::from(".")];
     let mut workspaces = Vec::new();
     for given in if flags.workspace.is_empty() { &here[..] } else { &flags.workspace } {
-        let path = given.canonicalize().with_context(|| format!("the workspace {} cannot be used", given.display()))?;
-        ensure!(path.is_dir(), "the workspace {} is not a directory", given.display());
+        let spelled = absolute(given)?;
+        let found = unless_hung(spelled.clone(), |path| path.canonicalize().map(|path| (path.is_dir(), path)));
+        // The bridge keeps a workspace whose mount hangs, and looks at it again when it answers.
+        let found = found.unwrap_or(Ok((true, spelled)));
+        let (is_dir, path) = found.with_context(|| format!("the workspace {} cannot be used", given.display()))?;
+        ensure!(is_dir, "the workspace {} is not a directory", given.display());
         if !workspaces.contains(&path) {
             workspaces.push(path);
         }
     }
     Ok(workspaces)
+}
+
+/// Gives `None` if `look` has not returned after a while. Its thread is then left behind.
+fn unless_hung<T: Send + 'static>(path: PathBuf, look: impl FnOnce(&Path) -> T + Send + 'static) -> Option<T> {
+    let (sender, answer) = std::sync::mpsc::sync_channel(1);
+    std::thread::spawn(move || sender.send(look(&path)));
+    answer.recv_timeout(WORKSPACE_PATIENCE).ok()
 }
 
 fn token(flags: &Flags) -> anyhow::Result<Option<String>> {
@@ -132,7 +145,15 @@ fn settings(
     let (mut policy, mut quorum) = (flags.permission_policy, flags.consensus_quorum);
     for agent in agents {
         if policy.is_none() {
-            let qwens = agent.qwen_policy(workspace)?;
+            let agent = agent.clone();
+            let qwens = unless_hung(workspace.into(), move |workspace| agent.qwen_policy(workspace));
+            // A policy in the workspace's settings may be stricter than the default, so it is never guessed.
+            let qwens = qwens.with_context(|| {
+                format!(
+                    "the settings in {} did not answer; check its mount, or give --permission-policy",
+                    workspace.display()
+                )
+            })??;
             (policy, quorum) = (qwens.policy, quorum.or(qwens.quorum));
         }
     }
@@ -168,6 +189,7 @@ fn settings(
         session_shell: flags.enable_session_shell,
         retain_for: flags.retain_for,
         retain_bytes: flags.retain_bytes,
+        names: &flags::NAMES,
     })
 }
 

@@ -126,7 +126,7 @@ impl Instance {
     fn check_backlog(&self, params: &Json) -> Result<()> {
         let waiting = self.outbox.waiting_bytes();
         match waiting > 0 && waiting + params.text().len() > MAX_BACKLOG_BYTES {
-            true => Err(Error::LimitReached { limit: Limit::AgentBacklog, max: MAX_BACKLOG_BYTES }),
+            true => Err(Limit::AgentBacklog.reached(MAX_BACKLOG_BYTES)),
             false => Ok(()),
         }
     }
@@ -139,13 +139,14 @@ impl Instance {
 
     fn timed_out(&self, method: &str, after: Duration) -> Error {
         let hint = match self.listeners().iter().any(|listener| listener.waits_for_a_person()) {
-            true => {
+            true => format!(
                 ". Another session in the same agent process is waiting for a permission request to be answered, \
-                 which may block it: answer that request, or use --isolation session"
-            }
-            false => "",
+                 which may block it: answer that request, or use {}",
+                self.context.settings.names.session_isolation
+            ),
+            false => String::new(),
         };
-        Error::AgentTimeout { method: method.into(), after, hint: hint.into() }
+        Error::AgentTimeout { method: method.into(), after, hint }
     }
 
     /// Hands an answer to its caller, and waits until the caller has acted on it.

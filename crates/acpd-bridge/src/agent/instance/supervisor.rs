@@ -122,7 +122,9 @@ impl Instance {
             }
             Err(Error::AgentTimeout { after, .. }) => {
                 format!(
-                    "it did not answer initialize within {after:?} (--initialize-timeout-ms). Check that the command speaks ACP on stdio, which often takes a flag such as --acp"
+                    "it did not answer initialize within {after:?} ({}). Check that the command speaks ACP on stdio, \
+                     which often takes a flag such as --acp",
+                    settings.names.initialize_timeout
                 )
             }
             Err(Error::Agent(error)) => format!("it refused initialize: {}", error.cause()),
@@ -140,9 +142,12 @@ impl Instance {
                 .await
                 .map_err(|error| format!("its output could not be read: {error}"))?;
             loop {
-                let lines = buffer
-                    .take_lines()
-                    .map_err(|long| format!("it wrote a line of more than {} bytes (--max-line-bytes)", long.limit))?;
+                let lines = buffer.take_lines().map_err(|long| {
+                    format!(
+                        "it wrote a line of more than {} bytes ({})",
+                        long.limit, self.context.settings.names.max_line_bytes
+                    )
+                })?;
                 if lines.is_empty() {
                     break;
                 }

@@ -90,7 +90,7 @@ impl Driver {
         }
         let adopted = inner.machine.routes().and_then(|(channel, routes)| {
             let instance = self.resources.pool.instances().into_iter().find(|instance| instance.id == channel)?;
-            let (hello, slot) = (instance.hello()?, self.resources.slots.take(0, false).ok()?);
+            let (hello, slot) = (instance.hello()?, self.resources.slots.take(0, false)?);
             Some((Placement { lease: instance.lease(), hello, slot }, routes))
         });
         let Some((placement, routes)) = adopted else { return self.report_locked(inner, Input::Orphaned) };

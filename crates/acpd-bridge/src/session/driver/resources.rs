@@ -10,7 +10,7 @@ use crate::stats::Counters;
 use crate::store::Store;
 use crate::tasks::Tasks;
 use crate::workspace::{FileSystem, Workspaces};
-use crate::{Isolation, Result, Settings};
+use crate::{Isolation, Limit, Result, Settings};
 use acpd_wire::{SessionId, Summary};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -49,10 +49,15 @@ pub struct Placement {
 impl Resources {
     /// Finds or starts a process. A session that exists already has a stronger claim to a slot than a new one.
     pub async fn place(&self, key: &Key, is_new: bool) -> Result<Placement> {
-        let slot = self.slots.take(self.settings.max_sessions, is_new)?;
+        let slot = self.take_slot(is_new)?;
         let alone = self.settings.isolation == Isolation::Session;
         let (lease, hello) = self.pool.lease(key, Purpose::Session { alone }).await?;
         Ok(Placement { lease, hello, slot })
+    }
+
+    pub fn take_slot(&self, is_new: bool) -> Result<Slot> {
+        let Settings { max_sessions, names, .. } = *self.settings;
+        self.slots.take(max_sessions, is_new).ok_or_else(|| Limit::Sessions.set_by(names.max_sessions, max_sessions))
     }
 
     /// Whether the logs may belong to another bridge by now.

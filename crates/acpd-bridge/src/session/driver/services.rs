@@ -57,7 +57,12 @@ impl Services {
     ) -> BoxFuture<'static, Result<Json, RpcError>> {
         let host = self.host.get_or_insert_with(|| {
             let dirs = [machine.identity().cwd.clone()].into_iter().chain(machine.additional_directories()).collect();
-            Arc::new(HostServices::new(resources.files.clone(), resources.pool.channels.clone(), dirs))
+            Arc::new(HostServices::new(
+                resources.workspaces.clone(),
+                resources.files.clone(),
+                resources.pool.channels.clone(),
+                dirs,
+            ))
         });
         let (host, method) = (host.clone(), method.to_owned());
         async move { host.call(&method, &params, sink).await }.boxed()

@@ -1,6 +1,5 @@
 //! The limit on how many sessions are awake.
 
-use crate::{Error, Limit, Result};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -31,14 +30,14 @@ pub struct Slot(Slots, u64);
 impl Slots {
     /// Takes a slot, and puts the longest idle session to sleep if need be. Only a session that exists already, and
     /// so must not be turned away, displaces one that has clients. A `max` of 0 is no limit.
-    pub fn take(&self, max: usize, for_new_session: bool) -> Result<Slot> {
+    pub fn take(&self, max: usize, for_new_session: bool) -> Option<Slot> {
         loop {
             let mut table = self.0.lock();
             if max == 0 || table.holders.len() < max {
                 table.taken += 1;
                 let number = table.taken;
                 table.holders.insert(number, None);
-                return Ok(Slot(self.clone(), number));
+                return Some(Slot(self.clone(), number));
             }
             let holders: Vec<_> = table.holders.values().flatten().filter_map(Weak::upgrade).collect();
             drop(table);
@@ -47,7 +46,7 @@ impl Slots {
             let sleeper =
                 idle.filter(|((has_clients, _), _)| !(*has_clients && for_new_session)).min_by_key(|(order, _)| *order);
             if !sleeper.is_some_and(|(_, holder)| holder.sleep()) {
-                return Err(Error::LimitReached { limit: Limit::Sessions, max });
+                return None;
             }
         }
     }

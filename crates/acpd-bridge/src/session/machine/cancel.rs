@@ -62,7 +62,10 @@ impl Machine {
 
     pub(super) fn deadline_passed(&mut self) {
         let code = "prompt_deadline_exceeded";
-        let error = RpcError::new(RpcError::INTERNAL, "The turn passed its deadline (--prompt-deadline-ms)");
+        let error = RpcError::new(
+            RpcError::INTERNAL,
+            format!("The turn passed its deadline ({})", self.settings.names.prompt_deadline),
+        );
         self.end_turn(Err((error.with_data(json!({"errorKind": code})), code.into())));
         self.emit(None, PromptCancelled::default());
         self.stop_agent();

@@ -27,7 +27,7 @@ impl Machine {
             self.settings.check_unvoted(caller)?;
         }
         if self.live.choices.len() >= MAX_PENDING_CHOICES {
-            return Err(Error::LimitReached { limit: Limit::Choices, max: MAX_PENDING_CHOICES });
+            return Err(Limit::Choices.reached(MAX_PENDING_CHOICES));
         }
         let client = caller.client.clone();
         self.live.choices.push_back(PendingChoice { number, choice, client, persisted, earlier: None });

@@ -51,7 +51,7 @@ impl Machine {
     pub(super) fn reader_came(&mut self, reader: u64, caller: &Caller) -> Result<()> {
         let max = self.settings.max_readers;
         if self.readers.len() >= max {
-            return Err(Error::LimitReached { limit: Limit::Readers, max });
+            return Err(Limit::Readers.set_by(self.settings.names.max_readers, max));
         }
         self.readers.insert(reader, caller.clone());
         self.summary_changed = true;

@@ -267,7 +267,8 @@ impl Machine {
             }
             (Err(Error::Agent(error)), Some(mode)) if is_first_mode => {
                 return self.joining_failed(Error::AgentUnavailable(format!(
-                    "The agent refused the mode {mode:?} that sessions start in (see --mode): {}",
+                    "The agent refused the mode {mode:?} that sessions start in (see {}): {}",
+                    self.settings.names.agent_mode,
                     error.cause()
                 )));
             }

@@ -107,8 +107,9 @@ impl Machine {
         let full = self.state.ballots.len() >= max || open_bytes > MAX_OPEN_BYTES;
         if full && !self.live.overflowing {
             let message = format!(
-                "The agent has {max} open requests (--max-open-requests-per-session), or {MAX_OPEN_BYTES} bytes of \
-                 them; further ones are cancelled."
+                "The agent has {max} open requests ({}), or {MAX_OPEN_BYTES} bytes of \
+                 them; further ones are cancelled.",
+                self.settings.names.max_open_requests
             );
             self.warn("too_many_requests", &message);
         }

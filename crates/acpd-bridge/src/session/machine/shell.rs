@@ -14,14 +14,17 @@ const MAX_COMMANDS: usize = 8;
 impl Machine {
     pub(super) fn start_shell(&mut self, caller: &Caller, command: &str) -> Result<()> {
         if !self.settings.session_shell {
-            return Err(Error::Disabled("The shell is off; start the daemon with --enable-session-shell".into()));
+            return Err(Error::Disabled(format!(
+                "The shell is off; start the daemon with {}",
+                self.settings.names.session_shell
+            )));
         }
         self.settings.check_unvoted(caller)?;
         if command.trim().is_empty() {
             return Err(Error::Invalid("`command` is empty".into()));
         }
         if self.live.shells >= MAX_COMMANDS {
-            return Err(Error::LimitReached { limit: Limit::Shells, max: MAX_COMMANDS });
+            return Err(Limit::Shells.reached(MAX_COMMANDS));
         }
         self.live.shells += 1;
         self.audit(AuditKind::Shell, &caller.into(), json!({"command": command}));

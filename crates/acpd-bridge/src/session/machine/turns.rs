@@ -73,11 +73,11 @@ impl Machine {
             blocks.ok_or_else(|| Error::Invalid("`prompt` must be a list of content blocks, and not empty".into()))?;
         let max = self.settings.max_pending_prompts;
         if max > 0 && self.state.pending().count() >= max {
-            return Err(Error::LimitReached { limit: Limit::Prompts, max });
+            return Err(Limit::Prompts.set_by(self.settings.names.max_pending_prompts, max));
         }
         let waiting: usize = self.state.pending().map(|prompt| size_of_params(&prompt.params)).sum();
         if waiting > 0 && waiting + size_of_params(&new.params) > MAX_PENDING_BYTES {
-            return Err(Error::LimitReached { limit: Limit::PromptBytes, max: MAX_PENDING_BYTES });
+            return Err(Limit::PromptBytes.reached(MAX_PENDING_BYTES));
         }
         let text = blocks.iter().find_map(|block| block.string("text")).unwrap_or_default();
         let deadline = self.settings.prompt_deadline.map(|limit| new.deadline.map_or(limit, |own| own.min(limit)));
