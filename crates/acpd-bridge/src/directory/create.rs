@@ -130,8 +130,7 @@ impl Directory {
         let (created_ms, epoch, is_default) = (now_ms(), Uuid::new_v4(), setup.is_default);
         let identity = Identity { id: id.clone(), agent, cwd, owner, created_ms, epoch, is_default, creation_key };
         let checkpoint = state.named(identity, agent_id.clone(), setup.params.clone());
-        let driver =
-            Driver::new(self.resources.clone(), writer, Recovered { checkpoint, changes: Vec::new(), read: 0 });
+        let driver = Driver::new(self.resources.clone(), writer, Recovered::at(checkpoint, 0));
         let begun = driver.feed::<()>(Input::Begin).and_then(|()| driver.storage_failure().map_or(Ok(()), Err));
         let path = begun.and_then(|()| store.name_log(log, &id)).inspect_err(|_| driver.report(Input::Discarded))?;
         driver.log.renamed(path);

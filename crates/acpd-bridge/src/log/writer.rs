@@ -34,6 +34,15 @@ pub(crate) struct Recovered<State, Change> {
     pub changes: Vec<Change>,
     /// How far the agent's output had been logged.
     pub read: u64,
+    /// A line after the checkpoint was damaged, so a change may be missing.
+    pub has_damage: bool,
+}
+
+impl<State, Change> Recovered<State, Change> {
+    /// What a log holds whose last line is this checkpoint.
+    pub fn at(checkpoint: State, read: u64) -> Self {
+        Recovered { checkpoint, changes: Vec::new(), read, has_damage: false }
+    }
 }
 
 pub(crate) struct Writer {
@@ -93,17 +102,20 @@ impl Writer {
         let (start, mut offset, checkpoint) =
             last_sound(&file, CHECKPOINT_PREFIX, end, |line| record(line, CHECKPOINT_PREFIX))?;
         let due = next_checkpoint(start, offset);
-        let mut changes = Vec::new();
+        let (mut changes, mut has_damage) = (Vec::new(), false);
         while offset < end {
             let lines = scan::read_lines(&file, offset, end)?;
             for line in LineBuffer::split(&lines) {
                 if !line.starts_with(CHANGE_PREFIX.as_bytes()) {
-                    check_kind(line)?;
+                    has_damage |= is_damaged(line)?;
                     continue;
                 }
                 match record(line, CHANGE_PREFIX)? {
                     Some(change) => changes.push(change),
-                    None => tracing::warn!(log = %path.display(), near = offset, "skipping a damaged line"),
+                    None => {
+                        has_damage = true;
+                        tracing::warn!(log = %path.display(), near = offset, "skipping a damaged line");
+                    }
                 }
             }
             offset += lines.len() as u64;
@@ -112,7 +124,10 @@ impl Writer {
             set_aside(&file, path, end, length)?;
         }
         let head = Head { last_id: commit.commit, bytes: end, ..Head::default() };
-        Ok((Writer::new(file, path, head, due, budget), Recovered { checkpoint, changes, read: commit.read }))
+        Ok((
+            Writer::new(file, path, head, due, budget),
+            Recovered { checkpoint, changes, read: commit.read, has_damage },
+        ))
     }
 
     pub fn log(&self) -> &Arc<Log> {
@@ -185,16 +200,16 @@ fn record<T: DeserializeOwned>(line: &[u8], prefix: &str) -> io::Result<Option<T
     }
 }
 
-/// Fails for a sound record of a kind that this acpd does not write.
-fn check_kind(line: &[u8]) -> io::Result<()> {
+/// Judges a line that is no change. It fails for a sound record of a kind that this acpd does not write.
+fn is_damaged(line: &[u8]) -> io::Result<bool> {
     if [EVENT_PREFIX, COMMIT_PREFIX, CHECKPOINT_PREFIX].iter().any(|prefix| line.starts_with(prefix.as_bytes())) {
-        return Ok(());
+        return Ok(false);
     }
     match serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(line).map(|fields| Vec::from_iter(fields.into_keys()))
     {
         // An event or a commit whose first key is damaged still has its other keys.
         Ok(keys) if keys.len() == 1 => Err(from_a_newer_acpd(&format!("`{}`", keys.concat()))),
-        _ => Ok(()),
+        _ => Ok(true),
     }
 }
 

@@ -6,7 +6,6 @@ mod fold;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use acpd_wire::snapshot_key;
 pub(crate) use fold::Latest;
 
 use crate::log::{Events, Log};

@@ -94,8 +94,12 @@ async fn a_summary_has_only_the_start_of_a_long_failure() {
 #[tokio::test(start_paused = true)]
 async fn busy_sessions_and_their_processes_are_bounded() {
     let cases = [
-        (Settings::default(), stated("Awake sessions"), "--max-sessions"),
-        (Settings { isolation: Isolation::Session, max_sessions: 0, ..Settings::default() }, 64, "--max-agents"),
+        (Settings::default(), stated("Awake sessions"), "Settings::max_sessions"),
+        (
+            Settings { isolation: Isolation::Session, max_sessions: 0, ..Settings::default() },
+            64,
+            "Settings::max_agents",
+        ),
     ];
     for (settings, limit, flag) in cases {
         let bridge = Embedded::start(settings, json!({})).await;

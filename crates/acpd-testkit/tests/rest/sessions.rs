@@ -107,7 +107,7 @@ async fn a_title_is_checked_and_announced() {
     let daemon = Daemon::start().await;
     let talk = Talk::begin(&daemon).await;
     let rename = async |name: Value| talk.endpoint.patch(&talk.path("/metadata"), json!({"displayName": name})).await;
-    for bad in [json!(7), json!("a\nb"), json!("x".repeat(257))] {
+    for bad in [json!(7), json!(" "), json!("a\nb"), json!("x".repeat(257))] {
         assert_eq!(refused(rename(bad).await, 400, "invalid_metadata")["field"], "displayName");
     }
     assert_eq!(rename(json!("Plan")).await.expect(200)["displayName"], "Plan");

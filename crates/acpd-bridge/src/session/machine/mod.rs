@@ -125,8 +125,10 @@ impl Machine {
         generation: u64,
         now: Now,
     ) -> Self {
-        let Recovered { checkpoint: mut state, changes, read } = log;
+        let Recovered { checkpoint: mut state, changes, read, has_damage } = log;
         changes.into_iter().for_each(|change| state.apply(change));
+        // A session that was never announced is removed, and the damaged line may have been its announcement.
+        state.unborn &= !has_damage && state.prompt_count == 0;
         let live = Live {
             link: Link::Asleep,
             hello: Arc::default(),

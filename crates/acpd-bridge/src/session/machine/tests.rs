@@ -88,7 +88,7 @@ struct World {
 
 impl World {
     fn new(settings: Settings) -> Self {
-        let (now, log) = (Now::read(), Recovered { checkpoint: State::default(), changes: Vec::new(), read: 0 });
+        let (now, log) = (Now::read(), Recovered::at(State::default(), 0));
         let (requests, prompts, logged, calls, chosen) = Default::default();
         let machine = Machine::new(log, 0, settings.into(), 0, now);
         World { machine, now, disk_is_full: false, requests, prompts, logged, delivered: 0, turn: None, calls, chosen }
@@ -238,11 +238,7 @@ impl World {
             }
             Move::Restart if is_heard => {
                 let old = &self.machine;
-                let log = Recovered {
-                    checkpoint: Json::of(&old.stored).parse().unwrap(),
-                    changes: Vec::new(),
-                    read: old.read,
-                };
+                let log = Recovered::at(Json::of(&old.stored).parse().unwrap(), old.read);
                 let hello = old.live.hello.clone();
                 self.machine = Machine::new(log, old.live.last_event_id, old.settings.clone(), 0, self.now);
                 self.feed(Input::Adopted(hello)).unwrap();

@@ -8,9 +8,8 @@ use crate::agent::presets::{Translated, translate_notification};
 use crate::log::{Event, kind};
 use crate::permission::rules::Verdict;
 use crate::session::options::{Choice, Options, with_select_options};
-use crate::transcript::snapshot_key;
 use acpd_wire::event::{AgentNotification, ModeChanged, ModelSwitched, TitleChanged};
-use acpd_wire::{AgentSessionId, Json, Object, TitleSource, method, update_kind};
+use acpd_wire::{AgentSessionId, Json, Object, TitleSource, method, snapshot_key, update_kind};
 use serde::Deserialize;
 use serde_json::json;
 
