@@ -101,6 +101,11 @@ pub trait Control: Send + Sync {
     /// Resolves once `stop` has left no process of the tree and nothing on disk.
     fn gone(&self) -> BoxFuture<'_, ()>;
 
+    /// How long each job that the program has started has been running. Its standing helpers are no jobs.
+    fn jobs(&self) -> BoxFuture<'_, Vec<std::time::Duration>> {
+        Box::pin(async { Vec::new() })
+    }
+
     /// Stores a few kilobytes for the daemon that adopts this channel.
     fn set_note(&self, _note: String) {}
 }

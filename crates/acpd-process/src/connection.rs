@@ -96,6 +96,7 @@ struct Handover {
 /// The connection lasts as long as this does, or until a stop has finished.
 pub struct KeeperConnection {
     id: String,
+    tree: Tree,
     control: Arc<ControlSocket>,
     /// The stop that was asked for. A change also wakes the task that flushes the socket.
     stop: watch::Sender<Option<Stop>>,
@@ -109,8 +110,9 @@ impl KeeperConnection {
         let (stop, stops) = watch::channel(None);
         let (state_sender, state) = watch::channel(ProgramState::default());
         let (handovers, handover) = mpsc::channel(1);
+        let tree = Tree::tagged(cleanup.tag);
         tokio::spawn(ConnectionTask { control: control.clone(), stops, state: state_sender, handovers }.run(cleanup));
-        Arc::new(KeeperConnection { id, control, stop, state, handover: handover.into() })
+        Arc::new(KeeperConnection { id, tree, control, stop, state, handover: handover.into() })
     }
 
     /// Has a new keeper start its program. Dropping the future stops both.
@@ -201,6 +203,13 @@ impl Control for KeeperConnection {
     fn gone(&self) -> BoxFuture<'_, ()> {
         let mut state = self.state.clone();
         Box::pin(async move { drop(state.wait_for(|state| state.gone).await) })
+    }
+
+    fn jobs(&self) -> BoxFuture<'_, Vec<Duration>> {
+        let tree = self.tree;
+        let look = timeout(os::GIVE_UP_AFTER, crate::threads::detached(move || tree.jobs()));
+        // A look that hangs has met a process in the middle of its start, which is work.
+        Box::pin(async { look.await.ok().and_then(Result::ok).unwrap_or_else(|| vec![Duration::ZERO]) })
     }
 
     fn set_note(&self, note: String) {

@@ -40,7 +40,7 @@ const BRIDGE: &Table = &[
     ("session", BELOW),
     ("authority hooks permission transcript", BELOW),
     ("store", "caller clock error log"),
-    ("agent", "error gates settings tasks workspace"),
+    ("agent", "clock error gates settings tasks workspace"),
     ("workspace", "error"),
     ("settings tasks", "caller error"),
     ("error", "caller exit"),

@@ -92,6 +92,10 @@ impl Pool {
         self.state.lock().instances.clone()
     }
 
+    pub async fn look_for_jobs(&self) {
+        futures_util::future::join_all(self.instances().iter().map(|instance| instance.look_for_jobs())).await;
+    }
+
     /// What the agent said when it last started.
     pub fn last_hello(&self, agent: &str) -> Option<Arc<Hello>> {
         self.state.lock().hellos.get(agent).cloned()
@@ -200,6 +204,7 @@ impl Pool {
             let loses_patience = !has_lost_patience && began.elapsed() >= EXIT_PATIENCE;
             has_lost_patience |= loses_patience;
             if leaving.is_empty() || loses_patience {
+                self.look_for_jobs().await;
                 let idle = staying.into_iter().filter_map(|instance| Some((instance.idle_since()?, instance)));
                 match idle.min_by_key(|(since, _)| *since) {
                     Some((_, idle)) => idle.retire(Some(self.context.settings.restart_grace)),

@@ -164,10 +164,11 @@ impl Prepared {
         let Prepared(bridge) = self;
         let (directory, resources) = (&bridge.directory, bridge.resources());
         resources.store.take_over().await?;
+        // Keepers wait for a daemon only so long, and a rebuild reads every log.
+        let resume_agents = resources.pool.adopt().await;
         if resources.store.catalog.needs_rebuild().await {
             directory.rebuild_catalog().await;
         }
-        let resume_agents = resources.pool.adopt().await;
         directory.recover().await;
         resume_agents();
         housekeeping::start(directory);

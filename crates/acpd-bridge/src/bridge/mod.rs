@@ -35,7 +35,7 @@ impl Bridge {
         &self.directory.resources
     }
 
-    /// Those that it was started with.
+    /// The settings that it was started with.
     pub fn settings(&self) -> &Settings {
         &self.resources().settings
     }
@@ -139,6 +139,9 @@ impl Bridge {
     pub async fn shutdown(&self, how: Stop) {
         let resources = self.resources();
         resources.authority.closing.cancel();
+        if how == Stop::Graceful {
+            resources.pool.look_for_jobs().await;
+        }
         let terminals = self.directory.shut_down();
         // The last answers to the agents must leave before their stdin closes.
         tokio::task::yield_now().await;

@@ -22,7 +22,7 @@ impl Bridge {
     }
 
     /// Opens a session by id, as load and resume do: a closed one opens again, and one that only the agent knows
-    /// is imported, once. A stored session keeps its own agent and directory.
+    /// is imported, once. A stored session keeps its own agent, and its own directory unless that is gone.
     pub async fn open(&self, caller: &Caller, id: &str, setup: Setup) -> Result<Opened> {
         self.directory.open(caller, id, setup).await
     }

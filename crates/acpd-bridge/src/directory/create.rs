@@ -31,11 +31,13 @@ impl Directory {
         let (result, hold) = made.map_err(|error| instance.after_failed_setup(error))?;
         let (agent_id, result) = (session_id_in(&result)?, result.fields());
         let state = State::new(Options::from_result(&result));
-        let driver = resources.store.new_log().and_then(|log| self.begin(&setup, &agent_id, state, log));
-        let driver = driver.inspect_err(|_| instance.close_session(&agent_id))?;
+        let driver = async { self.begin_under_gate(&setup, &agent_id, state, resources.store.new_log()?).await };
+        let driver = driver.await.inspect_err(|_| instance.close_session(&agent_id))?;
         let joined = driver.join(placement, Origin::New(first_mode));
         drop(hold);
-        Ok(Opened::made(self.finish(driver, caller, joined.await.map(Some), setup.mode, "created").await?, result))
+        self.finish(driver, caller, joined.await.map(Some), setup, "created")
+            .await
+            .map(|opened| Opened { result, ..opened })
     }
 
     /// Copies the agent's replay of a session that acpd has never seen.
@@ -45,10 +47,9 @@ impl Directory {
             return Err(Error::SessionNotFound(id.into()));
         }
         let first_mode = self.first_mode(&setup.process, &placement).await;
-        let setup = CheckedSetup { id: Some(id.into()), ..setup };
-        let driver = self.begin(&setup, &id.into(), State::default(), self.resources.store.new_log()?)?;
+        let driver = self.begin(&setup, id.into(), &id.into(), State::default(), self.resources.store.new_log()?)?;
         let joined = driver.join(placement, Origin::Imported(first_mode)).await.map(Some);
-        Ok(Opened::made(self.finish(driver, caller, joined, setup.mode, "imported").await?, Object::default()))
+        self.finish(driver, caller, joined, setup, "imported").await
     }
 
     pub(super) async fn make_fork(&self, caller: &Caller, source: &Session, setup: CheckedSetup) -> Result<Opened> {
@@ -60,7 +61,7 @@ impl Directory {
         if !awake.hello.can("fork") {
             return Err(Error::Unsupported(method::FORK.into()));
         }
-        let slot = resources.take_slot(true)?;
+        let slot = resources.take_slot(true).await?;
         let (state, until) = source.look(|machine| (Machine::inheritance(machine), source.log.head().last_id));
         let history = self.copy_history(source, until).await?;
         // The set-up may hold secrets, which are not for another person's process.
@@ -69,8 +70,10 @@ impl Directory {
         let call = Call::new(method::FORK, params, resources.settings.restore_timeout);
         let (result, hold) = awake.instance.call_holding(call).await?;
         let (agent_id, result) = (session_id_in(&result)?, result.fields());
-        let driver =
-            self.begin(&setup, &agent_id, state, history).inspect_err(|_| awake.instance.close_session(&agent_id))?;
+        let driver = self
+            .begin_under_gate(&setup, &agent_id, state, history)
+            .await
+            .inspect_err(|_| awake.instance.close_session(&agent_id))?;
         let joined = if setup.process == source.key() && resources.settings.isolation == Isolation::Shared {
             let placement = Placement { lease: awake.instance.lease(), hello: awake.hello.clone(), slot };
             let joined = driver.join(placement, Origin::Forked(Options::from_result(&result).into()));
@@ -82,7 +85,7 @@ impl Directory {
             drop((hold, slot));
             Ok(None)
         };
-        Ok(Opened::made(self.finish(driver, caller, joined, setup.mode, "forked").await?, result))
+        self.finish(driver, caller, joined, setup, "forked").await.map(|opened| Opened { result, ..opened })
     }
 
     /// Makes a log that holds the source's events up to `until`, under the same ids.
@@ -108,10 +111,26 @@ impl Directory {
         FirstMode { chosen: lease.spec.chosen_mode(), persisted, caveat }
     }
 
-    /// Gives the session its id and its log.
+    /// The session takes the agent's id if that is free and safe, so that the agent's own commands know it by that id.
+    async fn begin_under_gate(
+        &self,
+        setup: &CheckedSetup,
+        agent_id: &AgentSessionId,
+        state: State,
+        log: (Writer, NewLog),
+    ) -> Result<Arc<Driver>> {
+        let is_usable = || is_safe(agent_id) && !self.resources.store.is_taken(agent_id);
+        let agents = || is_usable().then(|| SessionId::from(agent_id.as_str()));
+        let id = setup.id.clone().or_else(agents).unwrap_or_else(|| Uuid::new_v4().to_string().into());
+        let _gate = self.enter_gate(&id).await;
+        self.begin(setup, id, agent_id, state, log)
+    }
+
+    /// Gives the session its log. Call it with the id's gate held, so that nobody reads that log meanwhile.
     fn begin(
         &self,
         setup: &CheckedSetup,
+        id: SessionId,
         agent_id: &AgentSessionId,
         state: State,
         (writer, log): (Writer, NewLog),
@@ -120,9 +139,6 @@ impl Directory {
         if self.resources.authority.closing.is_cancelled() {
             return Err(Error::ShuttingDown);
         }
-        // It takes the agent's id if that is free and safe, so that the agent's own commands know the session by it.
-        let agents = || (is_safe(agent_id) && !store.is_taken(agent_id)).then(|| SessionId::from(agent_id.as_str()));
-        let id = setup.id.clone().or_else(agents).unwrap_or_else(|| Uuid::new_v4().to_string().into());
         if store.is_deleted(&id)? {
             return Err(Error::SessionExists(id.to_string()));
         }
@@ -144,28 +160,32 @@ impl Directory {
         driver: Arc<Driver>,
         caller: &Caller,
         joined: Result<Option<Awake>>,
-        mode: Option<String>,
+        setup: CheckedSetup,
         how: &'static str,
-    ) -> Result<Session> {
+    ) -> Result<Opened> {
         let (session, identity) = (Session::new(driver.clone()), &driver.identity);
         let announced = async {
             let _awake = joined?;
-            session.enter_mode(caller, mode).await?;
+            session.enter_mode(caller, setup.mode).await?;
             if let Some(key) = &identity.creation_key {
                 self.resources.store.remember_key(key, &identity.id)?;
             }
-            self.resources.authority.authorize(caller, Command::Announce(how).needs(), None)?;
+            let announce = Command::Announce { how, attach: setup.attach.as_ref() };
+            self.resources.authority.authorize(setup.attach.as_ref().unwrap_or(caller), announce.needs(), None)?;
             // Watchers of the list hear of it during the command, and must then be able to find it.
             self.loaded.announce(&identity.id);
-            driver.feed::<()>(Input::Command(caller, Command::Announce(how)))
+            driver.feed(Input::Command(caller, announce))
         };
-        if let Err(error) = announced.await {
-            driver.report(Input::Discarded);
-            self.remove(&identity.id, identity.creation_key.as_deref()).await;
-            return Err(error);
-        }
+        let client = match announced.await {
+            Ok(client) => client,
+            Err(error) => {
+                driver.report(Input::Discarded);
+                self.remove(&identity.id, identity.creation_key.as_deref()).await;
+                return Err(error);
+            }
+        };
         tracing::debug!(session = identity.id.as_str(), agent = identity.agent, "a session was {how}");
         let _ = self.creations.send((Arc::new(session.summary()), caller.client.clone()));
-        Ok(session)
+        Ok(Opened { session, joined: false, result: Object::default(), client })
     }
 }

@@ -27,7 +27,12 @@ impl Directory {
         let (this, caller, id) = (self.clone(), caller.clone(), SessionId::from(id));
         let deleted = self.resources.tasks.run_to_end(async move {
             let _gate = this.enter_gate(&id).await;
-            match (this.load(&id).await, reach) {
+            let loaded = this.load(&id).await;
+            // A row can outlast its session, if the disk was full when that was deleted.
+            if matches!(loaded, Ok(None)) && this.resources.store.is_deleted(&id)? {
+                this.resources.store.catalog.remove_session(&id);
+            }
+            match (loaded, reach) {
                 (Ok(Some(driver)), reach) => {
                     this.delete_stored(&driver, &caller, !matches!(reach, Reach::LogOnly)).await
                 }
@@ -85,7 +90,7 @@ impl Directory {
         let _ = self.resources.list_changes.send(ListChange::Deleted(id.clone()));
     }
 
-    /// Whether another session stands on the agent's copy. It says yes if it cannot tell.
+    /// Whether another session is restored from the agent's copy. It says yes if it cannot tell.
     async fn is_needed(&self, agent: &str, agent_id: &str) -> bool {
         self.resources.store.catalog.has_agent_id(agent, agent_id).await.unwrap_or(true)
     }

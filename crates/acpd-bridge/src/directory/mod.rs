@@ -84,7 +84,7 @@ impl Directory {
         self.resources.authority.may_see(caller, id)
     }
 
-    /// It is held to load, import or delete the session.
+    /// It is held to load, make, import or delete the session.
     async fn enter_gate(&self, id: &str) -> OwnedMutexGuard<()> {
         self.gates.enter(format!("session {id}")).await
     }
@@ -102,9 +102,7 @@ impl Directory {
         match self.read_log(self.resources.store.log_path(id)).await {
             // A file system that ignores case may have given another session's log.
             Ok(driver) if driver.identity.id != id => Ok(None),
-            // It was made while the log was being read.
-            Ok(_) if self.loaded.get(id).is_some() => Err(Error::SessionNotFound(id.into())),
-            Ok(driver) => self.take_up(driver).await,
+            Ok(driver) => self.take_up(driver, false).await,
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => {
                 Err(Error::storage(format!("the log of session {id} cannot be read, and is left as it is: {error}")))
@@ -122,13 +120,13 @@ impl Directory {
     }
 
     /// Carries on with a session that was read from its log, or removes it if its creation or deletion was cut short.
-    async fn take_up(&self, driver: Arc<Driver>) -> Result<Option<Arc<Driver>>> {
+    async fn take_up(&self, driver: Arc<Driver>, is_starting: bool) -> Result<Option<Arc<Driver>>> {
         if driver.look(Machine::is_unborn) || self.resources.store.is_deleted(&driver.identity.id)? {
             self.remove(&driver.identity.id, driver.identity.creation_key.as_deref()).await;
             return Ok(None);
         }
         self.loaded.insert_announced(driver.clone());
-        driver.carry_on();
+        driver.carry_on(is_starting);
         Ok(Some(driver))
     }
 }

@@ -6,10 +6,11 @@ use crate::session::Session;
 use crate::session::machine::Command;
 use crate::session::params::for_the_agent;
 use crate::{Action, Caller, Error, Result};
-use acpd_wire::Object;
+use acpd_wire::{ClientId, Object};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-/// A session, as a caller has just come by it.
+/// The session that a caller has just made, joined or opened.
 pub struct Opened {
     /// The handle on it.
     pub session: Session,
@@ -17,17 +18,16 @@ pub struct Opened {
     pub joined: bool,
     /// The agent's result, if the agent has just made it.
     pub result: Object,
+    /// The id that [`Setup::attach`] asked for.
+    pub client: Option<ClientId>,
 }
 
 impl Opened {
-    pub(super) fn made(session: Session, result: Object) -> Self {
-        Opened { session, joined: false, result }
-    }
-
     /// A session that was there already enters the mode that the caller asks for, as a new one would have.
-    async fn existing(session: Session, caller: &Caller, mode: Option<String>) -> Result<Self> {
+    async fn existing(session: Session, caller: &Caller, mode: Option<String>, attach: Option<Caller>) -> Result<Self> {
         session.enter_mode(caller, mode).await?;
-        Ok(Opened { session, joined: true, result: Object::default() })
+        let client = attach.map(|client| session.attach_client(&client)).transpose()?;
+        Ok(Opened { session, joined: true, result: Object::default(), client })
     }
 }
 
@@ -51,7 +51,7 @@ impl Directory {
             if let Some(id) = this.resources.store.catalog.default_session(&process.agent, &process.cwd).await?
                 && let Some(session) = if_present(this.find_open(&caller, &id).await)?
             {
-                return Opened::existing(session, &caller, setup.mode).await;
+                return Opened::existing(session, &caller, setup.mode, setup.attach).await;
             }
             let setup = CheckedSetup { is_default: true, ..this.check_setup(&caller, setup).await? };
             this.make_once(&caller, setup, None).await
@@ -76,7 +76,7 @@ impl Directory {
                     && let Some(session) = if_present(this.find(&caller, &id).await)?
                     && session.driver().identity.creation_key.as_ref() == Some(key)
                 {
-                    return Opened::existing(session, &caller, setup.mode).await;
+                    return Opened::existing(session, &caller, setup.mode, setup.attach).await;
                 }
             }
             let made = match source {
@@ -109,19 +109,38 @@ impl Directory {
         opened.await
     }
 
-    /// A closed session opens again, and a sleeping one takes its owner's new set-up, whose secrets may have changed.
-    /// Whoever may only watch changes nothing.
-    async fn reopen(&self, session: Session, caller: &Caller, setup: Setup) -> Result<Opened> {
-        let joined = session.summary().state.is_awake();
+    /// A closed session opens again, and takes its owner's new set-up, whose secrets may have changed. Whoever may
+    /// only watch changes nothing.
+    async fn reopen(&self, session: Session, caller: &Caller, mut setup: Setup) -> Result<Opened> {
+        let mut client = None;
+        let (driver, joined) = (session.driver(), session.summary().state.is_awake());
         if caller.may(Action::Create) && !self.resources.authority.closing.is_cancelled() {
-            let params = for_the_agent(setup.params);
-            let params = match session.driver().look(|machine| machine.would_take_setup(caller, &params)) {
-                true => Some(self.check_params(caller, params).await?),
-                false => None,
+            let params = match driver.look(|machine| machine.changed_setup(caller, &for_the_agent(setup.params))) {
+                None => None,
+                Some(params) => match self.check_params(caller, params).await {
+                    // Someone who may not start these servers can still join the session as it runs.
+                    Err(Error::Forbidden { .. }) if joined => None,
+                    checked => Some(checked?),
+                },
             };
-            session.command::<()>(caller, Command::Reopen(params))?;
+            let cwd = self.new_cwd(&session, setup.cwd).await;
+            if let Some(awake) = driver.awake().filter(|_| params.is_some() || cwd.is_some()) {
+                awake.instance.look_for_jobs().await;
+            }
+            // A mode may yet be refused, and must then leave no client behind.
+            let attach = setup.attach.take_if(|_| setup.mode.is_none());
+            client = session.command(caller, Command::Reopen { setup: params, cwd, attach: attach.as_ref() })?;
         }
-        Ok(Opened { joined, ..Opened::existing(session, caller, setup.mode).await? })
+        let opened = Opened::existing(session, caller, setup.mode, setup.attach).await?;
+        Ok(Opened { joined, client: client.or(opened.client.clone()), ..opened })
+    }
+
+    /// A session keeps its directory for as long as that exists. Once it is gone, the one that a load names takes over.
+    async fn new_cwd(&self, session: &Session, named: Option<PathBuf>) -> Option<PathBuf> {
+        let (workspaces, old) = (&self.resources.workspaces, session.cwd().to_owned());
+        let named = named.filter(|named| *named != old)?;
+        let is_gone = workspaces.off_thread(session.cwd(), move || matches!(old.try_exists(), Ok(false))).await.ok()?;
+        if is_gone { workspaces.locate(&named).await.ok() } else { None }
     }
 }
 

@@ -28,6 +28,9 @@ pub struct Setup {
     pub id: Option<String>,
     /// One of the agent's modes. A new session enters it before anyone else can see the session.
     pub mode: Option<String>,
+    /// Attaches this caller as [`Session::attach_client`](crate::Session::attach_client) does. The session is then
+    /// made or opened only if that is stored too.
+    pub attach: Option<Caller>,
 }
 
 pub(super) struct CheckedSetup {
@@ -35,6 +38,7 @@ pub(super) struct CheckedSetup {
     pub params: Object,
     pub id: Option<SessionId>,
     pub mode: Option<String>,
+    pub attach: Option<Caller>,
     /// The digest of the caller's name and idempotency key.
     pub creation_key: Option<String>,
     pub is_default: bool,
@@ -50,7 +54,15 @@ impl Directory {
         let process = self.process_key(caller, setup.agent.as_deref(), setup.cwd).await?;
         let creation_key = setup.key.map(|text| digest(Json::of(&(&process.owner, text)).text()));
         let (params, id) = (self.check_params(caller, setup.params).await?, setup.id.map(Into::into));
-        Ok(CheckedSetup { process, params, id, mode: setup.mode, creation_key, is_default: false })
+        Ok(CheckedSetup {
+            process,
+            params,
+            id,
+            mode: setup.mode,
+            attach: setup.attach,
+            creation_key,
+            is_default: false,
+        })
     }
 
     /// Names the processes that would serve the caller in `cwd`.

@@ -45,7 +45,7 @@ impl Directory {
 
     async fn recover_session(&self, driver: Arc<Driver>) {
         driver.note_marker();
-        let Ok(Some(driver)) = self.take_up(driver).await else { return };
+        let Ok(Some(driver)) = self.take_up(driver, true).await else { return };
         driver.look(|machine| driver.publish(machine));
         self.resources.store.hide(&driver.look(|machine| machine.agent_id().clone()));
         // Many logs may be open, and each session in memory holds a descriptor until its log is synced.
@@ -86,6 +86,7 @@ impl Directory {
                 resting.iter().for_each(|id| self.loaded.unless_loaded(id, || store.unmark(id)));
             }
             self.loaded.sweep_due(settings.reap_interval).await;
+            self.resources.pool.look_for_jobs().await;
             for driver in self.loaded.all() {
                 let idle = driver.sleepy_since().map(|since| Now::read().instant.saturating_duration_since(since));
                 if settings.session_idle_timeout.is_some_and(|limit| idle >= Some(limit)) {

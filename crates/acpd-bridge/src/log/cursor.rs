@@ -7,16 +7,16 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// A cursor's position, for others to look at.
 #[derive(Clone, Default)]
-pub(crate) struct Progress(Arc<AtomicU64>);
+pub(crate) struct SharedPosition(Arc<AtomicU64>);
 
-impl Progress {
+impl SharedPosition {
     pub fn get(&self) -> u64 {
         self.0.load(Relaxed)
     }
 }
 
 pub(crate) struct Cursor {
-    progress: Progress,
+    progress: SharedPosition,
     log: Arc<Log>,
     /// The id of the last event given.
     position: u64,
@@ -27,10 +27,10 @@ pub(crate) struct Cursor {
 impl Cursor {
     pub fn new(log: Arc<Log>, after: u64) -> Self {
         log.tail.lock().add_cursor();
-        Cursor { progress: Progress(Arc::new(after.into())), log, position: after, offset: None }
+        Cursor { progress: SharedPosition(Arc::new(after.into())), log, position: after, offset: None }
     }
 
-    pub fn progress(&self) -> Progress {
+    pub fn progress(&self) -> SharedPosition {
         self.progress.clone()
     }
 

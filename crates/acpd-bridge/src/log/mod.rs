@@ -13,7 +13,7 @@ mod writer;
 
 pub use event::{Event, Events, kind};
 
-pub(crate) use cursor::{Cursor, Progress};
+pub(crate) use cursor::{Cursor, SharedPosition};
 pub(crate) use event::{Page, PageMark};
 pub(crate) use tail::TailBudget;
 pub(crate) use writer::{Recovered, Writer};

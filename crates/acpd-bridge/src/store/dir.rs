@@ -69,7 +69,7 @@ impl DataDir {
         let _ = self.lock.unlock();
     }
 
-    /// A copy of the directory has another.
+    /// The lock file's inode, which tells the directory from a copy of it.
     pub(super) fn inode(&self) -> io::Result<u64> {
         Ok(self.lock.metadata()?.ino())
     }

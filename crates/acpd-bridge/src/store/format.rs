@@ -8,7 +8,7 @@ use crate::{Error, Result};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-/// Format 2 has version 2 of the catalog. Its logs are those of format 1.
+/// `docs/storage.md` says what each format has.
 const FORMAT: u32 = 2;
 
 fn file(dir: &Path) -> PathBuf {
@@ -41,7 +41,11 @@ pub fn raise(dir: &Path, migrate: impl FnOnce() -> Result<()>) -> Result<()> {
     }
     let staged = stage(&file(dir), &format!("{FORMAT}\n")).map_err(failed)?;
     migrate()?;
-    staged.persist(file(dir)).map_err(|staged| failed(staged.error))
+    // There is no way back now, and the catalog's own version keeps an earlier acpd out.
+    if let Err(staged) = staged.persist(file(dir)) {
+        tracing::warn!("the new format is recorded at the next start: {}", staged.error);
+    }
+    Ok(())
 }
 
 /// Marks a directory that holds nothing yet. It is not worth a sync, since an empty file means the same.

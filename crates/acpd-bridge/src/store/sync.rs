@@ -68,12 +68,15 @@ impl Store {
             logs.into_iter().filter_map(|(id, log)| self.sync_one(&id, &log).err().map(|error| (id, error))).collect();
         let mut is_synced = failed_logs.is_empty();
         for path in paths {
-            match File::open(&path).and_then(|file| file.sync_all()) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            match File::open(&path).map(|file| file.sync_all()) {
+                Ok(Ok(())) => {}
+                Ok(Err(error)) => {
                     tracing::error!("{} could not be synced to the disk: {error}", path.display());
                     is_synced = false;
                 }
-                _ => {}
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                // Descriptors may be short. Nothing is lost by that, so it is tried again.
+                Err(_) => self.sync_path_soon(path),
             }
         }
         if is_synced {

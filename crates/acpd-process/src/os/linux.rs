@@ -10,6 +10,10 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// The unit of times in `/proc`, which is the same on every machine.
+const TICK: Duration = Duration::from_millis(10);
 
 pub const RECEIVE: RecvFlags = RecvFlags::CMSG_CLOEXEC;
 
@@ -110,6 +114,27 @@ impl Tree {
 
     /// Signals every process but this one, and says whether any was still running. Blocks.
     pub fn signal(self, signals: &[Signal]) -> bool {
+        // Parents are signalled first, or a shell would see its command die and go on to the next.
+        let members = self.running();
+        members.iter().for_each(|member| member.signal(signals));
+        !members.is_empty()
+    }
+
+    /// The age of each process that is a job, as opposed to the program or one of its helpers. Blocks.
+    ///
+    /// The program, and a helper such as an MCP or language server, stay in the Unix session that the tree began in,
+    /// and are spoken to over their stdin. Agents start a command in a new Unix session, or with nothing to read.
+    pub fn jobs(self) -> Vec<Duration> {
+        let members = self.running();
+        let since_boot = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+        let since_boot = Duration::try_from(since_boot).unwrap_or_default();
+        let Some((first, others)) = members.split_first() else { return Vec::new() };
+        let jobs = others.iter().filter(|member| member.session != first.session || !member.is_spoken_to());
+        jobs.map(|job| since_boot.saturating_sub(TICK.mul_f64(job.started as f64))).collect()
+    }
+
+    /// The members other than this process, oldest first.
+    fn running(self) -> Vec<Process> {
         let own = process::getpid();
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let pids = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
@@ -119,10 +144,8 @@ impl Tree {
         // A pid may have been reused between the two reads.
         let confirmed = self.members(members.iter().map(|member| (member.pid, member.parent)));
         members.retain(|member| member.running && confirmed.contains(&member.pid));
-        // Parents are signalled first, or a shell would see its command die and go on to the next.
         members.sort_by_key(|member| (member.started, member.pid.as_raw_nonzero()));
-        members.iter().for_each(|member| member.signal(signals));
-        !members.is_empty()
+        members
     }
 
     /// Picks the tree's members from processes that are each given with their parent.
@@ -150,6 +173,7 @@ fn parent_of(pid: Pid) -> Option<Pid> {
 struct Process {
     pid: Pid,
     parent: Option<Pid>,
+    session: i32,
     running: bool,
     started: u64,
 }
@@ -165,9 +189,18 @@ impl Process {
         Some(Process {
             pid,
             parent: Pid::from_raw(field(4)?.parse().ok()?),
+            session: field(6)?.parse().ok()?,
             running: !matches!(state, "Z" | "X") || threads != "1",
             started: field(22)?.parse().ok()?,
         })
+    }
+
+    /// Whether its stdin is a pipe or a socket. It says yes for a process that does not let anyone look.
+    fn is_spoken_to(&self) -> bool {
+        match fs::read_link(format!("/proc/{}/fd/0", self.pid)) {
+            Ok(stdin) => stdin.is_relative(),
+            Err(error) => error.kind() == io::ErrorKind::PermissionDenied,
+        }
     }
 
     /// Signals this very process, and never another that has taken its pid since it was read.

@@ -105,6 +105,11 @@ impl Tree {
         Tree { group: Some(leader) }
     }
 
+    /// This system does not tell which processes a program has started.
+    pub fn jobs(self) -> Vec<std::time::Duration> {
+        Vec::new()
+    }
+
     /// Says whether any process was there to signal.
     pub fn signal(self, signals: &[Signal]) -> bool {
         let send = |group| signals.iter().all(|signal| rustix::process::kill_process_group(group, *signal).is_ok());

@@ -65,7 +65,8 @@ impl From<Error> for Problem {
         let status = match error {
             Error::Forbidden { .. } => StatusCode::FORBIDDEN,
             Error::Invalid(_) | Error::OutsideWorkspace { .. } => StatusCode::BAD_REQUEST,
-            Error::ShuttingDown => StatusCode::SERVICE_UNAVAILABLE,
+            Error::ShuttingDown | Error::Storage(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Error::WorkspaceTimeout { .. } => StatusCode::GATEWAY_TIMEOUT,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Problem::new(status, error.code(), error.to_string())

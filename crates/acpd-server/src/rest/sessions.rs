@@ -63,17 +63,17 @@ pub(super) struct Attached {
     model_applied: Option<bool>,
 }
 
-fn setup(cwd: Option<PathBuf>, agent: Option<String>, mode: Option<String>) -> Result<Setup> {
+fn setup(claimed: &ClaimedCaller, cwd: Option<PathBuf>, agent: Option<String>, mode: Option<String>) -> Result<Setup> {
     match cwd.as_ref().is_some_and(|cwd| cwd.is_relative()) {
         true => Err(Fault::bad_field("cwd", "expected an absolute path")),
-        false => Ok(Setup { cwd, agent, mode, ..Setup::default() }),
+        false => Ok(Setup { cwd, agent, mode, attach: Some(claimed.claim.clone()), ..Setup::default() }),
     }
 }
 
-/// Issues a client id.
-fn attach(claimed: ClaimedCaller, opened: &Opened) -> Result<(InSession, Attached)> {
+/// Goes on under the client id that the set-up asked for.
+fn attached(claimed: ClaimedCaller, opened: &Opened) -> (InSession, Attached) {
     let session = opened.session.clone();
-    let client_id = session.attach_client(&claimed.claim)?;
+    let client_id = opened.client.clone().unwrap_or_default();
     let at = InSession { bridge: claimed.bridge, caller: claimed.claim.with_client(Some(client_id.clone())), session };
     let summary = at.session.summary();
     let attached = Attached {
@@ -85,7 +85,7 @@ fn attach(claimed: ClaimedCaller, opened: &Opened) -> Result<(InSession, Attache
         has_active_prompt: Some(summary.pending_prompts > 0),
         model_applied: None,
     };
-    Ok((at, attached))
+    (at, attached)
 }
 
 /// Make a session, or join the default one
@@ -105,7 +105,7 @@ pub(super) async fn create(
     let setup = Setup {
         key: idempotency_key(&headers, request.meta.as_ref()),
         id,
-        ..setup(request.cwd, request.agent, request.approval_mode)?
+        ..setup(&claimed, request.cwd, request.agent, request.approval_mode)?
     };
     let (bridge, caller) = (claimed.bridge.clone(), claimed.anonymous());
     let opened = match request.session_scope.unwrap_or(app.options.session_scope) {
@@ -123,7 +123,7 @@ pub(super) async fn create(
         }
         opened => opened?,
     };
-    let (at, mut attached) = attach(claimed, &opened)?;
+    let (at, mut attached) = attached(claimed, &opened);
     if let Some(model) = request.model_service_id {
         attached.model_applied = Some(at.session.choose(&at.caller, Choice::Model(model)).await.is_ok());
     }
@@ -166,12 +166,12 @@ pub(super) struct Loaded {
 }
 
 async fn restore(claimed: ClaimedCaller, id: &str, request: RestoreRequest) -> Result<(InSession, Restored)> {
-    let setup = setup(request.cwd, request.agent, request.approval_mode)?;
+    let setup = setup(&claimed, request.cwd, request.agent, request.approval_mode)?;
     if let Some(cwd) = &setup.cwd {
         claimed.bridge.resolve_dir(cwd).await?;
     }
     let opened = claimed.bridge.open(&claimed.anonymous(), id, setup).await?;
-    let (at, attached) = attach(claimed, &opened)?;
+    let (at, attached) = attached(claimed, &opened);
     let mut state = Object::default();
     at.session.view().options.write_to(&mut state);
     let restored =

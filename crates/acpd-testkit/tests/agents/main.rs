@@ -13,6 +13,7 @@ mod several;
 mod sleep;
 mod starting;
 mod stopping;
+mod waking;
 
 use acpd_testkit::{Acp, Daemon, Transport};
 use serde_json::Value;

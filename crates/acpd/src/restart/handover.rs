@@ -14,7 +14,7 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::net::TcpListener;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -168,14 +168,13 @@ impl Restarter {
 
     /// Says that the start has succeeded and the agents are adopted. `listener` and `address` then stay open while
     /// `self` lives, and through a restart.
-    pub fn ready(&mut self, listener: impl AsFd, address: Option<File>, data_dir: &Path) -> io::Result<()> {
+    pub fn ready(&mut self, listener: OwnedFd, address: Option<File>, data_dir: &Path) {
         self.address = address.map(Into::into).or(self.address.take());
-        let restarted = self.listener.replace(listener.as_fd().try_clone_to_owned()?).is_some();
+        let restarted = self.listener.replace(listener).is_some();
         self.handover.data_dir = data_dir.into();
         self.predecessor = None;
         // Keepers that ended during the restart are children that nothing else knows of.
         while restarted && matches!(rustix::process::wait(WaitOptions::NOHANG), Ok(Some(_))) {}
-        Ok(())
     }
 
     /// Runs the binary on disk as a trial, while this daemon goes on serving.

@@ -81,7 +81,7 @@ async fn serve(
         });
         // This upgrades the data directory, so it comes last: until now the old binary could take over again.
         prepared.start().await?;
-        restarter.lock().ready(socket, published.ok(), &data_dir.0)?;
+        restarter.lock().ready(socket.into(), published.ok(), &data_dir.0);
         accept();
         anyhow::Ok(server)
     };

@@ -14,6 +14,7 @@ pub(crate) use supervisor::supervise;
 use super::channel::{Channel, Control, Once, Stop};
 use super::presets::AgentSpec;
 use super::{AgentNotice, Hello};
+use crate::clock::now_ms;
 use crate::tasks::Tasks;
 use crate::workspace::Workspaces;
 use crate::{Error, Result, Settings};
@@ -247,6 +248,15 @@ impl Instance {
         state.routes.values().filter(|listener| seen.insert(Arc::as_ptr(listener).addr())).cloned().collect()
     }
 
+    /// Tells its sessions of the jobs in its process tree. Call it before a session or the process is taken for idle.
+    pub async fn look_for_jobs(&self) {
+        let is_worth_it = self.listeners().iter().any(|listener| listener.may_have_jobs());
+        let Some(control) = self.control.lock().clone().filter(|_| is_worth_it) else { return };
+        let (looked_at, ages) = (now_ms(), control.jobs().await);
+        let began: Vec<_> = ages.iter().map(|age| now_ms().saturating_sub(age.as_millis() as u64)).collect();
+        self.listeners().into_iter().for_each(|listener| listener.jobs_seen(&self.id, &began, looked_at));
+    }
+
     /// Since when it has been idle, if nobody would notice its stop.
     pub fn idle_since(&self) -> Option<Instant> {
         let listeners = self.listeners();
@@ -306,7 +316,7 @@ impl Instance {
         match &error {
             Error::AgentTimeout { .. } => self.probe(),
             // Agents read their sign-in once, so only a fresh process sees a mended one.
-            Error::Agent(error) if error.code == acpd_wire::RpcError::AUTH_REQUIRED => self.retire(None),
+            Error::Agent(error) if super::presets::waking::is_sign_in_failure(error) => self.retire(None),
             _ => {}
         }
         error

@@ -26,6 +26,9 @@ pub(crate) trait Listener: Send + Sync {
     /// Since when it could sleep unnoticed, if it can.
     fn idle_since(&self) -> Option<Instant>;
     fn waits_for_a_person(&self) -> bool;
+    fn may_have_jobs(&self) -> bool;
+    /// Tells it when each job in the process tree began, and when that was looked at, in milliseconds since 1970.
+    fn jobs_seen(self: Arc<Self>, from: &str, began: &[u64], looked_at: u64);
 }
 
 pub(crate) struct Line<'a> {
@@ -194,7 +197,9 @@ impl Instance {
     /// A line for a session that has left, or has not been announced yet.
     fn take_stray(&self, line: Line) {
         let (method, params) = match line.heard {
-            Heard::Request { id, .. } => {
+            Heard::Request { id, method, .. } => {
+                let (agent, session) = (&self.spec.name, &*line.session);
+                tracing::warn!(agent, session, method, "refusing a request under a session id that is not open");
                 let error = RpcError::new(RpcError::NOT_FOUND, format!("Unknown session: {}", line.session));
                 return self.answer(line.end, id, Err(error));
             }

@@ -179,6 +179,7 @@ impl Instance {
     async fn watch_deadlines(self: Arc<Self>) {
         loop {
             if !self.is_serving() {
+                self.look_for_jobs().await;
                 self.listeners().into_iter().for_each(|listener| listener.leave(&self.id));
             }
             let Some(time) = self.stop_time() else {

@@ -10,6 +10,7 @@ mod opencode;
 mod qwen;
 mod setting;
 mod settings_file;
+pub(crate) mod waking;
 
 pub use known::Known;
 pub use qwen::QwenPolicy;

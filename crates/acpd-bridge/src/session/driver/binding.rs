@@ -41,7 +41,7 @@ impl Inner {
     }
 
     pub(super) fn unbind(&mut self, close: bool) {
-        self.errand.take().iter().for_each(|errand| errand.abort());
+        self.awaited_task.take().iter().for_each(|awaited_task| awaited_task.abort());
         let Some(binding) = self.binding.take() else { return };
         binding.routes.iter().for_each(|route| binding.lease.unroute(route));
         if let Some(agent_id) = binding.routes.first().filter(|_| close) {
@@ -83,12 +83,13 @@ impl Driver {
     }
 
     /// Takes up what the log left unfinished: in its process if that was adopted, or else as after a crash.
-    pub fn carry_on(self: &Arc<Self>) {
+    /// Only while the bridge `is_starting` has none of that process's output been passed over.
+    pub fn carry_on(self: &Arc<Self>, is_starting: bool) {
         let inner = &mut *self.inner.lock();
         if !inner.machine.was_left_unfinished() {
             return;
         }
-        let adopted = inner.machine.routes().and_then(|(channel, routes)| {
+        let adopted = inner.machine.routes().filter(|_| is_starting).and_then(|(channel, routes)| {
             let instance = self.resources.pool.instances().into_iter().find(|instance| instance.id == channel)?;
             let (hello, slot) = (instance.hello()?, self.resources.slots.take(0, false)?);
             Some((Placement { lease: instance.lease(), hello, slot }, routes))
@@ -108,12 +109,12 @@ impl Driver {
 
     pub(super) fn find_process(self: &Arc<Self>, inner: &mut Inner, ticket: Ticket) {
         let (this, previous) = (self.clone(), inner.previous.clone());
-        self.run_errand(inner, async move {
+        self.spawn_awaited(inner, async move {
             // Two processes must not have one session: some agents lock it, and others would both write it.
             if let Some(previous) = previous.filter(|previous| previous.is_doomed()) {
                 previous.gone().await;
             }
-            let placed = match this.resources.workspaces.locate(&this.identity.cwd).await {
+            let placed = match this.resources.workspaces.locate(this.cwd()).await {
                 Ok(_) => this.resources.place(&this.key(), false).await,
                 Err(error) => Err(error),
             };
@@ -129,7 +130,7 @@ impl Driver {
     pub(super) fn call(self: &Arc<Self>, inner: &mut Inner, ticket: Ticket, call: Call<'static>) {
         let Some(instance) = inner.binding.as_ref().map(|binding| Arc::clone(&binding.lease)) else { return };
         let (this, opens) = (self.clone(), [method::NEW, method::LOAD, method::RESUME].contains(&call.method));
-        self.run_errand(inner, async move {
+        self.spawn_awaited(inner, async move {
             // The agent's further lines wait until the machine has acted on the answer.
             let (answer, _hold) = match instance.call_holding(call).await {
                 Ok((result, hold)) => (Ok(result), Some(hold)),
@@ -143,8 +144,8 @@ impl Driver {
         });
     }
 
-    fn run_errand(&self, inner: &mut Inner, errand: impl Future<Output = ()> + Send + 'static) {
-        inner.errand = Some(self.resources.tasks.spawn(errand).abort_handle());
+    fn spawn_awaited(&self, inner: &mut Inner, awaited_task: impl Future<Output = ()> + Send + 'static) {
+        inner.awaited_task = Some(self.resources.tasks.spawn(awaited_task).abort_handle());
     }
 
     pub(super) fn route(self: &Arc<Self>, inner: &mut Inner, id: AgentSessionId) {

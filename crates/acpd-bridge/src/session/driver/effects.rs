@@ -16,6 +16,7 @@ impl Driver {
             Effect::Route(id) => self.route(inner, id),
             Effect::RouteSubagent(id) => self.route_more(inner, id),
             Effect::Hide(id) => resources.store.hide(&id),
+            Effect::Moved(cwd) => self.cwd.move_to(cwd),
             Effect::Woke(outcome) => {
                 for waiter in std::mem::take(&mut inner.wake_waiters) {
                     let _ = waiter.send(outcome.clone().and_then(|()| inner.as_awake().ok_or(Error::ShuttingDown)));
@@ -53,7 +54,7 @@ impl Driver {
                 resources.counters.lock().turn_ended(outcome, took);
                 inner.services.forget_peers(&inner.machine);
                 if outcome == "completed" {
-                    resources.pool.forgive(&self.identity.agent, &self.identity.cwd);
+                    resources.pool.forgive(&self.identity.agent, self.cwd());
                 }
             }
             Effect::SummaryChanged => self.publish(&inner.machine),
@@ -109,7 +110,7 @@ impl Driver {
         let abort_on_drop = abort.clone().drop_guard();
         let ran = self.resources.tasks.run_to_end(running.track_future(async move {
             let show = |output: &str| this.report(Input::ShellOutput(&caller, output));
-            let ran = run_shell(&*this.resources.pool.channels, &this.identity.cwd, &command, abort, show).await;
+            let ran = run_shell(&*this.resources.pool.channels, this.cwd(), &command, abort, show).await;
             this.report(Input::ShellEnded { caller: &caller, command: &command, result: ran.as_ref().ok() });
             ran
         }));

@@ -31,12 +31,10 @@ impl Driver {
     /// The operator's rules follow links in the workspace, so they run off the daemon's thread. If the workspace does
     /// not answer there is no verdict, and a person decides.
     async fn judge(&self, tool_calls: Vec<(u64, Json)>) -> Vec<(u64, Verdict)> {
-        let (rules, cwd) = (self.resources.rules.clone(), self.identity.cwd.clone());
+        let (rules, cwd) = (self.resources.rules.clone(), self.cwd().to_owned());
         let judge = move |(end, tool_call)| Some((end, rules.judge(&tool_call, &cwd)?));
-        let judged = self
-            .resources
-            .workspaces
-            .off_thread(&self.identity.cwd, || tool_calls.into_iter().filter_map(judge).collect());
+        let judged =
+            self.resources.workspaces.off_thread(self.cwd(), || tool_calls.into_iter().filter_map(judge).collect());
         judged.await.unwrap_or_else(|error| {
             tracing::warn!(session = self.identity.id.as_str(), "the rules could not judge a request: {error}");
             Vec::new()
@@ -79,6 +77,14 @@ impl Listener for Driver {
 
     fn idle_since(&self) -> Option<Instant> {
         self.sleepy_since()
+    }
+
+    fn may_have_jobs(&self) -> bool {
+        self.look(|machine| machine.may_have_jobs())
+    }
+
+    fn jobs_seen(self: Arc<Self>, from: &str, began: &[u64], looked_at: u64) {
+        self.report_from(from, Input::JobsSeen { began, looked_at });
     }
 
     fn waits_for_a_person(&self) -> bool {

@@ -3,6 +3,7 @@
 
 mod binding;
 mod committer;
+mod cwd;
 mod effects;
 mod listener;
 mod resources;
@@ -16,7 +17,7 @@ pub use slots::{Sleeper, Slots};
 use super::machine::{Change, Choose, Command, Identity, Input, Machine, Reply, State};
 use crate::agent::instance::{Instance, Key};
 use crate::clock::Now;
-use crate::log::{Log, Progress, Recovered, Writer};
+use crate::log::{Log, Recovered, SharedPosition, Writer};
 use crate::{Caller, Error, Result};
 use acpd_wire::Json;
 use parking_lot::Mutex;
@@ -30,7 +31,9 @@ use tokio::task::AbortHandle;
 const STORAGE_RETRY: Duration = Duration::from_millis(250);
 
 pub struct Driver {
+    /// Its `cwd` is the one that the session had when it came into memory. [`cwd`](Self::cwd) has the present one.
     pub identity: Identity,
+    cwd: cwd::Cwd,
     pub resources: Arc<Resources>,
     pub log: Arc<Log>,
     /// The lock is never held across an `await`.
@@ -44,13 +47,13 @@ struct Inner {
     /// This process may still hold the session, and must be gone before another restores it.
     previous: Option<Arc<Instance>>,
     /// The task that gets what the machine is waiting for.
-    errand: Option<AbortHandle>,
+    awaited_task: Option<AbortHandle>,
     timer: Option<(Instant, AbortHandle)>,
     services: services::Services,
     wake_waiters: Vec<oneshot::Sender<Result<Awake>>>,
     choice_waiters: HashMap<u64, oneshot::Sender<Result<Json>>>,
     /// Where each reader is.
-    readers: HashMap<u64, Progress>,
+    readers: HashMap<u64, SharedPosition>,
     /// The last number that was given to a reader or a choice.
     last_number: u64,
 }
@@ -66,7 +69,7 @@ impl Driver {
             committer: committer::Committer::new(writer),
             binding: None,
             previous: None,
-            errand: None,
+            awaited_task: None,
             timer: None,
             services: Default::default(),
             wake_waiters: Vec::new(),
@@ -74,12 +77,16 @@ impl Driver {
             readers: HashMap::new(),
             last_number: 0,
         };
-        Arc::new(Driver { identity, resources, log, inner: inner.into() })
+        Arc::new(Driver { cwd: cwd::Cwd::new(identity.cwd.clone()), identity, resources, log, inner: inner.into() })
+    }
+
+    pub fn cwd(&self) -> &std::path::Path {
+        self.cwd.get()
     }
 
     /// Names the processes that may serve it.
     pub fn key(&self) -> Key {
-        Key { agent: self.identity.agent.clone(), cwd: self.identity.cwd.clone(), owner: self.identity.owner.clone() }
+        Key { agent: self.identity.agent.clone(), cwd: self.cwd().into(), owner: self.identity.owner.clone() }
     }
 
     pub fn look<T>(&self, look: impl FnOnce(&Machine) -> T) -> T {
@@ -168,7 +175,7 @@ impl Driver {
     }
 
     /// Counts the caller as present, and gives the number to leave with.
-    pub fn add_reader(self: &Arc<Self>, caller: &Caller, progress: Progress) -> Result<u64> {
+    pub fn add_reader(self: &Arc<Self>, caller: &Caller, progress: SharedPosition) -> Result<u64> {
         let inner = &mut *self.inner.lock();
         let number = inner.next_number();
         self.step(inner, Input::ReaderCame(number, caller))?;

@@ -49,14 +49,17 @@ pub struct Placement {
 impl Resources {
     /// Finds or starts a process. A session that exists already has a stronger claim to a slot than a new one.
     pub async fn place(&self, key: &Key, is_new: bool) -> Result<Placement> {
-        let slot = self.take_slot(is_new)?;
+        let slot = self.take_slot(is_new).await?;
         let alone = self.settings.isolation == Isolation::Session;
         let (lease, hello) = self.pool.lease(key, Purpose::Session { alone }).await?;
         Ok(Placement { lease, hello, slot })
     }
 
-    pub fn take_slot(&self, is_new: bool) -> Result<Slot> {
+    pub async fn take_slot(&self, is_new: bool) -> Result<Slot> {
         let Settings { max_sessions, names, .. } = *self.settings;
+        if self.slots.is_full(max_sessions) {
+            self.pool.look_for_jobs().await;
+        }
         self.slots.take(max_sessions, is_new).ok_or_else(|| Limit::Sessions.set_by(names.max_sessions, max_sessions))
     }
 

@@ -28,6 +28,10 @@ struct Table {
 pub struct Slot(Slots, u64);
 
 impl Slots {
+    pub fn is_full(&self, max: usize) -> bool {
+        max > 0 && self.0.lock().holders.len() >= max
+    }
+
     /// Takes a slot, and puts the longest idle session to sleep if need be. Only a session that exists already, and
     /// so must not be turned away, displaces one that has clients. A `max` of 0 is no limit.
     pub fn take(&self, max: usize, for_new_session: bool) -> Option<Slot> {

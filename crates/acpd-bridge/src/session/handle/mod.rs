@@ -52,7 +52,7 @@ impl Session {
 
     /// Its directory, in canonical form.
     pub fn cwd(&self) -> &Path {
-        &self.0.identity.cwd
+        self.0.cwd()
     }
 
     /// Event ids mean the same for as long as this stays the same. It changes only if events may have been lost.
@@ -201,7 +201,9 @@ impl Session {
 
     /// Logs an event that happened outside the session, such as the restart of an MCP server.
     pub fn publish(&self, caller: &Caller, kind: &'static str, data: impl Into<Json>) {
-        self.0.report(Input::Published { caller, kind, data: data.into() });
+        if self.authorize(caller, Action::Watch).is_ok() {
+            self.0.report(Input::Published { caller, kind, data: data.into() });
+        }
     }
 
     pub(crate) fn command<T: TryFrom<Reply, Error = Error>>(&self, caller: &Caller, command: Command) -> Result<T> {

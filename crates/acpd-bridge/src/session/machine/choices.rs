@@ -132,6 +132,8 @@ impl Machine {
         let is_the_call =
             |effect: &mut Effect| matches!(effect, Effect::Call { ticket: other, .. } if *other == ticket);
         let was_sent = self.effects.extract_if(.., is_the_call).count() == 0;
+        // The agent may not take it back, so the session is also opened again, with the options that the log has.
+        self.live.setup_is_stale |= was_sent && self.can_return();
         let (options, earlier) = (&self.state.options, earlier.filter(|_| was_sent)?);
         let is_same_way = std::mem::discriminant(&earlier) == std::mem::discriminant(&asked);
         let (method, params) = if is_same_way { earlier } else { options.other_way(&earlier)? }.request(options);

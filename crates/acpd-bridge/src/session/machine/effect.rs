@@ -20,6 +20,8 @@ pub enum Effect {
     RouteSubagent(AgentSessionId),
     /// Keep this id of the agent's from being imported as a second session.
     Hide(AgentSessionId),
+    /// The session has a new directory.
+    Moved(std::path::PathBuf),
     /// The session is in an agent, or could not be brought there.
     Woke(Result<()>),
     /// Leave the process. With `close`, the agent is asked to free the session.

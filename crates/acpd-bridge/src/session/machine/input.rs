@@ -47,6 +47,11 @@ pub enum Input<'a> {
     /// The process is retiring, so the session is to leave it as soon as no turn runs.
     Retiring,
     AgentEnded(&'a Error),
+    /// The jobs in the agent's process tree began at these times, in milliseconds since 1970.
+    JobsSeen {
+        began: &'a [u64],
+        looked_at: u64,
+    },
 
     /// This answers [`Effect::Serve`](super::Effect::Serve).
     Served {
@@ -82,8 +87,11 @@ pub enum Input<'a> {
 
 /// What a caller asks of a session. It takes effect only if it can be stored.
 pub enum Command<'a> {
-    /// Lets everyone see a new session. The text says how it came to be.
-    Announce(&'static str),
+    /// Lets everyone see a new session. `how` says how it came to be, and `attach` is given a client id at once.
+    Announce {
+        how: &'static str,
+        attach: Option<&'a Caller>,
+    },
     Prompt(NewPrompt),
     Cancel(&'a Cancel),
     /// Cancels the open requests of one subagent.
@@ -97,8 +105,12 @@ pub enum Command<'a> {
     Rename(&'a str),
     Archive(bool),
     Close,
-    /// Opens a closed session again. A sleeping one also takes the new set-up, if there is one.
-    Reopen(Option<Object>),
+    /// Opens a closed session again, and gives any session a new set-up or directory.
+    Reopen {
+        setup: Option<Object>,
+        cwd: Option<std::path::PathBuf>,
+        attach: Option<&'a Caller>,
+    },
     AttachClient,
     DetachClient,
     StartShell(&'a str),
@@ -108,7 +120,7 @@ impl Command<'_> {
     /// The right that it takes.
     pub fn needs(&self) -> Action {
         match self {
-            Command::Announce(_) | Command::Reopen(_) => Action::Create,
+            Command::Announce { .. } | Command::Reopen { .. } => Action::Create,
             Command::Prompt(_) => Action::Prompt,
             Command::Cancel(_) | Command::CancelSubagent(_) => Action::Cancel,
             Command::Vote { .. } => Action::Vote,
@@ -120,7 +132,7 @@ impl Command<'_> {
     }
 
     pub(super) fn works_while_closed(&self) -> bool {
-        matches!(self, Command::Rename(_) | Command::Archive(_) | Command::Reopen(_) | Command::DetachClient)
+        matches!(self, Command::Rename(_) | Command::Archive(_) | Command::Reopen { .. } | Command::DetachClient)
     }
 }
 
@@ -133,6 +145,7 @@ pub enum Reply {
     Touched(bool),
     Counted(Counted),
     Client(ClientId),
+    Attached(Option<ClientId>),
 }
 
 macro_rules! replies {
@@ -150,7 +163,7 @@ macro_rules! replies {
     )*};
 }
 
-replies!(Done(()), Admitted(Admission), Touched(bool), Counted(Counted), Client(ClientId));
+replies!(Done(()), Admitted(Admission), Touched(bool), Counted(Counted), Client(ClientId), Attached(Option<ClientId>));
 
 /// An agent process that has room for the session.
 #[derive(Clone)]

@@ -5,6 +5,7 @@
 
 use super::state::{Change, Memory};
 use super::{Effect, FirstMode, Link, Machine, Origin, Process, Route, Ticket};
+use crate::agent::presets::waking::{is_held_elsewhere, is_sign_in_failure};
 use crate::session::options::{Choice, Options};
 use crate::session::params::setup_params;
 use crate::{Error, Result};
@@ -14,6 +15,9 @@ use std::time::Duration;
 
 /// A process may be retired, for what it did in another session, while it opens this one. Then another is tried.
 const MAX_ATTEMPTS: u8 = 3;
+/// A refusal to restore a session may pass, so it is believed only when it has come this many times in a row. The
+/// first number is for a session that the agent may never have stored.
+const REFUSALS_BELIEVED: (u32, u32) = (2, 3);
 
 #[derive(Clone)]
 pub(super) struct Joining {
@@ -26,6 +30,7 @@ pub(super) struct Joining {
     actual: Options,
     /// The agent is still to be asked for these, or is being asked for the first.
     choices: VecDeque<Choice>,
+    has_lost_its_mode: bool,
 }
 
 #[derive(Clone)]
@@ -37,6 +42,11 @@ pub(super) enum Awaited {
         asked: Choice,
         has_other_way: bool,
     },
+}
+
+/// Tells a mode that no longer exists from a refusal that may pass.
+fn is_gone(mode: &str, refusal: &RpcError, actual: &Options) -> bool {
+    refusal.code == RpcError::INVALID_PARAMS || matches!(actual.check_mode(mode), Err(Error::ModeNotOffered { .. }))
 }
 
 /// Reads the result of new or fork.
@@ -92,7 +102,8 @@ impl Machine {
     fn begin_joining(&mut self, origin: Origin, attempt: u8) {
         let (agent_id, actual) = (self.state.agent_id.clone(), Options::default());
         let (channel, choices) = (String::new(), VecDeque::new());
-        self.live.joining = Some(Joining { origin, attempt, channel, agent_id, actual, choices });
+        self.live.joining =
+            Some(Joining { origin, attempt, channel, agent_id, actual, choices, has_lost_its_mode: false });
     }
 
     pub(super) fn find_process(&mut self, origin: Origin, attempt: u8) {
@@ -181,15 +192,29 @@ impl Machine {
             (Origin::Imported(_), RpcError::NOT_FOUND | RpcError::INVALID_PARAMS | RpcError::INTERNAL) => {
                 Error::SessionNotFound(self.state.identity.id.to_string())
             }
-            (Origin::Restored, code) if code != RpcError::AUTH_REQUIRED => {
-                // Only one code says that the agent stored nothing. Any other may pass, and is believed the second time.
-                let is_missing = std::mem::replace(&mut self.live.restore_refused, true) || code == RpcError::NOT_FOUND;
-                if is_missing && self.state.memory == Memory::Unsure {
-                    self.unbind(false);
-                    return self.find_process(Origin::Afresh, attempt);
-                }
+            (Origin::Restored, _) if is_held_elsewhere(&refusal) => Error::AgentUnavailable(format!(
+                "The agent could not restore this session: {}. Close it where else it is open, and try again",
+                refusal.cause()
+            )),
+            (Origin::Restored, code) if !is_sign_in_failure(&refusal) => {
+                let believed_at = match self.state.memory {
+                    _ if code == RpcError::NOT_FOUND => 1,
+                    Memory::Blank | Memory::CommandsOnly => 1,
+                    Memory::Unsure => REFUSALS_BELIEVED.0,
+                    Memory::Stored => REFUSALS_BELIEVED.1,
+                };
+                self.record(Change::RestoreRefused);
+                let when = match believed_at.saturating_sub(self.state.restore_refusals) {
+                    0 => {
+                        self.unbind(false);
+                        return self.find_process(Origin::Afresh, attempt);
+                    }
+                    1 => "once more",
+                    _ => "twice more",
+                };
                 Error::AgentUnavailable(format!(
-                    "The agent could not restore this session: {}. Its history is kept; try again, or start a new session",
+                    "The agent could not restore this session: {}. Its history is kept; try again. If the agent refuses \
+                     {when}, the session goes on without the agent's memory of it",
                     refusal.cause()
                 ))
             }
@@ -204,11 +229,26 @@ impl Machine {
         let does_not_ask =
             self.live.hello.known.filter(|known| mode.as_ref().is_none_or(|mode| !known.is_asking_mode(mode)));
         let to_mend = does_not_ask.filter(|_| mode.is_none() || mode != persisted);
-        let wanted = chosen.or_else(|| Some(to_mend?.asking_mode()?.into()));
+        let wanted = chosen.or_else(|| Some(to_mend?.asking_mode()?.into())).filter(|_| !self.was_set_up_in_its_mode());
         if let Some(caveat) = caveat.filter(|_| wanted.is_none() && to_mend.is_some()) {
             self.warn("may_write_unasked", caveat);
         }
         self.configure(Some(self.state.options.clone()), wanted.map(Choice::Mode).into_iter().collect());
+    }
+
+    /// Whether the caller's own set-up named the mode that the agent has begun in.
+    fn was_set_up_in_its_mode(&self) -> bool {
+        let (options, asked) = (&self.state.options, self.state.setup.get::<Vec<Object>>("configOptions"));
+        let mode_in = |option: &Object| {
+            options.mode_in(&Choice::Config { id: option.string("configId")?, value: option.get("value")? })
+        };
+        asked.iter().flatten().filter_map(mode_in).any(|mode| options.mode == Some(mode))
+    }
+
+    /// The mode to take when `instead_of` cannot be had: the session's first, or else one that writes nothing unasked.
+    fn fallback_mode(&self, instead_of: &str) -> Option<String> {
+        let safe = self.live.hello.known.map(|known| known.safe_mode().into());
+        self.state.first_mode.clone().into_iter().chain(safe).find(|mode| mode != instead_of)
     }
 
     /// Makes again each choice that the agent has forgotten.
@@ -218,7 +258,11 @@ impl Machine {
             wanted.chosen.iter().filter(|choice| wanted.mode_in(choice).is_none()).cloned().collect();
         // The model comes first, since it decides which other options there are, and may reset them.
         choices.sort_by_key(|choice| wanted.model_in(choice).is_none());
-        choices.extend(wanted.mode.clone().map(Choice::Mode));
+        // A restored agent may be in a mode that does not ask, and must not return to that one later.
+        let returns =
+            wanted.mode.as_ref().filter(|mode| self.live.hello.known.is_some_and(|known| known.returns_from(mode)));
+        let before = returns.and_then(|mode| self.fallback_mode(mode));
+        choices.extend(before.into_iter().chain(wanted.mode.clone()).map(Choice::Mode));
         self.configure(actual, choices.into());
     }
 
@@ -246,7 +290,8 @@ impl Machine {
         }
     }
 
-    /// Without its mode a session might stop asking, so that failure fails the joining. Any other is reported.
+    /// A setting that the agent no longer takes is reported. Without its mode a session might stop asking, so that
+    /// failure fails the joining, unless the mode no longer exists and another can take its place.
     pub(super) fn configured(&mut self, made: Result<(Choice, Json)>) {
         let Some(joining) = &mut self.live.joining else { return };
         let Some(choice) = joining.choices.pop_front() else { return };
@@ -272,6 +317,22 @@ impl Machine {
                     error.cause()
                 )));
             }
+            (Err(Error::Agent(error)), Some(mode))
+                if !joining.has_lost_its_mode && is_gone(&mode, &error, &joining.actual) =>
+            {
+                joining.has_lost_its_mode = true;
+                let agents_own = joining.actual.mode.clone();
+                let Some(instead) = self.fallback_mode(&mode).or(agents_own) else {
+                    return self.joining_failed(Error::Agent(error));
+                };
+                let cause = error.cause();
+                let message = format!(
+                    "The agent no longer takes the mode {mode:?} ({cause}), so the session goes on in {instead:?}."
+                );
+                self.tell_everyone("setting_lost", &message);
+                self.change_options(None, |options| options.apply(Choice::Mode(instead.clone())));
+                return self.configure(None, [Choice::Mode(instead)].into());
+            }
             (Err(error), _) => return self.joining_failed(error),
         }
         self.configure_next();
@@ -284,11 +345,11 @@ impl Machine {
             Origin::Imported(_) => Memory::Stored,
             Origin::Forked(_) | Origin::Restored => self.state.memory,
         };
-        if matches!(origin, Origin::Afresh) && self.state.memory != Memory::Blank {
+        if matches!(origin, Origin::Afresh) && self.state.memory > Memory::CommandsOnly {
             let lost = "The agent could not restore this session, so it does not remember what came before this point.";
             self.tell_everyone("context_lost", lost);
         }
-        (self.live.link, self.live.restore_refused) = (Link::Awake, false);
+        self.live.link = Link::Awake;
         self.record(Change::Bound { channel, agent_id, memory });
         self.hide_agent_id();
         if self.live.leaving && matches!(origin, Origin::Restored | Origin::Afresh) {

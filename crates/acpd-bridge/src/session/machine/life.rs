@@ -8,7 +8,7 @@ use crate::agent::Hello;
 use crate::catalog::AuditKind;
 use crate::{Caller, Error};
 use acpd_wire::event::{CloseReason, PromptCancelled, SessionClosed, SessionDied};
-use acpd_wire::{Message, Object, RpcError};
+use acpd_wire::{Message, RpcError};
 use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,6 +35,8 @@ impl Machine {
         if !self.state.closed {
             self.close_tools(|_| true);
         }
+        self.abandon_jobs();
+        self.live.setup_is_stale = false;
         (self.live.link, self.live.leaving, self.live.awaited) = (Link::Asleep, false, None);
         if self.state.channel.is_some() {
             self.record(Change::Unbound);
@@ -89,6 +91,7 @@ impl Machine {
     /// Carries on with the process that an earlier daemon left. The keeper drops what it has been sent before.
     pub(super) fn adopted(&mut self, hello: Arc<Hello>) {
         (self.live.link, self.live.hello) = (Link::Awake, hello);
+        self.claim_earlier_jobs();
         let mut prompt = self.state.turn.as_ref().and_then(|turn| turn.number);
         for (number, line) in self.state.unconfirmed.clone() {
             if prompt.take_if(|prompt| *prompt < number).is_some() {
@@ -146,15 +149,6 @@ impl Machine {
             self.close(caller, CloseReason::Archived);
         }
         self.record(Change::Archived(archived));
-    }
-
-    pub(super) fn reopen(&mut self, setup: Option<Object>) {
-        if let Some(setup) = setup.filter(|setup| self.live.link == Link::Asleep && *setup != self.state.setup) {
-            self.record(Change::Setup(setup));
-        }
-        if self.state.closed {
-            self.record(Change::Closed(false));
-        }
     }
 
     pub(super) fn deleted(&mut self, caller: &Caller) {

@@ -5,6 +5,7 @@
 //! [`Machine`] only reads.
 
 mod alarms;
+mod background;
 mod cancel;
 mod choices;
 mod clients;
@@ -13,6 +14,7 @@ mod input;
 mod joining;
 mod life;
 mod requests;
+mod setup;
 mod shell;
 mod state;
 mod step;
@@ -90,8 +92,9 @@ struct Live {
     choices: VecDeque<choices::PendingChoice>,
     /// A caller waits for the session to wake.
     wake_wanted: bool,
-    /// The agent refused the last attempt to restore the session.
-    restore_refused: bool,
+    background: background::Background,
+    /// The agent's set-up, directory or options for the session may differ from those in the log.
+    setup_is_stale: bool,
     /// The process is retiring.
     leaving: bool,
     /// The turn's prompt may be sent again if the agent says that it has lost the session.
@@ -140,7 +143,8 @@ impl Machine {
             tickets: 0,
             choices: VecDeque::new(),
             wake_wanted: false,
-            restore_refused: false,
+            background: Default::default(),
+            setup_is_stale: false,
             leaving: false,
             may_resend: false,
             overflowing: false,

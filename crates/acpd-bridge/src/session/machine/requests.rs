@@ -4,7 +4,7 @@ use super::state::Change;
 use super::{Alarm, Counted, Effect, Link, Machine};
 use crate::catalog::AuditKind;
 use crate::log::kind;
-use crate::permission::rules::{Effect as Ruling, Verdict};
+use crate::permission::rules::{self, Verdict};
 use crate::permission::{Ballot, Deciders, Tally, Voter, option_in};
 use crate::session::params::size_of_params;
 use crate::{Action, Caller, Error, Result, ServedBy};
@@ -262,9 +262,9 @@ impl Machine {
 fn answer_by_rule(ballot: &Ballot, verdict: &Verdict) -> Option<Json> {
     let select = |kind| answer_of_kind(&ballot.params, kind).map(Json::from);
     match verdict.effect {
-        Ruling::Allow => select("allow_once"),
-        Ruling::Deny => select("reject_once").or_else(|| Some(ballot.question.cancelled())),
-        Ruling::Ask => None,
+        rules::Effect::Allow => select("allow_once"),
+        rules::Effect::Deny => select("reject_once").or_else(|| Some(ballot.question.cancelled())),
+        rules::Effect::Ask => None,
     }
 }
 

@@ -68,9 +68,13 @@ impl Machine {
             Input::ProcessFound(found) => self.process_found(found),
             Input::Routed(route) => self.routed(route),
             Input::Answered(answer) => self.call_answered(answer),
-            Input::Heard { lines, verdicts } => self.hear(lines, verdicts),
+            Input::Heard { lines, verdicts } => {
+                self.note_activity();
+                self.hear(lines, verdicts);
+            }
             Input::Retiring => self.leave_when_idle(),
             Input::AgentEnded(why) => self.agent_ended(why),
+            Input::JobsSeen { began, looked_at } => self.jobs_seen(began, looked_at),
             Input::Served { id, method, by_host, outcome } => self.request_served(id, method, by_host, outcome),
             Input::Terminal(event) => self.terminal_event(event),
             Input::ShellOutput(caller, output) => self.shell_output(caller, output),
@@ -89,17 +93,26 @@ impl Machine {
         if self.live.deleted || !command.works_while_closed() {
             self.check_open()?;
         }
+        // A caller may have been let through just before the session ended, or before it turned out never to begin.
         match command {
-            Command::Announce(how) => self.announce(caller, how),
+            _ if self.live.shutting_down => return Err(Error::ShuttingDown),
+            Command::Announce { how, attach } => {
+                self.announce(caller, how);
+                return Ok(Reply::Attached(attach.map(|client| self.attach_client(client))));
+            }
+            Command::Choose(number, choose) => self.choose(caller, number, choose)?,
+            _ if self.state.unborn => return Err(Error::SessionNotFound(self.state.identity.id.to_string())),
             Command::Prompt(prompt) => return self.admit(caller, prompt).map(Reply::Admitted),
             Command::Cancel(what) => return Ok(Reply::Touched(self.cancel(caller, what))),
             Command::CancelSubagent(id) => self.cancel_subagent(id),
             Command::Vote { request, answer } => return self.vote(caller, request, answer).map(Reply::Counted),
-            Command::Choose(number, choose) => self.choose(caller, number, choose)?,
             Command::Rename(title) => self.rename(caller, title)?,
             Command::Archive(archived) => self.archive(caller, archived),
             Command::Close => self.close(caller, CloseReason::ClientClose),
-            Command::Reopen(setup) => self.reopen(setup),
+            Command::Reopen { setup, cwd, attach } => {
+                self.reopen(setup, cwd);
+                return Ok(Reply::Attached(attach.map(|client| self.attach_client(client))));
+            }
             Command::AttachClient => return Ok(Reply::Client(self.attach_client(caller))),
             Command::DetachClient => self.detach_client(caller)?,
             Command::StartShell(command) => self.start_shell(caller, command)?,
@@ -120,7 +133,10 @@ impl Machine {
     fn take_unlogged_effects(&mut self, cause: &Error) -> Vec<Effect> {
         let take_back = self.refuse_choices(cause);
         self.refuse_wake(cause);
-        let is_stopping = self.is_stopping;
+        // A prompt may have been waiting behind those choices.
+        self.advance();
+        // Nothing tries again to write a deleted session's log, so it must let go of its agent now.
+        let is_stopping = self.is_stopping || self.live.deleted;
         // A cancel goes without its number, which a later daemon would use again. The numbered one still follows.
         let cancel = self.effects.iter().filter(|_| is_stopping).find_map(|effect| match effect {
             Effect::Send(cancel @ Message::Notification { .. }, _) => Some(Effect::Send(cancel.clone(), None)),
@@ -155,7 +171,6 @@ impl Step<'_> {
                     reply = reply.and(Err(cause.clone()));
                     if let Some(caller) = caller.filter(|_| machine.is_stopping) {
                         machine.stop_work(caller);
-                        machine.advance();
                     }
                 }
                 machine.take_unlogged_effects(&cause)

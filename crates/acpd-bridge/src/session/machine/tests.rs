@@ -342,6 +342,17 @@ fn a_close_that_cannot_be_stored_stops_the_turn_and_changes_nothing_else() {
 }
 
 #[test]
+fn a_prompt_behind_a_choice_that_could_not_be_stored_runs_once_there_is_room() {
+    let mut world = World::awake(Settings::default());
+    world.command(Command::Choose(1, crate::Choice::Mode("bold".into()).into())).unwrap();
+    let waiting = world.prompt(NewPrompt::text("hi")).unwrap();
+    world.disk_is_full = true;
+    world.feed(Input::Answered(Ok(Json::empty()))).unwrap_err();
+    world.play(Move::Disk { is_full: false });
+    assert_eq!(world.prompts[&waiting.prompt_id].1, 1);
+}
+
+#[test]
 fn a_mode_that_the_agent_took_and_the_log_did_not_is_taken_back() {
     let mut world = World::awake(Settings::default());
     world.hear(Heard::Update(r#"{"sessionUpdate":"current_mode_update","currentModeId":"ask"}"#));

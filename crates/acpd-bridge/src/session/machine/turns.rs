@@ -3,6 +3,7 @@
 use super::state::{Change, Prompt};
 use super::{Admission, Alarm, Effect, Link, Machine, NewPrompt, Origin};
 use crate::agent::instance::turn_request_id;
+use crate::agent::presets::waking::is_sign_in_failure;
 use crate::catalog::AuditKind;
 use crate::log::{Event, kind};
 use crate::session::params::{check_key, for_the_agent, size_of_params};
@@ -112,7 +113,10 @@ impl Machine {
     /// Does whatever can be done now: start the next turn, find an agent, change an option, or send the prompt.
     pub(super) fn advance(&mut self) {
         let agent_is_working = self.state.turn.as_ref().is_some_and(|turn| turn.number.is_some());
-        let may_leave = self.live.leaving && self.state.ballots.is_empty() && self.live.awaited.is_none();
+        // Jobs keep the session in its process, unless that process is retiring and a prompt needs another.
+        let (has_jobs, has_prompt) = (self.live.background.has_jobs, self.state.pending().next().is_some());
+        let wants_to_leave = self.live.leaving && (has_prompt || !has_jobs) || self.live.setup_is_stale && !has_jobs;
+        let may_leave = wants_to_leave && self.state.ballots.is_empty() && self.live.awaited.is_none();
         if self.live.link == Link::Awake && !agent_is_working && (self.state.closed || may_leave) {
             self.unbind(true);
         }
@@ -132,6 +136,7 @@ impl Machine {
             self.ask_for_next_choice();
         } else if prompt_waits {
             self.record(Change::TurnSent(Some(self.state.sent + 1)));
+            self.note_activity();
             self.send_prompt();
         }
     }
@@ -173,6 +178,9 @@ impl Machine {
             self.unbind(false);
             return self.advance();
         }
+        let needs_sign_in = answer.as_ref().is_err_and(is_sign_in_failure);
+        let command = self.live.hello.known.zip(turn.prompt.slash_command()).filter(|_| answer.is_ok());
+        let has_left_its_session = command.is_some_and(|(known, command)| known.leaves_its_session_on(command));
         // Agents end a cancelled turn in every way, `end_turn` among them.
         let outcome = match answer {
             Ok(result) if turn.cancelling => Ok(result.fields().with("stopReason", "cancelled").into()),
@@ -182,7 +190,13 @@ impl Machine {
         };
         self.end_turn(outcome);
         self.turn_over(true);
-        if code == Some(RpcError::AUTH_REQUIRED) {
+        if has_left_its_session {
+            // The next prompt gets a new session in the agent, which is just as empty, and whose id acpd knows.
+            self.record(Change::Forgot);
+            self.live.background = Default::default();
+            self.unbind(true);
+        }
+        if needs_sign_in {
             // Agents read their sign-in once, so only a fresh process sees a mended one.
             self.effects.push(Effect::Retire { stuck: false });
             self.live.leaving = true;
@@ -243,7 +257,7 @@ impl Machine {
                 (self.emit_for(prompt, Some(answer), TurnComplete { prompt_id, stop_reason }), None)
             }
             Err((mut error, code)) => {
-                // The prompt's id tells a turn that has ended from a prompt that was refused, and may be sent again.
+                // A client may send a refused prompt again. The id shows it that this one was admitted.
                 let data = error.data.as_ref().map(Json::fields);
                 if let Some(data) = data.filter(|data| data.string("errorKind").as_ref() == Some(&code)) {
                     error.data = Some(data.with("promptId", &prompt_id).into());

@@ -7,9 +7,7 @@ use crate::permission::Ballot;
 use crate::session::options::Options;
 use crate::transcript::Latest;
 use crate::{Caller, Error, Result};
-use acpd_wire::{
-    Activity, AgentSessionId, Object, OpenRequest, Participant, PendingPrompt, PromptId, Summary, TitleSource,
-};
+use acpd_wire::{Activity, AgentSessionId, OpenRequest, Participant, PendingPrompt, PromptId, Summary, TitleSource};
 use serde::Serialize;
 use std::path::PathBuf;
 use std::time::Instant;
@@ -170,13 +168,6 @@ impl Machine {
         Some((self.state.channel.clone()?, ids.collect()))
     }
 
-    /// Editors send their whole set-up with every load. Only the owner's counts, and only while the session sleeps.
-    pub fn would_take_setup(&self, caller: &Caller, params: &Object) -> bool {
-        params.iter().any(|(key, value)| key != "cwd" && !matches!(value.text(), "[]" | "{}" | "null"))
-            && caller.person.name == self.state.identity.owner
-            && self.live.link == Link::Asleep
-    }
-
     pub fn check_open(&self) -> Result<()> {
         let id = || self.state.identity.id.to_string();
         match () {
@@ -214,11 +205,18 @@ impl Machine {
         self.live.link == Link::Asleep && self.live.joining.is_none() && !self.state.has_work() && self.draft.is_empty()
     }
 
+    /// Whether it could leave its process and come back with its context.
+    pub(super) fn can_return(&self) -> bool {
+        self.live.hello.can_restore() || self.state.memory == Memory::Blank
+    }
+
     /// Since when it has been awake with nothing to do, if it could sleep and wake unnoticed.
     pub fn idle_since(&self) -> Option<Instant> {
-        let is_busy =
-            self.state.has_work() || self.state.unborn || !self.live.choices.is_empty() || self.live.shells > 0;
-        let can_return = self.live.hello.can_restore() || self.state.memory == Memory::Blank;
-        (self.is_awake() && !is_busy && can_return).then_some(self.live.last_active)
+        let is_busy = self.state.has_work()
+            || self.state.unborn
+            || !self.live.choices.is_empty()
+            || self.live.shells > 0
+            || self.live.background.has_jobs;
+        (self.is_awake() && !is_busy && self.can_return()).then_some(self.live.last_active)
     }
 }

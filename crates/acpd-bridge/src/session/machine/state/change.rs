@@ -27,6 +27,10 @@ pub enum Change {
         memory: Memory,
     },
     Unbound,
+    RestoreRefused,
+    /// The agent has emptied the session's context, as it was asked to.
+    Forgot,
+    Moved(std::path::PathBuf),
     Unborn(bool),
     Setup(Object),
     Closed(bool),
@@ -100,6 +104,7 @@ impl State {
         match change {
             Change::Bound { channel, agent_id, memory } => {
                 (self.channel, self.agent_id, self.memory) = (Some(channel), agent_id, memory);
+                self.restore_refusals = 0;
                 self.first_mode = self.first_mode.take().or_else(|| self.options.mode.clone());
             }
             Change::Unbound => {
@@ -108,6 +113,9 @@ impl State {
                 self.calls.clear();
                 self.unconfirmed.clear();
             }
+            Change::RestoreRefused => self.restore_refusals += 1,
+            Change::Forgot => self.memory = Memory::Blank,
+            Change::Moved(cwd) => self.identity.cwd = cwd,
             Change::Unborn(unborn) => self.unborn = unborn,
             Change::Setup(setup) => self.setup = setup,
             Change::Closed(closed) => {
@@ -144,8 +152,9 @@ impl State {
             Change::TurnSent(number) => {
                 self.turn.iter_mut().for_each(|turn| turn.number = number);
                 self.sent = number.unwrap_or(self.sent);
-                if self.memory == Memory::Blank {
-                    self.memory = Memory::Unsure;
+                if self.memory < Memory::Unsure {
+                    let is_command = self.turn.as_ref().is_some_and(|turn| turn.prompt.slash_command().is_some());
+                    self.memory = if is_command { Memory::CommandsOnly } else { Memory::Unsure };
                 }
             }
             Change::Cancelling => self.turn.iter_mut().for_each(|turn| turn.cancelling = true),
@@ -163,12 +172,17 @@ impl State {
             Change::TurnOver { answered } => {
                 if let Some(Turn { number: Some(sent), cancelling, .. }) = self.turn.take().filter(|_| answered) {
                     self.unconfirmed.retain(|(number, _)| *number > sent);
-                    if !cancelling && self.last_failure.is_none() {
+                    if !cancelling && self.last_failure.is_none() && self.memory == Memory::Unsure {
                         self.memory = Memory::Stored;
                     }
                 }
             }
-            Change::ToolOpened(tool) => self.open_tools.push(tool),
+            Change::ToolOpened(tool) => {
+                self.open_tools.push(tool);
+                if self.memory == Memory::CommandsOnly {
+                    self.memory = Memory::Unsure;
+                }
+            }
             Change::ToolClosed(tool) => self.open_tools.retain(|open| *open != tool),
             Change::Subagent(id) => self.subagents.push(id),
 

@@ -30,6 +30,8 @@ pub struct State {
     /// The process that has the session open.
     pub(super) channel: Option<String>,
     pub(super) memory: Memory,
+    /// How many times in a row the agent has refused to restore it.
+    pub(super) restore_refusals: u32,
     /// No client has been given it yet; if the daemon stops now, it is dropped.
     pub(super) unborn: bool,
     pub(super) closed: bool,
@@ -62,7 +64,7 @@ pub struct State {
     pub(super) unconfirmed: VecDeque<(u64, String)>,
 }
 
-/// These facts of a session never change.
+/// What makes a session the one that it is. Only `cwd` can change.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Identity {
@@ -85,6 +87,8 @@ pub enum Memory {
     /// It has never been prompted. Most agents cannot restore such a session, and a new one serves as well.
     #[default]
     Blank,
+    /// It has had only slash commands that used no tool, which agents often do not store.
+    CommandsOnly,
     /// It has been prompted, but the agent may have stored nothing.
     Unsure,
     /// The agent has finished a turn in it.
@@ -150,6 +154,13 @@ pub struct Keyed {
 pub struct Tool {
     pub(super) subagent: Option<AgentSessionId>,
     pub(super) id: String,
+}
+
+impl Prompt {
+    /// The command that it begins with, such as `/status`. A path is none.
+    pub(super) fn slash_command(&self) -> Option<&str> {
+        self.text.split_whitespace().next().filter(|word| word.rfind('/') == Some(0))
+    }
 }
 
 impl State {

@@ -1,0 +1,36 @@
+//! What must be known of each agent for a session to wake as it fell asleep.
+
+use super::Known;
+use acpd_wire::RpcError;
+
+const PLAN: &str = "plan";
+
+impl Known {
+    /// Whether this slash command empties the context, and has the agent store what follows under an id that it tells
+    /// nobody. The old id would then restore the old context.
+    pub(crate) fn leaves_its_session_on(self, command: &str) -> bool {
+        self == Known::Qwen && matches!(command, "/clear" | "/reset" | "/new")
+    }
+
+    /// Whether leaving this mode takes the agent back to whichever mode it was in before.
+    pub(crate) fn returns_from(self, mode: &str) -> bool {
+        self == Known::Qwen && mode == PLAN
+    }
+
+    /// A mode that the agent always has, and in which it writes nothing unasked whatever its variables are.
+    pub(crate) fn safe_mode(self) -> &'static str {
+        self.asking_mode().unwrap_or(PLAN)
+    }
+}
+
+/// Whether an error says that the agent's sign-in was refused. Claude has its own word for that, and Gemini uses the
+/// HTTP status as the code.
+pub fn is_sign_in_failure(error: &RpcError) -> bool {
+    let kind = error.data.as_ref().and_then(|data| data.fields().string("errorKind"));
+    matches!(error.code, RpcError::AUTH_REQUIRED | 401 | 403) || kind.as_deref() == Some("authentication_failed")
+}
+
+/// Whether a refusal to restore a session says that another process has it open, as Codex's does.
+pub fn is_held_elsewhere(error: &RpcError) -> bool {
+    error.data.as_ref().and_then(|data| data.fields().string("reason")).as_deref() == Some("thread_active_writer")
+}
