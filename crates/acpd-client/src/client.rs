@@ -96,6 +96,22 @@ impl Client {
     /// Like [`call`](Self::call), for one of [acpd's own methods](acpd_wire::extension).
     pub async fn call_typed<M: Method>(&mut self, params: &M) -> Result<M::Result, Error> {
         let id = self.request_typed(params).await?;
+        self.typed_result_of::<M>(id).await
+    }
+
+    /// Like [`call_typed`](Self::call_typed) for each of up to a few hundred params, in one round trip.
+    pub async fn call_each<M: Method>(&mut self, params: &[M]) -> Result<Vec<M::Result>, Error> {
+        let (mut ids, mut results) = (Vec::new(), Vec::new());
+        for params in params {
+            ids.push(self.request_typed(params).await?);
+        }
+        for id in ids {
+            results.push(self.typed_result_of::<M>(id).await?);
+        }
+        Ok(results)
+    }
+
+    async fn typed_result_of<M: Method>(&mut self, id: RequestId) -> Result<M::Result, Error> {
         self.result_of(id)
             .await?
             .parse()
@@ -105,14 +121,15 @@ impl Client {
     async fn result_of(&mut self, awaited: RequestId) -> Result<Json, Error> {
         let is_answer =
             |next: &Incoming| matches!(next, Incoming::Message(Message::Response { id, .. }) if *id == awaited);
+        let mut searched = 0;
         loop {
-            let known = self.unread.len();
-            self.read().await?;
-            if let Some(at) = self.unread.range(known..).position(is_answer)
-                && let Some(Incoming::Message(Message::Response { outcome, .. })) = self.unread.remove(known + at)
+            if let Some(at) = self.unread.range(searched..).position(is_answer)
+                && let Some(Incoming::Message(Message::Response { outcome, .. })) = self.unread.remove(searched + at)
             {
                 return outcome.map_err(Error::Rpc);
             }
+            searched = self.unread.len();
+            self.read().await?;
         }
     }
 

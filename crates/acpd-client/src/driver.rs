@@ -94,7 +94,7 @@ impl Driver {
             }
             Error::Closed => Error::Closed,
             denial => {
-                self.resumer.fail(&denial.to_rpc());
+                self.resumer.fail(&denial.to_rpc().message);
                 denial
             }
         };

@@ -61,7 +61,49 @@ impl Error {
     }
 }
 
-/// acpd's name for one of its own errors, such as `session_not_found`. An agent's errors have none.
+/// acpd's name for one of its own errors, such as `session_not_found`. An agent's errors have none. They pass
+/// unchanged, and some have an `errorKind` too, so only a name that acpd uses with that very code counts.
 pub fn error_kind(error: &RpcError) -> Option<String> {
-    error.data.as_ref()?.fields().string("errorKind")
+    let kind = error.data.as_ref()?.fields().string("errorKind")?;
+    own_kinds(error.code).contains(&kind.as_str()).then_some(kind)
+}
+
+fn own_kinds(code: i64) -> &'static [&'static str] {
+    match code {
+        RpcError::NOT_FOUND => &["session_not_found"],
+        RpcError::METHOD_NOT_FOUND => &["disabled", "not_supported"],
+        RpcError::INVALID_REQUEST => &["forbidden", "message_too_large", "permission_forbidden"],
+        RpcError::INVALID_PARAMS => &[
+            "agent_not_found",
+            "invalid_approval_mode",
+            "invalid_client_id",
+            "invalid_option_id",
+            "invalid_request",
+            "request_already_settled",
+            "request_not_found",
+            "session_id_conflict",
+            "workspace_mismatch",
+        ],
+        RpcError::OVERLOADED => &[
+            "agent_limit_exceeded",
+            "busy",
+            "descriptor_limit_exceeded",
+            "prompt_queue_full",
+            "session_limit_exceeded",
+            "subscriber_limit_exceeded",
+        ],
+        RpcError::INTERNAL => &[
+            "agent_timeout",
+            "agent_unavailable",
+            "channel_closed",
+            "connection_lost",
+            "daemon_shutdown",
+            "internal_error",
+            "interrupted",
+            "prompt_deadline_exceeded",
+            "storage_error",
+            "workspace_timeout",
+        ],
+        _ => &[],
+    }
 }

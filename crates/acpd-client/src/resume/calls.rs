@@ -100,7 +100,7 @@ impl Resumer {
     pub(super) fn oversize(&self, bytes: usize) -> Option<RpcError> {
         let max = self.max_message_bytes.filter(|max| bytes + ENVELOPE_BYTES > *max)?;
         let why = format!("The message is larger than the daemon's limit of {max} bytes (--max-body-bytes)");
-        Some(RpcError::new(RpcError::INVALID_REQUEST, why))
+        Some(RpcError::new(RpcError::INVALID_REQUEST, why).with_data(json!({"errorKind": "message_too_large"})))
     }
 
     /// Resumes the sessions that the link lacks, and sends every call that need not wait for that.
@@ -263,9 +263,9 @@ impl Resumer {
     }
 
     /// Ends every call, since there will be no further link.
-    pub fn fail(&mut self, error: &RpcError) {
+    pub fn fail(&mut self, why: &str) {
         for call in std::mem::take(&mut self.calls) {
-            self.finish(call, Err(error.clone()));
+            self.finish(call, Err(connection_lost(why.into())));
         }
     }
 

@@ -49,3 +49,21 @@ fn its_public_items_are_these() {
         "Client Endpoint Error Event Incoming Locate Receiver Sender Transport Trust error_kind"
     );
 }
+
+#[test]
+fn the_client_knows_every_name_that_the_bridge_gives_its_errors() {
+    let source = include_str!("../../../acpd-bridge/src/error.rs");
+    let arms = source.lines().filter(|line| ["Error::", "Limit::"].iter().any(|of| line.trim().starts_with(of)));
+    let names =
+        arms.filter_map(|arm| arm.split_once("=> ")?.1.trim_start_matches('(').strip_prefix('"')?.split('"').next());
+    // An agent's error goes on as it is, without that name.
+    let names = Vec::from_iter(names.filter(|name| *name != "agent_error"));
+    assert!(names.contains(&"session_not_found") && names.contains(&"busy"));
+    for name in names {
+        let error = |code| acpd_wire::RpcError::new(code, "").with_data(serde_json::json!({"errorKind": name}));
+        assert!(
+            (-32700..=-32000).any(|code| acpd_client::error_kind(&error(code)).is_some()),
+            "add {name} to `own_kinds`"
+        );
+    }
+}

@@ -46,6 +46,13 @@ async fn run(daemon: &Daemon, args: &[&str]) -> Ran {
     daemon.run(args).await.into()
 }
 
+async fn run_in(daemon: &Daemon, directory: &str, args: &[&str]) -> Ran {
+    within("a command to end", daemon.command(args).current_dir(daemon.root.join(directory)).output())
+        .await
+        .unwrap()
+        .into()
+}
+
 fn spawn(daemon: &Daemon, args: &[&str]) -> Child {
     daemon.command(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }

@@ -1,6 +1,6 @@
 //! `acpd prompt` and `acpd wait` in scripts.
 
-use crate::{finish, numbered_daemon, run, spawn, transcript, until_state};
+use crate::{Ran, finish, numbered_daemon, run, spawn, transcript, until_state};
 use acpd_testkit::{Daemon, Flow, Proxy, Signal, Transport, process, sequence, within};
 use insta::assert_snapshot;
 use serde_json::{Value, json};
@@ -161,4 +161,73 @@ async fn wait_prints_the_reply_that_prompt_does_and_nothing_of_a_subagent() {
     let script = format!("echo one ;; update {announcement} ;; {asked} ;; {said} ;; echo two");
     assert_eq!(run(&daemon, &["prompt", &script]).await.ok(), "onetwo\n");
     assert_eq!(run(&daemon, &["wait", "s1"]).await.ok(), "onetwo\n");
+}
+
+/// The data of the `end` line, which must be the only one and the last.
+fn end_of(ran: &Ran) -> Value {
+    let mut events = Vec::from_iter(ran.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+    let first_end = events.iter().position(|event| event["kind"] == "end");
+    assert_eq!(first_end.map(|at| at + 1), Some(events.len()), "{ran:?}");
+    events.pop().unwrap()["data"].take()
+}
+
+#[tokio::test]
+async fn json_ends_with_one_end_whatever_fails() {
+    let daemon = Daemon::builder().args(["--max-body-bytes", "10000"]).start().await;
+    let mute = Proxy::start(&daemon).await;
+    mute.set(Flow::Swallow, Flow::Swallow);
+    for (args, code, words) in [
+        (&["--agent", "nope", "echo a"][..], 1, "nope"),
+        (&["--agent", "nope", "--detach", "echo a"], 1, "nope"),
+        (&[" "], 1, "empty"),
+        (&["--file", "missing.txt", "echo a"], 1, "missing.txt"),
+        (&["--session", "nope", "echo a"], 1, "nope"),
+        (&["--cwd", "$ROOT", "echo a"], 1, "workspace"),
+        (&["--model", "large", "echo a"], 1, "no models"),
+        (&["--token", "wrong", "echo a"], 1, "token"),
+        (&[&"x".repeat(10_000)], 1, "--max-body-bytes"),
+        (&["--data-dir", "$ROOT/none", "echo a"], 3, "no daemon"),
+        (&["--url", &mute.url, "--timeout", "0.2", "echo a"], 124, "time ran out"),
+        (&["fail -32603 out of credit"], 4, "out of credit"),
+        (&["exit 3"], 4, "agent"),
+    ] {
+        let ran = run(&daemon, &[&["prompt", "--json"], args].concat()).await;
+        let error = end_of(&ran)["error"].take();
+        assert!(ran.code == code && error["message"].as_str().unwrap().contains(words), "{args:?}: {ran:?}");
+    }
+}
+
+#[tokio::test]
+async fn json_ends_after_a_ctrl_c_before_the_turn() {
+    let daemon = Daemon::start().await;
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let child = spawn(&daemon, &["prompt", "--json", "--url", &silent.local_addr().unwrap().to_string(), "echo a"]);
+    let _connection = within("a connection", silent.accept()).await.unwrap();
+    process::signal(child.id().unwrap(), Signal::INT);
+    let ran = finish(child).await;
+    assert!(ran.code == 130 && end_of(&ran)["error"].is_object(), "{ran:?}");
+}
+
+#[tokio::test]
+async fn an_agents_error_kind_is_not_taken_for_acpds() {
+    let daemon = numbered_daemon().await;
+    let kinds = [(-32603, "server_error"), (-32603, "invalid_request"), (-32602, "bad_model"), (-32001, "interrupted")];
+    for (number, (code, kind)) in (1..).zip(kinds) {
+        let error = json!({"code": code, "message": "the model failed", "data": {"errorKind": kind}});
+        let script = format!(r#"raw {{"jsonrpc":"2.0","id":$ID,"error":{error}}} ;; hang"#);
+        let ran = run(&daemon, &["prompt", "--json", &script]).await;
+        assert_eq!((ran.code, &end_of(&ran)["error"]), (4, &error));
+        assert_eq!(run(&daemon, &["wait", &format!("s{number}")]).await.code, 4);
+    }
+}
+
+#[tokio::test]
+async fn a_token_that_is_revoked_in_a_turn_is_no_error_of_the_agent() {
+    let daemon = Daemon::start().await;
+    let token = run(&daemon, &["token", "create", "ann", "--role", "operator"]).await.ok();
+    let child = spawn(&daemon, &["prompt", "--json", "--token", token.trim(), "hang"]);
+    daemon.agent_receives("session/prompt", 1).await;
+    run(&daemon, &["token", "revoke", "ann"]).await.ok();
+    let ran = finish(child).await;
+    assert!(ran.code == 1 && end_of(&ran)["error"].to_string().contains("token"), "{ran:?}");
 }

@@ -1,9 +1,9 @@
 //! The commands that list, decide, cancel, export and delete.
 
-use crate::{finish, numbered_daemon, run, spawn, transcript, until_state};
+use crate::{Ran, finish, numbered_daemon, run, run_in, spawn, transcript, until_state};
 use acpd_testkit::{Daemon, Transport};
 use insta::assert_snapshot;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::HashSet;
 use tokio::io::AsyncWriteExt;
 
@@ -20,7 +20,7 @@ fn squeezed(text: &str) -> String {
 async fn sessions_are_listed_decided_cancelled_and_deleted() {
     let daemon = numbered_daemon().await;
     let titled = |title: &str, rest: &str| {
-        let update = serde_json::json!({"sessionUpdate": "session_info_update", "title": title});
+        let update = json!({"sessionUpdate": "session_info_update", "title": title});
         format!("update {update} ;; {rest}")
     };
     let empty = transcript(&daemon, &[&["ls"], &["approve"]]).await;
@@ -58,7 +58,7 @@ async fn a_session_from_the_agents_own_terminal_is_listed_and_can_be_continued()
     let daemon = numbered_daemon().await;
     daemon.agent.seed("from-the-terminal", &daemon.workspace, &[("earlier", "reply")]);
     let list = async |args: &[&str]| serde_json::from_str::<Value>(&run(&daemon, args).await.ok()).unwrap();
-    assert_eq!(list(&["ls", "--json"]).await, serde_json::json!([]));
+    assert_eq!(list(&["ls", "--json"]).await, json!([]));
     assert_eq!(list(&["ls", "--json", "--all"]).await[0]["state"], "external");
     assert_eq!(run(&daemon, &["prompt", "-s", "from", "recall"]).await.ok(), "[\"earlier\"]\n");
     assert_eq!(list(&["ls", "--json"]).await[0]["sessionId"], "from-the-terminal");
@@ -128,4 +128,51 @@ async fn a_failed_turn_a_missing_vote_and_the_turns_that_a_stop_ends_are_told() 
     until_state(&daemon, "waiting", 1).await;
     assert!(run(&daemon, &["approve", "--token", token.trim()]).await.ok().contains("where 2 more must agree"));
     assert!(run(&daemon, &["stop"]).await.stderr.contains("the turns of 1 session"));
+}
+
+#[tokio::test]
+async fn a_bare_answer_stays_in_its_project() {
+    let projects = ["workspace/a/src", "workspace/b/src", "workspace/b/nested", "second", "unserved"];
+    let builder = projects.iter().fold(Daemon::builder(), |builder, dir| builder.file(&format!("{dir}/file"), ""));
+    let daemon = builder.start().await;
+    for workspace in ["$ROOT/second", "$WORKSPACE/b/nested"] {
+        run(&daemon, &["workspace", "add", workspace]).await.ok();
+    }
+    let ask_in = async |directory| run_in(&daemon, directory, &["prompt", "-d", "ask"]).await.ok().trim().to_owned();
+    let in_b = ask_in("workspace/b").await;
+    until_state(&daemon, "waiting", 1).await;
+    let named = format!("{in_b} in {:?}", daemon.workspace.join("b"));
+    for directory in ["workspace/a", "workspace/b/nested", "second", "unserved"] {
+        for args in [&["approve"][..], &["deny"], &["approve", "--data-dir", "$ROOT/data"]] {
+            let ran = run_in(&daemon, directory, args).await;
+            assert!(ran.code == 1 && ran.stderr.contains(&named), "{args:?} in {directory}: {ran:?}");
+        }
+        assert_eq!(run_in(&daemon, directory, &["prompt", "--continue", "echo a"]).await.code, 1);
+    }
+    assert!(daemon.agent.answers().is_empty());
+
+    let (in_a, in_second) = (ask_in("workspace/a/src").await, ask_in("second").await);
+    until_state(&daemon, "waiting", 3).await;
+    let Ran { code, stderr, .. } = run(&daemon, &["approve"]).await;
+    assert!(code == 1 && stderr.contains(&named) && stderr.contains(&in_a) && !stderr.contains(&in_second), "{stderr}");
+    assert!(run_in(&daemon, "workspace/b/src", &["deny"]).await.ok().contains(&in_b));
+    assert!(run_in(&daemon, "workspace/a", &["approve"]).await.ok().contains(&in_a));
+    assert!(run(&daemon, &["approve", &in_second]).await.ok().contains(&in_second));
+}
+
+#[tokio::test]
+async fn a_listed_id_is_told_from_those_that_are_not_listed() {
+    let daemon = Daemon::builder().agent(json!({"sessionId": "ses_0123456789_$N_and_the_rest"})).start().await;
+    let mut ids = Vec::new();
+    for _ in 0..12 {
+        ids.push(run(&daemon, &["prompt", "-d", "echo a"]).await.ok());
+    }
+    for session in &ids {
+        run(&daemon, &["wait", session.trim()]).await.ok();
+    }
+    run(&daemon, &["prompt", "-s", ids[0].trim(), "echo first"]).await.ok();
+    let table = run(&daemon, &["ls", "-n", "1"]).await.ok();
+    let id = table.lines().nth(1).unwrap().split(' ').next().unwrap();
+    assert_eq!(id, "ses_0123456789_1_");
+    assert_eq!(run(&daemon, &["wait", id]).await.ok(), "first\n");
 }

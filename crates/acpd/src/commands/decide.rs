@@ -1,13 +1,14 @@
 //! `acpd approve` and `acpd deny`.
 
+use super::project::Project;
 use super::question::ShownRequest;
-use super::remote;
+use super::remote::{self, Finder};
 use super::screen::Screen;
 use crate::locate::Target;
 use crate::text::{print, safe_line, str_of};
 use acpd_client::Client;
 use acpd_wire::extension::{ListSessions, Vote};
-use acpd_wire::{Activity, Object, Question};
+use acpd_wire::{Activity, Object, Question, Summary};
 use anyhow::{Context, bail};
 
 /// Allow what a session is waiting to do
@@ -31,7 +32,7 @@ pub struct Deny {
 
 #[derive(clap::Args)]
 struct Which {
-    /// The session; the start of its id is enough [default: the only one that is waiting]
+    /// The session; the start of its id is enough [default: the only one that is waiting in this project]
     id: Option<String>,
     /// The request, by the start of its id [default: the session's oldest]
     #[arg(long, value_name = "ID")]
@@ -98,18 +99,11 @@ async fn cast(client: &mut Client, question: &ShownRequest, vote: Vote, verb: &s
 impl Which {
     /// Also says whether the request is a form.
     async fn find(&self) -> anyhow::Result<(Client, ShownRequest, bool)> {
-        let mut client = remote::connect(&self.target).await?;
+        let finder = Finder::new(&self.target, None)?;
+        let mut client = finder.connect().await?;
         let summary = match &self.id {
             Some(id) => remote::find(&mut client, id).await?,
-            None => {
-                let mut sessions = remote::list(&mut client, ListSessions::default()).await?;
-                sessions.retain(|session| session.state == Activity::Waiting);
-                if sessions.len() > 1 {
-                    let ids = sessions.iter().map(|session| &session.session_id);
-                    bail!("several sessions are waiting; name one: {}", remote::some_ids(ids));
-                }
-                sessions.pop().context("no session is waiting for an answer")?
-            }
+            None => only_waiting(&finder, &mut client).await?,
         };
         let (session, prefix) = (&summary.session_id, self.request.as_deref().unwrap_or_default());
         let details = remote::details(&mut client, session).await?;
@@ -118,4 +112,26 @@ impl Which {
         let request = request.with_context(|| format!("session {session} has no {such}open request"))?;
         Ok((client, ShownRequest::open(session, request), request.kind == Question::Elicitation))
     }
+}
+
+/// A person who names no session means the project that they are in, and has not seen what another asks.
+async fn only_waiting(finder: &Finder, client: &mut Client) -> anyhow::Result<Summary> {
+    let project = Project::find(finder, client, None).await?;
+    let sessions = remote::list(client, ListSessions::default()).await?;
+    let waiting = sessions.into_iter().filter(|session| session.state == Activity::Waiting);
+    let (mut here, elsewhere): (Vec<_>, Vec<_>) = waiting.partition(|session| project.holds(&session.cwd));
+    let named = |sessions: &[Summary]| {
+        remote::some_of(sessions.iter().map(|session| format!("{} in {:?}", session.session_id, session.cwd)))
+    };
+    if here.len() > 1 {
+        bail!("several sessions are waiting; name one: {}", named(&here));
+    }
+    if here.is_empty() && !elsewhere.is_empty() {
+        bail!(
+            "no session is waiting in {:?}; to answer one elsewhere, name it: {}",
+            project.directory,
+            named(&elsewhere)
+        );
+    }
+    here.pop().context("no session is waiting for an answer")
 }

@@ -2,6 +2,7 @@
 
 use crate::text::note;
 use acpd_client::{Error, error_kind};
+use acpd_wire::RpcError;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -59,6 +60,14 @@ impl Exit {
 impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
         ExitCode::from(exit as u8)
+    }
+}
+
+/// A command's failure, for a program that reads JSON-RPC errors.
+pub fn to_rpc(error: &anyhow::Error) -> RpcError {
+    match error.downcast_ref() {
+        Some(Error::Rpc(error)) => error.clone(),
+        _ => RpcError::new(RpcError::INTERNAL, format!("acpd: {error:#}")),
     }
 }
 

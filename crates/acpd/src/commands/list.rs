@@ -4,7 +4,7 @@ use super::question::ShownRequest;
 use super::remote::{self, ExternalSession};
 use crate::locate::Target;
 use crate::text::{BOLD, DIM, GREEN, Paint, RED, YELLOW, age, clip, note, print, safe_json, safe_line};
-use acpd_client::Client;
+use acpd_client::{Client, Error};
 use acpd_wire::extension::ListSessions;
 use acpd_wire::{Activity, Json, Summary};
 use clap::builder::styling::Style;
@@ -16,6 +16,8 @@ use unicode_width::UnicodeWidthStr;
 const SHORT_ID_CHARS: usize = 8;
 const TITLE_COLUMNS: usize = 40;
 const PAGE: usize = 200;
+/// How many of the ids that begin alike are fetched at a time.
+const ALIKE_IDS: usize = 10;
 
 /// List sessions: those that wait for a person, then the latest
 #[derive(clap::Args)]
@@ -115,7 +117,7 @@ impl Ls {
             sessions.sort_by_key(|session| (!session.is_waiting(), Reverse(session.updated_at())));
         }
         let has_more = query.cursor.is_some() || sessions.len() > limit;
-        sessions.truncate(limit);
+        let unshown = sessions.split_off(limit.min(sessions.len()));
         match self.json {
             true => print(safe_json(&Json::of(&sessions)))?,
             false if sessions.is_empty() => note("There are no sessions. Start one with `acpd prompt`."),
@@ -125,7 +127,7 @@ impl Ls {
                         name_request(&mut client, session).await;
                     }
                 }
-                print_table(&sessions)?;
+                print_table(&sessions, id_chars(&mut client, &sessions, &unshown).await?)?;
             }
         }
         if has_more {
@@ -144,8 +146,8 @@ async fn name_request(client: &mut Client, session: &mut Summary) {
     }
 }
 
-fn print_table(sessions: &[Listed]) -> io::Result<()> {
-    let (paint, id_chars) = (Paint::of(&io::stdout()), distinguishing_chars(sessions));
+fn print_table(sessions: &[Listed], id_chars: usize) -> io::Result<()> {
+    let paint = Paint::of(&io::stdout());
     let header = ["ID", "STATE", "AGENT", "TITLE", "DIRECTORY", "AGE"].map(String::from);
     let rows = Vec::from_iter([header].into_iter().chain(sessions.iter().map(|session| session.cells(id_chars))));
     let widths: [usize; 6] =
@@ -165,10 +167,33 @@ fn print_table(sessions: &[Listed]) -> io::Result<()> {
     })
 }
 
-/// Some agents' ids begin with a time or a fixed word.
-fn distinguishing_chars(sessions: &[Listed]) -> usize {
-    let mut ids = Vec::from_iter(sessions.iter().map(Listed::id));
-    ids.sort_unstable();
-    let shared = ids.windows(2).map(|pair| pair[0].chars().zip(pair[1].chars()).take_while(|(a, b)| a == b).count());
-    shared.map(|chars| chars + 1).fold(SHORT_ID_CHARS, usize::max)
+/// How much of each id tells it from every other, also from those that the table leaves out. Some agents' ids
+/// begin with a time or a fixed word.
+async fn id_chars(client: &mut Client, shown: &[Listed], unshown: &[Listed]) -> Result<usize, Error> {
+    // Whole ids need no questions to the daemon.
+    if shown.len() > PAGE {
+        return Ok(usize::MAX);
+    }
+    let mut ids = Vec::from_iter(shown.iter().map(Listed::id));
+    let to_tell = |id: &str, other: &str| match id == other {
+        true => 0,
+        false => id.chars().zip(other.chars()).take_while(|(a, b)| a == b).count() + 1,
+    };
+    let pairs = ids.iter().flat_map(|id| shown.iter().chain(unshown).map(|other| to_tell(id, other.id())));
+    let mut chars = pairs.fold(SHORT_ID_CHARS, usize::max);
+    loop {
+        ids.retain(|id| id.chars().count() > chars);
+        let alike = |id: &&str| ListSessions {
+            id_prefix: Some(id.chars().take(chars).collect()),
+            limit: Some(ALIKE_IDS),
+            ..ListSessions::default()
+        };
+        let pages = client.call_each(&Vec::from_iter(ids.iter().map(alike))).await?;
+        let pairs = ids.iter().zip(&pages);
+        let needed = pairs.flat_map(|(id, page)| page.sessions.iter().map(|other| to_tell(id, &other.session_id)));
+        match needed.max() {
+            Some(needed) if needed > chars => chars = needed,
+            _ => return Ok(chars),
+        }
+    }
 }

@@ -7,6 +7,7 @@ mod doctor;
 mod exit;
 mod keyboard;
 mod list;
+mod project;
 mod prompt;
 mod question;
 mod remote;

@@ -155,13 +155,14 @@ fn pick<T>(mut sessions: Vec<T>, id: &str, id_of: fn(&T) -> &SessionId) -> anyho
     match sessions.iter().position(|session| id_of(session) == id || sessions.len() == 1) {
         Some(at) => Ok(sessions.swap_remove(at)),
         None if sessions.is_empty() => bail!("no session's id begins with {id:?}; `acpd ls` lists them"),
-        None => bail!("the ids of several sessions begin with {id:?}: {}", some_ids(sessions.iter().map(id_of))),
+        None => bail!("the ids of several sessions begin with {id:?}: {}", some_of(sessions.iter().map(id_of))),
     }
 }
 
-pub fn some_ids<'a>(ids: impl ExactSizeIterator<Item = &'a SessionId>) -> String {
-    let more = (ids.len() > NAMED_CANDIDATES).then_some("…");
-    Vec::from_iter(ids.take(NAMED_CANDIDATES).map(SessionId::as_str).chain(more)).join(", ")
+/// The first few sessions, for a message.
+pub fn some_of(sessions: impl ExactSizeIterator<Item: ToString>) -> String {
+    let more = (sessions.len() > NAMED_CANDIDATES).then(|| "…".into());
+    Vec::from_iter(sessions.take(NAMED_CANDIDATES).map(|session| session.to_string()).chain(more)).join(", ")
 }
 
 /// The entries of a page of history, without those of subagents.

@@ -4,17 +4,18 @@ mod content;
 mod turn;
 
 use super::exit::{self, Exit};
+use super::project::Project;
 use super::remote::{self, Finder, SessionRef};
 use super::update::UpdateParams;
 use crate::locate::Target;
 use crate::text::{note, print, safe_json, safe_line};
 use acpd_client::{Client, Error, Incoming};
 use acpd_wire::event::{EventData, PromptQueued};
-use acpd_wire::extension::{GetStatus, ListSessions, Notification, Notify, StartAgent};
+use acpd_wire::extension::{ListSessions, Notification, Notify, StartAgent};
 use acpd_wire::{Message, RpcError, method};
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use serde_json::{Value, json};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::pin::pin;
 use std::time::Duration;
 use turn::{OnPermission, Ready};
@@ -67,21 +68,38 @@ pub struct Prompt {
 
 impl Prompt {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let content = content::Content::read(&self.text, &self.file)?;
+        let content = content::Content::read(&self.text, &self.file).inspect_err(|error| self.end_with(error))?;
         let mut deadline = pin!(tokio::time::sleep(self.timeout.unwrap_or(Duration::MAX)));
         let prepared = async {
             let ready = self.prepare(content).await?;
             if self.detach { self.leave_running(ready).await.map(|()| None) } else { Ok(Some(ready)) }
         };
-        tokio::select! {
-            ready = prepared => match ready? {
-                Some(ready) => turn::follow(ready, self.json, self.on_permission, deadline).await,
-                None => Ok(Exit::Finished),
-            },
-            () = &mut deadline => {
-                note("acpd: the time ran out before the turn began");
-                Ok(Exit::Timeout)
+        let ready = tokio::select! {
+            ready = prepared => ready.inspect_err(|error| self.end_with(error))?,
+            () = &mut deadline => return Ok(self.give_up(Exit::Timeout, "the time ran out")),
+            Ok(()) = tokio::signal::ctrl_c() => return Ok(self.give_up(Exit::Cancelled, "interrupted")),
+        };
+        let Some(ready) = ready else { return Ok(Exit::Finished) };
+        turn::follow(ready, self.json, self.on_permission, deadline).await.inspect_err(|error| {
+            // The turn has printed the prompt's own answer.
+            if !matches!(error.downcast_ref(), Some(Error::Rpc(_))) {
+                self.end_with(error);
             }
+        })
+    }
+
+    fn give_up(&self, exit: Exit, why: &str) -> Exit {
+        let error = anyhow!("{why} before the turn began");
+        self.end_with(&error);
+        note(format_args!("acpd: {error}"));
+        exit
+    }
+
+    /// A program that reads `--json` waits for an `end`.
+    fn end_with(&self, error: &anyhow::Error) {
+        if self.json {
+            // The first failure is the one to report, if stdout fails as well.
+            let _ = print(safe_json(&json!({"kind": "end", "data": {"error": exit::to_rpc(error)}})));
         }
     }
 
@@ -137,18 +155,8 @@ impl Prompt {
         Ok(())
     }
 
-    /// The current directory means nothing to a daemon on another machine, unless it has the same paths.
     async fn directory(&self, finder: &Finder, client: &mut Client) -> anyhow::Result<PathBuf> {
-        let here = std::path::absolute(self.cwd.as_deref().unwrap_or(Path::new(".")))?;
-        let directory = match finder.data_dir() {
-            Some(_) => here.canonicalize().unwrap_or(here),
-            None => match &client.call_typed(&GetStatus {}).await?.workspaces[..] {
-                [only] if self.cwd.is_none() && !here.starts_with(only) => only.clone(),
-                _ => here,
-            },
-        };
-        // JSON cannot hold a path that is not UTF-8.
-        Ok(directory.to_string_lossy().as_ref().into())
+        Ok(Project::find(finder, client, self.cwd.as_deref()).await?.directory)
     }
 
     async fn leave_running(&self, Ready { mut client, session, params, key }: Ready) -> anyhow::Result<()> {
