@@ -6,10 +6,12 @@ use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 const ADDRESS_FILE: &str = "daemon.json";
+/// Holds a file for each workspace that a command has added, so that it is known while no daemon runs.
+const ADDED_DIR: &str = "added-workspaces";
 const TOKEN_FILE: &str = "token";
 const LOCAL_TOKEN_FILE: &str = "local-token";
 
@@ -45,10 +47,7 @@ impl DataDir {
     /// One per port, and one per workspace when the system picks the port.
     pub fn default_for(port: u16, workspace: &Path) -> anyhow::Result<Self> {
         let name = match port {
-            0 => {
-                let id = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, workspace.as_os_str().as_encoded_bytes());
-                format!("workspace-{}", id.simple())
-            }
+            0 => format!("workspace-{}", file_name_for(workspace)),
             port => port.to_string(),
         };
         Ok(DataDir(Self::root()?.join(name)))
@@ -96,6 +95,32 @@ impl DataDir {
         look().filter(|(_, is_running)| *is_running).or_else(look)
     }
 
+    /// The workspaces that commands on this machine have added, and that the daemon therefore keeps.
+    pub fn added_workspaces(&self) -> Vec<PathBuf> {
+        let notes = fs::read_dir(self.0.join(ADDED_DIR)).into_iter().flatten().flatten();
+        notes.filter_map(|note| serde_json::from_slice(&fs::read(note.path()).ok()?).ok()).collect()
+    }
+
+    /// `workspace` is in canonical form.
+    pub fn note_added(&self, workspace: &Path) -> io::Result<()> {
+        let notes = self.0.join(ADDED_DIR);
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&notes)?;
+        let path = notes.join(file_name_for(workspace));
+        File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(path)?
+            .write_all(&serde_json::to_vec(workspace)?)
+    }
+
+    /// Forgets each added workspace that is not among those that the daemon has `left`.
+    pub fn note_removed(&self, left: &[PathBuf]) -> io::Result<()> {
+        let mut removed = self.added_workspaces().into_iter().filter(|workspace| !left.contains(workspace));
+        removed.try_for_each(|workspace| fs::remove_file(self.0.join(ADDED_DIR).join(file_name_for(&workspace))))
+    }
+
     /// The file of the generated shared token, or of the one that stands in for a given one on this machine.
     pub fn token_path(&self, has_given_token: bool) -> PathBuf {
         self.0.join(if has_given_token { LOCAL_TOKEN_FILE } else { TOKEN_FILE })
@@ -110,6 +135,10 @@ impl DataDir {
         }
         read_token(&path)
     }
+}
+
+fn file_name_for(workspace: &Path) -> String {
+    uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, workspace.as_os_str().as_encoded_bytes()).simple().to_string()
 }
 
 /// The new file is locked before anyone can see it.

@@ -123,7 +123,8 @@ fn nearest() -> anyhow::Result<DataDir> {
     let dirs = DataDir::defaults().into_iter().filter(|dir| *dir != usual).chain([usual.clone()]);
     let rank = |dir: DataDir| {
         let (address, is_running) = dir.last_address()?;
-        let around = address.workspaces.iter().filter(|workspace| here.starts_with(workspace));
+        let added = dir.added_workspaces();
+        let around = address.workspaces.iter().chain(&added).filter(|workspace| here.starts_with(workspace));
         let depth = around.map(|workspace| workspace.components().count()).max();
         (is_running || depth.is_some()).then(|| ((depth.is_some(), is_running, depth, dir == usual), dir, address))
     };

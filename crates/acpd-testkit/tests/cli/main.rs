@@ -5,6 +5,7 @@ mod connect;
 mod docs;
 mod editor;
 mod library;
+mod links;
 mod manual;
 mod on_demand;
 mod outages;

@@ -1,7 +1,7 @@
 //! With no URL and no daemon, `acpd connect` starts one.
 
 use crate::editor::Editor;
-use crate::run;
+use crate::{run, run_in};
 use acpd_testkit::{Daemon, Signal, process};
 use serde_json::Value;
 
@@ -63,4 +63,39 @@ async fn the_editor_is_told_why_none_could_be_started() {
     let mut editor = Editor::spawn(daemon.command(&["connect", "--agent", "nobody"]), &daemon.workspace);
     let error = editor.initialize().await.unwrap_err().to_string();
     assert!(error.contains("cannot start a daemon") && error.contains("nobody"), "{error}");
+}
+
+#[tokio::test]
+async fn it_keeps_every_editors_directory_whoever_starts_it_again() {
+    let daemon = home(r#""$AGENT", "$STORE""#);
+    let editor_in = async |directory: &str| {
+        let (mut command, directory) = (daemon.command(&["connect"]), daemon.root.join(directory));
+        command.current_dir(&directory);
+        let mut editor = Editor::spawn(command, &directory);
+        editor.initialize().await.unwrap();
+        let session = editor.new_session().await;
+        editor.turn(&session, "echo one").await;
+        (editor, session)
+    };
+    let (mut first, in_first) = editor_in("workspace").await;
+    let (mut second, in_second) = editor_in("second").await;
+    first.close().await;
+    let both = serde_json::json!([second.cwd, first.cwd]);
+
+    run(&daemon, &["stop"]).await.ok();
+    second.logs("reconnecting").await;
+    second.turn(&in_second, "echo two").await;
+    assert_eq!(status(&daemon).await["workspaces"], both);
+    second.close().await;
+
+    // A new editor finds the same data directory, although the last daemon was started elsewhere.
+    run(&daemon, &["stop"]).await.ok();
+    editor_in("workspace").await;
+    assert_eq!(run(&daemon, &["prompt", "-s", &in_first, "recall"]).await.ok(), "[\"echo one\"]\n");
+    assert_eq!(run_in(&daemon, "second", &["wait", &in_second]).await.ok(), "two\n");
+
+    run(&daemon, &["workspace", "rm", "$ROOT/second"]).await.ok();
+    run(&daemon, &["stop"]).await.ok();
+    editor_in("workspace").await;
+    assert_eq!(status(&daemon).await["workspaces"], serde_json::json!([first.cwd]));
 }

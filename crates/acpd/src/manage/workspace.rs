@@ -1,8 +1,10 @@
 //! `acpd workspace`.
 
+use crate::data_dir::DataDir;
 use crate::locate::Target;
 use crate::text::{items, print, safe_json, safe_line, str_of};
 use reqwest::Method;
+use serde::Deserialize;
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -30,7 +32,13 @@ impl Action {
             Action::Rm { dir } => (Method::DELETE, body(dir)?),
             Action::Ls { .. } => (Method::GET, None),
         };
-        let answer = target.locate()?.call(method, "/acpd/workspaces", body).await?;
+        let daemon = target.locate()?;
+        let answer = daemon.call(method, "/acpd/workspaces", body).await?;
+        match (&self, daemon.data_dir.map(DataDir)) {
+            (Action::Add { dir }, Some(data)) => data.note_added(&dir.canonicalize()?)?,
+            (Action::Rm { .. }, Some(data)) => data.note_removed(&Vec::deserialize(&answer["workspaces"])?)?,
+            _ => {}
+        }
         if let Action::Ls { json: true } = self {
             return Ok(print(safe_json(&answer["workspaces"]))?);
         }

@@ -1,15 +1,20 @@
 //! `acpd connect`: an ACP agent on stdio, backed by a daemon.
 
+mod links;
 mod on_demand;
 mod paths;
 mod stdio;
 
+use super::exit;
 use super::remote::Finder;
 use crate::locate::{Found, Target};
 use crate::text::note;
 use acpd_client::{Client, Endpoint, Error, Event, Locate, Receiver, Sender, Transport};
 use acpd_wire::{Json, Message, RpcError, method};
+use links::Links;
 use paths::{Mapping, PathMap};
+use std::cell::RefCell;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 use stdio::{Input, Output};
@@ -86,20 +91,29 @@ impl Connect {
             }
         };
         let opened = self.open(params).await;
-        let outcome = opened.as_ref().map(|(_, _, hello)| hello.clone()).map_err(|error| match error.downcast_ref() {
-            Some(error) => Error::to_rpc(error),
-            None => RpcError::new(RpcError::INTERNAL, format!("acpd: {error:#}")),
-        });
+        let outcome = opened.as_ref().map(|(_, _, hello)| hello.clone()).map_err(exit::to_rpc);
         output.send(&Message::Response { id, outcome }).await;
         let (daemon, client, _) = opened?;
 
         let ((sender, receiver), paths) = (client.split(), PathMap(self.map));
+        let (mut links, mut questions) = Links::new(daemon.finder.data_dir().is_some());
+        links.requested(paths.remote_sides());
+        let links = RefCell::new(links);
         let upstream = async {
-            to_daemon(input, &output, sender, &paths, &daemon).await;
+            let ask = async {
+                while let Some(question) = questions.recv().await
+                    && sender.send(question).await.is_ok()
+                {}
+            };
+            tokio::select! {
+                () = to_daemon(input, &output, &sender, &paths, &links, &daemon) => {}
+                () = ask => {}
+            }
+            drop((sender, questions));
             std::future::pending().await
         };
         tokio::select! {
-            outcome = to_editor(receiver, &output, &paths) => Ok(outcome?),
+            outcome = to_editor(receiver, &output, &paths, &links) => Ok(outcome?),
             outcome = upstream => outcome,
         }
     }
@@ -128,16 +142,27 @@ impl Connect {
     }
 }
 
-async fn to_daemon(input: &mut Input, output: &Output, sender: Sender, paths: &PathMap, daemon: &Daemon) {
+async fn to_daemon(
+    input: &mut Input,
+    output: &Output,
+    sender: &Sender,
+    paths: &PathMap,
+    links: &RefCell<Links>,
+    daemon: &Daemon,
+) {
     while let Some(message) = input.next(output).await {
         let message = paths.to_remote(message);
-        if daemon.is_on_demand
-            && let Message::Request { method, params, .. } = &message
-            && matches!(method.as_str(), method::NEW | method::LOAD | method::RESUME | method::FORK)
-            && let Err(cause) = on_demand::admit(daemon, &params.fields()).await
-        {
-            // The request goes on, and its own error names the directory and the workspaces.
-            note(format_args!("acpd: {cause}"));
+        if let Message::Request { method, params, .. } = &message {
+            let is_setup = matches!(method.as_str(), method::NEW | method::LOAD | method::RESUME | method::FORK);
+            let directories = if is_setup || method == method::LIST { directories_in(params) } else { Vec::new() };
+            if is_setup
+                && let Some(dir) = daemon.finder.data_dir().filter(|_| daemon.is_on_demand)
+                && let Err(cause) = on_demand::admit(daemon, &dir, &directories).await
+            {
+                // The request goes on, and its own error names the directory and the workspaces.
+                note(format_args!("acpd: {cause:#}"));
+            }
+            links.borrow_mut().requested(directories);
         }
         if sender.send(message).await.is_err() {
             return;
@@ -145,18 +170,37 @@ async fn to_daemon(input: &mut Input, output: &Output, sender: Sender, paths: &P
     }
 }
 
-async fn to_editor(mut receiver: Receiver, output: &Output, paths: &PathMap) -> Result<(), Error> {
+fn directories_in(params: &Json) -> Vec<PathBuf> {
+    let params = params.fields();
+    let further: Vec<PathBuf> = params.get("additionalDirectories").unwrap_or_default();
+    params.get("cwd").into_iter().chain(further).collect()
+}
+
+async fn to_editor(
+    mut receiver: Receiver,
+    output: &Output,
+    paths: &PathMap,
+    links: &RefCell<Links>,
+) -> Result<(), Error> {
+    let show = async |lines: String| {
+        let lines = paths.to_local(lines, links.borrow().prefixes());
+        lines.is_empty() || output.write(lines).await
+    };
     loop {
         match receiver.receive().await {
             Ok(Event::Lines(lines)) => {
-                if !output.write(paths.to_local(lines)).await {
+                let lines = links.borrow_mut().pass(lines);
+                if !show(lines).await {
                     return Ok(());
                 }
             }
             Ok(Event::Offline(cause)) => note(format_args!("acpd: reconnecting: {cause}")),
             Ok(Event::Online) => note("acpd: connected again"),
-            Err(Error::Closed) => return Ok(()),
-            Err(error) => return Err(error),
+            Err(ending) => {
+                let held = links.borrow_mut().release();
+                show(held).await;
+                return if matches!(ending, Error::Closed) { Ok(()) } else { Err(ending) };
+            }
         }
     }
 }

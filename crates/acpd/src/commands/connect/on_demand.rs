@@ -2,8 +2,7 @@
 
 use crate::data_dir::DataDir;
 use acpd_bridge::agent::presets::AgentSpec;
-use acpd_client::{Error, Locate};
-use acpd_wire::Object;
+use acpd_client::Locate;
 use anyhow::{Context, bail};
 use reqwest::Method;
 use serde_json::json;
@@ -70,16 +69,21 @@ async fn launch(dir: &DataDir, flags: &[&str]) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Makes workspaces of the directories in a session's set-up that lie in none.
-pub async fn admit(daemon: &impl Locate, setup: &Object) -> Result<(), Error> {
+/// Makes workspaces of the directories in a session's set-up that lie in none that lasts.
+pub async fn admit(daemon: &impl Locate, dir: &DataDir, directories: &[PathBuf]) -> anyhow::Result<()> {
     const ROUTE: &str = "/acpd/workspaces";
     let endpoint = daemon.locate(true).await?;
-    let known = endpoint.call(Method::GET, ROUTE, None).await?["workspaces"].take();
-    let known: Vec<PathBuf> = serde_json::from_value(known).unwrap_or_default();
-    let further: Vec<PathBuf> = setup.get("additionalDirectories").unwrap_or_default();
-    for path in setup.get("cwd").into_iter().chain(further) {
-        if !known.iter().any(|workspace| path.starts_with(workspace)) {
-            endpoint.call(Method::POST, ROUTE, Some(&json!({"path": path}))).await?;
+    let mut lasting: Vec<PathBuf> =
+        serde_json::from_value(endpoint.call(Method::GET, ROUTE, None).await?["workspaces"].take())?;
+    // The first is where this daemon was started, and another editor may start the next one elsewhere.
+    if lasting.first().is_some_and(|first| !dir.added_workspaces().contains(first)) {
+        lasting.remove(0);
+    }
+    for path in directories.iter().filter(|path| path.is_absolute()) {
+        let path = path.canonicalize().with_context(|| format!("{} cannot be a workspace", path.display()))?;
+        if !lasting.iter().any(|workspace| path.starts_with(workspace)) {
+            endpoint.call(Method::POST, ROUTE, Some(&json!({"path": serde_json::to_value(&path)?}))).await?;
+            dir.note_added(&path)?;
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! `--map`: translates the fields that ACP defines as paths, and nothing else.
+//! Translates the fields that ACP defines as paths, and nothing else.
 
 use acpd_wire::{Json, Message};
 use reqwest::Url;
@@ -28,36 +28,48 @@ impl FromStr for Mapping {
     }
 }
 
+/// Pairs of a prefix and what replaces it.
+pub type Prefixes<'a> = Vec<(&'a Path, &'a Path)>;
+
 pub struct PathMap(pub Vec<Mapping>);
 
 impl PathMap {
+    pub fn remote_sides(&self) -> impl Iterator<Item = PathBuf> {
+        self.0.iter().map(|pair| pair.remote.clone())
+    }
+
     pub fn to_remote(&self, mut message: Message) -> Message {
-        Direction(self.0.iter().map(|pair| (&*pair.local, &*pair.remote)).collect()).message(&mut message);
+        if !self.0.is_empty() {
+            Direction(&[self.0.iter().map(|pair| (&*pair.local, &*pair.remote)).collect()]).message(&mut message);
+        }
         message
     }
 
-    /// Parses only the lines that may hold a path.
-    pub fn to_local(&self, lines: String) -> String {
-        let may_hold_path = |text: &str| ["\"cwd\"", "\"path\"", "\"uri\""].iter().any(|key| text.contains(key));
-        if self.0.is_empty() || !may_hold_path(&lines) {
+    /// `links` lead from real directories to the editor's names for them, on the daemon's machine. It parses only
+    /// the lines that may hold a path.
+    pub fn to_local(&self, lines: String, links: Prefixes) -> String {
+        if self.0.is_empty() && links.iter().all(|(real, spelt)| real == spelt) || !may_hold_path(&lines) {
             return lines;
         }
-        let direction = Direction(self.0.iter().map(|pair| (&*pair.remote, &*pair.local)).collect());
+        let steps = [links, self.0.iter().map(|pair| (&*pair.remote, &*pair.local)).collect()];
         let translated = |line: &str| {
             let mut message = may_hold_path(line).then(|| Message::parse(line))?.ok()?;
-            direction.message(&mut message).then(|| format!("{message}\n"))
+            Direction(&steps).message(&mut message).then(|| format!("{message}\n"))
         };
         lines.split_inclusive('\n').map(|line| translated(line).unwrap_or_else(|| line.to_owned())).collect()
     }
 }
 
-/// Pairs of a prefix and what replaces it. Each function gives `None` where nothing changes.
-struct Direction<'a>(Vec<(&'a Path, &'a Path)>);
+pub fn may_hold_path(text: &str) -> bool {
+    ["\"cwd\"", "\"path\"", "\"uri\""].iter().any(|key| text.contains(key))
+}
+
+/// The replacements that a path goes through, in order. Each function gives `None` where nothing changes.
+struct Direction<'a>(&'a [Prefixes<'a>]);
 
 impl Direction<'_> {
     fn message(&self, message: &mut Message) -> bool {
         let body = match message {
-            _ if self.0.is_empty() => return false,
             Message::Request { params, .. } | Message::Notification { params, .. } => params,
             // The `content` of a form's answer is what a person typed.
             Message::Response { outcome: Ok(result), .. } if result.fields().raw("action").is_none() => result,
@@ -100,12 +112,17 @@ impl Direction<'_> {
         Some(new.into())
     }
 
-    /// The longest prefix wins, and matches only whole components.
     fn path(&self, path: &Path) -> Option<PathBuf> {
-        let matches = self.0.iter().filter_map(|(from, to)| Some((path.strip_prefix(from).ok()?, to)));
-        let (rest, to) = matches.min_by_key(|(rest, _)| rest.as_os_str().len())?;
-        Some(to.components().chain(rest.components()).collect())
+        let new = self.0.iter().fold(path.to_owned(), |path, prefixes| replace_prefix(&path, prefixes).unwrap_or(path));
+        (new != path).then_some(new)
     }
+}
+
+/// The longest prefix wins, or the first of equal ones, and matches only whole components.
+fn replace_prefix(path: &Path, prefixes: &Prefixes) -> Option<PathBuf> {
+    let matches = prefixes.iter().filter_map(|(from, to)| Some((path.strip_prefix(from).ok()?, to)));
+    let (rest, to) = matches.min_by_key(|(rest, _)| rest.as_os_str().len())?;
+    Some(to.components().chain(rest.components()).collect())
 }
 
 #[cfg(test)]
@@ -115,7 +132,7 @@ mod tests {
 
     fn to_local(params: Value) -> Value {
         let map = PathMap(["/my app/=/srv/app", "/lib=/srv/app/vendor"].map(|text| text.parse().unwrap()).into());
-        let line = map.to_local(format!("{}\n", Message::notification("session/update", params)));
+        let line = map.to_local(format!("{}\n", Message::notification("session/update", params)), Vec::new());
         serde_json::from_str::<Value>(&line).unwrap()["params"].take()
     }
 
