@@ -33,17 +33,20 @@ async fn a_crash_fails_every_turn_of_that_process_once_and_queued_prompts_run_on
     let (mut client, first) = begin(&daemon).await;
     let second = client.new_session().await;
     let pid = agent_pid(&mut client, &first).await;
-    let turns = [client.prompt(&first, "hang").await, client.prompt(&second, "hang").await];
+    let turns = [client.prompt(&first, "echo a ;; hang").await, client.prompt(&second, "echo b ;; hang").await];
     let queued = client.prompt(&first, "recall").await;
-    daemon.agent_receives("session/prompt", 3).await;
+    // The agent has stored a prompt once it has begun to answer it.
+    for text in ["a", "b"] {
+        client.wait("a reply", |frame| frame["params"]["update"]["content"]["text"] == text).await;
+    }
     client.clear();
     process::signal(pid, Signal::KILL);
     for turn in &turns {
         assert_eq!(client.response(turn).await.unwrap_err()["data"]["signalCode"], "SIGKILL");
     }
     assert_eq!(client.stop_reason(&queued).await, "end_turn");
-    assert_eq!(client.text(&first), r#"["pid","hang"]"#);
-    assert_eq!(client.turn(&second, "recall").await, r#"["hang"]"#);
+    assert_eq!(client.text(&first), r#"["pid","echo a ;; hang"]"#);
+    assert_eq!(client.turn(&second, "recall").await, r#"["echo b ;; hang"]"#);
     assert_eq!(client.frames.iter().filter(|frame| frame["params"]["kind"] == "turn_error").count(), 2);
     assert_eq!(daemon.agent.received("$start").len(), 2);
 }
