@@ -191,3 +191,38 @@ async fn a_request_under_an_unknown_session_is_refused_and_logged() {
     assert_says(&client.turn(&session, r#"ask {"sessionId":"stranger"}"#).await, "Unknown session");
     eventually("a line in the daemon's log", async || daemon.stderr().contains("stranger")).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn turns_that_were_taken_in_the_agents_own_terminal_are_announced() {
+    for (later, is_announced) in [("<note>from the agent</note>", false), ("typed elsewhere", true)] {
+        let listed = json!({"sessions": [{"sessionId": "s1", "cwd": "/", "updatedAt": "2999-01-01T00:00:00Z"}]});
+        let said = json!({"sessionUpdate": "user_message_chunk", "content": {"type": "text", "text": later}});
+        let ours = json!({"sessionUpdate": "user_message_chunk", "content": {"type": "text", "text": "echo ours"}});
+        let agent = json!({
+            "can": ["load", "resume", "close", "list"], "sessionId": "s$N", "replayOn": [],
+            "results": {"session/list": listed}, "on": {"session/load": format!("update {ours} ;; update {said}")},
+        });
+        let bridge = Embedded::start(Settings::default(), agent).await;
+        let session = bridge.begin().await;
+        session.turn("echo ours").await;
+        bridge.pass(HOUR).await;
+        assert_eq!(session.turn("echo back").await.contains("went on outside acpd"), is_announced);
+        assert_eq!(bridge.agent.received("session/load").len(), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_command_that_codex_leaves_running_is_not_shown_as_failed() {
+    let bridge = Embedded::start(
+        Settings::default(),
+        json!({"initialize": {"agentInfo": {"name": "codex-acp"}}, "modes": ["read-only"]}),
+    )
+    .await;
+    let session = bridge.begin().await;
+    session
+        .turn(r#"update {"sessionUpdate":"tool_call","toolCallId":"job","title":"Job","status":"in_progress"}"#)
+        .await;
+    assert!(session.log().await.iter().all(|event| event.data["status"] != "failed"));
+    bridge.pass(HOUR).await;
+    assert_eq!(session.log().await.last().unwrap().data["status"], "failed");
+}

@@ -17,6 +17,11 @@ impl Known {
         self == Known::Qwen && mode == PLAN
     }
 
+    /// Whether a tool call that is open when a turn ends normally is a command that still runs.
+    pub(crate) fn runs_tools_past_its_turn(self) -> bool {
+        self == Known::Codex
+    }
+
     /// A mode that the agent always has, and in which it writes nothing unasked whatever its variables are.
     pub(crate) fn safe_mode(self) -> &'static str {
         self.asking_mode().unwrap_or(PLAN)

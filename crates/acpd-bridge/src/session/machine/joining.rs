@@ -31,11 +31,15 @@ pub(super) struct Joining {
     /// The agent is still to be asked for these, or is being asked for the first.
     choices: VecDeque<Choice>,
     has_lost_its_mode: bool,
+    /// It is set while a replay is searched, and counts from the log's last prompt on.
+    pub later_messages: Option<Option<usize>>,
 }
 
 #[derive(Clone)]
 pub(super) enum Awaited {
     Process,
+    /// The agent's list of sessions.
+    Listing,
     /// The answer to new, load or resume.
     Opening,
     Choice {
@@ -73,6 +77,7 @@ impl Machine {
 
     pub(super) fn call_answered(&mut self, answer: Result<Json>) {
         match self.live.awaited.take() {
+            Some((_, Awaited::Listing)) => self.open(answer.is_ok_and(|list| self.may_have_gone_on(&list))),
             Some((_, Awaited::Opening)) => self.opened(answer),
             Some((_, Awaited::Choice { asked, has_other_way })) => self.choice_answered(asked, has_other_way, answer),
             other => self.live.awaited = other,
@@ -102,8 +107,16 @@ impl Machine {
     fn begin_joining(&mut self, origin: Origin, attempt: u8) {
         let (agent_id, actual) = (self.state.agent_id.clone(), Options::default());
         let (channel, choices) = (String::new(), VecDeque::new());
-        self.live.joining =
-            Some(Joining { origin, attempt, channel, agent_id, actual, choices, has_lost_its_mode: false });
+        self.live.joining = Some(Joining {
+            origin,
+            attempt,
+            channel,
+            agent_id,
+            actual,
+            choices,
+            has_lost_its_mode: false,
+            later_messages: None,
+        });
     }
 
     pub(super) fn find_process(&mut self, origin: Origin, attempt: u8) {
@@ -146,17 +159,23 @@ impl Machine {
         (self.live.leaving, self.read) = (is_retiring, 0);
         self.hear(early, &[]);
         self.read = heard.max(self.read);
-        // An import wants the history that only a load replays. A sleeping session has that in its log.
-        let hello = &self.live.hello;
-        let method = match origin {
-            Origin::New(first) => return self.enter_first_mode(first),
-            Origin::Forked(actual) => return self.reapply(Some(*actual)),
-            Origin::Afresh => return self.reapply(None),
-            Origin::Imported(_) if hello.can("load") => method::LOAD,
-            _ if hello.can("resume") => method::RESUME,
-            _ => method::LOAD,
-        };
-        let params = setup_params(&self.state.setup, &self.state.identity.cwd).with("sessionId", agent_id);
+        match origin {
+            Origin::New(first) => self.enter_first_mode(first),
+            Origin::Forked(actual) => self.reapply(Some(*actual)),
+            Origin::Afresh => self.reapply(None),
+            Origin::Imported(_) => self.open(true),
+            Origin::Restored if self.ask_when_last_used() => {}
+            Origin::Restored => self.open(false),
+        }
+    }
+
+    /// Only a load replays the history. A session whose log has all of that is resumed, which is quicker.
+    fn open(&mut self, wants_replay: bool) {
+        let (Some(joining), hello) = (&mut self.live.joining, &self.live.hello) else { return };
+        let loads = hello.can("load") && (wants_replay || !hello.can("resume"));
+        let method = if loads { method::LOAD } else { method::RESUME };
+        joining.later_messages = (loads && matches!(joining.origin, Origin::Restored)).then_some(None);
+        let params = setup_params(&self.state.setup, &self.state.identity.cwd).with("sessionId", &joining.agent_id);
         self.call(Awaited::Opening, method, params, self.settings.restore_timeout);
     }
 
@@ -181,7 +200,10 @@ impl Machine {
                 self.record(Change::Options(options.into()));
                 self.enter_first_mode(first);
             }
-            _ => self.reapply(Some(options)),
+            _ => {
+                self.tell_of_later_messages();
+                self.reapply(Some(options));
+            }
         }
     }
 

@@ -10,6 +10,7 @@ mod cancel;
 mod choices;
 mod clients;
 mod effect;
+mod elsewhere;
 mod input;
 mod joining;
 mod life;

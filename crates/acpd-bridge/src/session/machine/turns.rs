@@ -208,7 +208,11 @@ impl Machine {
     pub(super) fn end_turn(&mut self, outcome: Ending) {
         let Some(turn) = self.state.running().cloned() else { return };
         self.cancel_requests(|ballot| ballot.prompt.is_some() && ballot.params.raw("sessionId").is_none());
-        self.close_tools(|tool| tool.subagent.is_none());
+        let ends_normally =
+            || outcome.as_ref().is_ok_and(|result| result.fields().get("stopReason") == Some("end_turn"));
+        let tools_go_on =
+            self.live.hello.known.is_some_and(|known| known.runs_tools_past_its_turn()) && ends_normally();
+        self.close_tools(|tool| tool.subagent.is_none() && !tools_go_on);
         if outcome
             .as_ref()
             .is_err_and(|(_, code)| !matches!(code.as_str(), "prompt_deadline_exceeded" | "daemon_shutdown"))

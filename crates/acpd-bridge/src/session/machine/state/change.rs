@@ -152,6 +152,9 @@ impl State {
             Change::TurnSent(number) => {
                 self.turn.iter_mut().for_each(|turn| turn.number = number);
                 self.sent = number.unwrap_or(self.sent);
+                if let Some(turn) = self.turn.as_ref().filter(|turn| turn.prompt.slash_command().is_none()) {
+                    self.last_prompt = turn.prompt.text.clone();
+                }
                 if self.memory < Memory::Unsure {
                     let is_command = self.turn.as_ref().is_some_and(|turn| turn.prompt.slash_command().is_some());
                     self.memory = if is_command { Memory::CommandsOnly } else { Memory::Unsure };
@@ -160,6 +163,9 @@ impl State {
             Change::Cancelling => self.turn.iter_mut().for_each(|turn| turn.cancelling = true),
             Change::PromptEnded { prompt, event, at, failure } => {
                 self.queue.retain(|queued| queued.id != prompt);
+                if self.turn.as_ref().is_some_and(|turn| turn.prompt.id == prompt && turn.number.is_some()) {
+                    self.last_sent_turn_ended_ms = at;
+                }
                 self.turn.iter_mut().filter(|turn| turn.prompt.id == prompt).for_each(|turn| turn.ended = true);
                 self.keys
                     .iter_mut()

@@ -49,6 +49,9 @@ pub struct State {
     pub(super) queue: VecDeque<Prompt>,
     pub(super) prompt_count: u64,
     pub(super) last_sender: Sender,
+    /// The start of the last text that the agent was sent, other than a command.
+    pub(super) last_prompt: String,
+    pub(super) last_sent_turn_ended_ms: u64,
     pub(super) last_failure: Option<Failure>,
     pub(super) keys: VecDeque<Keyed>,
     pub(super) open_tools: Vec<Tool>,
