@@ -71,6 +71,25 @@ test('a turn shows all that it holds, live and after a reload', async ({ acpd, p
   await expectUsable(page);
 });
 
+test('a command’s output adds up, and a notice stays, live and after a reload', async ({ acpd, page, session }) => {
+  const printed = (key: string, data: string) =>
+    update('tool_call_update', { toolCallId: 't', _meta: { [key]: { terminal_id: 't', data } } });
+  await acpd.turn(
+    session,
+    script(
+      update('tool_call', { toolCallId: 't', title: 'make', content: [{ type: 'terminal', terminalId: 't' }] }),
+      printed('terminal_output', 'one '),
+      printed('terminal_output_delta', 'two'),
+      update('notice', { severity: 'warning', title: 'Blocked', description: 'by a hook' }),
+    ),
+  );
+  for (const reload of [false, true]) {
+    if (reload) await page.reload();
+    await expect(page.locator('.output')).toHaveText('one two');
+    await expect(page.getByText('Blocked: by a hook')).toBeVisible();
+  }
+});
+
 test('the message box keeps its draft, completes commands and takes images', async ({ acpd, page, session }) => {
   const availableCommands = ['compact', 'review', 'revert'].map((name) => ({ name, description: `Does ${name}` }));
   await acpd.turn(session, update('available_commands_update', { availableCommands }));

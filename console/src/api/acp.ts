@@ -33,7 +33,7 @@ export interface ToolCall {
   locations?: { path: string }[];
   rawInput?: unknown;
   rawOutput?: unknown;
-  _meta?: { qwenQuestions?: QwenQuestion[] };
+  _meta?: { qwenQuestions?: QwenQuestion[]; terminal_output?: { data?: string } };
 }
 
 export interface Plan {
@@ -66,7 +66,8 @@ export type Update =
   | { sessionUpdate: 'available_commands_update'; availableCommands: Command[] }
   | ({ sessionUpdate: 'usage_update' } & Usage)
   | { sessionUpdate: 'notice'; severity: string; title: string; description?: string | null }
-  | { sessionUpdate: 'compaction_update'; status: string }
+  | { sessionUpdate: 'compaction_update'; status: string; error?: string | null }
+  | { sessionUpdate: 'session_message'; content?: Block[] | null; recipientSessionId?: string | null }
   | { sessionUpdate: 'subagent_update'; sessionId: string; title?: string | null }
   | { sessionUpdate: 'current_mode_update' | 'config_option_update' | 'session_info_update' };
 

@@ -12,7 +12,7 @@ interface Frame {
   method?: string;
   params?: { requestId?: string };
   result?: unknown;
-  error?: { code: number; message: string; data?: { errorKind?: string; details?: string } };
+  error?: { code: number; message: string; data?: { errorKind?: string; details?: string; message?: string } };
 }
 
 export type Listener = (method: string, params: unknown) => void;
@@ -109,7 +109,10 @@ export class Socket {
     // The socket is about to close, and the next daemon may well take the call.
     if (error.data?.errorKind === 'daemon_shutdown') return call?.reject(new Offline());
     call?.reject(
-      new DaemonError([error.message, error.data?.details].filter(Boolean).join(': '), error.data?.errorKind),
+      new DaemonError(
+        [error.message, error.data?.details ?? error.data?.message].filter(Boolean).join(': '),
+        error.data?.errorKind,
+      ),
     );
   }
 }

@@ -19,6 +19,7 @@ const INITIALIZE: ParamsOf<'initialize'> = {
     plan: {},
     subagents: {},
     session: { compaction: {}, notices: {}, configOptions: { boolean: {} } },
+    _meta: { terminal_output: true },
   },
   _meta: { acpd: { waitForAgent: false, echoPrompts: true, leanCommands: true } },
 };

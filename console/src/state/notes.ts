@@ -57,6 +57,7 @@ export function noteOnUpdate(update: Update): Note | undefined {
       return { tone, text: [update.title, update.description].filter(Boolean).join(': ') };
     }
     case 'compaction_update':
+      if (update.error) return { tone: 'warning', text: `The agent could not summarise its context: ${update.error}` };
       return quiet(update.status === 'completed' ? 'The agent summarised its context to make room' : '');
     case 'subagent_update':
       return quiet(update.title ? `Subagent: ${update.title}` : '');

@@ -86,7 +86,8 @@ export class Transcript {
       const join = (start: Tool): Tool => ({
         ...start,
         call: patched(start.call, call),
-        output: output || start.output,
+        // A terminal of acpd's repeats its output, and an agent's own adds to it.
+        output: outputAt ? output : (start.output + output).slice(-OUTPUT_CHARS),
         outputAt,
         lastEvent,
       });
@@ -163,6 +164,12 @@ export class Transcript {
         if (plan.entries?.length || plan.content) this.#add({ kind: 'plan', plan });
         return;
       }
+      case 'session_message': {
+        // Both ends report a message. A subagent's reply is its own text, so only what it was told is missing.
+        if (!this.#origin.subagent || update.recipientSessionId !== this.#origin.subagent) return;
+        const text = (update.content ?? []).map((block) => (block.type === 'text' ? block.text : '')).join('\n');
+        return this.#note(text ? { tone: 'quiet', text } : undefined);
+      }
       default:
         return this.#note(noteOnUpdate(update));
     }
@@ -181,6 +188,8 @@ export class Transcript {
   #tool(patch: ToolCall, starts: boolean, event: number): void {
     const apply = (tool: Tool): Tool => {
       const next = { ...tool, call: patched(tool.call, patch), lastEvent: event };
+      const printed = patch._meta?.terminal_output?.data;
+      if (printed) next.output = (next.output + printed).slice(-OUTPUT_CHARS);
       // acpd puts a terminal's output so far into each update that names the terminal.
       for (const part of patch.content ?? []) {
         if (part.type === 'content' && part.content.type === 'text' && part._meta?.acpd?.terminalId) {

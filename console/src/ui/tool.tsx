@@ -85,7 +85,9 @@ export function ToolDetails({ call, output, cwd }: { call: ToolCall; output?: st
         <Part part={part} kind={call.kind} cwd={cwd} />
       ))}
       {output && <Output text={output} />}
-      {parts.length === 0 && !isEmpty(call.rawOutput) && <Output text={asText(call.rawOutput)} />}
+      {!output && parts.every((part) => part.type === 'terminal') && !isEmpty(call.rawOutput) && (
+        <Output text={asText(call.rawOutput)} />
+      )}
     </>
   );
 }

@@ -54,6 +54,7 @@ mod seats;
 mod sse;
 mod tally;
 mod tls;
+mod translation;
 
 pub use admin::Order;
 pub use error::StartError;

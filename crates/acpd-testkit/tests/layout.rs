@@ -30,7 +30,7 @@ const SERVER: &Table = &[
     ("app", BELOW),
     ("options seats", BELOW),
     ("tls", BELOW),
-    ("chunks error sse tally", ""),
+    ("chunks error sse tally translation", ""),
 ];
 
 const BRIDGE: &Table = &[

@@ -25,6 +25,7 @@ mod message;
 pub mod meta;
 pub mod method;
 mod people;
+pub mod plain;
 mod request;
 mod snapshot;
 mod structure;

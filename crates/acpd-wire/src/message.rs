@@ -114,9 +114,15 @@ impl RpcError {
         self
     }
 
-    /// The most telling text: many agents say "Internal error" and put the cause in `data.details`.
+    /// The most telling text: many agents say "Internal error" and put the cause in `data.details` or `data.message`.
     pub fn cause(&self) -> String {
-        self.data.as_ref().and_then(|data| data.fields().string("details")).unwrap_or_else(|| self.message.clone())
+        let data = self.data.as_ref().map(Json::fields).unwrap_or_default();
+        data.string("details").unwrap_or_else(|| match data.string("message") {
+            Some(cause) if self.message.contains(cause.trim_end_matches('.')) => self.message.clone(),
+            Some(cause) if self.message == "Internal error" => cause,
+            Some(cause) => format!("{}: {cause}", self.message),
+            None => self.message.clone(),
+        })
     }
 }
 

@@ -61,7 +61,7 @@ impl Hello {
 }
 
 /// The agent is initialized once for all clients, so it is offered only what acpd can serve itself, or can
-/// withhold from each client that did not ask for it.
+/// translate for each client that did not ask for it. Prompt suggestions would cost everyone a model request a turn.
 pub(crate) fn initialize_params(settings: &Settings) -> Json {
     let files = settings.fs != ServedBy::Agent;
     json!({
@@ -73,7 +73,8 @@ pub(crate) fn initialize_params(settings: &Settings) -> Json {
             "elicitation": {"form": {}, "url": {}},
             "plan": {},
             "subagents": {},
-            "session": {"configOptions": {"boolean": {}}, "compaction": {}, "notices": {}, "promptSuggestions": {}},
+            "session": {"configOptions": {"boolean": {}}, "compaction": {}, "notices": {}},
+            "_meta": {"terminal_output": true},
         },
     })
     .into()

@@ -2,6 +2,7 @@
 
 use crate::{Event, kind};
 use acpd_wire::event::{Authorship, OwnEvent, PermissionResolved, RequestRef};
+use acpd_wire::plain::{notice_text, text_of};
 use acpd_wire::{BallotId, Json, Object, TextChunk, meta, request_title, update_kind};
 use serde_json::Value;
 use std::collections::HashMap;
@@ -15,6 +16,12 @@ pub(super) enum Speaker {
     Agent,
     Thought,
     Shell,
+    /// A plan that is written out.
+    Plan,
+    /// What one session tells another.
+    Message,
+    /// What the agent keeps of its context when it compacts that.
+    Summary,
 }
 
 pub(super) enum Body {
@@ -60,7 +67,8 @@ impl Items {
         {
             return text.push_str(more);
         }
-        self.open = true;
+        self.open = !matches!(body, Body::Text(Speaker::Plan | Speaker::Message, _))
+            || update_kind(event.data).ends_with("_chunk");
         self.list.push(Item { event_id: event.id, at_ms: event.at_ms, author, body });
     }
 
@@ -78,6 +86,7 @@ impl Items {
         }
         match event.kind {
             kind::UPDATE => update_body(event.fields()),
+            kind::QUESTION => Some(Body::Note(format!("The agent asks: {}", request_title(&event.fields())?))),
             kind::PERMISSION_REQUEST => {
                 let about: RequestRef = serde_json::from_str(event.data).ok()?;
                 self.asked.insert(about.request_id, event.fields());
@@ -105,6 +114,7 @@ impl Items {
             OwnEvent::TurnComplete(end) if end.stop_reason != "end_turn" => {
                 Body::Note(format!("The turn ended: {}", end.stop_reason))
             }
+            OwnEvent::Warning(warning) => Body::Note(warning.message),
             OwnEvent::ModeChanged(mode) => Body::Note(format!("Mode: {}", mode.next)),
             OwnEvent::ModelSwitched(model) => Body::Note(format!("Model: {}", model.model_id)),
             _ => return None,
@@ -117,6 +127,8 @@ fn speaker_of(update_kind: &str) -> Option<Speaker> {
         "user_message_chunk" => Some(Speaker::User),
         "agent_message_chunk" => Some(Speaker::Agent),
         "agent_thought_chunk" => Some(Speaker::Thought),
+        "session_message_chunk" => Some(Speaker::Message),
+        "compaction_summary_chunk" => Some(Speaker::Summary),
         _ => None,
     }
 }
@@ -125,7 +137,23 @@ fn update_body(mut update: Object) -> Option<Body> {
     let speaker = match update.remove("sessionUpdate")?.parse().ok()? {
         "tool_call" | "tool_call_update" => return Some(Body::Tool(update)),
         "plan" => return update.get("entries").map(Body::Plan),
-        "plan_update" => return update.child("plan").get("entries").map(Body::Plan),
+        "plan_update" => {
+            let plan = update.child("plan");
+            let written = || Some(Body::Text(Speaker::Plan, plan.string("content").or_else(|| plan.string("uri"))?));
+            return plan.get("entries").map(Body::Plan).or_else(written);
+        }
+        "notice" => return Some(Body::Note(notice_text(&update))),
+        "subagent_update" => {
+            let name =
+                Vec::from_iter(["sessionId", "title", "description"].iter().filter_map(|key| update.string(key)));
+            return Some(Body::Note(format!("Subagent {}", name.join(": "))));
+        }
+        "session_message" => return Some(Body::Text(Speaker::Message, text_of(update.raw("content")?))),
+        "compaction_update" => {
+            let outcome = Vec::from_iter(["status", "error"].iter().filter_map(|key| update.string(key)));
+            let note = Body::Note(format!("Compact conversation: {}", outcome.join(": ")));
+            return Some(update.raw("summary").map_or(note, |summary| Body::Text(Speaker::Summary, text_of(summary))));
+        }
         other => speaker_of(other)?,
     };
     Some(Body::Attachment(speaker, update.remove("content")?))

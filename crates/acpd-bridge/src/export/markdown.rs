@@ -3,6 +3,7 @@
 use super::items::{Body, Item, Speaker};
 use super::{Writer, time_text};
 use crate::Summary;
+use acpd_wire::plain::{self, terminal_output, without_terminal};
 use acpd_wire::{Json, Object};
 
 pub(super) struct Markdown(pub Summary);
@@ -35,6 +36,9 @@ pub(super) fn heading(item: &Item) -> String {
             Speaker::Agent => "## Assistant".into(),
             Speaker::Thought => "### Thinking".into(),
             Speaker::Shell => "## Shell".into(),
+            Speaker::Plan => "### Plan".into(),
+            Speaker::Message => "### Message between agents".into(),
+            Speaker::Summary => "### Compact conversation".into(),
         },
         Body::Tool(call) => {
             let title = call.string("title").or_else(|| call.string("toolCallId")).unwrap_or_default();
@@ -66,9 +70,10 @@ pub(super) fn body(item: &Item) -> String {
 }
 
 fn tool(call: &Object) -> String {
-    let contents: Vec<Json> = call.get("content").unwrap_or_default();
+    let contents: Vec<Json> = without_terminal(call.clone()).get("content").unwrap_or_default();
     let raw = |key| call.raw(key).filter(|value| value.text() != "{}").map(|value| fenced("json", value.text()));
-    let output = raw("rawOutput").filter(|_| contents.is_empty());
+    let printed = terminal_output(call).filter(|text| !text.is_empty()).map(|text| fenced("console", &text));
+    let output = printed.or_else(|| raw("rawOutput").filter(|_| contents.is_empty()));
     raw("rawInput").into_iter().chain(contents.iter().map(content)).chain(output).collect()
 }
 
@@ -91,11 +96,8 @@ fn content(block: &Json) -> String {
     }
 }
 
-/// A code block that nothing in `text` can close.
 fn fenced(language: &str, text: &str) -> String {
-    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat((longest_run + 1).max(3));
-    format!("{fence}{language}\n{}\n{fence}\n\n", text.trim_end_matches('\n'))
+    plain::fenced(language, text) + "\n\n"
 }
 
 /// One line that Markdown shows as it is.

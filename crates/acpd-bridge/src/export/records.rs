@@ -36,6 +36,9 @@ impl Records {
                 Speaker::Agent => ("assistant", "assistant"),
                 Speaker::Thought => ("assistant", "thinking"),
                 Speaker::Shell => ("system", "shell"),
+                Speaker::Plan => ("assistant", "plan"),
+                Speaker::Message => ("system", "message"),
+                Speaker::Summary => ("system", "summary"),
             };
             (kind, "message", Object::default().with("role", role).with("parts", [part]).into())
         };

@@ -1,7 +1,8 @@
 //! The one fold from events to history: text merged, tool calls folded, and only the latest of each snapshot.
 
+use super::patch::Patched;
 use crate::log::{Event, Events, Page, kind};
-use acpd_wire::{Json, Object, TextChunk, snapshot_key, update_kind};
+use acpd_wire::{Json, TextChunk, snapshot_key, update_kind};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ type PatchTarget = (&'static str, Option<String>, String);
 enum Body {
     Whole(String),
     Text { before: String, text: String, after: String },
-    Patched(PatchTarget, Object),
+    Patched(PatchTarget, Patched),
 }
 
 struct Entry {
@@ -106,7 +107,6 @@ impl<'a> Fold<'a> {
             chunk if chunk.ends_with("_chunk") => TextChunk::parse(event.data).map_or_else(whole, |chunk| {
                 Some(Body::Text { before: chunk.before.into(), text: chunk.text.into(), after: chunk.after.into() })
             }),
-            "notice" => None,
             _ if event.extra_fields().raw("sessionId").is_some() => whole(),
             // History leaves the mode and the options out, because the result of a load has them.
             "current_mode_update" | "config_option_update" => None,
@@ -150,25 +150,11 @@ impl<'a> Fold<'a> {
             Some(Entry { last_id, body: Body::Patched(_, whole), .. })
                 if update_kind != "tool_call" && !(replaces_chunks && self.chunked.contains(&name.2)) =>
             {
-                let keeps_on_null = key == "toolCallId";
-                for (key, value) in
-                    patch.iter().filter(|(key, value)| *key != "sessionUpdate" && !(keeps_on_null && value.is_null()))
-                {
-                    let value = match key {
-                        "_meta" => value
-                            .fields()
-                            .iter()
-                            .fold(whole.child(key), |meta, (key, value)| meta.with(key, value))
-                            .into(),
-                        _ => value.clone(),
-                    };
-                    self.bytes += value.text().len().saturating_sub(whole.raw(key).map_or(0, |old| old.text().len()));
-                    whole.insert(key, value);
-                }
+                self.bytes += whole.apply(patch, key == "toolCallId");
                 *last_id = event.id;
                 None
             }
-            _ => Some(Body::Patched(name, patch)),
+            _ => Some(Body::Patched(name, Patched::new(patch))),
         }
     }
 
@@ -180,7 +166,7 @@ impl<'a> Fold<'a> {
             let data = match entry.body {
                 Body::Whole(data) => data,
                 Body::Text { before, text, after } => [before, text, after].concat(),
-                Body::Patched(_, whole) => Json::from(whole).to_string(),
+                Body::Patched(_, whole) => whole.finish(),
             };
             page.push(&Event {
                 id: entry.last_id,

@@ -3,6 +3,7 @@
 #![warn(missing_docs)]
 
 mod fold;
+mod patch;
 #[cfg(test)]
 mod tests;
 

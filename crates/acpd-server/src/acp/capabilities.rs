@@ -3,21 +3,12 @@
 use acpd_bridge::agent::Hello;
 use acpd_bridge::{Event, with_boolean_options};
 use acpd_wire::meta::{self, InitializeMeta};
+use acpd_wire::plain::{OUTPUT_KEYS, Understood};
 use acpd_wire::{Json, Object, method};
 
-/// The update kinds that a client gets only if it has the capability at that path.
-const GATED_UPDATES: &[(&str, &str)] = &[
-    ("plan_update", "/plan"),
-    ("plan_removed", "/plan"),
-    ("notice", "/session/notices"),
-    ("compaction_update", "/session/compaction"),
-    ("compaction_summary_chunk", "/session/compaction"),
-    ("prompt_suggestions_update", "/session/promptSuggestions"),
-    ("cursor_update", "/session/cursors"),
-    ("subagent_update", "/subagents"),
-    ("session_message", "/subagents"),
-    ("session_message_chunk", "/subagents"),
-];
+/// The update kinds that have no plain form. A client gets each only if it has the capability at that path.
+const GATED_UPDATES: &[(&str, &str)] =
+    &[("prompt_suggestions_update", "/session/promptSuggestions"), ("cursor_update", "/session/cursors")];
 
 const OTHER_CAPABILITIES: [&str; 6] = [
     "/fs/readTextFile",
@@ -35,6 +26,7 @@ pub(super) struct Capabilities {
     /// Those of [`GATED_UPDATES`] and [`OTHER_CAPABILITIES`] that it has. The rest, of any size, is not kept.
     declared: Vec<&'static str>,
     withheld: Vec<&'static str>,
+    pub understood: Understood,
     /// It wants the echo of its own prompts too.
     pub echo_prompts: bool,
     /// It has no use for the `_meta` of a command list, which can be half a megabyte.
@@ -42,6 +34,8 @@ pub(super) struct Capabilities {
     /// Qwen's SDK starts to wait for a response only once it has handled the 202, and drops one that came first.
     /// It also takes a response as the body of its `POST`.
     pub answers_in_post: bool,
+    /// Neovim's CodeCompanion drops all that comes outside its own prompt, and takes all within for the reply.
+    pub hears_only_in_prompt: bool,
 }
 
 impl Capabilities {
@@ -56,13 +50,21 @@ impl Capabilities {
         let (declared, paths) =
             (declared.unwrap_or_default(), GATED_UPDATES.iter().map(|(_, path)| *path).chain(OTHER_CAPABILITIES));
         let wishes: InitializeMeta = meta::read(params).unwrap_or_default();
-        let answers_in_post = params.child("clientInfo").string("name").as_deref() == Some("qwen-code-sdk");
+        let name = params.child("clientInfo").string("name").unwrap_or_default();
         let mut capabilities = Capabilities {
             declared: paths.filter(|path| is_set(&declared, path)).collect(),
             withheld: Vec::new(),
+            understood: Understood {
+                plans: is_set(&declared, "/plan"),
+                notices: is_set(&declared, "/session/notices"),
+                compaction: is_set(&declared, "/session/compaction"),
+                subagents: is_set(&declared, "/subagents"),
+                output_key: OUTPUT_KEYS.into_iter().find(|key| is_set(&declared.child("_meta"), key)),
+            },
             echo_prompts: wishes.echo_prompts == Some(true),
             lean_commands: wishes.lean_commands == Some(true),
-            answers_in_post,
+            answers_in_post: name == "qwen-code-sdk",
+            hears_only_in_prompt: name == "CodeCompanion.nvim",
         };
         capabilities.withheld =
             GATED_UPDATES.iter().filter(|(_, path)| !capabilities.has(path)).map(|(kind, _)| *kind).collect();
@@ -101,7 +103,7 @@ impl Capabilities {
     }
 
     pub fn takes_subagents(&self) -> bool {
-        self.has("/subagents")
+        self.understood.subagents
     }
 
     pub fn takes_request(&self, method: &str, params: &Object) -> bool {

@@ -4,9 +4,12 @@ use super::Connection;
 use super::call::ClientCall;
 use super::capabilities::Capabilities;
 use super::outlet::Frames;
+use super::turns;
+use crate::translation::Sent;
 use acpd_bridge::{Event, Events, Session, kind};
-use acpd_wire::event::{AgentNotification, Authorship, PromptAnswer, RequestRef};
+use acpd_wire::event::{AgentNotification, Authorship, PromptAnswer, QueuedPromptStarted, RequestRef};
 use acpd_wire::extension::{Notification, Notify};
+use acpd_wire::plain::{Translator, Understood};
 use acpd_wire::{Json, Message, Object, PromptId, RequestId, RpcResult, meta, method, update_kind};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -68,6 +71,7 @@ pub(super) struct Encoder {
     session: Session,
     /// A `session/update`, up to its update.
     update_head: String,
+    translator: Translator,
 }
 
 impl Encoder {
@@ -75,19 +79,34 @@ impl Encoder {
         let id = Json::of(session.id());
         let update_head =
             format!(r#"{{"jsonrpc":"2.0","method":"session/update","params":{{"sessionId":{id},"update":"#);
-        Encoder { connection, session, update_head }
+        Encoder { connection, session, update_head, translator: Translator::default() }
     }
 
-    pub fn encode(&self, events: &Events, mode: EncodeMode, own: &mut OwnPrompts) -> Frames {
+    /// Forgets what has been translated, and takes `history` as what the client was shown before the next event.
+    pub fn go_on_from(&mut self, history: &Events) {
+        self.translator = Translator::history(self.connection.capabilities().understood);
+        history.iter().for_each(|event| drop(Sent::of(&event, &mut self.translator)));
+    }
+
+    pub fn encode(&mut self, events: &Events, mode: EncodeMode, own: &mut OwnPrompts) -> Frames {
         let mut frames = Frames::new(self.connection.framing);
         frames.text.reserve(events.bytes() + events.bytes() / 4 + 256);
         frames.logged = mode != EncodeMode::Past;
         let (capabilities, mut digits) = (self.connection.capabilities(), itoa::Buffer::new());
+        // A notice is for the moment, so history has it as text.
+        let notices = capabilities.understood.notices && mode == EncodeMode::Live;
+        self.translator.understood = Understood { notices, ..capabilities.understood };
+        self.translator.is_history = mode == EncodeMode::Past;
         for event in events.iter() {
             let id = Some(event.id).filter(|_| mode != EncodeMode::Past && !event.partial);
             let update_kind = if event.kind == kind::UPDATE { update_kind(event.data) } else { "".into() };
             let adapted = capabilities.adapt_update(&update_kind, &event);
             let event = Event { data: adapted.as_ref().map_or(event.data, Json::text), ..event };
+            let sent = match event.kind {
+                kind::UPDATE => Sent::of_update(&update_kind, &event, &mut self.translator),
+                _ => Sent::Same,
+            };
+            let Some(event) = sent.for_event(event) else { continue };
             match (event.kind, event.extra, id) {
                 (kind::UPDATE, ..) if !capabilities.takes_update(&update_kind) => {}
                 (kind::UPDATE, None, Some(id)) => {
@@ -121,9 +140,7 @@ impl Encoder {
         let extra = event.extra_fields();
         let is_echo = || meta::read::<Authorship>(&extra).is_some_and(|author| event.prompt == Some(&author.prompt_id));
         let is_own = own.zip(event.prompt).is_some_and(|(own, prompt)| own.contains(prompt));
-        if is_own && !capabilities.echo_prompts && is_echo()
-            || extra.raw("sessionId").is_some() && !capabilities.takes_subagents()
-        {
+        if is_own && !capabilities.echo_prompts && is_echo() {
             return;
         }
         let update: Json = serde_json::from_str(event.data).unwrap_or_default();
@@ -152,15 +169,22 @@ impl Encoder {
             }
             kind::PERMISSION_REQUEST | kind::QUESTION => {
                 let open = request_id().and_then(|request| self.session.open_request(&request));
-                if let Some(dialog) = open.and_then(|open| connection.dialog(&self.session, open, id)) {
-                    return frames.push(id, &dialog);
+                match open.and_then(|open| connection.dialog(&self.session, open, id)) {
+                    Some(dialog @ Message::Request { .. }) => return frames.push(id, &dialog),
+                    words => words.iter().for_each(|words| frames.push(None, words)),
                 }
             }
             kind::PERMISSION_RESOLVED | kind::QUESTION_RESOLVED => {
-                request_id()
-                    .and_then(|request| connection.withdraw_dialog(&request, again))
-                    .iter()
-                    .for_each(|withdrawal| frames.push(None, withdrawal));
+                let withdrawals =
+                    request_id().into_iter().flat_map(|request| connection.withdraw_both(&request, again));
+                withdrawals.for_each(|withdrawal| frames.push(None, &withdrawal));
+            }
+            kind::QUEUED_PROMPT_STARTED
+                if !own.waiting.is_empty() && connection.capabilities().hears_only_in_prompt =>
+            {
+                if let Some(QueuedPromptStarted { prompt_id, text }) = event.parse() {
+                    frames.push(None, &turns::mark(&self.session, &text, own.contains(&prompt_id)));
+                }
             }
             _ => {}
         }

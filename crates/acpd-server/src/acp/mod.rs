@@ -11,6 +11,7 @@ mod http;
 mod methods;
 mod outlet;
 mod peer;
+mod turns;
 mod websocket;
 
 use crate::App;

@@ -6,6 +6,7 @@ use acpd_bridge::permission::option_in;
 use acpd_bridge::{Action, Error, OpenRequest, Session};
 use acpd_wire::event::VoteRefused;
 use acpd_wire::extension::{Notification, Notify};
+use acpd_wire::plain::{choice_answer, choice_request, form_notice, notice_as_text, without_terminal};
 use acpd_wire::{BallotId, Json, Message, Object, Question, RequestId, RpcError, RpcResult, method};
 use futures_util::future::BoxFuture;
 use serde_json::json;
@@ -14,6 +15,8 @@ use std::sync::{Arc, Weak};
 use tokio::sync::oneshot;
 
 const DIALOG_PREFIX: &str = "ask:";
+/// Ends the id of a second dialog for one request.
+const AGAIN: &str = ":again";
 /// How many withdrawn dialogs are remembered, so that a late answer is reported as such; and how many URL
 /// elicitations, so that their completion finds its client.
 const REMEMBERED: usize = 128;
@@ -49,12 +52,33 @@ fn cancel_request(id: impl serde::Serialize) -> Message {
     Message::notification(method::CANCEL_REQUEST, json!({"requestId": id}))
 }
 
+/// The vote that `answer` means. A client that has no forms answers a question as it would a permission request.
+pub(super) fn vote_in(session: &Session, request_id: &BallotId, answer: Object) -> Object {
+    let question = session.open_request(request_id).filter(|open| open.kind == Question::Elicitation);
+    question.and_then(|open| choice_answer(&open.params, &answer)).unwrap_or(answer)
+}
+
 impl Connection {
-    /// The request that shows `open` to this client, unless it could not answer.
+    /// A notice, as part of the reply. It is for this client alone, and in no log.
+    pub fn words(session: &Session, notice: &Object) -> Message {
+        let params = Object::default().with("sessionId", session.id()).with("update", notice_as_text(notice));
+        Message::notification(method::UPDATE, params)
+    }
+
+    /// The request that shows `open` to this client, unless it may not answer. If it has no way to, it is told in words.
     pub fn dialog(&self, session: &Session, open: OpenRequest, event_id: Option<u64>) -> Option<Message> {
-        let (capabilities, mut params) = (self.capabilities(), open.params);
-        if !self.caller.may(Action::Vote) || !capabilities.takes_request(open.kind.method(), &params) {
+        let (capabilities, mut params, mut kind) = (self.capabilities(), open.params, open.kind);
+        if !self.caller.may(Action::Vote) {
             return None;
+        }
+        if !capabilities.takes_request(kind.method(), &params) {
+            let Some(choice) = choice_request(&params, &open.request_id) else {
+                return Some(Self::words(session, &form_notice(&params, session.id())));
+            };
+            (params, kind) = (choice, Question::Permission);
+        }
+        if let Some(call) = params.get("toolCall").filter(|_| capabilities.understood.output_key.is_none()) {
+            params.set("toolCall", without_terminal(call));
         }
         if params.raw("sessionId").is_none() || !capabilities.takes_subagents() {
             params.set("sessionId", session.id());
@@ -64,13 +88,33 @@ impl Connection {
         event_id.iter().for_each(|id| params.set_path(&["_meta", "qwen", "eventId"], id));
         let mut asked = self.asked.lock();
         asked.note_elicitation(&params);
-        asked.dialogs.insert(open.request_id.clone(), (session.clone(), open.kind));
-        Some(Message::request(format!("{DIALOG_PREFIX}{}", open.request_id).as_str(), open.kind.method(), params))
+        asked.dialogs.insert(open.request_id.clone(), (session.clone(), kind));
+        Some(Message::request(format!("{DIALOG_PREFIX}{}", open.request_id).as_str(), kind.method(), params))
+    }
+
+    /// A second dialog, for a client that has dropped the first. It does not name the request in its `_meta`, since
+    /// a reconnecting client in between passes each request on only once.
+    pub fn dialog_again(&self, session: &Session, open: OpenRequest) -> Option<Message> {
+        let request_id = format!("{}{AGAIN}", open.request_id).as_str().into();
+        match self.dialog(session, OpenRequest { request_id, ..open }, None)? {
+            Message::Request { id, method, params } => {
+                let mut params = params.fields();
+                params.set_path(&["_meta", "qwen"], Json::empty());
+                Some(Message::Request { id, method, params: params.into() })
+            }
+            words => Some(words),
+        }
+    }
+
+    /// The notifications that take away a request's first and second dialog.
+    pub fn withdraw_both(&self, request_id: &str, again: bool) -> Vec<Message> {
+        let ids = [request_id.to_owned(), format!("{request_id}{AGAIN}")];
+        ids.iter().filter_map(|id| self.withdraw_dialog(id, again)).collect()
     }
 
     /// The notification that takes a dialog away, if the client still shows it, or with `again`, if it was
     /// withdrawn on a stream that may have lost that.
-    pub fn withdraw_dialog(&self, request_id: &str, again: bool) -> Option<Message> {
+    fn withdraw_dialog(&self, request_id: &str, again: bool) -> Option<Message> {
         let mut asked = self.asked.lock();
         let earlier = asked.withdrawn.iter().position(|(id, _)| again && id == request_id);
         let dialog = asked.dialogs.remove_entry(request_id).or_else(|| asked.withdrawn.remove(earlier?))?;
@@ -118,6 +162,7 @@ impl Connection {
             return;
         };
         drop(asked);
+        let (dialog_id, request_id) = (request_id.clone(), BallotId::from(request_id.trim_end_matches(AGAIN)));
         // Dismissing a dialog decides nothing.
         let Some(answer) = outcome
             .ok()
@@ -126,9 +171,11 @@ impl Connection {
         else {
             return;
         };
-        let Err(error) = session.vote(&self.caller, &request_id, answer) else { return };
+        let Err(error) = session.vote(&self.caller, &request_id, vote_in(&session, &request_id, answer)) else {
+            return;
+        };
         if !matches!(error, Error::RequestSettled(_) | Error::RequestNotFound(_)) {
-            self.asked.lock().dialogs.insert(request_id.clone(), (session.clone(), question));
+            self.asked.lock().dialogs.insert(dialog_id, (session.clone(), question));
         }
         let notice = VoteRefused { request_id, message: error.to_string(), code: error.code().into() };
         self.send_behind(Some(session.id()), &Notify::of(session.id(), &notice).to_message());

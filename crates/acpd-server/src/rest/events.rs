@@ -9,7 +9,9 @@ use crate::chunks::Chunks;
 use crate::qwen::InSession;
 use crate::qwen::params::Flag;
 use crate::sse::{DEFAULT_MAX_QUEUED, EPOCH_HEADER, HEARTBEAT, MAX_QUEUED, heartbeat, sse};
+use crate::translation::Sent;
 use acpd_bridge::{Activity, Error, Events, Reader, Session};
+use acpd_wire::plain::Translator;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
@@ -65,6 +67,7 @@ pub(super) async fn subscribe(
     let mut body = EventStream {
         reader: session.read(&caller, after)?,
         envelopes: EnvelopeWriter::new(session.id()),
+        translator: Translator::default(),
         out: Chunks::default(),
         replay: cursor.map(|_| ReplayProgress { until: head, count: 0, last: 0 }),
         snapshot: subscription.snapshot.0,
@@ -103,6 +106,7 @@ struct ReplayProgress {
 struct EventStream {
     reader: Reader,
     envelopes: EnvelopeWriter,
+    translator: Translator,
     /// The next part of the body.
     out: Chunks,
     replay: Option<ReplayProgress>,
@@ -160,7 +164,9 @@ impl EventStream {
                 Some(_) => self.note_progress(event.id),
                 None => {}
             }
-            self.envelopes.write_frame(&mut self.out, &event, events);
+            // The ids of this stream have no gaps, so an update with no plain form goes as it is.
+            let sent = Sent::of(&event, &mut self.translator);
+            self.envelopes.write_frame(&mut self.out, &sent.for_event(event).unwrap_or(event), events);
             self.ended |= event.ends_stream();
         }
         self.ended |= self.reader.position() >= self.last;

@@ -4,9 +4,11 @@ use super::envelope::{type_of, update_of};
 use super::fault::{Fault, Result};
 use super::input::{ClaimedCaller, Path, Query};
 use crate::qwen::params::refuse_field;
+use crate::translation::Sent;
 use acpd_bridge::export::{Format, time_text};
 use acpd_bridge::{Event, Events, kind};
 use acpd_wire::Object;
+use acpd_wire::plain::{Translator, Understood};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
@@ -101,13 +103,19 @@ pub(super) async fn transcript(
     large_reply(move || TranscriptPage {
         v: 1,
         session_id: summary.session_id.to_string(),
-        events: entries.fitted().iter().filter(is_update).map(entry).collect(),
+        events: updates_in(&entries.fitted()),
         has_more: position != end,
         next_cursor: (position != end).then(|| cursor_at(backward, position)),
         start_time: time_text(summary.created_at),
         last_updated: time_text(summary.updated_at),
     })
     .await
+}
+
+fn updates_in(entries: &Events) -> Vec<Object> {
+    let mut translator = Translator::history(Understood::default());
+    let updates = entries.iter().filter(is_update);
+    updates.filter_map(|event| Sent::of(&event, &mut translator).for_event(event).map(entry)).collect()
 }
 
 fn is_update(event: &Event) -> bool {

@@ -3,8 +3,10 @@
 use super::envelope::{EnvelopeWriter, UnloggedEvent};
 use super::fault::Result;
 use super::history::cursor_at;
+use crate::translation::Sent;
 use acpd_bridge::{Event, Events, Session, View, kind};
 use acpd_wire::event::TurnComplete;
+use acpd_wire::plain::{Translator, Understood};
 use acpd_wire::{Json, Object, update_kind};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -63,7 +65,10 @@ impl RecentHistory {
         let RecentHistory { pages, after, is_over_size, view } = self;
         let pages: Vec<_> = pages.into_iter().map(Events::fitted).collect();
         let envelopes = EnvelopeWriter::new(&view.session.session_id);
-        let events: Vec<Event> = pages.iter().rev().flat_map(Events::iter).collect();
+        let mut translator = Translator::history(Understood::default());
+        let logged = pages.iter().rev().flat_map(Events::iter);
+        let sent = Vec::from_iter(logged.map(|event| (Sent::of(&event, &mut translator), event)));
+        let events = Vec::from_iter(sent.iter().filter_map(|(sent, event)| sent.for_event(*event)));
         let running = view.prompts.first().map(|prompt| prompt.prompt_id.as_str());
         let finished = |event: &Event| event.ends_turn() && event.prompt != running;
         let turn_start =

@@ -159,8 +159,8 @@ async fn wait_prints_the_reply_that_prompt_does_and_nothing_of_a_subagent() {
     let announcement = json!({"sessionUpdate": "subagent_update", "sessionId": "child"});
     let (asked, said) = (child("user_message_chunk"), child("agent_message_chunk"));
     let script = format!("echo one ;; update {announcement} ;; {asked} ;; {said} ;; echo two");
-    assert_eq!(run(&daemon, &["prompt", &script]).await.ok(), "onetwo\n");
-    assert_eq!(run(&daemon, &["wait", "s1"]).await.ok(), "onetwo\n");
+    assert_eq!(run(&daemon, &["prompt", &script]).await.ok(), "one\ntwo\n");
+    assert_eq!(run(&daemon, &["wait", "s1"]).await.ok(), "one\ntwo\n");
 }
 
 /// The data of the `end` line, which must be the only one and the last.

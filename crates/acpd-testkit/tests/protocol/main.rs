@@ -8,6 +8,7 @@ mod forwarding;
 mod lineage;
 mod methods;
 mod options;
+mod plain;
 mod questions;
 mod shell;
 mod table;

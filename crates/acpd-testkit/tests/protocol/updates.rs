@@ -13,7 +13,7 @@ fn of_kind<'a>(client: &'a Acp, session: &str, kind: &str) -> Vec<&'a Value> {
 }
 
 #[tokio::test]
-async fn a_kind_is_withheld_only_from_the_client_that_did_not_ask_for_it() {
+async fn a_richer_kind_goes_only_to_the_client_that_asked_for_it() {
     let text = json!({"type": "text", "text": "x"});
     let gated = [
         (json!({"plan": {}}), vec![plan("p", "x"), json!({"sessionUpdate": "plan_removed", "planId": "q"})]),

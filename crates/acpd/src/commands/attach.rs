@@ -8,7 +8,7 @@ use super::update::UpdateParams;
 use crate::locate::Target;
 use crate::text::{DIM, YELLOW};
 use acpd_client::{Client, Incoming};
-use acpd_wire::event::{Authorship, OwnEvent, TurnComplete, TurnError, kind};
+use acpd_wire::event::{Authorship, OwnEvent, PermissionResolved, QuestionResolved, TurnComplete, TurnError, kind};
 use acpd_wire::extension::{CancelPrompt, GetHistory, HistoryPage, ListSessions, Notification, Notify};
 use acpd_wire::meta::{self, ResumeMeta};
 use acpd_wire::{Message, PromptId, RequestId, SessionId, method};
@@ -219,9 +219,12 @@ impl Attached {
                 self.admitted(&queued.meta.acpd);
                 self.screen.say(DIM, &format!("queued: {}", queued.text))
             }
-            Some(OwnEvent::PermissionResolved(resolved)) => {
+            Some(
+                OwnEvent::PermissionResolved(PermissionResolved(decision))
+                | OwnEvent::QuestionResolved(QuestionResolved(decision)),
+            ) => {
                 let was_asking = !self.questions.is_empty();
-                self.questions.settled(&resolved.0, &mut self.screen)?;
+                self.questions.settled(&decision, &mut self.screen)?;
                 self.missed_question |= was_asking && self.questions.is_empty();
                 Ok(())
             }

@@ -32,9 +32,11 @@ impl ShownRequest {
     /// From the params of `session/request_permission`.
     pub fn asked(session: &SessionId, params: &Json, screen: &Screen) -> serde_json::Result<Self> {
         let request_id = meta::ballot(&params.fields()).unwrap_or_default();
-        let mut params: Value = params.parse()?;
-        params["toolCall"] = screen.whole_tool_call(&params["toolCall"]);
-        Ok(ShownRequest { session: session.clone(), request_id, params })
+        let mut request = ShownRequest { session: session.clone(), request_id, params: params.parse()? };
+        if !request.is_choice() {
+            request.params["toolCall"] = screen.whole_tool_call(&request.params["toolCall"]);
+        }
+        Ok(request)
     }
 
     fn fields(&self) -> Object {
@@ -43,6 +45,11 @@ impl ShownRequest {
 
     pub fn title(&self) -> String {
         safe_line(request_title(&self.fields()).as_deref().unwrap_or("a tool call"))
+    }
+
+    /// Whether its options are the answers to a question, so that none of them simply allows.
+    pub fn is_choice(&self) -> bool {
+        self.params["_meta"]["acpd"]["question"] == true
     }
 
     pub fn options(&self) -> &[Value] {
@@ -67,7 +74,8 @@ impl ShownRequest {
 
     pub fn show(&self, screen: &mut Screen) -> io::Result<()> {
         screen.end_line()?;
-        screen.say(YELLOW.bold(), &format!("The agent asks permission: {}", self.title()))?;
+        let lead = if self.is_choice() { "The agent asks" } else { "The agent asks permission" };
+        screen.say(YELLOW.bold(), &format!("{lead}: {}", self.title()))?;
         self.show_details(screen)
     }
 
@@ -95,12 +103,13 @@ impl ShownRequest {
         for (place, option) in self.options().iter().enumerate() {
             screen.say(Style::new(), &format!("  {}) {}", place + 1, safe_line(str_of(&option["name"]))))?;
         }
-        screen.cue("Answer with a number, y or n: ")
+        screen.cue(if self.is_choice() { "Answer with a number: " } else { "Answer with a number, y or n: " })
     }
 
     /// The option that a typed line means. A "no" that the agent has no option for aborts the request.
     fn meant_by(&self, line: &str) -> Option<Option<&str>> {
         match line.trim().to_lowercase().as_str() {
+            "y" | "yes" | "n" | "no" if self.is_choice() => None,
             "y" | "yes" => self.option("allow_once").map(Some),
             "n" | "no" => Some(self.option("reject_once")),
             number => self.options().get(number.parse::<usize>().ok()?.checked_sub(1)?)?["optionId"].as_str().map(Some),

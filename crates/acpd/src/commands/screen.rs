@@ -2,6 +2,7 @@
 
 use crate::text::{BOLD, DIM, Paint, RED, YELLOW, clip, items, safe, safe_line, str_of};
 use acpd_wire::event::{Authorship, OwnEvent, PermissionResolved, kind};
+use acpd_wire::plain::notice_text;
 use acpd_wire::{Json, Object, request_title};
 use clap::builder::styling::Style;
 use serde_json::Value;
@@ -41,6 +42,10 @@ impl Screen {
     }
 
     pub fn reply(&mut self, content: &Value) -> io::Result<()> {
+        if let notice @ Value::Object(_) = &content["_meta"]["acpd"]["notice"] {
+            let style = if notice["severity"] == "info" { DIM } else { YELLOW };
+            return self.say(style, &notice_text(&Json::of(notice).fields()));
+        }
         let Some(text) = content["text"].as_str() else { return self.say(DIM, &describe(content)) };
         if text.is_empty() {
             return Ok(());
@@ -144,9 +149,7 @@ impl Screen {
     /// An event that ACP has no message for.
     pub fn event(&mut self, kind: &str, data: &Json) -> io::Result<()> {
         let title = || request_title(&data.fields()).unwrap_or_default();
-        let advice = "Answer in the console (`acpd web`) or an editor.";
         match kind {
-            kind::QUESTION => self.say(YELLOW, &format!("The agent asks: {}\n{advice}", title())),
             kind::PERMISSION_REQUEST => self.say(DIM, &format!("The agent asks permission: {}", title())),
             _ => OwnEvent::parse(kind, data.text()).map_or(Ok(()), |event| self.own_event(event)),
         }

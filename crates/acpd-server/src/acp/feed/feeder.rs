@@ -21,6 +21,8 @@ use tokio::sync::mpsc;
 /// A stream that takes nothing for this long is blocked, rather than busy.
 const BLOCKED_AFTER: Duration = Duration::from_secs(1);
 const HISTORY_PAGE_ENTRIES: usize = 1000;
+/// How much history a translation looks back on, when it begins in the middle of a turn.
+const CONTEXT_ENTRIES: usize = 200;
 
 pub(super) struct Feeder {
     connection: Arc<Connection>,
@@ -36,6 +38,8 @@ pub(super) struct Feeder {
     history: Option<(Transcript, u64)>,
     pinned: VecDeque<(u64, Frames)>,
     warned: bool,
+    /// The cursor has jumped, and the translation has yet to learn what came before it.
+    lacks_context: bool,
     /// The requests that were open when the feed last began.
     asked_on_opening: Vec<BallotId>,
 }
@@ -43,6 +47,8 @@ pub(super) struct Feeder {
 enum FeedStep {
     Live(Events),
     History(Events, u64),
+    /// The history just before the cursor.
+    Context(Events),
     /// The first opening can be answered, with these snapshots after it.
     Opened(Transcript, Vec<Events>),
     /// The connection stream has taken a history and its result.
@@ -65,6 +71,7 @@ impl Feeder {
             history: None,
             pinned: VecDeque::new(),
             warned: false,
+            lacks_context: false,
             asked_on_opening: Vec::new(),
         }
     }
@@ -98,6 +105,10 @@ impl Feeder {
             match progress {
                 Ok(FeedStep::Live(events)) => self.send_live(&events),
                 Ok(FeedStep::History(events, until)) => self.send_history(&events, until),
+                Ok(FeedStep::Context(history)) => {
+                    self.encoder.go_on_from(&history);
+                    self.lacks_context = false;
+                }
                 Ok(FeedStep::Opened(transcript, snapshots)) => draining = self.answer_opening(&transcript, &snapshots),
                 Ok(FeedStep::Drained) => {
                     // A stream that opened during the replay would race with the history's tail.
@@ -142,6 +153,8 @@ impl Feeder {
     fn seek(&mut self, after: u64) {
         self.reader.seek(after);
         self.prompts.lock().advance_to(after);
+        let is_busy = || self.reader.lag() > 0 || !self.reader.session().view().prompts.is_empty();
+        self.lacks_context = after > 0 && self.connection.capabilities().understood.needs_context() && is_busy();
     }
 
     fn outlet(&self) -> &Arc<Outlet> {
@@ -173,6 +186,10 @@ impl Feeder {
             self.connection.main.until(Outlet::is_empty).await;
             return Ok(FeedStep::Drained);
         }
+        if self.lacks_context {
+            let before = self.reader.session().transcript().until(self.reader.position());
+            return Ok(FeedStep::Context(before.last_page(CONTEXT_ENTRIES).await?.entries));
+        }
         let outlet = self.outlet();
         if finishing && (self.reader.lag() == 0 || !outlet.has_reader()) {
             return Ok(FeedStep::Finished);
@@ -190,7 +207,8 @@ impl Feeder {
 
     fn send_live(&mut self, events: &Events) {
         let mut own = self.prompts.lock();
-        self.outlet().push(self.encoder.encode(events, EncodeMode::Live, &mut own));
+        let frames = self.encoder.encode(events, EncodeMode::Live, &mut own);
+        self.outlet().push(frames);
         own.advance_to(self.reader.position());
         drop(own);
         // A connection may outlast any number of sessions, and each feed holds one's log open.
@@ -212,6 +230,9 @@ impl Feeder {
 
     fn send_history(&mut self, events: &Events, until: u64) {
         if let (Some(opening), Some((_, sent))) = (self.openings.front(), &mut self.history) {
+            if *sent == 0 {
+                self.encoder.go_on_from(&Events::default());
+            }
             opening.via.push(self.encoder.encode(events, EncodeMode::Past, &mut self.prompts.lock()));
             *sent = until;
         }
@@ -225,6 +246,7 @@ impl Feeder {
         self.history = None;
         let (view, earlier) = (session.view(), self.reader.position());
         self.seek(cursor);
+        self.lacks_context &= !matches!(start, Start::History);
         if cursor > earlier && !matches!(start, Start::History) {
             // A waiting prompt may have ended in the events that are skipped. A history would have answered it.
             let is_over =

@@ -7,6 +7,7 @@ use super::call::ClientCall;
 use super::encode::{OwnPrompts, outcome_of};
 use super::error::to_rpc;
 use super::outlet::{Frames, Outlet};
+use super::turns;
 use acpd_bridge::{Error, NewPrompt, Session};
 use acpd_wire::{Object, PromptId, RpcError};
 use feeder::Feeder;
@@ -117,6 +118,10 @@ pub(super) fn prompt(call: ClientCall, session: &Session, prompt: NewPrompt) -> 
         Err(error) => return Err((call, error)),
     };
     call.became_prompt(session, &admission.prompt_id);
+    if let Some(feed) = feed.as_ref().filter(|_| call.connection.capabilities().hears_only_in_prompt) {
+        let missed = turns::catch_up(&call.connection, session, &admission.prompt_id);
+        missed.iter().for_each(|message| feed.pin(call.connection.frame(message)));
+    }
     match own.as_mut().filter(|own| admission.ended.is_none_or(|end| end > own.position)) {
         Some(own) => own.waiting.push((admission.prompt_id, call)),
         None => answer_at_end(

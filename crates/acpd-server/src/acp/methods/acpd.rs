@@ -2,6 +2,8 @@
 //! [`acpd_wire::extension`], and `docs/extensions.md` is the contract.
 
 use super::{Request, RequestError, Result};
+use crate::acp::peer::vote_in;
+use crate::translation::Sent;
 use acpd_bridge::catalog::SessionQuery;
 use acpd_bridge::{Agent, Cancel, Counted, Event, kind};
 use acpd_wire::extension::{
@@ -9,6 +11,7 @@ use acpd_wire::extension::{
     HistoryPage, ListAgentSessions, ListSessions, Method, SessionDetails, SessionList, StartAgent, Status, Vote,
     VoteResult, WatchSessions,
 };
+use acpd_wire::plain::Translator;
 use acpd_wire::{Json, Object, RpcError, update_kind};
 use std::path::PathBuf;
 
@@ -101,7 +104,9 @@ impl Request {
         self.lane = None;
         let limit = params.limit.unwrap_or(HISTORY_ENTRIES).min(MAX_HISTORY_ENTRIES);
         let page = session.transcript().until(params.until.unwrap_or(u64::MAX)).last_page(limit).await?;
-        let entries = page.entries.iter().filter(|event| !is_command_list(event)).map(entry).collect();
+        let mut translator = Translator::history(self.connection.capabilities().understood);
+        let shown = page.entries.iter().filter(|event| !is_command_list(event));
+        let entries = shown.filter_map(|event| Sent::of(&event, &mut translator).for_event(event).map(entry)).collect();
         Ok(HistoryPage { entries, after: page.after, until: page.until, epoch: session.epoch() })
     }
 
@@ -119,7 +124,8 @@ impl Request {
     /// A vote is offered as a request too, so that its refusal can be the response.
     async fn vote(&mut self, vote: Vote) -> Result<VoteResult> {
         let session = self.find_session(&vote.session_id).await?;
-        let counted = session.vote(&self.connection.caller, &vote.request_id, vote.answer)?;
+        let answer = vote_in(&session, &vote.request_id, vote.answer);
+        let counted = session.vote(&self.connection.caller, &vote.request_id, answer)?;
         Ok(VoteResult { decided: counted == Counted::Decided })
     }
 }

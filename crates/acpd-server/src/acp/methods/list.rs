@@ -18,10 +18,19 @@ impl Request {
         };
         let (cwd, cursor) = (self.optional("cwd")?, self.optional("cursor")?);
         let listing = self.agent()?.list(SessionQuery { cwd, archived, cursor, ..SessionQuery::default() }).await?;
-        let sessions: Vec<_> = listing.sessions.iter().map(session_info).chain(listing.importable).collect();
+        let sessions = listing.sessions.iter().map(session_info).chain(listing.importable);
+        let sessions: Vec<_> = sessions.map(|session| without_nulls(&session)).collect();
         let result = Object::default().with("sessions", sessions);
         Ok(listing.next_cursor.into_iter().fold(result, |result, next| result.with("nextCursor", next)).into())
     }
+}
+
+/// Some editors take `null` for a value.
+fn without_nulls(fields: &Object) -> Object {
+    fields
+        .iter()
+        .filter(|(_, value)| !value.is_null())
+        .fold(Object::default(), |kept, (key, value)| kept.with(key, value))
 }
 
 fn session_info(session: &Summary) -> Object {

@@ -7,7 +7,7 @@ use crate::commands::screen::Screen;
 use crate::commands::update::UpdateParams;
 use crate::text::{DIM, YELLOW, note, print, safe_json, str_of};
 use acpd_client::{Client, Error, Incoming};
-use acpd_wire::event::{Authorship, OwnEvent, kind};
+use acpd_wire::event::{Authorship, OwnEvent, PermissionResolved, QuestionResolved, kind};
 use acpd_wire::extension::{Notification, Notify};
 use acpd_wire::{Json, Message, Object, RpcResult, SessionId, method};
 use rustix::termios::{QueueSelector, tcflush};
@@ -152,7 +152,10 @@ impl Turn {
                 self.screen.say(DIM, "waiting for the turns before this one")?
             }
             _ if !self.is_running => return Ok(()),
-            Some(OwnEvent::PermissionResolved(resolved)) => self.questions.settled(&resolved.0, &mut self.screen)?,
+            Some(
+                OwnEvent::PermissionResolved(PermissionResolved(decision))
+                | OwnEvent::QuestionResolved(QuestionResolved(decision)),
+            ) => self.questions.settled(&decision, &mut self.screen)?,
             _ => {}
         }
         self.emit(&event.kind, &event.data).and_then(|()| self.screen.event(&event.kind, &event.data))
@@ -165,10 +168,15 @@ impl Turn {
             return Ok(self.leave_to_others(&question)?);
         }
         self.emit(kind::PERMISSION_REQUEST, params)?;
-        if self.on_permission == OnPermission::Ask && self.listen() {
+        // Allowing everything does not say which answer is meant.
+        let wish = match self.on_permission {
+            OnPermission::Allow if question.is_choice() => OnPermission::Ask,
+            wish => wish,
+        };
+        if wish == OnPermission::Ask && self.listen() {
             return Ok(self.questions.add(question, &mut self.screen)?);
         }
-        let (verb, option) = match self.on_permission {
+        let (verb, option) = match wish {
             OnPermission::Allow if let Some(option) = question.option("allow_once") => ("allowed", Some(option)),
             OnPermission::Deny => ("denied", question.option("reject_once")),
             _ => return Ok(self.leave_to_others(&question)?),
@@ -180,7 +188,8 @@ impl Turn {
     fn leave_to_others(&mut self, question: &ShownRequest) -> io::Result<()> {
         question.show(&mut self.screen)?;
         let id = &self.session;
-        self.screen.say(YELLOW, &format!("Waiting for someone to answer: `acpd approve {id}` or `acpd deny {id}`"))
+        let verb = if question.is_choice() { "attach" } else { "approve" };
+        self.screen.say(YELLOW, &format!("Waiting for someone to answer: `acpd {verb} {id}` or `acpd deny {id}`"))
     }
 
     /// Says whether there is a terminal to ask on; stdin may have held the prompt. What was typed before the first
