@@ -40,6 +40,10 @@ impl Machine {
         self.advance();
     }
 
+    pub(super) fn cancel_message(&self) -> Message {
+        Message::notification(method::CANCEL, json!({"sessionId": self.state.agent_id}))
+    }
+
     /// Asks the agent to stop whatever it is doing, which may be work outside a turn.
     pub(super) fn stop_agent(&mut self) {
         let turn = self.state.turn.as_ref().map(|turn| (turn.number.is_some(), turn.cancelling));
@@ -47,7 +51,7 @@ impl Machine {
             self.record(Change::Cancelling);
         }
         if self.live.link == Link::Awake {
-            self.send(Message::notification(method::CANCEL, json!({"sessionId": self.state.agent_id})));
+            self.send(self.cancel_message());
         }
         self.cancel_requests(|_| true);
         match turn {

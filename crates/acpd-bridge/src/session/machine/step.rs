@@ -130,6 +130,21 @@ impl Machine {
         self.unstored.iter().for_each(|change| self.state.apply(change.clone()));
     }
 
+    /// Stops the turn for a command that was refused, and gives the answers that cancel the agent's open requests.
+    /// An agent cannot stop while it waits for those, so they go at once, and like the cancel without their numbers.
+    fn stop_unlogged(&mut self, caller: &Caller) -> Vec<Effect> {
+        let earlier = self.effects.len();
+        self.stop_work(caller);
+        let (cancel, mut answers) = (self.cancel_message(), Vec::new());
+        for effect in self.effects.iter_mut().skip(earlier) {
+            if let Effect::Send(answer @ Message::Response { .. }, _) = effect {
+                // A second cancel does no harm, and uses up the number, so that no later daemon repeats the answer.
+                answers.push(Effect::Send(std::mem::replace(answer, cancel.clone()), None));
+            }
+        }
+        answers
+    }
+
     /// Takes the effects that may happen although the log cannot be written. The others wait for it.
     fn take_unlogged_effects(&mut self, cause: &Error) -> Vec<Effect> {
         let take_back = self.refuse_choices(cause);
@@ -167,14 +182,15 @@ impl Step<'_> {
                 std::mem::take(&mut machine.effects)
             }
             Err(cause) => {
+                let mut answers = Vec::new();
                 if let Some(savepoint) = savepoint.filter(|before| must_write || before.draft != machine.draft.mark()) {
                     machine.roll_back(savepoint);
                     reply = reply.and(Err(cause.clone()));
                     if let Some(caller) = caller.filter(|_| machine.is_stopping) {
-                        machine.stop_work(caller);
+                        answers = machine.stop_unlogged(caller);
                     }
                 }
-                machine.take_unlogged_effects(&cause)
+                machine.take_unlogged_effects(&cause).into_iter().chain(answers).collect()
             }
         };
         machine.is_stopping = false;

@@ -104,7 +104,10 @@ impl World {
         let mut step = self.machine.step(input, self.now);
         let written = match step.batch() {
             Some(_) if self.disk_is_full => Err(Error::storage("the disk is full")),
-            batch => Ok(self.logged.extend(batch.map(|batch| Events::new(std::mem::take(batch.page).into())))),
+            batch => {
+                self.logged.extend(batch.map(|batch| Events::new(std::mem::take(batch.page).into())));
+                Ok(())
+            }
         };
         let (reply, effects) = step.finish(written);
         if let Ok(Reply::Admitted(admission)) = &reply {
@@ -138,6 +141,7 @@ impl World {
                 self.delivered = once.number;
                 return self.agent_gets(message, once.number);
             }
+            Effect::Send(message, None) => return self.agent_gets(message, 0),
             _ => return,
         };
         self.feed(answer).unwrap();
