@@ -75,11 +75,8 @@ impl CatalogThread {
         self.send(Worker::write_pending).await
     }
 
-    /// An ordinary commit is not synced, so a power cut may undo it. Syncing the WAL makes it last.
     pub async fn sync(&self) -> Result<()> {
-        // SQLite keeps no lock on this file, so closing it here releases none.
-        let sync = |path: &Path| std::fs::File::open(database::beside(path, "-wal"))?.sync_data();
-        self.send(move |worker| sync(&worker.path).map_err(Error::storage)).await
+        self.send(|worker| worker.sync()).await
     }
 
     /// Runs a query that changes nothing, and that sees all that is pending.
@@ -99,13 +96,16 @@ impl CatalogThread {
             worker.upgrade()?;
             // On a full disk, a change that frees room must still be tried. This failure is logged and retried.
             let _ = worker.write_pending();
-            let db = &mut worker.db;
-            let outcome = db.execute_batch("PRAGMA synchronous = FULL").and_then(|()| change(db));
-            // The checkpoint syncs the main file, whose creation was not. The change stands either way.
-            if let Err(error) = db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_checkpoint(PASSIVE);") {
+            let outcome = change(&mut worker.db).map_err(|error| database::report(&worker.path, &error))?;
+            // The change is in the WAL and outlives this process, so a sync that fails can no longer refuse it.
+            if let Err(error) = worker.sync() {
+                tracing::error!("A change to the catalog could not be synced, so a power cut may undo it. {error}");
+            }
+            // The checkpoint syncs the main file, whose creation was not.
+            if let Err(error) = worker.db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)") {
                 tracing::warn!("The catalog could not be checkpointed: {error}");
             }
-            outcome.map_err(|error| database::report(&worker.path, &error))
+            Ok(outcome)
         })
         .await
     }
@@ -148,6 +148,13 @@ impl Worker {
                 Ok(Job::Close) | Err(RecvTimeoutError::Disconnected) => return drop(self.write_pending()),
             }
         }
+    }
+
+    /// A commit is not synced, so a power cut may undo it. Syncing the WAL makes it last.
+    fn sync(&self) -> Result<()> {
+        // SQLite keeps no lock on this file, so closing it here releases none.
+        let wal = std::fs::File::open(database::beside(&self.path, "-wal"));
+        wal.and_then(|wal| wal.sync_data()).map_err(Error::storage)
     }
 
     /// Whether the transaction of the migrations is still open.
