@@ -1,5 +1,6 @@
 //! Runs a command for a terminal or the shell: its output as text, within bounds, and the end of its whole tree.
 
+use super::Workspaces;
 use crate::{Error, Result};
 use acpd_process::channel::{Channel, ChannelFactory, Exit, Launch, Stop};
 use bytes::BytesMut;
@@ -33,13 +34,17 @@ pub struct ShellResult {
 ///
 /// No process that it started outlives the call, also when the future is dropped.
 pub async fn run_shell(
+    workspaces: &Workspaces,
     channels: &dyn ChannelFactory,
     cwd: &Path,
     command: &str,
     cancel: CancellationToken,
     mut on_output: impl FnMut(&str) + Send,
 ) -> Result<ShellResult> {
-    let started = Command::start(channels, in_shell(command), cwd.to_owned(), Vec::new()).await;
+    let line = command.to_owned();
+    // The first command searches `PATH` for the shell.
+    let words = workspaces.off_thread_roaming(cwd, move || in_shell(&line)).await?;
+    let started = Command::start(channels, words, cwd.to_owned(), Vec::new()).await;
     let mut running = started.map_err(|error| match error.downcast::<acpd_process::descriptors::Exhausted>() {
         Ok(exhausted) => exhausted.into(),
         Err(error) => Error::Invalid(format!("The command could not be started: {error}")),
@@ -184,15 +189,20 @@ impl Excerpt {
 mod tests {
     use super::*;
     use acpd_process::channel::{Control, Input, Once, Output};
+    use futures_util::FutureExt;
     use futures_util::future::BoxFuture;
     use std::sync::Arc;
 
     /// A program that says nothing and runs until it is stopped.
     #[derive(Clone, Default)]
-    struct Endless(CancellationToken);
+    struct Endless {
+        started: CancellationToken,
+        stopped: CancellationToken,
+    }
 
     impl ChannelFactory for Endless {
         fn open(&self, _: Launch) -> BoxFuture<'_, io::Result<Channel>> {
+            self.started.cancel();
             let (output, input, control) = (Box::new(self.clone()), Box::new(self.clone()), Arc::new(self.clone()));
             Box::pin(async move { Ok(Channel { id: String::new(), note: None, output, input, control }) })
         }
@@ -212,7 +222,7 @@ mod tests {
 
     impl Control for Endless {
         fn stop(&self, _: Stop) {
-            self.0.cancel();
+            self.stopped.cancel();
         }
 
         fn exited(&self) -> BoxFuture<'_, Exit> {
@@ -223,7 +233,7 @@ mod tests {
         }
 
         fn gone(&self) -> BoxFuture<'_, ()> {
-            Box::pin(self.0.cancelled())
+            Box::pin(self.stopped.cancelled())
         }
     }
 
@@ -231,10 +241,17 @@ mod tests {
     async fn a_shell_command_is_killed_after_two_minutes_or_when_nobody_waits_for_it() {
         for (patience, aborted) in [(121, Some(true)), (119, None)] {
             let program = Endless::default();
-            let running = run_shell(&program, Path::new("/"), "forever", CancellationToken::new(), |_| {});
+            let workspaces = Workspaces::open(Vec::new(), Vec::new()).await.unwrap();
+            let mut running =
+                Box::pin(run_shell(&workspaces, &program, Path::new("/"), "forever", CancellationToken::new(), |_| {}));
+            // A paused clock would jump if this task slept while the workspace's thread works.
+            while !program.started.is_cancelled() {
+                assert!((&mut running).now_or_never().is_none());
+                tokio::task::yield_now().await;
+            }
             let outcome = tokio::time::timeout(Duration::from_secs(patience), running).await;
             assert_eq!(outcome.ok().map(|result| result.unwrap().aborted), aborted);
-            assert!(program.0.is_cancelled());
+            assert!(program.stopped.is_cancelled());
         }
     }
 

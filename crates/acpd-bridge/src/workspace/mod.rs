@@ -8,9 +8,10 @@ mod host;
 mod local;
 pub(crate) mod pattern;
 mod private;
+mod quotas;
 mod resolve;
 mod roots;
-mod threads;
+mod workers;
 
 pub use command::ShellResult;
 pub(crate) use command::run_shell;

@@ -1,7 +1,7 @@
 //! Where the daemon's own files are, as far as their disks will say.
 
 use super::resolve::resolve;
-use super::threads::on_new_thread;
+use super::workers::on_worker;
 use parking_lot::Mutex;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -52,7 +52,7 @@ impl PrivatePath {
 
     async fn refresh(self: Arc<Self>) -> crate::Result<()> {
         let turn = self.turn.clone().lock_owned().await;
-        on_new_thread(move || {
+        on_worker(move || {
             *self.looking_since.lock() = Some(Instant::now());
             let found = Arc::new(PrivateFile::at(&self.spelled));
             *self.known.lock() = found;

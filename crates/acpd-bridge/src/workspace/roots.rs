@@ -1,7 +1,7 @@
 //! The daemon's workspaces, and the only way to touch one.
 
 use super::private::{PrivateFile, PrivatePath};
-use super::threads::{DEADLINE, Place, Threads};
+use super::quotas::{DEADLINE, Place, Threads};
 use crate::{Error, Result};
 use futures_util::future::{join_all, try_join_all};
 use parking_lot::RwLock;
@@ -23,6 +23,8 @@ pub struct Workspaces {
     short_calls: Threads,
     /// These have threads of their own, so that long searches keep no session from starting.
     file_operations: Threads,
+    /// So do these, since they may hang on a mount that is not their workspace's.
+    roaming_calls: Threads,
 }
 
 impl Workspaces {
@@ -69,6 +71,17 @@ impl Workspaces {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
         self.enter(&self.short_calls, path).await?.run(|_| work()).await
+    }
+
+    /// As [`off_thread`](Self::off_thread), for work that needs `directory` and may touch any other path.
+    pub async fn off_thread_roaming<T: Send + 'static>(
+        &self,
+        directory: &Path,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        // The directory may itself hang, which other calls may have found out already.
+        self.canonical(directory).await?;
+        self.enter(&self.roaming_calls, directory).await?.run(|_| work()).await
     }
 
     /// The canonical form of an absolute, existing directory under a root.
@@ -144,6 +157,7 @@ impl Workspaces {
             private: private.iter().map(|path| absolute(path).map(PrivatePath::new)).collect::<Result<_>>()?,
             short_calls: Threads::new(DEADLINE),
             file_operations: Threads::new(DEADLINE),
+            roaming_calls: Threads::new(DEADLINE),
         })
     }
 }

@@ -110,7 +110,8 @@ impl Driver {
         let abort_on_drop = abort.clone().drop_guard();
         let ran = self.resources.tasks.run_to_end(running.track_future(async move {
             let show = |output: &str| this.report(Input::ShellOutput(&caller, output));
-            let ran = run_shell(&*this.resources.pool.channels, this.cwd(), &command, abort, show).await;
+            let (workspaces, channels) = (&this.resources.workspaces, &*this.resources.pool.channels);
+            let ran = run_shell(workspaces, channels, this.cwd(), &command, abort, show).await;
             this.report(Input::ShellEnded { caller: &caller, command: &command, result: ran.as_ref().ok() });
             ran
         }));

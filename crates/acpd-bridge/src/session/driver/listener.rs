@@ -33,8 +33,10 @@ impl Driver {
     async fn judge(&self, tool_calls: Vec<(u64, Json)>) -> Vec<(u64, Verdict)> {
         let (rules, cwd) = (self.resources.rules.clone(), self.cwd().to_owned());
         let judge = move |(end, tool_call)| Some((end, rules.judge(&tool_call, &cwd)?));
-        let judged =
-            self.resources.workspaces.off_thread(self.cwd(), || tool_calls.into_iter().filter_map(judge).collect());
+        let judged = self
+            .resources
+            .workspaces
+            .off_thread_roaming(self.cwd(), || tool_calls.into_iter().filter_map(judge).collect());
         judged.await.unwrap_or_else(|error| {
             tracing::warn!(session = self.identity.id.as_str(), "the rules could not judge a request: {error}");
             Vec::new()

@@ -6,8 +6,8 @@
 
 use crate::workspace::files::{FileError, FileErrorKind, FileResult};
 use crate::workspace::private::PrivateFile;
+use crate::workspace::quotas::Progress;
 use crate::workspace::resolve;
-use crate::workspace::threads::Progress;
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions};
 use std::ffi::OsStr;

@@ -5,7 +5,7 @@ use super::confine::Confinement;
 use super::{BOM, MAX_EXACT_BYTES, bounded};
 use crate::workspace::files::FileErrorKind::{BinaryFile, FileTooLarge, ParseError};
 use crate::workspace::files::{ByteWindow, FileBytes, FileResult, FileText, TextWindow};
-use crate::workspace::threads::Progress;
+use crate::workspace::quotas::Progress;
 use cap_std::fs::{File, Metadata, MetadataExt};
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 use sha2::{Digest, Sha256};

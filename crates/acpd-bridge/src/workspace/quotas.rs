@@ -1,19 +1,19 @@
-//! The threads that touch workspaces, and how they are shared out.
+//! Shares out the threads that touch workspaces.
 //!
 //! A call on a hung mount cannot be interrupted, and keeps its thread. So each workspace has a quota of threads, and
 //! each branch of its tree has a smaller one than the branch that holds it. A hung mount, or a link to one, then uses
 //! up its own branch and leaves threads for its neighbours. Quotas go by spelling, since a look at the disk may hang.
 
+use super::workers::on_worker;
 use crate::{Error, Result};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 /// How long a call waits with no sign that the file system answers.
@@ -23,7 +23,7 @@ const QUOTAS: [usize; 7] = [16, 7, 6, 5, 4, 3, 2];
 /// A waiting call looks for progress this many times before its deadline.
 const CHECKS: u32 = 20;
 
-/// Shares threads out among workspaces. They are not the runtime's, which serve the logs and are waited for at exit.
+/// The quotas of one kind of call, in all workspaces.
 #[derive(Debug)]
 pub struct Threads {
     /// The key is the hash of a branch's spelling.
@@ -57,18 +57,16 @@ impl Threads {
         Threads { quotas: Mutex::default(), deadline }
     }
 
-    /// Waits for a place, for as long as the calls ahead make progress. All paths that have no `root` count as one
-    /// more workspace.
+    /// Waits for a place, for as long as the calls ahead make progress. Behind calls that have timed out already it
+    /// gives up at its first check. All paths that have no `root` count as one more workspace.
     pub async fn enter(&self, root: Option<&Path>, path: &Path) -> Result<Place> {
         let mut place = Place { path: path.into(), deadline: self.deadline, held: Vec::new() };
-        let mut moved = Instant::now();
         // The innermost comes first, so that the calls that wait for a hung branch hold nothing of its neighbours'.
         for quota in self.quotas_of(root, path).into_iter().rev() {
             let last_moved = || {
                 let ahead = *quota.moved.lock();
                 place.note_progress(ahead);
-                moved = moved.max(ahead);
-                moved
+                ahead
             };
             let permit = while_moving(quota.places.clone().acquire_owned(), path, self.deadline, last_moved).await?;
             place.held.push((quota, permit.map_err(|_| Error::ShuttingDown)?));
@@ -104,11 +102,12 @@ impl Threads {
 impl Place {
     /// Runs `work` on a thread, which keeps the place until `work` returns, also after the call has timed out.
     pub async fn run<T: Send + 'static>(self, work: impl FnOnce(&Progress) -> T + Send + 'static) -> Result<T> {
+        self.note_progress(Instant::now());
         let (path, deadline) = (self.path.clone(), self.deadline);
         let (moved, abandoned) = (Arc::new(Mutex::new(Instant::now())), CancellationToken::new());
         let progress = Progress { place: self, moved: moved.clone(), abandoned: abandoned.clone() };
         let _abandon_on_drop = abandoned.drop_guard();
-        let running = on_new_thread(move || {
+        let running = on_worker(move || {
             let outcome = work(&progress);
             progress.place.note_progress(Instant::now());
             outcome
@@ -132,18 +131,6 @@ impl Progress {
         self.place.note_progress(now);
         if self.abandoned.is_cancelled() { Err(io::ErrorKind::TimedOut.into()) } else { Ok(()) }
     }
-}
-
-/// Runs `work` on a thread that ends with it. The caller bounds their number.
-pub async fn on_new_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    let (answer, answered) = oneshot::channel();
-    let thread = std::thread::Builder::new().name("acpd-workspace".into());
-    let started = thread.spawn(move || drop(answer.send(catch_unwind(AssertUnwindSafe(work)))));
-    started.map_err(|error| Error::AgentUnavailable(format!("The system gave acpd no thread: {error}")))?;
-    answered.await.map_err(|_| Error::ShuttingDown)?.map_err(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Error::Panicked(text.unwrap_or("a call on a workspace panicked").into())
-    })
 }
 
 /// Waits for `future` until `deadline` has passed since the time that `last_moved` gives. That is the system's time
@@ -201,11 +188,13 @@ mod tests {
             for outcome in join_all((0..200).map(call)).await {
                 assert!(matches!(outcome, Err(Error::WorkspaceTimeout { .. })), "{outcome:?}");
             }
+            let late = Instant::now();
+            assert!(call(0).await.is_err() && late.elapsed() < SHORT);
             for neighbour in neighbours {
                 run(&threads, neighbour, |_| ()).await.unwrap();
             }
             drop(stopped);
-            call(0).await.unwrap();
+            while call(0).await.is_err() {}
             assert_eq!(begun.load(SeqCst), taken + 1, "{hung}");
         }
     }
