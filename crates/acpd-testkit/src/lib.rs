@@ -7,6 +7,7 @@
 //! - [`Acp`]: a raw client with one API for every [`Transport`]. It reads only while a test waits on it, so a client
 //!   that is left alone is a stalled one, and one that is dropped has vanished without a goodbye.
 //! - [`Proxy`]: a TCP relay that cuts, swallows and freezes.
+//! - [`Disk`]: fails the daemon's calls on its data directory.
 //! - [`Webhook`]: takes what the daemon posts to `--notify-url`.
 //! - [`Embedded`]: the bridge and the agent inside the test, on a paused clock.
 //! - [`stated`]: the value that `docs/limits.md` gives a limit.
@@ -36,6 +37,7 @@
 
 mod acp;
 mod daemon;
+pub mod disk;
 mod embedded;
 mod endpoint;
 pub mod limits;
@@ -47,6 +49,7 @@ mod webhook;
 pub use acp::{Acp, Frame, Transport};
 pub use acpd_script_agent::{self, Store};
 pub use daemon::{Daemon, DaemonBuilder, Failure, TOKEN, acpd_binary, script_agent_binary};
+pub use disk::{Disk, Fault};
 pub use embedded::{Conversation, Embedded, Logged};
 pub use endpoint::{Endpoint, Reply};
 pub use limits::{stated, stated_time};

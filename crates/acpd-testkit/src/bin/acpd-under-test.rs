@@ -1,5 +1,7 @@
 //! acpd itself, built with the suites so that they can start it.
 
+#[path = "../faulty_libc.rs"]
+mod faulty_libc;
 #[path = "../panic_on_signal.rs"]
 mod panic_on_signal;
 

@@ -45,8 +45,12 @@ def run(root: Path, cleanup: ExitStack) -> None:
     words = refusal.read().decode()
     check(refusal.status >= 500 and "space" in words, "a new prompt is refused with the cause", words)
     check(daemon.open("GET", "/health").status == 200, "the daemon still answers")
-    check(daemon.open("POST", f"{hanging}/cancel", {}).status == 204, "a cancel is accepted")
-    eventually("the cancel reaches the agent", lambda: daemon.agent_received("session/cancel") == 1)
+    # A log has room in its last block, which these small commands use up.
+    eventually("the log is full", lambda: daemon.open("POST", f"{hanging}/resume", {}).status == 503)
+    refusal = daemon.open("POST", f"{hanging}/cancel", {})
+    words = refusal.read().decode()
+    check(refusal.status == 503 and "space" in words, "a cancel is refused with the cause", words)
+    eventually("the cancel still reaches the agent", lambda: daemon.agent_received("session/cancel") == 1)
     check(daemon.remove(unwanted), "a session can be deleted")
 
     fill(ballast)
