@@ -123,6 +123,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("--acpd", type=Path, required=True, help="the binary to measure")
+    add("--baseline", type=Path, help="another build of acpd, to measure in the same run")
     add("--bin", type=Path, required=True, help="the directory of drive, script-agent and the Rust peers")
     add("--tools", type=Path, required=True, help="the directory that interop/install.sh fills")
     add("--recording", type=Path, required=True, help="what interop/record.ts wrote, for `mix`")
@@ -168,13 +169,14 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="acpd-bench-") as directory, open(args.out, "a") as out:
         scratch, agent = Path(directory), args.bin.resolve() / "script-agent"
         field = [servers.acpd(args.acpd.resolve(), agent)]
+        field += [servers.acpd(args.baseline.resolve(), agent, "baseline")] if args.baseline else []
         field += [servers.peer(name, agent, args.tools.resolve(), scratch) for name in args.peers.split(",") if name]
         for number in range(args.rounds):
             for name, scenario in scenarios.items():
                 due = [
                     Measurement(scenario, server, dialect, agent, args.recording.resolve(), scratch / "run")
                     for server in field
-                    if scenario.peers is None or server.name in ("acpd", *scenario.peers)
+                    if scenario.peers is None or server.name in ("acpd", "baseline", *scenario.peers)
                     if number % max(scenario.every, server.every) == 0
                     for dialect in server.dialects
                     if dialect in scenario.dialects and dialect in args.dialects.split(",")

@@ -33,13 +33,13 @@ class Server:
         return sum(file.stat().st_size for file in files if file.is_file()) / 1e6
 
 
-def acpd(binary: Path, agent: Path) -> Server:
+def acpd(binary: Path, agent: Path, name: str = "acpd") -> Server:
     # With no adoption window, the keepers stop their agents when the server is killed.
     flags = (
         "serve --no-auth --max-sessions 0 --adopt-window-ms 0 --port {port} --workspace {workspace} --data-dir {data}"
     )
     command = (str(binary), *flags.split(), "--", str(agent))
-    return Server("acpd", ("acp-http", "acp-ws", "rest", "connect"), command, (binary,))
+    return Server(name, ("acp-http", "acp-ws", "rest", "connect"), command, (binary,))
 
 
 def peer(name: str, agent: Path, tools: Path, scratch: Path) -> Server:
