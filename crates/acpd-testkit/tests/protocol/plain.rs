@@ -126,7 +126,7 @@ async fn a_compaction_is_a_tool_call() {
 #[tokio::test]
 async fn the_reason_why_a_hook_blocked_a_prompt_is_shown_everywhere() {
     let (daemon, mut client, session) = session_with(&[]).await;
-    let notice = json!({"sessionUpdate": "notice", "severity": "warning", "title": "Blocked", "description": "a\nb"});
+    let notice = json!({"sessionUpdate": "notice", "severity": "warning", "title": "Blocked:", "description": "a\nb"});
     let (script, quoted) = (updates_script(&[notice]), "\n\n> **Blocked:** a\n> b\n\n");
     assert_eq!(client.turn(&session, &script).await, quoted);
     assert_eq!(join(&daemon, &session, json!({"session": {"notices": {}}})).await.text(&session), quoted);

@@ -122,10 +122,9 @@ pub fn notice(severity: &str, title: &str) -> Object {
 
 /// A quotation in the reply. Its content has the notice in `_meta.acpd.notice`, for a client that shows it apart.
 pub fn notice_as_text(notice: &Object) -> Json {
-    let (title, description) = (notice.string("title").unwrap_or_default(), notice.string("description"));
-    let text = match description.filter(|description| !description.is_empty()) {
-        Some(description) => format!("**{title}:** {description}"),
-        None => format!("**{title}**"),
+    let text = match notice_parts(notice) {
+        (title, Some(description)) => format!("**{title}** {description}"),
+        (title, None) => format!("**{title}**"),
     };
     let quoted = String::from_iter(text.lines().map(|line| format!("> {line}\n")));
     let mut original = notice.clone();
@@ -137,7 +136,19 @@ pub fn notice_as_text(notice: &Object) -> Json {
 
 /// What a notice says, as plain text.
 pub fn notice_text(notice: &Object) -> String {
-    Vec::from_iter(["title", "description"].into_iter().filter_map(|key| notice.string(key))).join(": ")
+    match notice_parts(notice) {
+        (title, Some(description)) => format!("{title} {description}"),
+        (title, None) => title,
+    }
+}
+
+/// The title, which ends in one colon if a description follows, and that description.
+fn notice_parts(notice: &Object) -> (String, Option<String>) {
+    let title = notice.string("title").unwrap_or_default();
+    match notice.string("description").filter(|description| !description.is_empty()) {
+        Some(description) => (format!("{}:", title.trim_end_matches(':')), Some(description)),
+        None => (title, None),
+    }
 }
 
 /// A code block that nothing in `text` can close.
