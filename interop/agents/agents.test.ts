@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { rmSync } from 'node:fs';
 import { describe, test } from 'node:test';
+import type { ContentBlock, PermissionOptionKind } from '@agentclientprotocol/sdk';
 import { type AgentName, AGENTS } from '../lib/agents.ts';
 import { eventually, PATIENCE } from '../lib/daemon.ts';
 import { count, WRITTEN } from '../lib/model/script.ts';
@@ -84,6 +85,35 @@ function conversation(stage: Stage): void {
     (await (await stage.join(session)).question(turn)).answer('allow_once');
     await Promise.all([turn, withdrawn]);
     assert.equal(stage.file('joined.txt'), WRITTEN);
+  });
+}
+
+/** A command of each agent. Where the agent has no reply of its own, it sends the model the text of a file. */
+const COMMANDS: Record<AgentName, { name: string; reply: RegExp; file?: string }> = {
+  qwen: { name: 'tasks', reply: /task/i },
+  gemini: { name: 'about', reply: /version/i },
+  claude: { name: 'ping', reply: /^pong$/, file: '.claude/commands/ping.md' },
+  codex: { name: 'status', reply: /model/i },
+  opencode: { name: 'ping', reply: /^pong$/, file: '.config/opencode/commands/ping.md' },
+};
+const PIXEL = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==';
+
+function commands(stage: Stage, agent: AgentName): void {
+  promise('runs a slash command that comes with a file or an image', async () => {
+    const { name, reply, file } = COMMANDS[agent];
+    if (file) stage.daemon.sandbox.write(`home/${file}`, 'pong\n');
+    const command: ContentBlock = { type: 'text', text: `/${name}` };
+    const notes: ContentBlock = { type: 'text', text: 'The file notes.txt:\n\nNothing.' };
+    const image: ContentBlock = { type: 'image', mimeType: 'image/png', data: PIXEL };
+    for (const prompt of [
+      [notes, command],
+      [image, command],
+      [command, image],
+    ]) {
+      const [peer, sessionId] = await stage.open('commands');
+      await peer.agent.request('session/prompt', { sessionId, prompt });
+      assert.match(peer.text, reply);
+    }
   });
 }
 
@@ -190,12 +220,101 @@ function sleeping(agent: AgentName): void {
   });
 }
 
+/** Runs a turn in which the agent must ask once, and returns what it said. */
+async function answered(peer: Peer, session: string, text: string, kind: PermissionOptionKind): Promise<string> {
+  const turn = peer.say(session, text);
+  (await peer.question(turn)).answer(kind);
+  return turn;
+}
+
+/** Runs a turn in which the agent must not ask, and returns what it said. */
+function unasked(peer: Peer, session: string, text: string): Promise<string> {
+  const turn = peer.say(session, text);
+  return Promise.race([turn, peer.until(() => peer.isAsked).then(() => assert.fail(`it asked for: ${text}`))]);
+}
+
+const setMode = (peer: Peer, sessionId: string, modeId: string) =>
+  peer.agent.request('session/set_mode', { sessionId, modeId });
+
+const delegation = (agent: string, prompt: string) =>
+  `call task ${JSON.stringify({ description: 'Help out', prompt, subagent_type: agent })}`;
+
 const particular: Partial<Record<AgentName, (stage: Stage) => void>> = {
   codex(stage) {
+    promise('fails a turn whose model fails, and carries on', async () => {
+      const [peer, session] = await stage.open();
+      await assert.rejects(peer.prompt(session, 'fail 400'), /mock failure/);
+      assert.equal(await peer.say(session, 'pong'), 'pong');
+    });
+
+    promise('is not signed out by an operator', async () => {
+      const token = await stage.daemon.command('token', 'create', 'someone', '--role', 'operator');
+      const peer = await stage.connect('ws', token.trim());
+      await assert.rejects(peer.agent.request('authentication/logout', {}), /sign the agent in or out/);
+      await assert.rejects(peer.prompt(await peer.create(stage.cwd), '/logout'), /sign the agent in or out/);
+    });
+
     promise('writes nothing with a command that it runs unasked', async () => {
       const [peer, session] = await stage.open();
       assert.match(await peer.say(session, 'run touch unasked.txt'), /^done: /);
       assert.equal(stage.file('unasked.txt'), undefined);
+    });
+  },
+  gemini(stage) {
+    promise('shows the mode that "Allow for this session" enters', async () => {
+      const [peer, session] = await stage.open();
+      assert.doesNotMatch(await answered(peer, session, 'write first.txt', 'allow_always'), /MODE_UPDATE/);
+      await setMode(peer, session, 'plan');
+      await peer.say(session, 'recall');
+      assert.deepEqual(peer.modes, ['autoEdit', 'plan']);
+      assert.doesNotMatch(peer.text, /MODE_UPDATE/);
+    });
+  },
+  opencode(stage) {
+    promise('asks for what a subagent runs, and ends after either answer', async () => {
+      const [peer, session] = await stage.open();
+      await answered(peer, session, delegation('general', 'run touch refused.txt'), 'reject_once');
+      await answered(peer, session, delegation('general', 'run touch delegated.txt'), 'allow_once');
+      assert.deepEqual([stage.file('refused.txt'), stage.file('delegated.txt')], [undefined, '']);
+    });
+
+    promise('refuses a write in plan mode, and one by its exploring subagent', async () => {
+      const [peer, session] = await stage.open();
+      await unasked(peer, session, delegation('explore', 'write explored.txt'));
+      await setMode(peer, session, 'plan');
+      // The mock would take a line of plan mode's instructions for a command.
+      const { model, home } = stage.daemon.sandbox;
+      model.signature = /^signed/;
+      try {
+        await unasked(peer, session, 'write planned.txt\nsigned');
+        await answered(peer, session, `write ${home}/.local/share/opencode/plans/a.md\nsigned`, 'reject_once');
+      } finally {
+        model.signature = undefined;
+      }
+      assert.deepEqual([stage.file('explored.txt'), stage.file('planned.txt')], [undefined, undefined]);
+    });
+
+    promise('asks for what the user allows, and denies what they deny, also to one agent', async () => {
+      const permission = { bash: { 'touch *': 'allow', 'mkdir *': 'deny' } };
+      stage.daemon.sandbox.write('workspace/ruled/opencode.json', { permission });
+      const rules = '---\nmode: primary\npermission:\n  edit: deny\n  bash:\n    "ls *": allow\n---\nReview.';
+      stage.daemon.sandbox.write('home/.config/opencode/agents/reviewer.md', rules);
+      const [peer, session] = await stage.open('ruled');
+      await answered(peer, session, 'run touch a', 'reject_once');
+      assert.match(await unasked(peer, session, 'run mkdir b'), /rule/);
+      await setMode(peer, session, 'reviewer');
+      await unasked(peer, session, 'write reviewed.txt');
+      assert.equal(stage.file('ruled/reviewed.txt'), undefined);
+      await answered(peer, session, 'run ls', 'reject_once');
+    });
+
+    promise('keeps an "always allow" to its session', async () => {
+      const [[peer, session], [neighbour, other]] = [await stage.open(), await stage.open()];
+      await answered(peer, session, 'run touch always-1.txt', 'allow_always');
+      await unasked(peer, session, 'run touch always-2.txt');
+      await answered(peer, session, 'run mkdir always-3', 'reject_once');
+      await answered(neighbour, other, 'run touch always-4.txt', 'reject_once');
+      assert.deepEqual([stage.file('always-2.txt'), stage.file('always-4.txt')], ['', undefined]);
     });
   },
   claude(stage) {
@@ -218,6 +337,7 @@ for (const agent of AGENTS.filter((name) => selected.includes(name))) {
   describe(agent, () => {
     const stage = new Stage(agent);
     conversation(stage);
+    commands(stage, agent);
     particular[agent]?.(stage);
     survival(stage);
     lifeCycle(stage);
@@ -245,6 +365,24 @@ for (const servedBy of selected.includes('qwen') ? ['host', 'client'] : []) {
 }
 
 if (selected.includes('gemini')) {
+  describe('gemini as it comes, with no key and no trusted folder', () => {
+    const stage = new Stage('gemini', undefined, ({ env }) => {
+      delete env.GEMINI_API_KEY;
+      delete env.GEMINI_CLI_TRUST_WORKSPACE;
+    });
+    promise('is signed in once for every directory, and for later processes', async () => {
+      await assert.rejects(stage.open('inner'), { code: -32000 });
+      const admin = await stage.connect('ws');
+      await admin.agent.request('authenticate', { methodId: 'gemini-api-key', _meta: { 'api-key': 'dummy' } });
+      const [peer, session] = await stage.open('inner');
+      const interrupted = peer.prompt(session, 'hold 20');
+      await peer.hears(HALF);
+      stage.daemon.killAgents();
+      await assert.rejects(interrupted);
+      await writesOnceApproved(stage, ...(await stage.open()), 'signed-in.txt');
+    });
+  });
+
   describe('gemini with --fs host', () => {
     const stage = new Stage('gemini', ['--agent', 'gemini', '--fs', 'host']);
     promise('creates a file', async () => writesOnceApproved(stage, ...(await stage.open()), 'new.txt'));
@@ -255,5 +393,26 @@ if (selected.includes('opencode')) {
   describe('opencode behind a shell', () => {
     const stage = new Stage('opencode', ['--', 'sh', '-c', 'opencode acp']);
     promise('asks before it writes', async () => writesOnceApproved(stage, ...(await stage.open()), 'new.txt'));
+    promise('has no subagents to wait for, and refuses a write in plan mode', async () => {
+      const [peer, session] = await stage.open();
+      await unasked(peer, session, delegation('general', 'run touch delegated.txt'));
+      await setMode(peer, session, 'plan');
+      stage.daemon.sandbox.model.signature = /^signed/;
+      assert.equal(await unasked(peer, session, 'write planned.txt\nsigned'), 'no write tool on offer');
+      assert.equal(stage.file('delegated.txt'), undefined);
+    });
+  });
+
+  describe('opencode on a new HOME, with no registry', () => {
+    const stage = new Stage('opencode', undefined, ({ env, home }) => {
+      delete env.npm_config_offline;
+      env.npm_config_registry = `${stage.daemon.sandbox.model.url}/down`;
+      rmSync(`${home}/.config/opencode/node_modules`, { recursive: true });
+    });
+    promise('starts beside its preheated twin, and leaves npm as it was for commands', async () => {
+      const [peer, session] = await stage.open('inner');
+      assert.match(await answered(peer, session, 'run env | grep -c ^npm_config_fetch', 'allow_once'), /^done: 0/);
+      assert.doesNotMatch(stage.daemon.log, /ended unexpectedly/);
+    });
   });
 }

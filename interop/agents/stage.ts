@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, afterEach, before } from 'node:test';
 import type { AgentName } from '../lib/agents.ts';
@@ -28,9 +28,11 @@ export class Stage {
     return this.daemon.sandbox.workspace;
   }
 
-  async open(): Promise<[Peer, string]> {
+  async open(subdirectory = ''): Promise<[Peer, string]> {
+    const cwd = join(this.cwd, subdirectory);
+    mkdirSync(cwd, { recursive: true });
     const peer = await this.connect('http');
-    return [peer, await peer.create(this.cwd)];
+    return [peer, await peer.create(cwd)];
   }
 
   async join(session: string): Promise<Peer> {
@@ -44,8 +46,8 @@ export class Stage {
     return existsSync(path) ? readFileSync(path, 'utf8') : undefined;
   }
 
-  async connect(transport: Transport): Promise<Peer> {
-    const peer = await Peer.connect(acpUrl(this.daemon.url, transport), this.daemon.token);
+  async connect(transport: Transport, token = this.daemon.token): Promise<Peer> {
+    const peer = await Peer.connect(acpUrl(this.daemon.url, transport), token);
     this.#peers.push(peer);
     return peer;
   }

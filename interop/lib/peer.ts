@@ -28,6 +28,8 @@ export class Peer {
   chunksBeforeResponse = 0;
   /** The `fs/*` requests that it has served. */
   readonly fileRequests: string[] = [];
+  /** Each mode that an update has announced. */
+  readonly modes: string[] = [];
   readonly agent: acp.ClientConnection['agent'];
   offered?: acp.InitializeResponse;
   readonly #connection: acp.ClientConnection;
@@ -72,6 +74,11 @@ export class Peer {
 
   get text(): string {
     return this.chunks.join('');
+  }
+
+  /** Whether a permission request waits that `question` has not given out. */
+  get isAsked(): boolean {
+    return this.#questions.length > 0;
   }
 
   async create(cwd: string): Promise<string> {
@@ -123,6 +130,7 @@ export class Peer {
       this.chunksBeforeResponse = this.chunks.length;
     } else if (message.method === 'session/update') {
       const { update } = message.params as acp.SessionNotification;
+      if (update.sessionUpdate === 'current_mode_update') this.modes.push(update.currentModeId);
       if (update.sessionUpdate === 'agent_message_chunk' && update.content.type === 'text')
         this.chunks.push(update.content.text);
     }

@@ -71,6 +71,8 @@ export class MockModel {
 
   async #answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const [path] = (request.url ?? '').split('?');
+    // It stands in for a package registry that is out of order.
+    if (path.startsWith('/down/')) return sendError(response, 503, 'down');
     if (/count_?tokens$/i.test(path)) return sendJson(response, 200, { input_tokens: 10, totalTokens: 10 });
     const format = FORMATS.find((candidate) => candidate.path.test(path));
     if (request.method !== 'POST' || !format) return sendError(response, 404, 'not mocked');

@@ -137,8 +137,14 @@ impl Agent {
 
     async fn call_as(&self, action: Action, call: Call<'_>) -> Result<Json> {
         self.bridge.authorize(&self.caller, action)?;
-        let (lease, _) = self.bridge.resources().pool.lease(&self.key, Purpose::Call).await?;
-        lease.call(call).await
+        let pool = &self.bridge.resources().pool;
+        let (lease, _) = pool.lease(&self.key, Purpose::Call).await?;
+        let sign_in = (action == Action::SignInAgent).then(|| (call.method, call.params.clone()));
+        let result = lease.call(call).await?;
+        if let Some((method, params)) = sign_in {
+            pool.sign_ins.note(&lease, method, params);
+        }
+        Ok(result)
     }
 
     /// Passes on a client's notification, if the agent is running.

@@ -9,6 +9,7 @@ mod configuration;
 mod crashes;
 mod deadlines;
 mod embedding;
+mod habits;
 mod several;
 mod sleep;
 mod starting;

@@ -1,6 +1,7 @@
 //! Codex, through its ACP adapter.
 
 use super::known::Preset;
+use acpd_wire::Object;
 
 pub(super) const PRESET: Preset = Preset {
     name: "codex",
@@ -13,3 +14,8 @@ pub(super) const PRESET: Preset = Preset {
     env: |_, _| Vec::new(),
     own_mode: |spec| spec.variable("INITIAL_AGENT_MODE"),
 };
+
+/// When its model fails, it says so only in its thread's status, and then ends the turn normally.
+pub(super) fn reports_failure(update: &Object) -> Option<bool> {
+    Some(update.child("_meta").child("codex").child("threadStatus").string("type")? == "systemError")
+}

@@ -20,3 +20,17 @@ pub(super) const PRESET: Preset = Preset {
 pub(super) fn empty_if_missing(error: RpcError) -> Result<Json, RpcError> {
     if error.code == RpcError::NOT_FOUND { Ok(Object::default().with("content", "").into()) } else { Err(error) }
 }
+
+/// It stores only which method was chosen. A key or a gateway stays in its memory.
+pub(super) fn carries_a_secret(sign_in: &Json) -> bool {
+    let meta = sign_in.fields().child("_meta");
+    meta.raw("api-key").or(meta.raw("gateway")).is_some()
+}
+
+/// It announces a change of mode only as a piece of its reply.
+pub(super) fn mode_in_chunk(update: &str) -> Option<String> {
+    const MARK: &str = "[MODE_UPDATE] ";
+    let update: Object = serde_json::from_str(update.contains(MARK).then_some(update)?).ok()?;
+    let text = update.child("content").string("text")?;
+    text.strip_prefix(MARK).filter(|mode| mode.chars().all(char::is_alphanumeric)).map(str::to_owned)
+}

@@ -125,6 +125,31 @@ impl Known {
         (self == Known::Qwen).then(|| qwen::shell_history_call(session_id, command, output, exit_code))
     }
 
+    /// Whether two of its processes must not start together until one has run, since both would set up its storage.
+    pub(crate) fn first_starts_alone(self) -> bool {
+        self == Known::Opencode
+    }
+
+    /// Whether an `authenticate` with these parameters holds only in the process that gets it.
+    pub(crate) fn keeps_in_one_process(self, sign_in: &Json) -> bool {
+        self == Known::Gemini && gemini::carries_a_secret(sign_in)
+    }
+
+    /// Whether it looks for a slash command in a prompt's last block, and not in the first.
+    pub(crate) fn reads_command_last(self) -> bool {
+        self == Known::Claude
+    }
+
+    /// The mode that an `agent_message_chunk` announces in words.
+    pub(crate) fn mode_in_chunk(self, update: &str) -> Option<String> {
+        (self == Known::Gemini).then(|| gemini::mode_in_chunk(update))?
+    }
+
+    /// Whether a `session_info_update` says that the turn has failed, if it says how the turn stands.
+    pub(crate) fn reports_failure(self, update: &Object) -> Option<bool> {
+        (self == Known::Codex).then(|| codex::reports_failure(update))?
+    }
+
     /// The parameters of the agent's request, as a client that knows only ACP must get them.
     pub(crate) fn in_standard_terms(self, method: &str, params: Object) -> Object {
         match (self, method) {

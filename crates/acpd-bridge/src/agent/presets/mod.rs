@@ -82,7 +82,8 @@ impl AgentSpec {
         // An unknown command may be a script around opencode, which only its variables make ask and keep others out.
         // No other agent reads them.
         let defaults = (self.known().unwrap_or(Known::Opencode).preset().env)(self, cwd).into_iter();
-        let unset = defaults.filter(|(name, _)| self.variable(name).is_none() && !self.removes(name));
+        let is_free = |name: &str| self.variable(name).is_none() || name == opencode::INLINE_CONFIGURATION;
+        let unset = defaults.filter(|(name, _)| is_free(name) && !self.removes(name));
         env.extend(unset.map(|(name, value)| (name.to_owned(), Some(value))));
         let replaced = |name: &str| env.iter().any(|(other, value)| other == name && value.is_some());
         let own: Vec<_> = self.env.iter().filter(|(name, _)| !replaced(name)).cloned().collect();

@@ -9,21 +9,22 @@ const MAX_BYTES: u64 = 4 * 1024 * 1024;
 
 /// A missing or blank file is an empty one. The error names the file.
 pub(super) fn read(path: &Path) -> io::Result<Object> {
-    let parse = |text: String| -> io::Result<Object> {
-        let mut text = text.trim_start_matches('\u{feff}').to_owned();
-        json_strip_comments::strip(&mut text)?;
-        Ok(if text.trim().is_empty() { Object::default() } else { serde_json::from_str(&text)? })
-    };
     let text = std::fs::metadata(path).and_then(|found| match found.is_file() && found.len() <= MAX_BYTES {
         true => std::fs::read_to_string(path),
         false => Err(io::Error::other(format!("it is not a regular file of at most {MAX_BYTES} bytes"))),
     });
-    match text.and_then(parse) {
+    match text.and_then(|text| parse(&text)) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
             Ok(Object::default())
         }
         read => read.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))),
     }
+}
+
+pub(super) fn parse(text: &str) -> io::Result<Object> {
+    let mut text = text.trim_start_matches('\u{feff}').to_owned();
+    json_strip_comments::strip(&mut text)?;
+    Ok(if text.trim().is_empty() { Object::default() } else { serde_json::from_str(&text)? })
 }
 
 #[cfg(test)]

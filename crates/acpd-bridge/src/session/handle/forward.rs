@@ -4,7 +4,7 @@ use super::Session;
 use crate::agent::instance::Call;
 use crate::agent::{Hello, Peer, presets};
 use crate::session::driver::Resources;
-use crate::session::machine::{Command, Machine};
+use crate::session::machine::{Command, Machine, prompt_needs};
 use crate::session::options::answer_for_clients;
 use crate::{Action, Caller, Error, Result};
 use acpd_wire::{Json, Object, method};
@@ -23,11 +23,16 @@ pub fn forwarding_needs(method: &str) -> Result<Action> {
         _ if method::SESSION_REQUESTS.contains(&method) => {
             Err(Error::Invalid(format!("{method} is a request, and needs an id")))
         }
-        _ if matches!(family, method::AUTHENTICATE | method::LOGOUT) => Ok(Action::SignInAgent),
-        "auth/login" | "auth/logout" => Ok(Action::SignInAgent),
-        "auth/status" | "quota/status" => Ok(Action::Watch),
+        "auth/status" | "authentication/status" | "quota/status" => Ok(Action::Watch),
+        _ if is_about_signing_in(method) => Ok(Action::SignInAgent),
         _ => Ok(Action::Prompt),
     }
+}
+
+/// Agents have names of their own for these methods, such as `authentication/logout`.
+fn is_about_signing_in(method: &str) -> bool {
+    const WORDS: [&str; 5] = ["auth", method::AUTHENTICATE, "authentication", "login", method::LOGOUT];
+    method.trim_start_matches('_').split('/').any(|word| WORDS.contains(&word))
 }
 
 /// Even a request that acpd does not know names no directory outside the workspaces.
@@ -67,6 +72,10 @@ impl Session {
         peer: Option<Arc<dyn Peer>>,
     ) -> Result<Json> {
         self.permit(caller, forwarding_needs(method)?)?;
+        // A method that steers a turn carries a prompt, and may start a turn with it.
+        if prompt_needs(&params) == Action::SignInAgent {
+            self.authorize(caller, Action::SignInAgent)?;
+        }
         check_forwarded(&self.0.resources, &params).await?;
         self.call_agent(params, Call { peer, ..Call::new(method, Json::default(), None) }).await.map(answer_for_clients)
     }

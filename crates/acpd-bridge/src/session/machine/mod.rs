@@ -9,6 +9,7 @@ mod background;
 mod cancel;
 mod choices;
 mod clients;
+mod commands;
 mod effect;
 mod elsewhere;
 mod input;
@@ -26,6 +27,7 @@ mod turns;
 mod updates;
 mod views;
 
+pub use commands::prompt_needs;
 pub use effect::{Effect, Ticket};
 pub use input::{
     Admission, Cancel, Choose, Command, Counted, FirstMode, Input, NewPrompt, Origin, Process, Reply, Route,
@@ -100,6 +102,8 @@ struct Live {
     leaving: bool,
     /// The turn's prompt may be sent again if the agent says that it has lost the session.
     may_resend: bool,
+    /// The agent has reported that the turn failed. This is what it has said since.
+    reported_failure: Option<String>,
     /// The agent's requests are being turned away, and clients have been told so.
     overflowing: bool,
     /// Clients have been told that the log could not be synced.
@@ -148,6 +152,7 @@ impl Machine {
             setup_is_stale: false,
             leaving: false,
             may_resend: false,
+            reported_failure: None,
             overflowing: false,
             sync_failed: false,
             shells: 0,

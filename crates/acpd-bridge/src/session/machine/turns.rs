@@ -1,5 +1,6 @@
 //! The prompt queue and the turn. Every admitted prompt passes through [`Machine::end_prompt`] exactly once.
 
+use super::commands::{prompt_needs, with_command_in_place};
 use super::state::{Change, Prompt};
 use super::{Admission, Alarm, Effect, Link, Machine, NewPrompt, Origin};
 use crate::agent::instance::turn_request_id;
@@ -38,6 +39,7 @@ pub(super) fn failed(error: &Error) -> Ending {
 
 impl Machine {
     pub(super) fn admit(&mut self, caller: &Caller, new: NewPrompt) -> Result<Admission> {
+        caller.check(prompt_needs(&new.params))?;
         check_key(new.key.as_deref())?;
         let peer = new.peer.clone();
         let (admission, change) = self.admission(caller, new)?;
@@ -156,12 +158,14 @@ impl Machine {
             self.log_for(&prompt, kind::UPDATE, Some(extra.clone()), prompt_echo(&block, self.now.ms));
         }
         self.live.may_resend = true;
+        self.live.reported_failure = None;
         self.set_alarm(Alarm::PromptDeadline, prompt.deadline_ms.map(Duration::from_millis));
     }
 
     pub(super) fn send_prompt(&mut self) {
         let Some((number, turn)) = self.state.turn.as_ref().and_then(|turn| Some((turn.number?, turn))) else { return };
-        let params = turn.prompt.params.clone().with("sessionId", &self.state.agent_id);
+        let params = with_command_in_place(turn.prompt.params.clone(), self.live.hello.known)
+            .with("sessionId", &self.state.agent_id);
         self.send_numbered(
             number,
             Message::request(turn_request_id(number, &self.state.agent_id), method::PROMPT, params),

@@ -9,13 +9,15 @@ use crate::log::{Event, kind};
 use crate::permission::rules::Verdict;
 use crate::session::options::{Choice, Options, with_select_options};
 use acpd_wire::event::{AgentNotification, ModeChanged, ModelSwitched, TitleChanged};
-use acpd_wire::{AgentSessionId, Json, Object, TitleSource, method, snapshot_key, update_kind};
+use acpd_wire::{AgentSessionId, Json, Object, RpcError, TitleSource, method, snapshot_key, update_kind};
 use serde::Deserialize;
 use serde_json::json;
 
 /// Past this many of each, further tool calls are not closed for the agent, further subagents are not heard, and
 /// further plans are not told from their earlier versions.
 const MAX_TRACKED: usize = 4096;
+/// How much of the text that follows a reported failure goes into the error.
+const REASON_CHARS: usize = 1000;
 
 impl Machine {
     pub(super) fn hear(&mut self, lines: &[Line], verdicts: &[(u64, Verdict)]) {
@@ -48,7 +50,7 @@ impl Machine {
                     let verdict = verdicts.iter().find(|(end, _)| *end == line.end).map(|(_, verdict)| verdict);
                     self.requested(id.clone(), method.clone(), scoped(params), verdict);
                 }
-                Heard::TurnEnd { number, outcome } => self.answered(*number, outcome.clone()),
+                Heard::TurnEnd { number, outcome } => self.answered(*number, self.as_reported(outcome)),
                 Heard::Withdrawn(id) => self.withdrawn(id),
             }
         }
@@ -67,6 +69,12 @@ impl Machine {
             self.is_listening() || self.live.link == Link::Restoring && update_kind == "available_commands_update";
         if !wanted || !update.starts_with('{') {
             return;
+        }
+        if update_kind == "agent_message_chunk" && subagent.is_none() {
+            if self.takes_as_mode(update) {
+                return;
+            }
+            self.note_reason(update);
         }
         let as_selects = (update_kind == "config_option_update").then(|| with_select_options(update)).flatten();
         let update = as_selects.as_ref().map_or(update, Json::text);
@@ -95,6 +103,9 @@ impl Machine {
                 }
             }
             ("session_info_update", _) => {
+                if let Some(has_failed) = self.live.hello.known.and_then(|known| known.reports_failure(&fields())) {
+                    self.live.reported_failure = has_failed.then(String::new);
+                }
                 if let Some(title) = fields().string("title") {
                     self.set_title(&title, TitleSource::Auto, None);
                 }
@@ -106,6 +117,35 @@ impl Machine {
             snapshot_key(&update_kind, update).filter(|key| room || self.state.snapshots.contains_key(key))
         {
             self.record(Change::Snapshot { key, event });
+        }
+    }
+
+    /// Whether a piece of the reply only announces a mode, and so is not to be shown.
+    fn takes_as_mode(&mut self, chunk: &str) -> bool {
+        let Some(mode) = self.live.hello.known.and_then(|known| known.mode_in_chunk(chunk)) else { return false };
+        // The model can write the same words, and must not choose the mode. It is silent while a tool runs.
+        if !self.state.open_tools.is_empty() {
+            self.change_options(None, |options| options.apply(Choice::Mode(mode)));
+            return true;
+        }
+        // This echoes a mode that acpd has asked for, and takes from the answer.
+        self.choice_in_flight().is_some() || self.state.turn.as_ref().is_none_or(|turn| turn.number.is_none())
+    }
+
+    fn note_reason(&mut self, chunk: &str) {
+        if let Some(reason) = self.live.reported_failure.as_mut().filter(|reason| reason.is_empty()) {
+            let text = serde_json::from_str::<Object>(chunk).unwrap_or_default().child("content").string("text");
+            reason.extend(text.unwrap_or_default().trim().chars().take(REASON_CHARS));
+        }
+    }
+
+    /// An agent may report a failure, and then end the turn as if all were well.
+    fn as_reported(&self, answer: &Result<Json, RpcError>) -> Result<Json, RpcError> {
+        match (answer, &self.live.reported_failure) {
+            (Ok(result), Some(reason)) if result.fields().get("stopReason") == Some("end_turn") => {
+                Err(RpcError::new(RpcError::INTERNAL, format!("The agent's turn failed. {reason}").trim_end()))
+            }
+            _ => answer.clone(),
         }
     }
 

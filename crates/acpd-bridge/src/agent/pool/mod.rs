@@ -1,5 +1,7 @@
 //! The agent processes of a bridge: which one serves whom, how many there may be, and when to try again.
 
+mod sign_ins;
+
 use super::Hello;
 use super::channel::{Channel, ChannelFactory, Stop};
 use super::instance::{Instance, Key, Lease, Note, PoolContext, Purpose, supervise};
@@ -11,7 +13,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OwnedMutexGuard};
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
@@ -60,6 +62,7 @@ pub(crate) struct Pool {
     pub specs: Vec<AgentSpec>,
     pub channels: Arc<dyn ChannelFactory>,
     pub context: Arc<PoolContext>,
+    pub sign_ins: sign_ins::SignIns,
     state: Mutex<State>,
     /// One start at a time passes for each agent and directory, so that two callers who could share a process do.
     gates: Gates,
@@ -73,6 +76,7 @@ impl Pool {
             specs,
             channels,
             context: context.into(),
+            sign_ins: Default::default(),
             state: Mutex::default(),
             gates: Gates::default(),
             room_freed: Notify::new(),
@@ -132,6 +136,10 @@ impl Pool {
         };
         let hello = lease.ready().await?;
         self.state.lock().hellos.insert(key.agent.clone(), hello.clone());
+        // A process that is only preheated may go to another person.
+        if purpose != Purpose::Preheat {
+            self.sign_ins.repeat_to(&lease, self.context.settings.initialize_timeout).await;
+        }
         Ok((lease, hello))
     }
 
@@ -145,6 +153,7 @@ impl Pool {
         if let Some(lease) = self.running(key, purpose) {
             return Ok(lease);
         }
+        let _first = self.await_first_start(spec).await;
         let _room = self.make_room().await?;
         let opened = tokio::time::timeout(START_TIMEOUT, self.channels.open(launch)).await;
         let opened = opened.map_err(|_| Error::WorkspaceTimeout { path: key.cwd.clone(), after: START_TIMEOUT })?;
@@ -160,6 +169,19 @@ impl Pool {
         let lease = instance.lease_for(key, purpose);
         self.supervisors.spawn(run);
         lease.ok_or(Error::ShuttingDown)
+    }
+
+    /// For an agent whose first process must start alone, waits until one is up or none is starting. Hold the result
+    /// until the new process is among the instances.
+    async fn await_first_start(&self, spec: &AgentSpec) -> Option<OwnedMutexGuard<()>> {
+        let known = spec.known().filter(|known| known.first_starts_alone() && self.last_hello(&spec.name).is_none())?;
+        let gate = self.gates.enter(known.name().into()).await;
+        for other in self.instances().iter().filter(|other| other.spec.known() == Some(known)) {
+            if other.ready().await.is_ok() {
+                break;
+            }
+        }
+        Some(gate)
     }
 
     async fn pause_after_failures(&self, key: &Key) -> Result<()> {

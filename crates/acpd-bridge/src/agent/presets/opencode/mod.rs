@@ -1,4 +1,8 @@
 //! opencode. None of its modes asks, so it is given permission rules through its environment.
+//!
+//! Those rules are coarse, and hold wherever the variables arrive. A plugin replaces them with exact ones.
+
+mod plugin;
 
 use super::known::{Defaults, Preset};
 use super::{AgentSpec, settings_file};
@@ -6,9 +10,11 @@ use acpd_wire::{Json, Object};
 use std::path::{Path, PathBuf};
 
 const RULES: &str = "OPENCODE_PERMISSION";
+/// acpd adds to the operator's value of this variable.
+pub(super) const INLINE_CONFIGURATION: &str = "OPENCODE_CONFIG_CONTENT";
 
-pub(super) const WRAPPED: &str =
-    "This agent asks before it writes only if its command passes on the variable OPENCODE_PERMISSION.";
+pub(super) const WRAPPED: &str = "This agent asks before it writes only if its command passes on the variable OPENCODE_PERMISSION. \
+     It has no subagents unless acpd starts it as `opencode acp`.";
 
 pub(super) const PRESET: Preset = Preset {
     name: "opencode",
@@ -25,15 +31,37 @@ pub(super) const PRESET: Preset = Preset {
 fn env(spec: &AgentSpec, cwd: &Path) -> Defaults {
     // It also serves its sessions over HTTP on loopback, to anyone unless it has a password.
     let mut env = vec![("OPENCODE_SERVER_PASSWORD", uuid::Uuid::new_v4().simple().to_string())];
-    if spec.mode.is_none() {
-        env.push((RULES, Json::from(asking_rules(&configurations(spec, cwd))).to_string()));
+    let imposes_rules = spec.mode.is_none() && !keeps_own_rules(spec);
+    if imposes_rules {
+        // Without the plugin, opencode drops a subagent's question, and the turn never ends.
+        env.push((RULES, asking_rules(&configurations(spec, cwd)).with("tas?", "deny").to_string()));
     }
+    let Some(mut inline) = inline_configuration(spec) else { return env };
+    if imposes_rules {
+        // The rules above would beat plan mode's own.
+        inline.set_path(&["agent", "plan", "permission", "edi?"], "deny");
+    }
+    if let Some(path) = plugin::install(spec) {
+        let mut plugins: Vec<Json> = inline.get("plugin").unwrap_or_default();
+        plugins.push(Json::of(&path.to_string_lossy()));
+        inline.set("plugin", plugins);
+        env.extend(plugin::impatient_npm(spec));
+    }
+    env.push((INLINE_CONFIGURATION, inline.to_string()));
     env
 }
 
+fn keeps_own_rules(spec: &AgentSpec) -> bool {
+    spec.variable(RULES).is_some() || spec.removes(RULES)
+}
+
+/// `None` if it cannot be read, which opencode itself reports.
+fn inline_configuration(spec: &AgentSpec) -> Option<Object> {
+    settings_file::parse(&spec.variable(INLINE_CONFIGURATION).unwrap_or_default()).ok()
+}
+
 pub(super) fn note(spec: &AgentSpec) -> Option<String> {
-    (spec.variable(RULES).is_some() || spec.removes(RULES))
-        .then(|| format!("{} keeps your own {RULES}, so it may write without asking.", spec.name))
+    keeps_own_rules(spec).then(|| format!("{} keeps your own {RULES}, so it may write without asking.", spec.name))
 }
 
 /// Asks wherever the user's rules would allow, and denies what they deny.
@@ -82,8 +110,7 @@ fn configurations(spec: &AgentSpec, cwd: &Path) -> Vec<Object> {
         .chain(project.iter().flat_map(|directory| files(directory.to_path_buf())))
         .chain(project.iter().flat_map(|directory| files(directory.join(".opencode"))))
         .chain(spec.variable("OPENCODE_CONFIG_DIR").into_iter().flat_map(|directory| files(cwd.join(directory))));
-    let inline = spec.variable("OPENCODE_CONFIG_CONTENT").and_then(|text| serde_json::from_str(&text).ok());
-    paths.filter_map(|path| settings_file::read(&path).ok()).chain(inline).collect()
+    paths.filter_map(|path| settings_file::read(&path).ok()).chain(inline_configuration(spec)).collect()
 }
 
 #[cfg(test)]
@@ -97,10 +124,13 @@ mod tests {
         std::fs::create_dir(project.path().join(".git")).unwrap();
         let rules = r#"{"permission": {"edit": "deny", /* mine */ "bash": {"git *": "allow", "rm *": "deny",}}}"#;
         std::fs::write(project.path().join("opencode.jsonc"), rules).unwrap();
-        let spec = spec("opencode acp", &[("XDG_CONFIG_HOME", project.path().to_str().unwrap()), (RULES, "")]);
+        let spec = spec(
+            "opencode acp",
+            &[("OPENCODE_PURE", "1"), ("XDG_CONFIG_HOME", project.path().to_str().unwrap()), (RULES, "")],
+        );
         assert_eq!(
             launched_with(&spec, project.path(), RULES).unwrap(),
-            r#"{"edi?":{"*":"deny"},"bas?":{"*":"ask","git *":"ask","rm *":"deny"}}"#
+            r#"{"edi?":{"*":"deny"},"bas?":{"*":"ask","git *":"ask","rm *":"deny"},"tas?":"deny"}"#
         );
     }
 
@@ -113,7 +143,7 @@ mod tests {
 
     #[test]
     fn each_process_has_its_own_password() {
-        let spec = spec("opencode acp", &[("OPENCODE_SERVER_PASSWORD", "")]);
+        let spec = spec("opencode acp --pure", &[("OPENCODE_SERVER_PASSWORD", "")]);
         let password = || launched_with(&spec, Path::new("/"), "OPENCODE_SERVER_PASSWORD").unwrap();
         assert_eq!(password().len(), 32);
         assert_ne!(password(), password());
