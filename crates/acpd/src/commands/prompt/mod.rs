@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::pin::pin;
 use std::time::Duration;
+use tokio::signal::unix::{SignalKind, signal};
 use turn::{OnPermission, Ready};
 
 /// Send a prompt and print the reply
@@ -69,6 +70,7 @@ pub struct Prompt {
 impl Prompt {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let content = content::Content::read(&self.text, &self.file).inspect_err(|error| self.end_with(error))?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
         let mut deadline = pin!(tokio::time::sleep(self.timeout.unwrap_or(Duration::MAX)));
         let prepared = async {
             let ready = self.prepare(content).await?;
@@ -77,7 +79,7 @@ impl Prompt {
         let ready = tokio::select! {
             ready = prepared => ready.inspect_err(|error| self.end_with(error))?,
             () = &mut deadline => return Ok(self.give_up(Exit::Timeout, "the time ran out")),
-            Ok(()) = tokio::signal::ctrl_c() => return Ok(self.give_up(Exit::Cancelled, "interrupted")),
+            _ = interrupt.recv() => return Ok(self.give_up(Exit::Cancelled, "interrupted")),
         };
         let Some(ready) = ready else { return Ok(Exit::Finished) };
         turn::follow(ready, self.json, self.on_permission, deadline).await.inspect_err(|error| {
