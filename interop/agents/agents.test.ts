@@ -240,6 +240,17 @@ const delegation = (agent: string, prompt: string) =>
   `call task ${JSON.stringify({ description: 'Help out', prompt, subagent_type: agent })}`;
 
 const particular: Partial<Record<AgentName, (stage: Stage) => void>> = {
+  qwen(stage) {
+    promise('keeps a change of model to its session', async () => {
+      type Created = { sessionId: string; models: { currentModelId: string } };
+      const peer = await stage.connect('ws');
+      const create = () => peer.agent.request<Created>('session/new', { cwd: stage.cwd, mcpServers: [] });
+      const { sessionId, models } = await create();
+      const modelId = models.currentModelId.replace('mock-a', 'mock-b');
+      await peer.agent.request('session/set_model', { sessionId, modelId });
+      assert.match((await create()).models.currentModelId, /mock-a/);
+    });
+  },
   codex(stage) {
     promise('fails a turn whose model fails, and carries on', async () => {
       const [peer, session] = await stage.open();
@@ -380,6 +391,17 @@ if (selected.includes('gemini')) {
       stage.daemon.killAgents();
       await assert.rejects(interrupted);
       await writesOnceApproved(stage, ...(await stage.open()), 'signed-in.txt');
+    });
+  });
+
+  describe('gemini with --mode, in a folder that it does not trust', () => {
+    const args = ['--agent', 'gemini', '--mode', 'autoEdit'];
+    const stage = new Stage('gemini', args, ({ env }) => delete env.GEMINI_CLI_TRUST_WORKSPACE);
+    promise('says how to trust it, and then works', async () => {
+      await assert.rejects(stage.open(), /run `gemini` in that folder and trust it/);
+      stage.daemon.sandbox.write('home/.gemini/trustedFolders.json', { [stage.cwd]: 'TRUST_FOLDER' });
+      await unasked(...(await stage.open()), 'write trusted.txt');
+      assert.equal(stage.file('trusted.txt'), WRITTEN);
     });
   });
 

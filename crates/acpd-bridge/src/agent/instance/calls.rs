@@ -105,7 +105,7 @@ impl Instance {
             state.calls.pending.insert(id.clone(), Pending { reply, makes_session, peer: call.peer });
             Waiting(self, id)
         };
-        self.send(&Message::request(waiting.1.as_str(), call.method, call.params), None);
+        self.request(&waiting.1, call.method, call.params);
         let replied = match call.timeout {
             Some(after) => {
                 tokio::time::timeout(after, replied).await.map_err(|_| self.timed_out(call.method, after))?
@@ -134,7 +134,13 @@ impl Instance {
     /// Sends a request whose answer does not matter.
     pub fn tell(&self, method: &str, params: Json) {
         let id = self.state.lock().calls.next_id();
-        self.send(&Message::request(id.as_str(), method, params), None);
+        self.request(&id, method, params);
+    }
+
+    fn request(&self, id: &str, method: &str, params: Json) {
+        let known = self.hello().and_then(|hello| hello.known);
+        let params = known.into_iter().fold(params, |params, known| known.own_params(method, params));
+        self.send(&Message::request(id, method, params), None);
     }
 
     fn timed_out(&self, method: &str, after: Duration) -> Error {
@@ -162,10 +168,14 @@ impl Instance {
         let _ = released.await;
     }
 
-    /// Adds how to sign in to an error that asks for it.
+    /// Adds what to do to an error that a person can mend, such as how to sign in.
     pub(super) fn explained(&self, mut error: RpcError) -> RpcError {
         if let Some(hello) = self.hello().filter(|_| error.code == RpcError::AUTH_REQUIRED) {
             error.message = format!("{}. {}", error.cause().trim_end_matches('.'), hello.sign_in_hint());
+        } else if let Some(remedy) = self.hello().and_then(|hello| hello.known?.remedy(&error)) {
+            error = RpcError::new(error.code, format!("{} {remedy}", error.cause()));
+            // Agents read their settings once, so only a fresh process sees mended ones.
+            self.retire(None);
         }
         error
     }

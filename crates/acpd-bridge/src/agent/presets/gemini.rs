@@ -34,3 +34,11 @@ pub(super) fn mode_in_chunk(update: &str) -> Option<String> {
     let text = update.child("content").string("text")?;
     text.strip_prefix(MARK).filter(|mode| mode.chars().all(char::is_alphanumeric)).map(str::to_owned)
 }
+
+/// acpd does not trust a folder on anyone's behalf, since Gemini would then run the hooks and servers that it names.
+pub(super) fn remedy(error: &RpcError) -> Option<&'static str> {
+    error.cause().contains("untrusted folder").then_some(
+        "On the daemon's machine, run `gemini` in that folder and trust it, or start acpd with \
+         GEMINI_CLI_TRUST_WORKSPACE=true to trust every folder.",
+    )
+}

@@ -158,6 +158,19 @@ impl Known {
         }
     }
 
+    /// The parameters of a request to the agent, as it must get them.
+    pub(crate) fn own_params(self, method: &str, params: Json) -> Json {
+        match (self, method) {
+            (Known::Qwen, method::SET_MODEL) => qwen::for_one_session(&params),
+            _ => params,
+        }
+    }
+
+    /// What a person can do about the agent's error, as a sentence.
+    pub(crate) fn remedy(self, error: &RpcError) -> Option<&'static str> {
+        (self == Known::Gemini).then(|| gemini::remedy(error))?
+    }
+
     /// The answer to the agent's request, as this agent must get it.
     pub(crate) fn in_own_terms(self, method: &str, outcome: Result<Json, RpcError>) -> Result<Json, RpcError> {
         match (self, method) {

@@ -44,6 +44,13 @@ pub(super) fn shell_history_call(
     ("qwen/control/session/shell_history", params.into())
 }
 
+/// Otherwise it writes a change of model to its settings, and later sessions start with that model.
+pub(super) fn for_one_session(set_model: &Json) -> Json {
+    let mut params = set_model.fields();
+    params.set_path(&["_meta", "qwen.session.modelPersistDefault"], false);
+    params.into()
+}
+
 /// Whether the methods under this first name are those by which `qwen serve` controls its child.
 pub fn is_control_family(family: &str) -> bool {
     matches!(family, "qwen" | "craft")
