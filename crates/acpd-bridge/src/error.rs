@@ -3,7 +3,7 @@
 use crate::exit::Exit;
 use crate::{Action, Caller, Role};
 use acpd_wire::RpcError;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 /// What the bridge's commands give.
@@ -35,9 +35,7 @@ pub enum Error {
     #[error("The client id {0:?} was not issued to this token for this session")]
     UnknownClient(String),
     /// A directory lies under no workspace.
-    #[error(
-        "{path:?} is not a directory under a workspace of this daemon; its workspaces are {roots:?}. `acpd workspace add DIR` adds one"
-    )]
+    #[error("{}", not_in_a_workspace(path, roots))]
     OutsideWorkspace { path: PathBuf, roots: Vec<PathBuf> },
     /// A workspace's file system did not answer in time.
     #[error("The file system of {path:?} did not answer within {after:?}; check that its mount is working")]
@@ -155,6 +153,21 @@ impl Error {
 
     pub(crate) fn storage(cause: impl std::fmt::Display) -> Self {
         Error::Storage(cause.to_string())
+    }
+}
+
+/// This goes by the path's text alone, so it tells nothing about what lies outside the workspaces.
+fn not_in_a_workspace(path: &Path, roots: &[PathBuf]) -> String {
+    let goes_up = path.components().any(|part| part == Component::ParentDir);
+    match roots.iter().find(|root| !goes_up && path.starts_with(root)) {
+        Some(root) => format!(
+            "{path:?} is not a directory inside the workspace {root:?}. If it was moved, open its sessions with the \
+             new directory"
+        ),
+        None => format!(
+            "{path:?} is not a directory under a workspace of this daemon; its workspaces are {roots:?}. \
+             `acpd workspace add DIR` adds one"
+        ),
     }
 }
 

@@ -76,7 +76,9 @@ impl DataDir {
 
     /// The daemon counts as running for as long as the file that this gives is open.
     pub fn publish(&self, address: &Address) -> io::Result<File> {
-        replace(&self.0.join(ADDRESS_FILE), &serde_json::to_vec(address)?)
+        let (path, content) = (self.0.join(ADDRESS_FILE), serde_json::to_vec(address)?);
+        // A full disk has no room for a new file, and commands must find the daemon to make room.
+        replace(&path, &content).or_else(|cause| overwrite(&path, &content).map_err(|_| cause))
     }
 
     /// The address of the daemon that runs here now. A dead one's is never given: its port may be a stranger's.
@@ -148,6 +150,15 @@ fn replace(path: &Path, content: &[u8]) -> io::Result<File> {
     file.write_all(content)?;
     file.lock()?;
     fs::rename(draft, path)?;
+    Ok(file)
+}
+
+/// The file is locked last, so that nobody takes a dead daemon's address for a running one's.
+fn overwrite(path: &Path, content: &[u8]) -> io::Result<File> {
+    let mut file = File::options().write(true).open(path)?;
+    file.write_all(content)?;
+    file.set_len(content.len() as u64)?;
+    file.try_lock()?;
     Ok(file)
 }
 

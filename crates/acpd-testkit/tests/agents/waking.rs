@@ -156,6 +156,24 @@ async fn a_session_follows_its_directory_when_that_is_moved() {
 }
 
 #[tokio::test]
+async fn a_command_says_that_a_directory_is_gone_and_follows_it() {
+    let mut daemon = Daemon::builder().file("workspace/old/x", "").file("workspace/other/x", "").start().await;
+    let [old, new, other] = ["old", "new", "other"].map(|name| daemon.workspace.join(name));
+    let session = daemon.with_workspace(old.clone()).acp(Transport::WebSocket).await.new_session().await;
+    daemon.restart().await;
+    let prompt = async |flags: &[&str]| {
+        let output = daemon.run(&[&["prompt", "--session", &session, "state"], flags].concat()).await;
+        let said = if output.status.success() { Ok(output.stdout) } else { Err(output.stderr) };
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        said.map(text).map_err(text)
+    };
+    assert!(prompt(&["--cwd", other.to_str().unwrap()]).await.unwrap_err().contains("the session stays in"));
+    std::fs::rename(&old, &new).unwrap();
+    assert!(prompt(&[]).await.unwrap_err().contains("If it was moved"));
+    assert!(prompt(&["--cwd", new.to_str().unwrap()]).await.unwrap().contains(new.to_str().unwrap()));
+}
+
+#[tokio::test]
 async fn a_new_set_up_applies_from_the_next_turn_of_an_awake_session() {
     let daemon = Daemon::builder().file("workspace/more/x", "").start().await;
     let (mut client, session) = begin(&daemon).await;

@@ -61,6 +61,52 @@ async fn on_a_full_disk_commands_are_refused_with_the_cause_and_a_cancel_still_s
 }
 
 #[tokio::test]
+async fn while_another_sessions_log_holds_up_the_agent_calls_to_it_are_refused_with_that_cause() {
+    let daemon = fallible().agent(json!({"modes": ["first", "second"]})).start().await;
+    let mut client = daemon.acp(WebSocket).await;
+    let (stuck, other) = (client.new_session().await, client.new_session().await);
+    client.prompt(&stuck, "gate go ;; echo late").await;
+    daemon.agent_receives("session/prompt", 1).await;
+    let disk = Disk::of(&daemon);
+    disk.fail(&Fault { path: stuck, ..Fault::all(&[Kind::Write]) });
+    daemon.agent.open_gate("go");
+    eventually("the pause", async || daemon.stderr().contains("so it is paused")).await;
+
+    let set_mode = json!({"sessionId": other, "modeId": "second"});
+    for (method, params) in [("session/set_mode", set_mode), ("session/new", client.setup(None))] {
+        let error = client.call(method, params).await.unwrap_err();
+        assert!(text(&error["message"]).contains("No space left"), "{method}: {error}");
+    }
+    disk.mend();
+    client.turn(&other, "end").await;
+    assert_eq!(daemon.agent.received("session/set_mode"), [Value::Null; 0]);
+}
+
+#[tokio::test]
+async fn a_change_of_mode_that_timed_out_is_taken_back() {
+    let agent = json!({"modes": ["first", "second"], "on": {"session/set_mode": "gate go"}});
+    let daemon = Daemon::builder().agent(agent).args(["--initialize-timeout-ms", "3000"]).start().await;
+    let mut client = daemon.acp(WebSocket).await;
+    let session = client.new_session().await;
+    let error = client.call("session/set_mode", json!({"sessionId": session, "modeId": "second"})).await.unwrap_err();
+    assert_eq!(error["data"]["errorKind"], "agent_timeout");
+    daemon.agent.open_gate("go");
+    daemon.agent_receives("session/set_mode", 2).await;
+    assert_eq!(daemon.agent.received("session/set_mode")[1]["params"]["modeId"], "first");
+}
+
+#[tokio::test]
+async fn on_a_full_disk_cancelling_every_prompt_stops_the_turn_and_says_so() {
+    let mut world = World::start().await;
+    world.begin(Given::Busy).await;
+    Disk::of(&world.daemon).fail(&Fault::all(&[Kind::Write]));
+    let cancelled = world.daemon.run(&["cancel", "--all", &world.case.session]).await;
+    let said = String::from_utf8_lossy(&cancelled.stderr);
+    assert!(!cancelled.status.success() && said.contains("No space left") && said.contains("is stopped"), "{said}");
+    world.daemon.agent_receives("session/cancel", 1).await;
+}
+
+#[tokio::test]
 async fn a_session_whose_creation_is_about_to_fail_admits_no_prompt() {
     let agent = json!({"modes": ["first", "second"], "on": {"session/set_mode": "gate go ;; fail -32603 no"}});
     let daemon = Daemon::builder().agent(agent).start().await;

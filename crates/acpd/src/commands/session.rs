@@ -34,13 +34,18 @@ impl Cancel {
         let mut client = remote::connect(&self.target).await?;
         let session = remote::find(&mut client, &self.id).await?.session_id;
         let details = remote::details(&mut client, &session).await?;
-        let mut cancelled = 0;
+        let (mut cancelled, mut refusal) = (0, None);
         // Queued prompts are cancelled first, or each would start as the one before it ends.
         for prompt in details.prompts.into_iter().rev().filter(|prompt| self.all || prompt.running) {
             let cancel =
                 CancelPrompt { session_id: session.clone(), prompt_id: Some(prompt.prompt_id), idempotency_key: None };
-            cancelled += usize::from(client.call_typed(&cancel).await?.cancelled);
+            // A full disk refuses each of them, and the running turn must be stopped even then.
+            match client.call_typed(&cancel).await {
+                Ok(outcome) => cancelled += usize::from(outcome.cancelled),
+                Err(error) => refusal = Some(error),
+            }
         }
+        refusal.map_or(Ok(()), Err)?;
         match cancelled {
             0 => note("No turn is running."),
             1 => print("Cancelled 1 prompt")?,

@@ -94,6 +94,11 @@ impl Instance {
 
     pub async fn call_holding(&self, call: Call<'_>) -> Result<(Json, Hold)> {
         self.check_backlog(&call.params)?;
+        let makes_session = matches!(call.method, method::NEW | method::FORK);
+        // The calls of a wake may wait for room, since the prompt behind them has been accepted.
+        if makes_session || call.method == method::LIST {
+            self.check_is_read()?;
+        }
         let (reply, replied) = oneshot::channel();
         let waiting = {
             let mut state = self.state.lock();
@@ -101,7 +106,6 @@ impl Instance {
                 return Err(error.clone());
             }
             let id = state.calls.next_id();
-            let makes_session = matches!(call.method, method::NEW | method::FORK);
             state.calls.pending.insert(id.clone(), Pending { reply, makes_session, peer: call.peer });
             Waiting(self, id)
         };
@@ -144,6 +148,9 @@ impl Instance {
     }
 
     fn timed_out(&self, method: &str, after: Duration) -> Error {
+        if let Err(cause) = self.check_is_read() {
+            return cause;
+        }
         let hint = match self.listeners().iter().any(|listener| listener.waits_for_a_person()) {
             true => format!(
                 ". Another session in the same agent process is waiting for a permission request to be answered, \

@@ -156,6 +156,12 @@ impl Instance {
         self.paused.load(Relaxed)
     }
 
+    /// Fails while a log that cannot be written keeps the agent from being read, since no answer could come.
+    pub fn check_is_read(&self) -> Result<()> {
+        let listeners = if self.is_paused() { self.listeners() } else { Vec::new() };
+        listeners.iter().find_map(|listener| listener.storage_failure()).map_or(Ok(()), Err)
+    }
+
     pub fn account_notices(&self) -> Vec<AgentNotice> {
         self.state.lock().account.clone()
     }

@@ -26,6 +26,8 @@ pub(crate) trait Listener: Send + Sync {
     /// Since when it could sleep unnoticed, if it can.
     fn idle_since(&self) -> Option<Instant>;
     fn waits_for_a_person(&self) -> bool;
+    /// Why its log cannot be written, if that is so.
+    fn storage_failure(&self) -> Option<Error>;
     fn may_have_jobs(&self) -> bool;
     /// Tells it when each job in the process tree began, and when that was looked at, in milliseconds since 1970.
     fn jobs_seen(self: Arc<Self>, from: &str, began: &[u64], looked_at: u64);

@@ -33,7 +33,7 @@ impl Committer {
         if resources.is_suspended() {
             return Err(Error::ShuttingDown);
         }
-        let failed = |cause| Error::storage(format!("{cause}. Work goes on once there is room"));
+        let failed = |cause| Error::storage(format!("{cause}. The session goes on once there is room"));
         if !self.is_marked_open {
             resources.store.mark_open(id).map_err(failed)?;
             self.is_marked_open = true;

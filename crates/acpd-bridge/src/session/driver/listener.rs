@@ -81,6 +81,10 @@ impl Listener for Driver {
         self.sleepy_since()
     }
 
+    fn storage_failure(&self) -> Option<Error> {
+        Driver::storage_failure(self)
+    }
+
     fn may_have_jobs(&self) -> bool {
         self.look(|machine| machine.may_have_jobs())
     }

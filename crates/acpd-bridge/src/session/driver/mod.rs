@@ -166,6 +166,8 @@ impl Driver {
         caller: &Caller,
         choose: Choose,
     ) -> Result<impl Future<Output = Result<Json>> + use<>> {
+        let instance = self.inner.lock().binding.as_ref().map(|binding| Arc::clone(&binding.lease));
+        instance.iter().try_for_each(|instance| instance.check_is_read())?;
         let (inner, (sender, made)) = (&mut *self.inner.lock(), oneshot::channel());
         let number = inner.next_number();
         inner.choice_waiters.insert(number, sender);

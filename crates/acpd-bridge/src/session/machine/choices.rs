@@ -73,6 +73,12 @@ impl Machine {
         {
             return self.ask_for(other, false);
         }
+        // An agent that has not answered in time may still obey, after the caller was told that it did not.
+        if let (Err(Error::AgentTimeout { .. } | Error::Storage(_)), None) = (&answer, &self.live.joining) {
+            let earlier = self.live.choices.front().and_then(|pending| pending.earlier.clone());
+            let take_back = self.take_back(&asked, earlier);
+            self.effects.extend(take_back);
+        }
         let made = answer.map(|result| (asked, answer_for_clients(result)));
         if self.live.joining.is_some() {
             return self.configured(made);
@@ -132,10 +138,15 @@ impl Machine {
         let is_the_call =
             |effect: &mut Effect| matches!(effect, Effect::Call { ticket: other, .. } if *other == ticket);
         let was_sent = self.effects.extract_if(.., is_the_call).count() == 0;
+        was_sent.then(|| self.take_back(&asked, earlier))?
+    }
+
+    /// Gives the effect that asks the agent for the value that an option had before `asked`.
+    fn take_back(&mut self, asked: &Choice, earlier: Option<Choice>) -> Option<Effect> {
         // The agent may not take it back, so the session is also opened again, with the options that the log has.
-        self.live.setup_is_stale |= was_sent && self.can_return();
-        let (options, earlier) = (&self.state.options, earlier.filter(|_| was_sent)?);
-        let is_same_way = std::mem::discriminant(&earlier) == std::mem::discriminant(&asked);
+        self.live.setup_is_stale |= self.can_return();
+        let (options, earlier) = (&self.state.options, earlier?);
+        let is_same_way = std::mem::discriminant(&earlier) == std::mem::discriminant(asked);
         let (method, params) = if is_same_way { earlier } else { options.other_way(&earlier)? }.request(options);
         Some(Effect::Tell { method, params: params.with("sessionId", &self.state.agent_id).into() })
     }

@@ -185,10 +185,14 @@ impl Step<'_> {
                 let mut answers = Vec::new();
                 if let Some(savepoint) = savepoint.filter(|before| must_write || before.draft != machine.draft.mark()) {
                     machine.roll_back(savepoint);
-                    reply = reply.and(Err(cause.clone()));
+                    let mut refusal = cause.clone();
                     if let Some(caller) = caller.filter(|_| machine.is_stopping) {
+                        if let (Error::Storage(text), Some(_)) = (&mut refusal, machine.state.running()) {
+                            text.push_str(". The running turn is stopped all the same");
+                        }
                         answers = machine.stop_unlogged(caller);
                     }
+                    reply = reply.and(Err(refusal));
                 }
                 machine.take_unlogged_effects(&cause).into_iter().chain(answers).collect()
             }

@@ -31,7 +31,7 @@ pub struct Prompt {
     /// What to say; - or nothing reads it from stdin
     text: Vec<String>,
     /// Go on with this session; the start of its id is enough
-    #[arg(long, short, value_name = "ID", conflicts_with_all = ["latest", "agent", "cwd"])]
+    #[arg(long, short, value_name = "ID", conflicts_with_all = ["latest", "agent"])]
     session: Option<String>,
     /// Go on with the latest session in this directory
     #[arg(long = "continue", short = 'c')]
@@ -117,7 +117,8 @@ impl Prompt {
             None => None,
         };
         let (agent, cwd) = match &known {
-            Some(known) => (Some(known.agent.clone()), known.cwd.clone()),
+            Some(known) if self.cwd.is_none() => (Some(known.agent.clone()), known.cwd.clone()),
+            Some(known) => (Some(known.agent.clone()), self.directory(&finder, &mut client).await?),
             None => (finder.agent.clone(), self.directory(&finder, &mut client).await?),
         };
         let mut abilities = Value::Null;
@@ -132,6 +133,11 @@ impl Prompt {
             }
             None => remote::new_session(&mut client, &cwd, None).await?,
         };
+        if let Some(known) = known.as_ref().filter(|known| known.cwd != cwd)
+            && remote::details(&mut client, &session).await?.session.cwd == known.cwd
+        {
+            bail!("the session stays in {:?}; --cwd moves it only once that directory is gone", known.cwd)
+        }
         if let Err(error) = self.choose(&mut client, &session).await {
             if known.is_none() {
                 let _ = client.call(method::DELETE, json!({"sessionId": session})).await;
