@@ -124,9 +124,12 @@ impl Resumer {
     }
 }
 
+/// The code of a refusal by a daemon that is going down.
+const SHUTDOWN: &str = "daemon_shutdown";
+
 /// Whether a daemon that is going down has turned a call away, so that the next one should be asked. The same
 /// error with a `promptId` is how a turn ended, and no daemon will say otherwise.
 pub fn is_restart(error: &RpcError) -> bool {
-    error_kind(error).as_deref() == Some("daemon_shutdown")
+    error_kind(error).as_deref() == Some(SHUTDOWN)
         && error.data.as_ref().is_some_and(|data| data.fields().raw("promptId").is_none())
 }

@@ -1,8 +1,8 @@
 //! Each open session's place in its log, and which of its frames the program has had.
 
 use super::frame::{Notification, Params, digest, read};
-use super::{Resumer, method};
-use acpd_wire::event::{Authorship, PromptRef, RequestRef, kind};
+use super::{Resumer, SHUTDOWN, method};
+use acpd_wire::event::{Authorship, PromptRef, RequestRef, VoteRefused, kind};
 use acpd_wire::meta::{self, ResumeMeta, SetupResultMeta};
 use acpd_wire::{Object, PromptId, RESENT_SNAPSHOTS, update_kind};
 use std::collections::VecDeque;
@@ -163,6 +163,10 @@ impl Resumer {
         let ballot = || read::<RequestRef>(params.data).map(|about| about.request_id);
         match params.kind.map_or("", |kind| kind.get().trim_matches('"')) {
             kind::PERMISSION_RESOLVED | kind::QUESTION_RESOLVED => self.ballot_settled(ballot()),
+            // The answer is kept, and the next daemon gets it when it asks.
+            kind::VOTE_REFUSED if read(params.data).is_some_and(|refusal: VoteRefused| refusal.code == SHUTDOWN) => {
+                return;
+            }
             kind::VOTE_REFUSED => self.vote_refused(ballot()),
             kind::TURN_COMPLETE | kind::TURN_ERROR => return self.turn_ended(id, params, line),
             _ => {}

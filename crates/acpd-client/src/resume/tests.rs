@@ -119,6 +119,22 @@ fn the_cursor_follows_updates_of_any_shape_and_no_text_can_move_it() {
 }
 
 #[test]
+fn an_answer_that_a_restarting_daemon_refused_goes_to_the_next_without_asking_again() {
+    let mut rig = Rig::new();
+    let answer = json!({"jsonrpc": "2.0", "id": "ask:r", "result": {"outcome": {"optionId": "allow"}}});
+    rig.daemon_sends(ballot());
+    rig.app_sends(answer.clone());
+    let data = json!({"requestId": "r", "code": "daemon_shutdown", "message": "going down"});
+    rig.daemon_sends(
+        json!({"method": "_qwen/notify", "params": {"sessionId": "s", "kind": "vote_refused", "data": data}}),
+    );
+    rig.reconnect();
+    rig.daemon_sends(ballot());
+    assert_eq!(methods(&rig.app_gets()), ["session/request_permission"]);
+    assert_eq!(rig.daemon_gets(), [answer]);
+}
+
+#[test]
 fn the_pieces_of_one_event_come_once_wherever_the_cuts_fall() {
     let pieces = [chunk("a", None), chunk("a", None), chunk("b", None), chunk("c", Some(11))];
     for cuts in (0..4).flat_map(|first| (0..4).map(move |second| [first, second])) {

@@ -15,7 +15,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from harness import Daemon, check, eventually
+from harness import BINARIES, Daemon, check, eventually
 
 CHUNKS = 10_000
 
@@ -57,6 +57,9 @@ def run(root: Path, cleanup: ExitStack) -> None:
     daemon.process.kill()
     daemon.process.wait()
     daemon = cleanup.enter_context(Daemon(root, root / "disk/data"))
+    listing = [str(BINARIES / "acpd"), "ls", "--data-dir", str(root / "disk/data")]
+    listed = subprocess.run(listing, env=daemon.env, capture_output=True, check=False)
+    check(listed.returncode == 0, "commands find a daemon that started on the full disk", listed.stderr)
     ballast.unlink()
 
     events = list(daemon.turn(streaming))
