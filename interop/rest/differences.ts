@@ -3,6 +3,7 @@
 /** The name, then patterns for the step and for the fact. */
 export const DIFFERENCES: [string, RegExp, RegExp][] = [
   ['Further fields', /./, /^\+\+ /],
+  ['Default model', /^providers$/, /^[-+] body\.current\.modelId = "mock-[ab]\(openai\)"$/],
   ['Unknown route', /^(no such route|manage badly)$/, /^. content-type /],
   ['Tags', /^capabilities$/, /^- body.features|^\+ body.features\[\] = "acp_http"/],
   ['Tags', /^capabilities$/, /^- body.*(PollInterval|Workspaces|UploadBytes|workflowsEnabled|supportedLanguages)/],

@@ -394,6 +394,10 @@ agent: string,
  */
 cwd: string,
 /**
+ * The directories that its agent may use besides that one.
+ */
+additionalDirectories?: Array<string>,
+/**
  * The name of the token that created it.
  */
 owner: string | null,
@@ -434,7 +438,7 @@ participants: Array<Participant>,
  */
 readers: number,
 /**
- * How the last turn failed, if it did. Known only while the session is in memory.
+ * How the last turn failed, if it did.
  */
 failure: Failure | null, };
 

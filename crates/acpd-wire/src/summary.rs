@@ -15,6 +15,9 @@ pub struct Summary {
     pub agent: String,
     /// Its directory.
     pub cwd: PathBuf,
+    /// The directories that its agent may use besides that one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub additional_directories: Vec<PathBuf>,
     /// The name of the token that created it.
     pub owner: Option<String>,
     /// From a client, else from the agent, else the start of the first prompt.
@@ -35,7 +38,7 @@ pub struct Summary {
     pub participants: Vec<Participant>,
     /// How many streams are following it.
     pub readers: usize,
-    /// How the last turn failed, if it did. Known only while the session is in memory.
+    /// How the last turn failed, if it did.
     pub failure: Option<Failure>,
 }
 

@@ -190,6 +190,23 @@ async fn a_new_set_up_applies_from_the_next_turn_of_an_awake_session() {
 }
 
 #[tokio::test]
+async fn the_list_has_a_sessions_additional_directories_until_they_are_taken_away() {
+    let mut daemon = Daemon::builder().file("workspace/more/x", "").start().await;
+    let (_, session) = begin(&daemon).await;
+    let more = json!([daemon.workspace.join("more")]);
+    for (given, listed) in [(&more, &more), (&json!([]), &Value::Null)] {
+        let mut client = daemon.acp(Transport::WebSocket).await;
+        let mut setup = client.setup(Some(&session));
+        setup["additionalDirectories"] = given.clone();
+        client.ok("session/resume", setup).await;
+        drop(client);
+        daemon.restart().await;
+        let list = daemon.acp(Transport::WebSocket).await.ok("session/list", json!({})).await;
+        assert_eq!(list["sessions"][0]["additionalDirectories"], *listed);
+    }
+}
+
+#[tokio::test]
 async fn a_mode_that_the_set_up_names_is_kept() {
     let choices = ["auto", "default"].map(|mode| json!({"value": mode, "name": mode}));
     let mode = json!({"id": "mode", "name": "Mode", "type": "select", "currentValue": "auto", "options": choices});

@@ -44,6 +44,7 @@ impl Machine {
             agent_id: state.alias().cloned(),
             agent: identity.agent,
             cwd: identity.cwd,
+            additional_directories: self.additional_directories(),
             owner: identity.owner,
             title: state.title.as_ref().map(|title| title.text.clone()),
             created_ms: identity.created_ms,

@@ -27,6 +27,7 @@ pub const STEPS: [&str; 2] = [
     // Without the flag `rebuilt`, the next start fills the new columns from the logs.
     "ALTER TABLE sessions ADD COLUMN agent_id TEXT;
     ALTER TABLE sessions ADD COLUMN failure TEXT;
+    ALTER TABLE sessions ADD COLUMN additional_directories TEXT NOT NULL DEFAULT '[]';
     CREATE INDEX sessions_by_agent_id ON sessions (agent_id) WHERE agent_id IS NOT NULL;
     DELETE FROM flags WHERE name = 'rebuilt';",
 ];

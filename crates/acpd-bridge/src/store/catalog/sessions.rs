@@ -18,6 +18,7 @@ pub(crate) struct SessionRow {
     pub agent_id: Option<AgentSessionId>,
     pub agent: String,
     pub cwd: PathBuf,
+    pub additional_directories: Vec<PathBuf>,
     /// The name of the token that created it; `None` under the shared token.
     pub owner: Option<String>,
     pub title: Option<String>,
@@ -40,6 +41,7 @@ impl From<SessionRow> for Summary {
             session_id: row.id,
             agent: row.agent,
             cwd: row.cwd,
+            additional_directories: row.additional_directories,
             owner: row.owner,
             title: row.title,
             state: if row.closed { Activity::Closed } else { Activity::Asleep },
@@ -145,8 +147,8 @@ impl Catalog {
     }
 }
 
-const COLUMNS: &str =
-    "id, agent, cwd, owner, title, created_ms, updated_ms, closed, archived, is_default, bytes, agent_id, failure";
+const COLUMNS: &str = "id, agent, cwd, owner, title, created_ms, updated_ms, closed, archived, is_default, bytes,
+                       agent_id, failure, additional_directories";
 /// The titles are searched in their index alone. Joined like this, only a match costs a look into the table.
 const BY_TITLE: &str = "(SELECT id, updated_ms, lowercase_title FROM sessions INDEXED BY sessions_by_time)
                         CROSS JOIN sessions USING (id, updated_ms, lowercase_title)";
@@ -217,8 +219,8 @@ pub fn store(db: &Connection, id: &SessionId, row: Option<&SessionRow>) -> rusql
     let Some(row) = row else {
         return db.prepare_cached("DELETE FROM sessions WHERE id = ?")?.execute([id.as_str()]).map(drop);
     };
-    db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(
-        params![
+    db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+        .execute(params![
             row.id.as_str(),
             row.agent,
             text(&row.cwd),
@@ -233,8 +235,8 @@ pub fn store(db: &Connection, id: &SessionId, row: Option<&SessionRow>) -> rusql
             row.title.as_deref().map(str::to_lowercase),
             row.agent_id.as_deref(),
             row.failure.as_ref().map(|failure| Json::of(failure).to_string()),
-        ],
-    )?;
+            Json::of(&row.additional_directories).to_string(),
+        ])?;
     Ok(())
 }
 
@@ -247,6 +249,7 @@ fn read_row(row: &Row) -> rusqlite::Result<SessionRow> {
         id: read_id(row)?,
         agent: row.get(1)?,
         cwd: row.get::<_, String>(2)?.into(),
+        additional_directories: database::from_json(row.get_ref(13)?.as_str()?)?,
         owner: row.get(3)?,
         title: row.get(4)?,
         created_ms: row.get(5)?,

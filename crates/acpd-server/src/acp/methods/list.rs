@@ -36,6 +36,9 @@ fn without_nulls(fields: &Object) -> Object {
 fn session_info(session: &Summary) -> Object {
     let info = json!({"sessionId": session.session_id, "cwd": session.cwd, "title": session.title, "updatedAt": time_text(session.updated_at), "archived": session.archived});
     let mut info = Json::from(info).fields();
+    if !session.additional_directories.is_empty() {
+        info.set("additionalDirectories", &session.additional_directories);
+    }
     meta::write(&mut info, &StateMeta { state: session.state, agent: Some(session.agent.clone()) });
     info
 }
