@@ -12,7 +12,7 @@ async function restart(stage: Stage, meanwhile?: () => void): Promise<void> {
   await stage.daemon.start();
 }
 
-for (const agent of (process.env.AGENTS?.split(' ') ?? []) as AgentName[]) {
+for (const agent of (process.env.AGENTS?.match(/\w+/g) ?? []) as AgentName[]) {
   describe(agent, () => {
     const stage = new Stage(agent, ['--agent', agent, '--no-preheat']);
 
