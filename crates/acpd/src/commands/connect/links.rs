@@ -9,6 +9,8 @@ use tokio::sync::mpsc;
 
 /// The oldest are forgotten. Questions about all of them must fit among the calls of one connection.
 const MAX_DIRECTORIES: usize = 256;
+/// Past this many bytes at once, asking the daemon costs less than searching a whole reply for paths.
+const MAX_SEARCHED: usize = 16 * 1024;
 
 pub struct Links {
     /// The daemon is on this machine, so the disk answers for it.
@@ -59,7 +61,8 @@ impl Links {
                 }
             }
         }
-        if self.questions.is_empty() && self.may_learn && may_hold_path(&self.held) {
+        if self.questions.is_empty() && self.may_learn && (self.held.len() > MAX_SEARCHED || may_hold_path(&self.held))
+        {
             self.ask();
         }
         if self.questions.is_empty() { self.release() } else { String::new() }
