@@ -1,5 +1,6 @@
 import { render } from 'preact';
-import { me, signInWithCode } from './state/account.ts';
+import { guestPass } from './api/credentials.ts';
+import { keepGuestInSession, me, signInWithLink } from './state/account.ts';
 import { raiseAlerts } from './state/alerts.ts';
 import { reconnect, stayConnected } from './state/connection.ts';
 import { deliverPrompts } from './state/outbox.ts';
@@ -12,13 +13,17 @@ import { App } from './ui/app.tsx';
 /** Says whether the address held a sign-in link. */
 async function followLink(): Promise<boolean> {
   const code = takeCode();
-  if (code !== null) await signInWithCode(code).catch(complain);
+  if (code !== null) await signInWithLink(code).catch(complain);
+  keepGuestInSession();
   return code !== null;
 }
 
 render(<App />, document.body);
 await followLink();
-addEventListener('hashchange', async () => (await followLink()) && reconnect());
+addEventListener('hashchange', async () => {
+  // Each session that was shared with this browser has a credential of its own.
+  if ((await followLink()) || guestPass()?.session !== me.value?.session) reconnect();
+});
 // Another tab may have signed in.
 addEventListener('storage', () => me.value === null && reconnect());
 watchSessions();

@@ -1,4 +1,4 @@
-import { browserStorage } from './storage.ts';
+import { storedToken } from './credentials.ts';
 
 /** The daemon answered, and said no. */
 export class DaemonError extends Error {
@@ -16,8 +16,6 @@ export class Offline extends Error {
     super('acpd cannot be reached.');
   }
 }
-
-export const storedToken = (): string | undefined => browserStorage.read<string>('token');
 
 let clockOffset = 0;
 

@@ -2,7 +2,8 @@
 import type { RequestParams, Update } from './acp.ts';
 import type * as wire from './wire.ts';
 
-export type Person = Pick<wire.Participant, 'name' | 'role'>;
+/** A guest has a `session`, which is the only one that they may see. */
+export type Person = Pick<wire.Participant, 'name' | 'role'> & { session?: wire.SessionId };
 
 /** The `_meta` of an update or a request. */
 export interface FrameMeta {

@@ -11,6 +11,9 @@ export interface Methods {
   '_acpd/session/history': { params: GetHistory; result: HistoryPage };
   '_acpd/session/cancel': { params: CancelPrompt; result: CancelResult };
   '_acpd/session/end': { params: EndSession; result: Empty };
+  '_acpd/share/create': { params: CreateShare; result: NewShare };
+  '_acpd/share/list': { params: ListShares; result: ShareList };
+  '_acpd/share/revoke': { params: RevokeShare; result: Empty };
   'session/permission': { params: Vote; result: VoteResult };
 }
 
@@ -128,6 +131,8 @@ export type ClientId = string;
 
 export type CloseReason = "client_close" | "archived" | "deleted";
 
+export type CreateShare = { sessionId: SessionId, role?: Role | null, expiresInMs?: number | null, };
+
 /**
  * How a request was settled: by a voter, by a rule, or for another reason.
  */
@@ -174,6 +179,8 @@ export type ListAgentSessions = { agent?: string | null, cwd?: string | null, cu
 
 export type ListSessions = { agent?: string | null, cwd?: string | null, title?: string | null, idPrefix?: string | null, archived?: boolean | null, cursor?: string | null, limit?: number | null, };
 
+export type ListShares = { sessionId: SessionId, };
+
 /**
  * A `_meta` that holds acpd's own fields.
  */
@@ -184,6 +191,8 @@ export type ModeChanged = { previous: string, next: string, persisted: boolean, 
 export type ModelSwitchFailed = { requestedModelId: string, error: string, };
 
 export type ModelSwitched = { modelId: string, };
+
+export type NewShare = { share: Share, url: string, };
 
 /**
  * Carries an event that ACP has no message for, or a notice to one reader.
@@ -326,6 +335,8 @@ export type ResumeMeta = { afterEventId?: number | null, epoch?: string | null, 
 
 export type ResyncRequired = { reason: string, lastDeliveredId: number, earliestAvailableId: number, };
 
+export type RevokeShare = { sessionId: SessionId, shareId: string, };
+
 /**
  * Each role may do all that the roles before it may.
  */
@@ -359,6 +370,10 @@ export type SetupMeta = { agent?: string | null, idempotencyKey?: string | null,
  * In the result of new, load, resume and fork.
  */
 export type SetupResultMeta = { resyncRequired?: boolean, epoch: string, lastEventId: number, };
+
+export type Share = { shareId: string, name: string, role: Role, sharedBy: string | null, createdAt: number, expiresAt: number, device: string | null, lastUsedAt: number | null, };
+
+export type ShareList = { shares: Array<Share>, roles: Array<Role>, };
 
 export type ShellCommand = { command: string, cwd: string, };
 

@@ -1,6 +1,7 @@
 // The tab's one WebSocket, opened again whenever it is lost.
 import { signal } from '@preact/signals';
-import { http, Offline, DaemonError, storedToken } from '../api/http.ts';
+import { storedToken } from '../api/credentials.ts';
+import { http, Offline, DaemonError } from '../api/http.ts';
 import type { Method, ParamsOf, Person, ResultOf } from '../api/protocol.ts';
 import type { Notifications, Status } from '../api/wire.ts';
 import { type Listener, Socket } from '../api/socket.ts';

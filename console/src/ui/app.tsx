@@ -1,4 +1,5 @@
-import { mayOperate, me, signInWithPasted } from '../state/account.ts';
+import { guestPass } from '../api/credentials.ts';
+import { isGuest, mayOperate, me, signInWithPasted } from '../state/account.ts';
 import { announcement } from '../state/alerts.ts';
 import { link, reconnect, status } from '../state/connection.ts';
 import { route } from '../state/route.ts';
@@ -20,10 +21,19 @@ function SignIn() {
     <main class="sign-in">
       <form class="page stack" onSubmit={onSubmit}>
         <img src="icon.svg" alt="" width={48} height={48} />
-        <h1>Sign in to acpd</h1>
-        <p>
-          Run <code>acpd web</code> where the daemon runs, then open its link or scan its QR code.
-        </p>
+        {guestPass() ? (
+          <>
+            <h1>This link has ended</h1>
+            <p>It has expired or was revoked, or its session was deleted. Ask whoever sent it for a new one.</p>
+          </>
+        ) : (
+          <>
+            <h1>Sign in to acpd</h1>
+            <p>
+              Run <code>acpd web</code> where the daemon runs, then open its link or scan its QR code.
+            </p>
+          </>
+        )}
         <label class="field">
           Or paste a token
           <input name="token" type="password" required autocomplete="off" />
@@ -38,11 +48,11 @@ function SignIn() {
 }
 
 function Shell() {
-  const id = route.value.get('session');
+  const id = me.value?.session ?? route.value.get('session');
   const starting = route.value.has('new') && mayOperate();
   return (
     <div class={id || starting ? 'shell' : 'shell at-list'}>
-      <Sidebar />
+      {!isGuest() && <Sidebar />}
       <main>
         {id ? (
           <Guarded key={id}>

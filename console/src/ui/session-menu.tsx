@@ -4,7 +4,7 @@ import { useState } from 'preact/hooks';
 import { http, newKey } from '../api/http.ts';
 import type { Usage } from '../api/acp.ts';
 import type { SessionDetails, Summary } from '../api/wire.ts';
-import { mayOperate } from '../state/account.ts';
+import { isGuest, mayOperate, signOut } from '../state/account.ts';
 import type { Conversation } from '../state/conversation.ts';
 import { sessionLink } from '../state/route.ts';
 import { titleOf } from '../state/sessions.ts';
@@ -13,6 +13,7 @@ import { CopyButton } from './code.tsx';
 import { Dialog } from './dialog.tsx';
 import { IconButton } from './icon.tsx';
 import { Picker } from './picker.tsx';
+import { Share } from './share.tsx';
 
 const FORMATS = { html: 'Web page', md: 'Markdown', json: 'JSON', jsonl: 'JSON Lines' };
 const DOWNLOAD_MS = 60_000;
@@ -155,13 +156,24 @@ function Delete({ conversation, onClose }: DialogProps) {
   );
 }
 
-export const DIALOGS = { Details, Rename, Fork, Export, Close, Delete };
+function Leave({ onClose }: DialogProps) {
+  return (
+    <Dialog title="Leave session" action={{ label: 'Leave', danger: true, run: signOut }} onClose={onClose}>
+      <p>This signs this browser out of the session. To come back, you will need a new link.</p>
+    </Dialog>
+  );
+}
+
+export const DIALOGS = { Details, Share, Rename, Fork, Export, Close, Delete, Leave };
 export type DialogName = keyof typeof DIALOGS;
 
 export function SessionMenu({ session, onPick }: { session: Summary; onPick(name: DialogName): void }) {
   const open = session.state !== 'closed';
-  const operator: DialogName[] = open ? ['Rename', 'Fork', 'Export', 'Close', 'Delete'] : ['Export', 'Delete'];
-  const names: DialogName[] = ['Details', ...(mayOperate() ? operator : ['Export' as const])];
+  const operator: DialogName[] = open
+    ? ['Share', 'Rename', 'Fork', 'Export', 'Close', 'Delete']
+    : ['Share', 'Export', 'Delete'];
+  const watcher: DialogName[] = isGuest() ? ['Export', 'Leave'] : ['Export'];
+  const names: DialogName[] = ['Details', ...(mayOperate() ? operator : watcher)];
   return (
     <>
       <IconButton icon="more" label="Session menu" popovertarget="session-menu" />

@@ -1,11 +1,12 @@
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
-import { mayOperate, me } from '../state/account.ts';
+import { isGuest, mayOperate, me } from '../state/account.ts';
 import { Conversation } from '../state/conversation.ts';
 import { known, titleOf } from '../state/sessions.ts';
 import { complain } from '../state/toast.ts';
 import { Composer } from './composer.tsx';
 import { baseName } from './format.ts';
 import { Icon, IconButton } from './icon.tsx';
+import { NotifyMe } from './notify-me.tsx';
 import { Requests } from './request.tsx';
 import {
   costOf,
@@ -53,7 +54,11 @@ function Foot({ conversation, view }: SessionProps) {
     );
   }
   if (mayOperate()) return <Composer conversation={conversation} view={view} />;
-  return <p class="foot-note">You are watching as {me.value?.role === 'approver' ? 'an approver' : 'a viewer'}.</p>;
+  return (
+    <p class="foot-note">
+      You are watching as {me.value?.role === 'approver' ? 'an approver' : 'a viewer'}.{isGuest() && <NotifyMe />}
+    </p>
+  );
 }
 
 export function Session({ id }: { id: string }) {

@@ -1,8 +1,9 @@
 import { useEffect, useState } from 'preact/hooks';
-import { daemonNow, storedToken } from '../api/http.ts';
+import { storedToken } from '../api/credentials.ts';
+import { daemonNow } from '../api/http.ts';
 import type { Summary } from '../api/wire.ts';
 import { mayOperate, mayVote, me, signOut } from '../state/account.ts';
-import { askPermission, finished, permission } from '../state/alerts.ts';
+import { finished } from '../state/alerts.ts';
 import { status } from '../state/connection.ts';
 import { outbox } from '../state/outbox.ts';
 import { route, sessionLink } from '../state/route.ts';
@@ -10,6 +11,7 @@ import { known, listed, nextCursor, readMore, search, searchFor, titleOf } from 
 import { complain } from '../state/toast.ts';
 import { age, baseName } from './format.ts';
 import { Icon, IconButton } from './icon.tsx';
+import { NotifyMe } from './notify-me.tsx';
 import { PickUp } from './pick-up.tsx';
 
 const MINUTE_MS = 60_000;
@@ -96,11 +98,7 @@ export function Sidebar() {
       </div>
       <div class="sidebar-foot">
         <span class="hint">{[me.value?.name, me.value?.role].filter(Boolean).join(' · ')}</span>
-        {permission.value === 'default' && (
-          <button type="button" class="link" onClick={() => void askPermission()}>
-            <Icon name="bell" /> Notify me
-          </button>
-        )}
+        <NotifyMe />
         {storedToken() && <IconButton icon="leave" label="Sign out" onClick={() => void signOut().catch(complain)} />}
       </div>
     </nav>

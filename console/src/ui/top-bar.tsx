@@ -1,5 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
+import { isGuest } from '../state/account.ts';
 import { route } from '../state/route.ts';
 import { listed } from '../state/sessions.ts';
 import { Icon } from './icon.tsx';
@@ -17,10 +18,14 @@ export function TopBar({ title, subtitle, children }: Props) {
   useLayoutEffect(() => heading.current?.focus(), []);
   return (
     <div class="top-bar">
-      <a class="icon-button to-list" href="#" aria-label={others ? 'Sessions, another is waiting' : 'Sessions'}>
-        <Icon name="back" />
-        {others && <span class="dot waiting" />}
-      </a>
+      {isGuest() ? (
+        <img class="mark" src="icon.svg" alt="" width={24} height={24} />
+      ) : (
+        <a class="icon-button to-list" href="#" aria-label={others ? 'Sessions, another is waiting' : 'Sessions'}>
+          <Icon name="back" />
+          {others && <span class="dot waiting" />}
+        </a>
+      )}
       <div class="top-title">
         <h1 ref={heading} tabindex={-1}>
           {title}

@@ -35,8 +35,10 @@ impl Authority {
             return Err(Error::Invalid("A client id is printable ASCII, with no space, quote or backslash".into()));
         }
         caller.check(action).map_err(|error| self.refuse(caller, session, error))?;
-        if let Some(id) = session.filter(|id| !self.may_see(caller, id)) {
-            return Err(Error::SessionNotFound(id.into()));
+        match session {
+            Some(id) if !self.may_see(caller, id) => return Err(Error::SessionNotFound(id.into())),
+            Some(_) => {}
+            None => self.check_unconfined(caller)?,
         }
         self.tasks.check()?;
         match action != Action::Watch && self.closing.is_cancelled() {
@@ -45,17 +47,23 @@ impl Authority {
         }
     }
 
-    /// Every lookup, list and watch of sessions asks this. One daemon is one trust domain, so whoever may watch sees
-    /// every session.
-    pub fn may_see(&self, caller: &Caller, _session: &str) -> bool {
-        caller.may(Action::Watch)
+    /// Every lookup, list and watch of sessions asks this. It goes by the id alone, so a session that the caller may
+    /// not see looks like one that does not exist.
+    pub fn may_see(&self, caller: &Caller, session: &str) -> bool {
+        caller.may(Action::Watch) && caller.person.session.as_deref().is_none_or(|own| own == session)
+    }
+
+    /// Whatever is about more than one session asks this, such as an agent's process or the workspaces.
+    pub fn check_unconfined(&self, caller: &Caller) -> Result<()> {
+        let own = caller.person.session.as_deref();
+        own.map_or(Ok(()), |own| Err(self.refuse(caller, Some(own), Error::Confined)))
     }
 
     /// Counts a refusal, and audits one that is about who the caller is.
     pub fn refuse(&self, caller: &Caller, session: Option<&str>, error: Error) -> Error {
-        use Error::{Forbidden, OptionNotOffered, UnknownClient, VoteRefused};
+        use Error::{Confined, Forbidden, OptionNotOffered, UnknownClient, VoteRefused};
         *self.counters.lock().refusals.entry(error.code()).or_default() += 1;
-        if let Forbidden { .. } | VoteRefused(_) | UnknownClient(_) | OptionNotOffered(_) = error {
+        if let Forbidden { .. } | Confined | VoteRefused(_) | UnknownClient(_) | OptionNotOffered(_) = error {
             let reason: String = error.to_string().chars().take(REASON_CHARS).collect();
             self.audit(caller, AuditKind::Refusal, session, json!({"code": error.code(), "reason": reason}));
         }

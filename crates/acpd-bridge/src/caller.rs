@@ -1,6 +1,6 @@
 //! Who gives a command, and the one table of what each role may do.
 
-use acpd_wire::{ClientId, Role, Sender};
+use acpd_wire::{ClientId, Role, Sender, SessionId};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -21,12 +21,16 @@ pub enum Action {
     Configure,
     /// Close or delete a session for everyone.
     End,
+    /// Make, list and revoke the links that share a session.
+    Share,
     /// Read the files of the workspaces.
     ReadFiles,
     /// Run a shell command in a session.
     Shell,
     /// Do something that takes effect without the vote that the policy asks for.
     BypassVote,
+    /// Give a guest a vote of their own in a consensus.
+    AddVoter,
     /// Create, list and revoke tokens.
     ManageTokens,
     /// Add and remove workspaces.
@@ -46,8 +50,10 @@ impl Action {
         match self {
             Watch => Role::Viewer,
             Vote => Role::Approver,
-            Create | Prompt | Cancel | Configure | End | ReadFiles | Shell => Role::Operator,
-            BypassVote | ManageTokens | ManageWorkspaces | ManageAgent | SignInAgent | ManageDaemon => Role::Admin,
+            Create | Prompt | Cancel | Configure | End | Share | ReadFiles | Shell => Role::Operator,
+            BypassVote | AddVoter | ManageTokens | ManageWorkspaces | ManageAgent | SignInAgent | ManageDaemon => {
+                Role::Admin
+            }
         }
     }
 }
@@ -62,9 +68,11 @@ impl fmt::Display for Action {
             Action::Cancel => "cancel",
             Action::Configure => "change a session's settings",
             Action::End => "close or delete sessions",
+            Action::Share => "share sessions",
             Action::ReadFiles => "read files",
             Action::Shell => "run shell commands",
             Action::BypassVote => "step around the vote that the permission policy asks for",
+            Action::AddVoter => "add a voter to a consensus",
             Action::ManageTokens => "manage tokens",
             Action::ManageWorkspaces => "manage workspaces",
             Action::ManageAgent => "manage the agent's MCP servers, tools and settings",
@@ -76,11 +84,25 @@ impl fmt::Display for Action {
 
 /// The holder of a token.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Person {
     /// The name of a named token; `None` under the shared token.
     pub name: Option<String>,
     /// What they may do.
     pub role: Role,
+    /// The only session that they may see, if they are confined to one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<SessionId>,
+    /// For a guest, who came by a link, the role of whoever made that link.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sharer_role: Option<Role>,
+}
+
+impl Person {
+    /// Someone who sees every session.
+    pub fn new(name: Option<String>, role: Role) -> Self {
+        Person { name, role, session: None, sharer_role: None }
+    }
 }
 
 /// The identity that comes with every command.
@@ -97,7 +119,7 @@ pub struct Caller {
 impl Caller {
     /// The program that embeds the bridge, or a local holder of the shared token.
     pub fn owner() -> Self {
-        Caller { person: Person { name: None, role: Role::Admin }, client: None, local: true }
+        Caller { person: Person::new(None, Role::Admin), client: None, local: true }
     }
 
     /// The same person, acting under another client id: printable ASCII with no space, quote or backslash.
@@ -107,9 +129,14 @@ impl Caller {
         self
     }
 
-    /// Whether the caller's role allows it.
+    /// Whether the caller's role allows it. Someone who is confined can at most vote.
     pub fn may(&self, action: Action) -> bool {
-        self.person.role >= action.needs()
+        self.person.role >= action.needs() && (!self.is_confined() || matches!(action, Action::Watch | Action::Vote))
+    }
+
+    /// Whether the caller may know of one session only, and of nothing else in the daemon.
+    pub fn is_confined(&self) -> bool {
+        self.person.session.is_some()
     }
 }
 

@@ -16,6 +16,9 @@ pub enum Error {
     /// The caller's role does not allow it.
     #[error("The role {role} may not {action}; that takes a token with the role {}", action.needs())]
     Forbidden { action: Action, role: Role },
+    /// The caller may know of one session only, and asks about more.
+    #[error("This token is for one session: it may only follow that session, and vote in it if its role allows")]
+    Confined,
     /// Input that is wrong in itself; the text names the field.
     #[error("{0}")]
     Invalid(String),
@@ -97,7 +100,7 @@ impl Error {
     /// A stable name for programs.
     pub fn code(&self) -> &'static str {
         match self {
-            Error::Forbidden { .. } => "forbidden",
+            Error::Forbidden { .. } | Error::Confined => "forbidden",
             Error::Invalid(_) => "invalid_request",
             Error::SessionNotFound(_) | Error::SessionClosed(_) => "session_not_found",
             Error::SessionExists(_) => "session_id_conflict",
@@ -131,7 +134,7 @@ impl Error {
             Error::SessionNotFound(_) | Error::SessionClosed(_) => RpcError::NOT_FOUND,
             Error::LimitReached { .. } => RpcError::OVERLOADED,
             Error::Unsupported(_) | Error::Disabled(_) => RpcError::METHOD_NOT_FOUND,
-            Error::Forbidden { .. } | Error::VoteRefused(_) => RpcError::INVALID_REQUEST,
+            Error::Forbidden { .. } | Error::Confined | Error::VoteRefused(_) => RpcError::INVALID_REQUEST,
             Error::AgentUnavailable(_)
             | Error::AgentEnded { .. }
             | Error::AgentTimeout { .. }
@@ -151,6 +154,14 @@ impl Error {
         RpcError::new(code, self.to_string()).with_data(data)
     }
 
+    /// The same error, fit for a session's log: it names no workspace but the session's own, since a guest may read it.
+    pub(crate) fn without_other_workspaces(mut self) -> Self {
+        if let Error::OutsideWorkspace { path, roots } = &mut self {
+            roots.retain(|root| path.starts_with(root));
+        }
+        self
+    }
+
     pub(crate) fn storage(cause: impl std::fmt::Display) -> Self {
         Error::Storage(cause.to_string())
     }
@@ -164,6 +175,9 @@ fn not_in_a_workspace(path: &Path, roots: &[PathBuf]) -> String {
             "{path:?} is not a directory inside the workspace {root:?}. If it was moved, open its sessions with the \
              new directory"
         ),
+        None if roots.is_empty() => {
+            format!("{path:?} is not a directory under a workspace of this daemon. `acpd workspace add DIR` adds one")
+        }
         None => format!(
             "{path:?} is not a directory under a workspace of this daemon; its workspaces are {roots:?}. \
              `acpd workspace add DIR` adds one"

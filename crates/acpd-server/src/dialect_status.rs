@@ -31,7 +31,7 @@ fn of_bridge(error: &acpd_bridge::Error) -> StatusCode {
         | OutsideWorkspace { .. }
         | OptionNotOffered(_)
         | ModeNotOffered { .. } => StatusCode::BAD_REQUEST,
-        Forbidden { .. } | VoteRefused(_) | Disabled(_) => StatusCode::FORBIDDEN,
+        Forbidden { .. } | Confined | VoteRefused(_) | Disabled(_) => StatusCode::FORBIDDEN,
         SessionNotFound(_) | SessionClosed(_) | RequestNotFound(_) | RequestSettled(_) => StatusCode::NOT_FOUND,
         SessionExists(_) => StatusCode::CONFLICT,
         LimitReached { limit: Limit::Readers, .. } => StatusCode::TOO_MANY_REQUESTS,

@@ -7,7 +7,7 @@
 
 use crate::event::EventData;
 use crate::{AgentStatus, BallotId, ClientId, Json, Message, Object, OpenRequest, PendingPrompt, Policy, PromptId};
-use crate::{SessionId, Summary, TitleSource};
+use crate::{Role, SessionId, Summary, TitleSource};
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 use std::path::PathBuf;
@@ -46,6 +46,9 @@ macro_rules! methods {
             type Result = $result;
         })*
 
+        /// The name of each method.
+        pub const METHODS: &[&str] = &[$($name),*];
+
         #[cfg(test)]
         pub(crate) fn describe_methods(types: &mut crate::declarations::Types) -> Vec<(&'static str, String)> {
             vec![$(($name, format!("{{ params: {}; result: {} }}", types.add::<$params>(), types.add::<$result>())),)*]
@@ -76,6 +79,9 @@ methods! {
     "_acpd/session/history", GetHistory -> HistoryPage;
     "_acpd/session/cancel", CancelPrompt -> CancelResult;
     "_acpd/session/end", EndSession -> Empty;
+    "_acpd/share/create", CreateShare -> NewShare;
+    "_acpd/share/list", ListShares -> ShareList;
+    "_acpd/share/revoke", RevokeShare -> Empty;
     "session/permission", Vote -> VoteResult;
 }
 
@@ -241,6 +247,58 @@ pub struct CancelResult {
 #[serde(rename_all = "camelCase")]
 pub struct EndSession {
     pub session_id: SessionId,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase")]
+pub struct CreateShare {
+    pub session_id: SessionId,
+    pub role: Option<Role>,
+    pub expires_in_ms: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct NewShare {
+    pub share: Share,
+    pub url: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct Share {
+    pub share_id: String,
+    pub name: String,
+    pub role: Role,
+    pub shared_by: Option<String>,
+    pub created_at: u64,
+    pub expires_at: u64,
+    pub device: Option<String>,
+    pub last_used_at: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct ListShares {
+    pub session_id: SessionId,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct ShareList {
+    pub shares: Vec<Share>,
+    pub roles: Vec<Role>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct RevokeShare {
+    pub session_id: SessionId,
+    pub share_id: String,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -68,6 +68,16 @@ pub fn print(line: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
 }
 
+/// A table on stdout, whose cells the caller has made safe.
+pub fn print_columns<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> io::Result<()> {
+    let rows = Vec::from_iter([heading.map(String::from)].into_iter().chain(rows));
+    let widths: [usize; N] = std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0));
+    rows.iter().try_for_each(|row| {
+        let padded = row.iter().zip(widths).map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cell.width()));
+        print(String::from_iter(padded).trim_end())
+    })
+}
+
 /// Colours text, if its stream is a terminal and `NO_COLOR` allows.
 #[derive(Clone, Copy)]
 pub struct Paint(bool);

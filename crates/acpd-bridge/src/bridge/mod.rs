@@ -5,6 +5,7 @@ mod builder;
 mod housekeeping;
 mod importable;
 mod sessions;
+mod sharing;
 
 pub use agents::Agent;
 pub use builder::{Builder, Prepared};
@@ -52,6 +53,11 @@ impl Bridge {
     /// Checks a right for something that the bridge does not do itself, and audits a refusal.
     pub fn authorize(&self, caller: &Caller, action: Action) -> Result<()> {
         self.resources().authority.authorize(caller, action, None)
+    }
+
+    /// Refuses a caller who is confined to one session, and audits that.
+    pub fn check_unconfined(&self, caller: &Caller) -> Result<()> {
+        self.resources().authority.check_unconfined(caller)
     }
 
     /// Adds a record to the audit trail, for something that the bridge does not do itself.

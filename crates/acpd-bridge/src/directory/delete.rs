@@ -3,7 +3,7 @@
 use super::Directory;
 use super::setup::is_safe;
 use crate::agent::instance::{Call, Key, Purpose};
-use crate::catalog::AuditKind;
+use crate::catalog::{AuditKind, AuditRecord, now_ms};
 use crate::session::driver::{Driver, ListChange};
 use crate::session::machine::Input;
 use crate::{Action, Caller, Error, Result};
@@ -83,11 +83,23 @@ impl Directory {
         Ok(())
     }
 
-    /// Removes a session from memory, from the disk and from the list.
+    /// Removes a session from memory, from the disk and from the list, and ends the credentials that are confined to it.
     pub(super) async fn remove(&self, id: &SessionId, creation_key: Option<&str>) {
         self.loaded.remove(id);
         self.resources.store.remove_session(id, creation_key).await;
         let _ = self.resources.list_changes.send(ListChange::Deleted(id.clone()));
+        for token in self.resources.store.catalog.tokens().revoke_confined_to(id).await {
+            let (kind, session, detail) =
+                (AuditKind::Token, Some(id.clone()), json!({"action": "revoke", "token": token}));
+            self.resources.authority.record(AuditRecord {
+                at_ms: now_ms(),
+                kind,
+                session,
+                person: None,
+                client: None,
+                detail,
+            });
+        }
     }
 
     /// Whether another session is restored from the agent's copy. It says yes if it cannot tell.

@@ -51,20 +51,22 @@ impl Directory {
     }
 
     async fn check_query(&self, caller: &Caller, mut query: SessionQuery) -> Result<SessionQuery> {
-        self.resources.authority.authorize(caller, Action::Watch, None)?;
-        if let Some(cwd) = &mut query.cwd {
+        self.resources.authority.authorize(caller, Action::Watch, caller.person.session.as_deref())?;
+        // Resolving a path would tell a confined caller what is on the disk.
+        if let Some(cwd) = query.cwd.as_mut().filter(|_| !caller.is_confined()) {
             *cwd = self.resources.workspaces.canonical(cwd).await?;
         }
         Ok(query)
     }
 
     async fn page(&self, caller: &Caller, query: SessionQuery) -> Result<Listing> {
-        let page = self.resources.store.catalog.sessions(query).await?;
-        Ok(Listing {
-            sessions: self.summaries(caller, page.rows),
-            importable: Vec::new(),
-            next_cursor: page.next_cursor,
-        })
+        let catalog = &self.resources.store.catalog;
+        // A cursor names a session, so the query itself is narrowed, and not only its rows.
+        let (rows, next_cursor) = match &caller.person.session {
+            Some(own) => (catalog.sessions_among(std::slice::from_ref(own), query).await?, None),
+            None => catalog.sessions(query).await.map(|page| (page.rows, page.next_cursor))?,
+        };
+        Ok(Listing { sessions: self.summaries(caller, rows), importable: Vec::new(), next_cursor })
     }
 
     fn summaries(&self, caller: &Caller, rows: Vec<SessionRow>) -> Vec<Summary> {

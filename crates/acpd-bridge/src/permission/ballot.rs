@@ -1,6 +1,6 @@
 //! One open request, and the four policies that may decide it.
 
-use crate::{Caller, Error, Policy, Refusal, Result, Settings};
+use crate::{Action, Caller, Error, Policy, Refusal, Result, Settings};
 use acpd_wire::event::Standing;
 use acpd_wire::{BallotId, ClientId, Object, OpenRequest, PromptId, Question, RequestId};
 use serde::{Deserialize, Serialize};
@@ -42,8 +42,10 @@ impl Voter {
         Voter::new(&sender.name, &sender.client_id)
     }
 
+    /// A guest is a voter only if their link's maker may add one, or else an operator could make a majority.
     pub fn of(caller: &Caller) -> Option<Voter> {
-        Voter::new(&caller.person.name, &caller.client)
+        let counts = caller.person.sharer_role.is_none_or(|sharer| sharer >= Action::AddVoter.needs());
+        Voter::new(&caller.person.name, &caller.client).filter(|_| counts)
     }
 
     /// Among people, the shared token is one more of them, however many clients it has.
@@ -157,7 +159,10 @@ impl Ballot {
         let voter = Voter::of(caller);
         match &self.deciders {
             Deciders::Anyone => Ok(Tally::Decides),
-            Deciders::Local => caller.local.then_some(Tally::Decides).ok_or(Refusal::NotLocal),
+            Deciders::Local => {
+                let is_local = caller.local && caller.person.sharer_role.is_none();
+                is_local.then_some(Tally::Decides).ok_or(Refusal::NotLocal)
+            }
             Deciders::Prompter(prompter) => {
                 (voter.as_ref() == Some(prompter)).then_some(Tally::Decides).ok_or(Refusal::NotDesignated)
             }

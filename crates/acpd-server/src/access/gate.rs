@@ -8,7 +8,7 @@ use super::grant::{self, Grant, Keys};
 use super::hosts::{HostKind, Hosts};
 use super::origins::{self, Origins};
 use super::problem::{self, Problem};
-use super::{head, revocation};
+use super::{confined, head, revocation};
 use crate::seats::Accepted;
 use crate::{App, Options};
 use axum::Router;
@@ -124,6 +124,9 @@ impl Checks {
         match self.keys.admit(secret.as_deref(), direct, local) {
             Some(_) if !connection.seat.trust() => return Err(Problem::full(self.app.seats.limit())),
             Some(grant) => {
+                if grant.caller.is_confined() && !is_open(request.method(), request.uri(), options) {
+                    confined::check(&self.app.bridge, &grant.caller, request.uri().path())?;
+                }
                 if !request.body().is_end_stream() && !has_small_body(request) {
                     request.extensions_mut().insert(grant.arriving.clone());
                 }

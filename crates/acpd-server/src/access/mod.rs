@@ -2,6 +2,7 @@
 
 mod body;
 mod brake;
+mod confined;
 mod gate;
 mod grant;
 mod head;

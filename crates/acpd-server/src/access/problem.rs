@@ -38,7 +38,7 @@ impl Problem {
     }
 
     pub fn wrong_code() -> Self {
-        let message = "This sign-in link was used already or has expired; `acpd web` makes a new one";
+        let message = "This sign-in link was used already or has expired; `acpd web` or `acpd share` makes a new one";
         Problem::new(StatusCode::UNAUTHORIZED, WRONG_TOKEN, message)
     }
 
@@ -63,8 +63,9 @@ impl Problem {
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match error {
-            Error::Forbidden { .. } => StatusCode::FORBIDDEN,
+            Error::Forbidden { .. } | Error::Confined => StatusCode::FORBIDDEN,
             Error::Invalid(_) | Error::OutsideWorkspace { .. } => StatusCode::BAD_REQUEST,
+            Error::SessionNotFound(_) => StatusCode::NOT_FOUND,
             Error::ShuttingDown | Error::Storage(_) => StatusCode::SERVICE_UNAVAILABLE,
             Error::WorkspaceTimeout { .. } => StatusCode::GATEWAY_TIMEOUT,
             _ => StatusCode::INTERNAL_SERVER_ERROR,

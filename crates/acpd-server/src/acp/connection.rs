@@ -189,6 +189,7 @@ impl Connection {
         }
         let own_agent = self.agent.as_ref().or(self.app.bridge.agents().first().map(|spec| &spec.name));
         own_agent == Some(&notice.agent)
+            && !self.caller.is_confined()
             && notice.owner == self.caller.person.name
             && acpd_bridge::forwarding_needs(&notice.method).is_ok()
     }

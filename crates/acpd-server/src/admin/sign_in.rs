@@ -2,12 +2,13 @@
 
 use super::{Admin, Answer, Body, tokens};
 use crate::access::{Grant, Problem};
+use acpd_bridge::{Caller, Person};
 use axum::Json;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::{StatusCode, header};
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use std::time::Duration;
 use tokio::time::Instant;
@@ -47,7 +48,13 @@ impl Codes {
 }
 
 pub async fn me(grant: Grant) -> Answer {
-    Ok(Json(json!(grant.caller.person)))
+    Ok(Json(about(&grant.caller.person)))
+}
+
+fn about(person: &Person) -> Value {
+    let mut about = json!({"name": person.name, "role": person.role});
+    person.session.iter().for_each(|session| about["session"] = json!(session));
+    about
 }
 
 /// The code goes in the URL's fragment, which a browser sends to no server or proxy.
@@ -69,11 +76,15 @@ pub struct SignIn {
 pub async fn redeem(State(admin): State<Admin>, request: Request) -> Answer {
     let label = request.headers().get(header::USER_AGENT).and_then(|agent| agent.to_str().ok()).map(str::to_owned);
     let Body::<SignIn>(sign_in) = Body::from_request(request, &admin).await?;
-    let maker = admin.codes.take(sign_in.code.trim(), Instant::now()).ok_or_else(Problem::wrong_code)?;
-    let (token, browser) =
-        admin.keys.tokens.create_browser(&maker.held, label.as_deref().unwrap_or("browser"), None).await?;
-    tokens::audit(&admin.app, &maker.caller, "signIn", &browser);
-    Ok(Json(json!({"token": token, "name": browser.person.name, "role": browser.person.role})))
+    let (code, label, keys) = (sign_in.code.trim(), label.as_deref().unwrap_or("browser"), &admin.keys);
+    let (token, browser) = match admin.codes.take(code, Instant::now()) {
+        Some(maker) => keys.tokens.create_browser(&maker.held, label, false).await?,
+        None => keys.tokens.open_link(code, label).await?.ok_or_else(Problem::wrong_code)?,
+    };
+    tokens::audit(&admin.app, &Caller { person: browser.person.clone(), ..Caller::owner() }, "signIn", &browser);
+    let mut answer = about(&browser.person);
+    answer["token"] = json!(token);
+    Ok(Json(answer))
 }
 
 /// Ends a browser's own credential. A token that was pasted in stays valid, since others may use it.
@@ -87,7 +98,6 @@ pub async fn sign_out(State(admin): State<Admin>, grant: Grant) -> Answer<Status
 #[cfg(test)]
 mod tests {
     use super::*;
-    use acpd_bridge::Caller;
     use acpd_bridge::catalog::{Catalog, Tokens};
 
     #[tokio::test]

@@ -4,7 +4,7 @@ use super::{Admin, Answer, Body};
 use crate::App;
 use crate::access::{Grant, Problem};
 use acpd_bridge::catalog::{AuditKind, Credential, now_ms};
-use acpd_bridge::{Action, Caller, Role};
+use acpd_bridge::{Action, Caller, Role, SessionId};
 use axum::Json;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 pub struct NewToken {
     name: String,
     role: Role,
+    session: Option<SessionId>,
     expires_in_ms: Option<u64>,
 }
 
@@ -32,8 +33,11 @@ pub async fn create(
 ) -> Answer<(StatusCode, Json<Value>)> {
     app.bridge.authorize(&grant.caller, Action::ManageTokens)?;
     let Body(new) = body?;
+    if let Some(id) = &new.session {
+        app.bridge.stored_session(&grant.caller, id).await?;
+    }
     let expires_ms = new.expires_in_ms.map(|life| now_ms().saturating_add(life));
-    let (token, credential) = keys.tokens.create(&new.name, new.role, expires_ms).await?;
+    let (token, credential) = keys.tokens.create(&new.name, new.role, new.session, expires_ms).await?;
     audit(&app, &grant.caller, "create", &credential);
     Ok((StatusCode::CREATED, Json(json!({"token": token, "credential": credential}))))
 }
@@ -65,5 +69,6 @@ pub async fn end(
 }
 
 pub fn audit(app: &App, caller: &Caller, action: &str, credential: &Credential) {
-    app.bridge.audit(caller, AuditKind::Token, None, json!({"action": action, "token": credential}));
+    let session = credential.person.session.as_deref();
+    app.bridge.audit(caller, AuditKind::Token, session, json!({"action": action, "token": credential}));
 }

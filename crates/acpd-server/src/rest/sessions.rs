@@ -167,7 +167,8 @@ pub(super) struct Loaded {
 
 async fn restore(claimed: ClaimedCaller, id: &str, request: RestoreRequest) -> Result<(InSession, Restored)> {
     let setup = setup(&claimed, request.cwd, request.agent, request.approval_mode)?;
-    if let Some(cwd) = &setup.cwd {
+    // A confined caller opens its session wherever that is, and learns nothing of the workspaces.
+    if let Some(cwd) = setup.cwd.as_ref().filter(|_| !claimed.claim.is_confined()) {
         claimed.bridge.resolve_dir(cwd).await?;
     }
     let opened = claimed.bridge.open(&claimed.anonymous(), id, setup).await?;

@@ -51,7 +51,7 @@ async fn the_audit_hook_gets_each_record_as_it_happens() {
     let bridge = Embedded::start_with(json!({}), |builder| builder.on_audit(hook)).await;
     let session = bridge.begin().await;
     session.send("hang");
-    let viewer = Caller { person: Person { name: Some("val".into()), role: Role::Viewer }, ..Caller::owner() };
+    let viewer = Caller { person: Person::new(Some("val".into()), Role::Viewer), ..Caller::owner() };
     session.close(&viewer).unwrap_err();
     let expected =
         [AuditKind::Session, AuditKind::Prompt, AuditKind::Refusal].map(|kind| (kind, Some(session.id().clone())));

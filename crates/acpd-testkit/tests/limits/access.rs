@@ -90,3 +90,26 @@ async fn workspaces_are_bounded() {
     }
     assert_eq!(around(limit, add).await, [200, 400]);
 }
+
+#[tokio::test]
+async fn links_are_bounded_for_a_session_and_for_the_daemon() {
+    let daemon = capped().start().await;
+    let mut owner = daemon.acp(Transport::WebSocket).await;
+    let (of_a_session, of_all) = (stated("Links that share one session"), stated("Links that share any session"));
+    let mut session = Value::Null;
+    for made in 0..=of_all {
+        if made % of_a_session == 0 {
+            if made > 0 {
+                let refusal = owner.err("_acpd/share/create", session).await;
+                assert!(text(&refusal["message"]).starts_with("A session has at most"), "{refusal}");
+            }
+            session = json!({"sessionId": owner.new_session().await});
+        }
+        assert_eq!(owner.call("_acpd/share/create", session.clone()).await.is_ok(), made < of_all);
+        owner.clear();
+    }
+    let mut oldest = session.clone();
+    oldest["shareId"] = owner.ok("_acpd/share/list", session.clone()).await["shares"][0]["shareId"].take();
+    owner.ok("_acpd/share/revoke", oldest).await;
+    owner.ok("_acpd/share/create", session).await;
+}

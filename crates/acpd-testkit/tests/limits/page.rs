@@ -17,6 +17,11 @@ const ELSEWHERE: &[(&str, &str, &str)] = &[
         "a_slow_reader_is_kept_and_one_that_stops_is_dropped",
     ),
     ("Life of a sign-in link", "5 min", "a_code_works_once_for_five_minutes_among_the_newest_few"),
+    (
+        "Time that a browser or a link may go unused",
+        "30 days",
+        "a_browser_ends_after_thirty_days_unused_and_takes_its_links_along",
+    ),
     ("Run of a shell command", "120 s", "a_shell_command_is_killed_after_two_minutes_or_when_nobody_waits_for_it"),
     (
         "Params in flight on an `/acp` connection",

@@ -13,6 +13,7 @@ mod operations;
 mod policies;
 mod roles;
 mod secrets;
+mod sharing;
 mod sign_in;
 mod support;
 mod tls;

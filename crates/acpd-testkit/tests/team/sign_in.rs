@@ -60,3 +60,27 @@ async fn a_browser_outlasts_a_restart_but_not_a_new_shared_token() {
     daemon.restart().await;
     browser.at(&daemon.url).get("/acpd/me").await.expect(401);
 }
+
+#[tokio::test]
+async fn the_list_tells_browsers_apart_and_a_terminal_takes_their_words_for_text() {
+    let daemon = Daemon::start().await;
+    let iphone = "Mozilla/5.0 (iPhone; CPU iPhone OS 18_4 like Mac OS X) Version/18.4 Mobile/15E148 Safari/604.1";
+    let phone = browser_of(&daemon.with_header("user-agent", iphone)).await;
+    for odd in ["odd\t<b>one</b>", "\u{9b}2J\u{202e}"] {
+        let code = daemon.post("/acpd/sign-in-codes", json!({})).await.expect(200);
+        let request = daemon.request("POST", "/acpd/sign-in").header("user-agent", odd.as_bytes()).json(&code);
+        acpd_testkit::Reply::of(request).await.expect(200);
+    }
+    let listed = stdout(daemon.run(&["token", "list"]).await);
+    assert_has(&listed, &["LAST USED", "Safari on iPhone", "odd<b>one</b>"]);
+    assert!(listed.is_ascii() && listed.lines().count() == 4, "{listed}");
+
+    let last_use = async || daemon.get("/acpd/tokens").await.expect(200)["tokens"][0]["lastUsedMs"].as_u64().unwrap();
+    let mut socket = phone.acp(Transport::WebSocket).await;
+    let before = last_use().await;
+    acpd_testkit::eventually("a message on an open socket to count as use", async || {
+        socket.ok("_acpd/status", json!({})).await;
+        last_use().await > before
+    })
+    .await;
+}

@@ -11,6 +11,17 @@ pub async fn person(daemon: &Endpoint, name: &str, role: &str) -> Endpoint {
     daemon.over(acpd_testkit::Transport::Http1).with_token(made["token"].as_str().unwrap())
 }
 
+/// The code in a link that `_acpd/share/create` or `acpd share` gave.
+pub fn code_in(url: &str) -> Value {
+    json!({"code": url.split_once("#code=").unwrap().1.split('&').next()})
+}
+
+/// Whoever opens the link that `_acpd/share/create` gave.
+pub async fn guest(daemon: &Endpoint, link: &Value) -> Endpoint {
+    let code = code_in(link["url"].as_str().unwrap());
+    daemon.with_token(daemon.without_token().post("/acpd/sign-in", code).await.expect(200)["token"].as_str().unwrap())
+}
+
 #[track_caller]
 pub fn stdout(output: Output) -> String {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

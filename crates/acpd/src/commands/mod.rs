@@ -10,9 +10,10 @@ mod list;
 mod project;
 mod prompt;
 mod question;
-mod remote;
+pub mod remote;
 mod screen;
 mod session;
+mod share;
 mod status;
 mod update;
 mod wait;
@@ -42,6 +43,7 @@ pub enum Command {
     Export(session::Export),
     Rm(session::Rm),
     Web(web::Web),
+    Share(share::Share),
     Status(status::Status),
     Doctor(doctor::Doctor),
 }
@@ -60,6 +62,7 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Export(export) => export.run().await.map(done),
         Command::Rm(rm) => briefly(rm.run()).await,
         Command::Web(web) => briefly(web.run()).await,
+        Command::Share(share) => briefly(share.run()).await,
         Command::Status(status) => briefly(status.run()).await,
         Command::Doctor(doctor) => doctor.run().await,
     }

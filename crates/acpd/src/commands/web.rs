@@ -51,19 +51,22 @@ impl Web {
         if self.no_qr {
             return Ok(());
         }
-        // The light modules are the ones drawn, which suits a dark terminal if colours are off.
-        let code = QrCode::with_error_correction_level(&link, EcLevel::L)
-            .ok()
-            .context("the link is too long for a QR code")?;
-        let picture = code.render().dark_color(Dense1x2::Light).light_color(Dense1x2::Dark).build();
-        let (paint, style) = (Paint::of(&std::io::stdout()), AnsiColor::BrightWhite.on(AnsiColor::Black));
-        picture.lines().try_for_each(|line| print(paint.with(style, line)))?;
+        print_qr_code(&link)?;
         note("The link works once, within five minutes.");
         Ok(())
     }
 }
 
-fn is_local(url: &str) -> bool {
+pub(super) fn print_qr_code(link: &str) -> anyhow::Result<()> {
+    // The light modules are the ones drawn, which suits a dark terminal if colours are off.
+    let code =
+        QrCode::with_error_correction_level(link, EcLevel::L).ok().context("the link is too long for a QR code")?;
+    let picture = code.render().dark_color(Dense1x2::Light).light_color(Dense1x2::Dark).build();
+    let (paint, style) = (Paint::of(&std::io::stdout()), AnsiColor::BrightWhite.on(AnsiColor::Black));
+    Ok(picture.lines().try_for_each(|line| print(paint.with(style, line)))?)
+}
+
+pub(super) fn is_local(url: &str) -> bool {
     let url = Url::parse(url).ok();
     let host = url.as_ref().and_then(Url::host_str).unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())

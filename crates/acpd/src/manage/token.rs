@@ -1,9 +1,10 @@
 //! `acpd token`. With no daemon running, it works on the data directory itself.
 
+use crate::commands::remote;
 use crate::config::values;
 use crate::data_dir::{DataDir, read_token};
 use crate::locate::{Daemon, Found, Target};
-use crate::text::{encoded, items, note, print, safe_json, safe_line, str_of, time};
+use crate::text::{encoded, items, note, print, print_columns, safe_json, safe_line, str_of, time};
 use acpd_bridge::Role;
 use acpd_bridge::catalog::{AuditKind, AuditRecord, Credential, Tokens, now_ms};
 use anyhow::{Context, ensure};
@@ -20,18 +21,21 @@ pub enum Action {
         /// A viewer watches, an approver also votes, an operator also prompts, an admin also manages
         #[arg(long, value_parser = values::choice::<Role>(&["viewer", "approver", "operator", "admin"]))]
         role: Role,
+        /// Let a viewer or an approver see this session only; while the daemon runs, the start of its id is enough
+        #[arg(long, value_name = "ID")]
+        session: Option<String>,
         /// How long it lasts, such as 12h or 30d [default: until it is revoked]
         #[arg(long, value_name = "TIME", value_parser = values::period)]
         expires: Option<Duration>,
     },
-    /// List the named tokens and the browsers that are signed in
+    /// List the named tokens, the browsers that are signed in, and the links that share a session
     #[command(alias = "ls")]
     List {
         /// Print a JSON array
         #[arg(long)]
         json: bool,
     },
-    /// End a token, with its streams and its browsers; or one browser, by its id
+    /// End a token, with its streams, browsers and links; or one browser or link, by its id
     Revoke { name: String },
     /// Print the shared token that acpd generated
     Show,
@@ -40,7 +44,7 @@ pub enum Action {
 impl Action {
     pub async fn run(self, target: Target) -> anyhow::Result<()> {
         let answer = match target.find()? {
-            Found::Running(daemon) => self.through(&daemon).await?,
+            Found::Running(daemon) => self.through(&daemon, &target).await?,
             Found::Stopped(dir) => self.within(&dir).await?,
         };
         Ok(match self {
@@ -51,10 +55,13 @@ impl Action {
         }?)
     }
 
-    async fn through(&self, daemon: &Daemon) -> anyhow::Result<Value> {
+    async fn through(&self, daemon: &Daemon, target: &Target) -> anyhow::Result<Value> {
         match self {
-            Action::Create { name, role, expires } => {
-                let body = json!({"name": name, "role": role, "expiresInMs": expires.map(millis)});
+            Action::Create { name, role, session, expires } => {
+                let mut body = json!({"name": name, "role": role, "expiresInMs": expires.map(millis)});
+                if let Some(id) = session {
+                    body["session"] = json!(remote::find(&mut remote::connect(target).await?, id).await?.session_id);
+                }
                 daemon.call(Method::POST, "/acpd/tokens", Some(body)).await
             }
             Action::List { .. } => daemon.call(Method::GET, "/acpd/tokens", None).await,
@@ -74,13 +81,24 @@ impl Action {
         let tokens = Tokens::load(catalog.clone(), None).await?;
         let audit = async |action: &str, token: &Credential| {
             let (at_ms, kind, detail) = (now_ms(), AuditKind::Token, json!({"action": action, "token": token}));
-            catalog.audit(AuditRecord { at_ms, kind, session: None, person: None, client: None, detail });
+            catalog.audit(AuditRecord {
+                at_ms,
+                kind,
+                session: token.person.session.clone(),
+                person: None,
+                client: None,
+                detail,
+            });
             catalog.flush().await
         };
         match self {
-            Action::Create { name, role, expires } => {
+            Action::Create { name, role, session, expires } => {
+                if let Some(id) = session {
+                    ensure!(catalog.has_session(id).await?, "no session in {} has the id {id:?}", dir.0.display());
+                }
+                let session = session.as_deref().map(Into::into);
                 let expires_ms = expires.map(|life| now_ms().saturating_add(millis(life)));
-                let (token, credential) = tokens.create(name, *role, expires_ms).await?;
+                let (token, credential) = tokens.create(name, *role, session, expires_ms).await?;
                 audit("create", &credential).await?;
                 note(format_args!("No daemon is running; the token is for the one that uses {}", dir.0.display()));
                 Ok(json!({"token": token}))
@@ -113,19 +131,20 @@ fn print_table(tokens: &[Value]) -> std::io::Result<()> {
             Some(end) if end <= now_ms() => Some("expired".into()),
             _ => time(&token["expiresMs"]),
         };
+        let is_link = token["person"]["sharerRole"].is_string();
         [
             text(&token["person"]["name"], "(shared)"),
             text(&token["person"]["role"], ""),
+            text(&token["person"]["session"], "all"),
             time(&token["createdMs"]).unwrap_or_default(),
             expires.unwrap_or("never".into()),
+            time(&token["lastUsedMs"]).unwrap_or("-".into()),
             text(&token["id"], ""),
-            text(&token["browser"], ""),
+            text(&token["device"], if is_link { "(link not opened)" } else { "" }),
         ]
     };
-    let heading = ["NAME", "ROLE", "CREATED", "EXPIRES", "ID", "BROWSER"].map(String::from);
-    let rows = Vec::from_iter([heading].into_iter().chain(tokens.iter().map(row)));
-    let width = rows.iter().map(|row| row[0].chars().count()).max().unwrap_or_default();
-    rows.iter().try_for_each(|[name, role, created, expires, id, browser]| {
-        print(format!("{name:width$}  {role:8}  {created:20}  {expires:20}  {id:12}  {browser}").trim_end())
-    })
+    print_columns(
+        ["NAME", "ROLE", "SESSION", "CREATED", "EXPIRES", "LAST USED", "ID", "DEVICE"],
+        tokens.iter().map(row),
+    )
 }

@@ -114,7 +114,13 @@ impl Driver {
             if let Some(previous) = previous.filter(|previous| previous.is_doomed()) {
                 previous.gone().await;
             }
-            let placed = match this.resources.workspaces.locate(this.cwd()).await {
+            let placed = match this
+                .resources
+                .workspaces
+                .locate(this.cwd())
+                .await
+                .map_err(crate::Error::without_other_workspaces)
+            {
                 Ok(_) => this.resources.place(&this.key(), false).await,
                 Err(error) => Err(error),
             };

@@ -108,9 +108,10 @@ impl Session {
         self.0.look(|machine| machine.has_subagent(id))
     }
 
-    /// Only an open session takes calls.
+    /// Only an open session takes calls. The agent may answer from all its sessions, so a confined caller makes none.
     fn permit(&self, caller: &Caller, action: Action) -> Result<()> {
         self.authorize(caller, action)?;
+        self.0.resources.authority.check_unconfined(caller)?;
         self.0.look(Machine::check_open)
     }
 }

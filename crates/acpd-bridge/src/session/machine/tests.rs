@@ -53,7 +53,7 @@ fn any_move() -> impl Strategy<Value = Move> {
 
 /// Even people are on the daemon's machine.
 fn caller(who: u64, device: u64) -> Caller {
-    let person = Person { name: Some(format!("person{who}")), role: Role::Operator };
+    let person = Person::new(Some(format!("person{who}")), Role::Operator);
     Caller { person, client: Some(format!("client{who}-{device}").into()), local: who.is_multiple_of(2) }
 }
 

@@ -24,12 +24,17 @@ pub const STEPS: [&str; 2] = [
     CREATE UNIQUE INDEX token_names ON credentials (name) WHERE parent_digest IS NULL;
     CREATE TABLE audit (id INTEGER PRIMARY KEY, session TEXT, record TEXT NOT NULL) STRICT;
     CREATE INDEX audit_by_session ON audit (session) WHERE session IS NOT NULL;",
-    // Without the flag `rebuilt`, the next start fills the new columns from the logs.
+    // Without the flag `rebuilt`, the next start fills the sessions' new columns from the logs. Nobody knows when a
+    // browser was last used, so the time in which it may stay unused begins now.
     "ALTER TABLE sessions ADD COLUMN agent_id TEXT;
     ALTER TABLE sessions ADD COLUMN failure TEXT;
     ALTER TABLE sessions ADD COLUMN additional_directories TEXT NOT NULL DEFAULT '[]';
     CREATE INDEX sessions_by_agent_id ON sessions (agent_id) WHERE agent_id IS NOT NULL;
-    DELETE FROM flags WHERE name = 'rebuilt';",
+    DELETE FROM flags WHERE name = 'rebuilt';
+    ALTER TABLE credentials ADD COLUMN session TEXT;
+    ALTER TABLE credentials ADD COLUMN used_ms INTEGER;
+    ALTER TABLE credentials ADD COLUMN local INTEGER NOT NULL DEFAULT 0;
+    UPDATE credentials SET used_ms = unixepoch() * 1000 WHERE parent_digest IS NOT NULL;",
 ];
 
 /// SQLite's `user_version` counts the steps that a database has had.

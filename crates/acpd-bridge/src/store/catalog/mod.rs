@@ -5,7 +5,10 @@
 #![warn(missing_docs)]
 
 mod audit;
+mod credential;
 mod database;
+mod device;
+mod links;
 mod migrations;
 mod sessions;
 #[cfg(test)]
@@ -15,9 +18,11 @@ mod worker;
 
 pub use crate::clock::now_ms;
 pub use audit::{AuditKind, AuditRecord};
+pub use credential::Credential;
 pub use sessions::SessionQuery;
 pub(crate) use sessions::SessionRow;
-pub use tokens::{Credential, Tokens, new_secret};
+pub(crate) use tokens::check_confinable;
+pub use tokens::{Tokens, new_secret};
 
 use crate::Result;
 use std::path::{Path, PathBuf};
@@ -28,6 +33,7 @@ use worker::{AroundUpgrade, CatalogThread};
 #[derive(Clone)]
 pub struct Catalog {
     thread: Arc<CatalogThread>,
+    credentials: tokens::Known,
 }
 
 impl Catalog {
@@ -39,7 +45,7 @@ impl Catalog {
     }
 
     pub(super) fn open_with(path: &Path, around_upgrade: AroundUpgrade) -> Result<Catalog> {
-        Ok(Catalog { thread: Arc::new(CatalogThread::start(path, around_upgrade)?) })
+        Ok(Catalog { thread: Arc::new(CatalogThread::start(path, around_upgrade)?), credentials: Arc::default() })
     }
 
     /// Makes the migrations last. An earlier acpd can then no longer open the database.

@@ -99,6 +99,11 @@ impl Catalog {
         self.page(query, None, limit).await
     }
 
+    /// Whether the list has a session with exactly this id.
+    pub async fn has_session(&self, id: &str) -> Result<bool> {
+        Ok(!self.sessions_among(&[id.into()], SessionQuery::default()).await?.is_empty())
+    }
+
     /// Those of `ids` that pass the query's filters.
     pub(crate) async fn sessions_among(&self, ids: &[SessionId], query: SessionQuery) -> Result<Vec<SessionRow>> {
         Ok(self.page(query, Some(ids), ids.len()).await?.rows)

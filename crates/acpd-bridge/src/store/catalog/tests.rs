@@ -213,7 +213,7 @@ async fn a_damaged_catalog_is_kept_and_its_tokens_stop_working() {
     for intact_bytes in [0, 100, 4096] {
         let (dir, path) = scratch();
         let tokens = Tokens::load(Catalog::open(&path).unwrap(), None).await.unwrap();
-        let (secret, _) = tokens.create("ci", Role::Admin, None).await.unwrap();
+        let (secret, _) = tokens.create("ci", Role::Admin, None, None).await.unwrap();
         drop(tokens);
         let mut damaged = fs::read(&path).unwrap();
         damaged[intact_bytes..].fill(0x55);
@@ -251,11 +251,12 @@ async fn a_token_is_stored_as_a_digest_and_takes_its_browsers_with_it() {
     let (dir, path) = scratch();
     let load = async || Tokens::load(Catalog::open(&path).unwrap(), Some("shared secret")).await.unwrap();
     let tokens = load().await;
-    let (secret, token) = tokens.create("ci", Role::Approver, None).await.unwrap();
-    let (phone, first) = tokens.create_browser(&token, "phone", None).await.unwrap();
-    let (laptop, _) = tokens.create_browser(&first, "laptop", None).await.unwrap();
+    let (secret, token) = tokens.create("ci", Role::Approver, None, None).await.unwrap();
+    let (phone, first) = tokens.create_browser(&token, "phone", false).await.unwrap();
+    let (laptop, _) = tokens.create_browser(&token, "laptop", true).await.unwrap();
+    assert!(tokens.create_browser(&first, "a browser's", false).await.is_err());
     for name in ["ci", "", "a b", "-a"] {
-        assert!(matches!(tokens.create(name, Role::Admin, None).await, Err(Error::Invalid(_))), "{name}");
+        assert!(matches!(tokens.create(name, Role::Admin, None, None).await, Err(Error::Invalid(_))), "{name}");
     }
     tokens.revoke(&first.id).await.unwrap().unwrap();
     drop(tokens);
@@ -265,10 +266,10 @@ async fn a_token_is_stored_as_a_digest_and_takes_its_browsers_with_it() {
     assert!(tokens.verify(&phone).is_none() && tokens.revoke("shared").await.unwrap().is_none());
     let browser = tokens.verify(&laptop).unwrap();
     assert_eq!((&browser.person, &tokens.verify(&secret).unwrap().person), (&token.person, &token.person));
-    assert!(browser.ended().now_or_never().is_none());
-    tokens.revoke("ci").await.unwrap().unwrap();
+    assert!(browser.local && browser.ended().now_or_never().is_none());
+    let tokens_own = tokens.revoke("ci").await.unwrap().unwrap();
     assert!(browser.ended().now_or_never().is_some() && tokens.verify(&laptop).is_none());
-    assert!(tokens.create_browser(&browser, "late", None).await.is_err());
+    assert!(tokens.create_browser(&tokens_own, "late", false).await.is_err());
     drop(tokens);
     assert!(load().await.list().is_empty());
 }
@@ -278,16 +279,67 @@ async fn a_browser_ends_when_its_token_expires_or_the_shared_token_changes() {
     let (_dir, path) = scratch();
     let load = async |shared| Tokens::load(Catalog::open(&path).unwrap(), Some(shared)).await.unwrap();
     let tokens = load("one").await;
-    let (brief, token) = tokens.create("brief", Role::Viewer, Some(now_ms() + 20)).await.unwrap();
+    let (brief, token) = tokens.create("brief", Role::Viewer, None, Some(now_ms() + 20)).await.unwrap();
     token.ended().await;
     assert!(tokens.verify(&brief).is_none());
-    let (_, token) = tokens.create("daily", Role::Viewer, Some(now_ms() + 86_400_000)).await.unwrap();
-    assert_eq!(tokens.create_browser(&token, "", None).await.unwrap().1.expires_ms, token.expires_ms);
+    let (_, token) = tokens.create("daily", Role::Viewer, None, Some(now_ms() + 86_400_000)).await.unwrap();
+    assert_eq!(tokens.create_browser(&token, "", false).await.unwrap().1.expires_ms, token.expires_ms);
 
-    let (cookie, _) = tokens.create_browser(&tokens.verify("one").unwrap(), "", None).await.unwrap();
+    let (cookie, _) = tokens.create_browser(&tokens.verify("one").unwrap(), "", false).await.unwrap();
     drop(tokens);
     assert!(Tokens::load(Catalog::open(&path).unwrap(), None).await.unwrap().verify(&cookie).is_none());
     for (shared, works) in [("one", true), ("two", false), ("one", false)] {
         assert_eq!(load(shared).await.verify(&cookie).is_some(), works);
     }
+}
+
+#[tokio::test]
+async fn a_browser_ends_after_thirty_days_unused_and_takes_its_links_along() {
+    use credential::MAX_UNUSED_MS;
+    let (_dir, path) = scratch();
+    let load = async || Tokens::load(Catalog::open(&path).unwrap(), Some("shared")).await.unwrap();
+    let tokens = load().await;
+    let (secret, token) = tokens.create("ann", Role::Operator, None, None).await.unwrap();
+    let (phone, on_phone) = tokens.create_browser(&token, "phone", false).await.unwrap();
+    let (laptop, _) = tokens.create_browser(&token, "laptop", false).await.unwrap();
+    let (code, _) = tokens.create_link(&on_phone, &"s".into(), Role::Viewer, u64::MAX).await.unwrap();
+    let (guest, _) = tokens.open_link(&code, "guest").await.unwrap().unwrap();
+    assert_eq!(MAX_UNUSED_MS, 30 * 86_400_000);
+    let (last_day, too_late) = (on_phone.created_ms + MAX_UNUSED_MS - 1, now_ms() + MAX_UNUSED_MS);
+    assert!(tokens.verify_at(&laptop, last_day).is_some() && tokens.verify_at(&guest, last_day).is_some());
+    drop(tokens);
+
+    let tokens = load().await;
+    let works = [&secret, &laptop, &phone, &guest].map(|secret| tokens.verify_at(secret, too_late).is_some());
+    assert_eq!(works, [true, true, false, false]);
+    assert!(tokens.verify_at(&laptop, too_late + MAX_UNUSED_MS).is_none());
+    assert!(tokens.verify_at(&secret, too_late + 10 * MAX_UNUSED_MS).is_some());
+}
+
+#[tokio::test]
+async fn the_last_use_is_exact_in_memory_and_written_once_an_hour() {
+    let (_dir, path) = scratch();
+    let catalog = Catalog::open(&path).unwrap();
+    let tokens = Tokens::load(catalog.clone(), Some("shared")).await.unwrap();
+    let (secret, browser) = tokens.create_browser(&tokens.verify("shared").unwrap(), "", false).await.unwrap();
+    let writes = async || catalog.thread.run(|db| Ok(db.total_changes())).await.unwrap();
+    let before = writes().await;
+    for minute in 1..=150 {
+        let now = browser.created_ms + minute * 60_000;
+        assert_eq!(tokens.verify_at(&secret, now).unwrap().last_used_ms(), Some(now));
+        assert_eq!(writes().await - before, minute / 60);
+    }
+}
+
+#[test]
+fn a_device_is_named_by_its_browser_and_system() {
+    let agents = [
+        "Mozilla/5.0 (iPhone; CPU iPhone OS 18_4 like Mac OS X) AppleWebKit/605.1.15 Version/18.4 Mobile/15E148 Safari/604.1",
+        "Mozilla/5.0 (Linux; Android 10; K) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/135.0.0.0 Mobile Safari/537.36",
+        "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 Chrome/135.0.0.0 Safari/537.36 Edg/135.0.0.0",
+        "Mozilla/5.0 (X11; Linux x86_64; rv:137.0) Gecko/20100101 Firefox/137.0",
+        "curl/8.5.0",
+    ];
+    let names = ["Safari on iPhone", "Chrome on Android", "Edge on Windows", "Firefox on Linux", "curl/8.5.0"];
+    assert_eq!(agents.map(device::device_of), names);
 }

@@ -1,16 +1,14 @@
-//! Who may come in: the shared token, named tokens, and the browsers that signed in with either.
+//! Who may come in: the shared token, named tokens, the browsers that signed in with either, and their links.
 //!
 //! Only digests are kept. Requests are checked against memory; a change is on disk before it is reported.
 
-use super::{Catalog, clamp, database, now_ms};
-use crate::{Error, Person, Result, Role};
-use parking_lot::RwLock;
-use serde::Serialize;
-use sha2::{Digest as _, Sha256};
+use super::credential::{Credential, Digest, digest};
+use super::{Catalog, clamp, database, links, now_ms};
+use crate::{Action, Error, Person, Result, Role};
+use acpd_wire::SessionId;
+use rusqlite::{Connection, Row};
 use std::sync::Arc;
-use std::time::Duration;
 use subtle::ConstantTimeEq;
-use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 const SHARED_ID: &str = "shared";
@@ -19,103 +17,58 @@ const MAX_NAME_CHARS: usize = 64;
 const MAX_TOKENS: usize = 1000;
 /// Per token. One more sign-in ends the oldest.
 const MAX_BROWSERS: usize = 64;
-/// Timers stand still while the machine is suspended, so a wait for an expiry looks at the clock this often.
-const CLOCK_CHECK_MS: u64 = 60_000;
-
-type Digest = [u8; 32];
-
-/// What a valid secret proves.
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Credential {
-    /// Names this credential in lists. It is no secret, and is never used again.
-    pub id: String,
-    /// A browser acts as the holder of the token that it signed in with.
-    pub person: Person,
-    /// The label of a browser's credential; `None` for a token.
-    pub browser: Option<String>,
-    /// When it was made.
-    pub created_ms: u64,
-    /// When it ends by itself, if ever.
-    pub expires_ms: Option<u64>,
-    #[serde(skip)]
-    digest: Digest,
-    #[serde(skip)]
-    parent: Option<Digest>,
-    #[serde(skip)]
-    revoked: CancellationToken,
-}
-
-impl Credential {
-    /// It is neither revoked nor expired.
-    pub fn is_live(&self) -> bool {
-        !self.revoked.is_cancelled() && self.expires_ms.is_none_or(|end| now_ms() < end)
-    }
-
-    /// Resolves once this credential, or the token behind it, is revoked or has expired.
-    pub async fn ended(&self) {
-        let Some(end) = self.expires_ms else { return self.revoked.cancelled().await };
-        while self.is_live() {
-            let wait = Duration::from_millis(end.saturating_sub(now_ms()).min(CLOCK_CHECK_MS));
-            let _ = tokio::time::timeout(wait, self.revoked.cancelled()).await;
-        }
-    }
-
-    fn token(id: String, digest: Digest, person: Person, created_ms: u64, expires_ms: Option<u64>) -> Self {
-        let revoked = CancellationToken::new();
-        Credential { id, person, browser: None, created_ms, expires_ms, digest, parent: None, revoked }
-    }
-
-    fn child(&self, id: String, digest: Digest, label: String, created_ms: u64, expires_ms: Option<u64>) -> Self {
-        Credential {
-            id,
-            person: self.person.clone(),
-            browser: Some(label),
-            created_ms,
-            expires_ms: expires_ms.into_iter().chain(self.expires_ms).min(),
-            digest,
-            parent: Some(self.digest),
-            revoked: self.revoked.child_token(),
-        }
-    }
-}
 
 /// The credentials of a daemon. It checks no rights: the caller does.
 #[derive(Clone)]
 pub struct Tokens {
-    catalog: Catalog,
-    /// Oldest first, so a token precedes its browsers.
-    known: Arc<RwLock<Vec<Arc<Credential>>>>,
+    pub(super) catalog: Catalog,
+}
+
+impl Catalog {
+    /// There are none until [`Tokens::load`] has read them.
+    pub fn tokens(&self) -> Tokens {
+        Tokens { catalog: self.clone() }
+    }
 }
 
 impl Tokens {
     /// Reads the stored credentials. Browsers that signed in with another shared token are forgotten for good; with
     /// no shared token given they are only left out.
     pub async fn load(catalog: Catalog, shared: Option<&str>) -> Result<Tokens> {
-        let owner = Person { name: None, role: Role::Admin };
+        let owner = Person::new(None, Role::Admin);
         let shared = shared.map(|secret| Credential::token(SHARED_ID.into(), digest(secret), owner, 0, None));
         let known = catalog.thread.run(|db| read_all(db, shared)).await?;
-        Ok(Tokens { catalog, known: Arc::new(RwLock::new(known)) })
+        *catalog.credentials.write() = known;
+        Ok(Tokens { catalog })
     }
 
-    /// The live credential that has this secret.
+    /// The live credential that has this secret. This counts as a use of it.
     pub fn verify(&self, secret: &str) -> Option<Arc<Credential>> {
-        // Comparing words rather than bytes keeps a request cheap among hundreds of credentials.
-        let words =
-            |digest: &Digest| -> [u64; 4] { std::array::from_fn(|at| u64::from_ne_bytes(digest.as_chunks().0[at])) };
-        let offered = words(&digest(secret));
-        let known = self.known.read();
-        known.iter().find(|held| words(&held.digest).ct_eq(&offered).into()).filter(|held| held.is_live()).cloned()
+        self.verify_at(secret, now_ms())
     }
 
-    /// Named tokens, expired ones too, and live browsers; oldest first.
+    /// Counts a use that shows no secret, such as a message on an open socket.
+    pub fn note_use(&self, held: &Credential) {
+        let now = now_ms();
+        if held.is_live_at(now) {
+            self.note_use_at(held, now);
+        }
+    }
+
+    /// Named tokens, expired ones too, and live browsers and links; oldest first.
     pub fn list(&self) -> Vec<Arc<Credential>> {
-        let listed = |held: &&Arc<Credential>| held.id != SHARED_ID && (held.browser.is_none() || held.is_live());
-        self.known.read().iter().filter(listed).cloned().collect()
+        let listed = |held: &&Arc<Credential>| held.id != SHARED_ID && (held.maker.is_none() || held.is_live());
+        self.catalog.credentials.read().iter().filter(listed).cloned().collect()
     }
 
-    /// Makes a named token. Its secret is returned once and kept nowhere.
-    pub async fn create(&self, name: &str, role: Role, expires_ms: Option<u64>) -> Result<(String, Arc<Credential>)> {
+    /// Makes a named token, which sees only `session` if that is given. Its secret is returned once and kept nowhere.
+    pub async fn create(
+        &self,
+        name: &str,
+        role: Role,
+        session: Option<SessionId>,
+        expires_ms: Option<u64>,
+    ) -> Result<(String, Arc<Credential>)> {
         let fits = |letter: char| letter.is_alphanumeric() || "._@+-".contains(letter);
         if !name.starts_with(char::is_alphanumeric) || !name.chars().all(fits) || name.chars().count() > MAX_NAME_CHARS
         {
@@ -124,113 +77,190 @@ impl Tokens {
                  digit; {name:?} does not"
             )));
         }
-        let (secret, person) = (new_secret(), Person { name: Some(name.to_owned()), role });
+        session.as_ref().map_or(Ok(()), |_| check_confinable(role))?;
+        let (secret, person) = (new_secret(), Person { session, ..Person::new(Some(name.to_owned()), role) });
         let token = Credential::token(new_id(), digest(&secret), person, now_ms(), expires_ms);
-        let refused = || match is_full(&self.known.read()) {
-            true => format!("A daemon has at most {MAX_TOKENS} named tokens; end one with `acpd token revoke`"),
-            false => format!(
-                "A token named {name:?} exists already, though it may have expired; end it with `acpd token revoke`"
-            ),
+        let has_room = |known: &[Arc<Credential>], new: &Credential| {
+            let named = known.iter().filter(|held| held.maker.is_none() && held.id != SHARED_ID);
+            let name = new.person.name.as_deref().unwrap_or_default();
+            Err(Error::Invalid(match () {
+                _ if named.clone().any(|held| held.person.name == new.person.name) => format!(
+                    "A token named {name:?} exists already, though it may have expired; end it with `acpd token revoke`"
+                ),
+                _ if named.count() >= MAX_TOKENS => {
+                    format!("A daemon has at most {MAX_TOKENS} named tokens; end one with `acpd token revoke`")
+                }
+                _ => return Ok(()),
+            }))
         };
-        Ok((secret, self.insert(token).await?.ok_or_else(|| Error::Invalid(refused()))?))
+        Ok((secret, self.insert(token, has_room).await?))
     }
 
-    /// Makes a credential that ends with the token behind `parent`, and can also be revoked by itself.
+    /// Makes a credential that ends with `token`, and can also be revoked by itself.
     pub async fn create_browser(
         &self,
-        parent: &Credential,
+        token: &Arc<Credential>,
         label: &str,
-        expires_ms: Option<u64>,
+        local: bool,
     ) -> Result<(String, Arc<Credential>)> {
-        let ended = || Error::Invalid("The token was revoked or has expired".into());
-        let token = parent.parent.unwrap_or(parent.digest);
-        let held = self.known.read().iter().find(|held| held.digest == token).cloned();
-        let held = held.filter(|_| parent.is_live()).ok_or_else(ended)?;
-        let (secret, label) = (new_secret(), label.chars().filter(|letter| !letter.is_control()).take(200).collect());
-        let browser = held.child(new_id(), digest(&secret), label, now_ms(), expires_ms);
-        let browser = self.insert(browser).await?.ok_or_else(ended)?;
-        let surplus =
-            self.known.read().iter().rev().filter(|held| held.parent == Some(token)).nth(MAX_BROWSERS).cloned();
-        if let Some(oldest) = surplus {
+        if token.maker.is_some() {
+            return Err(Error::Invalid("Only a token can sign a browser in".into()));
+        }
+        let (secret, now) = (new_secret(), now_ms());
+        let browser = Credential::token(new_id(), digest(&secret), token.person.clone(), now, None);
+        let browser = browser.made_by(token).in_browser(label, local).used_at(Some(now));
+        let browser = self.insert(browser, |_, _| Ok(())).await?;
+        let is_sibling = |held: &&Arc<Credential>| !held.is_link() && held.is_or_comes_from(&token.id);
+        let browsers = self.catalog.credentials.read().clone();
+        if let Some(oldest) =
+            browsers.iter().rev().filter(is_sibling).filter(|held| held.maker.is_some()).nth(MAX_BROWSERS)
+        {
             self.revoke(&oldest.id).await?;
         }
         Ok((secret, browser))
     }
 
-    /// Ends the token with this name, or the credential with this id, and returns it.
+    /// Ends the token with this name, or the credential with this id, with all that was made with it, and returns it.
     ///
     /// It stops working at once, also if the change cannot be stored; the call can then be repeated.
     pub async fn revoke(&self, name_or_id: &str) -> Result<Option<Arc<Credential>>> {
-        let is_named = |held: &Credential| held.browser.is_none() && held.person.name.as_deref() == Some(name_or_id);
+        let has_own_name = |held: &Credential| held.maker.is_none() || held.is_link();
+        let is_named = |held: &Credential| has_own_name(held) && held.person.name.as_deref() == Some(name_or_id);
         let is_meant = |held: &Credential| is_named(held) || (held.id == name_or_id && held.id != SHARED_ID);
-        let found = self.known.read().iter().find(|held| is_meant(held)).cloned();
+        let known = self.catalog.credentials.clone();
+        let found = known.read().iter().find(|held| is_meant(held)).cloned();
         let Some(credential) = found else { return Ok(None) };
         credential.revoked.cancel();
-        let (known, digest) = (self.known.clone(), credential.digest);
         self.catalog
             .thread
             .run_synced(move |db| {
-                db.execute("DELETE FROM credentials WHERE ? IN (digest, parent_digest)", [digest])?;
-                known.write().retain(|held| held.digest != digest && held.parent != Some(digest));
+                remove(db, &known, |held| held.is_or_comes_from(&credential.id))?;
                 Ok(Some(credential))
             })
             .await
     }
 
+    pub(super) fn verify_at(&self, secret: &str, now: u64) -> Option<Arc<Credential>> {
+        self.find(secret, now).filter(|held| !held.is_unopened_link()).inspect(|held| self.note_use_at(held, now))
+    }
+
+    pub(super) fn find(&self, secret: &str, now: u64) -> Option<Arc<Credential>> {
+        // Comparing words rather than bytes keeps a request cheap among hundreds of credentials.
+        let words =
+            |digest: &Digest| -> [u64; 4] { std::array::from_fn(|at| u64::from_ne_bytes(digest.as_chunks().0[at])) };
+        let offered = words(&digest(secret));
+        let known = self.catalog.credentials.read();
+        known
+            .iter()
+            .find(|held| words(&held.digest).ct_eq(&offered).into())
+            .filter(|held| held.is_live_at(now))
+            .cloned()
+    }
+
+    fn note_use_at(&self, held: &Credential, now: u64) {
+        if held.id != SHARED_ID && held.note_use(now) {
+            self.catalog.thread.defer(|pending| _ = pending.uses.insert(held.id.clone(), now));
+        }
+    }
+
     /// Memory changes on the catalog's thread, so a caller that goes away cannot leave it out of step with the disk.
-    async fn insert(&self, new: Credential) -> Result<Option<Arc<Credential>>> {
-        let (known, new) = (self.known.clone(), Arc::new(new));
-        self.catalog
-            .thread
-            .run_synced(move |db| {
-                let (name, role) = (new.browser.as_ref().or(new.person.name.as_ref()), new.person.role.to_string());
-                let row = (&new.id, new.digest, new.parent, name, role, new.created_ms, new.expires_ms.map(clamp));
-                let sql = "INSERT INTO credentials VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
-                let is_surplus = new.browser.is_none() && is_full(&known.read());
-                if is_surplus || new.revoked.is_cancelled() || db.execute(sql, row)? == 0 {
-                    return Ok(None);
-                }
-                known.write().push(new.clone());
-                Ok(Some(new))
-            })
-            .await
+    /// `has_room` is asked there too, so that callers cannot pass a limit together.
+    pub(super) async fn insert(
+        &self,
+        new: Credential,
+        has_room: fn(&[Arc<Credential>], &Credential) -> Result<()>,
+    ) -> Result<Arc<Credential>> {
+        let (known, new) = (self.catalog.credentials.clone(), Arc::new(new));
+        let change = move |db: &mut Connection| {
+            remove(db, &known, |held| held.maker.is_some() && !held.is_live())?;
+            if new.maker.as_ref().is_some_and(|maker| !maker.is_live()) {
+                return Ok(Err(Error::Invalid("The token was revoked or has expired".into())));
+            }
+            if let Err(full) = has_room(&known.read(), &new) {
+                return Ok(Err(full));
+            }
+            write_row(db, &new)?;
+            known.write().push(new.clone());
+            Ok(Ok(new))
+        };
+        self.catalog.thread.run_synced(change).await?
     }
 }
 
-fn is_full(known: &[Arc<Credential>]) -> bool {
-    known.iter().filter(|held| held.browser.is_none() && held.id != SHARED_ID).count() >= MAX_TOKENS
+/// The agent obeys whoever may prompt, so nothing could keep them to one session.
+pub(crate) fn check_confinable(role: Role) -> Result<()> {
+    match role < Action::Prompt.needs() {
+        true => Ok(()),
+        false => Err(Error::Invalid(format!(
+            "Only a viewer or an approver can be confined to a session: an {role} could have the agent read any other"
+        ))),
+    }
 }
 
-fn read_all(db: &rusqlite::Connection, shared: Option<Credential>) -> rusqlite::Result<Vec<Arc<Credential>>> {
+/// Oldest first, so a credential comes after the one that it was made with.
+pub(super) type Known = Arc<parking_lot::RwLock<Vec<Arc<Credential>>>>;
+
+fn remove(db: &Connection, known: &Known, is_meant: impl Fn(&Credential) -> bool) -> rusqlite::Result<()> {
+    let ids = Vec::from_iter(known.read().iter().filter(|held| is_meant(held)).map(|held| held.id.clone()));
+    if !ids.is_empty() {
+        let sql = "DELETE FROM credentials WHERE id IN (SELECT value FROM json_each(?))";
+        db.execute(sql, [acpd_wire::Json::of(&ids).text()])?;
+        known.write().retain(|held| !ids.contains(&held.id));
+    }
+    Ok(())
+}
+
+const COLUMNS: &str = "id, digest, parent_digest, name, role, created_ms, expires_ms, session, used_ms, local";
+
+/// `name` holds a token's name, or else what the browser called itself. A browser's row has no `session`, since it
+/// has its token's, so a row with both a parent and a session is a link.
+fn write_row(db: &Connection, new: &Credential) -> rusqlite::Result<()> {
+    let parent = new.maker.as_ref().map(|maker| maker.digest);
+    let name = if parent.is_some() { &new.browser } else { &new.person.name }.as_deref().unwrap_or_default();
+    let session = new.person.session.as_deref().filter(|_| parent.is_none() || new.is_link());
+    let (role, expires_ms, used_ms) = (new.person.role.to_string(), new.expires_ms.map(clamp), new.last_used_ms());
+    let row = (&new.id, new.digest, parent, name, role, new.created_ms, expires_ms, session, used_ms, new.local);
+    db.execute(&format!("INSERT INTO credentials ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"), row).map(drop)
+}
+
+/// Gives `None` for a browser or a link that has ended.
+fn read_row(row: &Row, known: &[Arc<Credential>]) -> rusqlite::Result<Option<Credential>> {
+    type Columns =
+        (String, Digest, Option<Digest>, String, String, u64, Option<u64>, Option<String>, Option<u64>, bool);
+    let (id, digest, parent, name, role, created_ms, expires_ms, session, used_ms, local): Columns = row.try_into()?;
+    let (role, session) = (database::from_json(&format!("\"{role}\""))?, session.map(SessionId::from));
+    let of = |person| Credential::token(id.clone(), digest, person, created_ms, expires_ms).used_at(used_ms);
+    let Some(parent) = parent else { return Ok(Some(of(Person { session, ..Person::new(Some(name), role) }))) };
+    let Some(maker) = known.iter().find(|maker| maker.digest == parent) else { return Ok(None) };
+    let made = match session {
+        Some(session) if used_ms.is_none() => of(links::guest(&id, role, session, maker)),
+        Some(session) => of(links::guest(&id, role, session, maker)).in_browser(&name, false),
+        None => of(maker.person.clone()).in_browser(&name, local),
+    };
+    Ok(Some(made.made_by(maker)).filter(Credential::is_live))
+}
+
+fn read_all(db: &Connection, shared: Option<Credential>) -> rusqlite::Result<Vec<Arc<Credential>>> {
     let prunes = shared.is_some();
     let mut known: Vec<_> = shared.into_iter().map(Arc::new).collect();
-    let mut select = db.prepare("SELECT * FROM credentials ORDER BY rowid")?;
+    let mut select = db.prepare(&format!("SELECT {COLUMNS} FROM credentials ORDER BY rowid"))?;
     let mut rows = select.query([])?;
     let mut lapsed = Vec::new();
     while let Some(row) = rows.next()? {
-        let (id, digest, parent, name, role, created_ms, expires_ms): (String, _, Option<Digest>, _, String, _, _) =
-            row.try_into()?;
-        let credential = match parent {
-            None => {
-                let person = Person { name: Some(name), role: database::from_json(&format!("\"{role}\""))? };
-                Some(Credential::token(id, digest, person, created_ms, expires_ms))
-            }
-            Some(parent) => known
-                .iter()
-                .find(|token| token.digest == parent)
-                .map(|token| token.child(id, digest, name, created_ms, expires_ms))
-                .filter(Credential::is_live),
-        };
-        match credential {
+        match read_row(row, &known)? {
             Some(credential) => known.push(Arc::new(credential)),
-            None => lapsed.extend(prunes.then_some(digest)),
+            None => lapsed.extend(prunes.then_some(row.get::<_, String>(0)?)),
         }
     }
-    for digest in lapsed {
+    for id in lapsed {
         // A full disk must not stop the daemon from starting; the next start tries again.
-        let _ = db.execute("DELETE FROM credentials WHERE digest = ?", [digest]);
+        let _ = db.execute("DELETE FROM credentials WHERE id = ?", [id]);
     }
     Ok(known)
+}
+
+pub(super) fn store_use(db: &Connection, id: &str, used_ms: u64) -> rusqlite::Result<()> {
+    db.prepare_cached("UPDATE credentials SET used_ms = ? WHERE id = ?")?.execute((clamp(used_ms), id)).map(drop)
 }
 
 /// 244 random bits, in letters that fit a header, a cookie and a WebSocket subprotocol.
@@ -238,10 +268,6 @@ pub fn new_secret() -> String {
     format!("acpd_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
 }
 
-fn new_id() -> String {
+pub(super) fn new_id() -> String {
     format!("{:012x}", Uuid::new_v4().as_u128() >> 80)
-}
-
-fn digest(secret: &str) -> Digest {
-    Sha256::digest(secret).into()
 }

@@ -1,7 +1,7 @@
 //! The thread that owns the connection. Frequent writes gather in memory and are committed together.
 
 use super::audit::{self, Journal};
-use super::{SessionRow, database, sessions};
+use super::{SessionRow, database, sessions, tokens};
 use crate::{Error, Result};
 use acpd_wire::SessionId;
 use parking_lot::Mutex;
@@ -25,6 +25,8 @@ pub struct Pending {
     /// A session with no row is to be removed.
     pub sessions: HashMap<SessionId, Option<SessionRow>>,
     pub audit: Journal,
+    /// When credentials were last used, by their ids.
+    pub uses: HashMap<String, u64>,
     /// The thread knows that there is something to write.
     noticed: bool,
 }
@@ -50,7 +52,8 @@ impl CatalogThread {
         let db = database::open(path)?;
         let last = audit::last_number(&db).map_err(|error| database::report(path, &error))?;
         let audit = Journal::open(&database::beside(path, "-audit"), last).map_err(Error::storage)?;
-        let pending = Arc::new(Mutex::new(Pending { sessions: HashMap::new(), audit, noticed: false }));
+        let pending =
+            Arc::new(Mutex::new(Pending { sessions: HashMap::new(), audit, uses: HashMap::new(), noticed: false }));
         // The spare room is for `WriteSoon`, of which at most one follows each query.
         let (jobs, inbox) = sync_channel(2 * MAX_QUERIES + 2);
         let worker =
@@ -183,6 +186,14 @@ impl Worker {
         query(&transaction)
     }
 
+    /// A use that cannot be stored is given up, since each credential in use brings another within the hour.
+    fn write_uses(&mut self) {
+        let uses = std::mem::take(&mut self.pending.lock().uses);
+        if let Err(error) = uses.iter().try_for_each(|(id, at)| tokens::store_use(&self.db, id, *at)) {
+            tracing::warn!("The last use of a token could not be stored. {}", database::report(&self.path, &error));
+        }
+    }
+
     fn write_pending(&mut self) -> Result<()> {
         let (rows, records) = {
             let mut pending = self.pending.lock();
@@ -190,6 +201,7 @@ impl Worker {
             (std::mem::take(&mut pending.sessions), pending.audit.waiting().to_vec())
         };
         self.due = None;
+        self.write_uses();
         // Records of the audit trail stay in their journal until the upgrade, and there are no rows before it.
         if rows.is_empty() && (records.is_empty() || self.is_migrating()) {
             return Ok(());

@@ -7,9 +7,9 @@ use crate::translation::Sent;
 use acpd_bridge::catalog::SessionQuery;
 use acpd_bridge::{Agent, Cancel, Counted, Event, kind};
 use acpd_wire::extension::{
-    AgentSessions, CancelPrompt, CancelResult, Empty, EndSession, GetHistory, GetSession, GetStatus, HistoryEntry,
-    HistoryPage, ListAgentSessions, ListSessions, Method, SessionDetails, SessionList, StartAgent, Status, Vote,
-    VoteResult, WatchSessions,
+    AgentSessions, CancelPrompt, CancelResult, CreateShare, Empty, EndSession, GetHistory, GetSession, GetStatus,
+    HistoryEntry, HistoryPage, ListAgentSessions, ListSessions, ListShares, Method, RevokeShare, SessionDetails,
+    SessionList, StartAgent, Status, Vote, VoteResult, WatchSessions,
 };
 use acpd_wire::plain::Translator;
 use acpd_wire::{Json, Object, RpcError, update_kind};
@@ -30,6 +30,9 @@ impl Request {
             GetHistory::NAME => self.answer(Self::history).await,
             CancelPrompt::NAME => self.answer(Self::cancel).await,
             EndSession::NAME => self.answer(Self::end).await,
+            CreateShare::NAME => self.answer(Self::create_share).await,
+            ListShares::NAME => self.answer(Self::list_shares).await,
+            RevokeShare::NAME => self.answer(Self::revoke_share).await,
             Vote::NAME => self.answer(Self::vote).await,
             other => Err(RequestError(RpcError::method_not_found(other))),
         }
@@ -46,12 +49,11 @@ impl Request {
 
     async fn daemon_status(&mut self, _: GetStatus) -> Result<Status> {
         let bridge = &self.connection.app.bridge;
-        Ok(Status {
-            version: env!("CARGO_PKG_VERSION").into(),
-            workspaces: bridge.workspaces(),
-            policy: bridge.settings().policy,
-            agents: bridge.agent_statuses(),
-        })
+        let (workspaces, agents) = match self.connection.caller.is_confined() {
+            true => Default::default(),
+            false => (bridge.workspaces(), bridge.agent_statuses()),
+        };
+        Ok(Status { version: env!("CARGO_PKG_VERSION").into(), workspaces, policy: bridge.settings().policy, agents })
     }
 
     async fn start_agent(&mut self, StartAgent { agent, cwd }: StartAgent) -> Result<Object> {

@@ -17,7 +17,12 @@ impl Request {
             Some(_) => return Err(Error::Invalid("`archived` must be exclude, include or only".into()).into()),
         };
         let (cwd, cursor) = (self.optional("cwd")?, self.optional("cursor")?);
-        let listing = self.agent()?.list(SessionQuery { cwd, archived, cursor, ..SessionQuery::default() }).await?;
+        let (query, caller) =
+            (SessionQuery { cwd, archived, cursor, ..SessionQuery::default() }, &self.connection.caller);
+        let listing = match caller.is_confined() {
+            true => self.connection.app.bridge.list(caller, query).await?,
+            false => self.agent()?.list(query).await?,
+        };
         let sessions = listing.sessions.iter().map(session_info).chain(listing.importable);
         let sessions: Vec<_> = sessions.map(|session| without_nulls(&session)).collect();
         let result = Object::default().with("sessions", sessions);

@@ -7,6 +7,7 @@ mod params;
 mod qwen;
 mod session;
 mod setup;
+mod shares;
 
 pub(super) use initialize::initialize;
 
@@ -59,6 +60,7 @@ impl Connection {
             Message::Notification { method, params } => (None, method, params),
             Message::Request { id, method, params } => (Some(id), method, params),
         };
+        self.app.bridge.catalog().tokens().note_use(&self.grant.held);
         let size = params.text().len();
         let positional = Some(params.clone()).filter(|params| params.text().starts_with('['));
         let params = params.fields();
@@ -132,6 +134,7 @@ impl Request {
         if self.connection.capabilities.lock().is_none() {
             return Err(RequestError(RpcError::new(RpcError::INVALID_REQUEST, "Send initialize first")));
         }
+        self.check_confinement()?;
         match self.method.as_str() {
             method::PROMPT => self.prompt().await,
             // The others are boxed, so that a prompt's future stays small.
@@ -174,6 +177,7 @@ impl Request {
     }
 
     async fn notification(&self) -> Result<()> {
+        self.check_confinement()?;
         let (connection, params) = (&self.connection, self.params.clone());
         let Some(id) = &self.session_id else {
             return Ok(self.agent()?.notify(&self.method, self.positional.clone().unwrap_or_else(|| params.into()))?);
