@@ -16,7 +16,7 @@ RUN apt-get update \
 COPY --from=build /source/target/release/acpd /usr/local/bin/acpd
 USER node
 WORKDIR /workspace
-# acpd's sessions and token, and the agents' own sign-in and history.
+# acpd's data directory, and the agents' own sign-in and history.
 VOLUME /home/node
 EXPOSE 4170
 ENV ACPD_HOSTNAME=0.0.0.0

@@ -55,7 +55,7 @@ static STAGE: LazyLock<Stage> = LazyLock::new(|| {
         session.close(&Caller::owner()).unwrap();
         std::fs::write(SCRATCH.join("workspace/file"), String::from_iter((0..50).map(|n| format!("é{n}\n")))).unwrap();
         let socket = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let secrets = Secrets { shared: TOKEN.into(), local: None, optional: false };
+        let secrets = Secrets { shared: Some(acpd_bridge::catalog::token_digest(TOKEN)), optional: false };
         let server = Server::start(bridge.clone(), socket, Options::default(), secrets).await.unwrap();
         let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         let (url, last_event_id) = (server.local_url().into(), session.last_event_id());

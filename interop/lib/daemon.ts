@@ -84,6 +84,12 @@ export class Daemon {
     return (await run(ACPD, args, { cwd: this.sandbox.workspace, env: this.env, ...PATIENCE })).stdout;
   }
 
+  /** The same with no token, as the daemon's owner at its socket. */
+  async owner(...args: string[]): Promise<string> {
+    const env = { ...this.env, ACPD_TOKEN: '' };
+    return (await run(ACPD, args, { cwd: this.sandbox.workspace, env, ...PATIENCE })).stdout;
+  }
+
   /** SIGTERM stops the agents too; after SIGKILL they wait for the next `start`. */
   async stop(signal: 'SIGTERM' | 'SIGKILL' = 'SIGTERM'): Promise<void> {
     this.#process?.kill(signal);

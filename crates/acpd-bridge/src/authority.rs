@@ -73,7 +73,7 @@ impl Authority {
     pub fn audit(&self, caller: &Caller, kind: AuditKind, session: Option<&str>, detail: Value) {
         let (session, person, client) =
             (session.map(SessionId::from), caller.person.name.clone(), caller.client.clone());
-        self.record(AuditRecord { at_ms: now_ms(), kind, session, person, client, detail });
+        self.record(AuditRecord { at_ms: now_ms(), kind, session, person, client, via: caller.via, detail });
     }
 
     pub fn record(&self, record: AuditRecord) {

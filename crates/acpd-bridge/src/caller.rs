@@ -86,7 +86,7 @@ impl fmt::Display for Action {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Person {
-    /// The name of a named token; `None` under the shared token.
+    /// The name of a named token; `None` for the owner and under the shared token.
     pub name: Option<String>,
     /// What they may do.
     pub role: Role,
@@ -105,6 +105,20 @@ impl Person {
     }
 }
 
+/// How a caller was let in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Via {
+    /// As the daemon's owner, at its Unix socket.
+    Socket,
+    /// As a browser that the owner signed in from there.
+    SocketLink,
+    /// With a token, as a browser that signed in with one, or as a guest.
+    Token,
+    /// With nothing, since the daemon asks this machine for no token.
+    NoAuth,
+}
+
 /// The identity that comes with every command.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Caller {
@@ -114,12 +128,14 @@ pub struct Caller {
     pub client: Option<ClientId>,
     /// The request came from this machine, and through no proxy.
     pub local: bool,
+    /// It is `None` for the program that embeds the bridge.
+    pub via: Option<Via>,
 }
 
 impl Caller {
-    /// The program that embeds the bridge, or a local holder of the shared token.
+    /// The program that embeds the bridge.
     pub fn owner() -> Self {
-        Caller { person: Person::new(None, Role::Admin), client: None, local: true }
+        Caller { person: Person::new(None, Role::Admin), client: None, local: true, via: None }
     }
 
     /// The same person, acting under another client id: printable ASCII with no space, quote or backslash.

@@ -35,7 +35,7 @@ pub use agent::channel::Stop;
 pub use agent::presets::AgentSpec;
 pub use authority::MAX_NAME_BYTES;
 pub use bridge::{Agent, Bridge, Builder, Prepared};
-pub use caller::{Action, Caller, Person, new_client_id};
+pub use caller::{Action, Caller, Person, Via, new_client_id};
 pub use directory::{Creation, Listing, Opened, Setup, Watch};
 pub use error::{Error, Limit, Refusal, Result};
 pub use store::{DataDir, catalog};

@@ -4,6 +4,8 @@ use crate::{Error, Trust};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde_json::Value;
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// For the name look-up, the TCP handshake and the TLS handshake together.
@@ -28,6 +30,9 @@ pub struct Endpoint {
     pub agent: Option<String>,
     /// Sent as a bearer token.
     pub token: Option<String>,
+    /// Connect here and not to the address. At `acpd.sock` in the daemon's data directory, its owner needs no token.
+    /// The name is shared, so that it may hold a directory open.
+    pub socket: Option<Arc<dyn AsRef<Path> + Send + Sync>>,
     /// By default the system's certificates.
     pub trust: Trust,
     /// By default WebSocket, and HTTP if the upgrade fails.
@@ -51,7 +56,7 @@ impl Endpoint {
         }
         let base = format!("{}{path}", parsed.origin().ascii_serialization());
         let ping_interval = Duration::from_secs(10);
-        Ok(Endpoint { base, agent, token: None, trust: Trust::System, transport: None, ping_interval })
+        Ok(Endpoint { base, agent, token: None, socket: None, trust: Trust::System, transport: None, ping_interval })
     }
 
     /// The address that all routes lie under, with no slash at its end.
@@ -61,7 +66,7 @@ impl Endpoint {
 
     /// Makes one request to a route such as `/acpd/status`. The response is a success, and its body is still to come.
     pub async fn fetch(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Response, Error> {
-        let mut request = self.http()?.request(method, format!("{}{path}", self.base));
+        let mut request = self.http()?.request(method, self.url(path));
         if let Some(body) = body {
             request = request.json(body);
         }
@@ -82,9 +87,14 @@ impl Endpoint {
     }
 
     pub(crate) fn acp_url(&self) -> String {
-        match &self.agent {
-            Some(agent) => format!("{}/agents/{agent}/acp", self.base),
-            None => format!("{}/acp", self.base),
+        self.url(&self.agent.as_ref().map_or("/acp".into(), |agent| format!("/agents/{agent}/acp")))
+    }
+
+    /// The Unix socket has no TLS.
+    pub(crate) fn url(&self, path: &str) -> String {
+        match self.base.strip_prefix("https:").filter(|_| self.socket.is_some()) {
+            Some(rest) => format!("http:{rest}{path}"),
+            None => format!("{}{path}", self.base),
         }
     }
 
@@ -99,7 +109,8 @@ impl Endpoint {
         }
         let builder = reqwest::Client::builder().http1_only().default_headers(headers).connect_timeout(CONNECT_TIMEOUT);
         let builder = builder.redirect(reqwest::redirect::Policy::none());
-        let builder = match (&self.trust, self.base.starts_with("https:")) {
+        let builder = self.socket.iter().fold(builder, |builder, socket| builder.unix_socket((**socket).as_ref()));
+        let builder = match (&self.trust, self.url("").starts_with("https:")) {
             // Reading the system's certificates is slow, and a proxy would see the token.
             (Trust::Anyone, _) | (_, false) => builder.tls_danger_accept_invalid_certs(true).no_proxy(),
             (Trust::Authorities(pem), true) => builder.tls_backend_preconfigured(crate::trust::config_for(pem)?),

@@ -4,6 +4,7 @@ use crate::channel::{Channel, Control, Exit, Stop};
 use crate::input::FrameWriter;
 use crate::os::{self, Tree, TreeTag};
 use crate::output::Stdout;
+use crate::peers::KnownKeeper;
 use crate::protocol::{self, FromKeeper, Greeting, KILL_AFTER, MessageReader, Start, TERMINATE_AFTER, ToKeeper};
 use crate::spool::Spool;
 use futures_util::future::{BoxFuture, OptionFuture};
@@ -231,6 +232,8 @@ struct ConnectionTask {
 struct KeeperFacts {
     /// Its pid, if it is this process's child.
     child: Option<Pid>,
+    /// It is set if the keeper is a process of its own.
+    _known: Option<KnownKeeper>,
     tree_is_gone: bool,
 }
 
@@ -263,6 +266,7 @@ impl ConnectionTask {
         let (socket, mut reader) = (&self.control.socket, MessageReader::default());
         let Greeting { version, pid, parent } = reader.next(socket).await?;
         facts.child = Pid::from_raw(pid.max(0)).filter(|_| parent as u32 == std::process::id());
+        facts._known = Pid::from_raw(pid.max(0)).filter(|_| pid as u32 != std::process::id()).map(KnownKeeper::new);
         if version != protocol::VERSION {
             let ours = protocol::VERSION;
             let _ = self.handovers.try_send(Err(format!("its keeper speaks version {version}, and this acpd {ours}")));

@@ -4,7 +4,7 @@ use crate::channel::{Channel, ChannelFactory, Launch};
 use crate::connection::{Cleanup, KeeperConnection};
 use crate::descriptors;
 use crate::ids::{digest, new_id};
-use crate::os::{self, TreeTag};
+use crate::os::{self, Ceiling, TreeTag};
 use crate::program::{Environment, Program, withhold_secrets};
 use crate::protocol::{Start, ToKeeper};
 use futures_util::future::{BoxFuture, join_all};
@@ -85,7 +85,7 @@ impl Keepers {
 
     async fn take_over(&self, file: SocketFile) -> Option<Channel> {
         let (id, cleanup) = (file.id.clone(), file.cleanup());
-        let connected = async { UnixStream::connect(file.address()?.path()).await };
+        let connected = async { UnixStream::connect(&file.address()?).await };
         let adopted = match connected.await {
             Ok(socket) => self.connection(file.id, socket, cleanup).adopt().await,
             Err(cause) => {
@@ -126,6 +126,15 @@ impl ChannelFactory for Keepers {
     }
 }
 
+/// Whether this process is inside a tree, for a command that finds no daemon to ask. `keepers` is
+/// [`KeeperOptions::dir`], and `ceiling` was that of the last daemon. Blocks.
+pub fn is_insider(keepers: &Path, ceiling: Option<Ceiling>) -> io::Result<bool> {
+    let lineage = os::lineage(rustix::process::getpid())?;
+    let files = if keepers.exists() { SocketFile::all_in(keepers)? } else { Vec::new() };
+    let is_tagged = files.iter().any(|file| lineage.iter().any(|pid| file.tag().is_on(*pid)));
+    Ok(is_tagged || ceiling.map_or(Ok(false), |ceiling| ceiling.is_above_any(&lineage))?)
+}
+
 /// The socket exists before the keeper does, so there is no moment at which the next daemon could miss a keeper.
 fn spawn(options: &KeeperOptions) -> io::Result<(String, UnixStream, Cleanup)> {
     let (program, arguments) = options.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
@@ -134,7 +143,7 @@ fn spawn(options: &KeeperOptions) -> io::Result<(String, UnixStream, Cleanup)> {
     let mut command = Command::new(program);
     command.arg0("acpd").args(arguments).arg(file.name()).current_dir(&file.dir);
     command.stdin(OwnedFd::from(theirs.into_std()?)).stderr(Stdio::null());
-    command.stdout(OwnedFd::from(net::UnixListener::bind(file.address()?.path())?));
+    command.stdout(OwnedFd::from(net::UnixListener::bind(file.address()?)?));
     withhold_secrets(&mut command);
     let child = tokio::process::Command::from(command).spawn();
     let child = child.inspect_err(|_| drop(fs::remove_file(file.dir.join(file.name()))))?;
@@ -172,10 +181,13 @@ impl SocketFile {
         os::ShortPath::new(&self.dir, &self.name())
     }
 
-    fn cleanup(&self) -> Cleanup {
+    fn tag(&self) -> TreeTag {
         // The directory is part of the tag, so that a daemon on a copy of it leaves the original's agents alone.
         let (device, inode) = self.dir_identity;
-        let tag = TreeTag::new(digest(&format!("{} {device} {inode}", self.id)));
-        Cleanup { tag, socket: Some(self.dir.join(self.name())), child: None }
+        TreeTag::new(digest(&format!("{} {device} {inode}", self.id)))
+    }
+
+    fn cleanup(&self) -> Cleanup {
+        Cleanup { tag: self.tag(), socket: Some(self.dir.join(self.name())), child: None }
     }
 }

@@ -9,6 +9,7 @@
 
 pub mod channel;
 mod children;
+pub mod conceal;
 mod connection;
 pub mod descriptors;
 mod exit;
@@ -19,6 +20,7 @@ mod keepers;
 pub mod memory;
 mod os;
 mod output;
+mod peers;
 mod program;
 mod protocol;
 mod spawn;
@@ -29,5 +31,6 @@ mod threads;
 pub use children::ChildProcesses;
 pub use descriptors::{raise_descriptor_limit, restore_descriptor_limit};
 pub use keeper::keeper_main;
-pub use keepers::{KeeperOptions, Keepers};
-pub use os::boot_id;
+pub use keepers::{KeeperOptions, Keepers, is_insider};
+pub use os::{Ceiling, ShortPath, anonymous_file, boot_id};
+pub use peers::Peer;

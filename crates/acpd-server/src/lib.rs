@@ -16,7 +16,7 @@
 //!     .settings(Settings { preheat: false, ..Settings::default() })
 //!     .start()
 //!     .await?;
-//! let secrets = Secrets { shared: acpd_bridge::catalog::new_secret(), local: None, optional: false };
+//! let secrets = Secrets { shared: Some(acpd_bridge::catalog::token_digest("a long secret")), optional: false };
 //! let server = Server::start(bridge.clone(), TcpListener::bind("127.0.0.1:0")?, Options::default(), secrets).await?;
 //! assert!(server.local_url().starts_with("http://127.0.0.1:"));
 //!
@@ -56,6 +56,7 @@ mod tally;
 mod tls;
 mod translation;
 
+pub use access::INSIDER_REFUSAL;
 pub use admin::Order;
 pub use error::StartError;
 pub use options::{NotifyFormat, Options, Scope, Secrets};

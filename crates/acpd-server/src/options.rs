@@ -65,12 +65,11 @@ pub enum NotifyFormat {
 }
 
 /// The secrets that are not in the catalog.
+#[derive(Default)]
 pub struct Secrets {
-    /// Whoever holds it is an admin with no name.
-    pub shared: String,
-    /// Stands for the shared token, but only in a request from this machine that came through no proxy.
-    pub local: Option<String>,
-    /// A request with no valid token acts as the shared one, unless a proxy sent it. Only for a loopback socket.
+    /// Whoever holds the token with this [digest](acpd_bridge::catalog::token_digest) is an admin with no name.
+    pub shared: Option<acpd_bridge::catalog::TokenDigest>,
+    /// A request with no valid token is an admin's, unless a proxy may have sent it. Only for a loopback socket.
     pub optional: bool,
 }
 
@@ -78,6 +77,16 @@ impl Options {
     /// `http` or `https`.
     pub fn scheme(&self) -> &'static str {
         if self.tls.is_some() { "https" } else { "http" }
+    }
+
+    /// Whether `public_url` names a host other than loopback. No request from the network is then taken for local
+    /// because of its looks.
+    pub fn is_published_elsewhere(&self) -> bool {
+        self.public_url.as_deref().is_some_and(|url| {
+            let url = url.parse::<axum::http::Uri>().unwrap_or_default();
+            let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+            !host.eq_ignore_ascii_case("localhost") && !host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+        })
     }
 }
 

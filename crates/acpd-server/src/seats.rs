@@ -3,7 +3,7 @@
 //! The cap also falls when descriptors run out. Requests that watch, restart or stop the daemon pass it.
 
 use crate::tally::Tally;
-use acpd_bridge::agent::process::descriptors;
+use acpd_bridge::agent::process::{Peer, descriptors};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -32,6 +32,8 @@ pub(crate) struct Accepted {
     pub peer: IpAddr,
     /// The peer is this machine, though it may be a proxy on it.
     pub is_near: bool,
+    /// On the Unix socket, the process that connected. It is set before any request is read.
+    pub process: std::sync::OnceLock<Peer>,
     pub seat: Seat,
     /// A request was refused while its body was still on the way.
     pub has_unread_body: AtomicBool,
@@ -42,7 +44,7 @@ pub(crate) struct Accepted {
 impl Accepted {
     pub fn new(peer: IpAddr, is_near: bool, seat: Seat) -> Arc<Self> {
         let (has_unread_body, sign_ins) = (AtomicBool::new(false), Semaphore::new(MAX_SIGN_INS));
-        Arc::new(Accepted { peer, is_near, seat, has_unread_body, sign_ins })
+        Arc::new(Accepted { peer, is_near, process: Default::default(), seat, has_unread_body, sign_ins })
     }
 }
 

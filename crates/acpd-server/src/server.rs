@@ -2,13 +2,14 @@
 
 use crate::access::{Gate, Keys, Problem};
 use crate::admin::{Admin, Order};
-use crate::listener::{self, Closing, Listener};
+use crate::listener::{self, Closing, Listener, Sockets};
 use crate::tls::Tls;
 use crate::{App, Options, Secrets, StartError, acp, admin, console, notify, rest};
 use acpd_bridge::Bridge;
 use axum::Router;
 use axum::http::{Method, StatusCode, Uri};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::mpsc;
@@ -35,16 +36,19 @@ impl Server {
         options: Options,
         secrets: Secrets,
     ) -> Result<Self, StartError> {
-        let (server, accept) = Server::prepare(bridge, socket, options, secrets).await?;
+        let (server, accept) = Server::prepare(bridge, socket, None, options, secrets).await?;
         accept();
         Ok(server)
     }
 
     /// Does the part of [`start`](Self::start) that can fail. Connections wait, and the bridge is asked nothing about
     /// sessions, until the closure is called.
+    ///
+    /// On the `owners` socket this process's user needs no token, except from inside an agent's process tree.
     pub async fn prepare(
         bridge: Bridge,
         socket: TcpListener,
+        owners: Option<UnixListener>,
         options: Options,
         secrets: Secrets,
     ) -> Result<(Self, impl FnOnce()), StartError> {
@@ -52,7 +56,8 @@ impl Server {
         if secrets.optional && !bound.ip().is_loopback() {
             return Err(StartError::OpenToTheNetwork(bound.ip()));
         }
-        let socket = listener::adopt(socket, options.stall_timeout)?;
+        let network = listener::adopt(socket, options.stall_timeout)?;
+        let sockets = Sockets { network, owners: owners.map(listener::adopt_owners).transpose()? };
         let tls = options.tls.as_ref().map(Tls::load).transpose()?.map(Arc::new);
         let local_url = format!("{}://{}{}", options.scheme(), reachable(bound), options.base_path);
         let (ordering, orders) = mpsc::channel(1);
@@ -64,7 +69,7 @@ impl Server {
         let server = Server { app: app.clone(), admin, closing, tls, orders, local_url };
         Ok((server, move || {
             notify::start(&app);
-            app.tasks.spawn(listener.run(socket));
+            app.tasks.spawn(listener.run(sockets));
         }))
     }
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::ops::Deref;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::{env, thread};
@@ -14,6 +15,8 @@ use tempfile::TempDir;
 
 /// The shared token of every test daemon, unless it is built [`without`](DaemonBuilder::without) `--token`.
 pub const TOKEN: &str = "test-token-0123456789abcdef";
+
+const NOBODY: u32 = 65534;
 
 /// `$TESTED_ACPD` names another binary, such as a packaged one.
 pub fn acpd_binary() -> PathBuf {
@@ -41,6 +44,10 @@ pub struct Daemon {
     agent_command: Vec<String>,
     env: Vec<(String, String)>,
     program: Vec<String>,
+    acpd: PathBuf,
+    script_agent: PathBuf,
+    /// The user and group to run as, if not the test's own.
+    user: Option<u32>,
     caps: Vec<(Resource, u64)>,
     child: Option<Child>,
     /// Those that were its descendants when it was signalled, and may be orphans now.
@@ -48,7 +55,7 @@ pub struct Daemon {
     _scratch: TempDir,
 }
 
-/// In every string given to a builder, `$ROOT`, `$WORKSPACE`, `$AGENT` (the scripted agent's binary) and `$STORE`
+/// In every string given to a builder, `$ROOT`, `$WORKSPACE`, `$ACPD`, `$AGENT` (the scripted agent's binary) and `$STORE`
 /// (its argument, the directory behind [`Daemon::agent`]) are filled in.
 pub struct DaemonBuilder(Daemon);
 
@@ -114,6 +121,24 @@ impl DaemonBuilder {
         self
     }
 
+    /// Runs the daemon and its commands as `nobody` if the test runs as root, who can pass checks that others cannot.
+    /// Call it first: `$ACPD` and `$AGENT` then name copies that this user can reach.
+    pub fn ordinary_user(mut self) -> Self {
+        let daemon = &mut self.0;
+        if rustix::process::geteuid().is_root() {
+            for (binary, name) in [(&mut daemon.acpd, "acpd"), (&mut daemon.script_agent, "script-agent")] {
+                let copy = daemon.root.join(name);
+                // Another process copies it, since a file that is open for writing here could not be executed.
+                let copied = || Command::new("cp").args([&*binary, &copy]).status().unwrap().success();
+                assert!(fs::hard_link(&*binary, &copy).is_ok() || copied());
+                *binary = copy;
+            }
+            (daemon.program[0], daemon.agent_command[0]) = (text(&daemon.acpd), text(&daemon.script_agent));
+            daemon.user = Some(NOBODY);
+        }
+        self
+    }
+
     /// The daemon aborts if it allocates more, and so does each process that it starts. By default 2 GiB.
     pub fn memory_cap(mut self, bytes: u64) -> Self {
         self.0.caps.push((Resource::Data, bytes));
@@ -165,6 +190,9 @@ impl Daemon {
             ],
             agent_command: vec![text(&script_agent_binary()), text(agent.directory())],
             program: vec![text(&acpd_binary())],
+            acpd: acpd_binary(),
+            script_agent: script_agent_binary(),
+            user: None,
             caps: vec![(Resource::Data, 2 << 30)],
             endpoint: Endpoint::new("", &workspace).with_token(TOKEN),
             agent,
@@ -185,6 +213,12 @@ impl Daemon {
     }
 
     pub async fn try_start_again(&mut self) -> Result<(), Failure> {
+        if let Some(user) = self.user {
+            // The binaries at the top are links to the build's own files, which must keep their owner.
+            let mut find = Command::new("find");
+            find.arg(&self.root).args(["(", "-links", "1", "-o", "-type", "d", ")", "-exec", "chown", "-h"]);
+            assert!(find.args([&format!("{user}:{user}"), "{}", "+"]).status().unwrap().success());
+        }
         let mut command = self.in_scratch(&self.program[0]);
         command.args(&self.program[1..]).arg("serve").args(&self.args);
         for (flag, value) in self.defaults.iter().filter(|(flag, _)| !self.args.iter().any(|arg| arg == flag)) {
@@ -283,12 +317,27 @@ impl Daemon {
 
     /// `acpd ARGS` in the scratch workspace and environment, with `ACPD_URL` and `ACPD_TOKEN` set if it has started.
     pub fn command(&self, args: &[&str]) -> tokio::process::Command {
-        let mut command = tokio::process::Command::from(self.in_scratch(acpd_binary()));
+        let mut command = tokio::process::Command::from(self.in_scratch(&self.acpd));
         command.args(args.iter().map(|arg| self.fill_in(arg))).kill_on_drop(true);
         if !self.url.is_empty() {
             command.env("ACPD_URL", &self.url).envs(self.token.iter().map(|token| ("ACPD_TOKEN", token)));
         }
         command
+    }
+
+    /// The same with neither variable, as its owner would type it. It is given the data directory, if the daemon is.
+    pub fn owners_command(&self, args: &[&str]) -> tokio::process::Command {
+        let mut command = self.command(args);
+        command.env_remove("ACPD_URL").env_remove("ACPD_TOKEN");
+        command.envs(
+            self.defaults.iter().filter(|(flag, _)| *flag == "--data-dir").map(|(_, dir)| ("ACPD_DATA_DIR", dir)),
+        );
+        command
+    }
+
+    /// Runs an [`owners_command`](Self::owners_command) to its end.
+    pub async fn run_as_owner(&self, args: &[&str]) -> Output {
+        within(&format!("acpd {args:?}"), self.owners_command(args).output()).await.unwrap()
     }
 
     /// Runs a [`command`](Self::command) to its end.
@@ -301,14 +350,19 @@ impl Daemon {
         command.current_dir(&self.workspace).stdin(Stdio::null()).env_clear();
         command.env("PATH", "/usr/bin:/bin").env("HOME", &self.home).env("TMPDIR", self.root.join("tmp"));
         command.envs(env::var_os("LLVM_PROFILE_FILE").map(|file| ("LLVM_PROFILE_FILE", file))).envs(self.env.clone());
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
         command
     }
 
-    fn fill_in(&self, template: &str) -> String {
+    /// Fills in `$ROOT` and the other names that a builder knows.
+    pub fn fill_in(&self, template: &str) -> String {
         template
             .replace("$ROOT", &text(&self.root))
             .replace("$WORKSPACE", &text(&self.workspace))
-            .replace("$AGENT", &text(&script_agent_binary()))
+            .replace("$AGENT", &text(&self.script_agent))
+            .replace("$ACPD ", &format!("{} ", text(&self.acpd)))
             .replace("$STORE", &text(self.agent.directory()))
     }
 }

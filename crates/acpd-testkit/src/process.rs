@@ -36,7 +36,11 @@ impl Process {
     }
 
     pub(crate) fn works_in(&self, directory: &Path) -> bool {
-        fs::read_link(format!("/proc/{}/cwd", self.pid)).is_ok_and(|cwd| cwd.starts_with(directory))
+        match fs::read_link(format!("/proc/{}/cwd", self.pid)) {
+            Ok(cwd) => cwd.starts_with(directory),
+            // Only root can look into a daemon, whose arguments name its data directory.
+            Err(_) => self.command().contains(&format!("--data-dir {}/", directory.display())),
+        }
     }
 }
 
@@ -68,7 +72,19 @@ pub fn rss(pid: u32) -> u64 {
 
 /// How many files, pipes and sockets are open.
 pub fn descriptors(pid: u32) -> usize {
-    fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count()
+    // Only root can list a daemon's. Since Linux 6.2 the directory's size is their number.
+    let path = format!("/proc/{pid}/fd");
+    let size = || fs::metadata(&path).ok().map(|found| found.len() as usize).filter(|count| *count > 0);
+    fs::read_dir(&path).ok().map(Iterator::count).or_else(size).expect("root, or Linux 6.2")
+}
+
+/// Whether this process may read a daemon's descriptors, binary and counters, which are closed to all but root.
+pub fn can_inspect_daemons() -> bool {
+    let is_root = rustix::process::geteuid().is_root();
+    if !is_root {
+        eprintln!("A check of the daemon's entries in /proc is left out, since it takes root.");
+    }
+    is_root
 }
 
 /// The processes that are roots, and all below them.

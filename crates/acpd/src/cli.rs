@@ -1,6 +1,6 @@
 //! Parses the arguments and starts the command.
 
-use crate::{commands, config, demo, manage, manual, restart, serve};
+use crate::{commands, conceal, config, demo, manage, manual, restart, serve};
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser};
 use std::process::ExitCode;
@@ -57,6 +57,9 @@ pub fn first_argument_is(word: &str) -> bool {
 }
 
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
+    if !matches!(command, Command::Serve(_)) {
+        conceal::hide_commands_token();
+    }
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().on_thread_park(serve::allocator::trim_now_and_then()).build()?;
     let outcome = match command {

@@ -1,6 +1,7 @@
 //! What the command line keeps in a data directory, so that other commands can find the daemon.
 
 use crate::input;
+use acpd_process::Ceiling;
 use anyhow::Context;
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
@@ -12,8 +13,6 @@ use std::path::{Path, PathBuf};
 const ADDRESS_FILE: &str = "daemon.json";
 /// Holds a file for each workspace that a command has added, so that it is known while no daemon runs.
 const ADDED_DIR: &str = "added-workspaces";
-const TOKEN_FILE: &str = "token";
-const LOCAL_TOKEN_FILE: &str = "local-token";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DataDir(pub PathBuf);
@@ -26,8 +25,14 @@ pub struct Address {
     pub url: String,
     pub pid: u32,
     pub workspaces: Vec<PathBuf>,
-    /// Its operator chose the shared token, which is therefore not kept here.
+    /// It has a shared token. That says which file holds the token for a daemon of version 0.1.0.
     pub has_given_token: bool,
+    /// It listens on the Unix socket.
+    #[serde(default)]
+    pub has_socket: bool,
+    /// Its agents run under a lower one, by which a command knows them while no daemon runs.
+    #[serde(default)]
+    pub ceiling: Option<Ceiling>,
 }
 
 impl std::fmt::Display for Address {
@@ -61,8 +66,16 @@ impl DataDir {
         paths.into_iter().map(DataDir).collect()
     }
 
-    /// Locks the directory against a daemon, for as long as the first value lives.
+    /// Holds the keepers' sockets.
+    pub fn keepers(&self) -> PathBuf {
+        self.0.join("keepers")
+    }
+
+    /// Locks the directory against a daemon, for as long as the first value lives. It refuses an agent, as a daemon would.
     pub fn open(&self) -> anyhow::Result<(acpd_bridge::DataDir, acpd_bridge::catalog::Catalog)> {
+        let ceiling = self.last_address().and_then(|(address, _)| address.ceiling);
+        let is_insider = acpd_process::is_insider(&self.keepers(), ceiling).context("cannot tell who runs this")?;
+        anyhow::ensure!(!is_insider, acpd_server::INSIDER_REFUSAL);
         let lock = acpd_bridge::DataDir::open(&self.0)?;
         let catalog = lock.catalog()?;
         Ok((lock, catalog))
@@ -121,21 +134,6 @@ impl DataDir {
     pub fn note_removed(&self, left: &[PathBuf]) -> io::Result<()> {
         let mut removed = self.added_workspaces().into_iter().filter(|workspace| !left.contains(workspace));
         removed.try_for_each(|workspace| fs::remove_file(self.0.join(ADDED_DIR).join(file_name_for(&workspace))))
-    }
-
-    /// The file of the generated shared token, or of the one that stands in for a given one on this machine.
-    pub fn token_path(&self, has_given_token: bool) -> PathBuf {
-        self.0.join(if has_given_token { LOCAL_TOKEN_FILE } else { TOKEN_FILE })
-    }
-
-    /// Reads that file, and first makes it if it is missing or was left empty.
-    pub fn ensure_token(&self, has_given_token: bool) -> anyhow::Result<String> {
-        let path = self.token_path(has_given_token);
-        if !fs::metadata(&path).is_ok_and(|file| file.len() > 0) {
-            let line = format!("{}\n", acpd_bridge::catalog::new_secret());
-            replace(&path, line.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
-        }
-        read_token(&path)
     }
 }
 

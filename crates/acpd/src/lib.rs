@@ -2,6 +2,7 @@
 
 mod cli;
 mod commands;
+mod conceal;
 mod config;
 mod data_dir;
 mod demo;
@@ -11,7 +12,9 @@ mod manage;
 mod manual;
 mod restart;
 mod serve;
+mod socket;
 mod text;
+mod token_files;
 
 use std::process::ExitCode;
 

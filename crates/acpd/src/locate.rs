@@ -3,6 +3,8 @@
 use crate::config::{ConfigFile, DEFAULT_PORT, resolve};
 use crate::data_dir::{Address, DataDir, read_token};
 use crate::input::variable;
+use crate::socket::{self, SocketPath};
+use crate::token_files;
 use acpd_client::{Endpoint, Trust};
 use anyhow::{Context, bail};
 use reqwest::{Method, Url};
@@ -16,7 +18,7 @@ pub struct Target {
     /// The daemon's address [default: ACPD_URL, else that of the one running on this machine]
     #[arg(long, global = true)]
     pub url: Option<String>,
-    /// The token to send [default: ACPD_TOKEN, else the one in the daemon's data directory]
+    /// The token to send [default: ACPD_TOKEN; your own daemon on this machine needs none]
     #[arg(long, global = true)]
     pub token: Option<String>,
     /// A file that holds the token
@@ -40,6 +42,8 @@ pub struct Daemon {
     /// Known when the URL is that of a daemon running on this machine. It then holds the port, so its certificate,
     /// which is for a public name, need not be checked.
     pub data_dir: Option<PathBuf>,
+    /// Requests go here if it is known.
+    pub socket: Option<SocketPath>,
 }
 
 /// A running daemon, or the data directory that one would use.
@@ -75,26 +79,31 @@ impl Target {
         let local = running(candidates).find_map(|(dir, address)| Some((same_daemon(&url, &address)?, dir, address)));
         Ok(Found::Running(match local {
             Some((url, dir, address)) => self.daemon(url.into(), Some((dir, address)))?,
-            // A kept token goes to another address, such as a proxy's, only if a flag pairs the two.
-            None => {
-                let named = running(self.data_dir.clone().map(DataDir)).next();
-                Daemon { data_dir: None, ..self.daemon(url.into(), named)? }
-            }
+            None => self.daemon(url.into(), None)?,
         }))
     }
 
     fn daemon(&self, url: String, local: Option<(DataDir, Address)>) -> anyhow::Result<Daemon> {
         let from_file = |path: Option<PathBuf>| path.map(|path| read_token(&path));
-        let kept = local.as_ref().map(|(dir, address)| dir.token_path(address.has_given_token));
+        let socket = local.as_ref().filter(|(_, address)| address.has_socket).map(|(dir, _)| socket::path(dir));
+        let socket = socket.transpose().context("cannot reach the daemon's socket")?;
+        let kept = local.as_ref().filter(|(_, address)| !address.has_socket);
+        let kept = kept.and_then(|(dir, address)| token_files::for_command(dir, address.has_given_token));
         let token = (self.token.clone().map(Ok))
             .or_else(|| from_file(self.token_file.clone()))
             .or_else(|| variable("ACPD_TOKEN").map(Ok))
             .or_else(|| from_file(variable("ACPD_TOKEN_FILE").map(PathBuf::from)))
             .or_else(|| from_file(kept))
-            .or_else(|| variable("QWEN_SERVER_TOKEN").map(Ok));
+            .or_else(|| variable("QWEN_SERVER_TOKEN").filter(|_| socket.is_none()).map(Ok));
         let token = token.transpose()?.map(|token| token.trim().to_owned());
         let ca_cert = self.ca_cert.clone().or_else(|| variable("ACPD_CA_CERT").map(PathBuf::from));
-        Ok(Daemon { url: url.trim_end_matches('/').to_owned(), token, ca_cert, data_dir: local.map(|(dir, _)| dir.0) })
+        Ok(Daemon {
+            url: url.trim_end_matches('/').to_owned(),
+            token,
+            ca_cert,
+            socket,
+            data_dir: local.map(|(dir, _)| dir.0),
+        })
     }
 }
 
@@ -165,6 +174,7 @@ impl Daemon {
     pub fn endpoint(&self) -> anyhow::Result<Endpoint> {
         let mut endpoint = Endpoint::new(&self.url)?;
         endpoint.token.clone_from(&self.token);
+        endpoint.socket.clone_from(&self.socket);
         endpoint.trust = match &self.ca_cert {
             _ if self.data_dir.is_some() => Trust::Anyone,
             Some(path) => {

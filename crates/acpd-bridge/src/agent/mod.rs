@@ -1,5 +1,6 @@
 //! Agents: how they are described, started, shared among sessions and spoken to.
 
+pub(crate) mod environments;
 mod hello;
 pub(crate) mod instance;
 mod peer;
@@ -7,6 +8,7 @@ pub(crate) mod pool;
 pub mod presets;
 
 pub use acpd_process::{self as process, channel, memory};
+pub use environments::{Environment, Environments};
 pub use hello::Hello;
 pub use peer::Peer;
 

@@ -1,6 +1,7 @@
 //! Starts a bridge.
 
 use super::{Bridge, housekeeping};
+use crate::agent::Environments;
 use crate::agent::channel::ChannelFactory;
 use crate::agent::instance::PoolContext;
 use crate::agent::pool::Pool;
@@ -30,6 +31,7 @@ pub struct Builder {
     settings: Settings,
     rules: Rules,
     channels: Option<Arc<dyn ChannelFactory>>,
+    environments: Environments,
     files: Option<Arc<dyn FileSystem>>,
     hooks: Hooks,
     audit_hook: Option<AuditHook>,
@@ -74,6 +76,11 @@ impl Builder {
     /// By default agents are plain child processes.
     pub fn channels(self, channels: Arc<dyn ChannelFactory>) -> Self {
         Builder { channels: Some(channels), ..self }
+    }
+
+    /// What [`Bridge::environments`] gave in the bridge before this one.
+    pub fn environments(self, environments: Environments) -> Self {
+        Builder { environments, ..self }
     }
 
     /// By default the local disk, confined to the workspaces.
@@ -136,6 +143,7 @@ impl Builder {
             pool: Pool::new(
                 self.agents,
                 self.channels.unwrap_or_else(|| Arc::new(ChildProcesses::new())),
+                self.environments,
                 pool_context,
             ),
             slots: Slots::default(),

@@ -11,6 +11,7 @@ pub use agents::Agent;
 pub use builder::{Builder, Prepared};
 
 use crate::agent::channel::Stop;
+use crate::agent::{Environment, Environments};
 use crate::catalog::{AuditKind, AuditRecord, Catalog, now_ms};
 use crate::directory::Directory;
 use crate::hooks::Hooks;
@@ -115,6 +116,27 @@ impl Bridge {
             self.audit(caller, AuditKind::Workspace, None, json!({"action": "removed", "path": path}));
         }
         Ok(removed)
+    }
+
+    /// Gives the agents and terminals in a directory this environment, in place of the process's own. An agent that
+    /// has another is replaced once its turns end. Unless it may `replace` one, a directory keeps what it was given.
+    pub async fn set_environment(
+        &self,
+        caller: &Caller,
+        path: &Path,
+        environment: Environment,
+        replace: bool,
+    ) -> Result<()> {
+        self.authorize(caller, Action::ManageAgent)?;
+        let pool = &self.resources().pool;
+        pool.environments.set(self.resolve_dir(path).await?, environment, replace)?;
+        pool.retire_outdated();
+        Ok(())
+    }
+
+    /// The environments that were set, for the next bridge's [`Builder::environments`]. They hold secrets.
+    pub fn environments(&self) -> Environments {
+        self.resources().pool.environments.all()
     }
 
     /// Its numbers as of now.

@@ -97,6 +97,7 @@ impl Directory {
                 session,
                 person: None,
                 client: None,
+                via: None,
                 detail,
             });
         }

@@ -31,7 +31,7 @@ pub struct PrivateFile {
     pub path: PathBuf,
     /// It is `None` if nothing is there.
     pub id: Option<FileId>,
-    /// What lies at the top of a directory, where the token and the catalog are.
+    /// What lies at the top of a directory, where the catalog is.
     pub entries: Vec<FileId>,
 }
 

@@ -62,7 +62,7 @@ impl Link {
         };
         // Only the daemon is worth a long wait, not a port that takes connections and says nothing.
         if socket.is_none() && starts_agent {
-            endpoint.send(client.get(format!("{}/health", endpoint.base())), endpoint.patience()).await?;
+            endpoint.send(client.get(endpoint.url("/health")), endpoint.patience()).await?;
         }
         let mut link = match socket {
             Some(socket) => Link::spawn(|ends| socket::run(endpoint.clone(), socket, initialize, ends)),

@@ -1,5 +1,6 @@
 //! On Linux, output leaves the pipe atomically, and every descendant of a program can be found.
 
+use super::kin::{LockLimits, parent_of};
 use rustix::fs::MemfdFlags;
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
@@ -26,6 +27,7 @@ pub fn boot_id() -> Option<String> {
     Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().into())
 }
 
+/// Makes a file that has no name.
 pub fn anonymous_file() -> io::Result<File> {
     Ok(rustix::fs::memfd_create("acpd-spool", MemfdFlags::CLOEXEC)?.into())
 }
@@ -48,12 +50,15 @@ pub struct ShortPath {
 }
 
 impl ShortPath {
+    /// The name is good for as long as this lives.
     pub fn new(dir: &Path, name: &str) -> io::Result<ShortPath> {
         let dir = File::open(dir)?;
         Ok(ShortPath { path: format!("/proc/self/fd/{}/{name}", dir.as_raw_fd()).into(), _dir: dir })
     }
+}
 
-    pub fn path(&self) -> &Path {
+impl AsRef<Path> for ShortPath {
+    fn as_ref(&self) -> &Path {
         &self.path
     }
 }
@@ -70,17 +75,17 @@ impl TreeTag {
         TreeTag(random >> 2 | 1 << 62)
     }
 
-    /// Tags this process and its future descendants. Safe between `fork` and `exec`.
+    /// Tags this process and its future descendants, and lowers their [`Ceiling`](super::Ceiling) by one. Safe between
+    /// `fork` and `exec`.
     pub fn apply(self) {
-        let _ = process::setrlimit(
-            Resource::Locks,
-            Rlimit { current: Some(self.0), ..process::getrlimit(Resource::Locks) },
-        );
+        // Some languages read a limit as a signed number.
+        let ceiling = process::getrlimit(Resource::Locks).maximum.unwrap_or(u64::MAX).min(1 << 63).saturating_sub(1);
+        let _ =
+            process::setrlimit(Resource::Locks, Rlimit { current: Some(self.0.min(ceiling)), maximum: Some(ceiling) });
     }
 
-    fn of(pid: Pid) -> Option<TreeTag> {
-        let limits = fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
-        limits.split_once("Max file locks")?.1.split_whitespace().next()?.parse().ok().map(TreeTag)
+    pub fn is_on(self, pid: Pid) -> bool {
+        LockLimits::of(pid).is_ok_and(|limits| limits.soft == self.0)
     }
 }
 
@@ -139,7 +144,7 @@ impl Tree {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let pids = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
         // Reading `stat` waits for a process that hangs in `exec`, and `status` does not. So only members' is read.
-        let members = self.members(pids.filter(|pid| *pid != own).map(|pid| (pid, parent_of(pid))));
+        let members = self.members(pids.filter(|pid| *pid != own).map(|pid| (pid, parent_of(pid).ok().flatten())));
         let mut members = Vec::from_iter(members.into_iter().filter_map(Process::read));
         // A pid may have been reused between the two reads.
         let confirmed = self.members(members.iter().map(|member| (member.pid, member.parent)));
@@ -152,7 +157,7 @@ impl Tree {
     fn members(self, processes: impl Iterator<Item = (Pid, Option<Pid>)>) -> Vec<Pid> {
         let is_top = |(pid, parent): &(Pid, Option<Pid>)| match self.root {
             Some(root) => *parent == Some(root),
-            None => TreeTag::of(*pid) == Some(self.tag),
+            None => self.tag.is_on(*pid),
         };
         let (mut members, mut others): (Vec<_>, Vec<_>) = processes.partition(is_top);
         let mut next = 0;
@@ -162,12 +167,6 @@ impl Tree {
         }
         members.into_iter().map(|(pid, _)| pid).collect()
     }
-}
-
-fn parent_of(pid: Pid) -> Option<Pid> {
-    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-    let line = status.split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(b"PPid:"))?;
-    Pid::from_raw(str::from_utf8(line).ok()?.trim().parse().ok()?)
 }
 
 struct Process {

@@ -4,6 +4,11 @@
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
 mod system;
 
+#[cfg_attr(target_os = "linux", path = "linux_kin.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "portable_kin.rs")]
+mod kin;
+
+pub use kin::{Ceiling, PeerHandle, close_memory, first_argument, lineage};
 pub use system::{RECEIVE, ShortPath, Tree, TreeTag, anonymous_file, boot_id, current_exe, move_from_pipe, widen_pipe};
 
 use crate::threads;

@@ -29,6 +29,7 @@ pub fn boot_id() -> Option<String> {
     answer.status.success().then(|| String::from_utf8_lossy(&answer.stdout).trim().into())
 }
 
+/// Makes a file that has no name.
 pub fn anonymous_file() -> io::Result<File> {
     let path = scratch_path();
     let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
@@ -53,13 +54,16 @@ pub struct ShortPath {
 }
 
 impl ShortPath {
+    /// The name is good for as long as this lives.
     pub fn new(dir: &Path, name: &str) -> io::Result<ShortPath> {
         let link = scratch_path();
         std::os::unix::fs::symlink(std::path::absolute(dir)?, &link)?;
         Ok(ShortPath { path: link.join(name), link })
     }
+}
 
-    pub fn path(&self) -> &Path {
+impl AsRef<Path> for ShortPath {
+    fn as_ref(&self) -> &Path {
         &self.path
     }
 }
@@ -85,6 +89,10 @@ impl TreeTag {
     }
 
     pub fn apply(self) {}
+
+    pub fn is_on(self, _pid: Pid) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy)]

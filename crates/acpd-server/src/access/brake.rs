@@ -1,7 +1,9 @@
 //! Slows an address that keeps failing to sign in. A valid token never comes here, so nobody can be locked out.
 
-use super::problem::Problem;
+use super::problem::{INSIDER, Problem};
 use crate::App;
+use crate::seats::Accepted;
+use acpd_bridge::agent::process::Peer;
 use acpd_bridge::catalog::{AuditKind, AuditRecord, now_ms};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -24,6 +26,8 @@ const MAX_DELAYED: usize = 1024;
 
 pub(super) struct Brake {
     window: Mutex<Window>,
+    /// Refusals of agents at the Unix socket.
+    insiders: Mutex<Window>,
     delayed: Semaphore,
 }
 
@@ -35,7 +39,7 @@ struct Window {
 
 impl Default for Brake {
     fn default() -> Self {
-        Brake { window: Mutex::default(), delayed: Semaphore::new(MAX_DELAYED) }
+        Brake { window: Mutex::default(), insiders: Mutex::default(), delayed: Semaphore::new(MAX_DELAYED) }
     }
 }
 
@@ -46,9 +50,7 @@ impl Brake {
         let is_braked = failures > FREE_FAILURES;
         if failures == 1 || failures == FREE_FAILURES + 1 {
             tracing::warn!(%peer, failures, "A sign-in failed");
-            let detail = json!({"reason": "invalid_token", "peer": peer, "failures": failures});
-            let (at_ms, kind) = (now_ms(), AuditKind::Refusal);
-            app.bridge.record(AuditRecord { at_ms, kind, session: None, person: None, client: None, detail });
+            audit(app, json!({"reason": "invalid_token", "peer": peer, "failures": failures}));
         }
         if !is_braked {
             return None;
@@ -60,6 +62,20 @@ impl Brake {
         let problem = Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_failures", message);
         Some(([(header::RETRY_AFTER, WINDOW.as_secs())], problem).into_response())
     }
+
+    /// Records the first of each minute, so that an agent cannot fill the audit trail.
+    pub fn note_insider(&self, app: &App, connection: &Accepted) {
+        let Some(Peer::Insider { pid }) = connection.process.get() else { return };
+        if self.insiders.lock().count(connection.peer, Instant::now()) == 1 {
+            tracing::warn!(pid, "An agent or a terminal tried to act as the daemon's owner");
+            audit(app, json!({"reason": INSIDER, "pid": pid}));
+        }
+    }
+}
+
+fn audit(app: &App, detail: serde_json::Value) {
+    let (at_ms, kind) = (now_ms(), AuditKind::Refusal);
+    app.bridge.record(AuditRecord { at_ms, kind, session: None, person: None, client: None, via: None, detail });
 }
 
 impl Window {

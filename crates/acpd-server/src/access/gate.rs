@@ -5,15 +5,17 @@
 use super::body::{MAX_SMALL_BODY_BYTES, read_small_body};
 use super::brake::Brake;
 use super::grant::{self, Grant, Keys};
-use super::hosts::{HostKind, Hosts};
+use super::hosts::Hosts;
 use super::origins::{self, Origins};
+use super::place::Place;
 use super::problem::{self, Problem};
 use super::{confined, head, revocation};
 use crate::seats::Accepted;
 use crate::{App, Options};
+use acpd_bridge::agent::process::Peer;
 use axum::Router;
 use axum::body::{Body, HttpBody};
-use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri, Version, header};
+use axum::http::{HeaderValue, Method, Request, StatusCode, Uri, Version, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use hyper::body::Incoming;
 use hyper::service::Service;
@@ -23,16 +25,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) const SIGN_IN_PATH: &str = "/acpd/sign-in";
-
-/// Whoever sends one of these speaks for someone else.
-const PROXY_HEADERS: [HeaderName; 6] = [
-    header::FORWARDED,
-    header::VIA,
-    HeaderName::from_static("x-forwarded-for"),
-    HeaderName::from_static("x-forwarded-host"),
-    HeaderName::from_static("x-forwarded-proto"),
-    HeaderName::from_static("x-real-ip"),
-];
 
 #[derive(Clone)]
 pub(crate) struct Gate(Arc<Checks>);
@@ -103,7 +95,7 @@ impl Checks {
     ) -> Result<Option<Response>, Problem> {
         let options = &self.app.options;
         let host = head::check(request)?;
-        let host_kind = self.hosts.check(host)?;
+        let place = Place::of(connection, request, host, &self.hosts, options)?;
         if let Some(sent) = request.headers().get(header::ORIGIN) {
             self.origins.check(sent, host)?;
             *origin = Some(sent.clone());
@@ -118,10 +110,9 @@ impl Checks {
             *request.uri_mut() = without_base(request.uri(), &options.base_path)?;
         }
 
-        let direct = connection.is_near && !is_proxied(request.headers());
-        let local = direct && host_kind == HostKind::Own;
         let secret = grant::presented(request.headers());
-        match self.keys.admit(secret.as_deref(), direct, local) {
+        let process = connection.process.get().filter(|process| **process != Peer::Owner);
+        match self.keys.admit(secret.as_deref(), place) {
             Some(_) if !connection.seat.trust() => return Err(Problem::full(self.app.seats.limit())),
             Some(grant) => {
                 if grant.caller.is_confined() && !is_open(request.method(), request.uri(), options) {
@@ -134,7 +125,7 @@ impl Checks {
             }
             None if is_open(request.method(), request.uri(), options) => {}
             None if secret.is_some() => return Err(Problem::wrong_token()),
-            None => return Err(Problem::unauthorized()),
+            None => return Err(process.map_or_else(Problem::unauthorized, Problem::not_the_owner)),
         }
         Ok(None)
     }
@@ -177,6 +168,10 @@ impl Checks {
         match code {
             Some(origins::REFUSED) => ([(header::VARY, "Origin")], response).into_response(),
             Some(problem::WRONG_TOKEN) => self.brake.apply(&self.app, connection.peer).await.unwrap_or(response),
+            Some(problem::INSIDER) => {
+                self.brake.note_insider(&self.app, connection);
+                response
+            }
             _ => response,
         }
     }
@@ -184,10 +179,6 @@ impl Checks {
 
 fn has_small_body(request: &Request<Incoming>) -> bool {
     request.body().size_hint().exact().is_some_and(|size| (1..=MAX_SMALL_BODY_BYTES as u64).contains(&size))
-}
-
-fn is_proxied(headers: &HeaderMap) -> bool {
-    headers.keys().any(|name| PROXY_HEADERS.contains(name))
 }
 
 /// The few requests that need no token.

@@ -1,9 +1,10 @@
 //! Turns the token of a request into the proof that it was valid.
 
 use super::body::Arriving;
+use super::place::Place;
 use super::problem::Problem;
 use crate::Secrets;
-use acpd_bridge::catalog::{Catalog, Credential, Tokens};
+use acpd_bridge::catalog::{Catalog, Credential, Keyless, Tokens};
 use acpd_bridge::{Caller, Error};
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
@@ -11,11 +12,9 @@ use axum::http::{HeaderMap, header};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
-use subtle::ConstantTimeEq;
 use tokio_util::sync::CancellationToken;
 
 /// An extractor. It refuses with 401 on the few routes that can be reached without a token.
@@ -43,8 +42,6 @@ impl<S: Sync> FromRequestParts<S> for Grant {
 /// Every secret that opens the door.
 pub(crate) struct Keys {
     pub tokens: Tokens,
-    shared: Arc<Credential>,
-    local_digest: Option<[u8; 32]>,
     optional: bool,
     /// By credential, for those that were used and have not ended.
     grants: Arc<Mutex<HashMap<String, Grant>>>,
@@ -52,28 +49,31 @@ pub(crate) struct Keys {
 
 impl Keys {
     pub async fn load(catalog: Catalog, secrets: &Secrets) -> Result<Self, Error> {
-        let tokens = Tokens::load(catalog, Some(&secrets.shared)).await?;
-        let shared = tokens.verify(&secrets.shared).filter(|_| !secrets.shared.is_empty());
-        let shared = shared.ok_or_else(|| Error::Invalid("The shared token is empty".into()))?;
-        let local_digest = secrets.local.as_ref().map(|secret| Sha256::digest(secret).into());
-        Ok(Keys { tokens, shared, local_digest, optional: secrets.optional, grants: Arc::default() })
+        let tokens = Tokens::load(catalog, secrets.shared).await?;
+        Ok(Keys { tokens, optional: secrets.optional, grants: Arc::default() })
     }
 
-    /// A `direct` request came from this machine with no proxy's header; a `local` one also names the machine as `Host`.
-    pub(super) fn admit(&self, secret: Option<&str>, direct: bool, local: bool) -> Option<Grant> {
-        let is_local_token = |secret: &str| {
-            local && self.local_digest.is_some_and(|digest| digest.ct_eq(&Sha256::digest(secret)).into())
+    /// A token counts on the Unix socket too, so that the owner can act with fewer rights or under a name.
+    pub(super) fn admit(&self, secret: Option<&str>, place: Place) -> Option<Grant> {
+        let keyless = if place.is_owners && secret.is_none() {
+            Some(Keyless::Owner)
+        } else {
+            (self.optional && place.seems_direct && !place.is_behind_proxy).then_some(Keyless::Anyone)
         };
         let held = secret.and_then(|secret| self.tokens.verify(secret));
-        let is_owner = || (self.optional && direct) || secret.is_some_and(is_local_token);
-        let held = held.or_else(|| is_owner().then(|| self.shared.clone()));
-        Some(self.grant(held?, local))
+        let held = held.or_else(|| self.tokens.keyless(keyless?))?;
+        // The browsers and links that needed no token last only for as long as the daemon asks for none.
+        if held.keyless() == Some(Keyless::Anyone) && !self.optional {
+            return None;
+        }
+        let local = place.is_owners || (place.seems_local && (held.local || !place.is_behind_proxy));
+        Some(self.grant(held, local))
     }
 
     fn grant(&self, held: Arc<Credential>, local: bool) -> Grant {
         let mut grants = self.grants.lock();
         let mut grant = grants.get(&held.id).cloned().unwrap_or_else(|| {
-            let caller = Caller { person: held.person.clone(), client: None, local };
+            let caller = Caller { person: held.person.clone(), client: None, local, via: Some(held.via()) };
             let (credential, ended) = (held.id.as_str().into(), CancellationToken::new());
             let same_person = grants.values().find(|other| other.caller.person.name == held.person.name);
             let arriving = same_person.map(|other| other.arriving.clone()).unwrap_or_default();

@@ -8,6 +8,7 @@ mod grant;
 mod head;
 mod hosts;
 mod origins;
+mod place;
 mod problem;
 mod revocation;
 
@@ -15,4 +16,5 @@ pub(crate) use body::{read_body, read_small_body};
 pub(crate) use gate::{Gate, SIGN_IN_PATH};
 pub(crate) use grant::{Grant, Keys};
 pub(crate) use head::MAX_HEAD_BYTES;
+pub use problem::INSIDER_REFUSAL;
 pub(crate) use problem::{Code, Problem};

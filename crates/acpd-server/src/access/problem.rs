@@ -1,6 +1,7 @@
 //! A refusal, as HTTP.
 
 use acpd_bridge::Error;
+use acpd_bridge::agent::process::Peer;
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -9,8 +10,15 @@ use serde_json::json;
 /// The code of a failed sign-in, as opposed to a request that tried none.
 pub(crate) const WRONG_TOKEN: &str = "invalid_token";
 
-const WHERE_TO_GET_ONE: &str = "On the daemon's machine, `acpd token show` prints the shared token and \
-                                `acpd token create NAME --role ROLE` makes one for you";
+/// The code of an agent's attempt to act as the daemon's owner.
+pub(crate) const INSIDER: &str = "inside_agent";
+
+const WHERE_TO_GET_ONE: &str = "On the daemon's machine, `acpd token create NAME --role operator` prints a new one";
+
+/// What a process inside an agent's or a terminal's tree is told, whether or not a daemon is running.
+pub const INSIDER_REFUSAL: &str = "Refused: this command runs inside an agent or a terminal that acpd started, and those \
+    may not act as the daemon's owner. To let an agent drive acpd on purpose, the owner runs `acpd token create NAME \
+    --role ROLE` in their own terminal, and the agent passes that token with --token, --token-file or ACPD_TOKEN_FILE";
 
 /// Becomes `{"error": message, "code": code}`.
 #[derive(Clone, Debug)]
@@ -45,6 +53,14 @@ impl Problem {
     pub(super) fn unauthorized() -> Self {
         let message = format!("Unauthorized: send `Authorization: Bearer TOKEN`. {WHERE_TO_GET_ONE}");
         Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", message)
+    }
+
+    pub(super) fn not_the_owner(process: &Peer) -> Self {
+        let Peer::Unknown(cause) = process else {
+            return Problem::new(StatusCode::FORBIDDEN, INSIDER, INSIDER_REFUSAL);
+        };
+        let message = format!("The process that connected cannot be taken for the owner: {cause}. {WHERE_TO_GET_ONE}");
+        Problem::new(StatusCode::FORBIDDEN, "forbidden", message)
     }
 
     pub(super) fn wrong_token() -> Self {

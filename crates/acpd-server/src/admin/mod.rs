@@ -12,7 +12,7 @@ use axum::Router;
 use axum::extract::{FromRef, FromRequest, Request};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::Response;
-use axum::routing::{delete, get, post};
+use axum::routing::{delete, get, post, put};
 use serde::de::DeserializeOwned;
 use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
@@ -62,6 +62,7 @@ pub(crate) fn router(admin: Admin) -> Router<App> {
         .route("/acpd/tokens", get(tokens::list).post(tokens::create))
         .route("/acpd/tokens/{name}", delete(tokens::revoke))
         .route("/acpd/workspaces", get(workspaces::list).post(workspaces::add).delete(workspaces::remove))
+        .route("/acpd/environment", put(workspaces::set_environment))
         .route("/acpd/me", get(sign_in::me))
         .route("/acpd/sign-in-codes", post(sign_in::make_code))
         .route(SIGN_IN_PATH, post(sign_in::redeem))

@@ -2,9 +2,9 @@
 
 use super::{Admin, Answer, Body, tokens};
 use crate::access::{Grant, Problem};
-use acpd_bridge::{Caller, Person};
+use acpd_bridge::{Caller, Person, Via};
 use axum::Json;
-use axum::extract::{FromRequest, Request, State};
+use axum::extract::{FromRequest, RawQuery, Request, State};
 use axum::http::{StatusCode, header};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -24,11 +24,13 @@ pub struct Codes(Mutex<Vec<Code>>);
 struct Code {
     digest: [u8; 32],
     maker: Grant,
+    /// Its browser is to count as local behind a proxy too.
+    local: bool,
     ends: Instant,
 }
 
 impl Codes {
-    fn issue(&self, maker: Grant, now: Instant) -> String {
+    fn issue(&self, maker: Grant, local: bool, now: Instant) -> String {
         let secret = uuid::Uuid::new_v4().simple().to_string();
         let mut codes = self.0.lock();
         codes.retain(|code| now < code.ends);
@@ -36,14 +38,14 @@ impl Codes {
         if let Some(oldest) = own.map(|(at, _)| at).nth(MAX_CODES - 1) {
             codes.remove(oldest);
         }
-        codes.push(Code { digest: Sha256::digest(&secret).into(), maker, ends: now + CODE_LIFE });
+        codes.push(Code { digest: Sha256::digest(&secret).into(), maker, local, ends: now + CODE_LIFE });
         secret
     }
 
-    fn take(&self, secret: &str, now: Instant) -> Option<Grant> {
+    fn take(&self, secret: &str, now: Instant) -> Option<Code> {
         let digest: [u8; 32] = Sha256::digest(secret).into();
         let code = self.0.lock().extract_if(.., |code| code.digest == digest).next()?;
-        (now < code.ends && code.maker.held.is_live()).then_some(code.maker)
+        (now < code.ends && code.maker.held.is_live()).then_some(code)
     }
 }
 
@@ -58,12 +60,17 @@ fn about(person: &Person) -> Value {
 }
 
 /// The code goes in the URL's fragment, which a browser sends to no server or proxy.
-pub async fn make_code(State(admin): State<Admin>, grant: Grant) -> Answer {
+pub async fn make_code(State(admin): State<Admin>, RawQuery(query): RawQuery, grant: Grant) -> Answer {
+    let local = query.is_some_and(|query| query.split('&').any(|pair| pair == "local=true"));
+    if local && grant.caller.via != Some(Via::Socket) {
+        let message = "Only the daemon's owner makes a local link, with `acpd web --local` on its machine";
+        return Err(Problem::new(StatusCode::FORBIDDEN, "forbidden", message));
+    }
     // What it signed in would outlast its own revocation.
     if grant.held.browser.is_some() {
         return Err(Problem::new(StatusCode::FORBIDDEN, "forbidden", "A browser cannot sign in another; use a token"));
     }
-    let code = admin.codes.issue(grant, Instant::now());
+    let code = admin.codes.issue(grant, local, Instant::now());
     let expires_at = format!("{:.3}", jiff::Timestamp::now().saturating_add(CODE_LIFE).unwrap_or_default());
     Ok(Json(json!({"code": code, "expiresAt": expires_at, "url": format!("{}/#code={code}", admin.app.url)})))
 }
@@ -78,10 +85,15 @@ pub async fn redeem(State(admin): State<Admin>, request: Request) -> Answer {
     let Body::<SignIn>(sign_in) = Body::from_request(request, &admin).await?;
     let (code, label, keys) = (sign_in.code.trim(), label.as_deref().unwrap_or("browser"), &admin.keys);
     let (token, browser) = match admin.codes.take(code, Instant::now()) {
-        Some(maker) => keys.tokens.create_browser(&maker.held, label, false).await?,
+        Some(code) => keys.tokens.create_browser(&code.maker.held, label, code.local).await?,
         None => keys.tokens.open_link(code, label).await?.ok_or_else(Problem::wrong_code)?,
     };
-    tokens::audit(&admin.app, &Caller { person: browser.person.clone(), ..Caller::owner() }, "signIn", &browser);
+    tokens::audit(
+        &admin.app,
+        &Caller { person: browser.person.clone(), via: Some(browser.via()), ..Caller::owner() },
+        "signIn",
+        &browser,
+    );
     let mut answer = about(&browser.person);
     answer["token"] = json!(token);
     Ok(Json(answer))
@@ -103,12 +115,17 @@ mod tests {
     #[tokio::test]
     async fn a_code_works_once_for_five_minutes_among_the_newest_few() {
         let dir = tempfile::tempdir().unwrap();
-        let tokens = Tokens::load(Catalog::open(&dir.path().join("catalog")).unwrap(), Some("secret")).await.unwrap();
+        let tokens = Tokens::load(
+            Catalog::open(&dir.path().join("catalog")).unwrap(),
+            Some(acpd_bridge::catalog::token_digest("secret")),
+        )
+        .await
+        .unwrap();
         let held = tokens.verify("secret").unwrap();
         let (ended, arriving) = Default::default();
         let maker = Grant { caller: Caller::owner(), credential: "shared".into(), ended, held, arriving };
         let (codes, now) = (Codes::default(), Instant::now());
-        let issued: Vec<_> = (0..=MAX_CODES).map(|_| codes.issue(maker.clone(), now)).collect();
+        let issued: Vec<_> = (0..=MAX_CODES).map(|_| codes.issue(maker.clone(), false, now)).collect();
 
         assert!(codes.take(&issued[0], now).is_none());
         assert!(codes.take(&issued[1], now + Duration::from_secs(299)).is_some());

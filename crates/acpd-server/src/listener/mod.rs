@@ -1,12 +1,16 @@
 //! Accepts sockets and speaks HTTP/1.1, HTTP/2 and TLS on them.
 
 mod socket;
+mod stream;
 mod streams;
+
+pub(crate) use stream::Sockets;
 
 use crate::App;
 use crate::access::{Gate, MAX_HEAD_BYTES};
 use crate::seats::Accepted;
 use crate::tls::Tls;
+use acpd_bridge::agent::process::Peer;
 use futures_util::FutureExt;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -14,13 +18,14 @@ use hyper_util::server::conn::auto;
 use parking_lot::Mutex;
 use socket::Socket;
 use std::convert::Infallible;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
+use stream::{Arrival, Stream};
 use streams::Streams;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -71,12 +76,15 @@ impl Listener {
     }
 
     /// Accepts until closing time. Open streams go on until the app's shutdown.
-    pub async fn run(self, socket: TcpListener) {
+    pub async fn run(self, sockets: Sockets) {
         let listener = Arc::new(self);
-        while let Some(accepted) = listener.closing.begun.run_until_cancelled(socket.accept()).await {
+        while let Some(accepted) = listener.closing.begun.run_until_cancelled(sockets.accept()).await {
             match accepted {
-                Ok((stream, peer)) => {
-                    listener.clone().admit(stream, peer);
+                Ok(arrival) => {
+                    match arrival {
+                        Arrival::Network(stream, peer) => listener.clone().admit(stream, peer),
+                        Arrival::Owners(stream) => listener.clone().admit_process(stream),
+                    }
                     // A newcomer gets to show its token, and a displaced stranger to close, before the next one comes.
                     tokio::task::yield_now().await;
                     listener.app.seats.make_room().await;
@@ -96,7 +104,7 @@ impl Listener {
         let peer = peer.ip().to_canonical();
         let is_near = peer.is_loopback() || stream.local_addr().is_ok_and(|own| own.ip().to_canonical() == peer);
         let connection = Accepted::new(peer, is_near, self.app.seats.take());
-        let socket = Socket::new(stream, connection.clone(), self.app.options.stall_timeout, self.app.drops.clone());
+        let socket = self.watched(Stream::Left(stream), &connection);
         let (tasks, held) = (self.app.tasks.clone(), connection.clone());
         let first = self.closing.unanswered.token();
         // Two spawns, so that a plain connection's task has no room for TLS in it.
@@ -116,6 +124,22 @@ impl Listener {
             }),
         };
         connection.seat.occupy(task.abort_handle());
+    }
+
+    /// The Unix socket has no TLS. Its peer is examined once, so a connection keeps the rights of whoever made it.
+    fn admit_process(self: Arc<Self>, stream: UnixStream) {
+        let connection = Accepted::new(Ipv4Addr::LOCALHOST.into(), true, self.app.seats.take());
+        let (held, first) = (connection.clone(), self.closing.unanswered.token());
+        let task = self.app.tasks.clone().spawn(async move {
+            let _ = held.process.set(Peer::of(&stream).await);
+            let socket = self.watched(Stream::Right(stream), &held);
+            self.serve(socket, held, first).await;
+        });
+        connection.seat.occupy(task.abort_handle());
+    }
+
+    fn watched(&self, stream: Stream, connection: &Arc<Accepted>) -> Socket {
+        Socket::new(stream, connection.clone(), self.app.options.stall_timeout, self.app.drops.clone())
     }
 
     async fn serve<Io>(self: Arc<Self>, io: Io, connection: Arc<Accepted>, first: TaskTrackerToken)
@@ -190,6 +214,12 @@ pub(crate) fn adopt(socket: std::net::TcpListener, stall_timeout: Duration) -> s
     TcpListener::from_std(socket)
 }
 
+/// The same for the Unix socket.
+pub(crate) fn adopt_owners(socket: std::os::unix::net::UnixListener) -> std::io::Result<UnixListener> {
+    socket.set_nonblocking(true)?;
+    UnixListener::from_std(socket)
+}
+
 #[cfg(test)]
 mod tests {
     use crate::{Options, Secrets, Server};
@@ -215,8 +245,7 @@ mod tests {
         let bridge = builder.settings(Settings { preheat: false, ..Settings::default() }).start().await.unwrap();
         let socket = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = socket.local_addr().unwrap();
-        let secrets = Secrets { shared: acpd_bridge::catalog::new_secret(), local: None, optional: false };
-        let _server = Server::start(bridge, socket, Options::default(), secrets).await.unwrap();
+        let _server = Server::start(bridge, socket, Options::default(), Secrets::default()).await.unwrap();
         tokio::time::pause();
 
         // HTTP/2 is told to go away, and has as long again to do so.

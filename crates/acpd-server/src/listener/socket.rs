@@ -1,5 +1,6 @@
-//! A TCP stream that gives up on a peer that takes no bytes. It lies under TLS and under WebSockets too.
+//! A stream that gives up on a peer that takes no bytes. It lies under TLS and under WebSockets too.
 
+use super::stream::{Stream, descriptor};
 use crate::seats::Accepted;
 use crate::tally::Tally;
 use std::io::{self, IoSlice};
@@ -9,14 +10,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
 /// How long a refused request's body is read and thrown away.
 const LINGER: Duration = Duration::from_secs(5);
 
 pub(super) struct Socket {
-    stream: TcpStream,
+    stream: Stream,
     connection: Arc<Accepted>,
     patience: Duration,
     drops: Tally,
@@ -27,7 +27,7 @@ pub(super) struct Socket {
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, connection: Arc<Accepted>, patience: Duration, drops: Tally) -> Self {
+    pub fn new(stream: Stream, connection: Arc<Accepted>, patience: Duration, drops: Tally) -> Self {
         Socket { stream, connection, patience, drops, stalled: None, lingering: None }
     }
 
@@ -44,14 +44,14 @@ impl Socket {
         let patience = self.patience;
         ready!(self.stalled.get_or_insert_with(|| Box::pin(sleep(patience))).as_mut().poll(cx));
         // The kernel reports room only once a third of its buffer is free, which a slow reader may not reach in time.
-        if let Ok(count) = rustix::io::writev(&self.stream, bytes) {
+        if let Ok(count) = rustix::io::writev(descriptor(&self.stream), bytes) {
             self.stalled = None;
             return Poll::Ready(Ok(count));
         }
         tracing::info!(peer = %self.connection.peer, "Dropped a client that took no bytes for {patience:?}");
         self.drops.count("stalled");
         // This wakes the task that reads, if that is another.
-        let _ = rustix::net::shutdown(&self.stream, rustix::net::Shutdown::Both);
+        let _ = rustix::net::shutdown(descriptor(&self.stream), rustix::net::Shutdown::Both);
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 }
@@ -122,7 +122,12 @@ mod tests {
         let mut probe = stream.try_clone().unwrap();
         let (seat, patience) = (Seats::new(1, Tally::default()).take(), Duration::from_secs(60));
         let connection = Accepted::new(peer.ip(), true, seat);
-        let mut socket = Socket::new(TcpStream::from_std(stream).unwrap(), connection, patience, Tally::default());
+        let mut socket = Socket::new(
+            Stream::Left(tokio::net::TcpStream::from_std(stream).unwrap()),
+            connection,
+            patience,
+            Tally::default(),
+        );
         let mut bytes = vec![0; 256 * 1024];
 
         for _ in 0..3 {

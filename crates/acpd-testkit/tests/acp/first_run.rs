@@ -4,18 +4,16 @@ use crate::begin;
 use acpd_testkit::Transport::{Http1, WebSocket};
 use acpd_testkit::{Acp, Daemon, Reply};
 use serde_json::json;
-use std::os::unix::fs::PermissionsExt;
 
 #[tokio::test]
-async fn a_token_is_made_once_kept_private_and_needed() {
+async fn a_token_takes_one_command_and_is_needed() {
     let mut daemon = Daemon::builder().without("--token").start().await;
-    let file = daemon.data.join("token");
-    assert_eq!(std::fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
-    let token = std::fs::read_to_string(&file).unwrap().trim().to_owned();
+    let made = daemon.run_as_owner(&["token", "create", "me", "--role", "operator"]).await;
+    let token = String::from_utf8(made.stdout).unwrap().trim().to_owned();
     daemon.restart().await;
     for stranger in [daemon.without_token(), daemon.with_token("guess")] {
         let refusal = Acp::open(&stranger, WebSocket).await.err().unwrap();
-        assert!(refusal.status == 401 && refusal.text.contains("token"), "{refusal:?}");
+        assert!(refusal.status == 401 && refusal.text.contains("acpd token create"), "{refusal:?}");
     }
     let mut client = daemon.with_token(&token).acp(Http1).await;
     client.new_session().await;

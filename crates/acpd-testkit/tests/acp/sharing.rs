@@ -244,6 +244,8 @@ async fn deleting_a_closed_session_detaches_its_readers() {
         let mut files = descriptors.filter_map(|descriptor| std::fs::read_link(descriptor.path()).ok());
         files.any(|file| file.starts_with(&daemon.data) && file.to_string_lossy().ends_with("(deleted)"))
     };
-    acpd_testkit::eventually("the log to be let go", async || !holds_a_deleted_file()).await;
+    if acpd_testkit::process::can_inspect_daemons() {
+        acpd_testkit::eventually("the log to be let go", async || !holds_a_deleted_file()).await;
+    }
     assert_eq!(watcher.err("session/prompt", Acp::prompt_params(&session, "echo")).await["code"], -32002);
 }

@@ -99,3 +99,71 @@ async fn it_keeps_every_editors_directory_whoever_starts_it_again() {
     editor_in("workspace").await;
     assert_eq!(status(&daemon).await["workspaces"], serde_json::json!([first.cwd]));
 }
+
+/// An editor with its own variables, and a session in `directory`.
+async fn editor_with(daemon: &Daemon, directory: &str, project: &str) -> (Editor, String) {
+    let (mut command, directory) = (daemon.command(&["connect"]), daemon.root.join(directory));
+    command.current_dir(&directory).env("PROJECT", project).env(format!("ONLY_{project}"), format!("hush-{project}"));
+    let mut editor = Editor::spawn(command, &directory);
+    editor.initialize().await.unwrap();
+    let session = editor.new_session().await;
+    (editor, session)
+}
+
+const SHOW: &str = "run echo $PROJECT $ONLY_one $ONLY_two $ONLY_three";
+
+#[tokio::test]
+async fn each_workspace_has_the_environment_of_the_editor_that_last_opened_it() {
+    let config = "port = 0\nterminal = 'host'\n[agents.script]\ncommand = ['$AGENT', '$STORE']\n";
+    let daemon = Daemon::builder().file("home/.config/acpd/acpd.toml", config).file("second/file", "");
+    let daemon = daemon.file("third/file", "").stopped();
+    let (mut first, in_first) = editor_with(&daemon, "workspace", "one").await;
+    let (mut second, in_second) = editor_with(&daemon, "second", "two").await;
+    assert_eq!(first.turn(&in_first, SHOW).await.trim(), "exit 0 one hush-one");
+    assert_eq!(second.turn(&in_second, SHOW).await.trim(), "exit 0 two hush-two");
+    assert_eq!(daemon.agent.received("$start").len(), 2, "an agent was started only to be replaced");
+    let terminal = r#"request terminal/create {"command":"env"} ;; request terminal/wait_for_exit {"terminalId":"$terminalId"} ;; request terminal/output {"terminalId":"$terminalId"}"#;
+    let seen = second.turn(&in_second, terminal).await;
+    assert!(seen.contains("hush-two") && !seen.contains("hush-one"), "{seen}");
+
+    // A workspace that no editor has opened gets nothing of the editor that started the daemon.
+    run(&daemon, &["workspace", "add", "$ROOT/third"]).await.ok();
+    assert_eq!(run_in(&daemon, "third", &["prompt", SHOW]).await.ok().trim(), "exit 0");
+
+    let (mut third, in_third) = editor_with(&daemon, "workspace", "three").await;
+    assert_eq!(third.turn(&in_third, SHOW).await.trim(), "exit 0 three hush-three");
+    assert_eq!(first.turn(&in_first, SHOW).await.trim(), "exit 0 three hush-three");
+}
+
+#[tokio::test]
+async fn an_environment_outlasts_a_restart_comes_back_with_its_editor_and_is_never_stored() {
+    let config = "port = 0\nisolation = 'session'\n[agents.script]\ncommand = ['$AGENT', '$STORE']\n";
+    let daemon = Daemon::builder().file("home/.config/acpd/acpd.toml", config).file("second/file", "").stopped();
+    let (mut first, _) = editor_with(&daemon, "workspace", "one").await;
+    let (mut second, in_second) = editor_with(&daemon, "second", "two").await;
+    first.close().await;
+    run(&daemon, &["restart"]).await.ok();
+    let project = async |directory| run_in(&daemon, directory, &["prompt", "run echo $PROJECT"]).await.ok();
+    assert_eq!(project("workspace").await.trim(), "exit 0 one");
+
+    run(&daemon, &["stop"]).await.ok();
+    assert_eq!(second.turn(&in_second, "run echo $PROJECT").await.trim(), "exit 0 two");
+    assert_eq!(project("workspace").await.trim(), "exit 0");
+    let mut search = std::process::Command::new("grep");
+    let found = search.args(["-rlE", "-D", "skip", "hush-(one|two)"]).arg(&daemon.home).output().unwrap();
+    assert_eq!((found.status.code(), String::from_utf8_lossy(&found.stdout)), (Some(1), "".into()));
+}
+
+#[tokio::test]
+async fn no_token_may_give_an_environment_and_a_daemon_that_someone_started_keeps_its_own() {
+    let daemon = Daemon::builder().env("OWN", "kept").start().await;
+    let body = serde_json::json!({"path": daemon.workspace, "variables": {"OWN": "given"}, "replace": true});
+    let refused = acpd_testkit::Reply::of(daemon.request("PUT", "/acpd/environment").json(&body)).await;
+    assert!(refused.status == 403 && refused.text.contains("socket"), "{refused:?}");
+    let mut command = daemon.owners_command(&["connect"]);
+    command.env("OWN", "editor's");
+    let mut editor = Editor::spawn(command, &daemon.workspace);
+    editor.initialize().await.unwrap();
+    let session = editor.new_session().await;
+    assert_eq!(editor.turn(&session, "env OWN").await, "kept");
+}

@@ -5,6 +5,7 @@
 mod chaos;
 mod crash;
 mod descriptors;
+mod generated_token;
 mod keeping;
 mod leaks;
 mod load;

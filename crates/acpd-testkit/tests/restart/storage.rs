@@ -200,6 +200,9 @@ async fn a_cursor_from_before_a_power_cut_is_told_to_resync() {
 /// Counted in what start-up reads, since a clock would measure the machine's load.
 #[tokio::test]
 async fn recovery_costs_the_same_with_many_closed_sessions_and_a_long_log() {
+    if !acpd_testkit::process::can_inspect_daemons() {
+        return;
+    }
     let mut daemon = durable().start().await;
     let mut session = Session::create(&daemon).await;
     let mut costs = Vec::new();

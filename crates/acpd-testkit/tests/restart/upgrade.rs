@@ -33,8 +33,11 @@ fn replace_with_script(daemon: &Daemon, script: &str) {
     install(&daemon.root.join("script"), &daemon.root.join("v1"));
 }
 
-fn running_binary(daemon: &Daemon) -> std::path::PathBuf {
-    fs::read_link(format!("/proc/{}/exe", daemon.pid())).unwrap()
+#[track_caller]
+fn assert_runs(daemon: &Daemon, binary: &Path) {
+    if process::can_inspect_daemons() {
+        assert_eq!(fs::read_link(format!("/proc/{}/exe", daemon.pid())).unwrap(), binary);
+    }
 }
 
 #[tokio::test]
@@ -115,14 +118,15 @@ async fn an_upgrade_may_replace_or_remove_the_running_binary() {
     install(&acpd_binary(), &v1);
     Session::create(&daemon).await.turn(&daemon, "echo replaced").await;
     restart(&daemon).await.unwrap();
-    assert_eq!(running_binary(&daemon), v1);
+    assert_runs(&daemon, &v1);
 
     install(&acpd_binary(), &v2);
     [&link, &v1].into_iter().for_each(|path| fs::remove_file(path).unwrap());
     symlink("v2", link).unwrap();
     Session::create(&daemon).await.turn(&daemon, "echo removed").await;
     restart(&daemon).await.unwrap();
-    assert_eq!((running_binary(&daemon), keepers(&daemon).len()), (v2, 3));
+    assert_runs(&daemon, &v2);
+    assert_eq!(keepers(&daemon).len(), 3);
 
     daemon.agent.open_gate("go");
     session.completes(&daemon, &prompt).await;

@@ -2,7 +2,6 @@
 
 use crate::support::*;
 use acpd_testkit::{Daemon, DaemonBuilder, Transport};
-use std::os::unix::fs::PermissionsExt;
 
 fn bare() -> DaemonBuilder {
     let builder = Daemon::builder().without("--token").without("--data-dir").without("--workspace");
@@ -13,8 +12,9 @@ fn bare() -> DaemonBuilder {
 async fn with_nothing_installed_the_demo_agent_replies_and_asks() {
     let daemon = bare().start().await;
     assert_eq!(daemon.stdout(), format!("acpd listening on {}\n", daemon.url));
-    assert_has(daemon.stderr(), &["demo", "acpd prompt", "acpd web"]);
-    let token = stdout(run_bare(&daemon, &["token", "show"]).await);
+    assert_has(daemon.stderr(), &["demo", "acpd prompt", "acpd web", "acpd token create"]);
+    assert_has(complaint(run_bare(&daemon, &["token", "show"]).await), &["acpd token create"]);
+    let token = stdout(run_bare(&daemon, &["token", "create", "me", "--role", "operator"]).await);
     assert!(!daemon.stderr().contains(token.trim()));
 
     let mut client = daemon.with_token(token.trim()).acp(Transport::WebSocket).await;
@@ -42,22 +42,6 @@ async fn a_known_agent_on_the_path_comes_before_the_demo() {
     let mut client = daemon.acp(Transport::WebSocket).await;
     let session = client.new_session().await;
     assert_has(client.turn(&session, "echo found").await, &["found"]);
-}
-
-#[tokio::test]
-async fn the_generated_token_is_private_and_lasts_until_another_is_given() {
-    let mut daemon = Daemon::builder().without("--token").start().await;
-    let file = daemon.data.join("token");
-    let mode = |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o777;
-    assert_eq!((mode(&daemon.data), mode(&file)), (0o700, 0o600));
-    let token = std::fs::read_to_string(&file).unwrap();
-    daemon.get("/acpd/me").await.expect(401);
-    daemon.restart().await;
-    daemon.with_token(token.trim()).get("/acpd/me").await.expect(200);
-
-    daemon.args.extend(["--token".into(), "given".into()]);
-    daemon.restart().await;
-    daemon.with_token(token.trim()).get("/acpd/me").await.expect(401);
 }
 
 #[tokio::test]
@@ -105,7 +89,7 @@ async fn the_usual_slips_of_a_first_start_get_their_advice() {
 }
 
 #[tokio::test]
-async fn a_local_token_goes_to_no_other_address() {
+async fn a_command_is_the_owner_at_no_other_address() {
     let daemon = bare().start().await;
     let elsewhere = acpd_testkit::Proxy::start(&daemon).await;
     assert_has(
@@ -121,6 +105,6 @@ async fn a_local_token_goes_to_no_other_address() {
 #[tokio::test]
 async fn commands_follow_the_data_directory_of_the_users_file() {
     let daemon = bare().file("home/.config/acpd/acpd.toml", "data_dir = '~/kept'").start().await;
-    assert!(daemon.home.join("kept/token").exists());
+    assert!(daemon.home.join("kept/acpd.sock").exists());
     assert_has(stdout(run_bare(&daemon, &["workspace", "ls"]).await), &["workspace"]);
 }

@@ -1,6 +1,7 @@
 //! Every route and method, against every role, and against those who are confined to one session.
 //!
 //! Each row begins with the lowest role that may make the call. A `+` says that being confined does not forbid it.
+//! No token has the rank `owner`, which takes the Unix socket.
 
 use crate::support::*;
 use acpd_testkit::{Acp, Daemon, Endpoint, Reply, Transport};
@@ -164,6 +165,7 @@ admin POST /acpd/tokens {"name": "new", "role": "admin"}
 admin DELETE /acpd/tokens/new
 admin POST /acpd/workspaces {"path": "/usr"}
 admin DELETE /acpd/workspaces {"path": "/usr"}
+owner PUT /acpd/environment
 admin POST /acpd/stop
 "#;
 
@@ -176,7 +178,7 @@ fn rows(table: &str) -> impl Iterator<Item = (Vec<&str>, Value)> {
 }
 
 fn may(role: &str, lowest: &str) -> bool {
-    let rank = |role| ROLES.iter().position(|known| *known == role).unwrap();
+    let rank = |role| ROLES.iter().chain(&["owner"]).position(|known| *known == role).unwrap();
     rank(role) >= rank(lowest.trim_end_matches('+'))
 }
 

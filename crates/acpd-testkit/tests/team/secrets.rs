@@ -85,19 +85,81 @@ async fn the_daemons_own_files_are_not_served_from_a_workspace() {
     let daemon = builder.without("--token").config(settings).args(["--workspace", "$ROOT"]).start().await;
     let caller = certificate.trusted_by(&daemon);
     caller.get("/file?path=plain.txt").await.expect(200);
-    for path in ["acpd.toml", "key.pem", "token.txt", "data/local-token", "home/.local/state/acpd/4171/token"] {
+    for path in ["acpd.toml", "key.pem", "token.txt", "data/daemon.json", "home/.local/state/acpd/4171/token"] {
         assert!(daemon.root.join(path).exists());
         caller.get(&format!("/file?path={path}")).await.expect(403);
     }
 }
 
-#[tokio::test]
-async fn the_stand_in_for_a_given_token_works_only_from_this_machine() {
-    let daemon = Daemon::builder().args(["--allow-host", "box.lan"]).start().await;
-    let local = daemon.with_token(std::fs::read_to_string(daemon.data.join("local-token")).unwrap().trim());
-    local.get("/acpd/me").await.expect(200);
-    for (name, value) in [("x-forwarded-for", "127.0.0.1"), ("forwarded", "for=192.0.2.1"), ("host", "box.lan")] {
-        local.with_header(name, value).get("/acpd/me").await.expect(401);
+/// Every word of the text that could be a token, tried as one.
+async fn assert_opens_nothing(daemon: &Daemon, text: &str) {
+    let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && !"_-".contains(letter));
+    let words = std::collections::BTreeSet::from_iter(words.filter(|word| word.len() >= 16));
+    assert!(!words.is_empty());
+    let tries = words.iter().map(async |word| (*word, daemon.at(&daemon.url).with_token(word).get("/acpd/me").await));
+    for (word, reply) in futures_util::future::join_all(tries).await {
+        assert!([401, 429].contains(&reply.status), "{word} lets its reader in");
     }
-    assert_has(complaint(daemon.run(&["token", "show", "--data-dir", "$ROOT/data"]).await), &["keeps no copy"]);
+}
+
+#[tokio::test]
+async fn nothing_in_the_data_directory_lets_its_reader_in() {
+    for builder in [Daemon::builder(), Daemon::builder().without("--token")] {
+        let daemon = builder.start().await;
+        let run = async |args: &[&str]| stdout(daemon.run_as_owner(args).await);
+        let token = run(&["token", "create", "ann", "--role", "admin"]).await;
+        let link = run(&["web", "--no-qr"]).await;
+        let code = json!({"code": link.trim().split_once("#code=").unwrap().1});
+        let browser = daemon.without_token().post("/acpd/sign-in", code).await.expect(200)["token"].take();
+        run(&["restart"]).await;
+        let unused = run(&["web", "--no-qr"]).await;
+
+        let read = run(&["prompt", "run find $ROOT/data -type f -exec cat {} + | tr -c '!-~' ' ' | tr -s ' '"]).await;
+        assert_has(&read, &["SQLite format"]);
+        for secret in [TOKEN, token.trim(), browser.as_str().unwrap(), unused.trim().split_once("#code=").unwrap().1] {
+            assert!(!read.contains(secret));
+        }
+        assert_opens_nothing(&daemon, &read).await;
+    }
+}
+
+#[tokio::test]
+async fn a_given_token_cannot_be_read_from_proc_even_after_a_restart() {
+    let ordinary = || Daemon::builder().ordinary_user().without("--token");
+    for builder in [
+        ordinary().args(["--token", TOKEN]).env("SECRET", TOKEN),
+        ordinary().args([format!("--token={TOKEN}")]).env("QWEN_SERVER_TOKEN", "overridden-token"),
+        ordinary().env("ACPD_TOKEN", TOKEN),
+        ordinary().env("QWEN_SERVER_TOKEN", TOKEN),
+    ] {
+        let daemon = builder.start().await;
+        for _ in 0..3 {
+            let mut client = daemon.at(&daemon.url).acp(Transport::WebSocket).await;
+            let session = client.new_session().await;
+            let pids = Vec::from_iter(daemon.processes().iter().map(|process| process.pid.to_string())).join(" ");
+            let shown = format!("for p in {pids}; do cat /proc/$p/cmdline /proc/$p/environ; done 2>&1 | tr '\\0' ' '");
+            let memory = format!("(: </proc/{}/mem) 2>&1", daemon.pid());
+            let seen = client.turn(&session, &format!("run {shown}; {memory}")).await;
+            assert_has(&seen, &[" serve ", " keeper ", "environ: Permission denied", "mem: Permission denied"]);
+            // Root can still read the environment, and finds nothing there either.
+            let environment = std::fs::read(format!("/proc/{}/environ", daemon.pid())).unwrap_or_default();
+            let seen = seen + &String::from_utf8_lossy(&environment);
+            let as_numbers = Vec::from_iter(TOKEN.bytes().map(|byte| byte.to_string())).join(",");
+            for secret in [TOKEN, "overridden-token", &as_numbers] {
+                assert!(!seen.contains(secret), "{seen}");
+            }
+            daemon.at(&daemon.url).with_token(&"*".repeat(TOKEN.len())).get("/acpd/me").await.expect(401);
+            stdout(daemon.run_as_owner(&["restart"]).await);
+        }
+    }
+    assert_has(Daemon::builder().args(["--token", "********"]).failure().await.stderr, &["asterisks"]);
+}
+
+#[tokio::test]
+async fn a_command_does_not_show_the_token_that_it_was_given() {
+    let daemon = Daemon::start().await;
+    let waiting = daemon.command(&["prompt", "--token", TOKEN, "hang"]).spawn().unwrap();
+    daemon.agent_receives("session/prompt", 1).await;
+    let shown = acpd_testkit::process::Process::find(waiting.id().unwrap()).unwrap().command();
+    assert!(shown.ends_with("*** hang") && !shown.contains(TOKEN), "{shown}");
 }

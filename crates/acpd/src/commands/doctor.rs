@@ -115,7 +115,7 @@ impl Report {
         } else if let Err(cause) = acpd_bridge::DataDir::check_format(dir) {
             broken(&cause.to_string(), "Use the acpd that wrote it, or choose another with --data-dir.")
         } else if dir.metadata()?.permissions().mode() & 0o077 != 0 {
-            broken("other users can enter it", "It holds a token and every transcript: run `chmod 700` on it.")
+            broken("other users can enter it", "It holds every transcript: run `chmod 700` on it.")
         } else {
             self.add(Verdict::Ok, &subject, "private and writable", "")
         }
@@ -123,7 +123,7 @@ impl Report {
 
     /// The trial runs on a free port, and reports a configuration that does not load.
     fn port(&mut self) -> io::Result<()> {
-        let Ok(Config { address, .. }) = Config::load(Vec::new()) else { return Ok(()) };
+        let Ok(Config { address, .. }) = Config::load(Vec::new(), None) else { return Ok(()) };
         let Err(cause) = std::net::TcpListener::bind(address) else { return Ok(()) };
         let finding = format!("`acpd serve` could not listen on {address}: {cause}");
         self.add(Verdict::Note, "address", &finding, "Choose another with --port or --hostname.")

@@ -28,10 +28,12 @@ impl Status {
             Ok(age) if age != "now" => format!("{age} ago"),
             _ => "just now".into(),
         };
+        let is_owner = endpoint.socket.is_some() && endpoint.token.is_none();
+        let nameless = if is_owner { "the owner" } else { "the shared token" };
         let (version, url, stats) = (str_of(&status["version"]), str_of(&status["url"]), &status["stats"]);
         let mut rows = vec![
             ("Daemon", format!("acpd {version} at {url}, pid {}, started {started}", status["pid"])),
-            ("You", format!("{} ({})", me["name"].as_str().unwrap_or("the shared token"), str_of(&me["role"]))),
+            ("You", format!("{} ({})", me["name"].as_str().unwrap_or(nameless), str_of(&me["role"]))),
         ];
         rows.extend(items(&status["workspaces"]).iter().map(|path| ("Workspace", str_of(path).into())));
         rows.extend(items(&status["agentStatuses"]).iter().map(|agent| {

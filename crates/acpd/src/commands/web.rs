@@ -16,13 +16,16 @@ const FOR_A_PHONE: &str = "Only this machine can open this link. For a phone on 
 
 /// Print a link and a QR code that sign a browser in to the console
 ///
-/// The link works once, within five minutes, and gives the browser no more rights than your token has.
+/// The link works once, within five minutes, and gives the browser no more rights than you have.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  acpd web\n  acpd web --session 3f2a")]
 pub struct Web {
     /// Open this session; the start of its id is enough
     #[arg(long, short, value_name = "ID")]
     session: Option<String>,
+    /// Sign in a browser on the daemon's own machine, whose votes count as local even behind a proxy
+    #[arg(long)]
+    local: bool,
     /// Print only the link
     #[arg(long)]
     no_qr: bool,
@@ -37,18 +40,23 @@ impl Web {
             let session = remote::find(&mut finder.connect().await?, id).await?;
             opens = format!("&session={}", encoded(&session.session_id));
         }
-        let endpoint = finder.endpoint()?;
-        let made = endpoint.call(Method::POST, "/acpd/sign-in-codes", None).await?;
+        let mut endpoint = finder.endpoint()?;
+        if self.local {
+            anyhow::ensure!(endpoint.socket.is_some(), "--local works only on the daemon's machine, as its user");
+            endpoint.token = None;
+        }
+        let route = if self.local { "/acpd/sign-in-codes?local=true" } else { "/acpd/sign-in-codes" };
+        let made = endpoint.call(Method::POST, route, None).await?;
         // A daemon without --public-url does not know the tunnel or the name by which it was reached.
         let link = safe_line(&match str_of(&made["url"]) {
-            url if is_local(url) => format!("{}/#code={}{opens}", endpoint.base(), str_of(&made["code"])),
+            url if self.local || is_local(url) => format!("{}/#code={}{opens}", endpoint.base(), str_of(&made["code"])),
             url => format!("{url}{opens}"),
         });
         print(&link)?;
-        if is_local(&link) {
+        if is_local(&link) && !self.local {
             note(FOR_A_PHONE);
         }
-        if self.no_qr {
+        if self.no_qr || self.local {
             return Ok(());
         }
         print_qr_code(&link)?;

@@ -96,7 +96,7 @@ pub struct Flags {
     #[arg(long, help_heading = "Network")]
     pub no_web: bool,
 
-    /// The shared token [default: one is generated and kept in the data directory]
+    /// A shared token, whose holders are admins [default: none; see `acpd token create`]
     #[arg(long, conflicts_with_all = ["token_file", "no_auth"], help_heading = "Access")]
     pub token: Option<String>,
     /// A file that holds the shared token

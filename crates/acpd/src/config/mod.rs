@@ -9,8 +9,10 @@ pub mod values;
 pub use file::{ConfigFile, resolve};
 pub use flags::{DEFAULT_PORT, Flags};
 
+use crate::conceal::is_masked;
 use crate::data_dir::{DataDir, read_token};
 use acpd_bridge::agent::presets::AgentSpec;
+use acpd_bridge::catalog::{TokenDigest, token_digest};
 use acpd_bridge::permission::rules::Rules;
 use acpd_bridge::{Policy, Settings};
 use acpd_server::{Options, StartError, TlsFiles};
@@ -35,7 +37,7 @@ pub struct Config {
     /// The default comes first; there is at least one.
     pub agents: Vec<AgentSpec>,
     /// The shared token, if the operator gave one.
-    pub token: Option<String>,
+    pub token: Option<TokenDigest>,
     /// Files that no client may read or write.
     pub private_paths: Vec<PathBuf>,
     pub rules: Rules,
@@ -46,8 +48,8 @@ pub struct Config {
 }
 
 impl Config {
-    /// `arguments` are those after `serve`.
-    pub fn load(arguments: Vec<OsString>) -> anyhow::Result<Config> {
+    /// `arguments` are those after `serve`. `masked` stands for a token that an earlier image of the daemon has masked.
+    pub fn load(arguments: Vec<OsString>, masked: Option<TokenDigest>) -> anyhow::Result<Config> {
         let mut layers = Layers::new(arguments)?;
         let mut flags = layers.flags()?;
         let file = ConfigFile::find(flags.config.as_deref())?;
@@ -66,17 +68,28 @@ impl Config {
         };
         let token = layers.blame("token", layers.blame("token-file", token(&flags)))?;
         if !address.ip().is_loopback() && token.as_ref().is_some_and(|token| token.len() < STRONG_TOKEN_CHARS) {
-            notes.push("The token is short enough to be guessed. Leave it out, and acpd generates one.".into());
+            notes.push("The token is short enough to be guessed. Use `acpd token create` instead.".into());
         }
+        let token = match token {
+            Some(token) if is_masked(&token) => {
+                Some(masked.context("the token is only asterisks, as `ps` shows it; give the real one")?)
+            }
+            token => token.as_deref().map(token_digest),
+        };
         let secret_files = [file.as_ref().map(|file| &file.path), flags.tls_key.as_ref(), flags.token_file.as_ref()];
         let mut private_paths = secret_files.into_iter().flatten().map(absolute).collect::<Result<Vec<_>, _>>()?;
-        // Another daemon's token, or a file that the next start would read, is as dangerous as this one's.
+        // Another daemon's data, or a file that the next start would read, is as dangerous as this one's.
         private_paths.extend(DataDir::root().into_iter().chain(ConfigFile::usual_path()));
         let ConfigFile { agents: tables, rules, .. } = file.unwrap_or_default();
         let named = layers.blame("agent", flags.agent.iter().map(|name| agents::by_name(name, &tables)).collect())?;
         let agents = agents::choose(&flags, if flags.agent.is_empty() { tables } else { named }, &mut notes)?;
         let settings = settings(&flags, &agents, &workspaces[0], &mut notes)?;
         let options = options(&flags)?;
+        if flags.no_auth && options.is_published_elsewhere() {
+            notes.push("--no-auth has no effect: behind --public-url, a request may come from anywhere.".into());
+        } else if flags.no_auth {
+            notes.push("With --no-auth, every user and program on this machine can run commands as you.".into());
+        }
         Ok(Config {
             flags,
             address,
@@ -129,7 +142,7 @@ fn unless_hung<T: Send + 'static>(path: PathBuf, look: impl FnOnce(&Path) -> T +
 fn token(flags: &Flags) -> anyhow::Result<Option<String>> {
     let given = flags.token.as_ref().map(|token| token.trim().to_owned());
     let Some(token) = flags.token_file.as_deref().map(read_token).transpose()?.or(given) else { return Ok(None) };
-    ensure!(!token.is_empty(), "the token is empty; leave it out, and acpd generates one");
+    ensure!(!token.is_empty(), "the token is empty; give one, or leave the setting out");
     let fits_header = token.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ');
     ensure!(fits_header, "the token must be one line of ASCII, or no client could send it");
     Ok(Some(token))

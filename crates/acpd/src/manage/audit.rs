@@ -56,7 +56,19 @@ impl Audit {
     }
 }
 
+/// Stands for the name of a caller who has none, by how they were let in.
+pub fn nameless(via: &Value) -> &'static str {
+    match via.as_str() {
+        Some("socket") => "(owner)",
+        Some("socketLink") => "(owner-browser)",
+        Some("token") => "(shared)",
+        Some("noAuth") => "(anyone)",
+        _ => "-",
+    }
+}
+
 fn line(record: &Value) -> String {
-    let [kind, person, session] = ["kind", "person", "session"].map(|key| record[key].as_str().unwrap_or("-"));
+    let [kind, session] = ["kind", "session"].map(|key| record[key].as_str().unwrap_or("-"));
+    let person = record["person"].as_str().unwrap_or(nameless(&record["via"]));
     format!("{}  {kind:9}  {person}  {session}  {}", time(&record["atMs"]).unwrap_or_default(), record["detail"])
 }

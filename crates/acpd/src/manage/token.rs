@@ -1,16 +1,21 @@
 //! `acpd token`. With no daemon running, it works on the data directory itself.
 
+use super::audit::nameless;
 use crate::commands::remote;
 use crate::config::values;
-use crate::data_dir::{DataDir, read_token};
+use crate::data_dir::DataDir;
 use crate::locate::{Daemon, Found, Target};
 use crate::text::{encoded, items, note, print, print_columns, safe_json, safe_line, str_of, time};
+use crate::token_files::TokenFiles;
 use acpd_bridge::Role;
 use acpd_bridge::catalog::{AuditKind, AuditRecord, Credential, Tokens, now_ms};
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use reqwest::Method;
 use serde_json::{Value, json};
 use std::time::Duration;
+
+const NOTHING_TO_SHOW: &str = "acpd keeps no token that it could show, and commands on its machine need none. For \
+                               another client, `acpd token create NAME --role operator` prints a new one";
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -37,12 +42,13 @@ pub enum Action {
     },
     /// End a token, with its streams, browsers and links; or one browser or link, by its id
     Revoke { name: String },
-    /// Print the shared token that acpd generated
+    #[command(hide = true)]
     Show,
 }
 
 impl Action {
     pub async fn run(self, target: Target) -> anyhow::Result<()> {
+        ensure!(!matches!(self, Action::Show), NOTHING_TO_SHOW);
         let answer = match target.find()? {
             Found::Running(daemon) => self.through(&daemon, &target).await?,
             Found::Stopped(dir) => self.within(&dir).await?,
@@ -68,16 +74,17 @@ impl Action {
             Action::Revoke { name } => {
                 daemon.call(Method::DELETE, &format!("/acpd/tokens/{}", encoded(name)), None).await
             }
-            Action::Show => {
-                let dir =
-                    daemon.data_dir.clone().context("run this on the daemon's machine, or give its --data-dir")?;
-                shared_token(&DataDir(dir))
-            }
+            Action::Show => bail!(NOTHING_TO_SHOW),
         }
     }
 
     async fn within(&self, dir: &DataDir) -> anyhow::Result<Value> {
         let (_lock, catalog) = if matches!(self, Action::Create { .. }) { dir.open() } else { dir.open_existing() }?;
+        let files = TokenFiles::stage(dir, &catalog).await?;
+        // A file that stayed would bring a revoked token back.
+        if let Action::Revoke { .. } = self {
+            files.remove(None).await?;
+        }
         let tokens = Tokens::load(catalog.clone(), None).await?;
         let audit = async |action: &str, token: &Credential| {
             let (at_ms, kind, detail) = (now_ms(), AuditKind::Token, json!({"action": action, "token": token}));
@@ -87,6 +94,7 @@ impl Action {
                 session: token.person.session.clone(),
                 person: None,
                 client: None,
+                via: None,
                 detail,
             });
             catalog.flush().await
@@ -109,15 +117,9 @@ impl Action {
                 let revoked = revoked.with_context(|| format!("no token in {} is named {name:?}", dir.0.display()))?;
                 Ok(json!(audit("revoke", &revoked).await?))
             }
-            Action::Show => shared_token(dir),
+            Action::Show => bail!(NOTHING_TO_SHOW),
         }
     }
-}
-
-fn shared_token(dir: &DataDir) -> anyhow::Result<Value> {
-    let is_given = dir.address().is_some_and(|address| address.has_given_token);
-    ensure!(!is_given, "this daemon was given its token and keeps no copy; `acpd token create` makes another");
-    Ok(json!({"token": read_token(&dir.token_path(false))?}))
 }
 
 fn millis(time: Duration) -> u64 {
@@ -133,7 +135,7 @@ fn print_table(tokens: &[Value]) -> std::io::Result<()> {
         };
         let is_link = token["person"]["sharerRole"].is_string();
         [
-            text(&token["person"]["name"], "(shared)"),
+            text(&token["person"]["name"], nameless(&token["via"])),
             text(&token["person"]["role"], ""),
             text(&token["person"]["session"], "all"),
             time(&token["createdMs"]).unwrap_or_default(),

@@ -3,7 +3,13 @@
 //! The new binary first runs as a trial, beside the serving daemon, and only checks its settings. Then the daemon
 //! executes it. Should it fail even so, it executes the old binary again, which was kept open for that. After a
 //! panic the daemon executes its own binary, with no trial.
+//!
+//! Other processes can read an image for a moment after `exec`, so a given token is passed on only as its digest.
 
+use crate::conceal::{mask_copy, mask_tokens};
+use acpd_bridge::agent::Environments;
+use acpd_bridge::catalog::TokenDigest;
+use acpd_process::conceal::mask_variable;
 use acpd_process::restore_descriptor_limit;
 use anyhow::{Context, anyhow, bail, ensure};
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -12,9 +18,10 @@ use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Seek, Write};
 use std::net::TcpListener;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -40,6 +47,15 @@ struct Handover {
     arguments: Vec<OsString>,
     data_dir: OsString,
     listener: Option<RawFd>,
+    /// The Unix socket.
+    #[serde(default)]
+    owners: Option<RawFd>,
+    /// A file in memory, with the environments that editors have given.
+    #[serde(default)]
+    environments: Option<RawFd>,
+    /// It stands for the token that is masked in the arguments or the environment.
+    #[serde(default)]
+    token: Option<TokenDigest>,
     /// Holds the lock by which commands know that a daemon is running.
     address: Option<RawFd>,
     /// The binary to go back to.
@@ -63,8 +79,12 @@ struct Handover {
 pub struct Restarter {
     handover: Handover,
     listener: Option<OwnedFd>,
+    owners: Option<OwnedFd>,
+    environments: Option<OwnedFd>,
     address: Option<OwnedFd>,
     predecessor: Option<OwnedFd>,
+    /// The variables that this image has masked. A predecessor that masked none needs them back.
+    unmasked: Vec<(OsString, OsString)>,
 }
 
 impl Restarter {
@@ -72,6 +92,10 @@ impl Restarter {
     pub fn inherit() -> Restarter {
         let pid = std::process::id();
         let found = std::env::var(VARIABLE).ok().and_then(|text| serde_json::from_str::<Handover>(&text).ok());
+        if found.is_some() {
+            // Version 0.1.0 put its arguments in it as they were given.
+            mask_variable(VARIABLE.as_ref());
+        }
         let Some(mut handover) = found.filter(|handover| handover.trial || handover.pid == pid) else {
             let (program, arguments) = (own_path().into(), std::env::args_os().skip(1).collect());
             return Restarter {
@@ -86,13 +110,52 @@ impl Restarter {
             let _ = fcntl_setfd(&descriptor, FdFlags::CLOEXEC);
             descriptor
         };
-        let [listener, address, predecessor] =
-            [&mut handover.listener, &mut handover.address, &mut handover.predecessor].map(|fd| fd.take().map(claim));
+        let [listener, owners, environments, address, predecessor] = [
+            &mut handover.listener,
+            &mut handover.owners,
+            &mut handover.environments,
+            &mut handover.address,
+            &mut handover.predecessor,
+        ]
+        .map(|fd| fd.take().map(claim));
         if handover.failure.is_some() || handover.panic.is_some() {
             // A process that was executed through `/proc` is named after that link.
             let _ = fs::write("/proc/self/comm", "acpd");
         }
-        Restarter { handover, listener, address, predecessor }
+        Restarter { handover, listener, owners, environments, address, predecessor, unmasked: Vec::new() }
+    }
+
+    /// The digest of the token that an earlier image has masked.
+    pub fn masked_token(&self) -> Option<TokenDigest> {
+        self.handover.token
+    }
+
+    /// Masks the token, now that the settings are read, and keeps its digest for the next image.
+    pub fn mask_token(&mut self, digest: Option<TokenDigest>) {
+        self.unmasked = mask_tokens();
+        self.handover.token = digest;
+    }
+
+    /// The environments that the previous image had been given.
+    pub fn environments(&self) -> anyhow::Result<Environments> {
+        let Some(file) = &self.environments else { return Ok(Environments::new()) };
+        let mut file = File::from(file.try_clone()?);
+        file.rewind()?;
+        Ok(serde_json::from_reader(io::BufReader::new(file))?)
+    }
+
+    pub fn pass_on_environments(&mut self, environments: &Environments) -> io::Result<()> {
+        if !environments.is_empty() {
+            let mut file = acpd_process::anonymous_file()?;
+            file.write_all(&serde_json::to_vec(environments)?)?;
+            self.environments = Some(file.into());
+        }
+        Ok(())
+    }
+
+    /// The Unix socket that the previous image listened on.
+    pub fn owners(&self) -> io::Result<Option<UnixListener>> {
+        self.owners.as_ref().map(|owners| owners.try_clone().map(Into::into)).transpose()
     }
 
     /// A trial changes nothing: it checks what it can and ends with [`pass_trial`](Self::pass_trial).
@@ -166,13 +229,15 @@ impl Restarter {
         self.handover.stop = true;
     }
 
-    /// Says that the start has succeeded and the agents are adopted. `listener` and `address` then stay open while
+    /// Says that the start has succeeded and the agents are adopted. The sockets and `address` then stay open while
     /// `self` lives, and through a restart.
-    pub fn ready(&mut self, listener: OwnedFd, address: Option<File>, data_dir: &Path) {
+    pub fn ready(&mut self, listener: OwnedFd, owners: Option<UnixListener>, address: Option<File>, data_dir: &Path) {
         self.address = address.map(Into::into).or(self.address.take());
         let restarted = self.listener.replace(listener).is_some();
         self.handover.data_dir = data_dir.into();
-        self.predecessor = None;
+        (self.owners, self.environments, self.predecessor) = (owners.map(Into::into), None, None);
+        mask_copy(&mut self.handover.arguments);
+        self.unmasked.clear();
         // Keepers that ended during the restart are children that nothing else knows of.
         while restarted && matches!(rustix::process::wait(WaitOptions::NOHANG), Ok(Some(_))) {}
     }
@@ -218,10 +283,13 @@ impl Restarter {
     fn execute(&self, program: &Path, mut handover: Handover, predecessor: Option<&OwnedFd>) -> anyhow::Error {
         let leave_open = |fd: &OwnedFd| fcntl_setfd(fd, FdFlags::empty()).ok().map(|()| fd.as_raw_fd());
         handover.listener = self.listener.as_ref().and_then(leave_open);
+        handover.owners = self.owners.as_ref().and_then(leave_open);
+        handover.environments = self.environments.as_ref().and_then(leave_open);
         handover.address = self.address.as_ref().and_then(leave_open);
         handover.predecessor = predecessor.and_then(leave_open);
         restore_descriptor_limit();
-        let cause = Self::command(program, &handover).map_or_else(|cause| cause, |mut command| command.exec());
+        let cause = Self::command(program, &handover)
+            .map_or_else(|cause| cause, |mut command| command.envs(self.unmasked.clone()).exec());
         anyhow!(cause).context(format!("cannot execute {}", program.display()))
     }
 

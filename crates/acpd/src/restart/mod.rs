@@ -33,8 +33,9 @@ impl Restart {
         // One on this machine may come back at another address.
         let local = daemon.data_dir.clone().map(|dir| Target { url: None, data_dir: Some(dir), ..self.target.clone() });
         let status = async || {
-            let daemon = local.as_ref().map_or(Ok(daemon.clone()), Target::locate)?;
-            anyhow::Ok((daemon.call(Method::GET, "/acpd/status", None).await?, daemon.url))
+            let locate = || local.as_ref().map_or(Ok(daemon.clone()), Target::locate);
+            // The socket stays where it is, so the address is read again once the daemon has answered.
+            anyhow::Ok((locate()?.call(Method::GET, "/acpd/status", None).await?, locate()?.url))
         };
         let is_moving = |cause: &anyhow::Error| {
             matches!(cause.downcast_ref(), Some(acpd_client::Error::Unreachable(_)))

@@ -8,14 +8,18 @@ mod welcome;
 use crate::config::Config;
 use crate::data_dir::Address;
 use crate::restart::{Restarter, restart_on_panic};
+use crate::socket;
+use crate::token_files::TokenFiles;
+use acpd_bridge::agent::Environments;
 use acpd_bridge::{Bridge, Prepared, Stop};
-use acpd_process::{KeeperOptions, Keepers, raise_descriptor_limit};
+use acpd_process::{Ceiling, KeeperOptions, Keepers, raise_descriptor_limit};
 use acpd_server::{Order, Secrets, Server};
 use anyhow::{Context, bail};
 use parking_lot::Mutex;
 use signals::{Request, Signals};
 use std::ffi::OsString;
 use std::net::{SocketAddr, TcpListener};
+use std::os::unix::net::UnixListener;
 use std::pin::pin;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -25,15 +29,19 @@ pub async fn run(arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
     allocator::tune();
     // It is never dropped: `acpd stop` waits for the lock on the address, which is to go only with the process.
     let restarter: &Mutex<_> = Box::leak(Box::new(Mutex::new(Restarter::inherit())));
+    // Tokens pass through its memory, whether or not it was given one.
+    acpd_process::conceal::close_memory();
     let fall_back = |error| restarter.lock().fall_back(error);
     restarter.lock().check_panics()?;
-    let config = Config::load(arguments).map_err(fall_back)?;
+    let masked = restarter.lock().masked_token();
+    let config = Config::load(arguments, masked).map_err(fall_back)?;
+    restarter.lock().mask_token(config.token);
     if restarter.lock().is_trial() {
         acpd_bridge::DataDir::check_format(&config.data_dir.0)?;
         return restarter.lock().pass_trial(&config.data_dir.0);
     }
     let adopt_window = config.flags.times.adopt_window_ms;
-    let keeping = KeeperOptions { adopt_window, ..KeeperOptions::for_current_exe(config.data_dir.0.join("keepers")) };
+    let keeping = KeeperOptions { adopt_window, ..KeeperOptions::for_current_exe(config.data_dir.keepers()) };
     let keepers = Arc::new(Keepers::new(keeping));
     restart_on_panic(restarter, keepers.clone());
     let mut signals = Signals::catch().map_err(|error| fall_back(error.into()))?;
@@ -64,16 +72,26 @@ async fn serve(
     let socket = listen(config, &mut restarter.lock())?;
     let bound = socket.local_addr()?;
 
-    let prepared = prepare_bridge(config, keepers.clone()).await?;
+    let environments = restarter.lock().environments().context("cannot read the editors' environments")?;
+    let prepared = prepare_bridge(config, keepers.clone(), environments).await?;
     let bridge = prepared.bridge().clone();
     let opened = async {
-        let (server, accept) =
-            Server::prepare(bridge.clone(), socket.try_clone()?, config.options.clone(), secrets(config)?).await?;
+        let token_files = TokenFiles::stage(data_dir, bridge.catalog()).await?;
+        let owners = socket::listen(data_dir, restarter.lock().owners()?);
+        let owners = owners.inspect_err(|cause| {
+            tracing::warn!("Commands need a token, since no socket can be made in the data directory: {cause}");
+        });
+        let owners = owners.ok();
+        let (network, local) = (socket.try_clone()?, owners.as_ref().map(UnixListener::try_clone).transpose()?);
+        let secrets = Secrets { shared: config.token, optional: config.flags.no_auth };
+        let (server, accept) = Server::prepare(bridge.clone(), network, local, config.options.clone(), secrets).await?;
         let address = Address {
             url: server.local_url().to_owned(),
             pid: std::process::id(),
             workspaces: config.workspaces.clone(),
             has_given_token: config.token.is_some(),
+            has_socket: owners.is_some(),
+            ceiling: Some(Ceiling::own()),
         };
         // On a full disk the daemon still starts, so that sessions can be deleted.
         let published = data_dir.publish(&address).inspect_err(|cause| {
@@ -81,7 +99,10 @@ async fn serve(
         });
         // This upgrades the data directory, so it comes last: until now the old binary could take over again.
         prepared.start().await?;
-        restarter.lock().ready(socket.into(), published.ok(), &data_dir.0);
+        restarter.lock().ready(socket.into(), owners, published.ok(), &data_dir.0);
+        if let Err(cause) = token_files.remove(config.flags.token_file.as_deref()).await {
+            tracing::warn!("A token of an earlier version stays in its file until the next start: {cause:#}");
+        }
         accept();
         anyhow::Ok(server)
     };
@@ -110,6 +131,9 @@ async fn serve(
             keepers.announce_successor();
             bridge.suspend().await;
             server.stop().await;
+            if let Err(cause) = restarter.lock().pass_on_environments(&bridge.environments()) {
+                tracing::warn!("Only the editors that are open can give their environments again: {cause}");
+            }
             return Ok(Ending::Restart);
         }
     }
@@ -122,6 +146,7 @@ async fn serve(
         () = signals.stop() => bridge.shutdown(Stop::Immediate).await,
     }
     server.stop().await;
+    socket::remove(data_dir);
     Ok(Ending::Stop)
 }
 
@@ -158,20 +183,16 @@ fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).with_context(|| format!("cannot listen on {address} (see --port and --hostname)"))
 }
 
-async fn prepare_bridge(config: &Config, keepers: Arc<Keepers>) -> acpd_bridge::Result<Prepared> {
+async fn prepare_bridge(
+    config: &Config,
+    keepers: Arc<Keepers>,
+    environments: Environments,
+) -> acpd_bridge::Result<Prepared> {
     let mut builder = Bridge::builder(&config.data_dir.0).settings(config.settings.clone()).rules(config.rules.clone());
     builder = config.agents.iter().cloned().fold(builder, |builder, agent| builder.agent(agent));
     builder = config.workspaces.iter().fold(builder, |builder, path| builder.workspace(path));
     builder = config.private_paths.iter().fold(builder, |builder, path| builder.private_path(path));
-    builder.channels(keepers).prepare().await
-}
-
-fn secrets(config: &Config) -> anyhow::Result<Secrets> {
-    let (kept, optional) = (config.data_dir.ensure_token(config.token.is_some()), config.flags.no_auth);
-    Ok(match config.token.clone() {
-        Some(shared) => Secrets { shared, local: kept.inspect_err(|cause| tracing::warn!("{cause:#}")).ok(), optional },
-        None => Secrets { shared: kept?, local: None, optional },
-    })
+    builder.channels(keepers).environments(environments).prepare().await
 }
 
 enum Ending {

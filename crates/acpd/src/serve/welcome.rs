@@ -12,9 +12,6 @@ pub fn print(config: &Config, bound: SocketAddr, server: &Server) {
     if !bound.ip().is_loopback() && options.tls.is_none() {
         notes.push("Tokens and sessions cross the network in the clear. Use --tls-cert, a TLS proxy or a VPN.".into());
     }
-    if flags.no_auth {
-        notes.push("With --no-auth, every user and program on this machine can run commands as you.".into());
-    }
     let url = options.public_url.as_deref().unwrap_or(server.local_url());
     let agents = Vec::from_iter(config.agents.iter().map(|agent| agent.name.as_str())).join(", ");
     let workspaces = Vec::from_iter(config.workspaces.iter().map(|path| path.to_string_lossy())).join(", ");
@@ -28,9 +25,6 @@ pub fn print(config: &Config, bound: SocketAddr, server: &Server) {
         if config.settings.policy != Default::default() {
             text += &format!("Policy     {}\n", crate::text::str_of(&serde_json::json!(config.settings.policy)));
         }
-        if config.token.is_none() && !flags.no_auth {
-            text += &format!("Token      in {}\n", config.data_dir.token_path(false).display());
-        }
         let target = flags.data_dir.as_ref().map(|_| format!(" --data-dir {}", quoted(&data))).unwrap_or_default();
         text += &format!("\nNext, in another terminal:\n  acpd prompt{target} \"hello\"\n");
         if options.web {
@@ -38,6 +32,9 @@ pub fn print(config: &Config, bound: SocketAddr, server: &Server) {
         }
         if options.acp_http {
             text += &format!("  acpd connect{target}    # an editor's agent command; ACP clients use {url}/acp\n");
+        }
+        if config.token.is_none() && !flags.no_auth {
+            text += &format!("  acpd token create{target} NAME --role operator    # a token for curl or an SDK\n");
         }
         text.extend(notes.iter().map(|note| format!("\nNote: {note}\n")));
         let _ = writeln!(io::stderr(), "{text}");

@@ -25,8 +25,8 @@ use serde_json::json;
 use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::sync::{Notify, broadcast, watch};
 use tokio::time::Instant;
@@ -51,6 +51,9 @@ pub(crate) struct Note {
     /// It takes no new work; `Some(true)` if it must also end by a deadline.
     #[serde(default)]
     pub retiring: Option<bool>,
+    /// The fingerprint of the editor's environment that it was started with.
+    #[serde(default)]
+    pub environment: Option<String>,
 }
 
 /// What all instances of a bridge share.
@@ -67,6 +70,8 @@ pub(crate) struct Instance {
     /// The channel's id.
     pub id: String,
     pub spec: AgentSpec,
+    /// The fingerprint of the editor's environment that it was started with, if any.
+    pub environment: OnceLock<String>,
     context: Arc<PoolContext>,
     /// Taken on suspension, which abandons the process.
     control: Mutex<Option<Arc<dyn Control>>>,
@@ -120,6 +125,7 @@ impl Instance {
         Instance {
             id: channel.id.clone(),
             spec,
+            environment: OnceLock::new(),
             context,
             control: Some(channel.control.clone()).into(),
             outbox: Default::default(),
@@ -183,7 +189,12 @@ impl Instance {
             _ => None,
         };
         if let (Some(hello), Some(control)) = (self.hello(), self.control.lock().clone()) {
-            let note = Note { key: self.key(), hello: hello.result.clone(), retiring };
+            let note = Note {
+                key: self.key(),
+                hello: hello.result.clone(),
+                retiring,
+                environment: self.environment.get().cloned(),
+            };
             control.set_note(acpd_wire::Json::of(&note).to_string());
         }
     }

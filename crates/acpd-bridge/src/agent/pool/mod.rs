@@ -4,6 +4,7 @@ mod sign_ins;
 
 use super::Hello;
 use super::channel::{Channel, ChannelFactory, Stop};
+use super::environments::{Environments, GivenEnvironments, InEnvironments};
 use super::instance::{Instance, Key, Lease, Note, PoolContext, Purpose, supervise};
 use super::presets::AgentSpec;
 use crate::{Error, Gates, Limit, Result};
@@ -62,6 +63,7 @@ pub(crate) struct Pool {
     pub specs: Vec<AgentSpec>,
     pub channels: Arc<dyn ChannelFactory>,
     pub context: Arc<PoolContext>,
+    pub environments: Arc<GivenEnvironments>,
     pub sign_ins: sign_ins::SignIns,
     state: Mutex<State>,
     /// One start at a time passes for each agent and directory, so that two callers who could share a process do.
@@ -71,10 +73,17 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub fn new(specs: Vec<AgentSpec>, channels: Arc<dyn ChannelFactory>, context: PoolContext) -> Arc<Self> {
+    pub fn new(
+        specs: Vec<AgentSpec>,
+        channels: Arc<dyn ChannelFactory>,
+        environments: Environments,
+        context: PoolContext,
+    ) -> Arc<Self> {
+        let environments = Arc::new(GivenEnvironments::new(environments, context.workspaces.clone()));
         Arc::new(Pool {
             specs,
-            channels,
+            channels: Arc::new(InEnvironments(channels, environments.clone())),
+            environments,
             context: context.into(),
             sign_ins: Default::default(),
             state: Mutex::default(),
@@ -148,7 +157,10 @@ impl Pool {
         self.pause_after_failures(key).await?;
         // A preset may read the agent's settings in the workspace.
         let (preset, cwd) = (spec.clone(), key.cwd.clone());
-        let launch = self.context.workspaces.off_thread(&key.cwd, move || preset.launch(&cwd)).await?;
+        let environment = self.environments.around(&cwd);
+        let fingerprint = environment.as_ref().map(|environment| environment.fingerprint());
+        let launch = move || environment.map_or_else(|| preset.launch(&cwd), |given| given.launch(&preset, &cwd));
+        let launch = self.context.workspaces.off_thread(&key.cwd, launch).await?;
         let _gate = self.gates.enter(format!("{} {}", key.agent, key.cwd.display())).await;
         if let Some(lease) = self.running(key, purpose) {
             return Ok(lease);
@@ -165,10 +177,22 @@ impl Pool {
             (Err(error), _) => Error::AgentUnavailable(error.to_string()),
         })?;
         self.state.lock().starts += 1;
-        let (instance, run) = self.enlist(channel, spec.clone(), key.clone(), None);
+        let (instance, run) = self.enlist(channel, spec.clone(), key.clone(), None, fingerprint);
         let lease = instance.lease_for(key, purpose);
+        // An editor may have opened the directory during the start.
+        self.retire_outdated();
         self.supervisors.spawn(run);
         lease.ok_or(Error::ShuttingDown)
+    }
+
+    /// Retires each process whose directory has been given another environment since it started.
+    pub fn retire_outdated(&self) {
+        for instance in self.instances() {
+            let given = self.environments.around(&instance.key().cwd);
+            if given.is_some_and(|given| instance.environment.get() != Some(&given.fingerprint())) {
+                instance.retire(None);
+            }
+        }
     }
 
     /// For an agent whose first process must start alone, waits until one is up or none is starting. Hold the result
@@ -247,10 +271,14 @@ impl Pool {
         spec: AgentSpec,
         key: Key,
         hello: Option<acpd_wire::Object>,
+        environment: Option<String>,
     ) -> (Arc<Instance>, impl Future<Output = ()> + use<>) {
         let (pool, place) = (self.clone(), (key.agent.clone(), key.cwd.clone()));
         let failed = move |cause: &Error| pool.state.lock().count_failure(place, cause);
         let (instance, run) = supervise(channel, spec, key, hello, self.context.clone(), failed);
+        if let Some(fingerprint) = environment {
+            let _ = instance.environment.set(fingerprint);
+        }
         let mut state = self.state.lock();
         state.instances.push(instance.clone());
         if state.closed {
@@ -271,8 +299,8 @@ impl Pool {
         for channel in self.channels.adopt().await {
             let note = channel.note.as_deref().and_then(|note| serde_json::from_str::<Note>(note).ok());
             match note.and_then(|note| Some((self.spec(Some(&note.key.agent)).ok()?.clone(), note))) {
-                Some((spec, Note { key, hello, retiring })) => {
-                    let (instance, run) = self.enlist(channel, spec, key, Some(hello));
+                Some((spec, Note { key, hello, retiring, environment })) => {
+                    let (instance, run) = self.enlist(channel, spec, key, Some(hello), environment);
                     retiring
                         .into_iter()
                         .for_each(|stuck| instance.retire(stuck.then_some(self.context.settings.restart_grace)));

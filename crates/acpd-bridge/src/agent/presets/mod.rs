@@ -14,7 +14,7 @@ pub(crate) mod waking;
 
 pub use known::Known;
 pub use qwen::QwenPolicy;
-pub(crate) use qwen::{Translated, is_control_family, translate_notification};
+pub(crate) use qwen::{Translated, is_control_family, is_private as is_private_variable, translate_notification};
 pub use setting::Setting;
 pub(crate) use setting::SettingsEditor;
 

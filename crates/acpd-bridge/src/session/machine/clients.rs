@@ -29,6 +29,7 @@ impl Machine {
             person: client.person.clone(),
             client: Some(client.id.clone()),
             local: false,
+            via: None,
         });
         attached.chain(self.readers.values().cloned())
     }

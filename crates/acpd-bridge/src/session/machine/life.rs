@@ -22,7 +22,7 @@ impl Machine {
 
     pub(super) fn announce(&mut self, caller: &Caller, how: &str) {
         self.record(Change::Unborn(false));
-        self.audit(AuditKind::Session, &caller.into(), json!({"action": how}));
+        self.audit(AuditKind::Session, Some(caller), json!({"action": how}));
         self.hide_agent_id();
     }
 
@@ -126,7 +126,7 @@ impl Machine {
 
     /// Ends the session for everyone. The agent gets the usual time to stop.
     pub(super) fn close(&mut self, caller: &Caller, reason: CloseReason) {
-        self.audit(AuditKind::Session, &caller.into(), json!({"action": reason}));
+        self.audit(AuditKind::Session, Some(caller), json!({"action": reason}));
         // Readers of a closed session still have to learn that it is deleted.
         if self.state.closed && reason != CloseReason::Deleted {
             return;

@@ -236,9 +236,11 @@ impl Machine {
         self.live.last_active = self.now.instant;
     }
 
-    fn audit(&mut self, kind: AuditKind, who: &Sender, detail: Value) {
-        let (session, person, client) = (Some(self.state.identity.id.clone()), who.name.clone(), who.client_id.clone());
-        self.effects.push(Effect::Audit(AuditRecord { at_ms: self.now.ms, kind, session, person, client, detail }));
+    fn audit(&mut self, kind: AuditKind, caller: Option<&Caller>, detail: Value) {
+        let Sender { name: person, client_id: client } = caller.map(Sender::from).unwrap_or_default();
+        let (at_ms, session) = (self.now.ms, Some(self.state.identity.id.clone()));
+        let via = caller.and_then(|caller| caller.via);
+        self.effects.push(Effect::Audit(AuditRecord { at_ms, kind, session, person, client, via, detail }));
     }
 
     /// Sends a message that must arrive once, whatever happens to the daemon.

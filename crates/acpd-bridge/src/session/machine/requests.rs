@@ -21,9 +21,9 @@ const MAX_OPEN_BYTES: usize = 64 * 1024 * 1024;
 
 /// Who or what settles a request.
 enum SettledBy<'a> {
-    Voter(&'a Sender),
+    Voter(&'a Caller),
     /// A voter who picks no option aborts the request.
-    Aborter(&'a Sender),
+    Aborter(&'a Caller),
     Rule(String),
     Nobody(Unanswered),
 }
@@ -164,7 +164,7 @@ impl Machine {
         };
         let Some(option) = option_in(ballot.question, &answer)? else {
             caller.check(Action::Cancel)?;
-            self.settle(request, ballot.question.cancelled(), SettledBy::Aborter(&who));
+            self.settle(request, ballot.question.cancelled(), SettledBy::Aborter(caller));
             self.advance();
             return Ok(Counted::Decided);
         };
@@ -175,12 +175,12 @@ impl Machine {
             Error::VoteRefused(refusal)
         })?;
         if tally != Tally::Repeats {
-            self.audit(AuditKind::Vote, &who, json!({"requestId": request, "optionId": option}));
+            self.audit(AuditKind::Vote, Some(caller), json!({"requestId": request, "optionId": option}));
         }
         self.touch();
         match tally {
             Tally::Decides => {
-                self.settle(request, answer.into(), SettledBy::Voter(&who));
+                self.settle(request, answer.into(), SettledBy::Voter(caller));
                 self.advance();
                 return Ok(Counted::Decided);
             }
@@ -204,12 +204,13 @@ impl Machine {
             (Question::Permission, None) => Outcome::Permission(PermissionOutcome::Cancelled),
             (Question::Elicitation, action) => Outcome::Elicitation { action: action.unwrap_or("cancel".into()) },
         };
-        let (who, rule, reason) = match by {
-            SettledBy::Voter(who) => (who.clone(), None, None),
-            SettledBy::Aborter(who) => (who.clone(), None, Some(Unanswered::Aborted)),
-            SettledBy::Rule(rule) => (Sender::default(), Some(rule), None),
-            SettledBy::Nobody(reason) => (Sender::default(), None, Some(reason)),
+        let (caller, rule, reason) = match by {
+            SettledBy::Voter(caller) => (Some(caller), None, None),
+            SettledBy::Aborter(caller) => (Some(caller), None, Some(Unanswered::Aborted)),
+            SettledBy::Rule(rule) => (None, Some(rule), None),
+            SettledBy::Nobody(reason) => (None, None, Some(reason)),
         };
+        let who = caller.map(Sender::from).unwrap_or_default();
         let decision = Decision {
             rule,
             reason,
@@ -221,7 +222,7 @@ impl Machine {
         // A record of the audit trail has its own fields for who did it.
         let mut detail = json!(decision);
         detail["title"] = json!(title);
-        self.audit(AuditKind::Decision, &who, detail);
+        self.audit(AuditKind::Decision, caller, detail);
         let decision = Decision { voter_client_id: who.client_id.clone(), voter_name: who.name, ..decision };
         match question {
             Question::Permission => self.emit(who.client_id.as_deref(), PermissionResolved(decision)),

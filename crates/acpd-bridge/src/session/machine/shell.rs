@@ -27,7 +27,7 @@ impl Machine {
             return Err(Limit::Shells.reached(MAX_COMMANDS));
         }
         self.live.shells += 1;
-        self.audit(AuditKind::Shell, &caller.into(), json!({"command": command}));
+        self.audit(AuditKind::Shell, Some(caller), json!({"command": command}));
         self.show(caller, ShellCommand { command: command.into(), cwd: self.state.identity.cwd.clone() });
         Ok(())
     }

@@ -54,7 +54,7 @@ fn any_move() -> impl Strategy<Value = Move> {
 /// Even people are on the daemon's machine.
 fn caller(who: u64, device: u64) -> Caller {
     let person = Person::new(Some(format!("person{who}")), Role::Operator);
-    Caller { person, client: Some(format!("client{who}-{device}").into()), local: who.is_multiple_of(2) }
+    Caller { person, client: Some(format!("client{who}-{device}").into()), local: who.is_multiple_of(2), via: None }
 }
 
 /// What the test itself knows of a request, kept apart from the rules under test.

@@ -48,7 +48,7 @@ impl Machine {
                 let (prompt_id, text, meta) = (prompt.id.clone(), prompt.text.clone(), authorship(prompt));
                 self.emit_for(prompt, None, PromptQueued { prompt_id, text, queued_at: prompt.queued_ms, meta });
             }
-            self.audit(AuditKind::Prompt, &prompt.sender, json!({"promptId": prompt.id}));
+            self.audit(AuditKind::Prompt, Some(caller), json!({"promptId": prompt.id}));
         }
         self.record(change);
         if let Some(peer) = peer.filter(|_| admission.ended.is_none()) {

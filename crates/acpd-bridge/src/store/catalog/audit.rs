@@ -2,7 +2,7 @@
 //! database with the next batch.
 
 use super::{Catalog, clamp, database};
-use crate::Result;
+use crate::{Result, Via};
 use acpd_wire::{ClientId, SessionId};
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
@@ -51,10 +51,13 @@ pub struct AuditRecord {
     pub kind: AuditKind,
     /// The session, if it concerns one.
     pub session: Option<SessionId>,
-    /// The name of the caller's token; `None` under the shared token.
+    /// The name of the caller's token; `None` for the owner and under the shared token.
     pub person: Option<String>,
     /// The caller's client id.
     pub client: Option<ClientId>,
+    /// How the caller was let in, if there was one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub via: Option<Via>,
     /// An object whose fields depend on the kind.
     pub detail: serde_json::Value,
 }

@@ -17,7 +17,8 @@ pub(super) const MAX_UNUSED_MS: u64 = 30 * 24 * HOUR_MS;
 /// Timers stand still while the machine is suspended, so a wait for an expiry looks at the clock this often.
 const CLOCK_CHECK_MS: u64 = 60_000;
 
-pub(super) type Digest = [u8; 32];
+/// What is kept of a secret. It cannot be used as one.
+pub type Digest = [u8; 32];
 
 /// What a valid secret proves.
 #[derive(Debug)]
@@ -155,6 +156,7 @@ impl Serialize for Credential {
             "browser": self.browser,
             "device": self.device(),
             "local": self.local,
+            "via": self.via(),
             "sharedBy": self.shared_by(),
             "createdMs": self.created_ms,
             "expiresMs": self.expires_ms,
@@ -164,6 +166,7 @@ impl Serialize for Credential {
     }
 }
 
-pub(super) fn digest(secret: &str) -> Digest {
+/// What is kept of `secret`.
+pub fn digest(secret: &str) -> Digest {
     Sha256::digest(secret).into()
 }

@@ -8,6 +8,8 @@ mod audit;
 mod credential;
 mod database;
 mod device;
+mod generated;
+mod keyless;
 mod links;
 mod migrations;
 mod sessions;
@@ -18,7 +20,8 @@ mod worker;
 
 pub use crate::clock::now_ms;
 pub use audit::{AuditKind, AuditRecord};
-pub use credential::Credential;
+pub use credential::{Credential, Digest as TokenDigest, digest as token_digest};
+pub use keyless::Keyless;
 pub use sessions::SessionQuery;
 pub(crate) use sessions::SessionRow;
 pub(crate) use tokens::check_confinable;

@@ -17,7 +17,7 @@ fn row(id: &str, updated_ms: u64) -> SessionRow {
 
 fn record(session: Option<&str>, detail: serde_json::Value) -> AuditRecord {
     let session = session.map(Into::into);
-    AuditRecord { at_ms: 1, kind: AuditKind::Vote, session, person: None, client: None, detail }
+    AuditRecord { at_ms: 1, kind: AuditKind::Vote, session, person: None, client: None, via: None, detail }
 }
 
 async fn ids(catalog: &Catalog, query: SessionQuery) -> Vec<String> {
@@ -249,7 +249,8 @@ async fn damage_that_a_query_finds_is_repaired_at_the_next_start() {
 #[tokio::test]
 async fn a_token_is_stored_as_a_digest_and_takes_its_browsers_with_it() {
     let (dir, path) = scratch();
-    let load = async || Tokens::load(Catalog::open(&path).unwrap(), Some("shared secret")).await.unwrap();
+    let load =
+        async || Tokens::load(Catalog::open(&path).unwrap(), Some(super::token_digest("shared secret"))).await.unwrap();
     let tokens = load().await;
     let (secret, token) = tokens.create("ci", Role::Approver, None, None).await.unwrap();
     let (phone, first) = tokens.create_browser(&token, "phone", false).await.unwrap();
@@ -277,7 +278,8 @@ async fn a_token_is_stored_as_a_digest_and_takes_its_browsers_with_it() {
 #[tokio::test]
 async fn a_browser_ends_when_its_token_expires_or_the_shared_token_changes() {
     let (_dir, path) = scratch();
-    let load = async |shared| Tokens::load(Catalog::open(&path).unwrap(), Some(shared)).await.unwrap();
+    let load =
+        async |shared| Tokens::load(Catalog::open(&path).unwrap(), Some(super::token_digest(shared))).await.unwrap();
     let tokens = load("one").await;
     let (brief, token) = tokens.create("brief", Role::Viewer, None, Some(now_ms() + 20)).await.unwrap();
     token.ended().await;
@@ -297,7 +299,7 @@ async fn a_browser_ends_when_its_token_expires_or_the_shared_token_changes() {
 async fn a_browser_ends_after_thirty_days_unused_and_takes_its_links_along() {
     use credential::MAX_UNUSED_MS;
     let (_dir, path) = scratch();
-    let load = async || Tokens::load(Catalog::open(&path).unwrap(), Some("shared")).await.unwrap();
+    let load = async || Tokens::load(Catalog::open(&path).unwrap(), Some(super::token_digest("shared"))).await.unwrap();
     let tokens = load().await;
     let (secret, token) = tokens.create("ann", Role::Operator, None, None).await.unwrap();
     let (phone, on_phone) = tokens.create_browser(&token, "phone", false).await.unwrap();
@@ -320,7 +322,7 @@ async fn a_browser_ends_after_thirty_days_unused_and_takes_its_links_along() {
 async fn the_last_use_is_exact_in_memory_and_written_once_an_hour() {
     let (_dir, path) = scratch();
     let catalog = Catalog::open(&path).unwrap();
-    let tokens = Tokens::load(catalog.clone(), Some("shared")).await.unwrap();
+    let tokens = Tokens::load(catalog.clone(), Some(super::token_digest("shared"))).await.unwrap();
     let (secret, browser) = tokens.create_browser(&tokens.verify("shared").unwrap(), "", false).await.unwrap();
     let writes = async || catalog.thread.run(|db| Ok(db.total_changes())).await.unwrap();
     let before = writes().await;

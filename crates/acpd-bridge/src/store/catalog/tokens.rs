@@ -3,7 +3,7 @@
 //! Only digests are kept. Requests are checked against memory; a change is on disk before it is reported.
 
 use super::credential::{Credential, Digest, digest};
-use super::{Catalog, clamp, database, links, now_ms};
+use super::{Catalog, Keyless, clamp, database, generated, links, now_ms};
 use crate::{Action, Error, Person, Result, Role};
 use acpd_wire::SessionId;
 use rusqlite::{Connection, Row};
@@ -34,9 +34,9 @@ impl Catalog {
 impl Tokens {
     /// Reads the stored credentials. Browsers that signed in with another shared token are forgotten for good; with
     /// no shared token given they are only left out.
-    pub async fn load(catalog: Catalog, shared: Option<&str>) -> Result<Tokens> {
+    pub async fn load(catalog: Catalog, shared: Option<Digest>) -> Result<Tokens> {
         let owner = Person::new(None, Role::Admin);
-        let shared = shared.map(|secret| Credential::token(SHARED_ID.into(), digest(secret), owner, 0, None));
+        let shared = shared.map(|digest| Credential::token(SHARED_ID.into(), digest, owner, 0, None));
         let known = catalog.thread.run(|db| read_all(db, shared)).await?;
         *catalog.credentials.write() = known;
         Ok(Tokens { catalog })
@@ -57,7 +57,7 @@ impl Tokens {
 
     /// Named tokens, expired ones too, and live browsers and links; oldest first.
     pub fn list(&self) -> Vec<Arc<Credential>> {
-        let listed = |held: &&Arc<Credential>| held.id != SHARED_ID && (held.maker.is_none() || held.is_live());
+        let listed = |held: &&Arc<Credential>| is_stored(held) && (held.maker.is_none() || held.is_live());
         self.catalog.credentials.read().iter().filter(listed).cloned().collect()
     }
 
@@ -81,7 +81,7 @@ impl Tokens {
         let (secret, person) = (new_secret(), Person { session, ..Person::new(Some(name.to_owned()), role) });
         let token = Credential::token(new_id(), digest(&secret), person, now_ms(), expires_ms);
         let has_room = |known: &[Arc<Credential>], new: &Credential| {
-            let named = known.iter().filter(|held| held.maker.is_none() && held.id != SHARED_ID);
+            let named = known.iter().filter(|held| held.maker.is_none() && is_stored(held));
             let name = new.person.name.as_deref().unwrap_or_default();
             Err(Error::Invalid(match () {
                 _ if named.clone().any(|held| held.person.name == new.person.name) => format!(
@@ -126,7 +126,7 @@ impl Tokens {
     pub async fn revoke(&self, name_or_id: &str) -> Result<Option<Arc<Credential>>> {
         let has_own_name = |held: &Credential| held.maker.is_none() || held.is_link();
         let is_named = |held: &Credential| has_own_name(held) && held.person.name.as_deref() == Some(name_or_id);
-        let is_meant = |held: &Credential| is_named(held) || (held.id == name_or_id && held.id != SHARED_ID);
+        let is_meant = |held: &Credential| is_named(held) || (held.id == name_or_id && is_stored(held));
         let known = self.catalog.credentials.clone();
         let found = known.read().iter().find(|held| is_meant(held)).cloned();
         let Some(credential) = found else { return Ok(None) };
@@ -158,7 +158,7 @@ impl Tokens {
     }
 
     fn note_use_at(&self, held: &Credential, now: u64) {
-        if held.id != SHARED_ID && held.note_use(now) {
+        if is_stored(held) && held.note_use(now) {
             self.catalog.thread.defer(|pending| _ = pending.uses.insert(held.id.clone(), now));
         }
     }
@@ -185,6 +185,11 @@ impl Tokens {
         };
         self.catalog.thread.run_synced(change).await?
     }
+}
+
+/// The others come from the daemon's settings, and can be neither listed nor revoked.
+fn is_stored(held: &Credential) -> bool {
+    held.maker.is_some() || (held.id != SHARED_ID && held.keyless().is_none())
 }
 
 /// The agent obeys whoever may prompt, so nothing could keep them to one session.
@@ -230,7 +235,8 @@ fn read_row(row: &Row, known: &[Arc<Credential>]) -> rusqlite::Result<Option<Cre
     let (id, digest, parent, name, role, created_ms, expires_ms, session, used_ms, local): Columns = row.try_into()?;
     let (role, session) = (database::from_json(&format!("\"{role}\""))?, session.map(SessionId::from));
     let of = |person| Credential::token(id.clone(), digest, person, created_ms, expires_ms).used_at(used_ms);
-    let Some(parent) = parent else { return Ok(Some(of(Person { session, ..Person::new(Some(name), role) }))) };
+    let own_name = (id != generated::ID).then(|| name.clone());
+    let Some(parent) = parent else { return Ok(Some(of(Person { session, ..Person::new(own_name, role) }))) };
     let Some(maker) = known.iter().find(|maker| maker.digest == parent) else { return Ok(None) };
     let made = match session {
         Some(session) if used_ms.is_none() => of(links::guest(&id, role, session, maker)),
@@ -242,14 +248,19 @@ fn read_row(row: &Row, known: &[Arc<Credential>]) -> rusqlite::Result<Option<Cre
 
 fn read_all(db: &Connection, shared: Option<Credential>) -> rusqlite::Result<Vec<Arc<Credential>>> {
     let prunes = shared.is_some();
-    let mut known: Vec<_> = shared.into_iter().map(Arc::new).collect();
+    let mut known: Vec<_> = shared.into_iter().chain(Keyless::ALL.map(Keyless::credential)).map(Arc::new).collect();
     let mut select = db.prepare(&format!("SELECT {COLUMNS} FROM credentials ORDER BY rowid"))?;
     let mut rows = select.query([])?;
     let mut lapsed = Vec::new();
     while let Some(row) = rows.next()? {
         match read_row(row, &known)? {
+            // A token that the operator gives replaces the one that was generated.
+            Some(credential) if prunes && credential.id == generated::ID => {}
             Some(credential) => known.push(Arc::new(credential)),
-            None => lapsed.extend(prunes.then_some(row.get::<_, String>(0)?)),
+            None => {
+                let (id, parent): (String, Option<Digest>) = (row.get(0)?, row.get(2)?);
+                lapsed.extend((prunes || known.iter().any(|maker| Some(maker.digest) == parent)).then_some(id));
+            }
         }
     }
     for id in lapsed {

@@ -1,5 +1,6 @@
 //! `acpd connect`: an ACP agent on stdio, backed by a daemon.
 
+mod environment;
 mod links;
 mod on_demand;
 mod paths;
@@ -7,15 +8,19 @@ mod stdio;
 
 use super::exit;
 use super::remote::Finder;
+use crate::data_dir::DataDir;
 use crate::locate::{Found, Target};
 use crate::text::note;
 use acpd_client::{Client, Endpoint, Error, Event, Locate, Receiver, Sender, Transport};
 use acpd_wire::{Json, Message, RpcError, method};
 use links::Links;
+use parking_lot::Mutex;
 use paths::{Mapping, PathMap};
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 use stdio::{Input, Output};
 
@@ -50,12 +55,39 @@ struct Daemon {
     finder: Finder,
     /// It was started by an `acpd connect`, so this one may start it again and give it directories.
     is_on_demand: bool,
+    /// The directories whose agents were given this editor's environment.
+    opened: Arc<Mutex<BTreeSet<PathBuf>>>,
     transport: Option<Transport>,
     ping_interval: Duration,
 }
 
 impl Locate for Daemon {
     async fn locate(&self, awaited: bool) -> Result<Endpoint, Error> {
+        let endpoint = self.reach(awaited).await?;
+        // A daemon that was stopped or killed has forgotten them.
+        let opened = self.opened.lock().clone();
+        for directory in opened {
+            let given = environment::give(&endpoint, &directory, false).await;
+            // A directory that is no workspace any more is refused, and must not keep the editor out.
+            if let Err(Ok(lost @ Error::Unreachable(_))) = given.map_err(|cause| cause.downcast()) {
+                return Err(lost);
+            }
+        }
+        Ok(endpoint)
+    }
+}
+
+impl Daemon {
+    /// Readies an on-demand daemon for a session in `directories`, of which the first is the session's own.
+    async fn open(&self, dir: &DataDir, directories: &[PathBuf]) -> anyhow::Result<()> {
+        let endpoint = self.reach(true).await?;
+        on_demand::admit(&endpoint, dir, directories).await?;
+        let Some(cwd) = directories.first().filter(|cwd| cwd.is_absolute()) else { return Ok(()) };
+        self.opened.lock().insert(cwd.clone());
+        environment::give(&endpoint, cwd, true).await
+    }
+
+    async fn reach(&self, awaited: bool) -> Result<Endpoint, Error> {
         // Not before it is needed, so that `acpd stop` holds while an editor is merely open.
         if self.is_on_demand
             && awaited
@@ -130,6 +162,7 @@ impl Connect {
                 Some(dir) => on_demand::holds(dir).await,
                 None => false,
             },
+            opened: Arc::default(),
             finder,
             transport: self.transport.as_ref().map(|name| match name.as_str() {
                 "http" => Transport::Http,
@@ -157,7 +190,7 @@ async fn to_daemon(
             let directories = if is_setup || method == method::LIST { directories_in(params) } else { Vec::new() };
             if is_setup
                 && let Some(dir) = daemon.finder.data_dir().filter(|_| daemon.is_on_demand)
-                && let Err(cause) = on_demand::admit(daemon, &dir, &directories).await
+                && let Err(cause) = daemon.open(&dir, &directories).await
             {
                 // The request goes on, and its own error names the directory and the workspaces.
                 note(format_args!("acpd: {cause:#}"));

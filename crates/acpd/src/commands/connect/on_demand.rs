@@ -1,8 +1,10 @@
 //! The daemon that `acpd connect` starts when it finds none.
 
+use super::environment;
 use crate::data_dir::DataDir;
+use crate::locate::Target;
 use acpd_bridge::agent::presets::AgentSpec;
-use acpd_client::Locate;
+use acpd_client::Endpoint;
 use anyhow::{Context, bail};
 use reqwest::Method;
 use serde_json::json;
@@ -49,6 +51,14 @@ pub async fn start(dir: &DataDir, agent: Option<&str>) -> anyhow::Result<()> {
         launch(dir, &[&flags[..], &["--port", "0"]].concat()).await?;
     }
     let address = dir.address().with_context(|| format!("the daemon cannot write to {}", dir.0.display()))?;
+    // The agent that answers `initialize` works in this directory, and may need the editor's keys to start.
+    let endpoint = Target { data_dir: Some(dir.0.clone()), ..Target::default() }.locate()?.endpoint()?;
+    if let Some(first) =
+        address.workspaces.first().filter(|first| std::env::current_dir().is_ok_and(|here| here.starts_with(first)))
+        && let Err(cause) = environment::give(&endpoint, first, false).await
+    {
+        crate::text::note(format_args!("acpd: {cause:#}"));
+    }
     Ok(fs::write(marker, address.pid.to_string())?)
 }
 
@@ -58,6 +68,8 @@ async fn launch(dir: &DataDir, flags: &[&str]) -> anyhow::Result<()> {
     // The shell leaves at once. Editors kill their agent's process group or descendants, and it is then in neither.
     let mut command = tokio::process::Command::new("/bin/sh");
     command.args(["-c", r#""$@" &"#, "sh"]).arg(std::env::current_exe()?).arg("serve").args(flags);
+    // An agent that was started early would lack the editor's environment.
+    command.arg("--no-preheat").env_clear().envs(environment::for_daemon());
     command.arg("--data-dir").arg(&dir.0).process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(stderr);
     let mut shell = command.spawn().context("cannot start a daemon")?;
     let stdout = shell.stdout.take().context("cannot start a daemon")?;
@@ -70,9 +82,8 @@ async fn launch(dir: &DataDir, flags: &[&str]) -> anyhow::Result<()> {
 }
 
 /// Makes workspaces of the directories in a session's set-up that lie in none that lasts.
-pub async fn admit(daemon: &impl Locate, dir: &DataDir, directories: &[PathBuf]) -> anyhow::Result<()> {
+pub async fn admit(endpoint: &Endpoint, dir: &DataDir, directories: &[PathBuf]) -> anyhow::Result<()> {
     const ROUTE: &str = "/acpd/workspaces";
-    let endpoint = daemon.locate(true).await?;
     let mut lasting: Vec<PathBuf> =
         serde_json::from_value(endpoint.call(Method::GET, ROUTE, None).await?["workspaces"].take())?;
     // The first is where this daemon was started, and another editor may start the next one elsewhere.

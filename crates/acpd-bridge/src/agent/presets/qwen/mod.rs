@@ -24,7 +24,7 @@ pub(super) const PRESET: Preset = Preset {
 pub(super) const CLOSE: &str = "qwen/control/session/close";
 
 /// These belong to a handshake between `qwen serve` and its own child. Inherited, they make `initialize` fail.
-pub(super) fn is_private(variable: &str) -> bool {
+pub(crate) fn is_private(variable: &str) -> bool {
     variable.starts_with("QWEN_CODE_PRIVATE_")
 }
 
