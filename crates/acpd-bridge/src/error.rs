@@ -154,14 +154,6 @@ impl Error {
         RpcError::new(code, self.to_string()).with_data(data)
     }
 
-    /// The same error, fit for a session's log: it names no workspace but the session's own, since a guest may read it.
-    pub(crate) fn without_other_workspaces(mut self) -> Self {
-        if let Error::OutsideWorkspace { path, roots } = &mut self {
-            roots.retain(|root| path.starts_with(root));
-        }
-        self
-    }
-
     pub(crate) fn storage(cause: impl std::fmt::Display) -> Self {
         Error::Storage(cause.to_string())
     }

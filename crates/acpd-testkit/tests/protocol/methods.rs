@@ -20,6 +20,23 @@ async fn a_title_comes_from_the_agent_or_from_a_client_that_need_not_be_attached
 }
 
 #[tokio::test]
+async fn an_agent_clears_its_own_title_and_no_persons() {
+    let (mut daemon, mut client, session) = session_with(&[]).await;
+    let say = |fields: &str| format!(r#"update {{"sessionUpdate":"session_info_update",{fields}}}"#);
+    client.turn(&session, &[say(r#""title":"By the agent""#), say(r#""updatedAt":null"#)].join(" ;; ")).await;
+    assert_eq!(listed(&mut client, json!({}), "title").await, ["By the agent"]);
+    client.turn(&session, &say(r#""title":null"#)).await;
+    daemon.restart().await;
+    let mut client = join(&daemon, &session, json!({})).await;
+    assert_eq!(listed(&mut client, json!({}), "title").await, [json!(null)]);
+    assert_eq!(client.update(&session, "session_info_update").await["title"], json!(null));
+
+    client.ok("session/set_title", json!({"sessionId": session, "title": "By hand"})).await;
+    client.turn(&session, &say(r#""title":null"#)).await;
+    assert_eq!(listed(&mut client, json!({}), "title").await, ["By hand"]);
+}
+
+#[tokio::test]
 async fn an_archived_session_is_closed_and_listed_apart_with_its_history_kept() {
     let (daemon, mut client, session) = session_with(&[]).await;
     let capabilities = &client.initialized["agentCapabilities"]["sessionCapabilities"];

@@ -203,6 +203,24 @@ async fn a_turn_that_fails_for_a_removed_workspace_names_no_other() {
 }
 
 #[tokio::test]
+async fn a_crash_does_not_tell_a_guest_what_the_process_wrote_for_another_session() {
+    let daemon = Daemon::start().await;
+    let (mut owner, session) = with_session(&daemon).await;
+    let neighbour = owner.new_session().await;
+    let guest = guest(&daemon, &share(&mut owner, &session, "viewer").await.unwrap()).await;
+    let mut watching = following(&guest, &session).await;
+    owner.prompt(&session, "echo begun ;; hang").await;
+    watching.until_text(&session, "begun").await;
+    let crash = owner.prompt(&neighbour, "stderr hidden words ;; exit 3").await;
+    assert_has(owner.response(&crash).await.unwrap_err(), &["hidden words"]);
+    assert_has(watching.notice("turn_error").await, &["code 3", "acpd status"]);
+    watching.ok("_acpd/session/get", json!({"sessionId": session})).await;
+    let export = guest.get(&format!("/session/{session}/export?format=json")).await.text;
+    assert!(!format!("{:?} {export}", watching.frames).contains("hidden"));
+    assert_has(stdout(daemon.run(&["status"]).await), &["hidden words"]);
+}
+
+#[tokio::test]
 async fn no_link_of_an_operators_gets_round_a_policy_not_even_one_from_before_it() {
     let mut daemon = Daemon::start().await;
     let ann = person(&daemon, "ann", "operator").await;

@@ -114,20 +114,15 @@ impl Driver {
             if let Some(previous) = previous.filter(|previous| previous.is_doomed()) {
                 previous.gone().await;
             }
-            let placed = match this
-                .resources
-                .workspaces
-                .locate(this.cwd())
-                .await
-                .map_err(crate::Error::without_other_workspaces)
-            {
+            let placed = match this.resources.workspaces.locate(this.cwd()).await {
                 Ok(_) => this.resources.place(&this.key(), false).await,
                 Err(error) => Err(error),
             };
             let inner = &mut *this.inner.lock();
             if inner.machine.awaits(ticket) {
                 inner.previous = None;
-                let found = placed.map(|placement| this.bind(inner, placement));
+                let found =
+                    placed.map(|placement| this.bind(inner, placement)).map_err(|error| this.fit_for_log(error));
                 this.report_locked(inner, Input::ProcessFound(found));
             }
         });
@@ -145,7 +140,7 @@ impl Driver {
             };
             let inner = &mut *this.inner.lock();
             if inner.machine.awaits(ticket) {
-                this.report_locked(inner, Input::Answered(answer));
+                this.report_locked(inner, Input::Answered(answer.map_err(|error| this.fit_for_log(error))));
             }
         });
     }

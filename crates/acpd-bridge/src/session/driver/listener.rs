@@ -74,7 +74,7 @@ impl Listener for Driver {
     }
 
     fn agent_ended(self: Arc<Self>, from: &str, why: &Error) {
-        self.report_from(from, Input::AgentEnded(why));
+        self.report_from(from, Input::AgentEnded(&self.fit_for_log(why.clone())));
     }
 
     fn idle_since(&self) -> Option<Instant> {

@@ -4,6 +4,7 @@
 mod binding;
 mod committer;
 mod cwd;
+mod discretion;
 mod effects;
 mod listener;
 mod resources;

@@ -108,6 +108,8 @@ impl Machine {
                 }
                 if let Some(title) = fields().string("title") {
                     self.set_title(&title, TitleSource::Auto, None);
+                } else if fields().iter().any(|(key, value)| key == "title" && value.is_null()) {
+                    self.clear_agents_title();
                 }
             }
             _ => {}
@@ -253,6 +255,14 @@ impl Machine {
         self.emit(by, TitleChanged { display_name: title.text.clone(), title_source: source });
         self.record(Change::Titled(title));
         true
+    }
+
+    /// A title that a person gave, or that comes from a prompt, is not the agent's to clear.
+    fn clear_agents_title(&mut self) {
+        if self.state.title.as_ref().is_some_and(|title| title.source == TitleSource::Auto) {
+            self.emit(None, TitleChanged { display_name: String::new(), title_source: TitleSource::Auto });
+            self.record(Change::Untitled);
+        }
     }
 
     /// Sets a title that ACP clients have not seen in an update.

@@ -71,6 +71,12 @@ impl Tokens {
         self.list().into_iter().filter(is_wanted).collect()
     }
 
+    /// Whether a live link or token is confined to this session.
+    pub(crate) fn has_confined_to(&self, session: &str) -> bool {
+        let known = self.catalog.credentials.read();
+        known.iter().any(|held| held.person.session.as_deref() == Some(session) && held.is_live())
+    }
+
     /// Ends the links and the tokens that are confined to a session, and gives them.
     pub(crate) async fn revoke_confined_to(&self, session: &str) -> Vec<Arc<Credential>> {
         let mut confined = self.catalog.credentials.read().clone();

@@ -36,6 +36,8 @@ pub enum Change {
     Closed(bool),
     Archived(bool),
     Titled(Title),
+    /// The agent took back the title that it had given.
+    Untitled,
     Options(Box<Options>),
     Snapshot {
         key: String,
@@ -124,6 +126,7 @@ impl State {
             }
             Change::Archived(archived) => self.archived = archived,
             Change::Titled(title) => self.title = Some(title),
+            Change::Untitled => self.title = None,
             Change::Options(options) => self.options = *options,
             Change::Snapshot { key, event } => drop(self.snapshots.insert(key, event)),
             Change::ClientAttached { id, person } => match self.clients.iter_mut().find(|client| client.id == id) {
