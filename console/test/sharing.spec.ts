@@ -101,6 +101,6 @@ test.describe(() => {
     await page.goto(await acpd.link(await acpd.newSession()));
     const dialog = await pickFromMenu(page, 'Share');
     await expect(button(dialog, 'Create link')).toBeEnabled();
-    await expect(dialog.getByLabel('They may').getByRole('option')).toHaveText(['Watch']);
+    await expect(dialog.getByLabel('They may').getByRole('option')).toHaveText(['Only watch']);
   });
 });

@@ -11,8 +11,8 @@ import { age, revealed } from './format.ts';
 const HOUR_MS = 3_600_000;
 const LIVES = { '1 hour': HOUR_MS, '1 day': 24 * HOUR_MS, '7 days': 7 * 24 * HOUR_MS, '30 days': 30 * 24 * HOUR_MS };
 const RIGHTS = new Map<Role, string>([
-  ['viewer', 'Watch'],
-  ['approver', 'Watch and approve'],
+  ['viewer', 'Only watch'],
+  ['approver', 'Also approve'],
 ]);
 
 const isLoopback = (url: string): boolean => /^(?:localhost|127\.[\d.]+|\[::1\])$/.test(new URL(url).hostname);
@@ -77,8 +77,8 @@ export function Share({ conversation, view, onClose }: Props) {
   return (
     <Dialog title="Share session" onClose={onClose}>
       <p class="hint">
-        A link shows all of this session, and nothing else, in the first browser that opens it. It also ends when you
-        sign out here.
+        A link shows all of this session, and nothing else, in the first browser that opens it. Signing out here ends
+        the links that you made here.
       </p>
       <div class="share-terms">
         <label class="field">

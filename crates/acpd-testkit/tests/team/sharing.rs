@@ -147,6 +147,18 @@ async fn a_link_ends_with_the_credential_that_made_it() {
 }
 
 #[tokio::test]
+async fn a_link_that_has_expired_is_not_listed_and_does_not_open() {
+    let daemon = Daemon::start().await;
+    let (mut owner, session) = with_session(&daemon).await;
+    let link = owner.ok("_acpd/share/create", json!({"sessionId": session, "expiresInMs": 50})).await;
+    acpd_testkit::eventually("the link to expire", async || {
+        owner.ok("_acpd/share/list", json!({"sessionId": session})).await["shares"] == json!([])
+    })
+    .await;
+    daemon.without_token().post("/acpd/sign-in", code_in(link["url"].as_str().unwrap())).await.expect(401);
+}
+
+#[tokio::test]
 async fn deleting_a_session_ends_its_guests_and_no_later_session_gets_its_id() {
     let daemon = Daemon::start().await;
     let chosen = json!({"sessionId": "6f1d2c3a-0000-4000-8000-000000000001"});

@@ -199,6 +199,22 @@ async fn an_older_catalog_is_read_as_if_migrated_and_changes_only_with_the_upgra
 }
 
 #[tokio::test]
+async fn a_browser_from_an_older_catalog_has_its_thirty_days_ahead() {
+    let (_dir, path) = scratch();
+    let db = rusqlite::Connection::open(&path).unwrap();
+    db.execute_batch(&format!("{} PRAGMA user_version = 1", migrations::STEPS[0])).unwrap();
+    let rows = "INSERT INTO credentials VALUES ('t', ?1, NULL, 'ann', 'operator', 1, NULL),
+                                               ('b', ?2, ?1, 'phone', 'operator', 1, NULL)";
+    db.execute(rows, ["token", "browser"].map(credential::digest)).unwrap();
+    drop(db);
+
+    let tokens = Tokens::load(Catalog::open(&path).unwrap(), None).await.unwrap();
+    let works_after = |days: u64| tokens.find("browser", now_ms() + days * 86_400_000).is_some();
+    assert_eq!([29, 31].map(works_after), [true, false]);
+    assert_eq!(tokens.verify("browser").unwrap().person, crate::Person::new(Some("ann".into()), Role::Operator));
+}
+
+#[tokio::test]
 async fn a_newer_catalog_is_refused_untouched() {
     let (dir, path) = scratch();
     drop(Catalog::open(&path).unwrap());
