@@ -222,5 +222,7 @@ async fn recovery_costs_the_same_with_many_closed_sessions_and_a_long_log() {
     }
     // The log has grown by 40 MB. SQLite reads its write-ahead log, of up to 4 MiB.
     assert!(costs[1] < costs[0] + (12 << 20), "{costs:?}");
-    assert!(fs::read_dir(daemon.data.join("open")).unwrap().count() <= 1);
+    // The markers go in the background, once the catalog is synced.
+    let markers = || fs::read_dir(daemon.data.join("open")).unwrap().count();
+    acpd_testkit::eventually("the closed sessions' markers to go", async || markers() <= 1).await;
 }

@@ -147,6 +147,19 @@ async fn a_link_ends_with_the_credential_that_made_it() {
 }
 
 #[tokio::test]
+async fn the_owner_shares_with_no_token_and_the_guest_is_no_owner() {
+    let mut daemon = Daemon::start().await;
+    let (_, session) = with_session(&daemon).await;
+    let url = stdout(run_bare(&daemon, &["share", &session, "--data-dir", "$ROOT/data"]).await);
+    assert!(url.starts_with(&format!("{}/#code=", daemon.url)), "{url}");
+    let guest = guest(&daemon, &json!({"url": url})).await;
+    daemon.restart().await;
+    let guest = guest.at(&daemon.url);
+    assert_eq!(guest.get("/acpd/me").await.expect(200)["session"], session);
+    guest.get("/acpd/tokens").await.expect(403);
+}
+
+#[tokio::test]
 async fn a_link_that_has_expired_is_not_listed_and_does_not_open() {
     let daemon = Daemon::start().await;
     let (mut owner, session) = with_session(&daemon).await;
