@@ -24,7 +24,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
     assert_eq!(small["_meta"]["acpd"]["omittedBytes"], json.len());
 
-    let mut pieces: Vec<_> = split_or_shrink(&json, LIMIT).iter().map(|piece| parse(piece)).collect();
+    let mut pieces: Vec<_> = split_or_shrink(&json, LIMIT).map(|piece| parse(&piece)).collect();
     if pieces != [small] {
         assert!(TextChunk::parse(&json).is_some());
         let text: String = pieces.iter().map(|piece| piece["content"]["text"].as_str().unwrap()).collect();

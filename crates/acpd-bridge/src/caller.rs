@@ -120,7 +120,7 @@ pub enum Via {
 }
 
 /// The identity that comes with every command.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Caller {
     /// Whose token it is.
     pub person: Person,

@@ -8,6 +8,7 @@
 pub mod agent;
 mod authority;
 mod bridge;
+mod budget;
 mod caller;
 mod clock;
 mod directory;
@@ -19,6 +20,7 @@ mod hooks;
 pub mod inspect;
 mod log;
 pub mod permission;
+mod seldom;
 mod session;
 mod settings;
 mod stats;
@@ -35,6 +37,7 @@ pub use agent::channel::Stop;
 pub use agent::presets::AgentSpec;
 pub use authority::MAX_NAME_BYTES;
 pub use bridge::{Agent, Bridge, Builder, Prepared};
+pub use budget::{Account, Backlog, Budget, Charge};
 pub use caller::{Action, Caller, Person, Via, new_client_id};
 pub use directory::{Creation, Listing, Opened, Setup, Watch};
 pub use error::{Error, Limit, Refusal, Result};
@@ -43,6 +46,8 @@ pub use store::{DataDir, catalog};
 #[doc(hidden)]
 pub use gates::Gates;
 pub use log::{Event, Events, kind};
+#[doc(hidden)]
+pub use seldom::Seldom;
 pub use session::{
     Admission, Cancel, Choice, Choose, Counted, ListChange, NewPrompt, Options, Reader, Session, View,
     forwarding_needs, with_boolean_options,

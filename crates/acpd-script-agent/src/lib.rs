@@ -20,6 +20,7 @@
 //! | `commands` | a command list of 563 KB, as Qwen Code sends |
 //! | `update JSON`, `notify METHOD JSON` | any update or notification |
 //! | `raw TEXT`, `hex HEX`, `fill BYTES` | a line as it is; any bytes; that many `x` with no newline |
+//! | `cat PATH` | a file's bytes, with the variables in its first 200 filled in |
 //! | `stderr TEXT`, `noise [stdout\|stderr [BYTES]]` | a line on stderr; junk on either or both, then a chunk |
 //! | `cork` | holds the rest of the script's output back for a single write |
 //!

@@ -140,6 +140,12 @@ impl Script {
             "raw" => self.write(format!("{rest}\n").as_bytes()).await,
             "hex" => self.write(&from_hex(rest)).await,
             "fill" => self.fill(number(first) as usize).await,
+            "cat" => {
+                let bytes = std::fs::read(rest).expect("a file");
+                let (head, tail) = bytes.split_at(bytes.len().min(200));
+                self.write(self.fill_in(&String::from_utf8_lossy(head)).as_bytes()).await;
+                self.write(tail).await;
+            }
             "stderr" => agent.host.complain(&format!("{rest}\n")),
             "noise" => self.noise(first, second.parse().unwrap_or(1_000_000)).await,
             "cork" => self.corked = Some(Vec::new()),

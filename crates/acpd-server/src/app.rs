@@ -1,11 +1,13 @@
 //! What every handler shares.
 
 use crate::Options;
+use crate::options::MAX_WATCHER_BODY_BYTES;
 use crate::seats::Seats;
 use crate::tally::Tally;
 use acpd_bridge::Bridge;
 use std::ops::Deref;
 use std::sync::Arc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -23,6 +25,8 @@ pub(crate) struct Shared {
     /// Tasks that shutdown waits for, such as those of WebSockets.
     pub tasks: TaskTracker,
     pub seats: Seats,
+    /// One very long message from a client is handled at a time, since that takes several times its size.
+    long_input: Arc<Semaphore>,
     /// HTTP requests that were answered with an error.
     pub refusals: Tally,
     /// Connections and streams that were ended with no answer.
@@ -35,7 +39,22 @@ impl App {
         let url = options.public_url.clone().unwrap_or_else(|| local_url.to_owned());
         let drops = Tally::default();
         let seats = Seats::new(options.max_connections, drops.clone());
-        App(Arc::new(Shared { bridge, options, url, shutdown, tasks, seats, refusals, drops }))
+        App(Arc::new(Shared {
+            bridge,
+            options,
+            url,
+            shutdown,
+            tasks,
+            seats,
+            long_input: Semaphore::new(1).into(),
+            refusals,
+            drops,
+        }))
+    }
+
+    /// Waits until a client's message of `bytes` may be handled. Keep the result until that is done.
+    pub async fn input_turn(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        if bytes > MAX_WATCHER_BODY_BYTES { self.long_input.clone().acquire_owned().await.ok() } else { None }
     }
 }
 

@@ -44,10 +44,11 @@ mod rest;
 mod access;
 mod dialect_status;
 
+mod probe;
 mod qwen;
 
 mod app;
-mod chunks;
+mod bodies;
 mod error;
 mod options;
 mod seats;

@@ -1,7 +1,11 @@
 //! What an operator can tune about the network side. The defaults are the documented ones.
 
 use crate::tls::TlsFiles;
+use acpd_bridge::{Action, Caller};
 use std::time::Duration;
+
+/// The longest message from someone who cannot prompt. An answer to a form is the most that they have to send.
+pub(crate) const MAX_WATCHER_BODY_BYTES: usize = 1024 * 1024;
 
 /// How the server listens, and whom it lets in.
 #[derive(Clone, Debug)]
@@ -74,6 +78,14 @@ pub struct Secrets {
 }
 
 impl Options {
+    /// The longest body or WebSocket message that the caller may send, and the words that say where that comes from.
+    pub(crate) fn max_body_of(&self, caller: Option<&Caller>) -> (usize, &'static str) {
+        match caller.is_some_and(|caller| caller.may(Action::Prompt)) || self.max_body_bytes <= MAX_WATCHER_BODY_BYTES {
+            true => (self.max_body_bytes, "; see --max-body-bytes"),
+            false => (MAX_WATCHER_BODY_BYTES, " for a role below operator"),
+        }
+    }
+
     /// `http` or `https`.
     pub fn scheme(&self) -> &'static str {
         if self.tls.is_some() { "https" } else { "http" }

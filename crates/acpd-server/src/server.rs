@@ -111,7 +111,7 @@ impl Server {
 }
 
 fn routes(app: &App, admin: &Admin) -> Router {
-    let mut routes = rest::router().merge(admin::router(admin.clone()));
+    let mut routes = rest::router(app).merge(admin::router(admin.clone()));
     if app.options.acp_http {
         routes = routes.merge(acp::router(app));
     }

@@ -2,12 +2,12 @@
 
 use acpd_bridge::{Event, kind};
 use acpd_wire::plain::{Translation, Translator};
-use acpd_wire::{MAX_PAYLOAD_BYTES, shrink, update_kind};
+use acpd_wire::{Json, MAX_PAYLOAD_BYTES, shrink_json, update_kind};
 
 /// What to send for an event.
 pub(crate) enum Sent {
     Same,
-    Plain { data: String, extra: Option<String> },
+    Plain { data: Json, extra: Option<String> },
     Nothing,
 }
 
@@ -32,7 +32,7 @@ impl Sent {
                 if !translator.understood.subagents {
                     extra.remove("sessionId");
                 }
-                let data = shrink(update.text(), MAX_PAYLOAD_BYTES).into_owned();
+                let data = shrink_json(update, MAX_PAYLOAD_BYTES);
                 Sent::Plain { data, extra: (!extra.is_empty()).then(|| extra.to_string()) }
             }
         }
@@ -42,7 +42,7 @@ impl Sent {
     pub fn for_event<'a>(&'a self, event: Event<'a>) -> Option<Event<'a>> {
         match self {
             Sent::Same => Some(event),
-            Sent::Plain { data, extra } => Some(Event { data, extra: extra.as_deref(), ..event }),
+            Sent::Plain { data, extra } => Some(Event { data: data.text(), extra: extra.as_deref(), ..event }),
             Sent::Nothing => None,
         }
     }

@@ -26,11 +26,11 @@ const SERVER: &Table = &[
     ("acp admin console notify rest", BELOW),
     ("dialect_status", "qwen"),
     ("qwen", "options"),
-    ("access", BELOW),
+    ("access bodies probe", BELOW),
     ("app", BELOW),
     ("options seats", BELOW),
     ("tls", BELOW),
-    ("chunks error sse tally translation", ""),
+    ("error sse tally translation", ""),
 ];
 
 const BRIDGE: &Table = &[
@@ -39,12 +39,13 @@ const BRIDGE: &Table = &[
     ("directory", BELOW),
     ("session", BELOW),
     ("authority hooks permission transcript", BELOW),
-    ("store", "caller clock error log"),
+    ("store", "budget caller clock error log seldom"),
     ("agent", "clock error gates settings tasks workspace"),
     ("workspace", "error"),
     ("settings tasks", "caller error"),
     ("error", "caller exit"),
-    ("caller clock exit gates log stats", ""),
+    ("log", "budget seldom"),
+    ("budget caller clock exit gates seldom stats", ""),
 ];
 
 const SESSION: &Table = &[("handle", BELOW), ("driver", "machine"), ("machine", BELOW), ("options params", "")];

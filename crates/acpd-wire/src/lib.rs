@@ -13,6 +13,7 @@
 
 #![warn(missing_docs)]
 
+pub mod aside;
 #[cfg(test)]
 mod declarations;
 pub mod event;
@@ -27,6 +28,7 @@ pub mod method;
 mod people;
 pub mod plain;
 mod request;
+mod shared;
 mod snapshot;
 mod structure;
 mod summary;
@@ -36,15 +38,16 @@ mod typescript;
 mod update;
 mod wording;
 
-pub use fit::{MAX_PAYLOAD_BYTES, shrink, split_or_shrink};
+pub use fit::{MAX_PAYLOAD_BYTES, shrink, shrink_json, split_or_shrink};
 pub use framing::{LineBuffer, LineTooLong};
 pub use id::{AgentSessionId, BallotId, ClientId, PromptId, SessionId};
-pub use json::{Json, Object};
+pub use json::{Chunks, Escape, Json, Object};
 pub use message::{Malformed, Message, RequestId, RpcError, RpcResult};
 pub use people::{Participant, Role, Sender};
 pub use request::{OpenRequest, Policy, Question, answer_of_kind, request_title};
+pub use shared::{SHARED_FROM_BYTES, SharedText};
 pub use snapshot::{RESENT_SNAPSHOTS, snapshot_key};
 pub use structure::{MAX_DEPTH, MAX_VALUES, OverLimit, check_limits, flatten};
 pub use summary::{Activity, AgentStatus, Failure, PendingPrompt, Summary, TitleSource};
-pub use text::{clean, clean_lines, one_line};
+pub use text::{clean, clean_lines, clean_owned, mend, one_line};
 pub use update::{TextChunk, Update, UpdateParser, update_kind};

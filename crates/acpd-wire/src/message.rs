@@ -1,6 +1,7 @@
 //! The JSON-RPC 2.0 envelope.
 
-use crate::Json;
+use crate::text::cut_message;
+use crate::{Chunks, Json, aside};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use std::fmt;
@@ -117,12 +118,22 @@ impl RpcError {
     /// The most telling text: many agents say "Internal error" and put the cause in `data.details` or `data.message`.
     pub fn cause(&self) -> String {
         let data = self.data.as_ref().map(Json::fields).unwrap_or_default();
-        data.string("details").unwrap_or_else(|| match data.string("message") {
+        let text = |key| data.string(key).map(cut_message);
+        text("details").unwrap_or_else(|| match text("message") {
             Some(cause) if self.message.contains(cause.trim_end_matches('.')) => self.message.clone(),
             Some(cause) if self.message == "Internal error" => cause,
             Some(cause) => format!("{}: {cause}", self.message),
             None => self.message.clone(),
         })
+    }
+
+    /// An error of the wrong shape still ends its request. If its message has to be cut, `data` has all that came.
+    fn read(error: &RawValue) -> Self {
+        let Ok(RpcError { code, message, data }) = serde_json::from_str(error.get()) else {
+            return RpcError::new(RpcError::INTERNAL, "Malformed error").with_data(error);
+        };
+        let (bytes, message) = (message.len(), cut_message(message));
+        RpcError { code, data: if message.len() == bytes { data } else { Some(error.into()) }, message }
     }
 }
 
@@ -203,9 +214,7 @@ impl Message {
             });
         }
         let outcome = match (envelope.error, envelope.result) {
-            // An error of the wrong shape still ends its request.
-            (Some(error), _) => Err(serde_json::from_str(error.get())
-                .unwrap_or_else(|_| RpcError::new(RpcError::INTERNAL, "Malformed error").with_data(error))),
+            (Some(error), _) => Err(RpcError::read(error)),
             (None, Some(result)) => Ok(result.into()),
             (None, None) => return Err(invalid(r#"it has no "method", "result" or "error""#)),
         };
@@ -223,24 +232,50 @@ impl Message {
     }
 }
 
+impl Message {
+    /// The text before the payload, and the payload. A closing brace follows them.
+    fn head_and_payload(&self) -> (String, Option<Json>) {
+        let (id, method, key, payload) = match self {
+            Message::Request { id, method, params } => (Some(id), Some(method), "params", params.clone()),
+            Message::Notification { method, params } => (None, Some(method), "params", params.clone()),
+            Message::Response { id, outcome: Ok(result) } => (Some(id), None, "result", result.clone()),
+            Message::Response { id, outcome: Err(error) } => (Some(id), None, "error", Json::of(error)),
+        };
+        let (mut head, payload) = (String::with_capacity(128), Some(payload));
+        let payload = payload.filter(|payload| method.is_none() || !payload.is_null());
+        head.push_str(r#"{"jsonrpc":"2.0""#);
+        id.iter().for_each(|id| head.extend([r#","id":"#, &id.0]));
+        method.iter().for_each(|method| head.extend([r#","method":"#, Json::of(method).text()]));
+        payload.iter().for_each(|_| head.extend([",\"", key, "\":"]));
+        (head, payload)
+    }
+
+    /// Adds it to `out`, [shrunk](crate::shrink) if its payload has more than `limit` bytes.
+    pub fn write_within(&self, out: &mut Chunks, limit: usize) {
+        let (head, payload) = self.head_and_payload();
+        out.push([&head]);
+        payload.into_iter().for_each(|payload| out.push_json(&crate::shrink_json(payload, limit)));
+        out.push(["}"]);
+    }
+
+    /// It as [one line](crate::one_line), with its newline.
+    pub fn to_line(&self) -> String {
+        let (head, payload) = self.head_and_payload();
+        let size = head.len() + payload.as_ref().map_or(0, Json::size) + 2;
+        let mut line = String::with_capacity(size);
+        let parts = [&*head].into_iter().chain(payload.iter().flat_map(Json::parts));
+        aside::run(size, || parts.for_each(|part| line.push_str(&crate::one_line(part))));
+        line + "}\n"
+    }
+}
+
 /// Writes the message as JSON.
 impl fmt::Display for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(r#"{"jsonrpc":"2.0""#)?;
-        if let Message::Request { id, .. } | Message::Response { id, .. } = self {
-            write!(f, r#","id":{id}"#)?;
+        match self.head_and_payload() {
+            (head, Some(payload)) => write!(f, "{head}{payload}}}"),
+            (head, None) => write!(f, "{head}}}"),
         }
-        match self {
-            Message::Request { method, params, .. } | Message::Notification { method, params } => {
-                write!(f, r#","method":{}"#, Json::of(method))?;
-                if !params.is_null() {
-                    write!(f, r#","params":{params}"#)?;
-                }
-            }
-            Message::Response { outcome: Ok(result), .. } => write!(f, r#","result":{result}"#)?,
-            Message::Response { outcome: Err(error), .. } => write!(f, r#","error":{}"#, Json::of(error))?,
-        }
-        f.write_str("}")
     }
 }
 

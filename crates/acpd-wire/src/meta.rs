@@ -18,7 +18,8 @@ pub fn read<T: DeserializeOwned>(message: &Object) -> Option<T> {
 
 /// Adds the fields of `meta` to `_meta.acpd`, and keeps the others.
 pub fn write(message: &mut Object, meta: &impl Serialize) {
-    let merged = Json::of(meta).fields().iter().fold(fields(message), |merged, (key, value)| merged.with(key, value));
+    let mut merged = fields(message);
+    merged.extend(&Json::of(meta).fields());
     message.set_path(&["_meta", "acpd"], merged);
 }
 

@@ -89,5 +89,5 @@ pub fn answer_of_kind(params: &Object, kind: &str) -> Option<Object> {
 
 /// What a request with these params is about: its tool call's title, or its message.
 pub fn request_title(params: &Object) -> Option<String> {
-    params.child("toolCall").string("title").or_else(|| params.string("message"))
+    params.child("toolCall").string("title").or_else(|| params.string("message")).map(crate::text::cut_message)
 }

@@ -10,7 +10,7 @@ pub fn snapshot_key(update_kind: &str, update: &str) -> Option<String> {
     match update_kind {
         "plan" | "session_info_update" => Some(update_kind.to_owned()),
         "plan_update" | "plan_removed" => {
-            let fields: Object = serde_json::from_str(update).ok()?;
+            let fields = Object::parse(update);
             let id = fields.string("planId").or_else(|| fields.child("plan").string("planId"))?;
             Some(format!("plan:{id}"))
         }

@@ -1,7 +1,6 @@
 //! Limits on the structure of JSON. Many parsers recurse, and one value that they cannot read would fail every load of
 //! its session.
 
-use crate::Json;
 use std::borrow::Cow;
 use std::ops::Range;
 
@@ -24,15 +23,19 @@ pub enum OverLimit {
 
 /// For JSON from a client, which can be refused.
 pub fn check_limits(json: &str) -> Result<(), OverLimit> {
-    // Each value inside another follows one of these.
-    let values = || structure(json.as_bytes()).filter(|(_, byte)| matches!(byte, b',' | b'{' | b'['));
     if is_too_deep(json) {
         Err(OverLimit::Depth)
-    } else if json.len() >= MAX_VALUES && values().nth(MAX_VALUES).is_some() {
+    } else if json.len() >= MAX_VALUES && count_values(json) > MAX_VALUES {
         Err(OverLimit::Values)
     } else {
         Ok(())
     }
+}
+
+/// It stops at one more than [`MAX_VALUES`].
+pub(crate) fn count_values(json: &str) -> usize {
+    // Each value inside another follows one of these.
+    structure(json.as_bytes()).filter(|(_, byte)| matches!(byte, b',' | b'{' | b'[')).take(MAX_VALUES + 1).count()
 }
 
 pub(crate) fn is_too_deep(json: &str) -> bool {
@@ -46,12 +49,54 @@ pub(crate) fn is_too_deep(json: &str) -> bool {
 /// assert!(acpd_wire::flatten(&deep).contains(r#"["[[7]]"]"#));
 /// ```
 pub fn flatten(json: &str) -> Cow<'_, str> {
-    let (mut flat, mut copied) = (String::new(), 0);
+    let (mut flat, mut copied) = (Vec::new(), 0);
     for value in deep_values(json) {
-        flat.extend([&json[copied..value.start], Json::of(&json[value.clone()]).text()]);
+        flat.extend_from_slice(&json.as_bytes()[copied..value.start]);
+        // Neither a string nor a `Vec` can fail.
+        let _ = serde_json::to_writer(&mut flat, &json[value.clone()]);
         copied = value.end;
     }
-    if copied == 0 { json.into() } else { (flat + &json[copied..]).into() }
+    if copied == 0 {
+        return json.into();
+    }
+    flat.extend_from_slice(&json.as_bytes()[copied..]);
+    String::from_utf8(flat).unwrap_or_default().into()
+}
+
+/// The values in what lies between the brackets of a valid array. For an object, its keys and values by turns.
+pub(crate) fn items(inside: &str) -> impl Iterator<Item = &str> {
+    let (bytes, mut at) = (inside.as_bytes(), 0);
+    let is_gap = |byte: u8| matches!(byte, b',' | b':' | b' ' | b'\t' | b'\r' | b'\n');
+    std::iter::from_fn(move || {
+        while is_gap(*bytes.get(at)?) {
+            at += 1;
+        }
+        let (start, mut depth) = (at, 0usize);
+        while at < bytes.len() && (depth > 0 || !is_gap(bytes[at])) {
+            match bytes[at] {
+                b'"' => at = end_of_string(bytes, at + 1) - 1,
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            at += 1;
+        }
+        inside.get(start..at)
+    })
+}
+
+/// The keys, with their quotes, and the values in what lies between the braces of a valid object.
+pub(crate) fn members(inside: &str) -> impl Iterator<Item = (&str, &str)> {
+    let mut items = items(inside);
+    std::iter::from_fn(move || Some((items.next()?, items.next()?)))
+}
+
+/// A key without its quotes and escapes.
+pub(crate) fn key_text(quoted: &str) -> Cow<'_, str> {
+    match quoted.contains('\\') {
+        true => serde_json::from_str::<String>(quoted).unwrap_or_default().into(),
+        false => quoted.trim_matches('"').into(),
+    }
 }
 
 /// The arrays and objects at the first level past the limit.
@@ -106,6 +151,7 @@ fn end_of_string(bytes: &[u8], mut at: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Json;
     use serde_json::Value;
 
     fn nested(levels: usize, inner: &str) -> String {

@@ -138,7 +138,7 @@ impl<'a> TextChunk<'a> {
 
     /// The text without its escapes.
     pub fn decode(&self) -> Option<String> {
-        serde_json::from_str(&format!("\"{}\"", self.text)).ok()
+        crate::text::unescape(self.text)
     }
 }
 

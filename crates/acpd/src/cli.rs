@@ -60,11 +60,16 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     if !matches!(command, Command::Serve(_)) {
         conceal::hide_commands_token();
     }
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    let runtime = runtime.enable_all().on_thread_park(serve::allocator::trim_now_and_then()).build()?;
+    let runtime = match command {
+        Command::Serve(_) => serve::runtime::build()?,
+        _ => tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .on_thread_park(serve::allocator::trim_now_and_then())
+            .build()?,
+    };
     let outcome = match command {
         // The flags are sound. They are parsed once more, over the layers below them.
-        Command::Serve(_) => runtime.block_on(serve::run(std::env::args_os().skip(2).collect())),
+        Command::Serve(_) => serve::runtime::run(&runtime, serve::run(std::env::args_os().skip(2).collect())),
         Command::Session(command) => runtime.block_on(commands::run(command)),
         Command::Manage(command) => runtime.block_on(command.run()).map(|()| ExitCode::SUCCESS),
         Command::Restart(restart) => runtime.block_on(restart.run()),

@@ -71,7 +71,10 @@ impl Agent {
         let (mut importable, next_page) = match asked {
             Ok(page) => page,
             Err(error) => {
-                tracing::info!("the agent's own sessions are left out of a list: {error}");
+                static REPORTS: crate::seldom::Seldom = crate::seldom::Seldom::new();
+                if let Some(times) = REPORTS.count() {
+                    tracing::info!(times, "the agent's own sessions are left out of a list: {error}");
+                }
                 return Ok((listing, true));
             }
         };

@@ -66,6 +66,11 @@ impl Bridge {
         self.resources().authority.audit(caller, kind, session, detail);
     }
 
+    /// What all readers together may keep for their sockets.
+    pub fn budget(&self) -> &crate::Budget {
+        &self.resources().store.budget
+    }
+
     /// Audits something that has no caller, such as a failed sign-in.
     pub fn record(&self, record: AuditRecord) {
         self.resources().authority.record(record);

@@ -90,7 +90,8 @@ impl Directory {
 
     /// Makes a log that holds the source's events up to `until`, under the same ids.
     async fn copy_history(&self, source: &Driver, until: u64) -> Result<(Writer, NewLog)> {
-        let (pages, (mut writer, log)) = (source.log.pages(0, until), self.resources.store.new_log()?);
+        let (pages, (mut writer, log)) =
+            (source.log.pages(0, until, crate::budget::Lines::Any), self.resources.store.new_log()?);
         let copy = move || {
             for events in pages {
                 let mut page = Page::default();

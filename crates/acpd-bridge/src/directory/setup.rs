@@ -2,7 +2,7 @@
 
 use super::Directory;
 use crate::agent::instance::Key;
-use crate::session::params::{check_key, for_the_agent, size_of_params};
+use crate::session::params::{check_key, for_the_agent};
 use crate::store::digest;
 use crate::{Action, Caller, Error, Result};
 use acpd_wire::{Json, Object, SessionId};
@@ -75,7 +75,7 @@ impl Directory {
     /// Gives the params of a set-up as they are stored.
     pub(super) async fn check_params(&self, caller: &Caller, params: Object) -> Result<Object> {
         let invalid = |what: &str| Error::Invalid(format!("`{what}` has the wrong type"));
-        if size_of_params(&params) > MAX_SETUP_BYTES {
+        if params.size() > MAX_SETUP_BYTES {
             return Err(Error::Invalid(format!(
                 "The params of a session's set-up have at most {MAX_SETUP_BYTES} bytes"
             )));

@@ -1,12 +1,17 @@
 //! One HTML file. Markup in a message shows as text, and the page's policy forbids whatever might still get through.
 
+use super::Writer;
 use super::items::{Body, Item, Speaker};
-use super::{Writer, markdown};
+use super::markdown::{self, Block};
 use crate::Summary;
+use acpd_wire::Chunks;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pulldown_cmark::{Alignment, CodeBlockKind, Event, Options, Parser, Tag, TagEnd, html::push_html};
 use sha2::{Digest, Sha256};
+use std::borrow::Cow;
 
+/// Parsing Markdown can take fifty times its size, so a longer text is shown as it is.
+const MARKDOWN_BYTES: usize = 256 * 1024;
 const STYLE: &str = include_str!("style.css");
 const LINKS: [&str; 3] = ["https://", "http://", "mailto:"];
 const IMAGES: [&str; 4] = ["data:image/png;", "data:image/jpeg;", "data:image/gif;", "data:image/webp;"];
@@ -14,12 +19,12 @@ const IMAGES: [&str; 4] = ["data:image/png;", "data:image/jpeg;", "data:image/gi
 pub(super) struct Html(pub Summary);
 
 impl Writer for Html {
-    fn begin(&mut self, out: &mut String) {
+    fn begin(&self, out: &mut Chunks) {
         let style_hash = BASE64_STANDARD.encode(Sha256::digest(STYLE));
         let policy = format!(
             "default-src 'none'; style-src 'sha256-{style_hash}'; img-src data:; base-uri 'none'; form-action 'none'"
         );
-        out.push_str(&format!(
+        out.push([&format!(
             r#"<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -29,42 +34,60 @@ impl Writer for Html {
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <style>{STYLE}</style>
 <title>"#
-        ));
-        push_text(out, self.0.title.as_deref().unwrap_or(&self.0.session_id));
-        out.push_str("</title>\n<header>\n");
-        push_markdown(out, &markdown::preamble(&self.0));
-        out.push_str("</header>\n<main>\n");
+        )]);
+        out.push([&escaped(self.0.title.as_deref().unwrap_or(&self.0.session_id)), "</title>\n<header>\n"]);
+        out.push([&rendered(&markdown::preamble(&self.0)), "</header>\n<main>\n"]);
     }
 
-    fn write(&mut self, out: &mut String, item: &Item) {
+    fn write(&self, out: &mut Chunks, item: Item, _: bool) {
         let class = match item.body {
             Body::Text(Speaker::User, _) | Body::Attachment(Speaker::User, _) => "user",
             Body::Text(Speaker::Agent, _) | Body::Attachment(Speaker::Agent, _) => "agent",
             _ => "aside",
         };
-        out.extend([r#"<section class=""#, class, "\">\n"]);
-        push_markdown(out, &markdown::heading(item));
-        match &item.body {
-            Body::Text(Speaker::User, text) => {
-                out.push_str(r#"<p class="typed">"#);
-                push_text(out, text);
-                out.push_str("</p>\n");
-            }
-            _ => push_markdown(out, &markdown::body(item)),
+        out.push([r#"<section class=""#, class, "\">\n"]);
+        push_block(out, &Block::Prose(markdown::heading(&item).into()));
+        match item.body {
+            Body::Text(Speaker::User, text) => push_plain(out, &Block::Prose(text.into())),
+            body => markdown::blocks(body).iter().for_each(|block| push_block(out, block)),
         }
-        out.push_str("</section>\n");
+        out.push(["</section>\n"]);
     }
 
-    fn end(&mut self, out: &mut String) {
-        out.push_str("</main>\n</html>\n");
+    fn end(&self, out: &mut Chunks) {
+        out.push(["</main>\n</html>\n"]);
     }
 }
 
-fn push_text(out: &mut String, text: &str) {
-    push_html(out, [Event::Text(text.into())].into_iter());
+fn push_block(out: &mut Chunks, block: &Block) {
+    if block.text().len() > MARKDOWN_BYTES {
+        return push_plain(out, block);
+    }
+    let mut source = Chunks::default();
+    block.write(&mut source);
+    out.push([&rendered(&source.into_string())]);
 }
 
-fn push_markdown(out: &mut String, text: &str) {
+fn push_plain(out: &mut Chunks, block: &Block) {
+    let (before, after) = match block {
+        Block::Image(media_type, _) if IMAGES.contains(&&*format!("data:{media_type};")) => {
+            (format!(r#"<p><img src="data:{media_type};base64,"#), "\" alt=\"image\" /></p>\n")
+        }
+        Block::Prose(_) => (r#"<p class="typed">"#.into(), "</p>\n"),
+        _ => ("<pre><code>".into(), "</code></pre>\n"),
+    };
+    out.push([&before]);
+    out.push_escaped(block.text().clone(), escaped);
+    out.push([after]);
+}
+
+fn escaped(text: &str) -> Cow<'_, str> {
+    let mut html = String::with_capacity(text.len());
+    push_html(&mut html, [Event::Text(text.into())].into_iter());
+    html.into()
+}
+
+fn rendered(text: &str) -> String {
     let begins = |url: &str, prefixes: &[&str]| prefixes.iter().any(|prefix| url.starts_with(prefix));
     // For each open link or image, the address to show as text in its place, if it is refused.
     let mut refused = Vec::new();
@@ -86,5 +109,7 @@ fn push_markdown(out: &mut String, text: &str) {
         Event::Start(Tag::Table(columns)) => Some(Event::Start(Tag::Table(vec![Alignment::None; columns.len()]))),
         other => Some(other),
     });
-    push_html(out, events);
+    let mut html = String::new();
+    push_html(&mut html, events);
+    html
 }

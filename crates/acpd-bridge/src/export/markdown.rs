@@ -3,18 +3,55 @@
 use super::items::{Body, Item, Speaker};
 use super::{Writer, time_text};
 use crate::Summary;
-use acpd_wire::plain::{self, terminal_output, without_terminal};
-use acpd_wire::{Json, Object};
+use acpd_wire::plain::{fence_for, terminal_output, without_terminal};
+use acpd_wire::{Chunks, Json, Object, SharedText};
+
+const TITLE_BYTES: usize = 1024 * 1024;
 
 pub(super) struct Markdown(pub Summary);
 
-impl Writer for Markdown {
-    fn begin(&mut self, out: &mut String) {
-        out.push_str(&preamble(&self.0));
+/// A part of an item. Its text may be very long, so it is not copied into a larger one.
+pub(super) enum Block {
+    Prose(SharedText),
+    Code(&'static str, SharedText),
+    /// Its media type, and its bytes in base64. Neither needs escapes.
+    Image(String, SharedText),
+}
+
+impl Block {
+    pub fn text(&self) -> &SharedText {
+        let (Block::Prose(text) | Block::Code(_, text) | Block::Image(_, text)) = self;
+        text
     }
 
-    fn write(&mut self, out: &mut String, item: &Item) {
-        out.extend(["\n", &heading(item), body(item).trim_end(), "\n"]);
+    pub fn write(&self, out: &mut Chunks) {
+        let (before, text, after) = match self {
+            Block::Prose(text) => (String::new(), text.trim_end(), String::new()),
+            Block::Code(language, text) => {
+                let fence = fence_for(text);
+                (format!("{fence}{language}\n"), text.trim_end_matches('\n'), format!("\n{fence}"))
+            }
+            Block::Image(media_type, data) => (format!("![image](data:{media_type};base64,"), &**data, ")".into()),
+        };
+        out.push([&before]);
+        self.text().part(text).into_iter().for_each(|text| out.push_shared(text));
+        out.push([&after]);
+    }
+}
+
+impl Writer for Markdown {
+    fn begin(&self, out: &mut Chunks) {
+        out.push([&preamble(&self.0)]);
+    }
+
+    fn write(&self, out: &mut Chunks, item: Item, _: bool) {
+        out.push(["\n"]);
+        out.push_shared(heading(&item).into());
+        for (n, block) in blocks(item.body).iter().enumerate() {
+            out.push([if n > 0 { "\n\n" } else { "" }]);
+            block.write(out);
+        }
+        out.push(["\n"]);
     }
 }
 
@@ -43,7 +80,9 @@ pub(super) fn heading(item: &Item) -> String {
         Body::Tool(call) => {
             let title = call.string("title").or_else(|| call.string("toolCallId")).unwrap_or_default();
             let status = call.string("status").map(|status| format!(" ({status})")).unwrap_or_default();
-            format!("### Tool: {}", literal(&(title + &status)))
+            // A heading is one line, and a JSON export has the rest.
+            let title = &title[..title.floor_char_boundary(TITLE_BYTES)];
+            format!("### Tool: {}{}", literal(title), literal(&status))
         }
         Body::Plan(_) => "### Plan".into(),
         Body::Note(_) | Body::Decision(..) => return String::new(),
@@ -51,53 +90,67 @@ pub(super) fn heading(item: &Item) -> String {
     format!("{heading}{}\n\n", item.author.as_ref().map(|name| format!(" ({})", literal(name))).unwrap_or_default())
 }
 
-pub(super) fn body(item: &Item) -> String {
-    match &item.body {
-        Body::Text(Speaker::Shell, text) => fenced("console", text),
-        Body::Text(_, text) => text.clone(),
-        Body::Attachment(_, block) => content(block),
-        Body::Tool(call) => tool(call),
-        Body::Plan(entries) => {
-            let line = |entry: &serde_json::Value| {
-                let mark = if entry["status"] == "completed" { 'x' } else { ' ' };
-                format!("- [{mark}] {}\n", literal(entry["content"].as_str().unwrap_or_default()))
-            };
-            entries.iter().map(line).collect()
-        }
-        Body::Decision(text, call) => format!("> {}\n\n{}", literal(text), tool(call)),
-        Body::Note(text) => format!("> {}", literal(text)),
+pub(super) fn blocks(body: Body) -> Vec<Block> {
+    let quote = |text: String| Block::Prose(format!("> {}", literal(&text)).into());
+    match body {
+        Body::Text(Speaker::Shell, text) => vec![Block::Code("console", text.into())],
+        Body::Text(_, text) => vec![Block::Prose(text.into())],
+        Body::Attachment(_, block) => vec![content(&block)],
+        Body::Tool(call) => tool(&call),
+        Body::Plan(entries) => vec![steps(&entries).unwrap_or_else(|| as_json(&entries))],
+        Body::Decision(text, call) => [quote(text)].into_iter().chain(tool(&call)).collect(),
+        Body::Note(text) => vec![quote(text)],
     }
 }
 
-fn tool(call: &Object) -> String {
-    let contents: Vec<Json> = without_terminal(call.clone()).get("content").unwrap_or_default();
-    let raw = |key| call.raw(key).filter(|value| value.text() != "{}").map(|value| fenced("json", value.text()));
-    let printed = terminal_output(call).filter(|text| !text.is_empty()).map(|text| fenced("console", &text));
+fn as_json(value: &Json) -> Block {
+    Block::Code("json", value.shared_text())
+}
+
+fn steps(entries: &Json) -> Option<Block> {
+    let mut list = String::new();
+    for entry in entries.decode::<Vec<Json>>()?.iter().map(Json::fields) {
+        let mark = if entry.string("status").as_deref() == Some("completed") { "- [x] " } else { "- [ ] " };
+        list.extend([mark, &literal(&entry.string("content").unwrap_or_default()), "\n"]);
+    }
+    Some(Block::Prose(list.into()))
+}
+
+fn tool(call: &Object) -> Vec<Block> {
+    // A list of too many values to take apart is shown as it came.
+    let parts = |list: &Json| match list.decode::<Vec<Json>>() {
+        Some(parts) => Vec::from_iter(parts.iter().map(content)),
+        None => vec![as_json(list)],
+    };
+    let contents = without_terminal(call.clone()).raw("content").map(parts).unwrap_or_default();
+    let raw = |key| call.raw(key).filter(|value| value.text() != "{}").map(as_json);
+    let printed = terminal_output(call).filter(|text| !text.is_empty()).map(|text| Block::Code("console", text.into()));
     let output = printed.or_else(|| raw("rawOutput").filter(|_| contents.is_empty()));
-    raw("rawInput").into_iter().chain(contents.iter().map(content)).chain(output).collect()
+    raw("rawInput").into_iter().chain(contents).chain(output).collect()
 }
 
 /// An ACP content block, or the content of a tool call.
-fn content(block: &Json) -> String {
+fn content(block: &Json) -> Block {
     let fields = block.fields();
     let text = |key| fields.string(key).unwrap_or_default();
-    let is_plain = |text: String| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=.-".contains(&byte));
+    let plain = |key| {
+        Some(text(key)).filter(|text| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=.-".contains(&byte)))
+    };
     match (text("type").as_str(), fields.raw("content")) {
         ("content", Some(inner)) if inner.fields().raw("content").is_none() => content(inner),
-        ("text", _) => fenced("", &text("text")),
-        ("image", _) if is_plain(text("mimeType")) && is_plain(text("data")) => {
-            format!("![image](data:{};base64,{})\n\n", text("mimeType"), text("data"))
+        ("text", _) => Block::Code("", text("text").into()),
+        ("image", _) if let Some((media_type, data)) = plain("mimeType").zip(plain("data")) => {
+            Block::Image(media_type, data.into())
         }
         ("diff", _) => {
-            let marked = |mark, key| text(key).lines().map(|line| format!("{mark}{line}\n")).collect::<String>();
-            fenced("diff", &format!("--- {}\n{}{}", text("path"), marked('-', "oldText"), marked('+', "newText")))
+            let mut diff = format!("--- {}\n", text("path"));
+            for (mark, key) in [("-", "oldText"), ("+", "newText")] {
+                text(key).lines().for_each(|line| diff.extend([mark, line, "\n"]));
+            }
+            Block::Code("diff", diff.into())
         }
-        _ => fenced("json", block.text()),
+        _ => as_json(block),
     }
-}
-
-fn fenced(language: &str, text: &str) -> String {
-    plain::fenced(language, text) + "\n\n"
 }
 
 /// One line that Markdown shows as it is.

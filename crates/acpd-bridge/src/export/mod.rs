@@ -7,7 +7,9 @@ mod items;
 mod markdown;
 mod records;
 
-use crate::{Error, Result, Session, View};
+use crate::transcript::Reading;
+use crate::{Result, Session, View};
+use acpd_wire::Chunks;
 use futures_util::Stream;
 use items::{Item, Items};
 
@@ -52,40 +54,55 @@ impl Format {
         match self {
             Format::Html => Box::new(html::Html(view.session)),
             Format::Markdown => Box::new(markdown::Markdown(view.session)),
-            Format::Json => Box::new(records::Records::new(view, false)),
-            Format::JsonLines => Box::new(records::Records::new(view, true)),
+            Format::Json => Box::new(records::Records { view, lines: false }),
+            Format::JsonLines => Box::new(records::Records { view, lines: true }),
         }
     }
 }
 
-trait Writer: Send {
-    fn begin(&mut self, out: &mut String);
-    fn write(&mut self, out: &mut String, item: &Item);
-    fn end(&mut self, _out: &mut String) {}
+trait Writer: Send + Sync {
+    fn begin(&self, out: &mut Chunks);
+    fn write(&self, out: &mut Chunks, item: Item, is_first: bool);
+    fn end(&self, _out: &mut Chunks) {}
+}
+
+/// What one piece of a document leaves to the next.
+#[derive(Clone, Default)]
+struct Progress {
+    after: u64,
+    items: Items,
+    has_written: bool,
 }
 
 impl Session {
-    /// The history up to now, in pieces. Nothing is read until the next piece is asked for.
+    /// The history up to now, in slices. Nothing is read until the next slice is asked for.
     pub fn export(&self, format: Format) -> impl Stream<Item = Result<String>> + Send + use<> {
-        let start = (self.transcript(), format.writer(self.view()), Items::default(), 0);
-        futures_util::stream::try_unfold(Some(start), async |state| {
-            let Some((transcript, mut writer, mut items, after)) = state else { return Ok(None) };
-            let page = transcript.page_after(after, usize::MAX).await?;
-            let write = move || {
-                let (mut out, is_last) = (String::new(), page.until >= transcript.last_event_id());
-                if after == 0 {
-                    writer.begin(&mut out);
-                }
-                page.entries.iter().for_each(|entry| items.take(&entry));
-                items.drain(is_last).for_each(|item| writer.write(&mut out, &item));
-                if is_last {
-                    writer.end(&mut out);
-                }
-                Some((out, (!is_last).then_some((transcript, writer, items, page.until))))
-            };
-            tokio::task::spawn_blocking(write).await.map_err(Error::storage)
-        })
+        let (transcript, view) = (self.transcript(), self.view());
+        let writer = format.writer(View { requests: Vec::new(), ..view });
+        let make = move |reading: &Reading, progress: &Progress| piece(&*writer, reading, progress.clone());
+        transcript.stream(format!("export {}", format.name()), Progress::default(), make)
     }
+}
+
+fn piece(
+    writer: &dyn Writer,
+    reading: &Reading,
+    mut progress: Progress,
+) -> std::io::Result<(Chunks, Option<Progress>)> {
+    let (mut out, page) = (Chunks::default(), reading.page_after(progress.after, usize::MAX)?);
+    let (entries, is_last) = (page.entries, page.until >= reading.last_event_id());
+    if progress.after == 0 {
+        writer.begin(&mut out);
+    }
+    entries.lend(|| entries.iter().try_for_each(|entry| progress.items.take(&entry, reading)))?;
+    drop(entries);
+    for item in progress.items.drain(is_last) {
+        writer.write(&mut out, item, !std::mem::replace(&mut progress.has_written, true));
+    }
+    if is_last {
+        writer.end(&mut out);
+    }
+    Ok((out, (!is_last).then_some(Progress { after: page.until, ..progress })))
 }
 
 /// Milliseconds since 1970 as RFC 3339, in UTC.

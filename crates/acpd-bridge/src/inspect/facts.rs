@@ -1,11 +1,13 @@
 //! What the log tells of a session, whatever its agent.
 
-use crate::{Error, Event, Result, Session, kind};
+use crate::transcript::{Fit, Reading};
+use crate::{Event, Result, Session, kind};
 use acpd_wire::event::{Decision, Outcome, PermissionOutcome, PermissionResolved};
 use acpd_wire::{Json, Object, update_kind};
 use serde::Deserialize;
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 /// How full the model's context is, in tokens.
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -35,7 +37,8 @@ pub struct ToolTally {
 
 impl Session {
     async fn latest(&self, update_kind: &str) -> Result<Object> {
-        Ok(self.transcript().latest(update_kind).await?.iter().next().map(|event| event.fields()).unwrap_or_default())
+        let events = self.transcript().fitted(Fit::Stub).latest(update_kind).await?;
+        Ok(events.lend(|| events.last().map(|event| event.fields())).unwrap_or_default())
     }
 
     /// The slash commands that the agent last announced.
@@ -50,15 +53,15 @@ impl Session {
 
     /// Counts the tool calls by their ACP kind. It reads the whole log.
     pub async fn tool_tallies(&self) -> Result<BTreeMap<String, ToolTally>> {
-        let pages = self.log().pages(0, self.last_event_id());
-        let count = move || {
+        let count = |reading: &Reading| {
             let mut counter = Counter::default();
-            for events in pages {
-                events?.iter().for_each(|event| counter.take(&event));
+            for events in reading.events(0) {
+                let events = events?;
+                events.lend(|| events.iter().for_each(|event| counter.take(&event)));
             }
-            std::io::Result::Ok(counter.tallies)
+            Ok(Arc::new(counter.tallies))
         };
-        tokio::task::spawn_blocking(count).await.map_err(Error::storage)?.map_err(Error::storage)
+        self.transcript().share("tool tallies".into(), count).await.map(Arc::unwrap_or_clone)
     }
 }
 

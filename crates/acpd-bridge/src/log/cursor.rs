@@ -1,6 +1,7 @@
 //! A position in a log. Replay and live delivery are the same call.
 
 use super::{Events, Log, Pages};
+use crate::budget::{Lines, is_too_long};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -42,7 +43,7 @@ impl Cursor {
         (self.position, self.offset) = (after, None);
     }
 
-    /// Waits for events after the position, and advances past them. Cancel safe.
+    /// Waits for events after the position, each of which fits one frame, and advances past them. Cancel safe.
     pub async fn next(&mut self) -> io::Result<Events> {
         loop {
             self.progress.0.store(self.position, Relaxed);
@@ -51,17 +52,12 @@ impl Cursor {
                 let mut tail = self.log.tail.lock();
                 (tail.head, tail.take(self.position))
             };
-            let events = if let Some((page, end)) = kept {
-                let last = page.last_id();
-                let events = Events::new(page).within(self.position, last);
-                (self.position, self.offset) = (last, Some(end));
+            let events = if let Some((events, end)) = kept {
+                (self.position, self.offset) = (events.last_id().unwrap_or(self.position + 1), end);
                 events
             } else if self.position < head.last_id {
-                let mut pages = Pages { offset: self.offset, ..self.log.pages(self.position, head.last_id) };
-                let (events, pages) = tokio::task::spawn_blocking(move || (pages.read(), pages)).await?;
-                let events = events?.unwrap_or_default();
-                (self.position, self.offset) = (pages.after, pages.offset);
-                events
+                drop(grown);
+                Box::pin(self.read_file(head.last_id)).await?
             } else if head.abandoned {
                 return Err(io::Error::other("the log is no longer written"));
             } else {
@@ -69,6 +65,29 @@ impl Cursor {
                 continue;
             };
             return Ok(events.ending_at(head.ended.then_some(head.last_id)));
+        }
+    }
+
+    async fn read_file(&mut self, until: u64) -> io::Result<Events> {
+        let (log, budget) = (self.log.clone(), self.log.budget());
+        let mut pages = Pages { offset: self.offset, ..log.pages(self.position, until, Lines::Short) };
+        pages.page_bytes = pages.page_bytes.min(budget.run_bytes() as u64);
+        let (read, pages) = budget.read(move || (pages.read(), pages)).await?;
+        match (read, pages.offset) {
+            // Every cursor that comes to a long event shares one fitted page of it.
+            (Err(error), Some(offset)) if is_too_long(&error) => {
+                let key = format!("{} line {offset}", log.name);
+                let read = move |_| Ok(log.long_event(offset)?.fitted().into_page());
+                let events = Events::new(budget.share(key, Lines::Any, Arc::new(read)).await?);
+                // A damaged line has no event. The cursor passes the line by its id.
+                (self.position, self.offset) = (events.last_id().unwrap_or(0).max(self.position + 1), Some(offset));
+                Ok(events)
+            }
+            (read, offset) => {
+                let events = read?.unwrap_or_default();
+                (self.position, self.offset) = (pages.after, offset);
+                Ok(events)
+            }
         }
     }
 }

@@ -2,8 +2,7 @@
 
 use acpd_wire::event::EventData;
 pub use acpd_wire::event::kind;
-use acpd_wire::{Json, LineBuffer, MAX_PAYLOAD_BYTES, Object};
-use bytes::Bytes;
+use acpd_wire::{Json, LineBuffer, MAX_PAYLOAD_BYTES, Object, SHARED_FROM_BYTES, SharedText, aside};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::ops::Range;
@@ -44,17 +43,17 @@ impl Event<'_> {
 
     /// [`data`](Self::data) as its own type; `None` for an event of another kind.
     pub fn parse<T: EventData>(&self) -> Option<T> {
-        (self.kind == T::KIND).then(|| serde_json::from_str(self.data).ok())?
+        (self.kind == T::KIND).then(|| aside::run(self.data.len(), || serde_json::from_str(self.data).ok()))?
     }
 
     /// [`data`](Self::data), parsed one level deep.
     pub fn fields(&self) -> Object {
-        serde_json::from_str(self.data).unwrap_or_default()
+        Object::parse(self.data)
     }
 
     /// [`extra`](Self::extra), parsed one level deep; empty if there is none.
     pub fn extra_fields(&self) -> Object {
-        self.extra.and_then(|extra| serde_json::from_str(extra).ok()).unwrap_or_default()
+        self.extra.map(Object::parse).unwrap_or_default()
     }
 
     fn size(&self) -> usize {
@@ -81,6 +80,16 @@ pub(super) const EVENT_PREFIX: &str = r#"{"id":"#;
 pub(crate) struct Page {
     pub(super) text: String,
     entries: Vec<Entry>,
+    /// Private records that are too long to be copied, each with its place in `text`.
+    pub(super) long_records: Vec<(usize, Json)>,
+    /// For a fold, the event before its first, and its last.
+    pub span: (u64, u64),
+}
+
+impl AsRef<str> for Page {
+    fn as_ref(&self) -> &str {
+        &self.text
+    }
 }
 
 /// How far a page had been filled at some time.
@@ -99,6 +108,16 @@ impl Page {
     pub fn truncate(&mut self, mark: PageMark) {
         self.text.truncate(mark.bytes);
         self.entries.truncate(mark.events);
+        self.long_records.retain(|(at, _)| *at < mark.bytes);
+    }
+
+    pub(super) fn long_bytes(&self) -> usize {
+        self.long_records.iter().map(|(_, record)| record.size()).sum()
+    }
+
+    /// The bytes that it takes in the file.
+    pub(super) fn size(&self) -> usize {
+        self.text.len() + self.long_bytes()
     }
 
     /// Makes room for events whose data come to `bytes`.
@@ -111,6 +130,19 @@ impl Page {
 
     /// The JSON in `event` holds no line break, and its other text needs no escapes.
     pub fn push(&mut self, event: &Event) {
+        if event.size() < aside::LONG_BYTES {
+            return self.push_line(event);
+        }
+        aside::run(event.size(), || {
+            // Without room for the short lines that follow, the page would double.
+            if self.text.capacity() - self.text.len() < event.size() + 1024 {
+                self.text.reserve_exact(event.size() + aside::LONG_BYTES);
+            }
+            self.push_line(event);
+        });
+    }
+
+    fn push_line(&mut self, event: &Event) {
         let mut number = itoa::Buffer::new();
         self.text.push_str(EVENT_PREFIX);
         self.text.push_str(number.format(event.id));
@@ -145,7 +177,13 @@ impl Page {
 
     /// Adds a line that readers never see.
     pub(super) fn push_private(&mut self, prefix: &str, record: &impl Serialize) {
-        self.text.extend([prefix, &acpd_wire::one_line(Json::of(record).text()), "}\n"]);
+        let record = Json::of(record);
+        self.text.push_str(prefix);
+        match record.size() < aside::LONG_BYTES {
+            true => record.parts().for_each(|part| self.text.push_str(&acpd_wire::one_line(part))),
+            false => self.long_records.push((self.text.len(), record)),
+        }
+        self.text.push_str("}\n");
     }
 
     pub fn is_empty(&self) -> bool {
@@ -200,7 +238,7 @@ impl Page {
                 Err(_) => damaged += 1,
             }
         }
-        (Page { text, entries }, damaged)
+        (Page { text, entries, ..Page::default() }, damaged)
     }
 
     #[inline]
@@ -235,10 +273,29 @@ impl Events {
     }
 
     /// Keeps the events in `(after, until]`.
-    pub(super) fn within(mut self, after: u64, until: u64) -> Self {
+    pub(crate) fn within(mut self, after: u64, until: u64) -> Self {
         let past = |id| self.page.entries.partition_point(|entry| entry.id <= id);
         self.range = past(after)..past(until.max(after));
         self
+    }
+
+    /// The page of a run that covers all of it.
+    pub(crate) fn into_page(self) -> Arc<Page> {
+        self.page
+    }
+
+    /// Whether no event is left.
+    pub fn is_empty(&self) -> bool {
+        self.range.is_empty()
+    }
+
+    /// Takes off the first events, which come to about `bytes`, and at least one.
+    #[must_use]
+    pub fn take_run(&mut self, bytes: usize) -> Events {
+        let start = self.entries().first().map_or(0, |first| first.kind.start);
+        let fitting = self.entries().partition_point(|entry| (entry.data.end - start) as usize <= bytes);
+        let cut = self.range.end.min(self.range.start + fitting.max(1));
+        Events { range: std::mem::replace(&mut self.range.start, cut)..cut, ..self.clone() }
     }
 
     pub(super) fn ending_at(mut self, id: Option<u64>) -> Self {
@@ -246,7 +303,7 @@ impl Events {
         self
     }
 
-    pub(super) fn last_id(&self) -> Option<u64> {
+    pub(crate) fn last_id(&self) -> Option<u64> {
         self.entries().last().map(|entry| entry.id)
     }
 
@@ -269,17 +326,20 @@ impl Events {
         self.entries().iter().map(|entry| self.page.event(entry))
     }
 
-    /// `text` as bytes that keep its page alive; `None` unless it is borrowed from these events.
-    pub fn share(&self, text: &str) -> Option<Bytes> {
-        struct Owner(Arc<Page>);
-        impl AsRef<[u8]> for Owner {
-            fn as_ref(&self) -> &[u8] {
-                self.0.text.as_bytes()
-            }
+    /// The text that they lie in.
+    pub fn page_text(&self) -> SharedText {
+        SharedText::new(self.page.clone())
+    }
+
+    /// Does `work` so that whatever long part it takes from these events is [shared](SharedText::lend) with them.
+    #[inline]
+    pub fn lend<T>(&self, work: impl FnOnce() -> T) -> T {
+        let run = self.entries().first().zip(self.entries().last()).filter(|_| self.bytes() >= SHARED_FROM_BYTES);
+        let text = run.map(|(first, last)| &self.page.text[first.kind.start as usize..last.data.end as usize]);
+        match text.and_then(|text| self.page_text().part(text)) {
+            Some(text) => text.lend(work),
+            None => work(),
         }
-        let start = text.as_ptr().addr().checked_sub(self.page.text.as_ptr().addr())?;
-        let range = start..start + text.len();
-        (range.end <= self.page.text.len()).then(|| Bytes::from_owner(Owner(self.page.clone())).slice(range))
     }
 
     /// About how many bytes the events take as JSON.
@@ -293,22 +353,34 @@ impl Events {
     /// The same events, each small enough for one frame: long text is split, and other content becomes a stub.
     #[must_use]
     pub fn fitted(self) -> Events {
-        if self.bytes() <= MAX_PAYLOAD_BYTES {
+        self.fit(true)
+    }
+
+    /// Like [`fitted`](Self::fitted), for events that share one frame: long text becomes a stub too.
+    #[must_use]
+    pub(crate) fn shrunk(self) -> Events {
+        self.fit(false)
+    }
+
+    fn fit(self, splits: bool) -> Events {
+        if self.bytes() <= MAX_PAYLOAD_BYTES || self.iter().all(|event| event.size() <= MAX_PAYLOAD_BYTES) {
             return self;
         }
-        if self.iter().all(|event| event.size() <= MAX_PAYLOAD_BYTES) {
-            return self;
-        }
-        let mut page = Page::default();
+        let mut page = Page { span: self.page.span, ..Page::default() };
         for event in self.iter() {
             if event.size() <= MAX_PAYLOAD_BYTES {
                 page.push(&event);
                 continue;
             }
             let extra = event.extra.map(|extra| acpd_wire::shrink(extra, MAX_PAYLOAD_BYTES / 4));
-            let pieces = acpd_wire::split_or_shrink(event.data, MAX_PAYLOAD_BYTES / 2);
-            for (n, data) in pieces.iter().enumerate() {
-                page.push(&Event { data, extra: extra.as_deref(), partial: n + 1 < pieces.len(), ..event });
+            let (event, limit) = (Event { extra: extra.as_deref(), ..event }, MAX_PAYLOAD_BYTES / 2);
+            if !splits {
+                page.push(&Event { data: &acpd_wire::shrink(event.data, limit), ..event });
+                continue;
+            }
+            let mut pieces = acpd_wire::split_or_shrink(event.data, limit).peekable();
+            while let Some(data) = pieces.next() {
+                page.push(&Event { data: &data, partial: pieces.peek().is_some(), ..event });
             }
         }
         Events::new(Arc::new(page)).ending_at(self.ending)

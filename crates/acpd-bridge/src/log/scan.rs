@@ -2,18 +2,19 @@
 //! so the file is its own index.
 
 use super::event::EVENT_PREFIX;
-use memchr::{memmem, memrchr};
+use acpd_wire::aside::LONG_BYTES;
+use memchr::{memchr, memmem, memrchr};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
 /// One read of a reader that is behind: large enough to hide the hop to a blocking thread.
-const PAGE_BYTES: u64 = 256 * 1024;
+pub const PAGE_BYTES: u64 = 256 * 1024;
 const PROBE_BYTES: u64 = 16 * 1024;
 /// Neighbouring probes overlap by more than any prefix with its number.
 const OVERLAP_BYTES: u64 = 64;
 
-fn read(file: &File, from: u64, to: u64) -> io::Result<Vec<u8>> {
+pub fn read(file: &File, from: u64, to: u64) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; to.saturating_sub(from) as usize];
     file.read_exact_at(&mut bytes, from)?;
     Ok(bytes)
@@ -21,21 +22,42 @@ fn read(file: &File, from: u64, to: u64) -> io::Result<Vec<u8>> {
 
 /// About a page of whole lines from `from`, and at least one. `end` is the end of a line.
 pub fn read_lines(file: &File, from: u64, end: u64) -> io::Result<Vec<u8>> {
-    let mut lines = Vec::new();
-    loop {
-        let at = from + lines.len() as u64;
-        let mut more = read(file, at, end.min(at + PAGE_BYTES))?;
-        let last_newline = memrchr(b'\n', &more);
-        let done = last_newline.is_some() || more.is_empty();
-        more.truncate(last_newline.map_or(more.len(), |at| at + 1));
-        match lines.is_empty() {
-            true => lines = more,
-            false => lines.append(&mut more),
-        }
-        if done {
-            return Ok(lines);
+    match short_lines(file, from, end, PAGE_BYTES)? {
+        Some(lines) => Ok(lines),
+        None => read(file, from, line_end(file, from, end)?),
+    }
+}
+
+/// About `bytes` of whole lines from `from`, and at least one. It is `None` if that one is long.
+pub fn short_lines(file: &File, from: u64, end: u64, bytes: u64) -> io::Result<Option<Vec<u8>>> {
+    for (bytes, find) in [(bytes, memrchr as fn(u8, &[u8]) -> _), (LONG_BYTES as u64, memchr)] {
+        let mut lines = read(file, from, end.min(from + bytes))?;
+        if let Some(length) = find(b'\n', &lines).map(|at| at + 1).or((from + bytes >= end).then_some(lines.len())) {
+            lines.truncate(length);
+            return Ok(Some(lines));
         }
     }
+    Ok(None)
+}
+
+/// The end of the line that `from` lies in.
+pub fn line_end(file: &File, mut from: u64, end: u64) -> io::Result<u64> {
+    while from < end {
+        if let Some(at) = memchr(b'\n', &read(file, from, end.min(from + PAGE_BYTES))?) {
+            return Ok(from + at as u64 + 1);
+        }
+        from += PAGE_BYTES;
+    }
+    Ok(end)
+}
+
+/// The id of the event whose line starts at `from`, if an event's does.
+pub fn id_at(file: &File, from: u64, end: u64) -> io::Result<Option<u64>> {
+    Ok(read(file, from, end.min(from + OVERLAP_BYTES))?.strip_prefix(EVENT_PREFIX.as_bytes()).and_then(leading_id))
+}
+
+fn leading_id(rest: &[u8]) -> Option<u64> {
+    str::from_utf8(&rest[..memchr(b',', rest)?]).ok()?.parse().ok()
 }
 
 /// The offset and id of the first event whose line starts after `from` and before `end`.
@@ -44,10 +66,7 @@ pub fn next_event(file: &File, mut from: u64, end: u64) -> io::Result<Option<(u6
     while from < end {
         let probe = read(file, from, end.min(from + PROBE_BYTES + OVERLAP_BYTES))?;
         for at in memmem::find_iter(&probe, &needle) {
-            let rest = &probe[at + needle.len()..];
-            let digits =
-                rest.iter().position(|&byte| byte == b',').and_then(|comma| str::from_utf8(&rest[..comma]).ok());
-            if let Some(id) = digits.and_then(|digits| digits.parse().ok()) {
+            if let Some(id) = leading_id(&probe[at + needle.len()..]) {
                 return Ok(Some((from + at as u64 + 1, id)));
             }
         }
@@ -58,7 +77,7 @@ pub fn next_event(file: &File, mut from: u64, end: u64) -> io::Result<Option<(u6
 
 /// The start of a line at or shortly before the event `id`.
 pub fn offset_of(file: &File, id: u64, end: u64) -> io::Result<u64> {
-    let (mut low, mut high) = (0, end);
+    let (mut low, mut high) = (0, if id > 1 { end } else { 0 });
     while high.saturating_sub(low) > PROBE_BYTES {
         let middle = low + (high - low) / 2;
         match next_event(file, middle, end.min(high + OVERLAP_BYTES))? {

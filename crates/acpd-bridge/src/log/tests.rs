@@ -37,7 +37,7 @@ proptest! {
     ) {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("log.jsonl");
-        let mut writer = Writer::create(&path, TailBudget::default()).unwrap();
+        let mut writer = Writer::create(&path, Budget::default()).unwrap();
         let (mut expected, mut commits) = (Vec::new(), Vec::new());
         for (n, sizes) in batches.iter().enumerate() {
             append(&mut writer, sizes, n as u64 + 1, &mut expected);
@@ -48,7 +48,7 @@ proptest! {
         let kept = commits.iter().filter(|head| head.bytes <= length).count() as u64;
         expected.truncate(commits[kept as usize - 1].last_id as usize);
 
-        let (mut writer, found) = Writer::recover::<u64, u64>(&path, TailBudget::default()).unwrap();
+        let (mut writer, found) = Writer::recover::<u64, u64>(&path, Budget::default()).unwrap();
         prop_assert_eq!(found.changes, (found.checkpoint + 1..=kept).collect::<Vec<_>>());
         prop_assert_eq!(found.read, kept * 10);
         let after = after.index(expected.len() + 1);
@@ -63,12 +63,12 @@ proptest! {
 async fn a_damaged_line_costs_only_itself() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("log.jsonl");
-    let (mut writer, mut expected) = (Writer::create(&path, TailBudget::default()).unwrap(), Vec::new());
+    let (mut writer, mut expected) = (Writer::create(&path, Budget::default()).unwrap(), Vec::new());
     append(&mut writer, &[1, 1, 1], 1, &mut expected);
     let second = std::fs::read_to_string(&path).unwrap().find(r#"{"id":2"#).unwrap();
     std::os::unix::fs::FileExt::write_all_at(&writer.log().file, b"\0\xff\0", second as u64).unwrap();
 
-    let (writer, _) = Writer::recover::<u64, u64>(&path, TailBudget::default()).unwrap();
+    let (writer, _) = Writer::recover::<u64, u64>(&path, Budget::default()).unwrap();
     expected.remove(1);
     assert_eq!(read_to_head(&mut Cursor::new(writer.log().clone(), 0), writer.log()).await, expected);
 }

@@ -2,8 +2,9 @@
 
 use super::event::EVENT_PREFIX;
 use super::tail::Tail;
-use super::{Head, Log, Page, TailBudget, scan};
-use acpd_wire::LineBuffer;
+use super::{Head, Log, Page, scan};
+use crate::budget::Budget;
+use acpd_wire::{LineBuffer, aside};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -53,7 +54,7 @@ pub(crate) struct Writer {
 
 impl Writer {
     /// Fails if the file exists. The first commit brings the first checkpoint.
-    pub fn create(path: &Path, budget: TailBudget) -> io::Result<Writer> {
+    pub fn create(path: &Path, budget: Budget) -> io::Result<Writer> {
         let mut file = OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path)?;
         let header = format!("{HEADER_PREFIX}{FORMAT}}}\n");
         if let Err(error) = file.write_all(header.as_bytes()) {
@@ -63,11 +64,14 @@ impl Writer {
         Ok(Writer::new(file, path, Head { bytes: header.len() as u64, ..Head::default() }, 0, budget))
     }
 
-    fn new(file: File, path: &Path, head: Head, checkpoint_due_at: u64, budget: TailBudget) -> Writer {
+    fn new(file: File, path: &Path, head: Head, checkpoint_due_at: u64, budget: Budget) -> Writer {
         let log = Log {
             file,
             path: path.to_owned().into(),
-            tail: Tail::new(head, budget).into(),
+            tail: Tail::new(head, budget.clone()).into(),
+            budget,
+            name: uuid::Uuid::new_v4(),
+            long_lines: Default::default(),
             grown: Default::default(),
             unsynced: false.into(),
         };
@@ -78,7 +82,7 @@ impl Writer {
     /// checkpoint on. Blocks.
     pub fn recover<S: DeserializeOwned, C: DeserializeOwned>(
         path: &Path,
-        budget: TailBudget,
+        budget: Budget,
     ) -> io::Result<(Writer, Recovered<S, C>)> {
         #[derive(Deserialize)]
         struct Commit {
@@ -134,7 +138,7 @@ impl Writer {
         &self.log
     }
 
-    /// Writes `page` in one call, then hands it to the readers. `state` is the state after it. If this fails,
+    /// Writes `page`, then hands it to the readers. `state` is the state after it. If this fails,
     /// `page` and the log are as they were. It gives the number of bytes written.
     pub fn commit(
         &mut self,
@@ -143,23 +147,28 @@ impl Writer {
         state: Option<&impl Serialize>,
         ended: bool,
     ) -> io::Result<u64> {
-        let (draft_length, mut due) = (page.text.len(), self.checkpoint_due_at);
-        let start = self.bytes + draft_length as u64;
+        let draft = page.mark();
+        // Opening a log holds every change since the last checkpoint, so long ones bring the next one nearer.
+        let mut due = self.checkpoint_due_at.saturating_sub(3 * page.long_bytes() as u64);
+        let start = self.bytes + page.size() as u64;
         if let Some(state) = state.filter(|_| start >= due) {
             page.push_private(CHECKPOINT_PREFIX, state);
             // The first is soon followed by a second, so that no single line holds the whole session.
-            due = if due == 0 { 1 } else { next_checkpoint(start, self.bytes + page.text.len() as u64) };
+            let is_first = self.checkpoint_due_at == 0;
+            due = if is_first { 1 } else { next_checkpoint(start, self.bytes + page.size() as u64) };
+        } else if self.checkpoint_due_at > 0 {
+            due = due.max(1);
         }
         let last_id = page.last_id().max(self.log.head().last_id);
         let (mut first, mut second) = (itoa::Buffer::new(), itoa::Buffer::new());
         page.text.extend([COMMIT_PREFIX, first.format(last_id), r#","read":"#, second.format(read), "}\n"]);
-        if let Err(error) = self.log.file.write_all_at(page.text.as_bytes(), self.bytes) {
-            page.text.truncate(draft_length);
+        if let Err(error) = aside::run(page.size(), || self.append(page)) {
+            page.truncate(draft);
             // Should this fail too, what stays has no commit line, and the next write covers it.
             let _ = self.log.file.set_len(self.bytes);
             return Err(error);
         }
-        let written = page.text.len() as u64;
+        let written = page.size() as u64;
         self.bytes += written;
         self.checkpoint_due_at = due;
         let has_events = page.first_id().is_some();
@@ -171,6 +180,38 @@ impl Writer {
             self.log.grown.notify_waiters();
         }
         Ok(written)
+    }
+
+    /// A long record is written from where it lies. All else takes one write.
+    fn append(&self, page: &Page) -> io::Result<()> {
+        struct End<'a>(&'a File, u64);
+        impl Write for End<'_> {
+            fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+                self.0.write_all_at(bytes, self.1)?;
+                self.1 += bytes.len() as u64;
+                Ok(bytes.len())
+            }
+            fn flush(&mut self) -> io::Result<()> {
+                Ok(())
+            }
+        }
+        let mut end = End(&self.log.file, self.bytes);
+        if page.long_records.is_empty() {
+            return end.write_all(page.text.as_bytes());
+        }
+        let (mut out, mut written) = (io::BufWriter::with_capacity(aside::LONG_BYTES, end), 0);
+        for (at, record) in &page.long_records {
+            out.write_all(&page.text.as_bytes()[std::mem::replace(&mut written, *at)..*at])?;
+            for piece in record.parts().flat_map(|part| part.split_inclusive('\n')) {
+                // A line break in JSON lies between its values.
+                match piece.strip_suffix('\n') {
+                    Some(piece) => write!(out, "{piece} ")?,
+                    None => out.write_all(piece.as_bytes())?,
+                }
+            }
+        }
+        out.write_all(&page.text.as_bytes()[written..])?;
+        out.flush()
     }
 }
 

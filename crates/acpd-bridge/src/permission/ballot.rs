@@ -2,9 +2,10 @@
 
 use crate::{Action, Caller, Error, Policy, Refusal, Result, Settings};
 use acpd_wire::event::Standing;
-use acpd_wire::{BallotId, ClientId, Object, OpenRequest, PromptId, Question, RequestId};
+use acpd_wire::{BallotId, ClientId, MAX_PAYLOAD_BYTES, Object, OpenRequest, PromptId, Question, RequestId};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
 
 /// The option that an answer picks; `None` if it is the answer that decides nothing.
 pub fn option_in(question: Question, answer: &Object) -> Result<Option<String>> {
@@ -81,22 +82,20 @@ impl Deciders {
             Policy::LocalOnly => Deciders::Local,
             Policy::Consensus => {
                 let among_people = present.iter().chain(&prompter).any(|voter| matches!(voter, Voter::Person(_)));
-                let present: BTreeSet<_> = present.into_iter().map(|voter| voter.counted(among_people)).collect();
-                // Every session begins with one person in it, and one person is no consensus.
-                let majority = (present.len() / 2 + 1).max(if among_people { 2 } else { 1 });
-                let quorum = settings.quorum.unwrap_or(majority).max(1);
-                match quorum > present.len() {
-                    // People who have yet to come are waited for.
-                    true if among_people || present.is_empty() => {
-                        Deciders::Quorum { voters: Vec::new(), quorum, among_people }
-                    }
-                    _ => Deciders::Quorum {
-                        quorum: quorum.min(present.len()),
-                        voters: Vec::from_iter(present),
-                        among_people,
-                    },
-                }
+                Self::consensus(settings, present, among_people)
             }
+        }
+    }
+
+    fn consensus(settings: &Settings, present: Vec<Voter>, among_people: bool) -> Self {
+        let present: BTreeSet<_> = present.into_iter().map(|voter| voter.counted(among_people)).collect();
+        // Every session begins with one person in it, and one person is no consensus.
+        let majority = (present.len() / 2 + 1).max(if among_people { 2 } else { 1 });
+        let quorum = settings.quorum.unwrap_or(majority).max(1);
+        match quorum > present.len() {
+            // People who have yet to come are waited for.
+            true if among_people || present.is_empty() => Deciders::Quorum { voters: Vec::new(), quorum, among_people },
+            _ => Deciders::Quorum { quorum: quorum.min(present.len()), voters: Vec::from_iter(present), among_people },
         }
     }
 }
@@ -116,6 +115,12 @@ pub(crate) struct Ballot {
     pub created_ms: u64,
     pub deciders: Deciders,
     pub votes: Vec<(Voter, String)>,
+    /// For each option, who last voted for it, and with which answer.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub latest_votes: BTreeMap<String, (Caller, Object)>,
+    /// The params made to fit a frame, if they do not.
+    #[serde(skip)]
+    pub shown: Arc<OnceLock<Object>>,
 }
 
 /// What a vote comes to.
@@ -138,11 +143,45 @@ impl Ballot {
             request_id: self.id.clone(),
             event_id: self.event,
             kind: self.question,
-            params: self.params.clone(),
+            params: self.shown_params(),
             prompt_id: self.prompt.clone(),
             created_at: self.created_ms,
             standing: self.standing(),
         }
+    }
+
+    /// The params as clients get them. All clients share the work of shrinking them.
+    pub fn shown_params(&self) -> Object {
+        let shrunk = || acpd_wire::shrink_json(self.params.clone().into(), MAX_PAYLOAD_BYTES / 2).fields();
+        if self.params.size() > MAX_PAYLOAD_BYTES { self.shown.get_or_init(shrunk) } else { &self.params }.clone()
+    }
+
+    pub fn has_voted(&self, voter: &Voter) -> bool {
+        let Deciders::Quorum { among_people, .. } = self.deciders else { return false };
+        self.votes.iter().any(|(earlier, _)| *earlier == voter.clone().counted(among_people))
+    }
+
+    /// Whether the voter has a seat in a consensus, and has yet to use it.
+    pub fn awaits(&self, voter: &Voter) -> bool {
+        let Deciders::Quorum { voters, among_people, .. } = &self.deciders else { return false };
+        voters.contains(&voter.clone().counted(*among_people)) && !self.has_voted(voter)
+    }
+
+    /// Who would decide if an awaited voter had not been there. It is `None` if one of `others` can use that seat.
+    pub fn deciders_without(&self, voter: &Voter, others: &[Voter], settings: &Settings) -> Option<Deciders> {
+        let Deciders::Quorum { voters, among_people, .. } = &self.deciders else { return None };
+        let seat = voter.clone().counted(*among_people);
+        let is_free = self.awaits(voter) && others.iter().all(|other| other.clone().counted(*among_people) != seat);
+        let rest = voters.iter().filter(|other| **other != seat).cloned().collect();
+        is_free.then(|| Deciders::consensus(settings, rest, *among_people))
+    }
+
+    /// The last vote for an option that has its quorum.
+    pub fn deciding_vote(&self) -> Option<&(Caller, Object)> {
+        let standing = self.standing().filter(|standing| standing.votes_needed == 0)?;
+        let mut leaders = standing.option_tallies.iter().filter(|(_, votes)| **votes >= standing.quorum);
+        // Two options can reach a quorum that has been lowered, and then a further vote must decide.
+        leaders.next().filter(|_| leaders.next().is_none()).and_then(|(option, _)| self.latest_votes.get(option))
     }
 
     pub fn check_offered(&self, option: &str) -> Result<()> {

@@ -4,10 +4,6 @@ use crate::{Error, Result};
 use acpd_wire::Object;
 use std::path::Path;
 
-pub fn size_of_params(params: &Object) -> usize {
-    params.iter().map(|(key, value)| key.len() + value.text().len()).sum()
-}
-
 /// Removes what only acpd knows: its id for the session, and its extensions.
 pub fn for_the_agent(mut params: Object) -> Object {
     params.remove("sessionId");

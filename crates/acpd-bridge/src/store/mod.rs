@@ -11,7 +11,7 @@ pub use dir::DataDir;
 pub(crate) use dir::digest;
 pub(crate) use sessions::{NewLog, OpenLog};
 
-use crate::log::TailBudget;
+use crate::budget::Budget;
 use crate::{Error, Result};
 use catalog::Catalog;
 use continuity::Continuity;
@@ -21,7 +21,7 @@ pub(crate) struct Store {
     dir: DataDir,
     pub catalog: Catalog,
     continuity: Continuity,
-    tails: TailBudget,
+    pub budget: Budget,
     unsynced: sync::Unsynced,
 }
 
@@ -30,7 +30,7 @@ impl Store {
     pub fn open(path: &Path) -> Result<Store> {
         let dir = DataDir::open(path)?;
         let (catalog, continuity) = (dir.catalog()?, Continuity::new(&dir)?);
-        Ok(Store { dir, catalog, continuity, tails: TailBudget::default(), unsynced: Default::default() })
+        Ok(Store { dir, catalog, continuity, budget: Budget::default(), unsynced: Default::default() })
     }
 
     /// Upgrades the directory, and notes that a daemon is running. No log may be written before this.

@@ -41,7 +41,7 @@ impl Store {
     pub fn new_log(&self) -> Result<(Writer, NewLog)> {
         let _claim = acpd_process::descriptors::claim(1)?;
         let path = TempPath::try_from_path(self.dir.scratch_log()).map_err(Error::storage)?;
-        Ok((Writer::create(&path, self.tails.clone()).map_err(Error::storage)?, NewLog(path)))
+        Ok((Writer::create(&path, self.budget.clone()).map_err(Error::storage)?, NewLog(path)))
     }
 
     /// Makes a new log that of the session `id`, and gives its path. Mark it open first.
@@ -71,7 +71,7 @@ impl Store {
         &self,
         path: &Path,
     ) -> io::Result<(Writer, Recovered<S, C>)> {
-        Writer::recover(path, self.tails.clone())
+        Writer::recover(path, self.budget.clone())
     }
 
     /// Makes the next start read this log, since it may hold unfinished work or be ahead of the catalog.

@@ -2,6 +2,7 @@
 
 use super::patch::Patched;
 use crate::log::{Event, Events, Page, kind};
+use acpd_wire::aside::LONG_BYTES;
 use acpd_wire::{Json, TextChunk, snapshot_key, update_kind};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -71,7 +72,7 @@ impl<'a> Fold<'a> {
         if let Body::Patched(name, _) = &body {
             self.patched.insert(name.clone(), self.entries.len());
         }
-        self.bytes += event.data.len() + size_of::<Entry>();
+        self.bytes += event.data.len() + event.extra.map_or(0, str::len) + size_of::<Entry>();
         self.entries.push(Entry {
             first_id: event.id,
             last_id: event.id,
@@ -150,7 +151,9 @@ impl<'a> Fold<'a> {
             Some(Entry { last_id, body: Body::Patched(_, whole), .. })
                 if update_kind != "tool_call" && !(replaces_chunks && self.chunked.contains(&name.2)) =>
             {
-                self.bytes += whole.apply(patch, key == "toolCallId");
+                let grown = whole.apply(patch, key == "toolCallId");
+                // Any part that stays of a long patch keeps all of it alive.
+                self.bytes += if event.data.len() < LONG_BYTES { grown } else { event.data.len() };
                 *last_id = event.id;
                 None
             }
@@ -159,9 +162,10 @@ impl<'a> Fold<'a> {
     }
 
     /// Each entry stands where its first event stood, and has the id of its last.
-    pub fn finish(self) -> Events {
+    pub fn finish(self, span: (u64, u64)) -> Events {
         let mut page = Page::default();
-        page.reserve(self.entries.len(), self.bytes);
+        page.span = span;
+        page.reserve(self.entries.len(), self.bytes.min(LONG_BYTES));
         for entry in self.entries {
             let data = match entry.body {
                 Body::Whole(data) => data,

@@ -33,14 +33,14 @@ impl Patched {
             (output @ None, piece) => *output = piece,
             (Some(_), None) => {}
         }
-        for (key, value) in
-            patch.iter().filter(|(key, value)| *key != "sessionUpdate" && !(keeps_on_null && value.is_null()))
-        {
-            let old = self.fields.raw(key);
-            let value = if key == "_meta" { merged(old, value, MERGED_DEPTH) } else { value.clone() };
-            grown += value.text().len().saturating_sub(old.map_or(0, |old| old.text().len()));
-            self.fields.insert(key, value);
-        }
+        let before = self.fields.size();
+        patch.remove("sessionUpdate");
+        self.fields.merge(&patch, |key, old, new| match key {
+            _ if keeps_on_null && new.is_null() => None,
+            "_meta" => Some(merged(old, new, MERGED_DEPTH)),
+            _ => Some(new.clone()),
+        });
+        grown += self.fields.size().saturating_sub(before);
         grown
     }
 
@@ -48,24 +48,26 @@ impl Patched {
         if let Some(Output { key, fields, text }) = self.output {
             self.fields.set_path(&["_meta", key], fields.with("data", text));
         }
-        self.fields.to_string()
+        let whole = Json::from(self.fields);
+        let mut text = String::with_capacity(whole.size());
+        text.extend(whole.parts());
+        text
     }
 }
 
 fn take_output(update: &mut Object) -> Option<Output> {
     let mut meta = update.child("_meta");
     let (key, mut fields) = OUTPUT_KEYS.into_iter().find_map(|key| Some((key, meta.remove(key)?.fields())))?;
-    let text = fields.remove("data")?.parse().ok()?;
+    let text = fields.string("data")?;
+    fields.remove("data");
     update.set("_meta", meta);
     Some(Output { key, fields, text })
 }
 
 fn merged(old: Option<&Json>, new: &Json, depth: usize) -> Json {
-    let is_object = |value: &Json| value.text().starts_with('{');
+    let is_object = |value: &Json| value.parts().next().is_some_and(|first| first.starts_with('{'));
     let Some(old) = old.filter(|old| depth > 0 && is_object(old) && is_object(new)) else { return new.clone() };
     let mut fields = old.fields();
-    for (key, value) in new.fields().iter() {
-        fields.insert(key, merged(fields.raw(key), value, depth - 1));
-    }
+    fields.merge(&new.fields(), |_, old, new| Some(merged(old, new, depth - 1)));
     fields.into()
 }

@@ -1,5 +1,6 @@
 use super::*;
-use crate::log::{Event, Page, TailBudget, Writer, kind};
+use crate::budget::Budget;
+use crate::log::{Event, Page, Writer, kind};
 use acpd_wire::TextChunk;
 use serde_json::{Value, json};
 
@@ -9,13 +10,12 @@ fn chunk(text: &str) -> Value {
 
 fn transcript(updates: &[Value], latest: Latest) -> Transcript {
     let dir = tempfile::tempdir().unwrap();
-    let (mut writer, mut page) =
-        (Writer::create(&dir.path().join("log"), TailBudget::default()).unwrap(), Page::default());
+    let (mut writer, mut page) = (Writer::create(&dir.path().join("log"), Budget::default()).unwrap(), Page::default());
     for (update, id) in updates.iter().zip(1..) {
         page.push(&Event { id, kind: kind::UPDATE, data: &update.to_string(), ..Event::default() });
     }
     writer.commit(&mut page, 0, Some(&()), false).unwrap();
-    Transcript::new(writer.log().clone(), latest, updates.len() as u64)
+    Transcript::new(writer.log().clone(), "test", latest, updates.len() as u64)
 }
 
 fn entries(page: &TranscriptPage) -> Vec<(u64, Value)> {

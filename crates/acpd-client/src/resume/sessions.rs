@@ -64,6 +64,15 @@ impl Session {
         is_new
     }
 
+    /// Says whether the echo of the program's own prompt is new. The link that sent the prompt left it out, so it may
+    /// lie before updates that have come already.
+    fn pass_own_echo(&mut self, event: u64) -> bool {
+        let kept = (std::mem::take(&mut self.unnumbered), std::mem::take(&mut self.repeats));
+        let is_new = self.reach(event);
+        (self.unnumbered, self.repeats) = kept;
+        is_new
+    }
+
     /// Says whether an update without an id is new.
     fn note(&mut self, kind: &str, line: &str) -> bool {
         let digest = digest(line);
@@ -141,6 +150,7 @@ impl Resumer {
         let is_own = author.as_ref().is_some_and(|author| self.has_sent(author));
         if let Some(session) = self.sessions.get_mut(&root) {
             let is_new = match (event, &kind) {
+                (Some(event), _) if is_own => session.pass_own_echo(event),
                 (Some(event), _) => session.reach(event),
                 (None, Some(kind)) => session.note(kind, line),
                 (None, None) => true,

@@ -1,7 +1,9 @@
 //! Reads a request's body within the limits.
 
+use super::Grant;
 use super::problem::Problem;
 use crate::App;
+use acpd_wire::{SharedText, aside};
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::http::request::Parts;
@@ -15,7 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// For a route that takes a name or a path at most. A stranger can reach one of them.
 pub(super) const MAX_SMALL_BODY_BYTES: usize = 8 * 1024;
 /// One person's bodies that are still arriving may together be this many times the largest one.
-const FULL_BODIES_AT_ONCE: usize = 16;
+const FULL_BODIES_AT_ONCE: usize = 8;
 /// Up to this size a body does not count toward that, so that a cancel or a vote always gets through.
 const UNCOUNTED_BYTES: usize = 64 * 1024;
 
@@ -23,10 +25,14 @@ const UNCOUNTED_BYTES: usize = 64 * 1024;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Arriving(Arc<AtomicUsize>);
 
-/// The whole body, or 413 past `max_body_bytes`, or 408 when no more of it comes for `stall_timeout`.
-pub(crate) async fn read_body(app: &App, request: Request) -> Result<Bytes, Problem> {
+/// The whole body, or 413 past the caller's limit, 408 when no more of it comes for `stall_timeout`, or 400 if it is
+/// not UTF-8.
+pub(crate) async fn read_body(app: &App, request: Request) -> Result<SharedText, Problem> {
     let (head, body) = request.into_parts();
-    read_within(app, &head, body, app.options.max_body_bytes, "; see --max-body-bytes").await
+    let (limit, setting) = app.options.max_body_of(head.extensions.get::<Grant>().map(|grant| &grant.caller));
+    let bytes = read_within(app, &head, body, limit, setting).await?;
+    let text = aside::run(bytes.len(), || String::from_utf8(bytes.into()));
+    text.map(Into::into).map_err(|cause| Problem::invalid(format!("The request body is not UTF-8: {cause}")))
 }
 
 pub(crate) async fn read_small_body(app: &App, head: &Parts, body: Body) -> Result<Bytes, Problem> {
@@ -89,7 +95,7 @@ impl Share<'_> {
         }
         let message = format!(
             "The bodies that this token is sending would be over the limit of {room} bytes, which is \
-             {FULL_BODIES_AT_ONCE} times --max-body-bytes; send this one again shortly"
+             {FULL_BODIES_AT_ONCE} times its largest body (--max-body-bytes at most); send this one again shortly"
         );
         Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "too_many_uploads", message))
     }

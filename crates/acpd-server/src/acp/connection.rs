@@ -7,8 +7,9 @@ use super::outlet::{Frames, Framing, Outlet};
 use super::peer::RequestsToClient;
 use crate::App;
 use crate::access::Grant;
+use crate::probe::Voter;
 use acpd_bridge::agent::AgentNotice;
-use acpd_bridge::{Caller, ListChange};
+use acpd_bridge::{Account, Caller, ListChange, Seldom, Session};
 use acpd_wire::extension::{ChangesMissed, Notification, SessionChanged, SessionCreated, SessionDeleted};
 use acpd_wire::{Message, Object, SessionId, method};
 use parking_lot::Mutex;
@@ -61,6 +62,8 @@ pub(super) struct Connection {
     pub feeding: TaskTracker,
     pub closed: CancellationToken,
     unread: Arc<Semaphore>,
+    /// What waits for its streams. The connection is closed if the budget needs that back.
+    pub account: Account,
 }
 
 /// A session stream. It exists from its first use by either side until the connection ends.
@@ -83,6 +86,12 @@ impl Connection {
         all: Option<Arc<Connections>>,
     ) -> Arc<Self> {
         let framing = if all.is_some() { Framing::Sse } else { Framing::WebSocket };
+        let (closed, drops) = (CancellationToken::new(), app.drops.clone());
+        let close = closed.clone();
+        let account = app.bridge.budget().account(move || {
+            drops.count("stalled");
+            close.cancel();
+        });
         let connection = Arc::new(Connection {
             id: uuid::Uuid::new_v4().to_string(),
             agent,
@@ -97,7 +106,8 @@ impl Connection {
             calls: ClientCalls::default(),
             asked: Mutex::default(),
             feeding: TaskTracker::new(),
-            closed: CancellationToken::new(),
+            closed,
+            account,
             unread: Arc::new(Semaphore::new(MAX_UNREAD_BYTES)),
             app,
         });
@@ -217,6 +227,10 @@ impl Connection {
         self.capabilities.lock().clone().unwrap_or_else(|| Arc::new(Capabilities::of(&Object::default())))
     }
 
+    fn sessions(&self) -> Vec<Session> {
+        self.feeds.lock().values().map(|feed| feed.session.clone()).collect()
+    }
+
     pub fn feed(&self, session: &str) -> Option<Arc<Feed>> {
         self.feeds.lock().get(session).cloned()
     }
@@ -251,10 +265,13 @@ impl Connection {
         frames.charge =
             self.unread.clone().try_acquire_many_owned((frames.text.len() + REPLY_OVERHEAD_BYTES) as u32).ok();
         if frames.charge.is_none() {
-            tracing::warn!("dropping a connection that does not read its replies");
+            static REPORTS: Seldom = Seldom::new();
+            if let Some(times) = (!self.closed.is_cancelled()).then(|| REPORTS.count()).flatten() {
+                tracing::warn!(times, "dropping a connection that does not read its replies");
+            }
             self.closed.cancel();
         }
-        frames
+        frames.on(&self.account)
     }
 
     /// On the connection stream.
@@ -267,6 +284,21 @@ impl Connection {
         match session.and_then(|session| self.feed(session)) {
             Some(feed) => feed.pin(self.frame(message)),
             None => self.send(message),
+        }
+    }
+}
+
+impl Voter for Arc<Connection> {
+    fn is_awaited(&self) -> bool {
+        self.sessions().iter().any(|session| session.awaits_vote_of(&self.caller))
+    }
+
+    /// Unless a vote waits for it, the client may still come back for its stream.
+    fn froze(&self) {
+        let (sessions, was_awaited) = (self.sessions(), self.is_awaited());
+        if was_awaited {
+            self.closed.cancel();
+            sessions.iter().for_each(|session| session.report_frozen(&self.caller));
         }
     }
 }

@@ -85,10 +85,14 @@ impl Encoder {
     /// Forgets what has been translated, and takes `history` as what the client was shown before the next event.
     pub fn go_on_from(&mut self, history: &Events) {
         self.translator = Translator::history(self.connection.capabilities().understood);
-        history.iter().for_each(|event| drop(Sent::of(&event, &mut self.translator)));
+        history.lend(|| history.iter().for_each(|event| drop(Sent::of(&event, &mut self.translator))));
     }
 
     pub fn encode(&mut self, events: &Events, mode: EncodeMode, own: &mut OwnPrompts) -> Frames {
+        events.lend(|| self.encode_lent(events, mode, own)).on(&self.connection.account)
+    }
+
+    fn encode_lent(&mut self, events: &Events, mode: EncodeMode, own: &mut OwnPrompts) -> Frames {
         let mut frames = Frames::new(self.connection.framing);
         frames.text.reserve(events.bytes() + events.bytes() / 4 + 256);
         frames.logged = mode != EncodeMode::Past;
@@ -112,9 +116,9 @@ impl Encoder {
                 (kind::UPDATE, None, Some(id)) => {
                     let id = digits.format(id);
                     let tail = [r#","_meta":{"qwen":{"eventId":"#, id, "}}}}"];
-                    frames.push_around(Some(id), &self.update_head, event.data, tail, events);
+                    frames.push_around(Some(id), &self.update_head, event.data, tail);
                 }
-                (kind::UPDATE, None, None) => frames.push_around(None, &self.update_head, event.data, ["}}"], events),
+                (kind::UPDATE, None, None) => frames.push_around(None, &self.update_head, event.data, ["}}"]),
                 (kind::UPDATE, Some(_), _) => self.update_with_extra(
                     &mut frames,
                     &event,
@@ -144,8 +148,8 @@ impl Encoder {
             return;
         }
         let update: Json = serde_json::from_str(event.data).unwrap_or_default();
-        let params = Object::default().with("sessionId", self.session.id()).with("update", update);
-        let params = extra.iter().fold(params, |params, (key, value)| params.with(key, value));
+        let mut params = Object::default().with("sessionId", self.session.id()).with("update", update);
+        params.extend(&extra);
         frames.push(id, &Message::notification(method::UPDATE, numbered(params, id)));
     }
 

@@ -5,13 +5,15 @@ use super::outlet::OutletReader;
 use super::{Connection, methods, websocket};
 use crate::App;
 use crate::access::{Grant, Problem, read_body};
-use crate::chunks::Chunks;
+use crate::bodies::under_budget;
+use crate::probe::probed;
 use crate::sse::{EPOCH_HEADER, MAX_QUEUED, heartbeat, sse};
-use acpd_wire::{Message, RequestId, RpcError, method};
-use axum::extract::Request;
-use axum::http::{HeaderMap, Method, StatusCode, header};
+use acpd_wire::{Message, RequestId, RpcError, aside, method};
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, Method, StatusCode, Version, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use futures_util::Stream;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -62,11 +64,12 @@ pub(super) async fn handle(
     app: App,
     connections: Arc<Connections>,
     agent: Option<String>,
-    mut request: Request,
+    request: Request,
 ) -> Result<Response, HttpError> {
     let grant = request
-        .extensions_mut()
-        .remove::<Grant>()
+        .extensions()
+        .get::<Grant>()
+        .cloned()
         .ok_or_else(|| HttpError::new(StatusCode::UNAUTHORIZED, "Unauthorized"))?;
     if let Some(name) = agent.as_ref().filter(|name| app.bridge.agents().iter().all(|spec| spec.name != **name)) {
         let known = app.bridge.agents().iter().map(|spec| spec.name.clone()).collect();
@@ -82,7 +85,7 @@ pub(super) async fn handle(
         {
             websocket::upgrade(app, grant, agent, request)
         }
-        Method::GET => get(&connections, &grant, request.into_parts().0.headers).await,
+        Method::GET => get(&connections, &grant, request.version(), request.into_parts().0.headers).await,
         Method::DELETE => {
             match connections.find(&grant, request.headers()) {
                 Ok(connection) => connection.closed.cancel(),
@@ -134,11 +137,12 @@ async fn post(
     let (names_connection, named_session) =
         (headers.contains_key(CONNECTION_ID), text(headers, SESSION_ID).map(str::to_owned));
     let body = read_body(&app, request).await?;
+    let (size, turn) = (body.len(), app.input_turn(body.len()).await);
     let message =
-        super::parse(&body).map_err(|malformed| HttpError(StatusCode::BAD_REQUEST, Box::new(malformed.into())))?;
-    drop(body);
+        super::parse(body).map_err(|malformed| HttpError(StatusCode::BAD_REQUEST, Box::new(malformed.into())))?;
     match &message {
         Message::Request { id, method, params } if method == method::INITIALIZE && !names_connection => {
+            drop(turn);
             let limit = app.options.max_connections;
             if limit > 0 && connections.by_id.lock().len() >= limit {
                 let why = format!("The limit of {limit} connections is reached; it is set by --max-connections");
@@ -161,7 +165,8 @@ async fn post(
             let (connection, id, is_prompt) = (connection?, id.clone(), method == method::PROMPT);
             let (post, mut answered) = tokio::sync::oneshot::channel();
             connection.calls.held_posts.lock().insert(id.clone(), post);
-            connection.receive(message, named_session.as_deref()).await;
+            aside::poll(size, connection.receive(message, named_session.as_deref())).await;
+            drop(turn);
             // A turn may take hours, so only its refusal is waited for.
             let response = match is_prompt {
                 true => answered.try_recv().ok(),
@@ -169,19 +174,25 @@ async fn post(
             };
             connection.calls.held_posts.lock().remove(&id);
             if let Some(response) = response {
-                return Ok(json(&response).into_response());
+                return Ok(under_budget(State(app), json(&response).into_response()).await);
             }
         }
-        _ => connection?.receive(message, named_session.as_deref()).await,
+        _ => aside::poll(size, connection?.receive(message, named_session.as_deref())).await,
     }
     Ok(StatusCode::ACCEPTED.into_response())
 }
 
-async fn get(connections: &Connections, grant: &Grant, headers: HeaderMap) -> Result<Response, HttpError> {
+async fn get(
+    connections: &Connections,
+    grant: &Grant,
+    version: Version,
+    headers: HeaderMap,
+) -> Result<Response, HttpError> {
     if !text(&headers, header::ACCEPT).is_some_and(|accept| accept.to_ascii_lowercase().contains("text/event-stream")) {
         return Err(HttpError::new(StatusCode::NOT_ACCEPTABLE, "Accept must include text/event-stream"));
     }
     let connection = connections.find(grant, &headers)?;
+    let stream = |reader| sse(probed(&connection.app, &connection.caller, version, slices(reader), connection.clone()));
     let Some(session_id) = headers.get(SESSION_ID) else { return Ok(stream(connection.main.read())) };
     let session_id =
         str::from_utf8(session_id.as_bytes()).ok().filter(|id| (1..=acpd_bridge::MAX_NAME_BYTES).contains(&id.len()));
@@ -211,19 +222,11 @@ async fn get(connections: &Connections, grant: &Grant, headers: HeaderMap) -> Re
     Ok(([(EPOCH_HEADER, feed.session.epoch())], stream(reader)).into_response())
 }
 
-fn stream(reader: OutletReader) -> Response {
+fn slices(reader: OutletReader) -> impl Stream<Item = Bytes> {
     // The first beat is at once, which gets the headers through any proxy.
-    let (mut heartbeat, mut unsent) = (heartbeat(Duration::ZERO), Chunks::default().into_bytes());
-    sse(futures_util::stream::poll_fn(move |context| {
-        loop {
-            if let Some(chunk) = unsent.next() {
-                return Poll::Ready(Some(chunk));
-            }
-            match reader.poll_next(context) {
-                Poll::Ready(Some(frames)) => unsent = frames.text.into_bytes(),
-                Poll::Ready(None) => return Poll::Ready(None),
-                Poll::Pending => return heartbeat.poll_tick(context).map(|_| Some(Bytes::from_static(b": hb\n\n"))),
-            }
-        }
-    }))
+    let mut heartbeat = heartbeat(Duration::ZERO);
+    futures_util::stream::poll_fn(move |context| match reader.poll_next(context) {
+        Poll::Ready(slice) => Poll::Ready(slice.map(|slice| slice.bytes)),
+        Poll::Pending => heartbeat.poll_tick(context).map(|_| Some(Bytes::from_static(b": hb\n\n"))),
+    })
 }

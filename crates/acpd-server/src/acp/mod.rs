@@ -15,7 +15,7 @@ mod turns;
 mod websocket;
 
 use crate::App;
-use acpd_wire::{Malformed, Message, RequestId, RpcError, check_limits, clean, one_line};
+use acpd_wire::{Malformed, Message, RequestId, RpcError, SharedText, aside, check_limits, mend, one_line};
 use axum::Router;
 use axum::extract::{Path, Request, State};
 use axum::routing::any;
@@ -34,10 +34,10 @@ pub(crate) fn router(_: &App) -> Router<App> {
 }
 
 /// A client may send pretty-printed JSON, and what it sends ends up in lines: the log's, the agent's and SSE's.
-fn parse(bytes: &[u8]) -> Result<Message, Malformed> {
-    let text = clean(bytes);
-    let message = Message::parse(&one_line(text.trim_start_matches('\u{feff}')))?;
-    let Err(limit) = check_limits(&text) else { return Ok(message) };
+fn parse(text: SharedText) -> Result<Message, Malformed> {
+    let text = text.changed(|text| mend(text.trim_start_matches('\u{feff}'))).changed(one_line);
+    let message = text.lend(|| Message::parse(&text))?;
+    let Err(limit) = aside::run(text.len(), || check_limits(&text)) else { return Ok(message) };
     let error = RpcError::new(RpcError::INVALID_REQUEST, limit.to_string());
     match message {
         Message::Request { id, .. } => Err(Malformed { id, error }),

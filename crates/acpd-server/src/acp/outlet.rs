@@ -1,8 +1,7 @@
 //! What waits to be written to one stream. Feeds add a page only when there is room, so it stays small.
 
-use crate::chunks::Chunks;
-use acpd_bridge::Events;
-use acpd_wire::{MAX_PAYLOAD_BYTES, Message, shrink};
+use acpd_bridge::{Account, Charge};
+use acpd_wire::{Chunks, MAX_PAYLOAD_BYTES, Message};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
@@ -24,7 +23,10 @@ pub(super) struct Frames {
     framing: Framing,
     pub text: Chunks,
     /// Where each WebSocket message ends.
-    ends: Vec<usize>,
+    ends: VecDeque<usize>,
+    /// How much has been taken.
+    taken: usize,
+    on_account: Option<Charge>,
     /// They came from the log, and so can be made again from a cursor.
     pub logged: bool,
     /// Their share of the connection's allowance for unread replies.
@@ -33,26 +35,33 @@ pub(super) struct Frames {
 
 impl Frames {
     pub fn new(framing: Framing) -> Self {
-        Frames { framing, text: Chunks::default(), ends: Vec::new(), logged: false, charge: None }
+        Frames {
+            framing,
+            text: Chunks::default(),
+            ends: VecDeque::new(),
+            taken: 0,
+            on_account: None,
+            logged: false,
+            charge: None,
+        }
+    }
+
+    /// Counts them in the readers' budget. Nothing is added after this.
+    pub fn on(mut self, account: &Account) -> Self {
+        self.on_account = Some(account.charge(&mut self.text));
+        self
     }
 
     pub fn carries_ids(&self) -> bool {
         self.framing == Framing::Sse
     }
 
-    /// Adds one message: `payload`, which may lie in `events`, between `head` and `tail`.
+    /// Adds one message: `payload` between `head` and `tail`.
     #[inline(always)]
-    pub fn push_around<const N: usize>(
-        &mut self,
-        id: Option<&str>,
-        head: &str,
-        payload: &str,
-        tail: [&str; N],
-        events: &Events,
-    ) {
+    pub fn push_around<const N: usize>(&mut self, id: Option<&str>, head: &str, payload: &str, tail: [&str; N]) {
         self.begin(id);
         self.text.push([head]);
-        self.text.push_payload(payload, events);
+        self.text.push_payload(payload);
         self.text.push(tail);
         self.end();
     }
@@ -60,7 +69,7 @@ impl Frames {
     pub fn push(&mut self, id: Option<u64>, message: &Message) {
         let mut digits = itoa::Buffer::new();
         self.begin(id.map(|id| digits.format(id)));
-        self.text.push([&shrink(&message.to_string(), MAX_PAYLOAD_BYTES + 32 * 1024)]);
+        message.write_within(&mut self.text, MAX_PAYLOAD_BYTES + 32 * 1024);
         self.end();
     }
 
@@ -77,21 +86,38 @@ impl Frames {
     fn end(&mut self) {
         match self.framing {
             Framing::Sse => self.text.push(["\n\n"]),
-            Framing::WebSocket => self.ends.push(self.text.len()),
+            Framing::WebSocket => self.ends.push_back(self.text.len()),
         }
     }
 
+    fn take(&mut self) -> Option<Slice> {
+        let (start, bytes) = (self.taken, Bytes::from(self.text.take()?));
+        self.taken += bytes.len();
+        self.on_account.iter().for_each(Charge::advance);
+        let ends = match self.text.is_empty() {
+            true => std::mem::take(&mut self.ends),
+            false => self.ends.drain(..self.ends.partition_point(|end| *end <= self.taken)).collect(),
+        };
+        Some(Slice { bytes, start, ends })
+    }
+}
+
+/// A part of some frames. It keeps nothing else alive.
+pub(super) struct Slice {
+    pub bytes: Bytes,
+    /// Its place in the frames, and the places of the WebSocket messages that end in it.
+    start: usize,
+    ends: VecDeque<usize>,
+}
+
+impl Slice {
     /// WebSocket fragments of at most `limit` bytes, each with whether it ends its message.
     pub fn into_fragments(self, limit: usize) -> impl Iterator<Item = (Bytes, bool)> {
-        let (mut chunks, mut ends) = (self.text.into_bytes(), self.ends.into_iter().peekable());
-        let (mut chunk, mut at) = (Bytes::new(), 0);
+        let Slice { mut bytes, start: mut at, mut ends } = self;
         std::iter::from_fn(move || {
-            if chunk.is_empty() {
-                chunk = chunks.next()?;
-            }
-            let fragment = chunk.split_to(chunk.len().min(limit).min(ends.peek()? - at));
-            at += fragment.len();
-            Some((fragment, ends.next_if_eq(&at).is_some()))
+            let length = bytes.len().min(limit).min(ends.front().map_or(limit, |end| end - at));
+            at += length;
+            (length > 0).then(|| (bytes.split_to(length), ends.pop_front_if(|end| *end == at).is_some()))
         })
     }
 }
@@ -106,12 +132,21 @@ pub(super) struct Outlet {
 #[derive(Default)]
 struct State {
     queue: VecDeque<Frames>,
+    /// The reader has taken a part of these. They stay here, so that closing the outlet frees them.
+    begun: Option<Frames>,
     bytes: usize,
     /// Counts readers; only the latest reads.
     generation: u64,
     has_reader: bool,
     waker: Option<Waker>,
     closed: bool,
+}
+
+impl State {
+    /// A new reader cannot use the rest of what another began.
+    fn drop_begun(&mut self) {
+        self.bytes -= self.begun.take().map_or(0, |frames| frames.text.len());
+    }
 }
 
 impl Outlet {
@@ -151,7 +186,7 @@ impl Outlet {
     pub fn drop_logged(&self) {
         self.change(|state| {
             state.queue.retain(|frames| !frames.logged);
-            state.bytes = state.queue.iter().map(|frames| frames.text.len()).sum();
+            state.bytes = state.queue.iter().chain(&state.begun).map(|frames| frames.text.len()).sum();
         });
     }
 
@@ -160,7 +195,7 @@ impl Outlet {
         self.change(|state| {
             state.closed = true;
             if discard {
-                (state.queue, state.bytes) = (VecDeque::new(), 0);
+                (state.queue, state.begun, state.bytes) = (VecDeque::new(), None, 0);
             }
         });
     }
@@ -168,6 +203,7 @@ impl Outlet {
     /// Becomes the reader. An earlier one ends: its socket may be half dead.
     pub fn read(self: &Arc<Self>) -> OutletReader {
         let generation = self.change(|state| {
+            state.drop_begun();
             state.generation += 1;
             state.has_reader = true;
             state.generation
@@ -190,23 +226,30 @@ pub(super) struct OutletReader {
 }
 
 impl OutletReader {
-    pub fn poll_next(&self, context: &mut Context) -> Poll<Option<Frames>> {
+    pub fn poll_next(&self, context: &mut Context) -> Poll<Option<Slice>> {
         let mut state = self.outlet.state.lock();
         if state.generation != self.generation {
             return Poll::Ready(None);
         }
-        let Some(frames) = state.queue.pop_front() else {
+        let Some(mut frames) = state.begun.take().or_else(|| state.queue.pop_front()) else {
             state.waker = Some(context.waker().clone());
             return if state.closed { Poll::Ready(None) } else { Poll::Pending };
         };
-        state.bytes -= frames.text.len();
+        let slice = frames.take();
+        state.bytes -= slice.as_ref().map_or(0, |slice| slice.bytes.len());
+        state.begun = Some(frames).filter(|frames| !frames.text.is_empty());
         self.outlet.moved.notify_waiters();
-        Poll::Ready(Some(frames))
+        Poll::Ready(slice)
     }
 }
 
 impl Drop for OutletReader {
     fn drop(&mut self) {
-        self.outlet.change(|state| state.has_reader &= state.generation != self.generation);
+        self.outlet.change(|state| {
+            if state.generation == self.generation {
+                state.has_reader = false;
+                state.drop_begun();
+            }
+        });
     }
 }

@@ -77,7 +77,8 @@ impl Connection {
             };
             (params, kind) = (choice, Question::Permission);
         }
-        if let Some(call) = params.get("toolCall").filter(|_| capabilities.understood.output_key.is_none()) {
+        let call = params.raw("toolCall").filter(|_| capabilities.understood.output_key.is_none()).map(Json::fields);
+        if let Some(call) = call.filter(|call| !call.is_empty()) {
             params.set("toolCall", without_terminal(call));
         }
         if params.raw("sessionId").is_none() || !capabilities.takes_subagents() {

@@ -5,6 +5,7 @@ use super::http::{CONNECTION_ID, HttpError, max_queued};
 use super::outlet::OutletReader;
 use crate::App;
 use crate::access::Grant;
+use acpd_wire::{SharedText, aside};
 use axum::extract::Request;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::Response;
@@ -58,7 +59,7 @@ pub(super) fn upgrade(
 }
 
 async fn serve(connection: &Arc<Connection>, socket: Upgraded) {
-    let limit = Some(connection.app.options.max_body_bytes);
+    let limit = Some(connection.app.options.max_body_of(Some(&connection.caller)).0);
     let config = WebSocketConfig::default()
         .read_buffer_size(READ_BUFFER_BYTES)
         .write_buffer_size(FRAGMENT_BYTES)
@@ -91,11 +92,11 @@ struct BufferPin {
 }
 
 impl BufferPin {
-    fn note(&mut self, message: Bytes) {
+    fn note(&mut self, message: &Bytes) {
         self.read_since += message.len();
         // A message that came in fragments has a buffer of its own.
         if message.len() > FRAGMENT_BYTES && !message.is_unique() {
-            (self.long, self.read_since) = (Some(message), 0);
+            (self.long, self.read_since) = (Some(message.clone()), 0);
         } else if self.read_since > 2 * READ_BUFFER_BYTES {
             self.long = None;
         }
@@ -113,20 +114,18 @@ async fn read(
         heard.store(true, Relaxed);
         match message {
             Some(Ok(Message::Text(text))) => {
-                let parsed = super::parse(text.as_bytes());
-                pin.note(text.into());
-                match parsed {
-                    Ok(message) => connection.receive(message, None).await,
+                pin.note(text.as_ref());
+                let (size, _turn) = (text.len(), connection.app.input_turn(text.len()).await);
+                match super::parse(SharedText::new(Arc::new(text))) {
+                    Ok(message) => aside::poll(size, connection.receive(message, None)).await,
                     Err(malformed) => connection.send(&malformed.into()),
                 }
             }
             Some(Ok(Message::Close(_))) | None => return (CloseCode::Normal, String::new()),
-            Some(Ok(other)) => pin.note(other.into_data()),
+            Some(Ok(other)) => pin.note(&other.into_data()),
             Some(Err(Error::Capacity(_))) => {
-                return (
-                    CloseCode::Size,
-                    format!("A message is over {} bytes (--max-body-bytes)", connection.app.options.max_body_bytes),
-                );
+                let (limit, setting) = connection.app.options.max_body_of(Some(&connection.caller));
+                return (CloseCode::Size, format!("A message is over {limit} bytes{setting}"));
             }
             Some(Err(Error::Utf8(_))) => return (CloseCode::Invalid, "A text frame is not UTF-8".into()),
             Some(Err(_)) => return (CloseCode::Protocol, String::new()),
@@ -146,9 +145,9 @@ async fn write(
     let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + period, period);
     // Time spent blocked on the socket counts as one tick; the listener drops a socket that takes nothing at all.
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    let mut silent_ticks = 0;
+    let (mut silent_ticks, mut opcode) = (0, Data::Text);
     loop {
-        let mut frames = tokio::select! {
+        let mut slices = tokio::select! {
             biased;
             _ = ticks.tick() => {
                 silent_ticks = if heard.swap(false, Relaxed) { 0 } else { silent_ticks + 1 };
@@ -158,20 +157,19 @@ async fn write(
                 sink.send(Message::Ping(Bytes::new())).await?;
                 continue;
             }
-            frames = poll_fn(|context| outlet.poll_next(context)) => frames,
+            slices = poll_fn(|context| outlet.poll_next(context)) => slices,
         };
-        if frames.is_none() {
+        if slices.is_none() {
             return Ok((CloseCode::Away, String::new()));
         }
         // All that is waiting goes in one write.
-        while let Some(page) = frames {
-            let mut opcode = Data::Text;
-            for (fragment, is_final) in page.into_fragments(FRAGMENT_BYTES) {
+        while let Some(slice) = slices {
+            for (fragment, is_final) in slice.into_fragments(FRAGMENT_BYTES) {
                 // As a frame, which spares checking again that the text is UTF-8.
                 sink.feed(Message::Frame(Frame::message(fragment, OpCode::Data(opcode), is_final))).await?;
                 opcode = if is_final { Data::Text } else { Data::Continue };
             }
-            frames = futures_util::future::poll_immediate(poll_fn(|context| outlet.poll_next(context))).await.flatten();
+            slices = futures_util::future::poll_immediate(poll_fn(|context| outlet.poll_next(context))).await.flatten();
         }
         sink.flush().await?;
     }

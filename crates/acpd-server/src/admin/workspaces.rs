@@ -46,7 +46,7 @@ pub async fn set_environment(State(app): State<App>, grant: Grant, request: Requ
     }
     // The parser's own complaint might quote a secret.
     let wrong = |_| Problem::invalid("The body must be {path, variables, replace}, with a string for each variable");
-    let given: GivenEnvironment = serde_json::from_slice(&read_body(&app, request).await?).map_err(wrong)?;
+    let given: GivenEnvironment = serde_json::from_str(&read_body(&app, request).await?).map_err(wrong)?;
     app.bridge.set_environment(&grant.caller, &given.path, given.variables, given.replace).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -48,7 +48,10 @@ impl Socket {
             self.stalled = None;
             return Poll::Ready(Ok(count));
         }
-        tracing::info!(peer = %self.connection.peer, "Dropped a client that took no bytes for {patience:?}");
+        static REPORTS: acpd_bridge::Seldom = acpd_bridge::Seldom::new();
+        if let Some(times) = REPORTS.count() {
+            tracing::info!(peer = %self.connection.peer, times, "Dropped a client that took no bytes for {patience:?}");
+        }
         self.drops.count("stalled");
         // This wakes the task that reads, if that is another.
         let _ = rustix::net::shutdown(descriptor(&self.stream), rustix::net::Shutdown::Both);

@@ -37,7 +37,10 @@ impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Streams
             deadline.take_if(|(since, _)| Some(*since) != handed_over);
             let Some(since) = handed_over else { return Poll::Pending };
             ready!(deadline.get_or_insert_with(|| (since, Box::pin(sleep(patience)))).1.as_mut().poll(context));
-            tracing::info!("Dropped an HTTP/2 stream whose client took no bytes for {patience:?}");
+            static REPORTS: acpd_bridge::Seldom = acpd_bridge::Seldom::new();
+            if let Some(times) = REPORTS.count() {
+                tracing::info!(times, "Dropped an HTTP/2 stream whose client took no bytes for {patience:?}");
+            }
             app.drops.count("stalled");
             Poll::Ready(())
         });

@@ -16,7 +16,7 @@ fn about(session: &Session) -> Object {
     Object::default().with("v", 1).with("sessionId", session.id()).with("workspaceCwd", session.cwd())
 }
 
-/// Asks Qwen Code about `topic`. For another agent it awaits `otherwise`.
+/// Asks Qwen Code about `topic`. For another agent, or a session that the caller may not wake, it awaits `otherwise`.
 async fn report(
     at: &InSession,
     topic: &str,
@@ -24,8 +24,10 @@ async fn report(
     otherwise: impl Future<Output = acpd_bridge::Result<Object>>,
 ) -> Result<Json> {
     let answer = match QwenCode::of(&at.inspector()?) {
-        Ok(qwen) => qwen.session_status(&at.session, topic, params).await,
-        Err(_) => otherwise.await.map(Json::from),
+        Ok(qwen) if at.caller.may(acpd_bridge::Action::Prompt) || at.session.summary().state.is_awake() => {
+            qwen.session_status(&at.session, topic, params).await
+        }
+        _ => otherwise.await.map(Json::from),
     };
     Ok(answer?)
 }

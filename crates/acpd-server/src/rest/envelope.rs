@@ -1,20 +1,21 @@
 //! An event as this dialect writes it. An ordinary update is only copied: nothing is parsed or allocated for it.
 
-use crate::chunks::Chunks;
 use acpd_bridge::catalog::now_ms;
-use acpd_bridge::{Event, Events, OpenRequest, kind, permission::Question};
+use acpd_bridge::{Event, OpenRequest, kind, permission::Question};
 use acpd_wire::event::{PromptAnswer, ShellOutput};
-use acpd_wire::{Json, Object, PromptId, update_kind};
+use acpd_wire::{Chunks, Json, Object, PromptId, update_kind};
 use serde_json::json;
 
 pub(super) struct EnvelopeWriter {
     /// The data of an event begins with this text: `{"sessionId":"…"`.
     opening: String,
+    session_id: Json,
 }
 
 impl EnvelopeWriter {
     pub fn new(session_id: &str) -> Self {
-        EnvelopeWriter { opening: format!(r#"{{"sessionId":{}"#, Json::of(session_id)) }
+        let session_id = Json::of(session_id);
+        EnvelopeWriter { opening: format!(r#"{{"sessionId":{session_id}"#), session_id }
     }
 
     /// Estimates what a frame adds to its event's line in the log.
@@ -22,27 +23,43 @@ impl EnvelopeWriter {
         self.opening.len() + 128
     }
 
-    /// Appends the event, which may be one of `events`, as an SSE frame.
-    pub fn write_frame(&self, out: &mut Chunks, event: &Event, events: &Events) {
+    /// Appends the event as an SSE frame.
+    #[inline]
+    pub fn write_frame(&self, out: &mut Chunks, event: &Event) {
+        self.frame(out, event, None);
+    }
+
+    pub fn write_unlogged(&self, out: &mut Chunks, unlogged: &UnloggedEvent) {
+        self.frame(out, &unlogged.event(), Some(&unlogged.data));
+    }
+
+    pub fn json(&self, event: &Event) -> Json {
+        self.json_with(event, None)
+    }
+
+    pub fn unlogged_json(&self, unlogged: &UnloggedEvent) -> Json {
+        self.json_with(&unlogged.event(), Some(&unlogged.data))
+    }
+
+    fn frame(&self, out: &mut Chunks, event: &Event, data: Option<&Object>) {
         let mut digits = itoa::Buffer::new();
         let id = is_numbered(event).then(|| digits.format(event.id));
         if let Some(id) = id {
             out.push(["id: ", id, "\n"]);
         }
         out.push(["event: ", type_of(event), "\ndata: "]);
-        self.write(out, event, id, events);
+        self.write(out, event, id, data);
         out.push(["\n\n"]);
     }
 
-    pub fn json(&self, event: &Event) -> Json {
+    fn json_with(&self, event: &Event, data: Option<&Object>) -> Json {
         let (mut out, mut digits) = (Chunks::default(), itoa::Buffer::new());
-        out.reserve(event.data.len() + 2 * self.overhead());
-        self.write(&mut out, event, is_numbered(event).then(|| digits.format(event.id)), &Events::default());
-        // No page is given to share a payload with, so the whole text is one chunk.
-        out.into_bytes().next().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default()
+        self.write(&mut out, event, is_numbered(event).then(|| digits.format(event.id)), data);
+        out.into_json()
     }
 
-    fn write(&self, out: &mut Chunks, event: &Event, id: Option<&str>, events: &Events) {
+    /// `data` stands for the event's own.
+    fn write(&self, out: &mut Chunks, event: &Event, id: Option<&str>, data: Option<&Object>) {
         match id {
             Some(id) => out.push([r#"{"id":"#, id, r#","v":1,"type":""#]),
             None => out.push([r#"{"v":1,"type":""#]),
@@ -50,10 +67,10 @@ impl EnvelopeWriter {
         out.push([type_of(event), r#"","data":"#]);
         if event.kind == kind::UPDATE && event.extra.is_none() && !lists_commands(event) {
             out.push([&self.opening, r#","update":"#]);
-            out.push_payload(event.data, events);
+            out.push_payload(event.data);
             out.push(["}"]);
         } else {
-            self.write_data(out, event);
+            self.write_data(out, data.cloned().unwrap_or_else(|| data_of(event)));
         }
         if let Some(prompt) = event.prompt {
             out.push([r#","promptId":""#, prompt, "\""]);
@@ -64,24 +81,24 @@ impl EnvelopeWriter {
         out.push([r#","_meta":{"serverTimestamp":"#, itoa::Buffer::new().format(event.at_ms), "}}"]);
     }
 
-    fn write_data(&self, out: &mut Chunks, event: &Event) {
-        let fields = match event.kind {
-            kind::UPDATE | kind::SHELL_OUTPUT => event.extra_fields().with("update", update_of(event)),
-            kind::TURN_COMPLETE => {
-                let (mut fields, meta) = (event.fields(), agent_result(event).child("_meta"));
-                for key in ["branchPoint", "promptCancelled"] {
-                    meta.raw(&format!("qwen.{key}")).into_iter().for_each(|value| fields.set(key, value));
-                }
-                fields
+    fn write_data(&self, out: &mut Chunks, fields: Object) {
+        let mut data = Object::default().with("sessionId", &self.session_id);
+        data.merge(&fields, |key, _, value| (key != "sessionId" || !value.is_null()).then(|| value.clone()));
+        out.push_json(&data.into());
+    }
+}
+
+fn data_of(event: &Event) -> Object {
+    match event.kind {
+        kind::UPDATE | kind::SHELL_OUTPUT => event.extra_fields().with("update", update_of(event)),
+        kind::TURN_COMPLETE => {
+            let (mut fields, meta) = (event.fields(), agent_result(event).child("_meta"));
+            for key in ["branchPoint", "promptCancelled"] {
+                meta.raw(&format!("qwen.{key}")).into_iter().for_each(|value| fields.set(key, value));
             }
-            _ => event.fields(),
-        };
-        let (names_session, is_empty) = (fields.raw("sessionId").is_some(), fields.is_empty());
-        let fields = Json::from(fields);
-        match names_session {
-            true => out.push([fields.text()]),
-            false => out.push([self.opening.as_str(), if is_empty { "" } else { "," }, &fields.text()[1..]]),
+            fields
         }
+        _ => event.fields(),
     }
 }
 
@@ -123,29 +140,28 @@ pub(super) fn update_of(event: &Event) -> Json {
 /// An event for one client alone: it has no id, and is in no log.
 pub(super) struct UnloggedEvent {
     kind: &'static str,
-    data: Json,
+    data: Object,
     prompt: Option<PromptId>,
 }
 
 impl UnloggedEvent {
     pub fn new(kind: &'static str, data: impl Into<Json>) -> Self {
-        UnloggedEvent { kind, data: data.into(), prompt: None }
+        UnloggedEvent { kind, data: data.into().fields(), prompt: None }
     }
 
     /// Repeats an open request for a client whose view begins after it was announced.
     pub fn reminder(request: OpenRequest) -> Self {
         let mut data: Object = request.params.with("requestId", request.request_id);
         data.remove("sessionId").into_iter().for_each(|subagent| data.insert("subagentSessionId", subagent));
-        let data = acpd_wire::shrink(Json::from(data).text(), acpd_wire::MAX_PAYLOAD_BYTES / 2).into_owned();
         UnloggedEvent {
             kind: if request.kind == Question::Permission { kind::PERMISSION_REQUEST } else { kind::QUESTION },
-            data: serde_json::from_str(&data).unwrap_or_default(),
+            data,
             prompt: request.prompt_id,
         }
     }
 
-    pub fn event(&self) -> Event<'_> {
-        let (kind, prompt, data) = (self.kind, self.prompt.as_deref(), self.data.text());
-        Event { at_ms: now_ms(), kind, prompt, data, ..Event::default() }
+    /// All but its data.
+    fn event(&self) -> Event<'_> {
+        Event { at_ms: now_ms(), kind: self.kind, prompt: self.prompt.as_deref(), ..Event::default() }
     }
 }

@@ -5,17 +5,18 @@ use super::fault::{Fault, Result};
 use super::input::{ClaimedCaller, Path, Query, header};
 use crate::App;
 use crate::access::Grant;
-use crate::chunks::Chunks;
+use crate::probe::{Voter, probed};
 use crate::qwen::InSession;
 use crate::qwen::params::Flag;
 use crate::sse::{DEFAULT_MAX_QUEUED, EPOCH_HEADER, HEARTBEAT, MAX_QUEUED, heartbeat, sse};
 use crate::translation::Sent;
-use acpd_bridge::{Activity, Error, Events, Reader, Session};
+use acpd_bridge::{Activity, Backlog, Budget, Caller, Error, Events, Reader, Session};
+use acpd_wire::Chunks;
 use acpd_wire::plain::Translator;
 use axum::extract::State;
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, Version};
 use axum::response::{IntoResponse, Response};
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use serde::Deserialize;
 use serde_json::json;
 use std::pin::Pin;
@@ -48,6 +49,7 @@ pub(super) async fn subscribe(
     claimed: ClaimedCaller,
     Path(id): Path<String>,
     Query(subscription): Query<Subscription>,
+    version: Version,
     headers: HeaderMap,
 ) -> Result<Response> {
     let max_queued = subscription.max_queued.unwrap_or(DEFAULT_MAX_QUEUED);
@@ -69,6 +71,8 @@ pub(super) async fn subscribe(
         envelopes: EnvelopeWriter::new(session.id()),
         translator: Translator::default(),
         out: Chunks::default(),
+        backlog: None,
+        budget: app.bridge.budget().clone(),
         replay: cursor.map(|_| ReplayProgress { until: head, count: 0, last: 0 }),
         snapshot: subscription.snapshot.0,
         max_queued,
@@ -93,8 +97,22 @@ pub(super) async fn subscribe(
     }
     body.note_progress(after);
     let ids = [(EPOCH_HEADER, session.epoch()), ("x-qwen-sse-stream-id", uuid::Uuid::new_v4().to_string())];
-    let chunks = stream::unfold(Box::new(body), async |mut body| Some((body.next().await?, body)));
-    Ok((ids, sse(chunks.flat_map(|text| stream::iter(text.into_bytes())))).into_response())
+    let slices = stream::unfold(Box::new(body), async |mut body| Some((body.next().await?.into(), body)));
+    Ok((ids, sse(probed(&app, &caller, version, slices, Subscriber(session, caller.clone())))).into_response())
+}
+
+struct Subscriber(Session, Caller);
+
+impl Voter for Subscriber {
+    fn is_awaited(&self) -> bool {
+        self.0.awaits_vote_of(&self.1)
+    }
+
+    fn froze(&self) {
+        if self.is_awaited() {
+            self.0.report_frozen(&self.1);
+        }
+    }
 }
 
 struct ReplayProgress {
@@ -109,6 +127,9 @@ struct EventStream {
     translator: Translator,
     /// The next part of the body.
     out: Chunks,
+    /// The rest of a long part. If the budget takes it back, the stream ends, and its client resumes.
+    backlog: Option<Backlog>,
+    budget: Budget,
     replay: Option<ReplayProgress>,
     snapshot: bool,
     max_queued: u64,
@@ -128,18 +149,26 @@ impl EventStream {
         self.reader.session()
     }
 
-    async fn next(&mut self) -> Option<Chunks> {
+    async fn next(&mut self) -> Option<String> {
+        if let Some(backlog) = self.backlog.as_mut().filter(|backlog| backlog.left() > 0) {
+            return backlog.take();
+        }
+        self.backlog = None;
         if self.ended {
             return None;
         }
         self.watch_lag();
+        let mut _turn = None;
         while self.out.is_empty() {
             let caught_up = self.reader.lag() == 0;
             tokio::select! {
                 biased;
                 () = &mut self.revoked => return None,
                 events = self.reader.next() => match events {
-                    Ok(events) => self.write(&events),
+                    Ok(events) => {
+                        _turn = self.budget.turn(events.bytes()).await;
+                        events.lend(|| self.write(&events));
+                    }
                     Err(error) => {
                         let data = json!({"error": error.to_string(), "errorKind": error.code()});
                         self.write_unlogged(&UnloggedEvent::new("stream_error", data));
@@ -151,7 +180,10 @@ impl EventStream {
             }
         }
         self.head_when_sent = self.session().last_event_id();
-        Some(std::mem::take(&mut self.out))
+        match self.out.is_long() {
+            true => self.backlog.insert(self.budget.backlog(std::mem::take(&mut self.out))).take(),
+            false => self.out.take(),
+        }
     }
 
     fn write(&mut self, events: &Events) {
@@ -166,7 +198,7 @@ impl EventStream {
             }
             // The ids of this stream have no gaps, so an update with no plain form goes as it is.
             let sent = Sent::of(&event, &mut self.translator);
-            self.envelopes.write_frame(&mut self.out, &sent.for_event(event).unwrap_or(event), events);
+            self.envelopes.write_frame(&mut self.out, &sent.for_event(event).unwrap_or(event));
             self.ended |= event.ends_stream();
         }
         self.ended |= self.reader.position() >= self.last;
@@ -205,6 +237,6 @@ impl EventStream {
     }
 
     fn write_unlogged(&mut self, event: &UnloggedEvent) {
-        self.envelopes.write_frame(&mut self.out, &event.event(), &Events::default());
+        self.envelopes.write_unlogged(&mut self.out, event);
     }
 }

@@ -6,12 +6,16 @@ use super::input::{ClaimedCaller, Path, Query};
 use crate::qwen::params::refuse_field;
 use crate::translation::Sent;
 use acpd_bridge::export::{Format, time_text};
+use acpd_bridge::transcript::{Fit, Reading, Transcript};
 use acpd_bridge::{Event, Events, kind};
-use acpd_wire::Object;
 use acpd_wire::plain::{Translator, Understood};
-use axum::http::StatusCode;
+use acpd_wire::{Chunks, Json, Object};
+use axum::body::Body;
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
+use std::io;
 use utoipa::{IntoParams, ToSchema};
 
 const MAX_PAGE: usize = 500;
@@ -23,10 +27,26 @@ pub(super) fn page_limit(field: &str, limit: usize) -> Result<usize> {
     }
 }
 
-/// Builds a JSON body of several MiB away from the daemon's thread.
-pub(super) async fn large_reply<T: Serialize>(build: impl FnOnce() -> T + Send + 'static) -> Result<Response> {
-    let reply = tokio::task::spawn_blocking(|| axum::Json(build()).into_response()).await;
-    reply.map_err(|cause| Fault::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", cause.to_string()))
+/// An object with the fields of `own`, and then those that `make` gives. Requests with the same `name` share those.
+pub(super) async fn history_reply<T: Serialize>(
+    transcript: &Transcript,
+    name: String,
+    own: &impl Serialize,
+    make: impl Fn(&Reading) -> io::Result<T> + Send + Sync + 'static,
+) -> Result<Response> {
+    let without_first_brace = move |reading: &Reading, (): &()| {
+        let mut text = Chunks::default();
+        text.push_json(&Json::of(&make(reading)?));
+        text.skip(1);
+        Ok((text, None))
+    };
+    let mut slices = Box::pin(transcript.fitted(Fit::Split).stream(name, (), without_first_brace));
+    // The first slice is awaited here, so that a log that cannot be read is an error with a status.
+    let mut first = Json::of(own).to_string();
+    first.pop();
+    first.extend([if first.len() > 1 { "," } else { "" }, &slices.next().await.transpose()?.unwrap_or_default()]);
+    let body = Body::from_stream(stream::iter([Ok(first)]).chain(slices));
+    Ok(([(header::CONTENT_TYPE, "application/json")], body).into_response())
 }
 
 #[derive(Deserialize, PartialEq, ToSchema)]
@@ -79,7 +99,7 @@ pub(super) async fn transcript(
     let limit = page_limit("limit", query.limit.unwrap_or(100))?;
     let session = claimed.stored(&id).await?.session;
     let transcript = session.transcript();
-    let (backward, mut position) = match query.cursor.or(query.before_record_id) {
+    let (backward, start) = match query.cursor.or(query.before_record_id) {
         None if query.direction.is_some() => (true, transcript.last_event_id()),
         None => (false, 0),
         Some(cursor) => {
@@ -88,28 +108,31 @@ pub(super) async fn transcript(
             })?
         }
     };
-    let end = if backward { 0 } else { transcript.last_event_id() };
-    let mut entries = Events::default();
-    // A stretch may hold only events that a transcript leaves out.
-    while !entries.iter().any(|event| is_update(&event)) && position != end {
-        let page = match backward {
-            true => transcript.until(position).last_page(limit).await?,
-            false => transcript.page_after(position, limit).await?,
-        };
-        position = if backward { page.after } else { page.until };
-        entries = page.entries;
-    }
-    let summary = session.summary();
-    large_reply(move || TranscriptPage {
-        v: 1,
-        session_id: summary.session_id.to_string(),
-        events: updates_in(&entries.fitted()),
-        has_more: position != end,
-        next_cursor: (position != end).then(|| cursor_at(backward, position)),
-        start_time: time_text(summary.created_at),
-        last_updated: time_text(summary.updated_at),
-    })
-    .await
+    let (summary, name) = (session.summary(), format!("transcript {} {limit}", cursor_at(backward, start)));
+    let make = move |reading: &Reading| {
+        let end = if backward { 0 } else { reading.last_event_id() };
+        let (mut entries, mut position) = (Events::default(), start);
+        // A stretch may hold only events that a transcript leaves out.
+        while !entries.iter().any(|event| is_update(&event)) && position != end {
+            drop(entries);
+            let page = match backward {
+                true => reading.until(position).last_page(limit)?,
+                false => reading.page_after(position, limit)?,
+            };
+            position = if backward { page.after } else { page.until };
+            entries = page.entries;
+        }
+        Ok(TranscriptPage {
+            v: 1,
+            session_id: summary.session_id.to_string(),
+            events: entries.lend(|| updates_in(&entries)),
+            has_more: position != end,
+            next_cursor: (position != end).then(|| cursor_at(backward, position)),
+            start_time: time_text(summary.created_at),
+            last_updated: time_text(summary.updated_at),
+        })
+    };
+    history_reply(&transcript, name, &Object::default(), make).await
 }
 
 fn updates_in(entries: &Events) -> Vec<Object> {
@@ -169,5 +192,5 @@ pub(super) async fn export(
         ("content-disposition", format!(r#"attachment; filename="session-{stem}.{name}""#)),
         ("content-security-policy", "sandbox".into()),
     ];
-    Ok((headers, axum::body::Body::from_stream(session.export(format))).into_response())
+    Ok((headers, Body::from_stream(session.export(format))).into_response())
 }

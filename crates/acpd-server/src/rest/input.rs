@@ -12,6 +12,7 @@ use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use std::convert::Infallible;
+use tokio::sync::OwnedSemaphorePermit;
 
 pub(super) const CLIENT_ID: &str = "x-qwen-client-id";
 
@@ -22,10 +23,24 @@ impl<T: DeserializeOwned> FromRequest<App> for Body<T> {
     type Rejection = Fault;
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
-        let bytes = read_body(app, request).await?;
-        let json = acpd_wire::clean(&bytes);
-        acpd_wire::check_limits(&json).map_err(|over| Fault::invalid("invalid_json", over.to_string()))?;
-        Ok(Body(params::from_json(&json)?))
+        LongBody::from_request(request, app).await.map(|LongBody(fields, _)| Body(fields))
+    }
+}
+
+/// A body that its route goes on to copy, with its [turn](App::input_turn).
+pub(super) struct LongBody<T>(pub T, pub Option<OwnedSemaphorePermit>);
+
+impl<T: DeserializeOwned> FromRequest<App> for LongBody<T> {
+    type Rejection = Fault;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self> {
+        let json = read_body(app, request).await?;
+        let turn = app.input_turn(json.len()).await;
+        let json = json.changed(acpd_wire::mend);
+        json.lend(|| {
+            acpd_wire::check_limits(&json).map_err(|over| Fault::invalid("invalid_json", over.to_string()))?;
+            Ok(LongBody(params::from_json(&json)?, turn))
+        })
     }
 }
 

@@ -104,8 +104,12 @@ impl From<View> for SessionStatus {
 }
 
 fn interaction(request: &OpenRequest) -> Value {
-    let call: Value = request.params.get("toolCall").unwrap_or_default();
-    let options: Vec<Value> = request.params.get("options").unwrap_or_default();
+    // A list holds every open request, so each gets a modest share. Its event has all of it.
+    const MAX_BYTES: usize = 1024 * 1024;
+    let params = acpd_wire::shrink_json(request.params.clone().into(), MAX_BYTES);
+    let (fields, whole) = (params.fields(), || params.decode::<Value>().unwrap_or_default());
+    let call: Value = fields.get("toolCall").unwrap_or_default();
+    let options: Vec<Value> = fields.get("options").unwrap_or_default();
     let options =
         options.iter().map(|one| json!({"optionId": one["optionId"], "label": one["name"], "kind": one["kind"]}));
     let mut interaction = json!({
@@ -116,7 +120,7 @@ fn interaction(request: &OpenRequest) -> Value {
     let questions = &call["rawInput"]["questions"];
     if request.kind == Question::Elicitation {
         (interaction["kind"], interaction["questions"]) = (json!("user_question"), json!([]));
-        interaction["elicitation"] = json!(request.params);
+        interaction["elicitation"] = whole();
     } else if let Some(questions) = questions.as_array() {
         let keyed = questions.iter().enumerate().map(|(key, question)| {
             let mut question = question.as_object().cloned().unwrap_or_default();

@@ -19,6 +19,7 @@ mod workspace;
 
 use crate::App;
 use axum::Router;
+use axum::extract::State;
 use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -80,10 +81,10 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(files::glob))
 }
 
-pub(crate) fn router() -> Router<App> {
+pub(crate) fn router(app: &App) -> Router<App> {
     Router::from(routes())
         .route("/openapi.json", get(document))
-        .route_layer(axum::middleware::map_response(keep_private))
+        .route_layer(axum::middleware::map_response_with_state(app.clone(), finish))
 }
 
 /// Makes the document anew for each request, so that it takes no memory in a daemon that is never asked for it.
@@ -91,9 +92,10 @@ async fn document() -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/json")], format!("{:#}\n", openapi::complete(routes().get_openapi())))
 }
 
-async fn keep_private(mut response: Response) -> Response {
+/// Keeps a response out of caches, and under the readers' budget.
+async fn finish(app: State<App>, mut response: Response) -> Response {
     let headers = response.headers_mut();
     headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    response
+    crate::bodies::under_budget(app, response).await
 }

@@ -1,11 +1,11 @@
 //! Prompts, their queue, and the votes that a turn waits for.
 
 use super::fault::{Fault, Reply, Result};
-use super::input::{Body, ClaimedCaller, Path};
+use super::input::{Body, ClaimedCaller, LongBody, Path};
 use crate::qwen::InSession;
 use crate::qwen::params::refuse_field;
 use acpd_bridge::{Cancel, Error, NewPrompt};
-use acpd_wire::{Json, Object};
+use acpd_wire::{Json, Object, aside};
 use axum::http::{HeaderMap, StatusCode};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -56,7 +56,7 @@ pub(super) fn idempotency_key(headers: &HeaderMap, meta: Option<&Object>) -> Opt
 pub(super) async fn prompt(
     at: InSession,
     headers: HeaderMap,
-    Body(request): Body<PromptRequest>,
+    LongBody(request, _turn): LongBody<PromptRequest>,
 ) -> Result<(StatusCode, axum::Json<Admitted>)> {
     refuse_field("delivery", request.delivery)?;
     if request.deadline_ms == Some(0) {
@@ -70,7 +70,8 @@ pub(super) async fn prompt(
         params.set("_meta", meta);
     }
     let prompt = NewPrompt { params, key, deadline: request.deadline_ms.map(Duration::from_millis), peer: None };
-    let admission = at.session.prompt(&at.caller, prompt).map_err(|error| Fault::in_session(error, &at.session))?;
+    let admission = aside::run(prompt.params.size(), || at.session.prompt(&at.caller, prompt));
+    let admission = admission.map_err(|error| Fault::in_session(error, &at.session))?;
     let admitted = Admitted {
         prompt_id: admission.prompt_id.to_string(),
         last_event_id: admission.after,

@@ -1,14 +1,15 @@
 //! The history that a load returns.
 
 use super::envelope::{EnvelopeWriter, UnloggedEvent};
-use super::fault::Result;
 use super::history::cursor_at;
 use crate::translation::Sent;
-use acpd_bridge::{Event, Events, Session, View, kind};
+use acpd_bridge::transcript::Reading;
+use acpd_bridge::{Event, Events, View, kind};
 use acpd_wire::event::TurnComplete;
 use acpd_wire::plain::{Translator, Understood};
 use acpd_wire::{Json, Object, update_kind};
 use serde::Serialize;
+use std::io;
 use utoipa::ToSchema;
 
 /// A load stops looking further back once it has this much. Transcript pages have the rest.
@@ -48,11 +49,10 @@ pub(super) struct RecentHistory {
 
 impl RecentHistory {
     /// The latest history up to the event `until`, in at most `limit` entries.
-    pub async fn of(session: &Session, until: u64, limit: Option<usize>) -> Result<Self> {
-        let (transcript, view) = (session.transcript(), session.view());
+    pub fn of(reading: &Reading, view: View, until: u64, limit: Option<usize>) -> io::Result<Self> {
         let (mut pages, mut bytes, mut room, mut after) = (Vec::new(), 0, limit.unwrap_or(usize::MAX), until);
         while after > 0 && bytes < REPLAY_BYTES && room > 0 {
-            let page = transcript.until(after).last_page(room).await?;
+            let page = reading.until(after).last_page(room)?;
             // A damaged log may repeat ids, and then gives more than was asked for.
             room = room.saturating_sub(page.entries.iter().count());
             (bytes, after) = (bytes + page.entries.bytes(), page.after.min(after - 1));
@@ -63,7 +63,6 @@ impl RecentHistory {
 
     pub fn replay(self) -> Replay {
         let RecentHistory { pages, after, is_over_size, view } = self;
-        let pages: Vec<_> = pages.into_iter().map(Events::fitted).collect();
         let envelopes = EnvelopeWriter::new(&view.session.session_id);
         let mut translator = Translator::history(Understood::default());
         let logged = pages.iter().rev().flat_map(Events::iter);
@@ -89,12 +88,12 @@ impl RecentHistory {
             && present.first().is_some_and(|first| update_kind(first.data) != "user_message_chunk");
         let cut_turn = truncated.clone().filter(|_| lacks_start).map(|data| data.with("scope", "live_journal"));
         let listed = |cut: Option<Object>, events: &[Event]| -> Vec<Json> {
-            let marker = cut.map(|data| envelopes.json(&UnloggedEvent::new("history_truncated", data).event()));
+            let marker = cut.map(|data| envelopes.unlogged_json(&UnloggedEvent::new("history_truncated", data)));
             marker.into_iter().chain(events.iter().map(|event| envelopes.json(event))).collect()
         };
         let left_out =
             view.requests.into_iter().filter(|request| request.event_id <= after).map(UnloggedEvent::reminder);
-        let reminders = left_out.map(|reminder| envelopes.json(&reminder.event()));
+        let reminders = left_out.map(|reminder| envelopes.unlogged_json(&reminder));
         Replay {
             compacted_replay: listed(truncated, past),
             live_journal: listed(cut_turn, present).into_iter().chain(reminders).collect(),

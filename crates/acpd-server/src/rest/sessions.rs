@@ -1,7 +1,7 @@
 //! The routes that make, join and leave a session.
 
 use super::fault::{Fault, Reply, Result};
-use super::history::{large_reply, page_limit};
+use super::history::{history_reply, page_limit};
 use super::input::{Body, ClaimedCaller, Path};
 use super::openapi::AgentFailures;
 use super::prompts::idempotency_key;
@@ -11,6 +11,7 @@ use crate::qwen::controls::{self, Heartbeat};
 use crate::qwen::params::refuse_field;
 use crate::{App, Scope};
 use acpd_bridge::export::time_text;
+use acpd_bridge::transcript::Reading;
 use acpd_bridge::{Choice, Error, Opened, Setup};
 use acpd_wire::Object;
 use axum::extract::State;
@@ -158,6 +159,7 @@ pub(super) struct Restored {
 }
 
 #[derive(Serialize, ToSchema)]
+#[allow(dead_code, reason = "it describes a response that is sent in two parts")]
 pub(super) struct Loaded {
     #[serde(flatten)]
     restored: Restored,
@@ -190,8 +192,9 @@ pub(super) async fn load(
 ) -> Result<Response> {
     let limit = request.history_page_size.map(|size| page_limit("historyPageSize", size)).transpose()?;
     let (at, restored) = restore(claimed, &id, request).await?;
-    let recent = RecentHistory::of(&at.session, restored.last_event_id, limit).await?;
-    large_reply(|| Loaded { restored, replay: recent.replay() }).await
+    let (transcript, view, until) = (at.session.transcript(), at.session.view(), restored.last_event_id);
+    let make = move |reading: &Reading| Ok(RecentHistory::of(reading, view.clone(), until, limit)?.replay());
+    history_reply(&transcript, format!("load {until} {limit:?}"), &restored, make).await
 }
 
 /// Join a session by id

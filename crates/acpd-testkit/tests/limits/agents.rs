@@ -111,3 +111,42 @@ async fn updates_that_come_before_their_session_are_dropped_past_their_limit() {
         assert_eq!(daemon.stderr().contains("dropping updates"), is_past, "{}", daemon.stderr());
     }
 }
+
+#[tokio::test]
+async fn an_absurdly_long_error_is_cut_and_its_data_has_all_of_it() {
+    let daemon = capped().start().await;
+    let ((mut client, session), limit) = (begin_acp(&daemon).await, stated("Message of an agent's error"));
+    let fail = async |bytes| {
+        let prompt = client.prompt(&session, &format!("fail 1 {}", "e".repeat(bytes))).await;
+        let error = client.response(&prompt).await.unwrap_err();
+        (text(&error["message"]).len(), error["data"]["message"].as_str().map(str::len))
+    };
+    assert_eq!(around(limit, fail).await, [(limit, None), (limit, Some(limit + 1))]);
+}
+
+#[tokio::test]
+async fn an_absurdly_long_list_of_options_is_not_taken_up() {
+    let daemon = capped().start().await;
+    let (mut client, session) = begin_acp(&daemon).await;
+    let is_taken_up = async |bytes: usize| {
+        let list = |name: String| json!([{"id": bytes.to_string(), "type": "select", "name": name}]);
+        let list = list("n".repeat(bytes - list(String::new()).to_string().len()));
+        let update = json!({"sessionUpdate": "config_option_update", "configOptions": list});
+        client.turn(&session, &format!("update {update}")).await;
+        client.ok("_acpd/session/get", json!({"sessionId": session})).await["configOptions"] == list
+    };
+    assert_eq!(around(stated("Modes, models or options that an agent offers"), is_taken_up).await, [true, false]);
+}
+
+#[tokio::test]
+async fn a_notification_for_everyone_is_shrunk() {
+    let daemon = capped().start().await;
+    let (mut client, session) = begin_acp(&daemon).await;
+    let is_whole = async |bytes: usize| {
+        let params = json!({"text": "n".repeat(bytes - r#"{"text":""}"#.len())});
+        client.clear();
+        client.prompt(&session, &format!("notify _x/news {params}")).await;
+        client.incoming("_x/news").await["params"] == params
+    };
+    assert_eq!(around(stated("An agent's notification that names no session"), is_whole).await, [true, false]);
+}

@@ -29,6 +29,16 @@ const ELSEWHERE: &[(&str, &str, &str)] = &[
         "large_messages_are_refused_while_others_fill_the_room_and_small_ones_never",
     ),
     ("Pending prompts of a session together", "128 MiB", "pending_prompts_are_bounded_in_bytes_too"),
+    (
+        "What all readers keep, besides the largest text",
+        "96 MiB",
+        "one_who_reads_keeps_its_text_up_to_the_limit_and_holds_nobody_up_for_long",
+    ),
+    (
+        "Refusals of one token that the audit trail keeps",
+        "10,000",
+        "the_trail_keeps_the_newest_ten_thousand_refusals_of_a_token_and_all_else",
+    ),
     ("Open requests of a session together", "64 MiB", "open_requests_are_bounded_in_bytes_too"),
 ];
 

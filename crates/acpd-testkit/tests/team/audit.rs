@@ -40,9 +40,11 @@ async fn the_trail_says_who_prompted_voted_decided_and_was_refused() {
 #[tokio::test]
 async fn a_long_trail_is_printed_whole_and_is_safe_for_a_terminal() {
     let daemon = Daemon::start().await;
-    let viewer = person(&daemon, "val", "viewer").await;
+    let mut client = daemon.acp(Transport::WebSocket).await;
+    let session = client.new_session().await;
     for _ in 0..1001 {
-        viewer.get("/acpd/audit").await.expect(403);
+        client.turn(&session, "end").await;
+        client.clear();
     }
     std::fs::create_dir(daemon.root.join("a\u{9b}2J\x1b[2J")).unwrap();
     let listed = stdout(daemon.run(&["workspace", "add", "../a\u{9b}2J\x1b[2J"]).await);

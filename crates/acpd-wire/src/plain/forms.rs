@@ -1,10 +1,13 @@
 //! An elicitation, for a client that has no forms: a simple choice as a permission request, and the rest in words.
 
 use super::{notice, text_part};
+use crate::text::cut_message;
 use crate::{Json, Object};
 use serde_json::json;
 
 const DECLINE: &str = "decline";
+/// A form with more is no simple choice, and its words leave the others out.
+const MAX_FIELDS: usize = 256;
 
 struct Choice {
     value: Json,
@@ -14,7 +17,7 @@ struct Choice {
 
 fn fields_of(params: &Object) -> Vec<(String, Object)> {
     let properties = params.child("requestedSchema").child("properties");
-    properties.iter().map(|(name, field)| (name.to_owned(), field.fields())).collect()
+    properties.iter().take(MAX_FIELDS + 1).map(|(name, field)| (name.to_owned(), field.fields())).collect()
 }
 
 /// The values that a field, or an item of a list, may have; none if it is free.
@@ -45,6 +48,7 @@ fn answers_to(params: &Object) -> Option<Vec<(String, Object)>> {
         required.contains(name) || field.raw("items").is_some() || !choices_of(field).is_empty()
     };
     let answers = match Vec::from_iter(fields.iter().filter(is_asked))[..] {
+        _ if fields.len() > MAX_FIELDS => Vec::new(),
         [] if fields.is_empty() => vec![("Accept".into(), Object::default())],
         [(name, field)] => {
             choices_of(field).into_iter().map(|one| (one.name, Object::default().with(name, one.value))).collect()
@@ -75,7 +79,7 @@ pub fn choice_request(params: &Object, request_id: &str) -> Option<Object> {
     let asked = fields.iter().filter(|(_, field)| !choices_of(field).is_empty());
     let call = Object::default()
         .with("toolCallId", params.string("toolCallId").unwrap_or_else(|| format!("question:{request_id}")))
-        .with("title", params.string("message").unwrap_or_else(|| "A question".into()))
+        .with("title", params.string("message").map(cut_message).unwrap_or_else(|| "A question".into()))
         .with("content", Vec::from_iter(asked.map(|field| text_part(&describe(field)))));
     let mut request = Object::default().with("toolCall", call).with("options", options);
     params.raw("sessionId").into_iter().for_each(|subagent| request.set("sessionId", subagent));
@@ -100,7 +104,7 @@ pub fn choice_answer(params: &Object, answer: &Object) -> Option<Object> {
 
 /// A `notice` of what the elicitation with these params asks, and of how to answer it.
 pub fn form_notice(params: &Object, session: &str) -> Object {
-    let message = params.string("message").unwrap_or_default();
+    let message = params.string("message").map(cut_message).unwrap_or_default();
     let link = params.string("url").map(|url| format!("{url}\n")).unwrap_or_default();
     let fields = String::from_iter(fields_of(params).iter().map(describe));
     let advice = format!("Answer in the console (`acpd web`), or decline with `acpd deny {session}`.");

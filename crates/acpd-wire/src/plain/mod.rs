@@ -13,8 +13,8 @@ mod texts;
 pub use forms::{choice_answer, choice_request, form_notice};
 pub use terminals::{OUTPUT_KEYS, terminal_output, without_terminal};
 
+use crate::text::cut_message;
 use crate::{Json, Object};
-use serde_json::json;
 use texts::Texts;
 
 /// The richer forms that a client takes as they are. The default is none.
@@ -92,7 +92,7 @@ impl Translator {
 
     fn translate_rare(&mut self, kind: &str, update: &str, subagent: Option<&str>) -> Translation {
         let Understood { plans, notices, compaction, subagents, .. } = self.understood;
-        let fields = || serde_json::from_str::<Object>(update).unwrap_or_default();
+        let fields = || Object::parse(update);
         let hidden = subagent.filter(|_| !subagents);
         match (kind, hidden) {
             ("tool_call" | "tool_call_update", _) => match self.tool_call(update, subagent) {
@@ -144,8 +144,8 @@ pub fn notice_text(notice: &Object) -> String {
 
 /// The title, which ends in one colon if a description follows, and that description.
 fn notice_parts(notice: &Object) -> (String, Option<String>) {
-    let title = notice.string("title").unwrap_or_default();
-    match notice.string("description").filter(|description| !description.is_empty()) {
+    let title = notice.string("title").map(cut_message).unwrap_or_default();
+    match notice.string("description").map(cut_message).filter(|description| !description.is_empty()) {
         Some(description) => (format!("{}:", title.trim_end_matches(':')), Some(description)),
         None => (title, None),
     }
@@ -153,23 +153,32 @@ fn notice_parts(notice: &Object) -> (String, Option<String>) {
 
 /// A code block that nothing in `text` can close.
 pub fn fenced(language: &str, text: &str) -> String {
-    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat((longest_run + 1).max(3));
+    let fence = fence_for(text);
     format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
+}
+
+/// The line that ends a code block of `text`.
+pub fn fence_for(text: &str) -> String {
+    let (mut longest, mut run, mut next) = (0, 0, 0);
+    for at in memchr::memchr_iter(b'`', text.as_bytes()) {
+        (run, next) = (if at == next { run + 1 } else { 1 }, at + 1);
+        longest = longest.max(run);
+    }
+    "`".repeat((longest + 1).max(3))
 }
 
 /// The text of a content block or of a list of them. Any other block goes by its type and address.
 pub fn text_of(content: &Json) -> String {
-    let blocks: Vec<Object> = content.parse().unwrap_or_else(|_| vec![content.fields()]);
+    let blocks: Vec<Object> = content.decode().unwrap_or_else(|| vec![content.fields()]);
     let text = |block: &Object| {
         let name = Vec::from_iter(["type", "uri"].into_iter().filter_map(|key| block.string(key)));
         block.string("text").unwrap_or_else(|| format!("[{}]", name.join(" ")))
     };
-    Vec::from_iter(blocks.iter().map(text)).join("\n\n")
+    blocks.iter().map(text).reduce(|all, text| all + "\n\n" + &text).unwrap_or_default()
 }
 
 fn text_block(text: &str) -> Json {
-    json!({"type": "text", "text": text}).into()
+    Object::default().with("type", "text").with("text", text).into()
 }
 
 /// A part of a tool call's content.

@@ -1,6 +1,6 @@
 //! A list of steps as the one `plan`, and a written plan as part of the reply.
 
-use super::texts::Texts;
+use super::texts::{ALL_BYTES, Texts};
 use super::{reply, text_block};
 use crate::{Json, Object};
 
@@ -32,8 +32,12 @@ impl Plans {
         }
         let text = plan.string("content").or_else(|| Some(format!("The plan is in {}\n", plan.string("uri")?)))?;
         // An agent that streams its plan sends all of it each time.
-        let earlier = std::mem::replace(&mut self.written.entry(&key).text, text.clone());
-        let news = text.strip_prefix(&earlier).map_or_else(|| format!("\n\n{text}"), Into::into);
+        let kept = if text.len() <= ALL_BYTES { text.clone() } else { String::new() };
+        let (earlier, mut news) = (std::mem::replace(&mut self.written.entry(&key).text, kept), text);
+        match news.starts_with(&earlier) {
+            true => news.replace_range(..earlier.len(), ""),
+            false => news.insert_str(0, "\n\n"),
+        }
         if news.is_empty() {
             return None;
         }
@@ -50,8 +54,9 @@ impl Plans {
     /// The chunk that follows a plan, as a new paragraph.
     pub fn set_apart(&mut self, mut chunk: Object) -> Object {
         self.ends_mid_line = false;
-        if let Some(text) = chunk.child("content").string("text") {
-            chunk.set_path(&["content", "text"], format!("\n\n{text}"));
+        if let Some(mut text) = chunk.child("content").string("text") {
+            text.insert_str(0, "\n\n");
+            chunk.set_path(&["content", "text"], text);
         }
         chunk
     }

@@ -9,7 +9,7 @@ pub const OUTPUT_KEYS: [&str; 2] = ["terminal_output_delta", "terminal_output"];
 
 impl Beside for Vec<Json> {
     fn bytes(&self) -> usize {
-        self.iter().map(|part| part.text().len()).sum()
+        self.iter().map(|part| part.size()).sum()
     }
 }
 
@@ -36,7 +36,7 @@ pub fn without_terminal(mut call: Object) -> Object {
 impl Translator {
     pub(super) fn tool_call(&mut self, update: &str, subagent: Option<&str>) -> Translation {
         let mentions = |text: &str| memchr::memmem::find(update.as_bytes(), text.as_bytes()).is_some();
-        let fields = || serde_json::from_str::<Object>(update).unwrap_or_default();
+        let fields = || Object::parse(update);
         let is_about_terminal = mentions("\"terminal");
         let plain = match self.understood.output_key {
             Some(key) if is_about_terminal => renamed(fields(), key),

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 /// A longer text loses its start.
 const TEXT_BYTES: usize = 1024 * 1024;
 /// Past either of these, the texts that were used longest ago are forgotten.
-const ALL_BYTES: usize = 4 * TEXT_BYTES;
+pub(super) const ALL_BYTES: usize = 4 * TEXT_BYTES;
 const MAX_TEXTS: usize = 128;
 /// Each piece pays for sending this much, and for this many times its own size. So a short text is sent again with
 /// every piece, and a long one costs a fixed multiple of its length.
@@ -33,7 +33,11 @@ pub(super) struct Text<T> {
 
 impl<T> Text<T> {
     pub fn push(&mut self, piece: &str) {
-        if self.text.len() > TEXT_BYTES {
+        let mut piece = piece;
+        if piece.len() > ALL_BYTES {
+            piece = &piece[piece.ceil_char_boundary(piece.len() - TEXT_BYTES)..];
+            self.text = CUT.into();
+        } else if self.text.len() > TEXT_BYTES {
             let cut = self.text.ceil_char_boundary(self.text.len() - TEXT_BYTES / 2);
             self.text.replace_range(..cut, CUT);
         }

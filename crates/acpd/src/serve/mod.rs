@@ -2,6 +2,7 @@
 
 pub mod allocator;
 mod logging;
+pub mod runtime;
 mod signals;
 mod welcome;
 
@@ -26,7 +27,6 @@ use std::sync::Arc;
 
 /// `arguments` are those after `serve`.
 pub async fn run(arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
-    allocator::tune();
     // It is never dropped: `acpd stop` waits for the lock on the address, which is to go only with the process.
     let restarter: &Mutex<_> = Box::leak(Box::new(Mutex::new(Restarter::inherit())));
     // Tokens pass through its memory, whether or not it was given one.

@@ -129,7 +129,7 @@ impl Instance {
     /// Turns a client away well before the backlog would cost everyone their agent.
     fn check_backlog(&self, params: &Json) -> Result<()> {
         let waiting = self.outbox.waiting_bytes();
-        match waiting > 0 && waiting + params.text().len() > MAX_BACKLOG_BYTES {
+        match waiting > 0 && waiting + params.size() > MAX_BACKLOG_BYTES {
             true => Err(Limit::AgentBacklog.reached(MAX_BACKLOG_BYTES)),
             false => Ok(()),
         }

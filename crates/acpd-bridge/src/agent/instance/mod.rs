@@ -18,7 +18,7 @@ use crate::clock::now_ms;
 use crate::tasks::Tasks;
 use crate::workspace::Workspaces;
 use crate::{Error, Result, Settings};
-use acpd_wire::{Message, method, one_line};
+use acpd_wire::{Message, method};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -201,11 +201,7 @@ impl Instance {
 
     /// Queues a message. If the agent is gone, whoever waits for an answer learns that from the supervisor.
     pub fn send(&self, message: &Message, once: Option<Once>) {
-        let mut line = message.to_string();
-        if let std::borrow::Cow::Owned(flat) = one_line(&line) {
-            line = flat;
-        }
-        line.push('\n');
+        let line = message.to_line();
         let is_prompt = matches!(message, Message::Request { method, .. } if method == method::PROMPT);
         if self.outbox.push(line.into(), once, is_prompt).is_err() {
             self.stop(Stop::Immediate, Some("it does not read what is sent to it".into()));

@@ -4,7 +4,9 @@ use super::Instance;
 use crate::Error;
 use crate::agent::AgentNotice;
 use crate::agent::channel::Once;
-use acpd_wire::{Json, Message, RequestId, RpcError, Update, UpdateParser, clean_lines, flatten, method};
+use acpd_wire::{Json, Message, RequestId, RpcError, SharedText, Update, UpdateParser, aside, flatten, method};
+use acpd_wire::{LineBuffer, clean_lines, clean_owned};
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::json;
@@ -15,6 +17,9 @@ use std::time::Instant;
 /// Notifications that name a session before the reply that announces it wait, up to this much for one process:
 /// a dozen of the largest lists of commands. Further ones are dropped with a warning.
 const MAX_EARLY_BYTES: usize = 8 * 1024 * 1024;
+
+/// A notification that names no session is in no log, so what it has beyond this is lost.
+const MAX_NOTICE_BYTES: usize = 1024 * 1024;
 
 /// A session, as its agent's process sees it. `from` is the [`Instance::id`] of the caller.
 pub(crate) trait Listener: Send + Sync {
@@ -110,14 +115,38 @@ impl Instance {
         let _dropped_outside_the_lock = self.state.lock().routes.remove(agent_session_id);
     }
 
-    /// Returns once every line is in its session's log. `start` is where `bytes` lie in the agent's output.
-    /// Says whether they were all updates.
-    pub(super) async fn dispatch(self: &Arc<Self>, bytes: &[u8], start: u64) -> bool {
-        let (texts, mut updates) = (clean_lines(bytes), UpdateParser::default());
+    /// Takes the next lines of the agent's output, and returns once each is in its session's log. Says whether they
+    /// were all updates.
+    pub(super) async fn dispatch(self: &Arc<Self>, lines: Bytes) -> bool {
+        if lines.len() >= aside::LONG_BYTES {
+            return Box::pin(self.dispatch_long(lines)).await;
+        }
+        self.dispatch_texts(&clean_lines(&lines), lines.len()).await
+    }
+
+    /// Only the first line can be very long, since it took several reads. Its parts are shared rather than copied.
+    async fn dispatch_long(self: &Arc<Self>, lines: Bytes) -> bool {
+        let (first, bytes, rest) = aside::run(lines.len(), || {
+            let bytes = LineBuffer::split(&lines).next().map_or(0, <[u8]>::len);
+            let (rest, mut first) = (lines[bytes..].to_vec(), Vec::from(lines));
+            first.truncate(bytes);
+            first.shrink_to_fit();
+            let first = SharedText::from(clean_owned(first));
+            (first.changed(|line| flatten(undecorated(line.trim_ascii()))), bytes, rest)
+        });
+        let was_update = first.lend_to(self.dispatch_texts(&[(bytes, (*first).into())], bytes)).await;
+        aside::run(bytes, || drop(first));
+        let texts = aside::run(rest.len(), || clean_lines(&rest));
+        aside::poll(rest.len(), self.dispatch_texts(&texts, rest.len())).await && was_update
+    }
+
+    /// The `texts` took `bytes` of the output, and each comes with its end in those.
+    async fn dispatch_texts(self: &Arc<Self>, texts: &[(usize, Cow<'_, str>)], bytes: usize) -> bool {
+        let (start, mut updates) = (self.heard(), UpdateParser::default());
         // Neighbouring lines of one session go together: one lock, one write and one wake-up.
         let mut run: Vec<Line> = Vec::with_capacity(texts.len());
         let mut only_updates = true;
-        for (end, text) in &texts {
+        for (end, text) in texts {
             let end = start + *end as u64;
             let line = match updates.parse(text) {
                 Some(Update { session_id, update }) => {
@@ -138,7 +167,7 @@ impl Instance {
             }
         }
         self.deliver(&mut run).await;
-        self.heard.store(start + bytes.len() as u64, super::Relaxed);
+        self.heard.store(start + bytes as u64, super::Relaxed);
         only_updates
     }
 
@@ -241,6 +270,8 @@ impl Instance {
                 }
             }
             Message::Notification { method, params } => {
+                // Every connection is sent it, and a stalled one keeps it waiting.
+                let params = acpd_wire::shrink_json(params, MAX_NOTICE_BYTES);
                 let mut state = self.state.lock();
                 let notice =
                     AgentNotice { agent: self.spec.name.clone(), owner: state.key.owner.clone(), method, params };
@@ -297,5 +328,5 @@ fn undecorated(line: &str) -> &str {
 }
 
 fn early_size(params: &Json) -> usize {
-    params.text().len() + 128
+    params.size() + 128
 }

@@ -152,14 +152,14 @@ impl Instance {
                     break;
                 }
                 // A later daemon that reads updates again finds them in their logs, so their release can wait.
-                let only_updates = self.dispatch(&lines, self.heard()).await;
-                if !only_updates || lines.len() != read || self.heard() - released >= UNRELEASED_BYTES {
+                let (bytes, only_updates) = (lines.len(), self.dispatch(lines).await);
+                if !only_updates || bytes != read || self.heard() - released >= UNRELEASED_BYTES {
                     released = self.heard();
                     output.release(released);
                 }
             }
             if read == 0 {
-                self.dispatch(&buffer.take_rest(), self.heard()).await;
+                self.dispatch(buffer.take_rest()).await;
                 return Ok(());
             }
             // Lets readers take this batch from memory before the next one pushes it out.

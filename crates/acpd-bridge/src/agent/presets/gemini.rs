@@ -30,7 +30,7 @@ pub(super) fn carries_a_secret(sign_in: &Json) -> bool {
 /// It announces a change of mode only as a piece of its reply.
 pub(super) fn mode_in_chunk(update: &str) -> Option<String> {
     const MARK: &str = "[MODE_UPDATE] ";
-    let update: Object = serde_json::from_str(update.contains(MARK).then_some(update)?).ok()?;
+    let update = Object::parse(update.contains(MARK).then_some(update)?);
     let text = update.child("content").string("text")?;
     text.strip_prefix(MARK).filter(|mode| mode.chars().all(char::is_alphanumeric)).map(str::to_owned)
 }

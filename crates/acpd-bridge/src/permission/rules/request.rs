@@ -72,7 +72,9 @@ impl<'a> Request<'a> {
             "fetch" => input.string("url").is_some(),
             _ => !paths.is_empty(),
         };
-        let is_whole = paths.len() == named.len() && words.count() <= MAX_PATHS;
+        // A list of too many values is not parsed, and may name anything.
+        let is_read = acpd_wire::check_limits(tool_call.text()) != Err(acpd_wire::OverLimit::Values);
+        let is_whole = is_read && paths.len() == named.len() && words.count() <= MAX_PATHS;
         // After a link, the kernel and an agent that folds the dots first disagree on where `..` leads.
         let climbs = |text: &str| {
             let mut parts = Path::new(text).components();

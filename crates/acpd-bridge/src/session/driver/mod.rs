@@ -15,13 +15,13 @@ pub use binding::Awake;
 pub use resources::{ListChange, Placement, Resources};
 pub use slots::{Sleeper, Slots};
 
-use super::machine::{Change, Choose, Command, Identity, Input, Machine, Reply, State};
+use super::machine::{Audience, Change, Choose, Command, Identity, Input, Machine, Reply, State};
 use crate::agent::instance::{Instance, Key};
 use crate::clock::Now;
 use crate::log::{Log, Recovered, SharedPosition, Writer};
 use crate::{Caller, Error, Result};
 use acpd_wire::Json;
-use parking_lot::Mutex;
+use acpd_wire::aside::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -78,7 +78,13 @@ impl Driver {
             readers: HashMap::new(),
             last_number: 0,
         };
-        Arc::new(Driver { cwd: cwd::Cwd::new(identity.cwd.clone()), identity, resources, log, inner: inner.into() })
+        Arc::new(Driver {
+            cwd: cwd::Cwd::new(identity.cwd.clone()),
+            identity,
+            resources,
+            log,
+            inner: Mutex::new(inner),
+        })
     }
 
     pub fn cwd(&self) -> &std::path::Path {
@@ -231,8 +237,8 @@ impl Sleeper for Driver {
         inner.machine.idle_since().filter(|_| !inner.is_in_use())
     }
 
-    fn has_clients(&self) -> bool {
-        self.look(Machine::has_clients)
+    fn audience(&self) -> Audience {
+        self.look(Machine::audience)
     }
 
     fn sleep(self: Arc<Self>) -> bool {

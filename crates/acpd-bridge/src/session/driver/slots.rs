@@ -1,5 +1,6 @@
 //! The limit on how many sessions are awake.
 
+use crate::session::machine::Audience;
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -9,7 +10,7 @@ use std::time::Instant;
 pub trait Sleeper: Send + Sync {
     /// Since when it could sleep unnoticed, if it can.
     fn sleepy_since(&self) -> Option<Instant>;
-    fn has_clients(&self) -> bool;
+    fn audience(&self) -> Audience;
     /// Says whether it went to sleep.
     fn sleep(self: Arc<Self>) -> bool;
 }
@@ -33,7 +34,7 @@ impl Slots {
     }
 
     /// Takes a slot, and puts the longest idle session to sleep if need be. Only a session that exists already, and
-    /// so must not be turned away, displaces one that has clients. A `max` of 0 is no limit.
+    /// so must not be turned away, displaces one that has readers. A `max` of 0 is no limit.
     pub fn take(&self, max: usize, for_new_session: bool) -> Option<Slot> {
         loop {
             let mut table = self.0.lock();
@@ -46,9 +47,10 @@ impl Slots {
             let holders: Vec<_> = table.holders.values().flatten().filter_map(Weak::upgrade).collect();
             drop(table);
             let idle =
-                holders.into_iter().filter_map(|holder| Some(((holder.has_clients(), holder.sleepy_since()?), holder)));
-            let sleeper =
-                idle.filter(|((has_clients, _), _)| !(*has_clients && for_new_session)).min_by_key(|(order, _)| *order);
+                holders.into_iter().filter_map(|holder| Some(((holder.audience(), holder.sleepy_since()?), holder)));
+            let sleeper = idle
+                .filter(|((audience, _), _)| *audience < Audience::Readers || !for_new_session)
+                .min_by_key(|(order, _)| *order);
             if !sleeper.is_some_and(|(_, holder)| holder.sleep()) {
                 return None;
             }

@@ -50,7 +50,7 @@ impl Session {
     }
 
     /// Wakes the session and calls the agent, with the agent's own `sessionId` added to `params`. `action` is the
-    /// right that the call takes.
+    /// right that the call takes. A caller below operator wakes nothing.
     pub async fn call(
         &self,
         caller: &Caller,
@@ -60,7 +60,7 @@ impl Session {
         timeout: Duration,
     ) -> Result<Json> {
         self.permit(caller, action)?;
-        self.call_agent(params, Call::new(method, Json::default(), timeout)).await
+        self.call_agent(caller, params, Call::new(method, Json::default(), timeout)).await
     }
 
     /// Passes on a client's request that acpd does not know. Dropping the future cancels it in the agent.
@@ -77,13 +77,17 @@ impl Session {
             self.authorize(caller, Action::SignInAgent)?;
         }
         check_forwarded(&self.0.resources, &params).await?;
-        self.call_agent(params, Call { peer, ..Call::new(method, Json::default(), None) }).await.map(answer_for_clients)
+        self.call_agent(caller, params, Call { peer, ..Call::new(method, Json::default(), None) })
+            .await
+            .map(answer_for_clients)
     }
 
-    async fn call_agent(&self, params: Object, call: Call<'_>) -> Result<Json> {
+    async fn call_agent(&self, caller: &Caller, params: Object, call: Call<'_>) -> Result<Json> {
         let awake = match self.0.awake() {
             Some(awake) => awake,
-            None => self.0.wake().await?,
+            // Waking adds to the log, and to what the agent stores.
+            None if caller.may(Action::Prompt) => self.0.wake().await?,
+            None => return Err(Error::Invalid("The session is asleep, and only an operator can wake it".into())),
         };
         let result =
             awake.instance.call(Call { params: params.with("sessionId", &awake.agent_id).into(), ..call }).await?;

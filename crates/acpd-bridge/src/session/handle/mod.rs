@@ -11,7 +11,7 @@ use super::driver::Driver;
 use super::machine::{Admission, Cancel, Choose, Command, Counted, Input, Machine, NewPrompt, Reply, View};
 use super::options::Choice;
 use crate::clock::now_ms;
-use crate::log::{Cursor, Event, Log, kind};
+use crate::log::{Cursor, Event, kind};
 use crate::transcript::Transcript;
 use crate::workspace::ShellResult;
 use crate::{Action, Caller, Error, Result};
@@ -34,10 +34,6 @@ impl Session {
 
     pub(crate) fn driver(&self) -> &Arc<Driver> {
         &self.0
-    }
-
-    pub(crate) fn log(&self) -> &Arc<Log> {
-        &self.0.log
     }
 
     /// It never changes. Usually the agent knows the session by it too.
@@ -94,7 +90,8 @@ impl Session {
 
     /// The history up to now.
     pub fn transcript(&self) -> Transcript {
-        self.0.look(|machine| Transcript::new(self.0.log.clone(), machine.latest(), self.last_event_id()))
+        self.0
+            .look(|machine| Transcript::new(self.0.log.clone(), &self.epoch(), machine.latest(), self.last_event_id()))
     }
 
     /// Follows the events after `after`. While the reader lives, the caller counts as present.
@@ -109,7 +106,7 @@ impl Session {
         loop {
             let events = cursor.next().await.map_err(|error| self.unreadable(error))?;
             if let Some(end) = events.iter().find(|event| event.ends_turn() && event.prompt == Some(prompt_id)) {
-                return Ok(look(&end));
+                return Ok(events.lend(|| look(&end)));
             }
         }
     }
@@ -191,6 +188,16 @@ impl Session {
     /// Releases one reference to the caller's client id, if it has one.
     pub fn detach_client(&self, caller: &Caller) -> Result<()> {
         self.command(caller, Command::DetachClient)
+    }
+
+    /// Whether a consensus has begun that waits for this caller's vote.
+    pub fn awaits_vote_of(&self, caller: &Caller) -> bool {
+        self.0.look(|machine| machine.awaits_vote_of(caller))
+    }
+
+    /// Says that the caller's stream was dropped because it took nothing. Votes go on as if it had not been there.
+    pub fn report_frozen(&self, caller: &Caller) {
+        self.0.report(Input::Froze(caller));
     }
 
     /// Puts off sleep. Gives the time in milliseconds since 1970.

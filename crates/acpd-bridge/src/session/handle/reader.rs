@@ -42,7 +42,7 @@ impl Reader {
     /// Waits for the next events, each of which fits one frame. The run may be empty, since the close of a session
     /// that has been opened again is left out. Cancel safe.
     pub async fn next(&mut self) -> Result<Events> {
-        self.cursor.next().await.map(Events::fitted).map_err(|error| self.session.unreadable(error))
+        self.cursor.next().await.map_err(|error| self.session.unreadable(error))
     }
 }
 

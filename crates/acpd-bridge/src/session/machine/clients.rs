@@ -2,10 +2,35 @@
 
 use super::Machine;
 use super::state::{Change, MAX_TITLE_CHARS};
-use crate::{Caller, Error, Limit, Result};
+use crate::{Action, Caller, Error, Limit, Result};
 use acpd_wire::{ClientId, Json, TitleSource};
 
+/// How often one person below operator may add to a session's log, until its next prompt or request.
+const UNPROMPTED_WRITES: u32 = 100;
+
+/// Who would have to wait for a session to wake again, from the least likely to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Audience {
+    Nobody,
+    /// Clients hold ids, and may have gone long ago.
+    Attached,
+    Readers,
+}
+
 impl Machine {
+    /// Whether the caller may add a line that nothing else in the session has called for. If so, it is counted.
+    pub(super) fn may_add_to_log(&mut self, caller: &Caller) -> bool {
+        if caller.may(Action::Prompt) {
+            return true;
+        }
+        let name = caller.person.name.clone().unwrap_or_default();
+        let may = self.state.unprompted.get(&name).is_none_or(|writes| *writes < UNPROMPTED_WRITES);
+        if may {
+            self.record(Change::Unprompted(name));
+        }
+        may
+    }
+
     /// Whether the caller's client id was attached to this session under the caller's token.
     pub fn knows_client(&self, caller: &Caller) -> bool {
         let mut clients = self.state.clients.iter();
@@ -19,8 +44,12 @@ impl Machine {
         }
     }
 
-    pub fn has_clients(&self) -> bool {
-        !self.readers.is_empty() || !self.state.clients.is_empty()
+    pub fn audience(&self) -> Audience {
+        match () {
+            _ if !self.readers.is_empty() => Audience::Readers,
+            _ if !self.state.clients.is_empty() => Audience::Attached,
+            _ => Audience::Nobody,
+        }
     }
 
     /// Everyone who is reading, or holds a client id.
@@ -35,15 +64,22 @@ impl Machine {
     }
 
     pub(super) fn attach_client(&mut self, caller: &Caller) -> ClientId {
-        let id = caller.client.clone().filter(|_| self.knows_client(caller)).unwrap_or_else(crate::new_client_id);
-        self.record(Change::ClientAttached { id: id.clone(), person: caller.person.clone() });
+        let own = caller.client.clone().filter(|_| self.knows_client(caller));
         self.touch();
+        // Past its allowance, a person is given one of its ids again, and can detach none.
+        let newest = self.state.clients.iter().rfind(|client| client.person.name == caller.person.name);
+        let again = own.clone().or_else(|| newest.map(|client| client.id.clone()));
+        if let (false, Some(id)) = (self.may_add_to_log(caller), again) {
+            return id;
+        }
+        let id = own.unwrap_or_else(crate::new_client_id);
+        self.record(Change::ClientAttached { id: id.clone(), person: caller.person.clone() });
         id
     }
 
     pub(super) fn detach_client(&mut self, caller: &Caller) -> Result<()> {
         self.check_client(caller)?;
-        if let Some(id) = caller.client.clone() {
+        if let Some(id) = caller.client.clone().filter(|_| self.may_add_to_log(caller)) {
             self.record(Change::ClientDetached(id));
         }
         Ok(())

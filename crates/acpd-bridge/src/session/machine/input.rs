@@ -78,6 +78,8 @@ pub enum Input<'a> {
 
     ReaderCame(u64, &'a Caller),
     ReaderLeft(u64),
+    /// The caller's stream has been dropped, because it took nothing.
+    Froze(&'a Caller),
     Heartbeat,
     /// Time has passed. While the agent's output is not being read, its silence means nothing.
     Tick {

@@ -12,6 +12,7 @@ mod clients;
 mod commands;
 mod effect;
 mod elsewhere;
+mod frozen;
 mod input;
 mod joining;
 mod life;
@@ -27,6 +28,7 @@ mod turns;
 mod updates;
 mod views;
 
+pub use clients::Audience;
 pub use commands::prompt_needs;
 pub use effect::{Effect, Ticket};
 pub use input::{

@@ -6,12 +6,13 @@ use crate::catalog::AuditKind;
 use crate::log::kind;
 use crate::permission::rules::{self, Verdict};
 use crate::permission::{Ballot, Deciders, Tally, Voter, option_in};
-use crate::session::params::size_of_params;
 use crate::{Action, Caller, Error, Result, ServedBy};
 use acpd_wire::event::{
     Decision, Outcome, PermissionOutcome, PermissionResolved, QuestionResolved, Unanswered, VoteForbidden, VoteTooLate,
 };
-use acpd_wire::{BallotId, Json, Message, Object, Question, RequestId, RpcError, Sender, answer_of_kind, method};
+use acpd_wire::{
+    BallotId, Json, Message, Object, Question, RequestId, RpcError, Sender, answer_of_kind, method, request_title,
+};
 use serde_json::json;
 
 /// One session may have this many requests for files and terminals in flight.
@@ -103,7 +104,7 @@ impl Machine {
 
     fn ask(&mut self, agent_request: RequestId, question: Question, params: Object, verdict: Option<&Verdict>) {
         let max = self.settings.max_open_requests;
-        let open_bytes: usize = self.state.ballots.iter().map(|ballot| size_of_params(&ballot.params)).sum();
+        let open_bytes: usize = self.state.ballots.iter().map(|ballot| ballot.params.size()).sum();
         let full = self.state.ballots.len() >= max || open_bytes > MAX_OPEN_BYTES;
         if full && !self.live.overflowing {
             let message = format!(
@@ -138,7 +139,10 @@ impl Machine {
             created_ms: self.now.ms,
             deciders: Deciders::new(&self.settings, Voter::of_sender(&self.state.last_sender), self.voters()),
             votes: Vec::new(),
+            latest_votes: Default::default(),
+            shown: Default::default(),
         };
+        ballot.shown_params();
         let ruled = verdict.and_then(|verdict| Some((answer_by_rule(&ballot, verdict)?, verdict.rule.clone())));
         self.record(Change::Asked(ballot.into()));
         match ruled {
@@ -159,7 +163,9 @@ impl Machine {
         let Some(ballot) = self.state.ballot(request) else {
             let settled = self.state.settled.iter().find(|(id, _)| id == request).map(|(_, outcome)| outcome.clone());
             let outcome = settled.ok_or_else(|| Error::RequestNotFound(request.into()))?;
-            self.emit(by, VoteTooLate { request_id: request.into(), outcome });
+            if self.may_add_to_log(caller) {
+                self.emit(by, VoteTooLate { request_id: request.into(), outcome });
+            }
             return Err(Error::RequestSettled(request.into()));
         };
         let Some(option) = option_in(ballot.question, &answer)? else {
@@ -169,11 +175,17 @@ impl Machine {
             return Ok(Counted::Decided);
         };
         ballot.check_offered(&option)?;
+        let is_a_change = Voter::of(caller).is_some_and(|voter| ballot.has_voted(&voter));
         let tally = ballot.weigh(caller, &option).map_err(|refusal| {
-            let (voter, request_id) = (who.clone(), request.into());
-            self.emit(None, VoteForbidden { voter, request_id, reason: refusal.reason().into() });
+            if self.may_add_to_log(caller) {
+                let (voter, request_id) = (who.clone(), request.into());
+                self.emit(None, VoteForbidden { voter, request_id, reason: refusal.reason().into() });
+            }
             Error::VoteRefused(refusal)
         })?;
+        if is_a_change && matches!(tally, Tally::Counts(_)) && !self.may_add_to_log(caller) {
+            return Err(Error::Invalid("This vote has been changed too often, and now stands".into()));
+        }
         if tally != Tally::Repeats {
             self.audit(AuditKind::Vote, Some(caller), json!({"requestId": request, "optionId": option}));
         }
@@ -185,20 +197,28 @@ impl Machine {
                 return Ok(Counted::Decided);
             }
             Tally::Counts(voter) => {
-                self.record(Change::Voted { request: request.into(), voter, option });
-                if let Some(standing) = self.state.ballot(request).and_then(Ballot::standing) {
-                    self.emit(None, standing);
-                }
+                let cast = Some(Box::new((caller.clone(), answer)));
+                self.record(Change::Voted { request: request.into(), voter, option, cast });
+                self.recount(request);
             }
             Tally::Repeats => {}
         }
         Ok(Counted::Pending)
     }
 
+    /// Settles a request under consensus if an option has its quorum, and else tells clients where it stands.
+    pub(super) fn recount(&mut self, request: &str) {
+        let Some(ballot) = self.state.ballot(request) else { return };
+        match ballot.deciding_vote().cloned() {
+            Some((who, answer)) => self.settle(request, answer.into(), SettledBy::Voter(&who)),
+            None => ballot.standing().into_iter().for_each(|standing| _ = self.emit(None, standing)),
+        }
+    }
+
     fn settle(&mut self, request: &str, answer: Json, by: SettledBy) {
         let Some(ballot) = self.state.ballot(request) else { return };
         let (request_id, agent_request, question) = (ballot.id.clone(), ballot.agent_request.clone(), ballot.question);
-        let title = ballot.params.child("toolCall").string("title").or_else(|| ballot.params.string("message"));
+        let title = request_title(&ballot.params);
         let outcome = match (question, option_in(question, &answer.fields()).ok().flatten()) {
             (Question::Permission, Some(option_id)) => Outcome::Permission(PermissionOutcome::Selected { option_id }),
             (Question::Permission, None) => Outcome::Permission(PermissionOutcome::Cancelled),

@@ -41,11 +41,11 @@ impl Terminals {
         if self.0.is_empty() || !update_kind.starts_with("tool_call") {
             return None;
         }
-        let fields: Object = serde_json::from_str(update).ok()?;
+        let fields = Object::parse(update);
         let (call, content) = (fields.string("toolCallId")?, fields.raw("content")?.clone());
         self.0.iter_mut().for_each(|terminal| drop(terminal.shown_in.take_if(|(other, _)| *other == call)));
         let (mut blocks, mut named) = (Vec::new(), false);
-        for block in content.parse::<Vec<Json>>().ok()? {
+        for block in content.decode::<Vec<Json>>()? {
             let id = block.fields().string("terminalId");
             blocks.push(block);
             let Some(terminal) = self.0.iter_mut().find(|terminal| Some(&terminal.id) == id.as_ref()) else { continue };

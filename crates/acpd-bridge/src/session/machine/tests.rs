@@ -276,7 +276,7 @@ fn policy_grants(settings: &Settings, request: &Request) -> bool {
 /// Makes `params` exactly this large.
 fn pad(params: &mut Object, bytes: usize) {
     params.set("padding", "");
-    let missing = bytes - crate::session::params::size_of_params(params);
+    let missing = bytes - params.size();
     params.set("padding", "x".repeat(missing));
 }
 

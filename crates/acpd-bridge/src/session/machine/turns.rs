@@ -2,12 +2,13 @@
 
 use super::commands::{prompt_needs, with_command_in_place};
 use super::state::{Change, Prompt};
+use super::updates::is_name;
 use super::{Admission, Alarm, Effect, Link, Machine, NewPrompt, Origin};
 use crate::agent::instance::turn_request_id;
 use crate::agent::presets::waking::is_sign_in_failure;
 use crate::catalog::AuditKind;
 use crate::log::{Event, kind};
-use crate::session::params::{check_key, for_the_agent, size_of_params};
+use crate::session::params::{check_key, for_the_agent};
 use crate::{Caller, Error, Limit, Result};
 use acpd_wire::event::{
     Authorship, EchoExtra, EventData, Meta, PromptAnswer, PromptCancelled, PromptQueued, QueueExit, QueuedPromptDone,
@@ -78,8 +79,8 @@ impl Machine {
         if max > 0 && self.state.pending().count() >= max {
             return Err(Limit::Prompts.set_by(self.settings.names.max_pending_prompts, max));
         }
-        let waiting: usize = self.state.pending().map(|prompt| size_of_params(&prompt.params)).sum();
-        if waiting > 0 && waiting + size_of_params(&new.params) > MAX_PENDING_BYTES {
+        let waiting: usize = self.state.pending().map(|prompt| prompt.params.size()).sum();
+        if waiting > 0 && waiting + new.params.size() > MAX_PENDING_BYTES {
             return Err(Limit::PromptBytes.reached(MAX_PENDING_BYTES));
         }
         let text = blocks.iter().find_map(|block| block.string("text")).unwrap_or_default();
@@ -260,7 +261,8 @@ impl Machine {
         let answer = PromptAnswer { idempotency_key: prompt.key.clone(), name, ..PromptAnswer::default() };
         let (event, failure) = match outcome {
             Ok(result) => {
-                let stop_reason = result.fields().string("stopReason").unwrap_or_else(|| "end_turn".into());
+                let stop_reason = result.fields().string("stopReason").filter(|reason| is_name(reason));
+                let stop_reason = stop_reason.unwrap_or_else(|| "end_turn".into());
                 let answer = Json::of(&PromptAnswer { result: Some(result), ..answer });
                 (self.emit_for(prompt, Some(answer), TurnComplete { prompt_id, stop_reason }), None)
             }

@@ -3,11 +3,12 @@
 use super::choices::PendingChoice;
 use super::state::{Change, MAX_TITLE_CHARS, Title, Tool};
 use super::{Effect, Link, Machine};
+use crate::MAX_NAME_BYTES;
 use crate::agent::instance::{Heard, Line};
 use crate::agent::presets::{Translated, translate_notification};
 use crate::log::{Event, kind};
 use crate::permission::rules::Verdict;
-use crate::session::options::{Choice, Options, with_select_options};
+use crate::session::options::{Choice, Options, offered, with_select_options};
 use acpd_wire::event::{AgentNotification, ModeChanged, ModelSwitched, TitleChanged};
 use acpd_wire::{AgentSessionId, Json, Object, RpcError, TitleSource, method, snapshot_key, update_kind};
 use serde::Deserialize;
@@ -18,6 +19,11 @@ use serde_json::json;
 const MAX_TRACKED: usize = 4096;
 /// How much of the text that follows a reported failure goes into the error.
 const REASON_CHARS: usize = 1000;
+
+/// Whether an agent's name for something is short enough to be kept in the state.
+pub(super) fn is_name(name: &str) -> bool {
+    name.len() <= MAX_NAME_BYTES
+}
 
 impl Machine {
     pub(super) fn hear(&mut self, lines: &[Line], verdicts: &[(u64, Verdict)]) {
@@ -87,18 +93,18 @@ impl Machine {
             self.live.may_resend = false;
             return;
         }
-        let fields = || serde_json::from_str::<Object>(update).unwrap_or_default();
+        let fields = || Object::parse(update);
         match (&*update_kind, subagent) {
             ("tool_call" | "tool_call_update", _) => self.track_tool(update, update_kind == "tool_call", subagent),
             ("subagent_update", _) => self.track_subagent(fields().get("sessionId")),
             (_, Some(_)) => return,
             ("current_mode_update", _) => {
-                if let Some(mode) = fields().string("currentModeId") {
+                if let Some(mode) = fields().string("currentModeId").filter(|mode| is_name(mode)) {
                     self.change_options(Some("current_mode_update"), |options| options.apply(Choice::Mode(mode)));
                 }
             }
             ("config_option_update", _) => {
-                if let Some(list) = fields().get("configOptions") {
+                if let Some(list) = offered(&fields(), "configOptions") {
                     self.change_options(Some("config_option_update"), |options| options.replace_config(list));
                 }
             }
@@ -115,8 +121,8 @@ impl Machine {
             _ => {}
         }
         let room = self.state.snapshots.len() < MAX_TRACKED;
-        if let Some(key) =
-            snapshot_key(&update_kind, update).filter(|key| room || self.state.snapshots.contains_key(key))
+        if let Some(key) = snapshot_key(&update_kind, update)
+            .filter(|key| is_name(key) && (room || self.state.snapshots.contains_key(key)))
         {
             self.record(Change::Snapshot { key, event });
         }
@@ -136,7 +142,7 @@ impl Machine {
 
     fn note_reason(&mut self, chunk: &str) {
         if let Some(reason) = self.live.reported_failure.as_mut().filter(|reason| reason.is_empty()) {
-            let text = serde_json::from_str::<Object>(chunk).unwrap_or_default().child("content").string("text");
+            let text = Object::parse(chunk).child("content").string("text");
             reason.extend(text.unwrap_or_default().trim().chars().take(REASON_CHARS));
         }
     }
@@ -156,6 +162,7 @@ impl Machine {
             return;
         }
         match translate_notification(method, params) {
+            Some(Translated::Mode(name) | Translated::Model(name)) if !is_name(&name) => {}
             Some(Translated::Mode(mode)) => self.change_options(None, |options| options.apply(Choice::Mode(mode))),
             Some(Translated::Model(model)) => self.change_options(None, |options| options.apply(Choice::Model(model))),
             Some(Translated::Title(title)) => self.announce_title(&title, TitleSource::Auto, None),
@@ -178,7 +185,7 @@ impl Machine {
         match status.as_deref() {
             Some("completed" | "failed") if is_open => self.record(Change::ToolClosed(tool)),
             Some("completed" | "failed") => {}
-            _ if creates && !is_open && self.state.open_tools.len() < MAX_TRACKED => {
+            _ if creates && !is_open && is_name(&tool.id) && self.state.open_tools.len() < MAX_TRACKED => {
                 self.record(Change::ToolOpened(tool))
             }
             _ => {}
@@ -201,7 +208,8 @@ impl Machine {
     }
 
     fn track_subagent(&mut self, id: Option<AgentSessionId>) {
-        let is_new = |id: &AgentSessionId| *id != self.state.agent_id && !self.state.subagents.contains(id);
+        let is_new =
+            |id: &AgentSessionId| is_name(id) && *id != self.state.agent_id && !self.state.subagents.contains(id);
         if let Some(id) = id.filter(is_new).filter(|_| self.state.subagents.len() < MAX_TRACKED) {
             self.effects.push(Effect::RouteSubagent(id.clone()));
             self.record(Change::Subagent(id));

@@ -85,11 +85,12 @@ impl Options {
     pub(crate) fn from_result(result: &Object) -> Self {
         let result =
             with_select_options(Json::of(result).text()).map_or_else(|| result.clone(), |result| result.fields());
-        let (modes, models): (Option<Value>, Option<Value>) = (result.get("modes"), result.get("models"));
+        let (modes, models): (Option<Value>, Option<Value>) = (offered(&result, "modes"), offered(&result, "models"));
         let current = |state: &Option<Value>, key: &str| Some(state.as_ref()?[key].as_str()?.to_owned());
         let (mode, model) = (current(&modes, "currentModeId"), current(&models, "currentModelId"));
         let (modes, models) = (modes.filter(Value::is_object), models.filter(Value::is_object));
-        let mut options = Options { modes, models, config_options: result.get("configOptions"), ..Options::default() };
+        let mut options =
+            Options { modes, models, config_options: offered(&result, "configOptions"), ..Options::default() };
         options.mode = mode.or_else(|| options.category_value(MODE));
         options.model = model.or_else(|| options.category_value(MODEL));
         options
@@ -235,7 +236,7 @@ impl Options {
     /// Notes that the agent has made `choice`, and answered with `result`.
     pub(super) fn accept(&mut self, choice: Choice, result: &Json) {
         self.apply(choice);
-        if let Some(list) = result.fields().get("configOptions") {
+        if let Some(list) = offered(&result.fields(), "configOptions") {
             self.replace_config(list);
         }
     }
@@ -270,4 +271,10 @@ fn text_of(choice: &Choice) -> String {
 /// Whether a select option lists `value`, directly or in a group.
 fn offers(option: &Value, value: &str) -> bool {
     option["options"].as_array().into_iter().flatten().any(|entry| entry["value"] == value || offers(entry, value))
+}
+
+/// A list of what the agent offers. It is parsed and kept in the state, so one of an absurd size is passed over.
+pub(super) fn offered<T: serde::de::DeserializeOwned>(fields: &Object, key: &str) -> Option<T> {
+    const MAX_BYTES: usize = 2 * 1024 * 1024;
+    fields.raw(key).filter(|list| list.size() <= MAX_BYTES)?.decode()
 }

@@ -52,7 +52,7 @@ pub fn with_boolean_options(json: &str) -> Option<Json> {
 }
 
 fn rewrite(json: &str, change: impl Fn(Object) -> Option<Object>) -> Option<Json> {
-    let fields: Object = json.contains("boolean").then(|| serde_json::from_str(json).ok())??;
+    let fields = json.contains("boolean").then(|| Object::parse(json))?;
     let before: Vec<Json> = fields.get(LIST)?;
     let after: Vec<_> =
         before.iter().map(|option| change(option.fields()).map_or_else(|| option.clone(), Json::from)).collect();

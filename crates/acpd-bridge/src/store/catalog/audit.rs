@@ -1,12 +1,14 @@
 //! The audit trail. A record is appended to a small file at once, so that `kill -9` cannot lose it, and reaches the
 //! database with the next batch.
 
+use super::repeats::{self, Repeats};
 use super::{Catalog, clamp, database};
 use crate::{Result, Via};
 use acpd_wire::{ClientId, SessionId};
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
@@ -63,9 +65,9 @@ pub struct AuditRecord {
 }
 
 impl Catalog {
-    /// Adds a record, without waiting for the database.
+    /// Adds a record, without waiting for the database. Of those that a caller can repeat at will, only some are kept.
     pub fn audit(&self, record: AuditRecord) {
-        self.thread.defer(|pending| pending.audit.append(&record));
+        self.thread.defer(|pending| pending.audit.append(record));
     }
 
     /// Up to `limit` records with their numbers, oldest first, of those numbered above `after`.
@@ -96,6 +98,7 @@ pub struct Journal {
     length: u64,
     waiting: Vec<u8>,
     last_number: u64,
+    repeats: Repeats,
 }
 
 impl Journal {
@@ -104,7 +107,8 @@ impl Journal {
         let mut file = database::private_file(path)?;
         let mut lines = Vec::new();
         let length = file.read_to_end(&mut lines)? as u64;
-        let mut journal = Journal { file, length, waiting: Vec::new(), last_number: last_stored };
+        let mut journal =
+            Journal { file, length, waiting: Vec::new(), last_number: last_stored, repeats: Repeats::default() };
         for (number, session, record) in entries(&lines) {
             if number > journal.last_number {
                 journal.queue(number, session.as_deref(), record);
@@ -113,12 +117,13 @@ impl Journal {
         Ok(journal)
     }
 
-    fn append(&mut self, record: &AuditRecord) {
+    fn append(&mut self, record: AuditRecord) {
+        let Some(record) = self.repeats.thin(record) else { return };
         let start = self.waiting.len();
         if start > MAX_WAITING_BYTES {
             return tracing::error!("An audit record ({:?}) is lost: the catalog cannot be written", record.kind);
         }
-        self.queue(self.last_number + 1, record.session.as_deref(), record);
+        self.queue(self.last_number + 1, record.session.as_deref(), &record);
         // After a failure the record is still in memory, and the next one overwrites the torn line.
         if self.file.write_all_at(&self.waiting[start..], self.length).is_ok() {
             self.length += (self.waiting.len() - start) as u64;
@@ -153,8 +158,14 @@ fn entries(lines: &[u8]) -> impl Iterator<Item = (u64, Option<String>, &RawValue
 }
 
 pub fn store(db: &Connection, lines: &[u8]) -> rusqlite::Result<()> {
-    let mut insert = db.prepare_cached("INSERT OR IGNORE INTO audit VALUES (?, ?, ?)")?;
-    entries(lines).try_for_each(|(number, session, record)| insert.execute((number, session, record.get())).map(drop))
+    let mut insert = db.prepare_cached("INSERT OR IGNORE INTO audit VALUES (?, ?, ?, ?)")?;
+    let mut sources = BTreeSet::new();
+    for (number, session, record) in entries(lines) {
+        let source = serde_json::from_str(record.get()).ok().and_then(|record| repeats::source_of(&record));
+        insert.execute((number, session, record.get(), &source))?;
+        sources.extend(source);
+    }
+    sources.iter().try_for_each(|source| repeats::drop_oldest(db, source))
 }
 
 pub fn last_number(db: &Connection) -> rusqlite::Result<u64> {

@@ -30,6 +30,8 @@ pub const STEPS: [&str; 2] = [
     ALTER TABLE sessions ADD COLUMN failure TEXT;
     ALTER TABLE sessions ADD COLUMN additional_directories TEXT NOT NULL DEFAULT '[]';
     CREATE INDEX sessions_by_agent_id ON sessions (agent_id) WHERE agent_id IS NOT NULL;
+    ALTER TABLE audit ADD COLUMN source TEXT;
+    CREATE INDEX audit_by_source ON audit (source) WHERE source IS NOT NULL;
     DELETE FROM flags WHERE name = 'rebuilt';
     ALTER TABLE credentials ADD COLUMN session TEXT;
     ALTER TABLE credentials ADD COLUMN used_ms INTEGER;

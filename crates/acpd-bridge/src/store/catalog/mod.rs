@@ -12,6 +12,7 @@ mod generated;
 mod keyless;
 mod links;
 mod migrations;
+mod repeats;
 mod sessions;
 #[cfg(test)]
 mod tests;

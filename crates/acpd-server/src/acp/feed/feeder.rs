@@ -5,13 +5,13 @@ use crate::acp::Connection;
 use crate::acp::call::ClientCall;
 use crate::acp::encode::{EncodeMode, Encoder, OwnPrompts};
 use crate::acp::outlet::{Frames, Outlet};
-use acpd_bridge::transcript::Transcript;
-use acpd_bridge::{Error, Events, OpenRequest, Reader};
+use acpd_bridge::transcript::{Fit, Transcript};
+use acpd_bridge::{Charge, Error, Events, OpenRequest, Reader, Seldom};
+use acpd_wire::aside::Mutex;
 use acpd_wire::event::SlowClient;
 use acpd_wire::extension::{Notification, Notify};
 use acpd_wire::meta::{self, SetupResultMeta};
 use acpd_wire::{BallotId, PromptId, RESENT_SNAPSHOTS, RpcError};
-use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -36,6 +36,8 @@ pub(super) struct Feeder {
     openings: VecDeque<Opening>,
     /// The history that the first opening is being sent, and how far it has got.
     history: Option<(Transcript, u64)>,
+    /// What is left to send of its last page. Others may share the page, so it is encoded a run at a time.
+    page: Option<(Events, Charge)>,
     pinned: VecDeque<(u64, Frames)>,
     warned: bool,
     /// The cursor has jumped, and the translation has yet to learn what came before it.
@@ -46,7 +48,10 @@ pub(super) struct Feeder {
 
 enum FeedStep {
     Live(Events),
-    History(Events, u64),
+    /// The next page of the history, and its last event.
+    Page(Events, u64),
+    /// The stream has room for more of that page.
+    History,
     /// The history just before the cursor.
     Context(Events),
     /// The first opening can be answered, with these snapshots after it.
@@ -69,6 +74,7 @@ impl Feeder {
             detoured: feed.detoured.clone(),
             openings: VecDeque::new(),
             history: None,
+            page: None,
             pinned: VecDeque::new(),
             warned: false,
             lacks_context: false,
@@ -80,7 +86,7 @@ impl Feeder {
         let connection = self.connection.clone();
         let (mut closed, mut shutdown) =
             (std::pin::pin!(connection.closed.cancelled()), std::pin::pin!(connection.app.shutdown.cancelled()));
-        let (mut draining, mut finishing) = (false, false);
+        let (budget, mut draining, mut finishing) = (connection.app.bridge.budget(), false, false);
         loop {
             let progress = tokio::select! {
                 biased;
@@ -103,9 +109,14 @@ impl Feeder {
                 progress = self.next(draining, finishing) => progress,
             };
             match progress {
-                Ok(FeedStep::Live(events)) => self.send_live(&events),
-                Ok(FeedStep::History(events, until)) => self.send_history(&events, until),
+                Ok(FeedStep::Live(events)) => {
+                    let _turn = budget.turn(events.bytes()).await;
+                    self.send_live(&events);
+                }
+                Ok(FeedStep::Page(events, until)) => self.begin_page(events, until),
+                Ok(FeedStep::History) => self.send_history().await,
                 Ok(FeedStep::Context(history)) => {
+                    let _turn = budget.turn(history.bytes()).await;
                     self.encoder.go_on_from(&history);
                     self.lacks_context = false;
                 }
@@ -119,10 +130,11 @@ impl Feeder {
                 Ok(FeedStep::Blocked) => self.warn_if_behind(),
                 Ok(FeedStep::Finished) => break,
                 Err(error) => {
-                    tracing::error!(
-                        session = self.reader.session().id().as_str(),
-                        "dropping a connection whose session cannot be read: {error}"
-                    );
+                    static REPORTS: Seldom = Seldom::new();
+                    if let Some(times) = REPORTS.count() {
+                        let session = self.reader.session().id().as_str();
+                        tracing::error!(session, times, "dropping a connection whose session cannot be read: {error}");
+                    }
                     connection.closed.cancel();
                 }
             }
@@ -165,12 +177,17 @@ impl Feeder {
     async fn next(&mut self, draining: bool, finishing: bool) -> Result<FeedStep, Error> {
         if let Some(opening) = self.openings.front() {
             let session = self.reader.session();
-            let (transcript, sent) = self.history.get_or_insert_with(|| (session.transcript(), 0)).clone();
+            let (transcript, sent) =
+                self.history.get_or_insert_with(|| (session.transcript().fitted(Fit::Split), 0)).clone();
             let cursor = match opening.start {
+                Start::History if self.page.is_some() => {
+                    opening.via.until(Outlet::has_room).await;
+                    return Ok(FeedStep::History);
+                }
                 Start::History if sent < transcript.last_event_id() => {
                     opening.via.until(Outlet::has_room).await;
                     let page = transcript.page_after(sent, HISTORY_PAGE_ENTRIES).await?;
-                    return Ok(FeedStep::History(page.entries.fitted(), page.until));
+                    return Ok(FeedStep::Page(page.entries, page.until));
                 }
                 Start::History => return Ok(FeedStep::Opened(transcript, Vec::new())),
                 Start::Now | Start::Resync => self.reader.position(),
@@ -178,7 +195,7 @@ impl Feeder {
             };
             let (transcript, mut snapshots) = (transcript.until(cursor), Vec::new());
             for kind in RESENT_SNAPSHOTS {
-                snapshots.push(transcript.latest(kind).await?.fitted());
+                snapshots.push(transcript.latest(kind).await?);
             }
             return Ok(FeedStep::Opened(transcript, snapshots));
         }
@@ -187,7 +204,7 @@ impl Feeder {
             return Ok(FeedStep::Drained);
         }
         if self.lacks_context {
-            let before = self.reader.session().transcript().until(self.reader.position());
+            let before = self.reader.session().transcript().fitted(Fit::Stub).until(self.reader.position());
             return Ok(FeedStep::Context(before.last_page(CONTEXT_ENTRIES).await?.entries));
         }
         let outlet = self.outlet();
@@ -228,14 +245,21 @@ impl Feeder {
         }
     }
 
-    fn send_history(&mut self, events: &Events, until: u64) {
-        if let (Some(opening), Some((_, sent))) = (self.openings.front(), &mut self.history) {
-            if *sent == 0 {
-                self.encoder.go_on_from(&Events::default());
-            }
-            opening.via.push(self.encoder.encode(events, EncodeMode::Past, &mut self.prompts.lock()));
-            *sent = until;
+    fn begin_page(&mut self, events: Events, until: u64) {
+        if self.history.as_mut().is_some_and(|(_, sent)| std::mem::replace(sent, until) == 0) {
+            self.encoder.go_on_from(&Events::default());
         }
+        let charge = self.connection.account.charge_text(&events.page_text());
+        self.page = Some((events, charge));
+    }
+
+    async fn send_history(&mut self) {
+        let (Some(opening), Some((rest, _))) = (self.openings.front(), &mut self.page) else { return };
+        let budget = self.connection.app.bridge.budget();
+        let run = rest.take_run(budget.run_bytes());
+        let _turn = budget.turn(run.bytes()).await;
+        opening.via.push(self.encoder.encode(&run, EncodeMode::Past, &mut self.prompts.lock()));
+        self.page.take_if(|(rest, _)| rest.is_empty());
     }
 
     /// Says whether live frames must wait for the connection stream to take a history.

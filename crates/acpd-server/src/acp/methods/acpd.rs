@@ -5,6 +5,7 @@ use super::{Request, RequestError, Result};
 use crate::acp::peer::vote_in;
 use crate::translation::Sent;
 use acpd_bridge::catalog::SessionQuery;
+use acpd_bridge::transcript::Fit;
 use acpd_bridge::{Agent, Cancel, Counted, Event, kind};
 use acpd_wire::extension::{
     AgentSessions, CancelPrompt, CancelResult, CreateShare, Empty, EndSession, GetHistory, GetSession, GetStatus,
@@ -105,10 +106,13 @@ impl Request {
         let session = self.find_session(&params.session_id).await?;
         self.lane = None;
         let limit = params.limit.unwrap_or(HISTORY_ENTRIES).min(MAX_HISTORY_ENTRIES);
-        let page = session.transcript().until(params.until.unwrap_or(u64::MAX)).last_page(limit).await?;
+        let page = session.transcript().fitted(Fit::Stub).until(params.until.unwrap_or(u64::MAX));
+        let page = page.last_page(limit).await?;
+        let _turn = self.connection.app.bridge.budget().turn(page.entries.bytes()).await;
         let mut translator = Translator::history(self.connection.capabilities().understood);
         let shown = page.entries.iter().filter(|event| !is_command_list(event));
-        let entries = shown.filter_map(|event| Sent::of(&event, &mut translator).for_event(event).map(entry)).collect();
+        let entries = shown.filter_map(|event| Sent::of(&event, &mut translator).for_event(event).map(entry));
+        let entries = page.entries.lend(|| entries.collect());
         Ok(HistoryPage { entries, after: page.after, until: page.until, epoch: session.epoch() })
     }
 

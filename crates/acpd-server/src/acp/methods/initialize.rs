@@ -32,7 +32,7 @@ pub(in crate::acp) async fn initialize(connection: &Connection, params: &Object)
         policy: bridge.settings().policy,
         connection: ConnectionMeta {
             name: caller.person.name.clone(),
-            max_message_bytes: Some(connection.app.options.max_body_bytes),
+            max_message_bytes: Some(connection.app.options.max_body_of(Some(caller)).0),
         },
     };
     meta::write(&mut result, &own);

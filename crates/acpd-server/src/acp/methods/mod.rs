@@ -61,7 +61,7 @@ impl Connection {
             Message::Request { id, method, params } => (Some(id), method, params),
         };
         self.app.bridge.catalog().tokens().note_use(&self.grant.held);
-        let size = params.text().len();
+        let size = params.size();
         let positional = Some(params.clone()).filter(|params| params.text().starts_with('['));
         let params = params.fields();
         let session_id = params.string("sessionId");

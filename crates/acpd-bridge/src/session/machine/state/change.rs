@@ -1,9 +1,9 @@
 //! Each way in which a session's state changes, as it is logged and applied.
 
 use super::{AttachedClient, Keyed, Memory, Prompt, State, Title, Tool, Turn};
-use crate::Person;
 use crate::permission::{Ballot, Deciders, Voter};
 use crate::session::options::Options;
+use crate::{Caller, Person};
 use acpd_wire::event::Outcome;
 use acpd_wire::{AgentSessionId, BallotId, ClientId, Failure, Object, PromptId, RequestId, Sender, TitleSource};
 use serde::{Deserialize, Serialize};
@@ -48,6 +48,10 @@ pub enum Change {
         person: Person,
     },
     ClientDetached(ClientId),
+    /// The id is gone, however many references it had.
+    ClientDropped(ClientId),
+    /// This person below operator has added to the log.
+    Unprompted(String),
 
     Queued(Box<Prompt>),
     Repeated {
@@ -80,6 +84,13 @@ pub enum Change {
         request: BallotId,
         voter: Voter,
         option: String,
+        /// Who cast it and with which answer, in case a recount makes it the deciding one.
+        #[serde(default)]
+        cast: Option<Box<(Caller, Object)>>,
+    },
+    Recounted {
+        request: BallotId,
+        deciders: Deciders,
     },
     Settled {
         request: BallotId,
@@ -96,7 +107,16 @@ pub enum Change {
 impl Change {
     pub(in crate::session::machine) fn shows_in_lists(&self) -> bool {
         use Change::*;
-        !matches!(self, Snapshot { .. } | ToolOpened(_) | ToolClosed(_) | Sent { .. } | CallOpened(_) | CallClosed(_))
+        !matches!(
+            self,
+            Snapshot { .. }
+                | Unprompted(_)
+                | ToolOpened(_)
+                | ToolClosed(_)
+                | Sent { .. }
+                | CallOpened(_)
+                | CallClosed(_)
+        )
     }
 }
 
@@ -144,6 +164,8 @@ impl State {
                 client.references -= u32::from(client.id == id);
                 client.references > 0
             }),
+            Change::ClientDropped(id) => self.clients.retain(|client| client.id != id),
+            Change::Unprompted(name) => *self.unprompted.entry(name).or_default() += 1,
 
             Change::Queued(prompt) => self.queue_prompt(*prompt),
             Change::Repeated { prompt, sender } => self.change_sender(&prompt, sender),
@@ -195,10 +217,19 @@ impl State {
             Change::ToolClosed(tool) => self.open_tools.retain(|open| *open != tool),
             Change::Subagent(id) => self.subagents.push(id),
 
-            Change::Asked(ballot) => self.ballots.push(*ballot),
-            Change::Voted { request, voter, option } => {
+            Change::Asked(ballot) => {
+                self.ballots.push(*ballot);
+                self.unprompted.clear();
+            }
+            Change::Recounted { request, deciders } => {
+                if let Some(ballot) = self.ballots.iter_mut().find(|ballot| ballot.id == request) {
+                    ballot.deciders = deciders;
+                }
+            }
+            Change::Voted { request, voter, option, cast } => {
                 if let Some(ballot) = self.ballots.iter_mut().find(|ballot| ballot.id == request) {
                     ballot.votes.retain(|(earlier, _)| *earlier != voter);
+                    ballot.latest_votes.extend(cast.map(|cast| (option.clone(), *cast)));
                     ballot.votes.push((voter, option));
                 }
             }
@@ -238,6 +269,7 @@ impl State {
         }
         self.updated_ms = prompt.queued_ms;
         self.prompt_count += 1;
+        self.unprompted.clear();
         self.queue.push_back(prompt);
     }
 

@@ -44,6 +44,8 @@ pub struct State {
     /// The event that holds the latest of each snapshot.
     pub(super) snapshots: BTreeMap<String, u64>,
     pub(super) clients: VecDeque<AttachedClient>,
+    /// How often each person below operator has added to the log since the last prompt or request.
+    pub(super) unprompted: BTreeMap<String, u32>,
 
     pub(super) turn: Option<Turn>,
     pub(super) queue: VecDeque<Prompt>,
