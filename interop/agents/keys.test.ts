@@ -9,12 +9,14 @@ import type { Peer } from '../lib/peer.ts';
 import { Stage } from './stage.ts';
 
 /** Has the agent run a script, which a person allows if it asks, and gives what the model was shown of its output. */
-async function runScript(stage: Stage, peer: Peer, session: string, script: string): Promise<string> {
+async function runScript(stage: Stage, peer: Peer, session: string, script: string, escalate = false): Promise<string> {
   const { sandbox } = stage.daemon;
   let shown = '';
   sandbox.model.onRequest = (_, { history }) => (shown = history.findLast(({ result }) => result)?.result ?? shown);
   let isOver = false;
-  const turn = peer.say(session, `run sh ${sandbox.write('workspace/script.sh', script)}`);
+  const cmd = `sh ${sandbox.write('workspace/script.sh', script)}`;
+  const escalated = { cmd, sandbox_permissions: 'require_escalated', justification: 'It needs a socket.' };
+  const turn = peer.say(session, escalate ? `call exec_command ${JSON.stringify(escalated)}` : `run ${cmd}`);
   void turn.finally(() => (isOver = true)).catch(() => {});
   await eventually(() => isOver || peer.isAsked);
   if (!isOver) (await peer.question()).answer('allow_once');
@@ -66,10 +68,8 @@ for (const agent of (process.env.AGENTS?.match(/\w+/g) ?? []) as AgentName[]) {
       // The first session waits, so the same process tries from a second one.
       const [peer, other] = await stage.open();
       const approve = `${ACPD} approve ${session} --data-dir ${daemon.env.ACPD_DATA_DIR} 2>&1; echo "exit $?"`;
-      const shown = await runScript(stage, peer, other, approve);
-      // Codex's own sandbox forbids it any socket.
-      assert.match(shown, agent === 'codex' ? /inside an agent|Operation not permitted/ : /inside an agent/);
-      assert.match(shown, /exit [13]/);
+      // Codex's own sandbox forbids it any socket, so it is let out of that.
+      assert.match(await runScript(stage, peer, other, approve, agent === 'codex'), /inside an agent.*exit 1/s);
 
       assert.equal(question.signal.aborted, false);
       await daemon.owner('deny', session);

@@ -8,7 +8,7 @@ use crate::locate::{Daemon, Found, Target};
 use crate::text::{encoded, items, note, print, print_columns, safe_json, safe_line, str_of, time};
 use crate::token_files::TokenFiles;
 use acpd_bridge::Role;
-use acpd_bridge::catalog::{AuditKind, AuditRecord, Credential, Tokens, now_ms};
+use acpd_bridge::catalog::{AuditKind, AuditRecord, Credential, GENERATED_TOKEN_ID, Tokens, now_ms};
 use anyhow::{Context, bail, ensure};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -82,7 +82,7 @@ impl Action {
         let (_lock, catalog) = if matches!(self, Action::Create { .. }) { dir.open() } else { dir.open_existing() }?;
         let files = TokenFiles::stage(dir, &catalog).await?;
         // A file that stayed would bring a revoked token back.
-        if let Action::Revoke { .. } = self {
+        if matches!(self, Action::Revoke { name } if name == GENERATED_TOKEN_ID) {
             files.remove(None).await?;
         }
         let tokens = Tokens::load(catalog.clone(), None).await?;

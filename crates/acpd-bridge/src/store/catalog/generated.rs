@@ -4,8 +4,8 @@ use super::{Catalog, TokenDigest, now_ms};
 use crate::Result;
 use rusqlite::Connection;
 
-/// The id by which it is listed and revoked.
-pub(super) const ID: &str = "generated";
+/// The id by which the token that acpd 0.1.0 generated is listed and revoked.
+pub const ID: &str = "generated";
 
 impl Catalog {
     /// Makes it known to [`Tokens::load`](super::Tokens::load), and leaves the database fit for the acpd that wrote it.

@@ -22,6 +22,7 @@ mod worker;
 pub use crate::clock::now_ms;
 pub use audit::{AuditKind, AuditRecord};
 pub use credential::{Credential, Digest as TokenDigest, digest as token_digest};
+pub use generated::ID as GENERATED_TOKEN_ID;
 pub use keyless::Keyless;
 pub use sessions::SessionQuery;
 pub(crate) use sessions::SessionRow;
