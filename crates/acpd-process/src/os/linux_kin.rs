@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use std::ffi::{c_char, c_int};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::sync::OnceLock;
 use std::{fs, iter};
 use tokio::net::UnixStream;
 
@@ -92,9 +93,10 @@ impl LockLimits {
 pub struct Ceiling(u64);
 
 impl Ceiling {
-    /// That of this process.
+    /// That of this process when it was first asked, since any process of its user can lower it later.
     pub fn own() -> Ceiling {
-        Ceiling(process::getrlimit(Resource::Locks).maximum.unwrap_or(u64::MAX))
+        static FIRST: OnceLock<u64> = OnceLock::new();
+        Ceiling(*FIRST.get_or_init(|| process::getrlimit(Resource::Locks).maximum.unwrap_or(u64::MAX)))
     }
 
     /// The first process of the lineage must be there to be seen. Blocks.

@@ -151,6 +151,11 @@ async fn a_process_that_outlives_its_agent_and_its_keeper_is_still_refused() {
         let mut daemon = ordinary().start().await;
         leave_waiting(&daemon, &format!("{DISGUISED} token list")).await;
         let keeper = daemon.processes().into_iter().find(|process| process.parent == daemon.pid()).unwrap();
+        let (mut client, session) = begin(&daemon).await;
+        assert_has(
+            client.turn(&session, &format!("run prlimit --pid {} --locks=7:7", daemon.pid())).await,
+            &["exit 0"],
+        );
         process::signal(keeper.pid, Signal::KILL);
         eventually("the agent to be cleared away", async || {
             fs::read_dir(daemon.data.join("keepers")).unwrap().next().is_none()
