@@ -67,6 +67,8 @@ pub struct Settings {
     pub reap_interval: Duration,
     /// Before a process with no awake session stops.
     pub channel_idle_timeout: Duration,
+    /// How long a draft is kept that gets no prompt and no title. Its editor may be open on a sleeping laptop.
+    pub draft_life: Duration,
     /// Start the default agent with the bridge, so that the first session need not wait for it.
     pub preheat: bool,
     /// Which sessions share an agent process.
@@ -140,6 +142,7 @@ impl Default for Settings {
             session_idle_timeout: Some(Duration::from_secs(30 * 60)),
             reap_interval: Duration::from_secs(60),
             channel_idle_timeout: Duration::from_secs(60),
+            draft_life: Duration::from_secs(7 * 24 * 60 * 60),
             preheat: true,
             isolation: Isolation::default(),
             policy: Policy::default(),

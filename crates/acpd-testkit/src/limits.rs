@@ -14,8 +14,16 @@ pub fn rows() -> impl Iterator<Item = [&'static str; 3]> {
 pub fn stated(limit: &str) -> usize {
     let [_, value, _] = rows().find(|row| row[0] == limit).unwrap_or_else(|| panic!("the page lacks {limit:?}"));
     let (number, unit) = value.split_once(' ').unwrap_or((value, ""));
-    let units =
-        [("", 1), ("bytes", 1), ("KiB", 1 << 10), ("MiB", 1 << 20), ("GiB", 1 << 30), ("s", 1000), ("min", 60_000)];
+    let units = [
+        ("", 1),
+        ("bytes", 1),
+        ("KiB", 1 << 10),
+        ("MiB", 1 << 20),
+        ("GiB", 1 << 30),
+        ("s", 1000),
+        ("min", 60_000),
+        ("h", 3_600_000),
+    ];
     let factor = units.into_iter().find(|(name, _)| *name == unit).unwrap().1;
     number.replace(',', "").replace("none", "0").parse::<usize>().unwrap() * factor
 }

@@ -28,6 +28,15 @@ pub fn ballot(params: &Object) -> Option<BallotId> {
     params.child("_meta").child("qwen").get("requestId")
 }
 
+/// Why a turn with this result ended. An agent ends one normally even if a hook has blocked its prompt.
+pub fn stop_reason(result: &Object) -> String {
+    match result.string("stopReason").filter(|reason| reason != "end_turn") {
+        Some(reason) => reason,
+        None if read::<PromptResultMeta>(result).is_some_and(|meta| meta.blocked) => "refusal".into(),
+        None => "end_turn".into(),
+    }
+}
+
 /// In `initialize`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
@@ -73,6 +82,12 @@ pub struct PromptMeta {
     pub idempotency_key: Option<String>,
 }
 
+/// In the result of `session/prompt`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PromptResultMeta {
+    pub blocked: bool,
+}
+
 /// In `session/new` and `session/fork`, and in a load or a resume that imports a session.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
@@ -82,6 +97,8 @@ pub struct SetupMeta {
     pub agent: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idempotency_key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub draft: Option<bool>,
 }
 
 /// In `session/resume` and `session/load`.

@@ -7,6 +7,7 @@ use std::time::Duration;
 /// A power cut loses about this much at most. A crash of the daemon loses nothing.
 const SYNC_DELAY: Duration = Duration::from_secs(2);
 const RETENTION_INTERVAL: Duration = Duration::from_secs(10 * 60);
+const DRAFT_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) fn start(directory: &Arc<Directory>) {
     until_closing(directory, async |directory| {
@@ -19,14 +20,14 @@ pub(super) fn start(directory: &Arc<Directory>) {
     until_closing(directory, async |directory| directory.keep_sweeping().await);
     until_closing(directory, async |directory| directory.abandon(&directory.resources.tasks.panicked().await));
     let settings = &directory.resources.settings;
-    if settings.retain_for.is_some() || settings.retain_bytes.is_some() {
-        until_closing(directory, async |directory| {
-            loop {
-                directory.delete_expired().await;
-                tokio::time::sleep(RETENTION_INTERVAL).await;
-            }
-        });
-    }
+    let has_retention = settings.retain_for.is_some() || settings.retain_bytes.is_some();
+    let interval = if has_retention { RETENTION_INTERVAL } else { DRAFT_INTERVAL };
+    until_closing(directory, async move |directory| {
+        loop {
+            directory.delete_expired().await;
+            tokio::time::sleep(interval).await;
+        }
+    });
 }
 
 fn until_closing<Work: Future<Output = ()> + Send + 'static>(

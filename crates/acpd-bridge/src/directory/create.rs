@@ -144,8 +144,9 @@ impl Directory {
             return Err(Error::SessionExists(id.to_string()));
         }
         let (Key { agent, cwd, owner }, creation_key) = (setup.process.clone(), setup.creation_key.clone());
-        let (created_ms, epoch, is_default) = (now_ms(), Uuid::new_v4(), setup.is_default);
-        let identity = Identity { id: id.clone(), agent, cwd, owner, created_ms, epoch, is_default, creation_key };
+        let (created_ms, epoch, is_default, is_draft) = (now_ms(), Uuid::new_v4(), setup.is_default, setup.is_draft);
+        let identity =
+            Identity { id: id.clone(), agent, cwd, owner, created_ms, epoch, is_default, is_draft, creation_key };
         let checkpoint = state.named(identity, agent_id.clone(), setup.params.clone());
         let driver = Driver::new(self.resources.clone(), writer, Recovered::at(checkpoint, 0));
         let begun = driver.feed::<()>(Input::Begin).and_then(|()| driver.storage_failure().map_or(Ok(()), Err));

@@ -28,6 +28,8 @@ pub struct Setup {
     pub id: Option<String>,
     /// One of the agent's modes. A new session enters it before anyone else can see the session.
     pub mode: Option<String>,
+    /// Keeps it out of lists until it has a prompt or a title. If it gets neither, it is deleted in the end.
+    pub is_draft: bool,
     /// Attaches this caller as [`Session::attach_client`](crate::Session::attach_client) does. The session is then
     /// made or opened only if that is stored too.
     pub attach: Option<Caller>,
@@ -42,6 +44,7 @@ pub(super) struct CheckedSetup {
     /// The digest of the caller's name and idempotency key.
     pub creation_key: Option<String>,
     pub is_default: bool,
+    pub is_draft: bool,
 }
 
 impl Directory {
@@ -62,6 +65,7 @@ impl Directory {
             attach: setup.attach,
             creation_key,
             is_default: false,
+            is_draft: setup.is_draft,
         })
     }
 

@@ -9,6 +9,7 @@ use crate::{Caller, Error};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 impl Directory {
     /// Fills a new or migrated catalog from the logs. Call it before any session is in memory.
@@ -96,11 +97,16 @@ impl Directory {
         }
     }
 
-    /// Deletes the sessions that the retention settings no longer keep, unless they are in use.
+    /// Deletes the sessions that the retention settings no longer keep, and old drafts, unless they are in use.
     pub async fn delete_expired(self: &Arc<Self>) {
         let (settings, catalog) = (&self.resources.settings, &self.resources.store.catalog);
-        let before = settings.retain_for.map(|age| now_ms().saturating_sub(age.as_millis() as u64));
-        for id in catalog.expired_sessions(before, settings.retain_bytes).await.unwrap_or_default() {
+        let before = |age: Duration| now_ms().saturating_sub(age.as_millis() as u64);
+        let mut expired = catalog.unlisted_sessions(before(settings.draft_life)).await.unwrap_or_default();
+        if settings.retain_for.is_some() || settings.retain_bytes.is_some() {
+            let unkept = catalog.expired_sessions(settings.retain_for.map(before), settings.retain_bytes).await;
+            expired.extend(unkept.unwrap_or_default());
+        }
+        for id in expired {
             let is_in_use = |driver: Arc<Driver>| !driver.look(Machine::is_at_rest) || driver.largest_lag().is_some();
             if !self.loaded.get(&id).is_some_and(is_in_use)
                 && let Err(error) = self.delete(&Caller::owner(), &id, Reach::LogOnly).await

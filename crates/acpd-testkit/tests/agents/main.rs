@@ -10,6 +10,7 @@ mod crashes;
 mod deadlines;
 mod embedding;
 mod habits;
+mod preparing;
 mod several;
 mod sleep;
 mod starting;

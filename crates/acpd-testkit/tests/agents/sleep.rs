@@ -1,9 +1,10 @@
 //! Idle sessions sleep and idle processes exit, on a paused clock, and nobody notices.
 
 use crate::{HOUR, MINUTE, SECOND};
-use acpd_bridge::{Activity, Caller, Choice, Settings};
-use acpd_testkit::{Embedded, stated_time};
+use acpd_bridge::{Activity, Caller, Choice, Settings, Setup};
+use acpd_testkit::{Conversation, Embedded, stated_time};
 use serde_json::{Value, json};
+use std::time::Duration;
 
 #[tokio::test(start_paused = true)]
 async fn idle_sessions_sleep_and_wake_with_their_context_while_busy_and_waiting_ones_stay() {
@@ -121,4 +122,43 @@ async fn a_prompt_at_any_moment_around_sleep_and_exit_is_served() {
     }
     assert_eq!(session.turn("recall").await.matches("served").count(), 20);
     assert!(bridge.stats().agent_starts > 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_draft_that_nobody_uses_is_deleted_once_it_is_old() {
+    assert_eq!(Settings::default().draft_life, stated_time("An editor's unused session"));
+    // Its age goes by the wall clock, which a test cannot move.
+    for (draft_life, is_young) in [(Settings::default().draft_life, true), (Duration::ZERO, false)] {
+        let bridge = Embedded::start(Settings { draft_life, ..Settings::default() }, json!({})).await;
+        let (me, mut ids) = (Caller::owner(), Vec::new());
+        for (is_draft, is_used) in [(true, false), (true, true), (false, false)] {
+            let session = bridge.create(&me, Setup { is_draft, ..Setup::default() }).await.unwrap().session;
+            ids.push(session.id().clone());
+            if is_used {
+                Conversation(session).turn("echo used").await;
+            }
+        }
+        bridge.pass(49 * HOUR).await;
+        for (id, is_kept) in ids.iter().zip([is_young, true, true]) {
+            assert_eq!(bridge.session(&me, id).await.is_ok(), is_kept);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subagent_that_outlives_the_turn_keeps_its_session_awake() {
+    let bridge = Embedded::start(Settings::default(), json!({})).await;
+    let session = bridge.begin().await;
+    let is = |state| {
+        format!(
+            "update {}",
+            json!({"sessionUpdate": "subagent_update", "sessionId": "child", "state": {"state": state}})
+        )
+    };
+    session.turn(&format!("{} ;; end ;; sleep 7200000 ;; {}", is("running"), is("idle"))).await;
+    bridge.pass(2 * HOUR - MINUTE).await;
+    assert_eq!(session.summary().state, Activity::Idle);
+    bridge.pass(HOUR).await;
+    assert_eq!(session.summary().state, Activity::Asleep);
+    assert!(session.log().await.iter().all(|event| event.kind != "session_warning"));
 }

@@ -261,3 +261,28 @@ async fn a_command_that_codex_leaves_running_is_not_shown_as_failed() {
     bridge.pass(HOUR).await;
     assert_eq!(session.log().await.last().unwrap().data["status"], "failed");
 }
+
+#[tokio::test]
+async fn gemini_goes_on_at_once_after_a_first_prompt_that_it_did_not_store() {
+    let refusal = r#"fail -32603 Invalid session identifier "x"."#;
+    let agent = json!({"initialize": {"agentInfo": {"name": "gemini-cli"}}, "modes": ["default"], "on": {"session/resume": refusal}});
+    let daemon = daemon_with(agent).await;
+    let (mut client, session) = begin(&daemon).await;
+    failed_turn(&mut client, &session, "fail 401 sign in").await;
+    assert_eq!(client.turn(&session, "echo signed in").await, "signed in");
+    failed_turn(&mut client, &session, "fail 401 sign in").await;
+    assert_says(&client.turn(&session, "echo again").await, "does not remember");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_session_that_is_made_as_its_process_retires_still_gets_its_commands() {
+    let commands = r#"update {"sessionUpdate":"available_commands_update","availableCommands":[]}"#;
+    let agent = json!({"on": {"session/new": ["", format!("usual ;; gate retired ;; {commands}")]}});
+    let bridge = Embedded::start(Settings::default(), agent).await;
+    let (neighbour, session) = (bridge.begin().await, bridge.begin().await);
+    neighbour.end_of(&neighbour.send("fail 401 sign in")).await;
+    bridge.agent.open_gate("retired");
+    session.until(|event| event.data["sessionUpdate"] == "available_commands_update").await;
+    bridge.pass(2 * crate::SECOND).await;
+    assert_eq!(session.summary().state, acpd_bridge::Activity::Asleep);
+}

@@ -171,3 +171,19 @@ async fn a_certificate_is_trusted_through_the_system_or_the_flag() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_chat_is_listed_only_once_it_is_used() {
+    let mut daemon = Daemon::start().await;
+    let mut editor = Editor::start(&daemon, &[]).await;
+    let (used, unused) = (editor.new_session().await, editor.new_session().await);
+    editor.turn(&used, "echo a").await;
+    let listed = editor.call("session/list", json!({})).await.unwrap()["sessions"].take();
+    assert_eq!((listed.as_array().unwrap().len(), &listed[0]["sessionId"]), (1, &json!(used)));
+    editor.close().await;
+    daemon.stop().await;
+    daemon.start_again().await;
+    assert!(!run(&daemon, &["ls", "--json"]).await.ok().contains(&unused));
+    run(&daemon, &["prompt", "--session", &unused, "echo b"]).await.ok();
+    assert!(run(&daemon, &["ls", "--json"]).await.ok().contains(&unused));
+}

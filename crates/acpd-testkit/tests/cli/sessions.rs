@@ -110,7 +110,9 @@ async fn an_agent_is_picked_by_flag_or_by_address() {
     run(&daemon, &["prompt", "echo a"]).await.ok();
     run(&daemon, &["prompt", "--agent", "second", "echo a"]).await.ok();
     for args in [&["--agent", "second"][..], &[&format!("{}/agents/second/acp", daemon.url)]] {
-        crate::editor::Editor::start(&daemon, args).await.new_session().await;
+        let mut editor = crate::editor::Editor::start(&daemon, args).await;
+        let session = editor.new_session().await;
+        editor.turn(&session, "echo a").await;
     }
     for (agent, sessions) in [("first", 1), ("second", 3)] {
         assert_eq!(run(&daemon, &["ls", "--agent", agent]).await.ok().lines().count() - 1, sessions);

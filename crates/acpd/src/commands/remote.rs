@@ -145,7 +145,7 @@ pub async fn find_or_import(client: &mut Client, id: &str) -> anyhow::Result<Ses
     }
     let found = pick(external_sessions(client, None).await?, id, |session| &session.session_id)?;
     let mut params = resume_params(&found.session_id, &found.cwd);
-    meta::write(&mut params, &SetupMeta { agent: Some(found.agent.clone()), idempotency_key: None });
+    meta::write(&mut params, &SetupMeta { agent: Some(found.agent.clone()), ..SetupMeta::default() });
     client.call(method::RESUME, params).await?;
     Ok(SessionRef { id: found.session_id, agent: found.agent, cwd: found.cwd })
 }
@@ -177,7 +177,7 @@ pub fn resume_params(session: &SessionId, cwd: &Path) -> Object {
 /// Makes a session, by default with the connection's agent.
 pub async fn new_session(client: &mut Client, cwd: &Path, agent: Option<String>) -> Result<SessionId, Error> {
     let mut params = Object::default().with("cwd", cwd).with("mcpServers", json!([]));
-    meta::write(&mut params, &SetupMeta { agent, idempotency_key: None });
+    meta::write(&mut params, &SetupMeta { agent, ..SetupMeta::default() });
     Ok(str_of(&client.call(method::NEW, params).await?["sessionId"]).into())
 }
 

@@ -192,6 +192,7 @@ fn settings(
         restart_grace: times.restart_grace_ms,
         session_idle_timeout: reap_interval.and(unless_zero(times.session_idle_timeout_ms)),
         reap_interval: reap_interval.unwrap_or(usual.reap_interval),
+        draft_life: usual.draft_life,
         channel_idle_timeout: times.channel_idle_timeout_ms,
         preheat: !flags.no_preheat,
         isolation: flags.isolation,

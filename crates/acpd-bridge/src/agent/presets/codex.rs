@@ -2,6 +2,7 @@
 
 use super::known::Preset;
 use acpd_wire::Object;
+use acpd_wire::plain::notice;
 
 pub(super) const PRESET: Preset = Preset {
     name: "codex",
@@ -18,4 +19,11 @@ pub(super) const PRESET: Preset = Preset {
 /// When its model fails, it says so only in its thread's status, and then ends the turn normally.
 pub(super) fn reports_failure(update: &Object) -> Option<bool> {
     Some(update.child("_meta").child("codex").child("threadStatus").string("type")? == "systemError")
+}
+
+/// It tells of a retry only in metadata, which no client shows.
+pub(super) fn retry_notice(update: &Object) -> Option<Object> {
+    let error = update.child("_meta").child("codex").child("error");
+    let notice = notice("warning", &error.string("message").filter(|_| error.get("willRetry") == Some(true))?);
+    Some(error.string("additionalDetails").into_iter().fold(notice, |notice, cause| notice.with("description", cause)))
 }

@@ -23,6 +23,14 @@ pub(super) struct Preset {
     pub own_mode: fn(&AgentSpec) -> Option<String>,
 }
 
+/// What a notification says that the agent sends only because acpd asked for it.
+pub(crate) enum Aside {
+    /// A `notice` update.
+    Notice(Object),
+    StoppedByHook,
+    Nothing,
+}
+
 /// An agent that has a preset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Known {
@@ -150,6 +158,11 @@ impl Known {
         (self == Known::Codex).then(|| codex::reports_failure(update))?
     }
 
+    /// The `notice` of a retry that a `session_info_update` tells of.
+    pub(crate) fn retry_in(self, update: &Object) -> Option<Object> {
+        (self == Known::Codex).then(|| codex::retry_notice(update))?
+    }
+
     /// The parameters of the agent's request, as a client that knows only ACP must get them.
     pub(crate) fn in_standard_terms(self, method: &str, params: Object) -> Object {
         match (self, method) {
@@ -162,8 +175,14 @@ impl Known {
     pub(crate) fn own_params(self, method: &str, params: Json) -> Json {
         match (self, method) {
             (Known::Qwen, method::SET_MODEL) => qwen::for_one_session(&params),
+            (Known::Claude, method::NEW | method::LOAD | method::RESUME | method::FORK) => claude::with_asides(params),
             _ => params,
         }
+    }
+
+    /// Reads a notification of a session with this set-up, if it is one that only acpd asked for.
+    pub(crate) fn aside(self, method: &str, params: &Json, setup: &Object) -> Option<Aside> {
+        (self == Known::Claude).then(|| claude::aside(method, params, setup))?
     }
 
     /// What a person can do about the agent's error, as a sentence.

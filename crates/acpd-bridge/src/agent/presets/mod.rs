@@ -12,6 +12,7 @@ mod setting;
 mod settings_file;
 pub(crate) mod waking;
 
+pub(crate) use known::Aside;
 pub use known::Known;
 pub use qwen::QwenPolicy;
 pub(crate) use qwen::{Translated, is_control_family, is_private as is_private_variable, translate_notification};

@@ -1,7 +1,7 @@
 //! What must be known of each agent for a session to wake as it fell asleep.
 
-use super::Known;
-use acpd_wire::RpcError;
+use super::{Known, qwen};
+use acpd_wire::{Json, RpcError};
 
 const PLAN: &str = "plan";
 
@@ -10,6 +10,36 @@ impl Known {
     /// nobody. The old id would then restore the old context.
     pub(crate) fn leaves_its_session_on(self, command: &str) -> bool {
         self == Known::Qwen && matches!(command, "/clear" | "/reset" | "/new")
+    }
+
+    /// Whether its own record of a session keeps only the text of each prompt.
+    pub(crate) fn stores_no_attachments(self) -> bool {
+        self == Known::Qwen
+    }
+
+    /// Whether this slash command replaces the context with a summary, in an agent that stores no attachments.
+    pub(crate) fn compacts_on(self, command: &str) -> bool {
+        self == Known::Qwen && matches!(command, "/compress" | "/summarize")
+    }
+
+    /// Whether it keeps nothing of a prompt that its model refused at once.
+    pub(crate) fn drops_failed_prompts(self) -> bool {
+        self == Known::Gemini
+    }
+
+    /// Whether it rebuilds its to-do list only while it replays a session, and so not when it resumes one.
+    pub(crate) fn finds_its_plan_by_replay(self) -> bool {
+        self == Known::Claude
+    }
+
+    /// If it takes prompts while its MCP servers are starting, the method that says how they stand, given `{sessionId}`.
+    pub(crate) fn tools_status_method(self) -> Option<&'static str> {
+        (self == Known::Qwen).then_some(qwen::SESSION_RESOURCES)
+    }
+
+    /// Reads the result of that method.
+    pub(crate) fn tools_are_starting(self, status: &Json) -> bool {
+        self == Known::Qwen && qwen::is_discovering(status)
     }
 
     /// Whether leaving this mode takes the agent back to whichever mode it was in before.
@@ -33,6 +63,11 @@ impl Known {
 pub fn is_sign_in_failure(error: &RpcError) -> bool {
     let kind = error.data.as_ref().and_then(|data| data.fields().string("errorKind"));
     matches!(error.code, RpcError::AUTH_REQUIRED | 401 | 403) || kind.as_deref() == Some("authentication_failed")
+}
+
+/// Whether a refusal to restore a session says that there is no such session. Gemini says so only in words.
+pub fn is_not_stored(error: &RpcError) -> bool {
+    error.code == RpcError::NOT_FOUND || error.cause().contains("Invalid session identifier")
 }
 
 /// Whether a refusal to restore a session says that another process has it open, as Codex's does.

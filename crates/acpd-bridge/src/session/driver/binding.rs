@@ -6,7 +6,7 @@ use crate::agent::Hello;
 use crate::agent::instance::{Call, Lease};
 use crate::session::machine::{Input, Origin, Process, Route, Ticket};
 use crate::{Error, Result};
-use acpd_wire::{AgentSessionId, method};
+use acpd_wire::{AgentSessionId, Json, method};
 use std::sync::Arc;
 use tokio::sync::oneshot;
 
@@ -138,14 +138,18 @@ impl Driver {
                 Err(error) if opens => (Err(instance.after_failed_setup(error)), None),
                 Err(error) => (Err(error), None),
             };
-            let inner = &mut *this.inner.lock();
-            if inner.machine.awaits(ticket) {
-                this.report_locked(inner, Input::Answered(answer.map_err(|error| this.fit_for_log(error))));
-            }
+            this.answer(ticket, answer.map_err(|error| this.fit_for_log(error)));
         });
     }
 
-    fn spawn_awaited(&self, inner: &mut Inner, awaited_task: impl Future<Output = ()> + Send + 'static) {
+    pub(super) fn answer(self: &Arc<Self>, ticket: Ticket, answer: Result<Json>) {
+        let inner = &mut *self.inner.lock();
+        if inner.machine.awaits(ticket) {
+            self.report_locked(inner, Input::Answered(answer));
+        }
+    }
+
+    pub(super) fn spawn_awaited(&self, inner: &mut Inner, awaited_task: impl Future<Output = ()> + Send + 'static) {
         inner.awaited_task = Some(self.resources.tasks.spawn(awaited_task).abort_handle());
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Driver, Inner, ListChange};
 use crate::agent::instance::Call;
-use crate::session::machine::{Effect, Input, Machine};
+use crate::session::machine::{Effect, Input, Machine, Ticket};
 use crate::workspace::{OutputSink, ShellResult, run_shell};
 use crate::{Caller, Error, Result};
 use acpd_wire::{Json, PromptId, RequestId};
@@ -31,6 +31,7 @@ impl Driver {
             Effect::Call { ticket, method, params, timeout } => {
                 self.call(inner, ticket, Call::new(method, params, timeout))
             }
+            Effect::ReadEvents { ticket, events } => self.read_events(inner, ticket, events),
             Effect::Tell { method, params } => {
                 instance.iter().for_each(|instance| instance.tell(method, params.clone()))
             }
@@ -67,9 +68,24 @@ impl Driver {
             return;
         }
         self.resources.store.catalog.put_session(machine.row(self.log.head().bytes));
-        if self.resources.list_changes.receiver_count() > 0 {
+        if self.resources.list_changes.receiver_count() > 0 && !machine.is_unlisted() {
             let _ = self.resources.list_changes.send(ListChange::Changed(Arc::new(machine.summary())));
         }
+    }
+
+    fn read_events(self: &Arc<Self>, inner: &mut Inner, ticket: Ticket, ids: Vec<u64>) {
+        let (this, log) = (self.clone(), self.log.clone());
+        let read = move || {
+            let mut found = Vec::<Json>::new();
+            for events in ids.into_iter().flat_map(|id| log.pages(id - 1, id)) {
+                found.extend(events?.iter().filter_map(|event| serde_json::from_str(event.data).ok()));
+            }
+            std::io::Result::Ok(Json::of(&found))
+        };
+        self.spawn_awaited(inner, async move {
+            let answer = tokio::task::spawn_blocking(read).await.map_err(Error::storage);
+            this.answer(ticket, answer.and_then(|read| read.map_err(Error::storage)));
+        });
     }
 
     fn serve(

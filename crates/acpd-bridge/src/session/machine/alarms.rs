@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 pub(super) enum Alarm {
     PromptDeadline,
     CancelIgnored,
+    ToolsStarting,
+    Settled,
     Request(BallotId),
     TerminalOutput(String),
 }
@@ -33,6 +35,7 @@ impl Machine {
             match alarm {
                 Alarm::PromptDeadline => self.deadline_passed(),
                 Alarm::CancelIgnored => self.cancel_ignored(),
+                Alarm::ToolsStarting | Alarm::Settled => self.advance(),
                 Alarm::TerminalOutput(id) => self.show_terminal_output(&id),
                 Alarm::Request(id) => self.request_expired(&id),
             }

@@ -3,6 +3,7 @@
 //! Sessions share a process tree, so a job counts for each session whose agent was active when the job began.
 
 use super::{Link, Machine};
+use acpd_wire::AgentSessionId;
 use std::ops::RangeInclusive;
 
 /// A job may begin a little before or after the agent says anything of it.
@@ -12,7 +13,15 @@ const SLACK_MS: u64 = 1000;
 pub(super) struct Background {
     /// When the agent was active, in milliseconds since 1970, since the last look that found no job.
     active: Option<RangeInclusive<u64>>,
-    pub has_jobs: bool,
+    has_jobs: bool,
+    /// Those that the agent reports as running. One that waits for its model has no process, and says nothing.
+    subagents: Vec<AgentSessionId>,
+}
+
+impl Background {
+    pub fn has_work(&self) -> bool {
+        self.has_jobs || !self.subagents.is_empty()
+    }
 }
 
 impl Machine {
@@ -24,6 +33,15 @@ impl Machine {
     pub(super) fn note_activity(&mut self) {
         let (active, now) = (&mut self.live.background.active, self.now.ms);
         *active = Some(active.as_ref().map_or(now, |earlier| *earlier.start())..=now);
+    }
+
+    pub(super) fn note_subagent(&mut self, id: AgentSessionId, is_running: bool) {
+        let (had_work, subagents) = (self.live.background.has_work(), &mut self.live.background.subagents);
+        subagents.retain(|running| *running != id);
+        subagents.extend(is_running.then_some(id));
+        if had_work && !self.live.background.has_work() {
+            self.advance();
+        }
     }
 
     /// An earlier daemon knew when the agent was active. This one takes any job for the session's own.
@@ -49,7 +67,7 @@ impl Machine {
 
     /// Leaving the process puts the session's jobs at an end, sooner or later, so the session says so.
     pub(super) fn abandon_jobs(&mut self) {
-        if std::mem::take(&mut self.live.background).has_jobs && !self.state.closed {
+        if std::mem::take(&mut self.live.background).has_work() && !self.state.closed {
             let why = if self.live.link == Link::Asleep { "has ended" } else { "has to be stopped" };
             let message = format!("The agent {why}, and with it the work that it was running in the background.");
             self.tell_everyone("background_work_ended", &message);

@@ -50,7 +50,8 @@ impl Machine {
 
     /// The caller's choice that the agent has been asked for, and has not answered.
     pub(super) fn choice_in_flight(&self) -> Option<&PendingChoice> {
-        self.live.choices.front().filter(|_| self.live.joining.is_none() && self.live.awaited.is_some())
+        let is_asked = matches!(self.live.awaited, Some((_, Awaited::Choice { .. })));
+        self.live.choices.front().filter(|_| self.live.joining.is_none() && is_asked)
     }
 
     pub(super) fn ask_for_next_choice(&mut self) {

@@ -41,6 +41,11 @@ pub enum Effect {
         params: Json,
         timeout: Duration,
     },
+    /// Read these events from the log, and feed back a list of their data as the answer.
+    ReadEvents {
+        ticket: Ticket,
+        events: Vec<u64>,
+    },
     /// Send a request whose answer does not matter.
     Tell {
         method: &'static str,

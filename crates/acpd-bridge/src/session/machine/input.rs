@@ -37,7 +37,7 @@ pub enum Input<'a> {
     ProcessFound(Result<Process>),
     /// This answers [`Effect::Route`](super::Effect::Route). It is `None` if another session has the id.
     Routed(Option<Route<'a>>),
-    /// This answers [`Effect::Call`](super::Effect::Call).
+    /// This answers [`Effect::Call`](super::Effect::Call) or [`Effect::ReadEvents`](super::Effect::ReadEvents).
     Answered(Result<Json>),
     /// The agent wrote these lines. Each verdict is the operator's rules' on the line that ends at its offset.
     Heard {

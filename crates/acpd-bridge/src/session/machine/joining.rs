@@ -5,7 +5,7 @@
 
 use super::state::{Change, Memory};
 use super::{Effect, FirstMode, Link, Machine, Origin, Process, Route, Ticket};
-use crate::agent::presets::waking::{is_held_elsewhere, is_sign_in_failure};
+use crate::agent::presets::waking::{is_held_elsewhere, is_not_stored, is_sign_in_failure};
 use crate::session::options::{Choice, Options};
 use crate::session::params::setup_params;
 use crate::{Error, Result};
@@ -18,6 +18,9 @@ const MAX_ATTEMPTS: u8 = 3;
 /// A refusal to restore a session may pass, so it is believed only when it has come this many times in a row. The
 /// first number is for a session that the agent may never have stored.
 const REFUSALS_BELIEVED: (u32, u32) = (2, 3);
+
+/// An agent lists a new session's commands within about this long.
+const SETTLING: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(super) struct Joining {
@@ -46,6 +49,9 @@ pub(super) enum Awaited {
         asked: Choice,
         has_other_way: bool,
     },
+    /// Whether the agent's tools are still starting.
+    Tools,
+    Attachments,
 }
 
 /// Tells a mode that no longer exists from a refusal that may pass.
@@ -65,7 +71,7 @@ impl Machine {
         self.live.awaited.as_ref().is_some_and(|(awaited, _)| *awaited == ticket)
     }
 
-    fn wait_for(&mut self, awaited: Awaited) -> Ticket {
+    pub(super) fn wait_for(&mut self, awaited: Awaited) -> Ticket {
         self.live.tickets += 1;
         self.live.awaited.insert((Ticket(self.live.tickets), awaited)).0
     }
@@ -80,6 +86,8 @@ impl Machine {
             Some((_, Awaited::Listing)) => self.open(answer.is_ok_and(|list| self.may_have_gone_on(&list))),
             Some((_, Awaited::Opening)) => self.opened(answer),
             Some((_, Awaited::Choice { asked, has_other_way })) => self.choice_answered(asked, has_other_way, answer),
+            Some((_, Awaited::Tools)) => self.tools_status_came(answer),
+            Some((_, Awaited::Attachments)) => self.attachments_read(answer),
             other => self.live.awaited = other,
         }
     }
@@ -172,7 +180,9 @@ impl Machine {
     /// Only a load replays the history. A session whose log has all of that is resumed, which is quicker.
     fn open(&mut self, wants_replay: bool) {
         let (Some(joining), hello) = (&mut self.live.joining, &self.live.hello) else { return };
-        let loads = hello.can("load") && (wants_replay || !hello.can("resume"));
+        let has_plan = self.state.snapshots.keys().any(|key| key.starts_with("plan"));
+        let needs_replay = has_plan && hello.known.is_some_and(|known| known.finds_its_plan_by_replay());
+        let loads = hello.can("load") && (wants_replay || needs_replay || !hello.can("resume"));
         let method = if loads { method::LOAD } else { method::RESUME };
         joining.later_messages = (loads && matches!(joining.origin, Origin::Restored)).then_some(None);
         let params = setup_params(&self.state.setup, &self.state.identity.cwd).with("sessionId", &joining.agent_id);
@@ -218,9 +228,9 @@ impl Machine {
                 "The agent could not restore this session: {}. Close it where else it is open, and try again",
                 refusal.cause()
             )),
-            (Origin::Restored, code) if !is_sign_in_failure(&refusal) => {
+            (Origin::Restored, _) if !is_sign_in_failure(&refusal) => {
                 let believed_at = match self.state.memory {
-                    _ if code == RpcError::NOT_FOUND => 1,
+                    _ if is_not_stored(&refusal) => 1,
                     Memory::Blank | Memory::CommandsOnly => 1,
                     Memory::Unsure => REFUSALS_BELIEVED.0,
                     Memory::Stored => REFUSALS_BELIEVED.1,
@@ -383,6 +393,7 @@ impl Machine {
             return self.find_process(Origin::Restored, attempt + 1);
         }
         (self.live.joining, self.live.wake_wanted) = (None, false);
+        self.live.settled_at = matches!(origin, Origin::New(_)).then(|| self.now.instant + SETTLING);
         self.effects.push(Effect::Woke(Ok(())));
         self.advance();
     }

@@ -36,7 +36,7 @@ impl Machine {
             self.close_tools(|_| true);
         }
         self.abandon_jobs();
-        self.live.setup_is_stale = false;
+        (self.live.setup_is_stale, self.live.preparation) = (false, Default::default());
         (self.live.link, self.live.leaving, self.live.awaited) = (Link::Asleep, false, None);
         if self.state.channel.is_some() {
             self.record(Change::Unbound);

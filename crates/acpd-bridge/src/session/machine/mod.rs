@@ -16,6 +16,7 @@ mod frozen;
 mod input;
 mod joining;
 mod life;
+mod preparing;
 mod requests;
 mod setup;
 mod shell;
@@ -98,14 +99,21 @@ struct Live {
     /// A caller waits for the session to wake.
     wake_wanted: bool,
     background: background::Background,
+    preparation: preparing::Preparation,
     /// The agent's set-up, directory or options for the session may differ from those in the log.
     setup_is_stale: bool,
     /// The process is retiring.
     leaving: bool,
+    /// Until then a new session stays even in a retiring process, unless a prompt needs another.
+    settled_at: Option<Instant>,
+    /// The agent remembered nothing of the session when it was sent the turn's prompt.
+    began_blank: bool,
     /// The turn's prompt may be sent again if the agent says that it has lost the session.
     may_resend: bool,
     /// The agent has reported that the turn failed. This is what it has said since.
     reported_failure: Option<String>,
+    /// The agent has reported that a hook kept the turn's prompt from the model.
+    was_blocked: bool,
     /// The agent's requests are being turned away, and clients have been told so.
     overflowing: bool,
     /// Clients have been told that the log could not be synced.
@@ -151,10 +159,14 @@ impl Machine {
             choices: VecDeque::new(),
             wake_wanted: false,
             background: Default::default(),
+            preparation: Default::default(),
             setup_is_stale: false,
             leaving: false,
+            settled_at: None,
+            began_blank: false,
             may_resend: false,
             reported_failure: None,
+            was_blocked: false,
             overflowing: false,
             sync_failed: false,
             shells: 0,

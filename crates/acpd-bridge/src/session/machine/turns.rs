@@ -1,7 +1,7 @@
 //! The prompt queue and the turn. Every admitted prompt passes through [`Machine::end_prompt`] exactly once.
 
 use super::commands::{prompt_needs, with_command_in_place};
-use super::state::{Change, Prompt};
+use super::state::{Attachment, Change, Memory, Prompt};
 use super::updates::is_name;
 use super::{Admission, Alarm, Effect, Link, Machine, NewPrompt, Origin};
 use crate::agent::instance::turn_request_id;
@@ -14,7 +14,7 @@ use acpd_wire::event::{
     Authorship, EchoExtra, EventData, Meta, PromptAnswer, PromptCancelled, PromptQueued, QueueExit, QueuedPromptDone,
     QueuedPromptStarted, TurnComplete, TurnError, prompt_echo,
 };
-use acpd_wire::{Failure, Json, Message, Object, RpcError, Sender, method, one_line};
+use acpd_wire::{Failure, Json, Message, Object, RpcError, Sender, meta, method, one_line};
 use serde_json::json;
 use std::time::Duration;
 
@@ -29,6 +29,11 @@ const PREVIEW_CHARS: usize = 1000;
 
 /// How a prompt ended: the answer to `session/prompt`, and for an error a stable code.
 pub(super) type Ending = std::result::Result<Json, (RpcError, String)>;
+
+#[derive(serde::Deserialize)]
+struct Block<'a> {
+    r#type: &'a str,
+}
 
 pub(super) fn cancelled() -> Ending {
     Ok(json!({"stopReason": "cancelled"}).into())
@@ -117,9 +122,12 @@ impl Machine {
     pub(super) fn advance(&mut self) {
         let agent_is_working = self.state.turn.as_ref().is_some_and(|turn| turn.number.is_some());
         // Jobs keep the session in its process, unless that process is retiring and a prompt needs another.
-        let (has_jobs, has_prompt) = (self.live.background.has_jobs, self.state.pending().next().is_some());
+        let (has_jobs, has_prompt) = (self.live.background.has_work(), self.state.pending().next().is_some());
         let wants_to_leave = self.live.leaving && (has_prompt || !has_jobs) || self.live.setup_is_stale && !has_jobs;
-        let may_leave = wants_to_leave && self.state.ballots.is_empty() && self.live.awaited.is_none();
+        let unsettled = self.live.settled_at.filter(|at| self.live.leaving && !has_prompt && *at > self.now.instant);
+        self.live.alarms.extend(unsettled.map(|at| (Alarm::Settled, at)));
+        let may_leave =
+            wants_to_leave && unsettled.is_none() && self.state.ballots.is_empty() && self.live.awaited.is_none();
         if self.live.link == Link::Awake && !agent_is_working && (self.state.closed || may_leave) {
             self.unbind(true);
         }
@@ -137,7 +145,8 @@ impl Machine {
             }
         } else if choice_waits {
             self.ask_for_next_choice();
-        } else if prompt_waits {
+        } else if prompt_waits && self.prepare() {
+            self.live.began_blank = self.state.memory <= Memory::CommandsOnly;
             self.record(Change::TurnSent(Some(self.state.sent + 1)));
             self.note_activity();
             self.send_prompt();
@@ -155,18 +164,23 @@ impl Machine {
             );
         }
         let extra = Json::of(&EchoExtra { meta: authorship(&prompt) });
+        let mut attachments = Vec::new();
         for block in prompt.params.get::<Vec<Json>>("prompt").unwrap_or_default() {
-            self.log_for(&prompt, kind::UPDATE, Some(extra.clone()), prompt_echo(&block, self.now.ms));
+            let event = self.log_for(&prompt, kind::UPDATE, Some(extra.clone()), prompt_echo(&block, self.now.ms));
+            if block.parse::<Block>().is_ok_and(|block| block.r#type != "text") {
+                attachments.push(Attachment { prompt: prompt.id.clone(), event, bytes: block.text().len() });
+            }
         }
-        self.live.may_resend = true;
-        self.live.reported_failure = None;
+        self.remember_attachments(attachments);
+        (self.live.may_resend, self.live.reported_failure, self.live.was_blocked) = (true, None, false);
         self.set_alarm(Alarm::PromptDeadline, prompt.deadline_ms.map(Duration::from_millis));
     }
 
     pub(super) fn send_prompt(&mut self) {
         let Some((number, turn)) = self.state.turn.as_ref().and_then(|turn| Some((turn.number?, turn))) else { return };
-        let params = with_command_in_place(turn.prompt.params.clone(), self.live.hello.known)
-            .with("sessionId", &self.state.agent_id);
+        let is_command = turn.prompt.slash_command().is_some();
+        let params = with_command_in_place(turn.prompt.params.clone(), self.live.hello.known);
+        let params = self.with_recalled_attachments(params, is_command).with("sessionId", &self.state.agent_id);
         self.send_numbered(
             number,
             Message::request(turn_request_id(number, &self.state.agent_id), method::PROMPT, params),
@@ -186,6 +200,8 @@ impl Machine {
         let needs_sign_in = answer.as_ref().is_err_and(is_sign_in_failure);
         let command = self.live.hello.known.zip(turn.prompt.slash_command()).filter(|_| answer.is_ok());
         let has_left_its_session = command.is_some_and(|(known, command)| known.leaves_its_session_on(command));
+        let has_compacted = command.is_some_and(|(known, command)| known.compacts_on(command));
+        let left_nothing = answer.is_err() && self.live.began_blank && self.live.may_resend;
         // Agents end a cancelled turn in every way, `end_turn` among them.
         let outcome = match answer {
             Ok(result) if turn.cancelling => Ok(result.fields().with("stopReason", "cancelled").into()),
@@ -195,6 +211,12 @@ impl Machine {
         };
         self.end_turn(outcome);
         self.turn_over(true);
+        if left_nothing && self.live.hello.known.is_some_and(|known| known.drops_failed_prompts()) {
+            self.record(Change::Forgot);
+        }
+        if has_compacted || has_left_its_session {
+            self.record(Change::Attachments(Vec::new()));
+        }
         if has_left_its_session {
             // The next prompt gets a new session in the agent, which is just as empty, and whose id acpd knows.
             self.record(Change::Forgot);
@@ -261,7 +283,7 @@ impl Machine {
         let answer = PromptAnswer { idempotency_key: prompt.key.clone(), name, ..PromptAnswer::default() };
         let (event, failure) = match outcome {
             Ok(result) => {
-                let stop_reason = result.fields().string("stopReason").filter(|reason| is_name(reason));
+                let stop_reason = Some(meta::stop_reason(&result.fields())).filter(|reason| is_name(reason));
                 let stop_reason = stop_reason.unwrap_or_else(|| "end_turn".into());
                 let answer = Json::of(&PromptAnswer { result: Some(result), ..answer });
                 (self.emit_for(prompt, Some(answer), TurnComplete { prompt_id, stop_reason }), None)

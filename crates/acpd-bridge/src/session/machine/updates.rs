@@ -5,12 +5,12 @@ use super::state::{Change, MAX_TITLE_CHARS, Title, Tool};
 use super::{Effect, Link, Machine};
 use crate::MAX_NAME_BYTES;
 use crate::agent::instance::{Heard, Line};
-use crate::agent::presets::{Translated, translate_notification};
+use crate::agent::presets::{Aside, Translated, translate_notification};
 use crate::log::{Event, kind};
 use crate::permission::rules::Verdict;
 use crate::session::options::{Choice, Options, offered, with_select_options};
 use acpd_wire::event::{AgentNotification, ModeChanged, ModelSwitched, TitleChanged};
-use acpd_wire::{AgentSessionId, Json, Object, RpcError, TitleSource, method, snapshot_key, update_kind};
+use acpd_wire::{AgentSessionId, Json, Object, RpcError, TitleSource, meta, method, snapshot_key, update_kind};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -96,7 +96,7 @@ impl Machine {
         let fields = || Object::parse(update);
         match (&*update_kind, subagent) {
             ("tool_call" | "tool_call_update", _) => self.track_tool(update, update_kind == "tool_call", subagent),
-            ("subagent_update", _) => self.track_subagent(fields().get("sessionId")),
+            ("subagent_update", _) => self.track_subagent(&fields()),
             (_, Some(_)) => return,
             ("current_mode_update", _) => {
                 if let Some(mode) = fields().string("currentModeId").filter(|mode| is_name(mode)) {
@@ -111,6 +111,9 @@ impl Machine {
             ("session_info_update", _) => {
                 if let Some(has_failed) = self.live.hello.known.and_then(|known| known.reports_failure(&fields())) {
                     self.live.reported_failure = has_failed.then(String::new);
+                }
+                if let Some(notice) = self.live.hello.known.and_then(|known| known.retry_in(&fields())) {
+                    self.emit_raw(kind::UPDATE, None, notice);
                 }
                 if let Some(title) = fields().string("title") {
                     self.set_title(&title, TitleSource::Auto, None);
@@ -153,6 +156,11 @@ impl Machine {
             (Ok(result), Some(reason)) if result.fields().get("stopReason") == Some("end_turn") => {
                 Err(RpcError::new(RpcError::INTERNAL, format!("The agent's turn failed. {reason}").trim_end()))
             }
+            (Ok(result), None) if self.live.was_blocked => {
+                let mut result = result.fields();
+                meta::write(&mut result, &meta::PromptResultMeta { blocked: true });
+                Ok(result.into())
+            }
             _ => answer.clone(),
         }
     }
@@ -160,6 +168,14 @@ impl Machine {
     fn notified(&mut self, method: &str, params: &Json, scoped: Object) {
         if !self.is_listening() {
             return;
+        }
+        if let Some(aside) = self.live.hello.known.and_then(|known| known.aside(method, params, &self.state.setup)) {
+            return match aside {
+                Aside::Notice(notice) => drop(self.emit_raw(kind::UPDATE, None, notice)),
+                // A hook may also stop a turn that the model has answered, and that one has finished.
+                Aside::StoppedByHook => self.live.was_blocked = self.live.may_resend,
+                Aside::Nothing => {}
+            };
         }
         match translate_notification(method, params) {
             Some(Translated::Mode(name) | Translated::Model(name)) if !is_name(&name) => {}
@@ -207,12 +223,15 @@ impl Machine {
         }
     }
 
-    fn track_subagent(&mut self, id: Option<AgentSessionId>) {
-        let is_new =
-            |id: &AgentSessionId| is_name(id) && *id != self.state.agent_id && !self.state.subagents.contains(id);
-        if let Some(id) = id.filter(is_new).filter(|_| self.state.subagents.len() < MAX_TRACKED) {
+    fn track_subagent(&mut self, update: &Object) {
+        let is_new = |id: &AgentSessionId| *id != self.state.agent_id && !self.state.subagents.contains(id);
+        let Some(id) = update.get::<AgentSessionId>("sessionId").filter(|id| is_name(id)) else { return };
+        if is_new(&id) && self.state.subagents.len() < MAX_TRACKED {
             self.effects.push(Effect::RouteSubagent(id.clone()));
-            self.record(Change::Subagent(id));
+            self.record(Change::Subagent(id.clone()));
+        }
+        if let Some(state) = update.child("state").string("state").filter(|_| self.has_subagent(&id)) {
+            self.note_subagent(id, state == "running");
         }
     }
 

@@ -52,6 +52,7 @@ impl Machine {
             closed: state.closed,
             archived: state.archived,
             is_default: identity.is_default,
+            is_unlisted: self.is_unlisted(),
             bytes,
             failure: state.last_failure.clone(),
         }
@@ -183,6 +184,12 @@ impl Machine {
         self.state.unborn
     }
 
+    /// It is a draft that nobody has used.
+    pub fn is_unlisted(&self) -> bool {
+        let state = &self.state;
+        state.identity.is_draft && state.prompt_count == 0 && state.title.is_none() && !state.closed
+    }
+
     pub fn is_deleted(&self) -> bool {
         self.live.deleted
     }
@@ -217,7 +224,7 @@ impl Machine {
             || self.state.unborn
             || !self.live.choices.is_empty()
             || self.live.shells > 0
-            || self.live.background.has_jobs;
+            || self.live.background.has_work();
         (self.is_awake() && !is_busy && self.can_return()).then_some(self.live.last_active)
     }
 }

@@ -28,6 +28,8 @@ pub(crate) struct SessionRow {
     pub archived: bool,
     /// The session that a client joins when it names only the directory.
     pub is_default: bool,
+    /// Only a query by id finds it.
+    pub is_unlisted: bool,
     /// The size of its log.
     pub bytes: u64,
     /// How its last turn failed, if it did.
@@ -137,6 +139,12 @@ impl Catalog {
         self.thread.run(|db| db.prepare_cached(sql)?.exists(key)).await
     }
 
+    /// The unlisted sessions that were made before `before_ms`.
+    pub(crate) async fn unlisted_sessions(&self, before_ms: u64) -> Result<Vec<SessionId>> {
+        let sql = "SELECT id FROM sessions INDEXED BY unlisted_sessions WHERE is_unlisted AND updated_ms < ?";
+        self.thread.run(move |db| db.prepare(sql)?.query_map([clamp(before_ms)], read_id)?.collect()).await
+    }
+
     /// The sessions last used before `before_ms`, and those that do not fit in `keep_bytes` behind the newer ones.
     /// Oldest first, open or not.
     pub(crate) async fn expired_sessions(
@@ -153,7 +161,7 @@ impl Catalog {
 }
 
 const COLUMNS: &str = "id, agent, cwd, owner, title, created_ms, updated_ms, closed, archived, is_default, bytes,
-                       agent_id, failure, additional_directories";
+                       agent_id, failure, additional_directories, is_unlisted";
 /// The titles are searched in their index alone. Joined like this, only a match costs a look into the table.
 const BY_TITLE: &str = "(SELECT id, updated_ms, lowercase_title FROM sessions INDEXED BY sessions_by_time)
                         CROSS JOIN sessions USING (id, updated_ms, lowercase_title)";
@@ -184,6 +192,9 @@ pub(super) fn select(
     };
     if let Some(ids) = among {
         require("id IN (SELECT value FROM json_each(?))", &[Json::of(ids).to_string().into()]);
+    }
+    if among.is_none() && query.id_prefix.is_none() {
+        require("NOT is_unlisted", &[]);
     }
     if let Some(agent) = query.agent {
         require("agent = ?", &[agent.into()]);
@@ -224,7 +235,7 @@ pub fn store(db: &Connection, id: &SessionId, row: Option<&SessionRow>) -> rusql
     let Some(row) = row else {
         return db.prepare_cached("DELETE FROM sessions WHERE id = ?")?.execute([id.as_str()]).map(drop);
     };
-    db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+    db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
         .execute(params![
             row.id.as_str(),
             row.agent,
@@ -241,6 +252,7 @@ pub fn store(db: &Connection, id: &SessionId, row: Option<&SessionRow>) -> rusql
             row.agent_id.as_deref(),
             row.failure.as_ref().map(|failure| Json::of(failure).to_string()),
             Json::of(&row.additional_directories).to_string(),
+            row.is_unlisted,
         ])?;
     Ok(())
 }
@@ -262,6 +274,7 @@ fn read_row(row: &Row) -> rusqlite::Result<SessionRow> {
         closed: row.get(7)?,
         archived: row.get(8)?,
         is_default: row.get(9)?,
+        is_unlisted: row.get(14)?,
         bytes: row.get(10)?,
         agent_id: row.get_ref(11)?.as_str_or_null()?.map(Into::into),
         failure: row.get_ref(12)?.as_str_or_null()?.map(database::from_json).transpose()?,

@@ -20,12 +20,13 @@ impl Request {
     }
 
     fn setup(&self) -> Result<Setup> {
-        let SetupMeta { agent, idempotency_key } = self.meta()?;
+        let SetupMeta { agent, idempotency_key, draft } = self.meta()?;
         Ok(Setup {
             agent: agent.or_else(|| self.connection.agent.clone()),
             cwd: self.optional("cwd")?,
             params: self.params.clone(),
             key: idempotency_key,
+            is_draft: draft == Some(true),
             ..Setup::default()
         })
     }

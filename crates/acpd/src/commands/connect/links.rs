@@ -19,7 +19,7 @@ pub struct Links {
     directories: Vec<Directory>,
     /// A daemon tells the real path only of a directory that has sessions, and any request may have made one.
     may_learn: bool,
-    to_daemon: mpsc::UnboundedSender<Message>,
+    to_daemon: mpsc::Sender<Message>,
     /// The open questions, each with the directory that it is about.
     questions: Vec<(RequestId, PathBuf)>,
     /// Lines for the editor that wait for the answers.
@@ -33,8 +33,8 @@ struct Directory {
 
 impl Links {
     /// Also gives the questions that must be sent to the daemon.
-    pub fn new(is_local: bool) -> (Self, mpsc::UnboundedReceiver<Message>) {
-        let (to_daemon, to_send) = mpsc::unbounded_channel();
+    pub fn new(is_local: bool) -> (Self, mpsc::Receiver<Message>) {
+        let (to_daemon, to_send) = mpsc::channel(MAX_DIRECTORIES);
         let (directories, may_learn, questions, held) = Default::default();
         (Links { is_local, directories, may_learn, to_daemon, questions, held }, to_send)
     }
@@ -83,7 +83,7 @@ impl Links {
         for Directory { spelt, .. } in self.directories.iter().filter(|known| known.real.is_none()) {
             let id = RequestId::from(uuid::Uuid::new_v4().to_string().as_str());
             let query = ListSessions { cwd: Some(spelt.clone()), limit: Some(1), ..ListSessions::default() };
-            if self.to_daemon.send(Message::request(id.clone(), ListSessions::NAME, Json::of(&query))).is_ok() {
+            if self.to_daemon.try_send(Message::request(id.clone(), ListSessions::NAME, Json::of(&query))).is_ok() {
                 self.questions.push((id, spelt.clone()));
             }
         }

@@ -12,6 +12,7 @@ use crate::data_dir::DataDir;
 use crate::locate::{Found, Target};
 use crate::text::note;
 use acpd_client::{Client, Endpoint, Error, Event, Locate, Receiver, Sender, Transport};
+use acpd_wire::meta::{self, SetupMeta};
 use acpd_wire::{Json, Message, RpcError, method};
 use links::Links;
 use parking_lot::Mutex;
@@ -184,7 +185,7 @@ async fn to_daemon(
     daemon: &Daemon,
 ) {
     while let Some(message) = input.next(output).await {
-        let message = paths.to_remote(message);
+        let message = as_draft(paths.to_remote(message));
         if let Message::Request { method, params, .. } = &message {
             let is_setup = matches!(method.as_str(), method::NEW | method::LOAD | method::RESUME | method::FORK);
             let directories = if is_setup || method == method::LIST { directories_in(params) } else { Vec::new() };
@@ -201,6 +202,20 @@ async fn to_daemon(
             return;
         }
     }
+}
+
+/// Editors open a session for every chat, and many are never used.
+fn as_draft(mut message: Message) -> Message {
+    if let Message::Request { method, params, .. } = &mut message
+        && method == method::NEW
+    {
+        let mut fields = params.fields();
+        if meta::fields(&fields).raw("draft").is_none() {
+            meta::write(&mut fields, &SetupMeta { draft: Some(true), ..SetupMeta::default() });
+            *params = fields.into();
+        }
+    }
+    message
 }
 
 fn directories_in(params: &Json) -> Vec<PathBuf> {

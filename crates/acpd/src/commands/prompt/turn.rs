@@ -5,7 +5,7 @@ use crate::commands::keyboard;
 use crate::commands::question::{self, RequestQueue, ShownRequest};
 use crate::commands::screen::Screen;
 use crate::commands::update::UpdateParams;
-use crate::text::{DIM, YELLOW, note, print, safe_json, str_of};
+use crate::text::{DIM, YELLOW, note, print, safe_json};
 use acpd_client::{Client, Error, Incoming};
 use acpd_wire::event::{Authorship, OwnEvent, PermissionResolved, QuestionResolved, kind};
 use acpd_wire::extension::{Notification, Notify};
@@ -106,8 +106,7 @@ impl Turn {
         self.screen.end_line()?;
         let result: Value = outcome.as_ref().map_or_else(|error| Ok(json!({"error": error})), Json::parse)?;
         self.emit("end", &result)?;
-        outcome.map_err(Error::Rpc)?;
-        Ok(Exit::of_stop_reason(str_of(&result["stopReason"])))
+        Ok(Exit::of_stop_reason(&acpd_wire::meta::stop_reason(&outcome.map_err(Error::Rpc)?.fields())))
     }
 
     async fn take(&mut self, next: Incoming) -> anyhow::Result<()> {

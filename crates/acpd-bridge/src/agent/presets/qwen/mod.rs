@@ -22,6 +22,11 @@ pub(super) const PRESET: Preset = Preset {
 };
 
 pub(super) const CLOSE: &str = "qwen/control/session/close";
+pub(super) const SESSION_RESOURCES: &str = "qwen/status/session/resources";
+
+pub(super) fn is_discovering(resources: &Json) -> bool {
+    resources.fields().child("mcp").get("discoveryState") == Some("in_progress")
+}
 
 /// These belong to a handshake between `qwen serve` and its own child. Inherited, they make `initialize` fail.
 pub(crate) fn is_private(variable: &str) -> bool {

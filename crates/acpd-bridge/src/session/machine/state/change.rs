@@ -1,6 +1,6 @@
 //! Each way in which a session's state changes, as it is logged and applied.
 
-use super::{AttachedClient, Keyed, Memory, Prompt, State, Title, Tool, Turn};
+use super::{AttachedClient, Attachment, Keyed, Memory, Prompt, State, Title, Tool, Turn};
 use crate::permission::{Ballot, Deciders, Voter};
 use crate::session::options::Options;
 use crate::{Caller, Person};
@@ -28,7 +28,7 @@ pub enum Change {
     },
     Unbound,
     RestoreRefused,
-    /// The agent has emptied the session's context, as it was asked to.
+    /// The agent's context for the session is empty again.
     Forgot,
     Moved(std::path::PathBuf),
     Unborn(bool),
@@ -63,6 +63,7 @@ pub enum Change {
     },
     /// With `None`, the agent did not take the prompt, and the turn waits again.
     TurnSent(Option<u64>),
+    Attachments(Vec<Attachment>),
     Cancelling,
     /// Clients have been told how a prompt, running or queued, ended.
     PromptEnded {
@@ -126,7 +127,7 @@ impl State {
         match change {
             Change::Bound { channel, agent_id, memory } => {
                 (self.channel, self.agent_id, self.memory) = (Some(channel), agent_id, memory);
-                self.restore_refusals = 0;
+                (self.restore_refusals, self.is_freshly_opened) = (0, true);
                 self.first_mode = self.first_mode.take().or_else(|| self.options.mode.clone());
             }
             Change::Unbound => {
@@ -178,13 +179,14 @@ impl State {
                 self.turn.iter_mut().for_each(|turn| turn.number = number);
                 self.sent = number.unwrap_or(self.sent);
                 if let Some(turn) = self.turn.as_ref().filter(|turn| turn.prompt.slash_command().is_none()) {
-                    self.last_prompt = turn.prompt.text.clone();
+                    (self.last_prompt, self.is_freshly_opened) = (turn.prompt.text.clone(), false);
                 }
                 if self.memory < Memory::Unsure {
                     let is_command = self.turn.as_ref().is_some_and(|turn| turn.prompt.slash_command().is_some());
                     self.memory = if is_command { Memory::CommandsOnly } else { Memory::Unsure };
                 }
             }
+            Change::Attachments(attachments) => self.attachments = attachments,
             Change::Cancelling => self.turn.iter_mut().for_each(|turn| turn.cancelling = true),
             Change::PromptEnded { prompt, event, at, failure } => {
                 self.queue.retain(|queued| queued.id != prompt);

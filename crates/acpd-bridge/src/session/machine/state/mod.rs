@@ -32,6 +32,10 @@ pub struct State {
     pub(super) memory: Memory,
     /// How many times in a row the agent has refused to restore it.
     pub(super) restore_refusals: u32,
+    /// The agent has had nothing but slash commands since it last opened the session.
+    pub(super) is_freshly_opened: bool,
+    /// The latest blocks of its prompts that are not text, oldest first.
+    pub(super) attachments: Vec<Attachment>,
     /// No client has been given it yet; if the daemon stops now, it is dropped.
     pub(super) unborn: bool,
     pub(super) closed: bool,
@@ -81,6 +85,8 @@ pub struct Identity {
     pub epoch: Uuid,
     /// The session that a client joins when it names only the directory.
     pub is_default: bool,
+    /// Lists leave it out until it has a prompt or a title.
+    pub is_draft: bool,
     /// The digest of the idempotency key that it was created under.
     pub creation_key: Option<String>,
 }
@@ -159,6 +165,14 @@ pub struct Keyed {
 pub struct Tool {
     pub(super) subagent: Option<AgentSessionId>,
     pub(super) id: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attachment {
+    pub(super) prompt: PromptId,
+    /// The event that shows it.
+    pub(super) event: u64,
+    pub(super) bytes: usize,
 }
 
 impl Prompt {
