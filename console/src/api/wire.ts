@@ -364,7 +364,7 @@ export type SessionList = { sessions: Array<Summary>, nextCursor: string | null,
 /**
  * In `session/new` and `session/fork`, and in a load or a resume that imports a session.
  */
-export type SetupMeta = { agent?: string | null, idempotencyKey?: string | null, };
+export type SetupMeta = { agent?: string | null, idempotencyKey?: string | null, draft?: boolean | null, };
 
 /**
  * In the result of new, load, resume and fork.

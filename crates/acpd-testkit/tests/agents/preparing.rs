@@ -1,8 +1,8 @@
 //! The first prompt in a process finds the agent with the tools, the attachments and the plan that it had.
 
 use crate::{HOUR, SECOND, assert_says};
-use acpd_bridge::{Caller, Cancel, NewPrompt, Settings};
-use acpd_testkit::{Conversation, Embedded, stated_time};
+use acpd_bridge::{Activity, Caller, Cancel, NewPrompt, Settings};
+use acpd_testkit::{Conversation, Embedded, stated, stated_time};
 use acpd_wire::Object;
 use serde_json::{Value, json};
 
@@ -56,8 +56,9 @@ async fn an_agent_that_stores_no_attachments_gets_them_back_once_after_each_slee
 #[tokio::test(start_paused = true)]
 async fn attachments_past_the_limit_are_announced_as_lost() {
     let many = |count: usize| Vec::from_iter((0..count).map(|n| n.to_string()));
+    let most = stated("Attachments given back after a sleep");
     let large = ["a", "b"].map(|letter| letter.repeat(9 * 1024 * 1024));
-    for (images, left_out) in [(many(64), 0), (many(65), 1), (many(200), 136), (large.into(), 1)] {
+    for (images, left_out) in [(many(most), 0), (many(most + 1), 1), (many(most + 99), 99), (large.into(), 1)] {
         let bridge = agent("qwen-code", json!({})).await;
         let session = bridge.begin().await;
         prompt_with(&bridge, &session, "echo", &images).await;
@@ -118,4 +119,21 @@ async fn claudes_retries_are_shown_and_a_blocked_prompt_counts_as_refused() {
     assert_eq!(session.end_of(&session.send(&stop)).await.data["stopReason"], "refusal");
     assert_eq!(session.turn(&format!("echo answered ;; {stop}")).await, "answered");
     assert!(session.log().await.iter().all(|event| event.data["method"].is_null()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn instructions_that_qwen_does_not_store_keep_it_awake_and_their_loss_is_announced() {
+    let config = json!({"initialize": {"agentInfo": {"name": "qwen-code"}}, "modes": ["default"]});
+    let bridge = Embedded::start(Settings { max_sessions: 2, ..Settings::default() }, config).await;
+    let (local, skilled) = (bridge.begin().await, bridge.begin().await);
+    local.turn("/stats").await;
+    skilled.turn(r#"/review ;; update {"sessionUpdate":"usage_update","used":1,"size":9}"#).await;
+    bridge.pass(HOUR).await;
+    assert_eq!([local.summary().state, skilled.summary().state], [Activity::Asleep, Activity::Idle]);
+
+    let others = [bridge.begin().await, bridge.begin().await];
+    assert_eq!((skilled.summary().state, others[0].summary().state), (Activity::Asleep, Activity::Idle));
+    assert_says(&skilled.turn("echo on").await, "such as /review");
+    bridge.pass(HOUR).await;
+    assert_eq!(skilled.turn("echo on").await, "on");
 }

@@ -229,13 +229,15 @@ async fn a_request_under_an_unknown_session_is_refused_and_logged() {
 
 #[tokio::test(start_paused = true)]
 async fn turns_that_were_taken_in_the_agents_own_terminal_are_announced() {
-    for (later, is_announced) in [("<note>from the agent</note>", false), ("typed elsewhere", true)] {
+    for (later, is_announced) in [("<note>from the agent</note>", false), ("/status", false), ("typed elsewhere", true)]
+    {
         let listed = json!({"sessions": [{"sessionId": "s1", "cwd": "/", "updatedAt": "2999-01-01T00:00:00Z"}]});
-        let said = json!({"sessionUpdate": "user_message_chunk", "content": {"type": "text", "text": later}});
-        let ours = json!({"sessionUpdate": "user_message_chunk", "content": {"type": "text", "text": "echo ours"}});
+        let user = |text| json!({"sessionUpdate": "user_message_chunk", "content": {"type": "text", "text": text}});
+        let [ours, attached, said] = ["echo ours", "notes.txt", later].map(user);
+        let replay = format!("update {ours} ;; update {attached} ;; echo ours ;; update {said}");
         let agent = json!({
             "can": ["load", "resume", "close", "list"], "sessionId": "s$N", "replayOn": [],
-            "results": {"session/list": listed}, "on": {"session/load": format!("update {ours} ;; update {said}")},
+            "results": {"session/list": listed}, "on": {"session/load": replay},
         });
         let bridge = Embedded::start(Settings::default(), agent).await;
         let session = bridge.begin().await;

@@ -12,12 +12,13 @@ impl Known {
         self == Known::Qwen && matches!(command, "/clear" | "/reset" | "/new")
     }
 
-    /// Whether its own record of a session keeps only the text of each prompt.
-    pub(crate) fn stores_no_attachments(self) -> bool {
+    /// Whether its own record of a session keeps only the text that was typed: no attachment, and of a slash command only
+    /// its name, and not the instructions that it gave the model.
+    pub(crate) fn stores_only_typed_text(self) -> bool {
         self == Known::Qwen
     }
 
-    /// Whether this slash command replaces the context with a summary, in an agent that stores no attachments.
+    /// Whether this slash command replaces the context with a summary, in an agent that stores only typed text.
     pub(crate) fn compacts_on(self, command: &str) -> bool {
         self == Known::Qwen && matches!(command, "/compress" | "/summarize")
     }

@@ -15,6 +15,16 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(3);
 /// An agent finishes its own record of a turn within about this long.
 const SETTLING_MS: u64 = 1000;
 
+/// How far a replay has come, measured by the last prompt in the log.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Replay {
+    BeforeLastPrompt,
+    /// A prompt's attachments are replayed as further messages.
+    InLastPrompt,
+    InItsReply,
+    PastIt,
+}
+
 impl Machine {
     /// Asks the agent when it last wrote to the session, if that can tell anything. Says whether it did.
     pub(super) fn ask_when_last_used(&mut self) -> bool {
@@ -35,23 +45,24 @@ impl Machine {
             .is_some_and(|updated| updated.as_millisecond() > (self.state.last_sent_turn_ended_ms + SETTLING_MS) as i64)
     }
 
-    /// Counts the messages of a replay that follow the last prompt in the log.
-    pub(super) fn count_later_messages(&mut self, lines: &[Line]) {
-        let Some(count) = self.live.joining.as_mut().and_then(|joining| joining.later_messages.as_mut()) else {
-            return;
-        };
-        for text in lines.iter().filter_map(user_text) {
-            if text.contains(self.state.last_prompt.trim()) {
-                *count = Some(0);
-            // Agents replay their own notes to the model as the user's messages, in brackets.
-            } else if let Some(count) = count.as_mut().filter(|_| !text.trim_start().starts_with(['<', '['])) {
-                *count += 1;
-            }
+    pub(super) fn look_for_later_messages(&mut self, lines: &[Line]) {
+        let Some(replay) = self.live.joining.as_mut().and_then(|joining| joining.replay.as_mut()) else { return };
+        for update in lines.iter().filter_map(update_in) {
+            let text = || update.fields().child("content").string("text").unwrap_or_default();
+            *replay = match (&*update_kind(update.text()), *replay) {
+                ("user_message_chunk", _) if text().contains(self.state.last_prompt.trim()) => Replay::InLastPrompt,
+                // Agents replay commands as the user's messages, and so, in brackets, their own notes to the model.
+                ("user_message_chunk", Replay::InItsReply) if !text().trim_start().starts_with(['/', '<', '[']) => {
+                    Replay::PastIt
+                }
+                ("agent_message_chunk" | "tool_call", Replay::InLastPrompt) => Replay::InItsReply,
+                (_, unchanged) => unchanged,
+            };
         }
     }
 
     pub(super) fn tell_of_later_messages(&mut self) {
-        if self.live.joining.as_mut().and_then(|joining| joining.later_messages.take()?) > Some(0) {
+        if self.live.joining.as_mut().and_then(|joining| joining.replay.take()) == Some(Replay::PastIt) {
             let message =
                 "This session went on outside acpd. The agent remembers those turns, but they are not in this history.";
             self.tell_everyone("turns_elsewhere", message);
@@ -59,11 +70,10 @@ impl Machine {
     }
 }
 
-fn user_text(line: &Line) -> Option<String> {
-    let update = match &line.heard {
-        Heard::Update(update) => serde_json::from_str::<Json>(update).ok()?,
-        Heard::Notification { method, params } if method == method::UPDATE => params.fields().remove("update")?,
-        _ => return None,
-    };
-    (update_kind(update.text()) == "user_message_chunk").then(|| update.fields().child("content").string("text"))?
+fn update_in(line: &Line) -> Option<Json> {
+    match &line.heard {
+        Heard::Update(update) => serde_json::from_str(update).ok(),
+        Heard::Notification { method, params } if method == method::UPDATE => params.fields().remove("update"),
+        _ => None,
+    }
 }

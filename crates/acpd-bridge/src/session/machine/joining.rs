@@ -3,6 +3,7 @@
 //! The steps are: find a process, route the agent's lines to the session, have the agent open the session, and set
 //! its options one by one.
 
+use super::elsewhere::Replay;
 use super::state::{Change, Memory};
 use super::{Effect, FirstMode, Link, Machine, Origin, Process, Route, Ticket};
 use crate::agent::presets::waking::{is_held_elsewhere, is_not_stored, is_sign_in_failure};
@@ -34,8 +35,8 @@ pub(super) struct Joining {
     /// The agent is still to be asked for these, or is being asked for the first.
     choices: VecDeque<Choice>,
     has_lost_its_mode: bool,
-    /// It is set while a replay is searched, and counts from the log's last prompt on.
-    pub later_messages: Option<Option<usize>>,
+    /// It is set while a replay is searched.
+    pub replay: Option<Replay>,
 }
 
 #[derive(Clone)]
@@ -123,7 +124,7 @@ impl Machine {
             actual,
             choices,
             has_lost_its_mode: false,
-            later_messages: None,
+            replay: None,
         });
     }
 
@@ -184,7 +185,7 @@ impl Machine {
         let needs_replay = has_plan && hello.known.is_some_and(|known| known.finds_its_plan_by_replay());
         let loads = hello.can("load") && (wants_replay || needs_replay || !hello.can("resume"));
         let method = if loads { method::LOAD } else { method::RESUME };
-        joining.later_messages = (loads && matches!(joining.origin, Origin::Restored)).then_some(None);
+        joining.replay = (loads && matches!(joining.origin, Origin::Restored)).then_some(Replay::BeforeLastPrompt);
         let params = setup_params(&self.state.setup, &self.state.identity.cwd).with("sessionId", &joining.agent_id);
         self.call(Awaited::Opening, method, params, self.settings.restore_timeout);
     }
@@ -381,6 +382,7 @@ impl Machine {
             let lost = "The agent could not restore this session, so it does not remember what came before this point.";
             self.tell_everyone("context_lost", lost);
         }
+        self.forget_instructions(matches!(origin, Origin::Restored));
         self.live.link = Link::Awake;
         self.record(Change::Bound { channel, agent_id, memory });
         self.hide_agent_id();

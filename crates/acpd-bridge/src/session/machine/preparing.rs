@@ -1,5 +1,7 @@
 //! What an agent must have before the first prompt in a process: its tools, and the attachments that it did not store.
 //!
+//! What cannot be given back keeps a session awake, and its loss is announced.
+//!
 //! Directly, a person's typing gives MCP servers time to start. A prompt that wakes a session comes at once.
 
 use super::joining::Awaited;
@@ -94,10 +96,39 @@ impl Machine {
         params.with("prompt", blocks.concat())
     }
 
+    /// The agent reports usage only after asking its model, so a command that has some has given instructions.
+    pub(super) fn note_usage(&mut self) {
+        let Some(known) = self.live.hello.known.filter(|known| known.stores_only_typed_text()) else { return };
+        let command =
+            self.state.running().filter(|turn| turn.number.is_some()).and_then(|turn| turn.prompt.slash_command());
+        let is_new =
+            |command: &&str| !known.compacts_on(command) && self.state.instructed_by.as_deref() != Some(command);
+        if let Some(command) = command.filter(is_new).map(str::to_owned) {
+            self.record(Change::Instructed(Some(command)));
+        }
+    }
+
+    /// Whether leaving its process would cost the agent something that acpd cannot give back.
+    pub fn would_forget(&self) -> bool {
+        self.state.instructed_by.is_some()
+    }
+
+    pub(super) fn forget_instructions(&mut self, is_loss: bool) {
+        let Some(command) = self.state.instructed_by.clone() else { return };
+        self.record(Change::Instructed(None));
+        if is_loss {
+            let message = format!(
+                "The agent no longer has the instructions that slash commands such as {command} gave it. It remembers \
+                 what it did with them."
+            );
+            self.tell_everyone("context_lost", &message);
+        }
+    }
+
     /// A command would be taken for text if anything stood before it, so the prompt after it brings them.
     fn must_give_attachments_back(&self) -> bool {
         self.state.is_freshly_opened
-            && self.live.hello.known.is_some_and(|known| known.stores_no_attachments())
+            && self.live.hello.known.is_some_and(|known| known.stores_only_typed_text())
             && self.state.running().is_some_and(|turn| turn.prompt.slash_command().is_none())
     }
 

@@ -70,7 +70,7 @@ impl Machine {
             Input::Answered(answer) => self.call_answered(answer),
             Input::Heard { lines, verdicts } => {
                 self.note_activity();
-                self.count_later_messages(lines);
+                self.look_for_later_messages(lines);
                 self.hear(lines, verdicts);
             }
             Input::Retiring => self.leave_when_idle(),

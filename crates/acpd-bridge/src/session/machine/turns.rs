@@ -216,6 +216,7 @@ impl Machine {
         }
         if has_compacted || has_left_its_session {
             self.record(Change::Attachments(Vec::new()));
+            self.forget_instructions(false);
         }
         if has_left_its_session {
             // The next prompt gets a new session in the agent, which is just as empty, and whose id acpd knows.

@@ -103,6 +103,7 @@ impl Machine {
                     self.change_options(Some("current_mode_update"), |options| options.apply(Choice::Mode(mode)));
                 }
             }
+            ("usage_update", _) => self.note_usage(),
             ("config_option_update", _) => {
                 if let Some(list) = offered(&fields(), "configOptions") {
                     self.change_options(Some("config_option_update"), |options| options.replace_config(list));

@@ -64,6 +64,7 @@ pub enum Change {
     /// With `None`, the agent did not take the prompt, and the turn waits again.
     TurnSent(Option<u64>),
     Attachments(Vec<Attachment>),
+    Instructed(Option<String>),
     Cancelling,
     /// Clients have been told how a prompt, running or queued, ended.
     PromptEnded {
@@ -187,6 +188,7 @@ impl State {
                 }
             }
             Change::Attachments(attachments) => self.attachments = attachments,
+            Change::Instructed(command) => self.instructed_by = command,
             Change::Cancelling => self.turn.iter_mut().for_each(|turn| turn.cancelling = true),
             Change::PromptEnded { prompt, event, at, failure } => {
                 self.queue.retain(|queued| queued.id != prompt);

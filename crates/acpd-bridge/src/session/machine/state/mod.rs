@@ -36,6 +36,8 @@ pub struct State {
     pub(super) is_freshly_opened: bool,
     /// The latest blocks of its prompts that are not text, oldest first.
     pub(super) attachments: Vec<Attachment>,
+    /// The latest slash command whose instructions the agent has only in memory.
+    pub(super) instructed_by: Option<String>,
     /// No client has been given it yet; if the daemon stops now, it is dropped.
     pub(super) unborn: bool,
     pub(super) closed: bool,
