@@ -6,6 +6,7 @@ import type { Entry, Json } from './recording.ts';
 export type Listener = (from: Entry['from'], message: Json) => void;
 
 export class Connection {
+  isDirect = false;
   readonly #write: (line: string) => void;
   readonly #stray: Listener;
   readonly #sessions = new Map<string, Listener>();

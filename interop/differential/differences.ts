@@ -13,6 +13,8 @@ export interface Rule {
   clients?: ClientName[];
   ways?: Way[];
   scripts?: RegExp;
+  /** It depends on timing, and so need not occur. */
+  byChance?: boolean;
 }
 
 export const DIFFERENCES: Rule[] = [
@@ -81,8 +83,22 @@ export const DIFFERENCES: Rule[] = [
     why: "acpd's tool call for a subagent has other fields than the agent's own, and what the subagent said and did.",
     agents: ['claude', 'codex'],
     clients: ['none', 'zed'],
-    scripts: /^subagent$/,
-    line: /^(shown (\+ tool_call\.|- tool_call\.(_meta\.claudeCode\.tool(Name = Agent|Response\.)|name = Agent|raw(In|Out)put|title = spawnAgent|kind = other))|model . request\.thinking\.display )/,
+    scripts: /^(subagent|\/code-review)$/,
+    line: /^(shown (\+ tool_call\.|- tool_call\.(_meta\.claudeCode\.tool(Name = Agent|Response\.)|name = Agent|raw(In|Out)put|title = spawnAgent|kind = other)))/,
+  },
+  {
+    name: "Claude's subagents think aloud",
+    why: 'acpd takes subagents on behalf of every client, so Claude asks its model for their thoughts.',
+    agents: ['claude'],
+    scripts: /^(subagent|shared)$/,
+    line: /^model . (aside\.)?request\.thinking\.display /,
+  },
+  {
+    name: "Claude's first mode",
+    why: 'It may describe its shell before its mode has changed from `auto`, directly too, and then leaves out one line.',
+    agents: ['claude'],
+    byChance: true,
+    line: /^model . tool\.Bash\.description = - IMPORTANT: Avoid using this tool to run /,
   },
   {
     name: 'Compaction',
@@ -106,7 +122,7 @@ export const DIFFERENCES: Rule[] = [
     agents: ['codex'],
     clients: ['none'],
     scripts: /^(output|subagent|background)$/,
-    line: /^shown (\+ tool_call\.content\.|- tool_call\.(_meta\.terminal_(info|output_delta)\.|content\.(terminalId |type = terminal$)))/,
+    line: /^shown (\+ tool_call\.(content|_meta\.terminal_exit)\.|- tool_call\.(_meta\.terminal_(info|output_delta)\.|rawOutput\.exit_code |content\.(terminalId |type = terminal$)))/,
   },
   {
     name: 'Signing in',
@@ -116,6 +132,71 @@ export const DIFFERENCES: Rule[] = [
     line: /^shown (- session\/prompt.error.message = Authentication required$|\+ session\/prompt.error.message = Authentication required\. )/,
   },
   {
+    name: 'Retries',
+    why: 'Each one is shown as a notice. Directly, the turn only seems slow.',
+    agents: ['claude', 'codex'],
+    scripts: /^error-/,
+    line: /^shown \+ (notice\.|agent_message_chunk\.content\.(_meta\.acpd\.notice\.|type = text$|text = (>.*)?$))/,
+  },
+  {
+    name: 'Notices in a history',
+    why: 'ACP replays no notice, so a load has it as a quotation.',
+    agents: ['claude', 'codex'],
+    clients: ['all'],
+    scripts: /^error-/,
+    line: /^load (- notice\.|\+ agent_message_chunk\.content\.(_meta\.acpd\.notice\.|type = text$|text = (>.*)?$))/,
+  },
+  {
+    name: "Codex's errors",
+    why: 'The turn fails, where directly it ends normally with the error as its reply.',
+    agents: ['codex'],
+    scripts: /^error-(400|403|429|500)$/,
+    line: /^shown (- session\/prompt\.(stopReason|usage|_meta\.quota\.)|\+ session\/prompt\.error\.)/,
+  },
+  {
+    name: "Codex's passing status",
+    why: 'A load has only what it last said of the session, and so may lack the status of its thread.',
+    agents: ['codex'],
+    line: /^load - state\.session_info_update\._meta\.codex\./,
+  },
+  {
+    name: "Codex's title",
+    why: 'It asks for one after the first turn, and its process may be gone before the answer.',
+    agents: ['codex'],
+    byChance: true,
+    line: /^(shown - state\.session_info_update\.title = A mock title|model - chore = title)$/,
+  },
+  {
+    name: 'Switches',
+    why: "A client without boolean options gets a choice of two, whose values lack the agent's descriptions.",
+    agents: ['codex'],
+    clients: ['none'],
+    line: /^shown - state\.option\.fast-mode\.options\.description /,
+  },
+  {
+    name: "Order of Codex's subagent",
+    why: 'It runs beside its parent.',
+    agents: ['codex'],
+    scripts: /^subagent$/,
+    byChance: true,
+    line: /^(shown|load) ~ /,
+  },
+  {
+    name: "Codex's finished subagents",
+    why: 'A restored Codex no longer lists them for the model.',
+    agents: ['codex'],
+    ways: ['sleep', 'kill'],
+    scripts: /^subagent$/,
+    line: /^model - user\.content\.text = +(<\/?subagents>|- ID: NAME)$/,
+  },
+  {
+    name: "Gemini's modes",
+    why: 'Its words for a change of mode become that change.',
+    agents: ['gemini'],
+    scripts: /^(settings|plan|subagent|background)$/,
+    line: /^shown - agent_message_chunk\.content\.(text = \[MODE_UPDATE\] \w+|type = text)$/,
+  },
+  {
     name: 'Killed work',
     why: "The kill takes the agent's whole tree, and its background commands with it.",
     ways: ['kill'],
@@ -123,10 +204,56 @@ export const DIFFERENCES: Rule[] = [
     line: /^shown \+ script = the background command was killed$/,
   },
   {
-    name: 'Codex says that it resumed',
-    why: "It tells its provider so in a request's metadata, which the model does not read.",
-    agents: ['codex'],
+    name: 'Running totals',
+    why: 'The agent counts tokens, and after a kill its cost, from the start of its process.',
+    agents: ['qwen', 'claude'],
     ways: ['sleep', 'kill'],
+    line: /^shown . (plan\._meta\.stats|session\/prompt\._meta\.quota\.model_usage|state\.usage_update\.cost)\./,
+  },
+  {
+    name: "Qwen's attachments",
+    why: 'It stores none, so acpd sends them again with the next prompt.',
+    agents: ['qwen'],
+    ways: ['sleep', 'kill'],
+    scripts: /^(image|attachment)$/,
+    line: /^model (~ |. user\.content\.(type = text|text = (\[These attachments .*|\[The new message follows\.\]|(\[case .*\])?(@untitled:notes)?))$)/,
+  },
+  {
+    name: "Qwen's plan mode",
+    why: 'It stores neither the reminders that came with earlier prompts nor an approved plan, which is in a file.',
+    agents: ['qwen'],
+    ways: ['sleep', 'kill'],
+    scripts: /^plan$/,
+    line: /^model (- user\.content\.(?!text = (pong|write |call |\[case))|. assistant\.tool_calls\.function\.arguments = \{"plan")/,
+  },
+  {
+    name: "Qwen's failed commands",
+    why: 'It stores their names as prompts.',
+    agents: ['qwen'],
+    ways: ['sleep', 'kill'],
+    scripts: /^\//,
+    line: /^model \+ user\.content\.(text = \/[\w-]+|type = text)$/,
+  },
+  {
+    name: "Qwen's instructions",
+    why: 'What a slash command told the model dies with the process. The session says so.',
+    agents: ['qwen'],
+    ways: ['kill'],
+    scripts: /^\//,
+    line: /^(model - (user\.content\.(?!text = (pong|stream 2|recall)$)|tool\.workflow\.)|shown \+ (_qwen\/notify\.session_warning\.|agent_message_chunk\.content\.text = (\[acpd\] The agent no longer has the instructions|$)))/,
+  },
+  {
+    name: "Claude's passing servers",
+    why: 'The MCP server that this command starts is not restored, and Claude tells its model so.',
+    agents: ['claude'],
+    ways: ['sleep', 'kill'],
+    scripts: /^\/plugin-authoring$/,
+    line: /^model (\+ system\.content\.|- user\.content\.cache_control\.)/,
+  },
+  {
+    name: 'Codex says that it resumed',
+    why: "It tells its provider so in a request's metadata, which the model does not read. A refused sign-in is a restore too.",
+    agents: ['codex'],
     line: /^model . \S+\.history_initialization = (new|cold_resume)$/,
   },
   {
@@ -148,5 +275,12 @@ export const DIFFERENCES: Rule[] = [
     why: "acpd's rules make it ask before an edit or a command.",
     agents: ['opencode'],
     line: /^shown \+ session\/request_permission\./,
+  },
+  {
+    name: "opencode's refusals",
+    why: "They quote its rules, and acpd's are among those.",
+    agents: ['opencode'],
+    scripts: /^plan$/,
+    line: /^(model|shown) . \S+ = The user has specified a rule which prevents you from using this specific tool call/,
   },
 ];

@@ -80,7 +80,8 @@ const READABLE =
   /^(?!.*(rawOutput|request_permission|claudeCode))[^=]*(\.(text|newText|title|entries\.content|plan\.content)|terminal_output\w*\.data|error\.cause) = /;
 
 function missingFromExport(live: View, exported: string): string[] {
-  const bare = (text: string) => text.replaceAll(/[\\\s]/g, '');
+  // Escapes, spaces and emphasis are Markdown's own.
+  const bare = (text: string) => text.replaceAll(/[\\\s*]/g, '');
   const whole = bare(flatten('', exported).join('').replaceAll(' = ', ''));
   const errors = live.items.filter(({ kind }) => kind === 'session/prompt.error');
   const causes = errors.map((item) => {
@@ -108,7 +109,10 @@ export function compare(direct: Recording, other: Recording, shared: boolean): D
   const steps = new Set([direct, other].flatMap(({ traffic }) => traffic.map(({ step }) => step)));
   for (const step of steps) {
     const [ours, theirs] = both(({ model }) =>
-      model.filter((one) => one.step === step && !one.aside && !one.chore && !shared),
+      // A subagent may run beside its parent.
+      model
+        .filter((one) => one.step === step && !one.aside && !one.chore && !shared)
+        .toSorted((a, b) => Number(a.isSubagent) - Number(b.isSubagent)),
     );
     if (ours.length !== theirs.length)
       note('model', differ([`requests = ${ours.length}`], [`requests = ${theirs.length}`]), step);

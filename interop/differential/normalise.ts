@@ -14,15 +14,17 @@ const REPLACEMENTS: [RegExp, string][] = [
   [/(\/plans\/[\w-]+)-\w+-\w+\.md/g, '$1-NAME.md'],
   [/(duration_ms: ?)\d+/g, '$1TIME'],
   [/(This session: ).* \[[0-9a-f]{6}\]/g, '$1NAME'],
-  // Codex's ids of commands and their output, and its clocks.
+  // Codex's ids of commands and their output, its names for subagents, and its clocks.
   [/(Chunk ID: |session ID |<command_sessions>\D+)\w+/g, '$1ID'],
+  [/("nickname":"|^ +- ID: )[A-Z]\w+/gm, '$1NAME'],
   [/(Wall time: )[\d.]+/g, '$1TIME'],
   // Gemini's ids of tool calls.
   [/_\d{13}_\d+/g, '_ID'],
   // opencode's ids.
   [/\b(ses|prt|tool)_[0-9a-f]{12}\w{14}/g, '$1_ID'],
   [/\b01[0-9A-Z]{24}\b/g, 'ID'],
-  // Qwen's ids of background commands.
+  // Qwen's ids of background commands, and its speed.
+  [/[\d.]+ tok\/s/g, 'SPEED'],
   [/\b(bg|run_shell_command)_[0-9a-f]{8,}/g, '$1_ID'],
   [/(nonce-|nonce="|nonce', ')[\w-]{22}/g, '$1ID'],
   [/<pid>\d+/g, '<pid>PID'],
@@ -35,9 +37,9 @@ const VOLATILE =
 
 /**
  * Whether these are there is chance. Qwen counts errors for its whole process, and reports them to whichever session
- * speaks next. Claude looks at the repository in the background, and sends what it has so far.
+ * speaks next. Claude and Codex look at the repository in the background, and send what they have so far.
  */
-const CHANCE = /^(apiErrors|apiRetries|git_state)$/;
+const CHANCE = /^(apiErrors|apiRetries|git_state|workspaces)$/;
 
 const known = new Map<string, string[]>();
 

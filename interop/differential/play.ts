@@ -54,7 +54,7 @@ async function withSide<T>(agent: AgentName, way: Way, use: (side: Side, sandbox
     PROFILES[agent].configure(sandbox);
     makeRepository(sandbox);
     // Nor may that description depend on which cases are played.
-    for (const folder of [`.${agent}`, 'jobs']) mkdirSync(join(sandbox.workspace, folder));
+    for (const folder of [`.${agent}`, 'commands', 'jobs', 'strangers']) mkdirSync(join(sandbox.workspace, folder));
     side = way === 'direct' ? new Direct(agent, sandbox) : await ThroughAcpd.start(agent, sandbox, way);
     return await use(side, sandbox);
   } finally {
@@ -65,7 +65,7 @@ async function withSide<T>(agent: AgentName, way: Way, use: (side: Side, sandbox
 
 export const listCommands = (agent: AgentName): Promise<string[]> =>
   withSide(agent, 'direct', async (side, { workspace }) =>
-    new Session('list', workspace, await side.connect('all', () => {})).open(),
+    new Session('list', workspace, await side.connect('all', () => {}, workspace)).open(),
   );
 
 /** The workspace's files, and the agent's settings. */
@@ -82,20 +82,27 @@ function playTogether(agent: AgentName, way: Way, cases: Case[]): Promise<Map<st
   return withSide(agent, way, async (side, sandbox) => {
     const shared = emptyRecording();
     const stray: Listener = (from, message) => shared.traffic.push({ step: 0, from, message });
-    const connections = new Map<ClientName, Connection>();
+    const connections = new Map<string, Connection>();
+    const connect = async (client: ClientName, cwd: string) => {
+      const key = `${client} ${cwd}`;
+      connections.set(key, connections.get(key) ?? (await side.connect(client, stray, cwd)));
+      return connections.get(key) as Connection;
+    };
     const playing: (Case & { session: Session; broken?: boolean })[] = [];
     for (const { client, script } of cases) {
-      const connection = connections.get(client) ?? (await side.connect(client, stray));
-      connections.set(client, connection);
       // Agents describe the directory to the model, and leave out what git ignores, such as other cases' files.
       const cwd = dirname(sandbox.write(join('workspace', script.directory ?? '', '.gitignore'), '*\n'));
-      playing.push({ client, script, session: new Session(nameOf({ client, script }), cwd, connection) });
+      playing.push({
+        client,
+        script,
+        session: new Session(nameOf({ client, script }), cwd, await connect(client, cwd)),
+      });
     }
     const sessions = playing.map(({ session }) => session);
     const sole = cases[0].script.alone ? sessions[0] : undefined;
 
     sandbox.model.signature = MARK;
-    sandbox.model.onRequest = (body, { tools, chore }, path) => {
+    sandbox.model.onRequest = (body, { tools, chore, history }, path) => {
       const marks = new Set([...JSON.stringify(body).matchAll(new RegExp(MARK, 'g'))].map(([, name]) => name));
       if (marks.has(WARM_UP)) return;
       const owner = sole ?? sessions.find(({ name }) => marks.size === 1 && marks.has(name));
@@ -103,13 +110,14 @@ function playTogether(agent: AgentName, way: Way, cases: Case[]): Promise<Map<st
         step: owner?.step ?? 0,
         aside: !tools.length,
         chore,
+        isSubagent: !history.some(({ user }) => owner?.hasSaid(user)),
         body: { path, ...body },
       });
     };
 
     // An agent's first sessions in a new home differ from later ones, and which are first is chance.
     if (!sole) {
-      const first = new Session(WARM_UP, sandbox.workspace, connections.get(cases[0].client) as Connection);
+      const first = new Session(WARM_UP, sandbox.workspace, await connect(cases[0].client, sandbox.workspace));
       await first.open();
       await first.say('pong');
     }

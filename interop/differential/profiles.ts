@@ -2,9 +2,11 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { AgentName } from '../lib/agents.ts';
+import { eventually } from '../lib/daemon.ts';
 import type { Sandbox } from '../lib/sandbox.ts';
 import type { Json } from './recording.ts';
 import type { Session } from './session.ts';
+import { viewOf } from './view.ts';
 
 type Action = (session: Session) => Promise<void>;
 
@@ -22,10 +24,10 @@ export interface Profile {
   delegate(session: Session, prompt: string): Promise<void>;
   ask?: Action;
   background(session: Session, command: string): Promise<void>;
-  /** If it starts a turn of its own when a background command ends, the notification that ends that turn. */
-  ownTurnEnd?: string;
-  /** If a first turn may begin before the MCP servers are up, a command that waits for them. */
-  awaitMcp?: string;
+  /** Waits for what it does when a background command ends, such as a turn of its own. */
+  awaitJobEnd?(session: Session): Promise<unknown>;
+  /** Waits for the MCP servers, if a first turn may begin before they are up. */
+  awaitMcp?: Action;
   /** Whether one session's MCP servers are offered to the others in its directory. */
   sharesMcp?: boolean;
   echo: Action;
@@ -34,14 +36,24 @@ export interface Profile {
   outlasts?: number[];
   /** The commands that look at every session on the machine. */
   surveys?: string[];
+  /** Whether it stores only the name of a command that instructs the model. acpd then keeps the session awake. */
+  keptAwakeByCommands?: boolean;
   /** A command that it answers without the model. */
   localCommand?: string;
+  /** By script, its own proof, where the usual one cannot hold even directly. */
+  proofs?: Record<string, RegExp>;
 }
 
 function addSettings(sandbox: Sandbox, path: string, more: (settings: Json) => object): void {
   const settings = JSON.parse(readFileSync(join(sandbox.home, path), 'utf8'));
   sandbox.write(join('home', path), { ...settings, ...more(settings) });
 }
+
+/** Whether no tool call and no subagent is shown as running. */
+const isAtRest = ({ recording }: Session): boolean =>
+  !viewOf(recording.traffic).items.some(
+    ({ value }) => value.status === 'in_progress' || value.state?.state === 'running',
+  );
 
 const PLAN = '# The plan\n\n1. Look\n2. Leap';
 const TEXT = { text: 'hello' };
@@ -79,11 +91,17 @@ export const PROFILES: Record<AgentName, Profile> = {
       s.use('agent', { description: 'Help out', prompt, subagent_type: 'general-purpose', run_in_background: false }),
     ask: (s) => s.use('ask_user_question', { questions: [QUESTION] }),
     background: (s, command) => s.use('run_shell_command', { command, is_background: true }),
-    ownTurnEnd: '_qwencode/end_turn',
+    awaitJobEnd: (s) => s.notification('_qwencode/end_turn'),
+    async awaitMcp(s) {
+      // acpd does this itself, and passes no such call on.
+      const status = () => s.call('qwen/status/session/resources', {});
+      if (s.isDirect) await eventually(async () => (await status()).result.mcp.discoveryState === 'completed');
+    },
     echo: (s) => s.use('tool_call', { name: 'mcp__demo__echo', arguments: TEXT }),
     compact: 'compress',
     outlasts: [500],
     surveys: ['insight'],
+    keptAwakeByCommands: true,
     localCommand: 'tasks',
   },
 
@@ -92,7 +110,9 @@ export const PROFILES: Record<AgentName, Profile> = {
       addSettings(sandbox, '.gemini/settings.json', ({ general }) => ({
         general: { ...general, maxAttempts: 1 },
         // What it keeps of a terminal's long output depends on timing.
-        tools: { allowed: ['invoke_agent'], shell: { enableInteractiveShell: false } },
+        tools: { shell: { enableInteractiveShell: false } },
+        // It lists its two skills in whichever order it has read them.
+        skills: { disabled: ['antigravity-support'] },
       })),
     editingMode: 'autoEdit',
     chooseModel: (s) => s.call('session/set_model', { modelId: 'gemini-2.5-flash' }),
@@ -102,6 +122,8 @@ export const PROFILES: Record<AgentName, Profile> = {
     background: (s, command) => s.use('run_shell_command', { command, is_background: true }),
     echo: (s) => s.use('mcp_demo_echo', TEXT),
     localCommand: 'about',
+    // Over ACP it denies every subagent.
+    proofs: { subagent: /denied by policy/ },
   },
 
   claude: {
@@ -121,7 +143,7 @@ export const PROFILES: Record<AgentName, Profile> = {
       s.use('Agent', { description: 'Help out', prompt, subagent_type: 'general-purpose', run_in_background: false }),
     ask: (s) => s.use('AskUserQuestion', { questions: [{ ...QUESTION, multiSelect: false }] }),
     background: (s, command) => s.use('Bash', { command, run_in_background: true }),
-    ownTurnEnd: 'usage_update',
+    awaitJobEnd: (s) => s.notification('usage_update'),
     echo: (s) => s.use('mcp__demo__echo', TEXT),
     compact: 'compact',
     surveys: ['insights', 'list-agents', 'team-onboarding'],
@@ -141,16 +163,24 @@ export const PROFILES: Record<AgentName, Profile> = {
     enterPlan: (s) => s.setOption('collaboration_mode', 'plan'),
     proposePlan: (s) => s.say(`say ${JSON.stringify(`<proposed_plan>\n${PLAN}\n</proposed_plan>`)}`),
     listTodos: (s, status) => s.use('update_plan', { plan: todos('step', status) }),
-    delegate: (s, message) => s.use('multi_agent_v1/spawn_agent', { message }),
+    async delegate(s, message) {
+      await s.use('multi_agent_v1/spawn_agent', { message });
+      // The subagent outlives the turn. It and its parent each ask the model twice.
+      const requests = () => s.recording.model.filter(({ step, chore }) => step === s.step && !chore);
+      await eventually(() => requests().length >= 4 && isAtRest(s));
+    },
     async ask(s) {
       await s.setOption('collaboration_mode', 'plan');
       await s.use('request_user_input', { questions: [{ id: 'colour', ...QUESTION }] });
     },
     background: (s, cmd) => s.use('exec_command', { cmd, yield_time_ms: 250 }),
-    awaitMcp: 'mcp',
+    awaitJobEnd: (s) => eventually(() => isAtRest(s)),
+    awaitMcp: (s) => s.command('mcp'),
     echo: (s) => s.use('mcp__demo/echo', TEXT),
     compact: 'compact',
     localCommand: 'status',
+    // It keeps the prompts through a compaction, and answers for a client that has no forms.
+    proofs: { compaction: /produced a summary/, question: /colour\W+answers\W+Red|answers\W+\{\}/ },
   },
 
   opencode: {

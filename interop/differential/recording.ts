@@ -21,6 +21,8 @@ export interface ModelRequest {
   /** It offers no tools, as a request for a summary does. */
   aside: boolean;
   chore?: string;
+  /** It holds none of the person's prompts. */
+  isSubagent: boolean;
   body: Json;
 }
 

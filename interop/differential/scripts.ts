@@ -2,6 +2,7 @@
 import { join } from 'node:path';
 import { finishJob, startJob } from './job.ts';
 import type { Profile } from './profiles.ts';
+import type { Entry } from './recording.ts';
 import type { Session } from './session.ts';
 
 type Step = (session: Session) => Promise<void>;
@@ -42,10 +43,11 @@ const IMAGE = {
   mimeType: 'image/png',
   data: 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==',
 };
+const NOTES = { type: 'resource', resource: { uri: 'untitled:notes', text: 'Buy more oats' } };
 const MCP_SERVER = {
   name: 'demo',
   command: process.execPath,
-  args: [join(import.meta.dirname, 'mcp-server.ts')],
+  args: [join(import.meta.dirname, '../lib/mcp-server.ts')],
   env: [],
 };
 
@@ -88,17 +90,18 @@ export function featureScripts(agent: Profile): Script[] {
       steps: [
         all(edit, (s) => startJob(s, (job) => agent.background(s, job))),
         async (s) => {
-          if ((await finishJob(s)) && agent.ownTurnEnd) await s.notification(agent.ownTurnEnd);
+          if (await finishJob(s)) await agent.awaitJobEnd?.(s);
           await recall(s);
         },
       ],
     },
     { name: 'image', steps: [(s) => s.say('pong', IMAGE), recall], proof: /iVBORw0KGgo/ },
+    { name: 'attachment', steps: [(s) => s.say('pong', NOTES), recall], proof: /Buy more oats/ },
     {
       name: 'mcp',
       alone: agent.sharesMcp,
       mcpServers: [MCP_SERVER],
-      steps: [all(agent.awaitMcp ? command(agent.awaitMcp) : undefined, agent.echo), agent.echo],
+      steps: [all(agent.awaitMcp, agent.echo), agent.echo],
       proof: /echo of hello/,
     },
     agent.compact && {
@@ -110,15 +113,33 @@ export function featureScripts(agent: Profile): Script[] {
     agent.localCommand && { name: 'command-first', steps: [command(agent.localCommand), recall] },
     ...[400, 401, 403, 429, 500].map((status) => ({
       name: `error-${status}`,
+      // A refused sign-in retires the process, which would put its other sessions to sleep.
+      directory: status === 401 || status === 403 ? 'strangers' : undefined,
       proof: /mock failure|"error":|recovered|Too Many|high demand/,
       steps: [say(`${agent.outlasts?.includes(status) ? 'flake' : 'fail'} ${status}`), recall],
     })),
   ];
-  return scripts.filter((script) => typeof script === 'object');
+  return scripts
+    .filter((script) => typeof script === 'object')
+    .map((script) => ({ ...script, proof: agent.proofs?.[script.name] ?? script.proof }));
 }
 
 export const commandScript = (agent: Profile, name: string): Script => ({
   name: `/${name}`,
   alone: agent.surveys?.includes(name),
-  steps: [all(say('pong'), command(name), say('stream 2')), recall],
+  directory: agent.keptAwakeByCommands ? 'commands' : undefined,
+  steps: [
+    async (s) => {
+      await s.say('pong');
+      await s.command(name);
+      const asksTheModel = ({ from, message }: Entry) =>
+        from === 'agent' && /"usage_update"/.test(JSON.stringify(message));
+      const sinceCommand = s.recording.traffic.slice(
+        s.recording.traffic.findLastIndex(({ message }) => message.params?.prompt),
+      );
+      s.working = Boolean(agent.keptAwakeByCommands) && name !== agent.compact && sinceCommand.some(asksTheModel);
+      await s.say('stream 2');
+    },
+    recall,
+  ],
 });

@@ -13,18 +13,21 @@ export class Session {
   readonly recording = emptyRecording();
   readonly name: string;
   readonly cwd: string;
+  readonly isDirect: boolean;
   /** Where this case, and no other, writes files. */
   readonly folder: string;
   id = '';
   step = 0;
-  /** Whether a command that the script started is still running. */
+  /** Whether acpd must keep it awake, as while a command that the script started is still running. */
   working = false;
   readonly #connection: Connection;
   readonly #changes = new EventEmitter();
+  readonly #said: string[] = [];
 
   constructor(name: string, cwd: string, connection: Connection) {
     this.name = name;
     this.cwd = cwd;
+    this.isDirect = connection.isDirect;
     this.folder = join(cwd, 'out', name.replaceAll(/\W+/g, '-'));
     this.#connection = connection;
     mkdirSync(this.folder, { recursive: true });
@@ -60,7 +63,12 @@ export class Session {
 
   /** Prompts with a line that the mock model understands. */
   async say(text: string, ...blocks: object[]): Promise<void> {
+    this.#said.push(text);
     await this.call('session/prompt', { prompt: [{ type: 'text', text: this.marked(text) }, ...blocks] });
+  }
+
+  hasSaid(message = ''): boolean {
+    return this.#said.some((text) => message.includes(text));
   }
 
   /** Makes the model call a tool. */

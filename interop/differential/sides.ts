@@ -14,7 +14,8 @@ import type { Entry, Json, Way } from './recording.ts';
 import type { Session } from './session.ts';
 
 export interface Side {
-  connect(client: ClientName, stray: Listener): Promise<Connection>;
+  /** `cwd` is where an editor would start the agent. */
+  connect(client: ClientName, stray: Listener, cwd: string): Promise<Connection>;
   /** Runs once a session exists, before its script. */
   begin(session: Session): Promise<void>;
   /** Runs between two steps. */
@@ -34,12 +35,13 @@ export class Direct implements Side {
     this.#sandbox = sandbox;
   }
 
-  connect(client: ClientName, stray: Listener): Promise<Connection> {
-    const { env, workspace, model } = this.#sandbox;
+  connect(client: ClientName, stray: Listener, cwd: string): Promise<Connection> {
+    const { env, model } = this.#sandbox;
     const { program, args } = SETUPS[this.#agent](model.url);
-    const child = spawn(program, args, { cwd: workspace, env, stdio: ['pipe', 'pipe', 'ignore'] });
+    const child = spawn(program, args, { cwd, env, stdio: ['pipe', 'pipe', 'ignore'] });
     this.#children.push(child);
     const connection = new Connection((line) => child.stdin.write(`${line}\n`), stray);
+    connection.isDirect = true;
     createInterface(child.stdout).on('line', (line) => connection.receive(line));
     return connection.initialize(client);
   }
@@ -86,7 +88,7 @@ export class ThroughAcpd implements Side {
     return new ThroughAcpd(way, await new Daemon(sandbox, args).start());
   }
 
-  async connect(client: ClientName, stray: Listener, meta?: object): Promise<Connection> {
+  async connect(client: ClientName, stray: Listener, _cwd: string, meta?: object): Promise<Connection> {
     const { url, token } = this.#daemon;
     const socket = new WebSocket(acpUrl(url, 'ws'), { headers: { Authorization: `Bearer ${token}` } });
     this.#sockets.push(socket);
@@ -115,7 +117,7 @@ export class ThroughAcpd implements Side {
   async review(session: Session, client: ClientName): Promise<void> {
     const loaded: Entry[] = [];
     const hear: Listener = (from, message) => loaded.push({ step: 0, from, message });
-    const connection = await this.connect(client, () => {}, { acpd: { waitForAgent: false } });
+    const connection = await this.connect(client, () => {}, session.cwd, { acpd: { waitForAgent: false } });
     const params = { sessionId: session.id, cwd: session.cwd, mcpServers: [] };
     await connection.request('session/load', params, hear, AbortSignal.timeout(PATIENCE.timeout));
     // Whatever follows the result is on its way before the answer to a later call.

@@ -24,6 +24,8 @@ function word(first: Difference, all: Difference[]): string {
 export class Verdict {
   readonly #agent: AgentName;
   readonly #everyLine: boolean;
+  /** The rules that held for a case, and those that explained something. */
+  readonly #tried = new Set<Rule>();
   readonly #used = new Set<Rule>();
   /** The cases that fail, by what they say. */
   readonly #failures = new Map<string, Set<string>>();
@@ -53,6 +55,7 @@ export class Verdict {
         holds(rule.ways, way) &&
         (rule.scripts?.test(script) ?? true),
     );
+    for (const rule of rules) this.#tried.add(rule);
     const unexplained = compare(direct, other, name === SHARED).filter(({ channel, line }) => {
       const rule = rules.find((one) => one.line.test(`${channel} ${line}`));
       if (rule) this.#used.add(rule);
@@ -73,7 +76,7 @@ export class Verdict {
 
   /** This holds only after a run of everything. */
   requireEveryRule(): void {
-    for (const rule of DIFFERENCES.filter((one) => holds(one.agents, this.#agent) && !this.#used.has(one))) {
+    for (const rule of [...this.#tried].filter((one) => !one.byChance && !this.#used.has(one))) {
       this.#fail(`"${rule.name}" no longer occurs: ${rule.line}`, 'differences.ts');
     }
   }

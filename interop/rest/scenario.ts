@@ -6,7 +6,7 @@ import { files } from './file-scenario.ts';
 import { facts, type Probe } from './probe.ts';
 import { type Envelope, endOf, isChunk, type Json, say, type Watch } from './watch.ts';
 
-export const MCP_SERVER = { command: process.execPath, args: [join(import.meta.dirname, 'mcp-server.ts')] };
+export const MCP_SERVER = { command: process.execPath, args: [join(import.meta.dirname, '../lib/mcp-server.ts')] };
 /** Those of the routes that are compared here. */
 const TAGS = `health capabilities client_identity client_heartbeat typed_event_schema slow_client_warning
   non_blocking_prompt session_create session_scope_override session_id_override session_load session_resume

@@ -24,8 +24,6 @@ await() { within 60 "$@" || { fail "waiting for: $*" && exit 1; }; }
 check() { if within 30 "${@:2}"; then echo "ok     $1"; else fail "$1"; fi; }
 # What the plugin cannot do, as docs/editors.md says. Once it can, that page is out of date.
 limit() { if within 4 "${@:2}"; then fail "no longer a limit: $1"; else echo "limit  $1"; fi; }
-# A fault of acpd's own that docs/editors.md admits. Mending it fails nothing.
-known() { if within 4 "${@:2}"; then echo "ok     $1"; else echo "known  $1"; fi; }
 have_all_passed() { ((failed == 0)); }
 
 sessions() { acpd ls --json 2>/dev/null | jq -er "$@"; }
