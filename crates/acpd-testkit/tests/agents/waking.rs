@@ -285,6 +285,16 @@ async fn a_session_that_is_made_as_its_process_retires_still_gets_its_commands()
     neighbour.end_of(&neighbour.send("fail 401 sign in")).await;
     bridge.agent.open_gate("retired");
     session.until(|event| event.data["sessionUpdate"] == "available_commands_update").await;
-    bridge.pass(2 * crate::SECOND).await;
-    assert_eq!(session.summary().state, acpd_bridge::Activity::Asleep);
+    assert_eq!((session.turn("echo moved").await.as_str(), bridge.stats().agent_starts), ("moved", 2));
+}
+
+#[tokio::test]
+async fn a_job_outlives_the_retiring_of_its_process_for_a_neighbours_sake() {
+    let daemon = Daemon::start().await;
+    let (mut client, session) = begin(&daemon).await;
+    let job: u32 = client.turn(&session, "spawn exec sleep 600").await.parse().unwrap();
+    let (pid, neighbour) = (client.turn(&session, "pid").await, client.new_session().await);
+    failed_turn(&mut client, &neighbour, "fail 401 sign in").await;
+    client.turn(&neighbour, "echo signed in").await;
+    assert_eq!((client.turn(&session, "pid").await, process::is_running(job)), (pid, true));
 }

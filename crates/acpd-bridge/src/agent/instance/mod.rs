@@ -279,7 +279,7 @@ impl Instance {
             .then(|| since.into_iter().map(Instant::from_std).fold(state.idle_since, Instant::max))
     }
 
-    /// Sends its sessions away as their turns end, and stops it after the last, or after `grace`.
+    /// Takes no more sessions, and stops after the last has left, or after `grace`.
     pub fn retire(&self, grace: Option<Duration>) {
         let mut state = self.state.lock();
         if let Life::Serving | Life::Retiring { deadline: None } = state.life {

@@ -25,8 +25,8 @@ const MAX_NOTICE_BYTES: usize = 1024 * 1024;
 pub(crate) trait Listener: Send + Sync {
     /// Takes lines in order. If they are not in the log yet, it gives a future that resolves once they are.
     fn hear<'a>(self: Arc<Self>, from: &'a str, lines: &'a [Line<'a>]) -> Option<BoxFuture<'a, ()>>;
-    /// The process is retiring: leave it as soon as no turn runs.
-    fn leave(self: Arc<Self>, from: &str);
+    /// The process is retiring, and if it `is_doomed` it will end by a deadline.
+    fn leave(self: Arc<Self>, from: &str, is_doomed: bool);
     fn agent_ended(self: Arc<Self>, from: &str, why: &Error);
     /// Since when it could sleep unnoticed, if it can.
     fn idle_since(&self) -> Option<Instant>;

@@ -180,7 +180,7 @@ impl Instance {
         loop {
             if !self.is_serving() {
                 self.look_for_jobs().await;
-                self.listeners().into_iter().for_each(|listener| listener.leave(&self.id));
+                self.listeners().into_iter().for_each(|listener| listener.leave(&self.id, self.is_doomed()));
             }
             let Some(time) = self.stop_time() else {
                 self.changed.notified().await;

@@ -53,6 +53,10 @@ impl Driver {
                     None => tracing::debug!(session, prompt, outcome, "a turn ended"),
                 }
                 resources.counters.lock().turn_ended(outcome, took);
+                // What looked like a job may have been part of the turn, and a job decides whether the session may move.
+                if let Some(instance) = instance.filter(|it| inner.machine.has_jobs() || !it.is_serving()).cloned() {
+                    resources.tasks.spawn(async move { instance.look_for_jobs().await });
+                }
                 inner.services.forget_peers(&inner.machine);
                 if outcome == "completed" {
                     resources.pool.forgive(&self.identity.agent, self.cwd());

@@ -69,8 +69,8 @@ impl Listener for Driver {
         }))
     }
 
-    fn leave(self: Arc<Self>, from: &str) {
-        self.report_from(from, Input::Retiring);
+    fn leave(self: Arc<Self>, from: &str, is_doomed: bool) {
+        self.report_from(from, Input::Retiring { is_doomed });
     }
 
     fn agent_ended(self: Arc<Self>, from: &str, why: &Error) {

@@ -9,7 +9,6 @@ pub(super) enum Alarm {
     PromptDeadline,
     CancelIgnored,
     ToolsStarting,
-    Settled,
     Request(BallotId),
     TerminalOutput(String),
 }
@@ -35,7 +34,7 @@ impl Machine {
             match alarm {
                 Alarm::PromptDeadline => self.deadline_passed(),
                 Alarm::CancelIgnored => self.cancel_ignored(),
-                Alarm::ToolsStarting | Alarm::Settled => self.advance(),
+                Alarm::ToolsStarting => self.advance(),
                 Alarm::TerminalOutput(id) => self.show_terminal_output(&id),
                 Alarm::Request(id) => self.request_expired(&id),
             }

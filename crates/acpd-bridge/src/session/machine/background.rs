@@ -30,6 +30,11 @@ impl Machine {
         self.live.background.active.is_some()
     }
 
+    /// Whether the last look found a job of the session's.
+    pub fn has_jobs(&self) -> bool {
+        self.live.background.has_jobs
+    }
+
     pub(super) fn note_activity(&mut self) {
         let (active, now) = (&mut self.live.background.active, self.now.ms);
         *active = Some(active.as_ref().map_or(now, |earlier| *earlier.start())..=now);

@@ -44,8 +44,10 @@ pub enum Input<'a> {
         lines: &'a [Line<'a>],
         verdicts: &'a [(u64, Verdict)],
     },
-    /// The process is retiring, so the session is to leave it as soon as no turn runs.
-    Retiring,
+    /// The process is retiring. If it `is_doomed` to end by a deadline, the session leaves as soon as no turn runs.
+    Retiring {
+        is_doomed: bool,
+    },
     AgentEnded(&'a Error),
     /// The jobs in the agent's process tree began at these times, in milliseconds since 1970.
     JobsSeen {

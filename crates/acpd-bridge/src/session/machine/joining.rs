@@ -20,9 +20,6 @@ const MAX_ATTEMPTS: u8 = 3;
 /// first number is for a session that the agent may never have stored.
 const REFUSALS_BELIEVED: (u32, u32) = (2, 3);
 
-/// An agent lists a new session's commands within about this long.
-const SETTLING: Duration = Duration::from_secs(1);
-
 #[derive(Clone)]
 pub(super) struct Joining {
     origin: Origin,
@@ -165,7 +162,7 @@ impl Machine {
         };
         let is_new_to_acpd = matches!(origin, Origin::New(_) | Origin::Imported(_));
         self.live.link = if is_new_to_acpd { Link::Joining } else { Link::Restoring };
-        (self.live.leaving, self.read) = (is_retiring, 0);
+        (self.live.is_outdated, self.read) = (is_retiring, 0);
         self.hear(early, &[]);
         self.read = heard.max(self.read);
         match origin {
@@ -386,7 +383,7 @@ impl Machine {
         self.live.link = Link::Awake;
         self.record(Change::Bound { channel, agent_id, memory });
         self.hide_agent_id();
-        if self.live.leaving && matches!(origin, Origin::Restored | Origin::Afresh) {
+        if (self.live.leaving || self.live.is_outdated) && matches!(origin, Origin::Restored | Origin::Afresh) {
             if attempt == MAX_ATTEMPTS {
                 let lost = "The agent stopped while it was opening the session";
                 return self.joining_failed(Error::AgentUnavailable(lost.into()));
@@ -395,7 +392,6 @@ impl Machine {
             return self.find_process(Origin::Restored, attempt + 1);
         }
         (self.live.joining, self.live.wake_wanted) = (None, false);
-        self.live.settled_at = matches!(origin, Origin::New(_)).then(|| self.now.instant + SETTLING);
         self.effects.push(Effect::Woke(Ok(())));
         self.advance();
     }

@@ -36,7 +36,7 @@ impl Machine {
             self.close_tools(|_| true);
         }
         self.abandon_jobs();
-        (self.live.setup_is_stale, self.live.preparation) = (false, Default::default());
+        (self.live.setup_is_stale, self.live.is_outdated, self.live.preparation) = Default::default();
         (self.live.link, self.live.leaving, self.live.awaited) = (Link::Asleep, false, None);
         if self.state.channel.is_some() {
             self.record(Change::Unbound);
@@ -54,9 +54,17 @@ impl Machine {
         is_idle
     }
 
-    pub(super) fn leave_when_idle(&mut self) {
-        self.live.leaving = true;
+    pub(super) fn process_retires(&mut self, is_doomed: bool) {
+        self.live.leaving |= is_doomed;
+        self.live.is_outdated = true;
         self.advance();
+    }
+
+    /// Background work keeps the session in its process, unless a prompt cannot be served there.
+    pub(super) fn wants_to_leave(&self) -> bool {
+        let (has_work, has_prompt) = (self.live.background.has_work(), self.state.pending().next().is_some());
+        let moves_unharmed = self.live.is_outdated && has_prompt && self.can_return() && !self.would_forget();
+        self.live.leaving && (has_prompt || !has_work) || (self.live.setup_is_stale || moves_unharmed) && !has_work
     }
 
     pub(super) fn agent_ended(&mut self, why: &Error) {

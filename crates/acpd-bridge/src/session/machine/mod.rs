@@ -102,10 +102,10 @@ struct Live {
     preparation: preparing::Preparation,
     /// The agent's set-up, directory or options for the session may differ from those in the log.
     setup_is_stale: bool,
-    /// The process is retiring.
+    /// The process can no longer serve the session.
     leaving: bool,
-    /// Until then a new session stays even in a retiring process, unless a prompt needs another.
-    settled_at: Option<Instant>,
+    /// The process is retiring but still works, so the session moves when that costs it nothing.
+    is_outdated: bool,
     /// The agent remembered nothing of the session when it was sent the turn's prompt.
     began_blank: bool,
     /// The turn's prompt may be sent again if the agent says that it has lost the session.
@@ -162,7 +162,7 @@ impl Machine {
             preparation: Default::default(),
             setup_is_stale: false,
             leaving: false,
-            settled_at: None,
+            is_outdated: false,
             began_blank: false,
             may_resend: false,
             reported_failure: None,

@@ -73,7 +73,7 @@ impl Machine {
                 self.look_for_later_messages(lines);
                 self.hear(lines, verdicts);
             }
-            Input::Retiring => self.leave_when_idle(),
+            Input::Retiring { is_doomed } => self.process_retires(is_doomed),
             Input::AgentEnded(why) => self.agent_ended(why),
             Input::JobsSeen { began, looked_at } => self.jobs_seen(began, looked_at),
             Input::Served { id, method, by_host, outcome } => self.request_served(id, method, by_host, outcome),

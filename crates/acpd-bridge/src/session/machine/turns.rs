@@ -121,13 +121,7 @@ impl Machine {
     /// Does whatever can be done now: start the next turn, find an agent, change an option, or send the prompt.
     pub(super) fn advance(&mut self) {
         let agent_is_working = self.state.turn.as_ref().is_some_and(|turn| turn.number.is_some());
-        // Jobs keep the session in its process, unless that process is retiring and a prompt needs another.
-        let (has_jobs, has_prompt) = (self.live.background.has_work(), self.state.pending().next().is_some());
-        let wants_to_leave = self.live.leaving && (has_prompt || !has_jobs) || self.live.setup_is_stale && !has_jobs;
-        let unsettled = self.live.settled_at.filter(|at| self.live.leaving && !has_prompt && *at > self.now.instant);
-        self.live.alarms.extend(unsettled.map(|at| (Alarm::Settled, at)));
-        let may_leave =
-            wants_to_leave && unsettled.is_none() && self.state.ballots.is_empty() && self.live.awaited.is_none();
+        let may_leave = self.wants_to_leave() && self.state.ballots.is_empty() && self.live.awaited.is_none();
         if self.live.link == Link::Awake && !agent_is_working && (self.state.closed || may_leave) {
             self.unbind(true);
         }
