@@ -2,6 +2,7 @@
 
 use super::{Driver, Inner, ListChange};
 use crate::agent::instance::Call;
+use crate::budget::Lines;
 use crate::session::machine::{Effect, Input, Machine, Ticket};
 use crate::workspace::{OutputSink, ShellResult, run_shell};
 use crate::{Caller, Error, Result};
@@ -81,7 +82,7 @@ impl Driver {
         let (this, log) = (self.clone(), self.log.clone());
         let read = move || {
             let mut found = Vec::<Json>::new();
-            for events in ids.into_iter().flat_map(|id| log.pages(id - 1, id)) {
+            for events in ids.into_iter().flat_map(|id| log.pages(id - 1, id, Lines::Any)) {
                 found.extend(events?.iter().filter_map(|event| serde_json::from_str(event.data).ok()));
             }
             std::io::Result::Ok(Json::of(&found))
