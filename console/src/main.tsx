@@ -6,7 +6,7 @@ import { reconnect, stayConnected } from './state/connection.ts';
 import { deliverPrompts } from './state/outbox.ts';
 import { takeCode } from './state/route.ts';
 import { watchSessions } from './state/sessions.ts';
-import { complain } from './state/toast.ts';
+import { complain, dismissStaleToasts } from './state/toast.ts';
 import './styles/app.css';
 import { App } from './ui/app.tsx';
 
@@ -19,6 +19,7 @@ async function followLink(): Promise<boolean> {
 }
 
 render(<App />, document.body);
+dismissStaleToasts();
 await followLink();
 addEventListener('hashchange', async () => {
   // Each session that was shared with this browser has a credential of its own.

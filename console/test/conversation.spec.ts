@@ -139,7 +139,14 @@ test('two browsers share a session, its queue and its Stop', async ({ acpd, page
   await expect(page.getByRole('list', { name: 'Queue' })).toContainText('echo two');
   await button(other, 'Stop').click();
   for (const each of [page, other]) {
-    await expect(each.locator('.row')).toHaveText(['adaecho one ;; hang', 'one', 'Stopped', 'bobecho two', 'two']);
+    await expect(each.locator('.row')).toHaveText([
+      'adaecho one ;; hang',
+      'one',
+      'echo neverNot run',
+      'Stopped',
+      'bobecho two',
+      'two',
+    ]);
     await expect(button(each, 'Stop')).toBeHidden();
   }
 });

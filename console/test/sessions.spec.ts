@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { SCRIPT_AGENT } from '../../interop/lib/daemon.ts';
 import { say, script } from './support/acpd.ts';
@@ -17,17 +17,18 @@ test('the list is live, puts those that wait first, and is searched by title', a
   await expect(page.getByRole('list', { name: 'Waiting for you' })).toContainText('Apples');
   await expectUsable(page);
 
+  // No search hides a session that waits.
   await page.getByRole('searchbox').fill('pEAR');
-  await expect(titles).toHaveText(['Pears']);
+  await expect(titles).toHaveText(['Apples', 'Pears']);
   const found = await acpd.newSession('Spearmint');
-  await expect(titles).toHaveText(['Spearmint', 'Pears']);
+  await expect(titles).toHaveText(['Apples', 'Spearmint', 'Pears']);
   await acpd.call('session/set_title', { sessionId: found, title: 'Mint' });
-  await expect(titles).toHaveText(['Pears']);
+  await expect(titles).toHaveText(['Apples', 'Pears']);
   await acpd.call('session/set_title', { sessionId: found, title: 'Pearls' });
-  await expect(titles).toHaveText(['Pearls', 'Pears']);
+  await expect(titles).toHaveText(['Apples', 'Pearls', 'Pears']);
   await acpd.call('session/archive', { sessionId: found });
-  await expect(titles).toHaveText(['Pears']);
-  await titles.click();
+  await expect(titles).toHaveText(['Apples', 'Pears']);
+  await titles.last().click();
   await expect(page.getByRole('heading', { name: 'Pears' })).toBeVisible();
 });
 
@@ -66,15 +67,19 @@ test('a session is renamed, exported, forked, closed, reopened and deleted', asy
   await expect(other.getByRole('alert')).toContainText('deleted');
 });
 
-test('a session from the agent’s own terminal is picked up @desktop', async ({ acpd, page }) => {
-  const { root, workspace } = acpd.daemon.sandbox;
+test('a session from the agent’s own terminal, in a subdirectory, is picked up with its title @desktop', async ({
+  acpd,
+  page,
+}) => {
+  const { root } = acpd.daemon.sandbox;
+  const cwd = dirname(acpd.daemon.sandbox.write('workspace/below/file', ''));
   const agent = spawn(SCRIPT_AGENT, [join(root, 'agent')]);
   const lines = createInterface(agent.stdout)[Symbol.asyncIterator]();
   const request = async (method: string, params: object) => {
     agent.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id: method, method, params })}\n`);
     return JSON.parse((await lines.next()).value);
   };
-  const { sessionId } = (await request('session/new', { cwd: workspace })).result;
+  const { sessionId } = (await request('session/new', { cwd })).result;
   await request('session/prompt', { sessionId, prompt: [{ type: 'text', text: 'echo An old reply' }] });
   agent.kill();
 
@@ -83,6 +88,7 @@ test('a session from the agent’s own terminal is picked up @desktop', async ({
   await page.getByRole('button', { name: 'An old reply' }).click();
   await expect(prompts(page)).toHaveText(['echo An old reply']);
   await expect(replies(page)).toHaveText(['An old reply']);
+  await expect(page.getByRole('heading', { level: 1 })).toHaveText('echo An old reply');
   await expect(box(page)).toBeVisible();
 });
 

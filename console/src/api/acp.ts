@@ -144,4 +144,5 @@ export interface SessionInfo {
   sessionId: string;
   cwd: string;
   title?: string | null;
+  updatedAt?: string | null;
 }

@@ -4,12 +4,14 @@ import { browserStorage } from './storage.ts';
 /** One more drops the oldest. */
 const MAX_GUEST_PASSES = 50;
 
+export const CREDENTIAL_KEYS = ['token', 'guest'];
+
 interface GuestPass {
   session: string;
   token: string;
 }
 
-const passes = (): GuestPass[] => browserStorage.read<GuestPass[]>('guest') ?? [];
+export const passes = (): GuestPass[] => browserStorage.read<GuestPass[]>('guest') ?? [];
 const passesBesides = (session: string): GuestPass[] => passes().filter((pass) => pass.session !== session);
 
 export const ownToken = (): string | undefined => browserStorage.read<string>('token');

@@ -3,6 +3,10 @@ import { storedToken } from './credentials.ts';
 /** The daemon answered, and said no. */
 export class DaemonError extends Error {
   readonly code: string | undefined;
+  /** JSON-RPC's code. */
+  number?: number;
+  /** The prompt that was admitted, and that this ends. */
+  promptId?: string;
 
   constructor(message: string, code?: string) {
     super(message);

@@ -20,6 +20,8 @@ interface AllEvents extends wire.Events {
 /** An entry of history, or a live event. A later daemon may send other kinds, so a switch needs a default. */
 export type Entry = { [Kind in keyof AllEvents]: { kind: Kind; data: AllEvents[Kind] } }[keyof AllEvents] & {
   id: number;
+  /** When it happened; only history says. */
+  at?: number;
   /** `sessionId` is a subagent's. */
   extra?: { sessionId?: string; _meta?: FrameMeta };
 };

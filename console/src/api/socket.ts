@@ -1,9 +1,14 @@
 // JSON-RPC over one WebSocket, for as long as it lives.
+import { signal } from '@preact/signals';
 import { Offline, DaemonError } from './http.ts';
 import type { Method, ParamsOf, ResultOf } from './protocol.ts';
 
-/** A browser cannot see pings, so after this much silence the console asks something. */
-const QUIET_MS = 20_000;
+const LOOK_MS = 2500;
+/**
+ * In looks that found nothing moving. A browser cannot see pings, so the console asks something. A large frame on a
+ * slow network is silent too, so the socket is doubted well before it is given up.
+ */
+const SILENCE = { ask: 2, doubt: 4, giveUp: 12 };
 const ANSWER_MS = 15_000;
 const CANCELLED = -32800;
 
@@ -12,7 +17,11 @@ interface Frame {
   method?: string;
   params?: { requestId?: string };
   result?: unknown;
-  error?: { code: number; message: string; data?: { errorKind?: string; details?: string; message?: string } };
+  error?: {
+    code: number;
+    message: string;
+    data?: { errorKind?: string; details?: string; message?: string; promptId?: string };
+  };
 }
 
 export type Listener = (method: string, params: unknown) => void;
@@ -29,9 +38,11 @@ export class Socket {
   readonly closed: Promise<void>;
   /** The daemon drops a socket that sends more, and the same message would then be sent again. */
   maxMessageBytes = Infinity;
+  /** Nothing comes back, though it still looks open. */
+  readonly doubted = signal(false);
   readonly #socket: WebSocket;
   readonly #calls = new Map<Frame['id'], { resolve(result: unknown): void; reject(error: Error): void }>();
-  readonly #watchdog = setInterval(() => this.#probeIfQuiet(), QUIET_MS);
+  readonly #watchdog = setInterval(() => this.#look(), LOOK_MS);
   readonly #connectTimer = setTimeout(
     () => this.#socket.readyState === WebSocket.CONNECTING && this.close(),
     ANSWER_MS,
@@ -39,7 +50,8 @@ export class Socket {
   #onClosed = (): void => {};
   #nextId = 1;
   #frames = 0;
-  #framesAtLastLook = 0;
+  #silentLooks = 0;
+  #unsentAtLastLook = 0;
 
   constructor(token: string | undefined, listener: Listener) {
     const url = new URL('acp', location.href);
@@ -60,7 +72,10 @@ export class Socket {
     const text = encode({ id, method, params });
     if (new TextEncoder().encode(text).length > this.maxMessageBytes) {
       return Promise.reject(
-        new DaemonError(`It is over the daemon’s limit of ${this.maxMessageBytes} bytes (--max-body-bytes).`),
+        new DaemonError(
+          `It is over the daemon’s limit of ${this.maxMessageBytes} bytes (--max-body-bytes).`,
+          'too_large',
+        ),
       );
     }
     this.#socket.send(text);
@@ -88,14 +103,21 @@ export class Socket {
     this.#onClosed();
   }
 
-  #probeIfQuiet(): void {
-    if (this.#frames === this.#framesAtLastLook) this.probe(ANSWER_MS);
-    this.#framesAtLastLook = this.#frames;
+  #look(): void {
+    const unsent = this.#socket.bufferedAmount;
+    const uploading = unsent < this.#unsentAtLastLook;
+    this.#unsentAtLastLook = unsent;
+    this.#silentLooks = uploading ? 0 : this.#silentLooks + 1;
+    if (this.#silentLooks === SILENCE.ask) this.call('_acpd/status', {}).catch(() => {});
+    this.doubted.value = this.#silentLooks >= SILENCE.doubt;
+    if (this.#silentLooks >= SILENCE.giveUp) this.close();
   }
 
   #receive({ id, method, params, result, error }: Frame, listener: Listener): void {
     if (this.#socket.readyState !== WebSocket.OPEN) return;
     this.#frames++;
+    this.#silentLooks = 0;
+    this.doubted.value = false;
     // The console votes with `session/permission`, so a request stays unanswered until it is withdrawn.
     if (method === '$/cancel_request') {
       return this.#socket.send(
@@ -108,11 +130,8 @@ export class Socket {
     if (!error) return call?.resolve(result);
     // The socket is about to close, and the next daemon may well take the call.
     if (error.data?.errorKind === 'daemon_shutdown') return call?.reject(new Offline());
-    call?.reject(
-      new DaemonError(
-        [error.message, error.data?.details ?? error.data?.message].filter(Boolean).join(': '),
-        error.data?.errorKind,
-      ),
-    );
+    const { errorKind, details, message, promptId } = error.data ?? {};
+    const refusal = new DaemonError([error.message, details ?? message].filter(Boolean).join(': '), errorKind);
+    call?.reject(Object.assign(refusal, { number: error.code, promptId }));
   }
 }

@@ -1,9 +1,18 @@
 // Web storage belongs to one scheme, host and port. The path tells apart daemons behind one proxy.
-const scoped = (key: string): string => `acpd:${new URL('.', location.href).pathname}:${key}`;
+export const scoped = (key: string): string => `acpd:${new URL('.', location.href).pathname}:${key}`;
 
 /** JSON values in web storage, which may be full or forbidden. */
 function shelf(area: () => Storage) {
+  const keys = (): string[] => {
+    const prefix = scoped('');
+    try {
+      return Object.keys(area()).flatMap((key) => (key.startsWith(prefix) ? key.slice(prefix.length) : []));
+    } catch {
+      return [];
+    }
+  };
   return {
+    keys,
     read<T>(key: string): T | undefined {
       try {
         return (JSON.parse(area().getItem(scoped(key)) ?? 'null') as T | null) ?? undefined;
@@ -21,8 +30,8 @@ function shelf(area: () => Storage) {
         return false;
       }
     },
-    clear(): void {
-      for (const key of Object.keys(area())) if (key.startsWith(scoped(''))) area().removeItem(key);
+    clear(besides: string[] = []): void {
+      for (const key of keys()) if (!besides.includes(key)) area().removeItem(scoped(key));
     },
   };
 }

@@ -1,9 +1,10 @@
 import { signal } from '@preact/signals';
-import { forgetOwnToken, forgetPass, guestPass, isGuestOf, keepToken, ownToken } from '../api/credentials.ts';
+import { forgetOwnToken, forgetPass, guestPass, isGuestOf, keepToken, ownToken, passes } from '../api/credentials.ts';
 import { http, DaemonError } from '../api/http.ts';
 import type { Person } from '../api/protocol.ts';
 import type { Role } from '../api/wire.ts';
-import { browserStorage, tabStorage } from '../api/storage.ts';
+import { browserStorage } from '../api/storage.ts';
+import { forgetKept } from './kept.ts';
 import { route, sessionLink } from './route.ts';
 
 /** The code of a link that shares a session begins with this. */
@@ -27,11 +28,32 @@ export function remember(person: Person | null): void {
   browserStorage.write('me', me.value ?? undefined);
 }
 
-/** Trades the code of a sign-in link for this browser's own credential. */
+/** The daemon no longer takes this browser's credential, so what was typed under it goes too. */
+export function loseAccess(): void {
+  if (me.value !== null && !guestPass()) void forgetKept();
+  remember(null);
+}
+
+/** Whether the browser's present way in still works, and is that person's. */
+async function isAlready({ name }: Person): Promise<boolean> {
+  const response = await http('acpd/me', { token: ownToken() ?? '' }).catch(() => undefined);
+  return !!response && ((await response.json()) as Person).name === name;
+}
+
+async function endCredential(token: string | undefined): Promise<void> {
+  await http('acpd/sign-out', { method: 'POST', token }).catch((error: unknown) => {
+    if (!isUnauthorized(error)) throw error;
+  });
+}
+
+/** Trades the code of a sign-in link for this browser's own credential, and ends the one that it replaces. */
 async function signInWithCode(code: string): Promise<void> {
   const response = await http('acpd/sign-in', { method: 'POST', body: { code }, token: '' });
   const { token, ...person } = (await response.json()) as Person & { token: string };
+  const replaced = person.session ? passes().find(({ session }) => session === person.session)?.token : ownToken();
+  if (person.session ? replaced : !(await isAlready(person))) await forgetKept();
   if (!keepToken(token, person.session)) throw new Error('Allow this site to store data, then sign in again.');
+  if (replaced) await endCredential(replaced).catch(() => {});
   if (person.session) location.replace(sessionLink(person.session));
   remember(person);
 }
@@ -68,8 +90,13 @@ export function keepGuestInSession(): void {
 
 /** Takes a token or a whole link. A token is never kept: it only asks for a code. */
 export async function signInWithPasted(text: string): Promise<void> {
-  const linked = /#code=(\w+)/.exec(text)?.[1];
-  if (linked) return signInWithCode(linked);
+  const linked = new URLSearchParams(text.split('#')[1]);
+  const [code, session] = [linked.get('code'), linked.get('session')];
+  if (code) {
+    await signInWithCode(code);
+    if (session) location.replace(sessionLink(session));
+    return;
+  }
   const wrong = new Error('That token is not valid here.');
   if (!/^[ -~]+$/.test(text)) throw wrong;
   const response = await http('acpd/sign-in-codes', { method: 'POST', token: text }).catch((error: unknown) => {
@@ -79,10 +106,11 @@ export async function signInWithPasted(text: string): Promise<void> {
 }
 
 export async function signOut(): Promise<void> {
-  await http('acpd/sign-out', { method: 'POST' });
   const guestOf = me.value?.session;
+  if (!guestOf) await Promise.all(passes().map(({ token }) => endCredential(token)));
+  await endCredential(guestOf ? guestPass()?.token : ownToken());
   if (guestOf) forgetPass(guestOf);
   else browserStorage.clear();
-  tabStorage.clear();
+  await forgetKept();
   location.replace('.');
 }

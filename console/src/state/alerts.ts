@@ -1,7 +1,7 @@
 // Calls a person back: through the tab's title, and with a browser notification where that is allowed.
 import { effect, signal, untracked } from '@preact/signals';
 import type { Summary } from '../api/wire.ts';
-import { mayVote } from './account.ts';
+import { mayVote, me } from './account.ts';
 import { route, sessionLink } from './route.ts';
 import { known, titleOf } from './sessions.ts';
 
@@ -67,6 +67,10 @@ function changed(before: Summary | undefined, session: Summary): void {
 export function raiseAlerts(): void {
   if (supported) navigator.serviceWorker.register('sw.js').catch(() => (permission.value = 'denied'));
   document.addEventListener('visibilitychange', () => (visible.value = !document.hidden));
+
+  effect(() => {
+    if (me.value === null) announcement.value = '';
+  });
 
   let earlier: ReadonlyMap<string, Summary> | undefined;
   effect(() => {

@@ -5,7 +5,7 @@ import { http, Offline, DaemonError } from '../api/http.ts';
 import type { Method, ParamsOf, Person, ResultOf } from '../api/protocol.ts';
 import type { Notifications, Status } from '../api/wire.ts';
 import { type Listener, Socket } from '../api/socket.ts';
-import { me, remember } from './account.ts';
+import { loseAccess, me, remember } from './account.ts';
 
 const RETRY_MS = { first: 250, longest: 8000 };
 const CHECK_MS = 10_000;
@@ -27,6 +27,8 @@ const INITIALIZE: ParamsOf<'initialize'> = {
 
 /** `blocked`: the daemon answers requests, but the WebSocket does not get through. */
 export const link = signal<'connecting' | 'online' | 'offline' | 'blocked'>('connecting');
+/** The socket has gone silent, and is not yet given up. */
+export const doubted = signal(false);
 export const status = signal<Status | undefined>(undefined);
 export const listeners = new Set<Listener>();
 
@@ -47,6 +49,15 @@ export function listenFor<N extends keyof Notifications>(
   return () => listeners.delete(listener);
 }
 
+export function readStatus(): void {
+  const take = (about: Status): void => {
+    // Views ask the agents again when the workspaces change, so an equal list stays the same list.
+    const workspaces = status.value?.workspaces ?? [];
+    status.value = workspaces.join('\0') === about.workspaces.join('\0') ? { ...about, workspaces } : about;
+  };
+  call('_acpd/status', {}).then(take, () => {});
+}
+
 /** Drops the socket, if there is one, and tries again at once. */
 export function reconnect(): void {
   socket?.close();
@@ -60,7 +71,7 @@ async function checkSignIn(): Promise<boolean> {
     remember((await (await http('acpd/me', { signal: AbortSignal.timeout(CHECK_MS) })).json()) as Person);
     return true;
   } catch (error) {
-    if (error instanceof DaemonError && error.code === 'unauthorized' && token === storedToken()) remember(null);
+    if (error instanceof DaemonError && error.code === 'unauthorized' && token === storedToken()) loseAccess();
     return false;
   }
 }
@@ -69,6 +80,7 @@ async function checkSignIn(): Promise<boolean> {
 async function runSocket(): Promise<boolean> {
   const current = new Socket(storedToken(), (method, params) => listeners.forEach((hear) => hear(method, params)));
   socket = current;
+  const stopDoubting = current.doubted.subscribe((silent) => (doubted.value = silent));
   try {
     await current.opened;
     const [hello, about] = await Promise.all([
@@ -85,6 +97,8 @@ async function runSocket(): Promise<boolean> {
   } finally {
     current.close();
     socket = undefined;
+    stopDoubting();
+    doubted.value = false;
   }
 }
 

@@ -1,7 +1,7 @@
 // The session that is on screen: its last page of history, and then its events by cursor.
 import { batch, effect, signal, untracked } from '@preact/signals';
-import { Offline, DaemonError } from '../api/http.ts';
-import type { Command, Update, Usage } from '../api/acp.ts';
+import { daemonNow, Offline, DaemonError } from '../api/http.ts';
+import type { Block, Command, Update, Usage } from '../api/acp.ts';
 import type { Entry, FrameMeta, HistoryPage, Method, ParamsOf, ResultOf } from '../api/protocol.ts';
 import type { Notify, SessionDetails } from '../api/wire.ts';
 import { call, link, listeners, listenFor, status } from './connection.ts';
@@ -19,6 +19,8 @@ const FLOOD_MS = 5000;
 const GLANCE_MS = 250;
 /** In rows. Live events that take the transcript past twice this cut it back to this. */
 const KEPT_WEIGHT = 150;
+/** How far back a failed turn's prompt is looked for. */
+const PROMPT_PAGES = 100;
 const FRAME_MS = 30;
 const REFRESH_MS = 25;
 
@@ -53,6 +55,8 @@ export class Conversation {
   readonly failure = signal('');
   /** Whether the reader is at the end. */
   readonly following = signal(true);
+  /** When the session's last event came, by the daemon's clock. */
+  heardAt = daemonNow();
 
   #transcript = new Transcript(0);
   #cursor?: { epoch: string; eventId: number };
@@ -63,8 +67,8 @@ export class Conversation {
   #attempt = 0;
   /** The weight that the transcript may reach before it is cut. */
   #allowance = 2 * KEPT_WEIGHT;
-  /** The screen keeps what a reader who scrolled back was reading, though the transcript has moved on since. */
-  #held = false;
+  /** What a reader who scrolled back was reading. The screen keeps it, though the transcript has moved on since. */
+  #held?: Transcript;
   #paging = false;
   #burst = { began: 0, events: 0 };
   #paintTimer?: number;
@@ -133,22 +137,36 @@ export class Conversation {
   }
 
   async readEarlier(): Promise<void> {
-    const transcript = this.#transcript;
-    const until = transcript.after;
-    if (this.#paging || this.#held || until === 0) return;
+    const until = (this.#held ?? this.#transcript).after;
+    if (this.#paging || until === 0) return;
     this.#paging = true;
     try {
       const page = await this.#history(until);
-      if (transcript !== this.#transcript || transcript.after !== until) return;
-      const earlier = new Transcript(page.after, page.entries);
-      this.#allowance += earlier.weight;
-      transcript.prepend(earlier);
+      const transcript = this.#held ?? this.#transcript;
+      if (transcript.after === until) {
+        const earlier = new Transcript(page.after, page.entries);
+        if (!this.#held) this.#allowance += earlier.weight;
+        transcript.prepend(earlier);
+      }
       this.#paint();
     } catch (error) {
       complainUnlessOffline(error);
     } finally {
       this.#paging = false;
     }
+  }
+
+  /** All of a prompt, which may lie pages before its turn's end. */
+  async readPrompt(promptId: string): Promise<Block[]> {
+    const transcript = this.#transcript.copy();
+    for (let pages = 0; pages < PROMPT_PAGES; pages++) {
+      const prompt = transcript.shown.find((item) => item.kind === 'prompt' && item.promptId === promptId);
+      if (prompt?.kind === 'prompt') return prompt.blocks;
+      if (transcript.after === 0) break;
+      const page = await this.#history(transcript.after);
+      transcript.prepend(new Transcript(page.after, page.entries));
+    }
+    throw new Error('That message was not found in the history.');
   }
 
   #history(until?: number): Promise<HistoryPage> {
@@ -192,7 +210,7 @@ export class Conversation {
       before = page.until;
       batch(() => {
         this.view.value = view;
-        this.#startFrom(page);
+        this.#startFrom(page, true);
       });
       await new Promise((resolve) => setTimeout(resolve, Math.max(GLANCE_MS, 4 * this.#paintCost)));
     }
@@ -203,11 +221,13 @@ export class Conversation {
     this.attach();
   }
 
-  #startFrom(page: HistoryPage): void {
+  #startFrom(page: HistoryPage, hurried = false): void {
+    if (this.items.peek()) this.#held ??= this.#transcript;
     this.#transcript = new Transcript(page.after, page.entries);
+    if (hurried) this.#transcript.showStartPlain();
+    this.heardAt = Math.max(0, ...page.entries.map(({ at = 0 }) => at)) || daemonNow();
     this.#cursor = { epoch: page.epoch, eventId: page.until };
     this.#allowance = this.#transcript.weight + 2 * KEPT_WEIGHT;
-    this.#held = true;
     for (const entry of page.entries) this.#notice(entry);
     this.#paint();
   }
@@ -235,6 +255,7 @@ export class Conversation {
     // Only the first item of an event is a place where the transcript can be cut.
     [...this.#pieces, entry].forEach((piece, n) => this.#transcript.take(piece, n === 0 ? cursor.eventId : undefined));
     this.#pieces = [];
+    if (id !== undefined) this.heardAt = daemonNow();
     cursor.eventId = Math.max(cursor.eventId, id ?? 0);
     this.#paintTimer ??= setTimeout(() => this.#paint(), Math.max(FRAME_MS, 4 * this.#paintCost));
     if (++this.#burst.events > CATCH_UP_EVENTS) this.#skipIfFlooded();
@@ -301,16 +322,18 @@ export class Conversation {
     this.#paintTimer = undefined;
     const transcript = this.#transcript;
     if (transcript.weight > this.#allowance) {
+      this.#held ??= transcript.copy();
       transcript.trim(KEPT_WEIGHT);
       this.#allowance = transcript.weight + KEPT_WEIGHT;
-      this.#held = true;
     }
-    this.#held &&= !this.following.value;
-    if (this.#held) return;
+    if (this.following.value) this.#held = undefined;
+    // Only an earlier page changes what is held.
+    if (this.#held?.after === this.earlier.peek()) return;
+    const { shown, after } = this.#held ?? transcript;
     const began = performance.now();
     batch(() => {
-      this.items.value = [...transcript.items];
-      this.earlier.value = transcript.after;
+      this.items.value = shown;
+      this.earlier.value = after;
     });
     // Preact renders in a microtask. Under a flood, painting gets a fifth of the time.
     queueMicrotask(() => (this.#paintCost = performance.now() - began));

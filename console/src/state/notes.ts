@@ -37,8 +37,6 @@ export function noteOn({ kind, data }: Entry): Note | undefined {
   switch (kind) {
     case 'turn_complete':
       return quiet(STOP_REASONS.get(data.stopReason));
-    case 'turn_error':
-      return { tone: 'error', text: data.message };
     case 'session_warning':
       return { tone: 'warning', text: data.message };
     case 'model_switch_failed':

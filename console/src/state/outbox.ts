@@ -1,10 +1,10 @@
-// Prompts that the daemon is not yet known to have. Each keeps one idempotency key, so sending it again is safe.
-import { effect, signal, untracked } from '@preact/signals';
-import { newKey, Offline } from '../api/http.ts';
-import type { Block } from '../api/acp.ts';
+// Prompts that the daemon is not yet known to have. Each keeps one idempotency key, so any tab may send it again.
+import { computed, effect, untracked } from '@preact/signals';
+import { DaemonError, newKey, Offline } from '../api/http.ts';
 import type { SessionDetails } from '../api/wire.ts';
 import { tabStorage } from '../api/storage.ts';
 import { call, link } from './connection.ts';
+import { blockOf, keep, kept, keptIn, type Part, release } from './kept.ts';
 import { messageOf } from './toast.ts';
 
 /** How many keys a session remembers. */
@@ -13,18 +13,28 @@ const KEYS_KEPT = 512;
 export interface Unsent {
   key: string;
   sessionId: string;
-  blocks: Block[];
+  blocks: Part[];
+  /** Its place among the others. */
+  order: number;
   /** How many prompts the session had admitted when this one was first sent. */
   sentAt?: number;
   /** Why it will not be sent again. */
   refusal?: string;
 }
 
-export const outbox = signal(tabStorage.read<Unsent[]>('outbox') ?? []);
-const inFlight = new Set<string>();
+export const outbox = computed(() => keptIn<Unsent>('unsent').toSorted((a, b) => a.order - b.order));
+/** The sessions whose prompts this tab is sending. */
+const flushing = new Set<string>();
+
+const find = (key: string): Unsent | undefined => kept<Unsent>(`unsent:${key}`);
+
+function add(prompt: Omit<Unsent, 'order'>): void {
+  keep(`unsent:${prompt.key}`, { ...prompt, order: (outbox.value.at(-1)?.order ?? 0) + 1 });
+}
 
 function change(key: string, fields: Partial<Unsent>): void {
-  outbox.value = outbox.value.map((prompt) => (prompt.key === key ? { ...prompt, ...fields } : prompt));
+  const prompt = find(key);
+  if (prompt) keep(`unsent:${key}`, { ...prompt, ...fields });
 }
 
 function failed(key: string, error: unknown): void {
@@ -33,50 +43,78 @@ function failed(key: string, error: unknown): void {
 
 /** Says whether it was there. */
 export function discard(key: string): boolean {
-  const found = outbox.value.some((prompt) => prompt.key === key);
-  if (found) outbox.value = outbox.value.filter((prompt) => prompt.key !== key);
-  return found;
+  const prompt = find(key);
+  if (!prompt) return false;
+  keep(`unsent:${key}`, undefined);
+  release(prompt.blocks);
+  return true;
 }
 
-/** Sends, in order, all of a session's that are not on their way. */
-function flush({ session, promptCount }: SessionDetails): void {
-  for (const { key, sessionId, blocks, refusal, sentAt = promptCount } of outbox.value) {
-    if (sessionId !== session.sessionId || refusal || inFlight.has(key) || link.value !== 'online') continue;
-    if (promptCount - sentAt >= KEYS_KEPT) {
-      change(key, { refusal: 'It is too late to tell whether this arrived.' });
-      continue;
+/** Whether this answer to a prompt is the failure of its turn, as opposed to a refusal to run it. */
+function endedTurn(error: unknown, { session }: SessionDetails): boolean {
+  if (!(error instanceof DaemonError)) return false;
+  // The agent's own errors pass unchanged, and may have a kind of their own.
+  return !!error.promptId || !error.code || session.failure?.code === String(error.number);
+}
+
+/** Resolves, with the session as it then is, when the prompt has left the outbox or has been refused. */
+async function deliver({ key, sessionId, blocks, ...earlier }: Unsent, view: SessionDetails): Promise<SessionDetails> {
+  const sentAt = earlier.sentAt ?? view.promptCount;
+  if (view.promptCount - sentAt >= KEYS_KEPT) throw new Error('It is too late to tell whether this arrived.');
+  const prompt = await Promise.all(blocks.map(blockOf));
+  if (link.value !== 'online') throw new Offline();
+  if (!find(key)) return view;
+  change(key, { sentAt });
+
+  // The answer comes only when the turn ends. A session's calls are taken in order, so the next one is the receipt.
+  let error: unknown;
+  const answered = call('session/prompt', { sessionId, prompt, _meta: { acpd: { idempotencyKey: key } } }).catch(
+    (thrown: unknown) => (error = thrown),
+  );
+  const after = await call('_acpd/session/get', { sessionId });
+  const admitted = after.promptCount > sentAt;
+  if (!admitted) await answered;
+  if (error && !(admitted && endedTurn(error, after))) throw error;
+  discard(key);
+  return after;
+}
+
+/** Sends a session's prompts, in order. */
+async function flush(view: SessionDetails): Promise<void> {
+  const id = view.session.sessionId;
+  if (flushing.has(id)) return;
+  flushing.add(id);
+  const next = () => outbox.value.find(({ sessionId, refusal }) => sessionId === id && !refusal);
+  for (let prompt = next(); prompt; prompt = next()) {
+    try {
+      view = await deliver(prompt, view);
+    } catch (error) {
+      if (error instanceof Offline) break;
+      failed(prompt.key, error);
     }
-    change(key, { sentAt });
-    inFlight.add(key);
-    call('session/prompt', { sessionId, prompt: blocks, _meta: { acpd: { idempotencyKey: key } } })
-      .then(
-        () => discard(key),
-        (error: unknown) => failed(key, error),
-      )
-      .finally(() => inFlight.delete(key));
   }
+  flushing.delete(id);
 }
 
-export function post(view: SessionDetails, blocks: Block[]): void {
-  outbox.value = [...outbox.value, { key: newKey(), sessionId: view.session.sessionId, blocks }];
-  flush(view);
+export function post(view: SessionDetails, blocks: Part[]): void {
+  add({ key: newKey(), sessionId: view.session.sessionId, blocks });
+  void flush(view);
 }
 
 export function retry(view: SessionDetails, key: string): void {
   change(key, { refusal: undefined, sentAt: undefined });
-  flush(view);
+  void flush(view);
 }
 
-/** Keeps the outbox across a reload, and sends it whenever the connection returns, whatever is on screen. */
+/** Sends the outbox whenever the connection returns, whatever is on screen. */
 export function deliverPrompts(): void {
-  effect(() => void tabStorage.write('outbox', outbox.value));
+  // Earlier versions kept it in the tab.
+  tabStorage.read<Unsent[]>('outbox')?.forEach(add);
+  tabStorage.write('outbox', undefined);
   effect(() => {
     if (link.value !== 'online') return;
     for (const { sessionId, key } of untracked(() => outbox.value)) {
       call('_acpd/session/get', { sessionId }).then(flush, (error: unknown) => failed(key, error));
     }
-  });
-  addEventListener('beforeunload', (event) => {
-    if (outbox.value.some(({ sentAt }) => sentAt === undefined)) event.preventDefault();
   });
 }

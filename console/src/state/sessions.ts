@@ -2,7 +2,7 @@
 import { batch, computed, effect, signal, untracked } from '@preact/signals';
 import type { ListSessions, SessionId, SessionList, Summary } from '../api/wire.ts';
 import { me } from './account.ts';
-import { call, link, listenFor } from './connection.ts';
+import { call, link, listenFor, status } from './connection.ts';
 import { complainUnlessOffline } from './toast.ts';
 
 const PAGE = 50;
@@ -29,12 +29,37 @@ const basisOf = ({ title, archived }: Summary): string => JSON.stringify([title,
 
 let query = newQuery('');
 const shown = signal<SessionId[]>([]);
+const answered = signal('');
+
+/** Whether the list is the answer to what is in the search box. */
+export const isAnswered = computed(() => answered.value === search.value.trim());
 
 export const titleOf = (session: Summary): string => session.title || 'Untitled session';
 
-export const listed = computed(() =>
-  shown.value.flatMap((id) => known.value?.get(id) ?? []).toSorted((a, b) => b.updatedAt - a.updatedAt),
+export const shortId = ({ sessionId }: Summary): string => sessionId.slice(0, 8);
+
+const latestFirst = (a: Summary, b: Summary): number => b.updatedAt - a.updatedAt;
+
+export const listed = computed(() => shown.value.flatMap((id) => known.value?.get(id) ?? []).toSorted(latestFirst));
+
+/** No search hides these. */
+export const waiting = computed(() =>
+  [...(known.value?.values() ?? [])].filter(({ state }) => state === 'waiting').toSorted(latestFirst),
 );
+
+const directories = computed(() => [
+  ...new Set([...(status.value?.workspaces ?? []), ...[...(known.value?.values() ?? [])].map(({ cwd }) => cwd)]),
+]);
+
+/** The shortest end of a path that tells it from the other directories. */
+export function placeOf(cwd: string): string {
+  const names = cwd.split('/');
+  for (let start = names.length - 1; start > 0; start--) {
+    const end = names.slice(start).join('/');
+    if (end && !directories.value.some((other) => other !== cwd && other.endsWith(`/${end}`))) return end;
+  }
+  return cwd;
+}
 
 function learn(sessions: Summary[], base = known.value): void {
   known.value = new Map([...(base ?? []), ...sessions.map((session) => [session.sessionId, session] as const)]);
@@ -54,6 +79,7 @@ function takePage(asked: Query, page: SessionList): void {
     learn(page.sessions);
     shown.value = [...asked.matches];
     nextCursor.value = page.nextCursor;
+    answered.value = asked.title;
   });
 }
 
@@ -74,15 +100,40 @@ async function judge(session: Summary): Promise<void> {
   if (asked === query) shown.value = [...asked.matches];
 }
 
-/** Starts over, since sessions may have been deleted unheard. */
+/** The start of a list, in as many pages as `count` takes. */
+async function listFirst(title: string, count: number): Promise<SessionList> {
+  const sessions: Summary[] = [];
+  let cursor: string | null = null;
+  do {
+    const page: SessionList = await list(title, { cursor, limit: Math.min(count - sessions.length, MAX_PAGE) });
+    sessions.push(...page.sessions);
+    cursor = page.nextCursor;
+  } while (cursor && sessions.length < count);
+  return { sessions, nextCursor: cursor };
+}
+
+/** Starts over, since sessions may have been deleted unheard. The list stays as long as it was. */
 async function readAgain(): Promise<void> {
   const asked = (query = newQuery(search.value));
-  const [, page] = await Promise.all([call('_acpd/session/watch', {}), list('')]);
+  const [, page, unsearched] = await Promise.all([
+    call('_acpd/session/watch', {}),
+    listFirst(asked.title, Math.max(PAGE, shown.value.length)),
+    asked.title ? list('') : undefined,
+  ]);
+  const all = unsearched ?? page;
   batch(() => {
-    learn(page.sessions, new Map());
-    if (asked === query && !asked.title) takePage(asked, page);
-    else readMore(null);
+    learn([...all.sessions, ...page.sessions], asked === query ? new Map() : known.value);
+    takePage(asked, page);
   });
+  if (all.nextCursor && status.value?.agents.some(({ processes }) => processes > 0)) await findRunning(all.nextCursor);
+}
+
+/** A turn that began long ago is far down the daemon's list. */
+async function findRunning(cursor: string): Promise<void> {
+  const { sessions } = await list('', { cursor, limit: MAX_PAGE });
+  const running = sessions.filter(({ state, sessionId }) => state === 'running' && !known.value?.has(sessionId));
+  learn(running);
+  await Promise.all(running.map(judge));
 }
 
 let searchTimer: number | undefined;
@@ -94,6 +145,10 @@ export function searchFor(text: string): void {
   searchTimer = setTimeout(() => {
     query = newQuery(text);
     readMore(null);
+    // Those at work may lie beyond the first page.
+    for (const session of known.value?.values() ?? []) {
+      if (session.state === 'running') judge(session).catch(complainUnlessOffline);
+    }
   }, SEARCH_PAUSE_MS);
 }
 
@@ -102,7 +157,10 @@ export function watchSessions(): void {
     if (link.value === 'online') untracked(readAgain).catch(complainUnlessOffline);
   });
   effect(() => {
-    if (me.value === null) known.value = undefined;
+    if (me.value !== null) return;
+    known.value = undefined;
+    shown.value = [];
+    search.value = '';
   });
   listenFor('_acpd/session/changed', ({ session }) => {
     learn([session]);

@@ -1,6 +1,7 @@
 // Folds entries of history and live events, which have one shape, into what the conversation shows.
 import type { Block, Plan, RequestParams, ToolCall, Update } from '../api/acp.ts';
 import type { Entry } from '../api/protocol.ts';
+import { causeOf } from './cause.ts';
 import { type Note, noteOn, noteOnDecision, noteOnUpdate } from './notes.ts';
 
 /** A longer text goes on in further items, and is shown as it is rather than as Markdown. */
@@ -32,8 +33,22 @@ export interface Tool {
   lastEvent: number;
 }
 
+/** A prompt that left the queue without running. Its text is unknown until the page that queued it is read. */
+interface Skipped {
+  kind: 'skipped';
+  promptId: string;
+  text?: string;
+}
+
 type Body =
-  Prompt | Text | Tool | ({ kind: 'note' } & Note) | { kind: 'media'; block: Block } | { kind: 'plan'; plan: Plan };
+  | Prompt
+  | Text
+  | Tool
+  | Skipped
+  | ({ kind: 'note' } & Note)
+  | { kind: 'failure'; promptId: string; text: string }
+  | { kind: 'media'; block: Block }
+  | { kind: 'plan'; plan: Plan };
 
 /** Items never change: an update replaces one, and keeps its key. */
 export type Item = Body & {
@@ -52,6 +67,9 @@ export function patched(call: ToolCall, patch: ToolCall): ToolCall {
 const sameCall = (item: Item, id: string, subagent?: string): item is Item & Tool =>
   item.kind === 'tool' && item.call.toolCallId === id && item.subagent === subagent;
 
+/** Whether an item parts what comes before it from what comes after. A message goes on past the others. */
+const parts = (item: Item): boolean => item.kind !== 'skipped' && !(item.kind === 'tool' && item.partial);
+
 export class Transcript {
   items: Item[] = [];
   /** The last event before those that the items hold. */
@@ -62,6 +80,10 @@ export class Transcript {
   readonly #removed = new Set<string>();
   #origin: Pick<Item, 'subagent' | 'after'> = {};
   #turnEnded = false;
+  /** The text of the prompts in the queue. */
+  readonly #queued = new Map<string, string>();
+  /** The first item is known to begin here, and not on the page before. */
+  #beginsWhole = false;
 
   constructor(after: number, history: Entry[] = []) {
     this.after = after;
@@ -93,15 +115,42 @@ export class Transcript {
       });
       return !earlier.#changeTool((other) => sameCall(other, call.toolCallId, item.subagent), join);
     });
-    const [last, first] = [earlier.items.at(-1), later[0]];
-    if (last && first && 'text' in first && first.kind !== 'note' && !earlier.#turnEnded && goesOn(last, first)) {
-      if (last.text.length + first.text.length <= TEXT_CHARS) {
-        later[0] = { ...first, text: last.text + first.text, after: undefined };
-        earlier.items.pop();
-      }
+    const [end, start] = [earlier.items.findLastIndex(parts), later.findIndex(parts)];
+    const [last, first] = [earlier.items[end], later[start]];
+    if (last && first && !earlier.#turnEnded && !this.#beginsWhole) {
+      const whole = joined(last, first);
+      if (whole) {
+        later[start] = whole;
+        earlier.items.splice(end, 1);
+      } else if (isText(first) && goesOn(last, first)) later[start] = { ...first, plain: true };
     }
-    this.items = [...earlier.items, ...later];
+    const named = (item: Item): Item =>
+      item.kind === 'skipped' && item.text === undefined ? { ...item, text: earlier.#queued.get(item.promptId) } : item;
+    this.items = [...earlier.items, ...later.map(named)];
     this.after = earlier.after;
+    this.#beginsWhole = last ? earlier.#beginsWhole : this.#beginsWhole || earlier.#turnEnded;
+  }
+
+  /** The items, less a first message whose start has not been read: its Markdown would come out wrong. */
+  get shown(): Item[] {
+    const unsure = this.after > 0 && !this.#beginsWhole ? this.items.find(parts) : undefined;
+    const hidden = unsure && (unsure.kind === 'prompt' || (isText(unsure) && !unsure.plain));
+    return this.items.filter((item) => !hidden || item !== unsure);
+  }
+
+  /** Shows a first message as it is, where there is no time to read its start. */
+  showStartPlain(): void {
+    const start = this.items.findIndex(parts);
+    const first = this.items[start];
+    if (first && isText(first) && !this.shown.includes(first)) this.items[start] = { ...first, plain: true };
+  }
+
+  /** One that can be paged backwards while this one moves on. */
+  copy(): Transcript {
+    const copy = new Transcript(this.after);
+    copy.items = [...this.items];
+    copy.#beginsWhole = this.#beginsWhole;
+    return copy;
   }
 
   /** Roughly what the items cost to show, in rows. */
@@ -123,9 +172,11 @@ export class Transcript {
       );
     this.items = [...straddling, ...this.items.slice(cut)];
     this.after = after;
+    this.#beginsWhole = true;
   }
 
   #add(body: Body): void {
+    if (this.#turnEnded && !this.items.some(parts)) this.#beginsWhole = true;
     this.items.push({ ...body, ...this.#origin, key: ++lastKey });
     this.#turnEnded = false;
   }
@@ -177,12 +228,13 @@ export class Transcript {
 
   #text(chunk: Text): void {
     if (chunk.text.length === 0) return;
-    const last = this.items.at(-1);
+    const end = this.items.findLastIndex(parts);
+    const last = this.items[end];
     if (!last || this.#turnEnded || !goesOn(last, { ...chunk, ...this.#origin })) {
       return this.#add({ ...chunk, plain: chunk.text.length > TEXT_CHARS });
     }
     if (last.text.length + chunk.text.length > TEXT_CHARS) return this.#add({ ...chunk, plain: true });
-    this.items[this.items.length - 1] = { ...last, text: last.text + chunk.text };
+    this.items[end] = { ...last, text: last.text + chunk.text };
   }
 
   #tool(patch: ToolCall, starts: boolean, event: number): void {
@@ -251,9 +303,15 @@ export class Transcript {
       case 'elicitation_request':
         if (data.toolCall) this.#describe(data.toolCall, event);
         return void this.#asked.set(data.requestId, data);
+      case 'pending_prompt_added':
+        return void this.#queued.set(data.promptId, data.text);
       case 'pending_prompt_completed':
-        if (data.state === 'removed') this.#removed.add(data.promptId);
-        return;
+        if (data.state === 'removed') {
+          const { promptId } = data;
+          this.#removed.add(promptId);
+          this.items.push({ kind: 'skipped', promptId, text: this.#queued.get(promptId), key: ++lastKey });
+        }
+        return void this.#queued.delete(data.promptId);
       case 'permission_resolved':
       case 'elicitation_resolved':
         this.#note(noteOnDecision(data, this.#asked.get(data.requestId)));
@@ -261,7 +319,8 @@ export class Transcript {
       case 'turn_complete':
       case 'turn_error':
         if (this.#removed.delete(data.promptId)) return;
-        this.#note(noteOn(entry));
+        if (kind === 'turn_error') this.#add({ kind: 'failure', promptId: data.promptId, text: causeOf(data.message) });
+        else this.#note(noteOn(entry));
         this.#turnEnded = true;
         return;
       default:
@@ -270,8 +329,19 @@ export class Transcript {
   }
 }
 
+const isText = (item: Item): item is Item & Text => item.kind === 'message' || item.kind === 'thought';
+
+/** The one item that a page's edge had cut in two, unless these are two, or too long for one. */
+function joined(last: Item, first: Item): Item | undefined {
+  if (last.kind === 'prompt' && first.kind === 'prompt' && last.promptId === first.promptId) {
+    return { ...first, blocks: [...last.blocks, ...first.blocks], after: undefined };
+  }
+  if (!isText(first) || !goesOn(last, first) || last.text.length + first.text.length > TEXT_CHARS) return undefined;
+  return { ...first, text: last.text + first.text, plain: last.plain, after: undefined };
+}
+
 function goesOn(item: Item, chunk: Text & Pick<Item, 'subagent'>): item is Item & Text {
   return item.kind === chunk.kind && item.messageId === chunk.messageId && item.subagent === chunk.subagent;
 }
 
-const weightOf = (item: Item): number => 1 + ('text' in item ? item.text.length / 2000 : 0);
+const weightOf = (item: Item): number => 1 + ('text' in item ? (item.text?.length ?? 0) / 2000 : 0);

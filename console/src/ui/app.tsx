@@ -1,19 +1,20 @@
-import { guestPass } from '../api/credentials.ts';
+import { guestPass, ownToken } from '../api/credentials.ts';
 import { isGuest, mayOperate, me, signInWithPasted } from '../state/account.ts';
 import { announcement } from '../state/alerts.ts';
-import { link, reconnect, status } from '../state/connection.ts';
+import { doubted, link, reconnect, status } from '../state/connection.ts';
 import { route } from '../state/route.ts';
-import { toast } from '../state/toast.ts';
+import { dismiss, toast } from '../state/toast.ts';
 import { Guarded } from './content.tsx';
 import { useSubmit } from './dialog.tsx';
 import { IconButton } from './icon.tsx';
 import { NewSession } from './new-session.tsx';
 import { Session } from './session.tsx';
 import { Sidebar } from './sidebar.tsx';
+import { Words } from './words.tsx';
 
 function SignIn() {
   const { busy, failure, onSubmit } = useSubmit(async (data) => {
-    toast.value = '';
+    dismiss();
     await signInWithPasted((data.get('token') as string).trim());
     reconnect();
   });
@@ -29,6 +30,7 @@ function SignIn() {
         ) : (
           <>
             <h1>Sign in to acpd</h1>
+            {ownToken() && <p>This browser’s access was revoked, or has expired.</p>}
             <p>
               Run <code>acpd web</code> where the daemon runs, then open its link or scan its QR code.
             </p>
@@ -77,13 +79,15 @@ export function App() {
   return (
     <>
       <div class="trouble" role="status">
-        {TROUBLES.get(link.value)}
+        {TROUBLES.get(doubted.value ? 'offline' : link.value)}
       </div>
       {me.value === null ? <SignIn /> : me.value && <Shell />}
       {toast.value && (
         <div class="toast" role="alert">
-          <span>{toast.value}</span>
-          <IconButton icon="close" label="Dismiss" onClick={() => (toast.value = '')} />
+          <span>
+            <Words text={toast.value} />
+          </span>
+          <IconButton icon="close" label="Dismiss" onClick={dismiss} />
         </div>
       )}
       <div class="sr-only" aria-live="polite">

@@ -1,13 +1,14 @@
 // The message box, with its draft, images and slash commands.
-import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { Block, Command } from '../api/acp.ts';
 import type { SessionDetails } from '../api/wire.ts';
-import { browserStorage } from '../api/storage.ts';
 import type { Conversation } from '../state/conversation.ts';
-import { post } from '../state/outbox.ts';
+import { Draft } from '../state/draft.ts';
+import { blockOf, type Part } from '../state/kept.ts';
 import { isPrimary, settingsOf } from '../state/settings.ts';
 import { complain } from '../state/toast.ts';
 import { Content } from './content.tsx';
+import { useSteady } from './hooks.ts';
 import { Icon, IconButton } from './icon.tsx';
 import { type Image, readImage, takesImages } from './images.ts';
 import { Picker } from './picker.tsx';
@@ -24,24 +25,36 @@ function matching(commands: Command[], text: string): Command[] {
     .slice(0, SHOWN_COMMANDS);
 }
 
-/** State that is also kept in the browser, as far as there is room. */
-function useDraft<T extends { length: number }>(key: string, empty: T) {
-  const [value, setValue] = useState(() => browserStorage.read<T>(key) ?? empty);
-  useLayoutEffect(() => {
-    if (value.length === 0 || !browserStorage.write(key, value)) browserStorage.write(key, undefined);
-  }, [key, value]);
-  return [value, setValue] as const;
+function Attachment({ part }: { part: Part }) {
+  const [block, setBlock] = useState<Block>();
+  const { stored } = part;
+  useEffect(() => {
+    if (stored) blockOf(part).then(setBlock, () => setBlock({ type: 'text', text: 'Lost' }));
+    // oxlint-disable-next-line react/exhaustive-deps -- The part is read afresh for each render, and `stored` names it.
+  }, [stored]);
+  const shown = stored ? block : part;
+  return shown ? <Content block={shown} /> : <div class="picture" />;
+}
+
+/** It names the turn, so a second tap cannot stop the one that follows. */
+function Stop({ conversation, promptId }: { conversation: Conversation; promptId?: string }) {
+  const steady = useSteady(promptId ?? '');
+  const stop = (): void => void conversation.command('_acpd/session/cancel', { promptId }).catch(complain);
+  return <IconButton class="stop" icon="stop" label="Stop" {...steady(stop)} />;
 }
 
 export function Composer({ conversation, view }: { conversation: Conversation; view: SessionDetails }) {
-  const [text, setText] = useDraft<string>(`draft:${conversation.id}`, '');
-  const [images, setImages] = useDraft<Image[]>(`draft-images:${conversation.id}`, []);
+  const draft = useMemo(() => new Draft(conversation.id), [conversation]);
+  const { text, images, empty } = draft;
+  const steady = useSteady(String(images.length));
+  // A phone's keyboard has no Shift+Enter.
+  const touch = matchMedia('(pointer: coarse)').matches;
   const [active, setActive] = useState<number | undefined>(0);
   const box = useRef<HTMLTextAreaElement>(null);
   const files = useRef<HTMLInputElement>(null);
   const { agent, cwd, pendingPrompts, openRequests } = view.session;
   const commands = active === undefined ? [] : matching(conversation.commands.value, text);
-  const empty = text.trim() === '' && images.length === 0;
+  const hint = conversation.commands.value.find(({ name }) => text === `/${name} `)?.input?.hint;
 
   // On a phone, focus would raise the keyboard over what one came to read.
   useEffect(() => void (matchMedia('(pointer: fine)').matches && box.current?.focus()), []);
@@ -53,21 +66,19 @@ export function Composer({ conversation, view }: { conversation: Conversation; v
 
   const send = (): void => {
     if (empty) return;
-    const words: Block[] = text.trim() ? [{ type: 'text', text: text.trim() }] : [];
-    post(view, [...images, ...words]);
+    draft.send(view);
     conversation.follow(true);
-    setText('');
-    setImages([]);
   };
   const complete = ({ name }: Command): void => {
-    setText(`/${name} `);
+    draft.text = `/${name} `;
     box.current?.focus();
   };
-  const attach = async (list: FileList | null | undefined): Promise<void> => {
-    const read = await Promise.all(Array.from(list ?? [], readImage));
-    if (read.length > 0 && !(await takesImages(agent, cwd))) throw new Error(`${agent} does not take images.`);
-    setImages((earlier) => [...earlier, ...read]);
+  const read = async (list: FileList | null): Promise<Image[]> => {
+    const found = await Promise.all(Array.from(list ?? [], readImage));
+    if (found.length > 0 && !(await takesImages(agent, cwd))) throw new Error(`${agent} does not take images.`);
+    return found;
   };
+  const attach = (list: FileList | null): Promise<void> => draft.attach(read(list));
   const onTransfer = (event: Event, transfer: DataTransfer | null): void => {
     // Text copied from a document often comes with a picture of itself.
     if (!transfer?.files.length || transfer.types.includes('text/plain')) return;
@@ -82,7 +93,7 @@ export function Composer({ conversation, view }: { conversation: Conversation; v
     if (command && step) setActive(((active ?? 0) + step + commands.length) % commands.length);
     else if (command && key === 'Escape') setActive(undefined);
     else if (command && (key === 'Tab' || (key === 'Enter' && text !== `/${command.name}`))) complete(command);
-    else if (key === 'Enter') send();
+    else if (key === 'Enter' && (!touch || event.ctrlKey || event.metaKey)) send();
     else return;
     event.preventDefault();
   };
@@ -93,25 +104,24 @@ export function Composer({ conversation, view }: { conversation: Conversation; v
         <div class="commands" id="commands" role="listbox" aria-label="Commands" tabindex={0}>
           {commands.map((command, n) => (
             <div id={`command-${n}`} role="option" aria-selected={n === active} onClick={() => complete(command)}>
-              <strong>/{command.name}</strong> <span>{command.description}</span>
+              <strong>/{command.name}</strong> {command.input?.hint && <code>{command.input.hint}</code>}{' '}
+              <span>{command.description}</span>
             </div>
           ))}
         </div>
       )}
-      {images.length > 0 && (
+      {images.length + draft.preparing.value > 0 && (
         <div class="attachments">
-          {images.map((image) => (
-            <div>
-              <Content block={image} />
-              <IconButton
-                icon="close"
-                label="Remove image"
-                onClick={() => setImages(images.filter((it) => it !== image))}
-              />
+          {images.map((image, n) => (
+            <div key={image.stored ?? n}>
+              <Attachment part={image} />
+              <IconButton icon="close" label="Remove image" {...steady(() => draft.removeImage(n))} />
             </div>
           ))}
+          {draft.preparing.value > 0 && <Icon name="spinner" label="Preparing an image" />}
         </div>
       )}
+      {hint && <p class="hint command-hint">{text + hint}</p>}
       <textarea
         ref={box}
         rows={1}
@@ -121,9 +131,9 @@ export function Composer({ conversation, view }: { conversation: Conversation; v
         aria-controls={commands.length > 0 ? 'commands' : undefined}
         aria-activedescendant={commands.length > 0 ? `command-${active}` : undefined}
         placeholder={pendingPrompts > 0 ? 'Queue another message' : `Message ${agent}`}
-        enterkeyhint="send"
+        enterkeyhint={touch ? 'enter' : 'send'}
         onInput={(event) => {
-          setText(event.currentTarget.value);
+          draft.text = event.currentTarget.value;
           setActive(0);
         }}
         onKeyDown={onKeyDown}
@@ -150,14 +160,7 @@ export function Composer({ conversation, view }: { conversation: Conversation; v
               <Picker key={setting.id} conversation={conversation} setting={setting} />
             ))}
         </div>
-        {pendingPrompts + openRequests > 0 && (
-          <IconButton
-            class="stop"
-            icon="stop"
-            label="Stop"
-            onClick={() => void conversation.command('_acpd/session/cancel').catch(complain)}
-          />
-        )}
+        {pendingPrompts + openRequests > 0 && <Stop conversation={conversation} promptId={view.prompts[0]?.promptId} />}
         <button type="button" class="icon-button send" aria-label="Send" title="Send" disabled={empty} onClick={send}>
           <Icon name="send" />
         </button>

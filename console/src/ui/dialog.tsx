@@ -1,23 +1,24 @@
 import type { ComponentChildren } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { messageOf } from '../state/toast.ts';
+import { useProblem } from './hooks.ts';
+import { Words } from './words.tsx';
 
 /** A form's submit handler, with whether it is running and why it last failed. */
 export function useSubmit(work: (data: FormData) => Promise<unknown>) {
   const [busy, setBusy] = useState(false);
-  const [problem, setProblem] = useState('');
+  const [problem, setProblem] = useProblem();
   const onSubmit = (event: SubmitEvent): void => {
     event.preventDefault();
     if (busy) return;
     setBusy(true);
-    setProblem('');
+    setProblem();
     work(new FormData(event.currentTarget as HTMLFormElement))
-      .catch((error: unknown) => setProblem(messageOf(error)))
+      .catch(setProblem)
       .finally(() => setBusy(false));
   };
   const failure = problem && (
     <p class="problem" role="alert">
-      {problem}
+      <Words text={problem} />
     </p>
   );
   return { busy, failure, onSubmit };
@@ -26,15 +27,17 @@ export function useSubmit(work: (data: FormData) => Promise<unknown>) {
 interface Props {
   title: string;
   children: ComponentChildren;
-  /** What its main button does. The dialog closes when that has worked. */
-  action?: { label: string; danger?: boolean; run(data: FormData): Promise<unknown> };
+  /** What its main button does. The dialog closes when that has worked. `wanted` says whether it is still open. */
+  action?: { label: string; danger?: boolean; run(data: FormData, wanted: () => boolean): Promise<unknown> };
   onClose(): void;
 }
 
 export function Dialog({ title, children, action, onClose }: Props) {
   const dialog = useRef<HTMLDialogElement>(null);
   const close = (): void => dialog.current?.close();
-  const { busy, failure, onSubmit } = useSubmit(async (data) => action?.run(data).then(close));
+  const { busy, failure, onSubmit } = useSubmit(async (data) =>
+    action?.run(data, () => !!dialog.current?.open).then(close),
+  );
   useLayoutEffect(() => dialog.current?.showModal(), []);
   return (
     <dialog ref={dialog} aria-labelledby="dialog-title" closedby="any" onClose={onClose}>

@@ -41,6 +41,7 @@ interface ButtonProps {
   class?: string;
   onClick?(): void;
   popovertarget?: string;
+  'aria-disabled'?: boolean;
 }
 
 export function IconButton({ icon, label, class: look = '', ...rest }: ButtonProps) {

@@ -19,6 +19,18 @@ markdown.core.ruler.push('align', ({ tokens }) => {
   }
 });
 
+// An item of a list that begins with `[ ]` or `[x]` is a task.
+markdown.core.ruler.push('tasks', ({ tokens, Token }) => {
+  for (const [n, { children }] of tokens.entries()) {
+    const first = tokens[n - 2]?.type === 'list_item_open' ? children?.[0] : undefined;
+    const mark = first?.type === 'text' && /^\[([ xX])\] /.exec(first.content);
+    if (!first || !mark) continue;
+    first.content = first.content.slice(mark[0].length);
+    const content = `<span class="${mark[1] === ' ' ? 'to-do' : 'done'}"></span>`;
+    children?.unshift(Object.assign(new Token('html_inline', '', 0), { content }));
+  }
+});
+
 const replace: Replacer = (element, children) => {
   switch (element.localName) {
     case 'pre': {
@@ -45,6 +57,10 @@ const replace: Replacer = (element, children) => {
           {label}
         </a>
       );
+    }
+    case 'span': {
+      const done = element.className === 'done';
+      return <input type="checkbox" class="task" disabled checked={done} aria-label={done ? 'Done' : 'To do'} />;
     }
     case 'table':
       return (

@@ -1,63 +1,120 @@
 // Sessions that were begun in an agent's own terminal. Asking for them starts the agent, so it waits for a click.
-import { useCallback, useEffect, useState } from 'preact/hooks';
+import { useEffect, useState } from 'preact/hooks';
 import type { SessionInfo } from '../api/acp.ts';
-import type { AgentSessions, Status } from '../api/wire.ts';
-import { call } from '../state/connection.ts';
+import { daemonNow } from '../api/http.ts';
+import type { Status } from '../api/wire.ts';
+import { call, link } from '../state/connection.ts';
 import { sessionLink } from '../state/route.ts';
-import { known } from '../state/sessions.ts';
-import { complain, messageOf } from '../state/toast.ts';
+import { known, placeOf } from '../state/sessions.ts';
+import { complain } from '../state/toast.ts';
 import { Fold } from './content.tsx';
-import { baseName } from './format.ts';
+import { age } from './format.ts';
+import { useFreshStatus, useProblem } from './hooks.ts';
 import { Icon } from './icon.tsx';
+import { Words } from './words.tsx';
 
-function AgentWorkspace({ agent, cwd }: { agent: string; cwd: string }) {
-  const [page, setPage] = useState<AgentSessions>();
-  const [problem, setProblem] = useState('');
-  const [importing, setImporting] = useState<string>();
-  const read = useCallback(
-    (cursor?: string | null): void =>
-      void call('_acpd/agent/sessions', { agent, cwd, cursor }).then(
-        (next) => setPage((earlier) => ({ ...next, sessions: [...(earlier?.sessions ?? []), ...next.sessions] })),
-        (error: unknown) => setProblem(messageOf(error)),
-      ),
-    [agent, cwd],
-  );
-  useEffect(read, [read]);
+const timeOf = ({ updatedAt }: SessionInfo): number => Date.parse(updatedAt ?? '') || 0;
 
-  const pickUp = async ({ sessionId, cwd: directory }: SessionInfo): Promise<void> => {
-    setImporting(sessionId);
-    await call('session/resume', { sessionId, cwd: directory, mcpServers: [], _meta: { acpd: { agent } } });
-    await call('session/close', { sessionId });
-    location.hash = sessionLink(sessionId);
+/** The first pages of an agent's list, for one directory or for all. */
+async function listIn(agent: string, cwd: string | undefined, pages: number) {
+  const sessions: SessionInfo[] = [];
+  let cursor: string | null = null;
+  do {
+    const page: { sessions: SessionInfo[]; nextCursor: string | null } = await call('_acpd/agent/sessions', {
+      agent,
+      cwd,
+      cursor,
+    });
+    sessions.push(...page.sessions);
+    cursor = page.nextCursor;
+  } while (cursor && --pages > 0);
+  return { sessions, more: !!cursor };
+}
+
+/** Asking for all finds those in subdirectories, but some agents answer only for a directory that is named. */
+async function findSessions(agent: string, workspaces: string[], pages: number) {
+  const answers = await Promise.allSettled([...workspaces, undefined].map((cwd) => listIn(agent, cwd, pages)));
+  const lists = answers.flatMap((answer) => (answer.status === 'fulfilled' ? answer.value : []));
+  const byId = new Map(lists.flatMap(({ sessions }) => sessions).map((found) => [found.sessionId, found]));
+  return {
+    sessions: [...byId.values()].toSorted((a, b) => timeOf(b) - timeOf(a)),
+    more: lists.some(({ more }) => more),
+    error: answers.slice(0, -1).find((answer) => answer.status === 'rejected')?.reason as unknown,
   };
-  const place = `${agent} · ${baseName(cwd)}`;
-  const sessions = page?.sessions.filter(({ sessionId }) => !known.value?.has(sessionId)) ?? [];
+}
+
+async function pickUp(agent: string, { sessionId, cwd, title }: SessionInfo): Promise<void> {
+  const from = location.hash;
+  await call('session/resume', { sessionId, cwd, mcpServers: [], _meta: { acpd: { agent } } });
+  const { session } = await call('_acpd/session/get', { sessionId });
+  if (title && title !== session.title) await call('session/set_title', { sessionId, title }).catch(complain);
+  await call('session/close', { sessionId });
+  if (location.hash === from) location.hash = sessionLink(sessionId);
+}
+
+function AgentSessions({ agent, workspaces }: { agent: string; workspaces: string[] }) {
+  const [found, setFound] = useState<{ sessions: SessionInfo[]; more: boolean }>();
+  const [pages, setPages] = useState(1);
+  const [problem, setProblem] = useProblem();
+  const [importing, setImporting] = useState<string>();
+  const online = link.value === 'online';
+  useEffect(() => {
+    let wanted = true;
+    const read = async (): Promise<void> => {
+      const { error, ...answer } = await findSessions(agent, workspaces, pages);
+      if (!wanted) return;
+      setFound(answer);
+      setProblem(error);
+    };
+    if (online) void read();
+    return () => void (wanted = false);
+  }, [agent, workspaces, pages, online, setProblem]);
+
+  const choose = (session: SessionInfo): void => {
+    setImporting(session.sessionId);
+    void pickUp(agent, session)
+      .catch(complain)
+      .finally(() => setImporting(undefined));
+  };
+  const sessions = found?.sessions.filter(({ sessionId }) => !known.value?.has(sessionId)) ?? [];
   return (
     <>
-      {sessions.map((found) => (
+      {sessions.map((session) => (
         <button
           type="button"
           class="entry"
-          key={found.sessionId}
+          key={session.sessionId}
           disabled={importing !== undefined}
-          onClick={() =>
-            void pickUp(found)
-              .catch(complain)
-              .finally(() => setImporting(undefined))
-          }
+          onClick={() => choose(session)}
         >
-          <span class="entry-title">{found.title || 'Untitled session'}</span>
-          <span class="entry-facts">{importing === found.sessionId ? 'Picking up…' : place}</span>
+          <span class="entry-title">{session.title || 'Untitled session'}</span>
+          <span class="entry-facts">
+            {importing === session.sessionId ? 'Picking up…' : `${agent} · ${placeOf(session.cwd)}`}
+          </span>
+          {timeOf(session) > 0 && <span class="entry-age">{age(timeOf(session), daemonNow())}</span>}
         </button>
       ))}
       {(problem || sessions.length === 0) && (
-        <p class="hint">{`${place}: ${problem || (page ? 'none' : 'looking…')}`}</p>
+        <p class="hint">
+          <Words text={`${agent}: ${problem || (found ? 'none' : 'looking…')}`} />
+        </p>
       )}
-      {page?.nextCursor && (
-        <button type="button" class="link" onClick={() => read(page.nextCursor)}>
+      {found?.more && (
+        <button type="button" class="link" onClick={() => setPages(pages + 1)}>
           Show more
         </button>
       )}
+    </>
+  );
+}
+
+function Agents({ status }: { status: Status }) {
+  useFreshStatus();
+  return (
+    <>
+      {status.agents.map(({ name }) => (
+        <AgentSessions key={name} agent={name} workspaces={status.workspaces} />
+      ))}
     </>
   );
 }
@@ -71,11 +128,7 @@ export function PickUp({ status }: { status: Status }) {
   );
   return (
     <Fold class="pick-up" summary={summary}>
-      {() =>
-        status.agents.flatMap(({ name }) =>
-          status.workspaces.map((cwd) => <AgentWorkspace key={name + cwd} agent={name} cwd={cwd} />),
-        )
-      }
+      {() => <Agents status={status} />}
     </Fold>
   );
 }

@@ -5,9 +5,10 @@ import { http, newKey } from '../api/http.ts';
 import type { Usage } from '../api/acp.ts';
 import type { SessionDetails, Summary } from '../api/wire.ts';
 import { isGuest, mayOperate, signOut } from '../state/account.ts';
+import { call } from '../state/connection.ts';
 import type { Conversation } from '../state/conversation.ts';
 import { sessionLink } from '../state/route.ts';
-import { titleOf } from '../state/sessions.ts';
+import { shortId, titleOf } from '../state/sessions.ts';
 import { isPrimary, settingsOf } from '../state/settings.ts';
 import { CopyButton } from './code.tsx';
 import { Dialog } from './dialog.tsx';
@@ -100,10 +101,13 @@ function Rename({ conversation, view, onClose }: DialogProps) {
 
 function Fork({ conversation, view, onClose }: DialogProps) {
   const [idempotencyKey] = useState(newKey);
-  const run = async (): Promise<void> => {
+  const run = async (_: FormData, wanted: () => boolean): Promise<void> => {
     const params = { cwd: view.session.cwd, _meta: { acpd: { idempotencyKey } } };
     const { sessionId } = await conversation.call('session/fork', params);
-    location.hash = sessionLink(sessionId);
+    // Forking attaches this tab, which may never open the fork.
+    await call('session/close', { sessionId });
+    await call('session/set_title', { sessionId, title: `Fork of ${titleOf(view.session)}` }).catch(() => {});
+    if (wanted()) location.hash = sessionLink(sessionId);
   };
   return (
     <Dialog title="Fork session" action={{ label: 'Fork', run }} onClose={onClose}>
@@ -144,13 +148,18 @@ function Close({ conversation, onClose }: DialogProps) {
   );
 }
 
-function Delete({ conversation, onClose }: DialogProps) {
+function Delete({ conversation, view: { session }, onClose }: DialogProps) {
   const run = async (): Promise<void> => {
     await conversation.call('session/delete');
-    location.hash = '';
+    if (location.hash === sessionLink(conversation.id)) location.hash = '';
   };
   return (
     <Dialog title="Delete session" action={{ label: 'Delete', danger: true, run }} onClose={onClose}>
+      <p>
+        <strong>{titleOf(session)}</strong>
+        <br />
+        <small>{[session.cwd, new Date(session.createdAt).toLocaleString(), shortId(session)].join(' · ')}</small>
+      </p>
       <p>This removes the session and its history, for everyone. It cannot be undone.</p>
     </Dialog>
   );

@@ -1,12 +1,12 @@
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
 import { isGuest, mayOperate, me } from '../state/account.ts';
 import { Conversation } from '../state/conversation.ts';
-import { known, titleOf } from '../state/sessions.ts';
-import { complain } from '../state/toast.ts';
+import { known, placeOf, titleOf } from '../state/sessions.ts';
 import { Composer } from './composer.tsx';
-import { baseName } from './format.ts';
-import { Icon, IconButton } from './icon.tsx';
+import { useFocusFallback } from './hooks.ts';
+import { Icon } from './icon.tsx';
 import { NotifyMe } from './notify-me.tsx';
+import { Queue } from './queue.tsx';
 import { Requests } from './request.tsx';
 import {
   costOf,
@@ -19,26 +19,7 @@ import {
 } from './session-menu.tsx';
 import { Timeline } from './timeline.tsx';
 import { TopBar } from './top-bar.tsx';
-
-function Queue({ conversation, view }: SessionProps) {
-  const waiting = view.prompts.filter((prompt) => !prompt.running);
-  if (waiting.length === 0) return null;
-  const remove = (promptId: string): void =>
-    void conversation.command('_acpd/session/cancel', { promptId }).catch(complain);
-  return (
-    <ol class="queue" aria-label="Queue">
-      {waiting.map(({ promptId, text, name }) => (
-        <li key={promptId}>
-          <span class="hint">{name ? `Queued by ${name}` : 'Queued'}</span>
-          <span class="queue-text">{text}</span>
-          {mayOperate() && (name ?? null) === (me.value?.name ?? null) && (
-            <IconButton icon="close" label="Remove from the queue" onClick={() => remove(promptId)} />
-          )}
-        </li>
-      ))}
-    </ol>
-  );
-}
+import { Words } from './words.tsx';
 
 function Foot({ conversation, view }: SessionProps) {
   if (view.session.state === 'closed') {
@@ -69,19 +50,23 @@ export function Session({ id }: { id: string }) {
   const failure = conversation.failure.value;
   // The list hears of titles and watchers first.
   const session = known.value?.get(id) ?? view?.session;
+  const queued = view?.prompts.filter((prompt) => !prompt.running) ?? [];
+  const inDock = [view?.requests.map(({ requestId }) => requestId), view?.prompts.map(({ promptId }) => promptId)];
+  useFocusFallback(dialog ?? '', '.top-bar > [popovertarget]');
+  useFocusFallback(inDock.join(), '.scroller');
 
   if (failure || !view || !session) {
     return (
       <>
         <TopBar title={session ? titleOf(session) : 'Session'} />
         <p class={failure ? 'blank' : 'blank late'} role={failure ? 'alert' : 'status'}>
-          {failure || 'Opening…'}
+          <Words text={failure || 'Opening…'} />
         </p>
       </>
     );
   }
   const usage = conversation.usage.value;
-  const facts = [session.agent, baseName(session.cwd), usage && `${percentOf(usage)} context`, usage && costOf(usage)];
+  const facts = [session.agent, placeOf(session.cwd), usage && `${percentOf(usage)} context`, usage && costOf(usage)];
   const watching = `Watching: ${watchers(session).join(', ')}`;
   const Shown = dialog && DIALOGS[dialog];
   return (
@@ -97,7 +82,7 @@ export function Session({ id }: { id: string }) {
       <Timeline conversation={conversation} view={view} />
       <div class="dock column">
         <Requests conversation={conversation} view={view} />
-        <Queue conversation={conversation} view={view} />
+        {queued.length > 0 && <Queue conversation={conversation} waiting={queued} />}
         <Foot conversation={conversation} view={view} />
       </div>
       {Shown && <Shown conversation={conversation} view={{ ...view, session }} onClose={() => setDialog(undefined)} />}

@@ -2,11 +2,13 @@
 import { useCallback, useEffect, useState } from 'preact/hooks';
 import { daemonNow } from '../api/http.ts';
 import type { NewShare, Role, Share as Link, ShareList } from '../api/wire.ts';
+import { link as connection } from '../state/connection.ts';
 import type { Conversation } from '../state/conversation.ts';
-import { messageOf } from '../state/toast.ts';
 import { CopyButton } from './code.tsx';
 import { Dialog } from './dialog.tsx';
 import { age, revealed } from './format.ts';
+import { useProblem } from './hooks.ts';
+import { Words } from './words.tsx';
 
 const HOUR_MS = 3_600_000;
 const LIVES = { '1 hour': HOUR_MS, '1 day': 24 * HOUR_MS, '7 days': 7 * 24 * HOUR_MS, '30 days': 30 * 24 * HOUR_MS };
@@ -54,19 +56,20 @@ export function Share({ conversation, view, onClose }: Props) {
   const [expiresInMs, setLife] = useState(LIVES['1 day']);
   const [made, setMade] = useState<NewShare>();
   const [busy, setBusy] = useState(false);
-  const [problem, setProblem] = useState('');
+  const [problem, setProblem] = useProblem();
 
   const readList = useCallback(
-    () => conversation.call('_acpd/share/list').then(setList, (error: unknown) => setProblem(messageOf(error))),
-    [conversation],
+    () => conversation.call('_acpd/share/list').then(setList, setProblem),
+    [conversation, setProblem],
   );
+  const online = connection.value === 'online';
   // A guest who comes has opened a link.
-  useEffect(() => void readList(), [readList, view.session.readers]);
+  useEffect(() => void readList(), [readList, view.session.readers, online]);
   const change = (work: Promise<unknown>): void => {
     setBusy(true);
-    setProblem('');
+    setProblem();
     void work
-      .catch((error: unknown) => setProblem(messageOf(error)))
+      .catch(setProblem)
       .then(readList)
       .finally(() => setBusy(false));
   };
@@ -105,7 +108,7 @@ export function Share({ conversation, view, onClose }: Props) {
       {made && isUnused && <NewLink url={addressOf(made)} />}
       {problem && (
         <p class="problem" role="alert">
-          {problem}
+          <Words text={problem} />
         </p>
       )}
       {!!list?.shares.length && (

@@ -1,20 +1,41 @@
-import { useEffect, useState } from 'preact/hooks';
+import { computed } from '@preact/signals';
 import { storedToken } from '../api/credentials.ts';
-import { daemonNow } from '../api/http.ts';
 import type { Summary } from '../api/wire.ts';
 import { mayOperate, mayVote, me, signOut } from '../state/account.ts';
 import { finished } from '../state/alerts.ts';
-import { status } from '../state/connection.ts';
+import { link, status } from '../state/connection.ts';
 import { outbox } from '../state/outbox.ts';
 import { route, sessionLink } from '../state/route.ts';
-import { known, listed, nextCursor, readMore, search, searchFor, titleOf } from '../state/sessions.ts';
+import {
+  isAnswered,
+  known,
+  listed,
+  nextCursor,
+  placeOf,
+  readMore,
+  search,
+  searchFor,
+  shortId,
+  titleOf,
+  waiting,
+} from '../state/sessions.ts';
 import { complain } from '../state/toast.ts';
-import { age, baseName } from './format.ts';
+import { age } from './format.ts';
+import { useNow } from './hooks.ts';
 import { Icon, IconButton } from './icon.tsx';
 import { NotifyMe } from './notify-me.tsx';
 import { PickUp } from './pick-up.tsx';
 
 const MINUTE_MS = 60_000;
+
+const lookOf = (session: Summary): string => JSON.stringify([titleOf(session), session.agent, session.cwd]);
+
+/** The looks that several sessions share. Those show their ids. */
+const twins = computed(() => {
+  const [seen, again] = [new Set<string>(), new Set<string>()];
+  for (const look of listed.value.map(lookOf)) (seen.has(look) ? again : seen).add(look);
+  return again;
+});
 
 function markOf({ state, failure, sessionId }: Summary): string | undefined {
   if (state === 'waiting' || state === 'running') return state;
@@ -23,6 +44,7 @@ function markOf({ state, failure, sessionId }: Summary): string | undefined {
 }
 
 function Group({ name, sessions }: { name: string; sessions: Summary[] }) {
+  const now = useNow(MINUTE_MS);
   if (sessions.length === 0) return null;
   return (
     <>
@@ -31,6 +53,7 @@ function Group({ name, sessions }: { name: string; sessions: Summary[] }) {
         {sessions.map((session) => {
           const { sessionId, agent, cwd, state, updatedAt } = session;
           const mark = markOf(session);
+          const id = twins.value.has(lookOf(session)) && shortId(session);
           return (
             <li key={sessionId}>
               <a
@@ -41,9 +64,9 @@ function Group({ name, sessions }: { name: string; sessions: Summary[] }) {
                 <span class="entry-title">{titleOf(session)}</span>
                 {mark && <span class={`dot ${mark}`} role="img" aria-label={mark} title={mark} />}
                 <span class="entry-facts">
-                  {[agent, baseName(cwd), state === 'closed' && state].filter(Boolean).join(' · ')}
+                  {[agent, placeOf(cwd), id, state === 'closed' && state].filter(Boolean).join(' · ')}
                 </span>
-                <span class="entry-age">{age(updatedAt, daemonNow())}</span>
+                <span class="entry-age">{age(updatedAt, now)}</span>
               </a>
             </li>
           );
@@ -54,11 +77,6 @@ function Group({ name, sessions }: { name: string; sessions: Summary[] }) {
 }
 
 export function Sidebar() {
-  const [, tick] = useState(0);
-  useEffect(() => {
-    const timer = setInterval(() => tick((count) => count + 1), MINUTE_MS);
-    return () => clearInterval(timer);
-  }, []);
   const among = (...states: Summary['state'][]): Summary[] =>
     listed.value.filter(({ state }) => states.includes(state));
   return (
@@ -83,10 +101,12 @@ export function Sidebar() {
         />
       </label>
       <div class="entries">
-        <Group name={mayVote() ? 'Waiting for you' : 'Waiting'} sessions={among('waiting')} />
+        {mayOperate() && status.value && <PickUp status={status.value} />}
+        <Group name={mayVote() ? 'Waiting for you' : 'Waiting'} sessions={waiting.value} />
         <Group name="Working" sessions={among('running')} />
         <Group name="Recent" sessions={among('idle', 'asleep', 'closed')} />
-        {known.value && listed.value.length === 0 && (
+        {!isAnswered.value && link.value !== 'online' && <p class="hint">The search waits for the connection.</p>}
+        {known.value && isAnswered.value && listed.value.length === 0 && (
           <p class="hint">{search.value ? 'No title matches.' : 'No sessions yet.'}</p>
         )}
         {nextCursor.value && (
@@ -94,7 +114,6 @@ export function Sidebar() {
             Show more
           </button>
         )}
-        {mayOperate() && status.value && <PickUp status={status.value} />}
       </div>
       <div class="sidebar-foot">
         <span class="hint">{[me.value?.name, me.value?.role].filter(Boolean).join(' · ')}</span>

@@ -1,17 +1,21 @@
 // The scrolling conversation. It stays at the end while the reader does, and pages backwards near the top.
-import { useEffect, useLayoutEffect, useMemo, useRef } from 'preact/hooks';
+import { useCallback, useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { Plan } from '../api/acp.ts';
 import type { SessionDetails } from '../api/wire.ts';
+import { mayOperate } from '../state/account.ts';
 import { link } from '../state/connection.ts';
 import type { Conversation } from '../state/conversation.ts';
-import { discard, outbox, retry, type Unsent } from '../state/outbox.ts';
+import { outbox } from '../state/outbox.ts';
 import type { Item } from '../state/transcript.ts';
+import { Anchor } from './anchor.ts';
 import { CopyButton } from './code.tsx';
 import { Content, Fold, Guarded } from './content.tsx';
-import { baseName, textOf } from './format.ts';
+import { baseName } from './format.ts';
 import { Icon, IconButton } from './icon.tsx';
 import { Markdown, PlainText } from './markdown.tsx';
 import { StatusIcon, ToolRow } from './tool.tsx';
+import { SendAgain, UnsentPrompts, Working } from './turn.tsx';
+import { Words } from './words.tsx';
 
 const NEAR_END_PX = 48;
 const NEAR_TOP_PX = 400;
@@ -77,7 +81,22 @@ function ItemView({ item, cwd }: { item: Item; cwd: string }) {
     case 'media':
       return <Content block={item.block} />;
     case 'note':
-      return <p class={`note ${item.tone}`}>{item.text}</p>;
+      return <p class={`note ${item.tone}`}>{item.tone === 'quiet' ? item.text : <Words text={item.text} />}</p>;
+    case 'failure':
+      return (
+        <p class="note error">
+          <Words text={item.text} />
+        </p>
+      );
+    case 'skipped':
+      return (
+        <article class="prompt skipped">
+          <div class="bubble">
+            <PlainText text={item.text || 'A queued message'} />
+          </div>
+          <div class="byline">Not run</div>
+        </article>
+      );
   }
 }
 
@@ -94,30 +113,6 @@ function Row({ item, cwd }: { item: Item; cwd: string }) {
   );
 }
 
-function UnsentPrompt({ prompt, view }: { prompt: Unsent; view: SessionDetails }) {
-  const progress = link.value === 'online' ? 'Sending…' : 'Will be sent when the connection returns';
-  return (
-    <article class="row prompt unsent">
-      <div class="bubble">
-        <PlainText text={textOf(prompt.blocks)} />
-      </div>
-      <div class="byline">
-        {prompt.refusal ? <span role="alert">Not sent: {prompt.refusal}</span> : progress}
-        {prompt.refusal && (
-          <button type="button" class="link" onClick={() => retry(view, prompt.key)}>
-            Retry
-          </button>
-        )}
-        {(prompt.refusal || prompt.sentAt === undefined) && (
-          <button type="button" class="link" onClick={() => discard(prompt.key)}>
-            Discard
-          </button>
-        )}
-      </div>
-    </article>
-  );
-}
-
 export function Timeline({ conversation, view }: { conversation: Conversation; view: SessionDetails }) {
   const scroller = useRef<HTMLDivElement>(null);
   const lastTop = useRef(0);
@@ -126,38 +121,40 @@ export function Timeline({ conversation, view }: { conversation: Conversation; v
   const following = conversation.following.value;
   const { session } = view;
 
-  const scrollTo = (fromEnd: number): void => {
+  const earlier = conversation.earlier.value;
+  const online = link.value === 'online';
+  const last = items.findLast((item) => item.kind !== 'skipped');
+  const idle = session.pendingPrompts + unsent.length === 0 && session.state !== 'closed';
+
+  const [anchor] = useState(() => new Anchor());
+  /** Stays at the end, or else with what is being read. */
+  const keepPlace = useCallback((): void => {
     const box = scroller.current;
     if (!box) return;
-    box.scrollTop = box.scrollHeight - fromEnd;
+    if (conversation.following.peek()) {
+      anchor.release();
+      box.scrollTop = box.scrollHeight;
+    } else anchor.hold(box);
     lastTop.current = box.scrollTop;
-  };
+    if (box.scrollTop < NEAR_TOP_PX) void conversation.readEarlier();
+  }, [conversation, anchor]);
   const onScroll = (): void => {
     const box = scroller.current;
     if (!box) return;
     // Only the reader moves it up. Content that grows leaves the end behind without that.
     if (box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_END_PX) conversation.follow(true);
     else if (box.scrollTop < lastTop.current) conversation.follow(false);
+    if (!conversation.following.peek()) anchor.hold(box);
     lastTop.current = box.scrollTop;
     if (box.scrollTop < NEAR_TOP_PX) void conversation.readEarlier();
   };
 
-  // An earlier page must not move what is being read, so this is measured before it goes in.
-  const earlier = conversation.earlier.value;
-  const place = useMemo(() => {
-    const box = scroller.current;
-    return { earlier, distance: box ? box.scrollHeight - box.scrollTop : 0 };
-  }, [earlier]);
-  useLayoutEffect(() => scrollTo(conversation.following.peek() ? 0 : place.distance), [conversation, place]);
-  useLayoutEffect(() => {
-    if (following) scrollTo(0);
-    if ((scroller.current?.scrollTop ?? 0) < NEAR_TOP_PX) void conversation.readEarlier();
-  }, [conversation, following, conversation.items.value, unsent.length]);
+  useLayoutEffect(keepPlace, [keepPlace, following, conversation.items.value, unsent.length, online]);
   useEffect(() => {
-    const observer = new ResizeObserver(() => conversation.following.peek() && scrollTo(0));
+    const observer = new ResizeObserver(keepPlace);
     for (const box of [scroller.current, scroller.current?.firstElementChild]) if (box) observer.observe(box);
     return () => observer.disconnect();
-  }, [conversation]);
+  }, [keepPlace]);
 
   // What the reader unfolds should open downwards, and not be pushed off the top.
   const onClick = ({ target }: MouseEvent): void => {
@@ -192,14 +189,11 @@ export function Timeline({ conversation, view }: { conversation: Conversation; v
               {session.agent} is ready in <strong>{baseName(session.cwd)}</strong>.
             </p>
           )}
-          {session.state === 'running' && link.value === 'online' && (
-            <p class="row working">
-              <span class="dot running" /> Working…
-            </p>
+          {last?.kind === 'failure' && idle && mayOperate() && (
+            <SendAgain key={last.promptId} conversation={conversation} view={view} promptId={last.promptId} />
           )}
-          {unsent.map((prompt) => (
-            <UnsentPrompt key={prompt.key} prompt={prompt} view={view} />
-          ))}
+          {session.state === 'running' && online && <Working conversation={conversation} />}
+          {unsent.length > 0 && <UnsentPrompts prompts={unsent} view={view} />}
         </div>
       </div>
       {!following && (

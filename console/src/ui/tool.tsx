@@ -4,6 +4,7 @@ import { Content, Fold } from './content.tsx';
 import { DiffView } from './diff.tsx';
 import { relativeTo, revealed, withoutEscapes } from './format.ts';
 import { Icon, type IconName } from './icon.tsx';
+import { LiveOutput } from './live-output.tsx';
 import { Markdown, PlainText } from './markdown.tsx';
 
 const MARKDOWN_CHARS = 50_000;
@@ -84,7 +85,7 @@ export function ToolDetails({ call, output, cwd }: { call: ToolCall; output?: st
       {parts.map((part) => (
         <Part part={part} kind={call.kind} cwd={cwd} />
       ))}
-      {output && <Output text={output} />}
+      {output && <LiveOutput text={output} />}
       {!output && parts.every((part) => part.type === 'terminal') && !isEmpty(call.rawOutput) && (
         <Output text={asText(call.rawOutput)} />
       )}

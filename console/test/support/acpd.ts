@@ -29,9 +29,9 @@ export class Acpd {
     this.daemon = daemon;
   }
 
-  static async start(flags: string[] = []): Promise<Acpd> {
+  static async start(flags: string[] = [], agent: object = {}): Promise<Acpd> {
     const sandbox = await Sandbox.create();
-    sandbox.write('agent/config.json', AGENT);
+    sandbox.write('agent/config.json', { ...AGENT, ...agent });
     const acpd = new Acpd(
       await new Daemon(sandbox, [...flags, '--', SCRIPT_AGENT, join(sandbox.root, 'agent')]).start(),
     );

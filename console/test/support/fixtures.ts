@@ -7,6 +7,8 @@ export { expect };
 interface Fixtures {
   /** For `acpd serve`. */
   flags: string;
+  /** Added to the scripted agent's configuration. */
+  agent: object;
   acpd: Acpd;
   /** A new session, open in `page` under the shared token. */
   session: string;
@@ -25,8 +27,9 @@ async function watchForErrors(context: BrowserContext, run: () => Promise<void>)
 
 export const test = base.extend<Fixtures>({
   flags: ['', { option: true }],
-  acpd: async ({ flags }, provide, info) => {
-    const acpd = await Acpd.start(flags.split(' ').filter(Boolean));
+  agent: [{}, { option: true }],
+  acpd: async ({ flags, agent }, provide, info) => {
+    const acpd = await Acpd.start(flags.split(' ').filter(Boolean), agent);
     await provide(acpd);
     await acpd.stop();
     if (info.status !== 'passed') await info.attach('daemon', { body: acpd.daemon.log });
@@ -55,7 +58,7 @@ export const offline = (page: Page): Locator => page.getByText('Offline. Reconne
 
 export async function send(page: Page, text: string): Promise<void> {
   await box(page).fill(text);
-  await box(page).press('Enter');
+  await box(page).press('Control+Enter');
 }
 
 export async function pickFromMenu(page: Page, name: string): Promise<Locator> {

@@ -1,0 +1,73 @@
+// The message that is being written in a session.
+import { batch, signal } from '@preact/signals';
+import type { Block } from '../api/acp.ts';
+import { storedToken } from '../api/credentials.ts';
+import type { SessionDetails } from '../api/wire.ts';
+import { keep, kept, type Part, release, stow } from './kept.ts';
+import { post } from './outbox.ts';
+
+export class Draft {
+  /** How many attachments are still being read. */
+  readonly preparing = signal(0);
+  readonly #id: string;
+  /** Set when Send came before the images were ready. */
+  #sendTo?: SessionDetails;
+
+  constructor(sessionId: string) {
+    this.#id = sessionId;
+  }
+
+  get text(): string {
+    return kept<string>(`draft:${this.#id}`) ?? '';
+  }
+
+  set text(text: string) {
+    keep(`draft:${this.#id}`, text || undefined);
+  }
+
+  get images(): Part[] {
+    return kept<Part[]>(`draft-images:${this.#id}`) ?? [];
+  }
+
+  set images(images: Part[]) {
+    keep(`draft-images:${this.#id}`, images.length > 0 ? images : undefined);
+  }
+
+  get empty(): boolean {
+    return this.text.trim() === '' && this.images.length === 0 && this.preparing.value === 0;
+  }
+
+  /** If the images cannot be had, the text is not sent without them. */
+  async attach(reading: Promise<(Block & { data: string })[]>): Promise<void> {
+    const token = storedToken();
+    this.preparing.value++;
+    try {
+      const parts = await Promise.all((await reading).map(stow));
+      if (token !== storedToken()) return release(parts);
+      this.images = [...this.images, ...parts];
+    } catch (error) {
+      this.#sendTo = undefined;
+      throw error;
+    } finally {
+      this.preparing.value--;
+    }
+    if (this.#sendTo) this.send(this.#sendTo);
+  }
+
+  removeImage(index: number): void {
+    const { images } = this;
+    release(images.splice(index, 1));
+    this.images = images;
+  }
+
+  send(view: SessionDetails): void {
+    this.#sendTo = this.preparing.value > 0 ? view : undefined;
+    if (this.#sendTo || this.empty) return;
+    const text = this.text.trim();
+    batch(() => {
+      post(view, text ? [...this.images, { type: 'text', text }] : this.images);
+      this.text = '';
+      this.images = [];
+    });
+  }
+}

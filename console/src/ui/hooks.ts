@@ -1,0 +1,57 @@
+// What every view needs in order to be safe to tap, and to recover by itself.
+import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { daemonNow, Offline } from '../api/http.ts';
+import { link, readStatus } from '../state/connection.ts';
+import { messageOf } from '../state/toast.ts';
+
+const STEADY_MS = 500;
+const STATUS_MS = 3000;
+
+/** Props for a button that ignores taps just after `target` has changed, as they were meant for the one before. */
+export function useSteady(target: string) {
+  const [steady, setSteady] = useState(target);
+  useEffect(() => {
+    const timer = setTimeout(() => setSteady(target), STEADY_MS);
+    return () => clearTimeout(timer);
+  }, [target]);
+  return (act: () => void) => ({ 'aria-disabled': steady !== target, onClick: () => steady === target && act() });
+}
+
+/** Why something failed, and a way to set or clear that. A lost connection is forgotten when it returns. */
+export function useProblem(): [string, (error?: unknown) => void] {
+  const [error, setError] = useState<unknown>(undefined);
+  const online = link.value === 'online';
+  useEffect(() => {
+    if (online) setError((last: unknown) => (last instanceof Offline ? undefined : last));
+  }, [online]);
+  return [error ? messageOf(error) : '', setError];
+}
+
+/** The time by the daemon's clock. The view is drawn again at each interval. */
+export function useNow(intervalMs: number): number {
+  const [, tick] = useState(0);
+  useEffect(() => {
+    const timer = setInterval(() => tick((count) => count + 1), intervalMs);
+    return () => clearInterval(timer);
+  }, [intervalMs]);
+  return daemonNow();
+}
+
+/** Keeps the agents and workspaces current while a view shows them, since no event tells of a change. */
+export function useFreshStatus(): void {
+  useEffect(() => {
+    readStatus();
+    const timer = setInterval(readStatus, STATUS_MS);
+    return () => clearInterval(timer);
+  }, []);
+}
+
+/** When a change of `what` takes away the element that had the focus, the one at `selector` gets it. */
+export function useFocusFallback(what: string, selector: string): void {
+  const last = useRef(what);
+  useLayoutEffect(() => {
+    const lost = document.activeElement === document.body || !document.activeElement?.checkVisibility();
+    if (last.current !== what && lost) document.querySelector<HTMLElement>(selector)?.focus({ preventScroll: true });
+    last.current = what;
+  }, [what, selector]);
+}
