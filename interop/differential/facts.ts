@@ -80,8 +80,8 @@ const READABLE =
   /^(?!.*(rawOutput|request_permission|claudeCode))[^=]*(\.(text|newText|title|entries\.content|plan\.content)|terminal_output\w*\.data|error\.cause) = /;
 
 function missingFromExport(live: View, exported: string): string[] {
-  // Escapes, spaces and emphasis are Markdown's own.
-  const bare = (text: string) => text.replaceAll(/[\\\s*]/g, '');
+  // Escapes, spaces and emphasis are Markdown's own, and an export has a warning without its mark.
+  const bare = (text: string) => text.replaceAll(/[\\\s*]|\[acpd\]/g, '');
   const whole = bare(flatten('', exported).join('').replaceAll(' = ', ''));
   const errors = live.items.filter(({ kind }) => kind === 'session/prompt.error');
   const causes = errors.map((item) => {

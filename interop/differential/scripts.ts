@@ -127,7 +127,7 @@ export function featureScripts(agent: Profile): Script[] {
 export const commandScript = (agent: Profile, name: string): Script => ({
   name: `/${name}`,
   alone: agent.surveys?.includes(name),
-  directory: agent.keptAwakeByCommands ? 'commands' : undefined,
+  directory: agent.keptAwakeByCommands && !agent.surveys?.includes(name) ? 'commands' : undefined,
   steps: [
     async (s) => {
       await s.say('pong');

@@ -21,13 +21,7 @@ const FOLDED_BY: Record<string, string> = {
   compaction_update: 'compactionId',
   session_message: 'messageId',
 };
-const LATEST = [
-  'config_option_update',
-  'available_commands_update',
-  'session_info_update',
-  'usage_update',
-  'prompt_suggestions_update',
-];
+const LATEST = ['available_commands_update', 'session_info_update', 'usage_update', 'prompt_suggestions_update'];
 /** What does not part one message from the next on a screen. */
 const UNSEEN = /^(?!session\/prompt).*\/|^cursor_update$/;
 const OUTPUTS = ['terminal_output', 'terminal_output_delta'];
@@ -87,6 +81,8 @@ export function viewOf(traffic: Entry[]): View {
     const own = sessionId === root;
     const kind = own ? name : `subagent.${name}`;
     if (own && /^(current_mode|config_option)_update$/.test(name)) return settings(value);
+    // Claude reports a subagent's options from two places, in either order, and only one adds metadata.
+    if (name === 'config_option_update') return void (state[kind] = value.configOptions);
     if (LATEST.includes(name))
       return void (state[kind] = name === 'session_info_update' ? fold(state[kind] ?? {}, value) : value);
 

@@ -14,6 +14,11 @@ pub struct Exit {
     pub stderr: String,
 }
 
+impl Exit {
+    /// These words come before the quotation of `stderr`, wherever an exit is described.
+    pub const QUOTE: &str = "Its stderr ends with:";
+}
+
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.code, &self.signal) {
@@ -23,7 +28,7 @@ impl fmt::Display for Exit {
         }
         match self.stderr.trim() {
             "" => Ok(()),
-            stderr => write!(f, ". Its stderr ends with:\n{stderr}"),
+            stderr => write!(f, ". {}\n{stderr}", Exit::QUOTE),
         }
     }
 }

@@ -37,6 +37,9 @@ pub fn stop_reason(result: &Object) -> String {
     }
 }
 
+/// Begins the text of a piece of the reply that repeats a `session_warning`, for clients that show no warnings.
+pub const WARNING_MARK: &str = "[acpd] ";
+
 /// In `initialize`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]

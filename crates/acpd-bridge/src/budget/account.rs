@@ -19,6 +19,8 @@ const MAX_BYTES: usize = 96 * 1024 * 1024;
 const SHORT_PATIENCE: Duration = Duration::from_millis(200);
 /// One whose client has to come back has this long. Nobody waits longer for room either.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// After a wait that made no room, nobody waits for this long. A queue would otherwise move once a second.
+const RESPITE: Duration = Duration::from_secs(10);
 /// Adding up takes a look at every listed account, so a charge does that only after this much.
 const CHECK_EVERY_BYTES: usize = 8 * 1024 * 1024;
 const LOOK_EVERY: Duration = Duration::from_millis(20);
@@ -60,6 +62,7 @@ pub(super) struct Accounts {
     listed: Mutex<Vec<Weak<Holder>>>,
     /// What has been charged since all were last added up.
     unchecked_bytes: AtomicUsize,
+    respite_ends: Mutex<Option<Instant>>,
 }
 
 impl Budget {
@@ -160,7 +163,11 @@ impl Accounts {
             |holder: &Arc<Holder>, idle| idle >= if holder.loses_nothing { SHORT_PATIENCE } else { PATIENCE };
         let deadline = Instant::now() + PATIENCE;
         while !self.shed(ROOM_BYTES, has_stalled) {
-            if Instant::now() >= deadline {
+            let has_respite = *self.respite_ends.lock() > Some(Instant::now());
+            if has_respite || Instant::now() >= deadline {
+                if !has_respite {
+                    *self.respite_ends.lock() = Some(Instant::now() + RESPITE);
+                }
                 self.shed(ROOM_BYTES, |holder, _| holder.loses_nothing);
                 return;
             }
@@ -259,7 +266,13 @@ mod tests {
                 tokio::time::sleep(PATIENCE / 2).await;
             }
         };
-        tokio::select! { () = budget.0.accounts.make_room() => {}, () = read => {} }
+        let (began, queue) = (Instant::now(), async {
+            for _ in 0..200 {
+                budget.0.accounts.make_room().await;
+            }
+        });
+        tokio::select! { () = queue => {}, () = read => {} }
+        assert!(began.elapsed() < 2 * PATIENCE);
         assert!(!held[1].2.load(Relaxed));
         let _last = holding(&budget, &texts[2], false);
         assert!(held[1].2.load(Relaxed));

@@ -90,9 +90,7 @@ impl Directory {
             self.resources.pool.look_for_jobs().await;
             for driver in self.loaded.all() {
                 let idle = driver.sleepy_since().map(|since| Now::read().instant.saturating_duration_since(since));
-                if settings.session_idle_timeout.is_some_and(|limit| idle >= Some(limit))
-                    && !driver.look(Machine::would_forget)
-                {
+                if settings.session_idle_timeout.is_some_and(|limit| idle >= Some(limit)) && !driver.would_forget() {
                     driver.sleep();
                 }
             }

@@ -105,7 +105,9 @@ impl Items {
             && let Some(speaker) = speaker_of(&update_kind(event.data))
             && let Some(text) = TextChunk::parse(event.data).and_then(|chunk| chunk.decode())
         {
-            return (!text.is_empty()).then_some(Body::Text(speaker, text));
+            let repeats_warning =
+                text.starts_with(meta::WARNING_MARK) && meta::fields(&event.fields()).raw("warning").is_some();
+            return (!text.is_empty() && !repeats_warning).then_some(Body::Text(speaker, text));
         }
         match event.kind {
             kind::UPDATE => update_body(event.fields()),

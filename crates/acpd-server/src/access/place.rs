@@ -30,7 +30,7 @@ pub(super) struct Place {
 }
 
 impl Place {
-    /// Checks the `Host` of a request from the network. No web page can reach the Unix socket.
+    /// Checks the `Host` of a request from the network.
     pub fn of<B>(
         connection: &Accepted,
         request: &Request<B>,
@@ -38,14 +38,18 @@ impl Place {
         hosts: &Hosts,
         options: &Options,
     ) -> Result<Place, Problem> {
-        let is_forwarded = request.headers().keys().any(|name| PROXY_HEADERS.contains(name));
+        // By default nginx adds no header, but it speaks HTTP/1.0, which browsers and SDKs do not.
+        let is_forwarded =
+            request.headers().keys().any(|name| PROXY_HEADERS.contains(name)) || request.version() <= Version::HTTP_10;
         let is_behind_proxy = options.is_published_elsewhere();
         if let Some(process) = connection.process.get() {
-            let is_owners = *process == Peer::Owner && !is_forwarded;
+            // A web page reaches the socket if someone has forwarded a port to it. A command may name any short host.
+            let is_page =
+                request.headers().contains_key(header::ORIGIN) || host.contains('.') && hosts.check(host).is_err();
+            let is_owners = *process == Peer::Owner && !is_forwarded && !is_page;
             return Ok(Place { is_owners, seems_direct: is_owners, seems_local: is_owners, is_behind_proxy });
         }
-        // By default nginx adds no header, but it speaks HTTP/1.0, which browsers and SDKs do not.
-        let seems_direct = connection.is_near && !is_forwarded && request.version() > Version::HTTP_10;
+        let seems_direct = connection.is_near && !is_forwarded;
         let seems_local = hosts.check(host)? == HostKind::Own && seems_direct;
         Ok(Place { is_owners: false, seems_direct, seems_local, is_behind_proxy })
     }

@@ -17,7 +17,7 @@ const WHERE_TO_GET_ONE: &str = "On the daemon's machine, `acpd token create NAME
 
 /// What a process inside an agent's or a terminal's tree is told, whether or not a daemon is running.
 pub const INSIDER_REFUSAL: &str = "Refused: this command runs inside an agent or a terminal that acpd started, and those \
-    may not act as the daemon's owner. To let an agent drive acpd on purpose, the owner runs `acpd token create NAME \
+    may not act as the daemon's owner. A request waits until a person answers it. To let an agent drive acpd on purpose, the owner runs `acpd token create NAME \
     --role ROLE` in their own terminal, and the agent passes that token with --token, --token-file or ACPD_TOKEN_FILE";
 
 /// Becomes `{"error": message, "code": code}`.

@@ -132,7 +132,11 @@ async fn instructions_that_qwen_does_not_store_keep_it_awake_and_their_loss_is_a
     assert_eq!([local.summary().state, skilled.summary().state], [Activity::Asleep, Activity::Idle]);
 
     let others = [bridge.begin().await, bridge.begin().await];
-    assert_eq!((skilled.summary().state, others[0].summary().state), (Activity::Asleep, Activity::Idle));
+    assert_eq!([skilled.summary().state, others[0].summary().state], [Activity::Idle, Activity::Asleep]);
+    let hanging = others[1].send("hang");
+    others[0].turn("echo needs the room").await;
+    assert_eq!(skilled.summary().state, Activity::Asleep);
+    others[1].cancel(&Caller::owner(), &Cancel::Prompt(hanging.into())).unwrap();
     assert_says(&skilled.turn("echo on").await, "such as /review");
     bridge.pass(HOUR).await;
     assert_eq!(skilled.turn("echo on").await, "on");

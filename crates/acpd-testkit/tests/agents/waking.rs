@@ -85,6 +85,20 @@ async fn a_session_that_has_had_only_commands_starts_afresh_unnoticed() {
 }
 
 #[tokio::test]
+async fn the_commands_show_a_lost_context_once_and_apart_from_the_reply() {
+    let daemon = daemon_with(json!({"on": {"session/resume": "fail -32002 gone"}})).await;
+    let (mut client, session) = begin(&daemon).await;
+    client.turn(&session, "echo first").await;
+    failed_turn(&mut client, &session, "exit 1").await;
+    let count = |output: &[u8]| String::from_utf8_lossy(output).matches("does not remember").count();
+    for command in [&["prompt", "--session", &session, "echo afresh"][..], &["wait", &session]] {
+        let ran = daemon.run(command).await;
+        assert_eq!((&ran.stdout[..], count(&ran.stderr)), (&b"afresh\n"[..], 1));
+    }
+    assert_eq!(count(&daemon.run(&["export", &session]).await.stdout), 1);
+}
+
+#[tokio::test]
 async fn a_session_that_the_agent_has_lost_goes_on_and_says_so() {
     for (refusal, failures) in [("fail -32002 gone", 0), ("fail -32603 broken", 2)] {
         let daemon = daemon_with(json!({"on": {"session/resume": refusal}})).await;
@@ -234,7 +248,9 @@ async fn turns_that_were_taken_in_the_agents_own_terminal_are_announced() {
         let listed = json!({"sessions": [{"sessionId": "s1", "cwd": "/", "updatedAt": "2999-01-01T00:00:00Z"}]});
         let user = |text| json!({"sessionUpdate": "user_message_chunk", "content": {"type": "text", "text": text}});
         let [ours, attached, said] = ["echo ours", "notes.txt", later].map(user);
-        let replay = format!("update {ours} ;; update {attached} ;; echo ours ;; update {said}");
+        let mut job = user("The job has ended");
+        job["_meta"] = json!({"source": "background_notification"});
+        let replay = format!("update {ours} ;; update {attached} ;; echo ours ;; update {job} ;; update {said}");
         let agent = json!({
             "can": ["load", "resume", "close", "list"], "sessionId": "s$N", "replayOn": [],
             "results": {"session/list": listed}, "on": {"session/load": replay},

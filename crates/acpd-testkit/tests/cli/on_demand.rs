@@ -167,3 +167,20 @@ async fn no_token_may_give_an_environment_and_a_daemon_that_someone_started_keep
     let session = editor.new_session().await;
     assert_eq!(editor.turn(&session, "env OWN").await, "kept");
 }
+
+#[tokio::test]
+async fn a_session_is_not_given_up_for_want_of_its_editors_environment() {
+    // The agent keeps its sessions where a variable says.
+    let command = "['sh', '-c', 'mkdir -p $ROOT/store$PROJECT; exec $AGENT $ROOT/store$PROJECT']";
+    let config = format!("port = 0\ndata-dir = '$ROOT/data'\n[agents.script]\ncommand = {command}\n");
+    let daemon = Daemon::builder().file("home/.config/acpd/acpd.toml", &config).file("second/file", "").stopped();
+    let (mut first, session) = editor_with(&daemon, "workspace", "one").await;
+    first.turn(&session, "echo kept").await;
+    first.close().await;
+    run(&daemon, &["stop"]).await.ok();
+    let _other = editor_with(&daemon, "second", "two").await;
+    let refused = run(&daemon, &["prompt", "--session", &session, "recall"]).await;
+    assert!(refused.stderr.contains("open its directory in your editor"), "{}", refused.stderr);
+    let _again = editor_with(&daemon, "workspace", "one").await;
+    assert_eq!(run(&daemon, &["prompt", "--session", &session, "recall"]).await.ok(), "[\"echo kept\"]\n");
+}

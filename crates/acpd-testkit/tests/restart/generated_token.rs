@@ -57,6 +57,12 @@ async fn a_given_token_still_replaces_it_and_a_file_that_the_settings_name_stays
     daemon.args = vec!["--token".into(), "another".into()];
     daemon.restart().await;
     assert_eq!(statuses(&daemon, &browser).await, [401, 401]);
+
+    assert!(daemon.run_as_owner(&["token", "revoke", "generated"]).await.status.success());
+    daemon.stop().await;
+    daemon.args.clear();
+    daemon.start_again().await;
+    assert_eq!(statuses(&daemon, &browser).await, [401, 401]);
 }
 
 #[tokio::test]

@@ -21,7 +21,7 @@ async fn the_trail_says_who_prompted_voted_decided_and_was_refused() {
     ann.stop_reason(&prompt).await;
     assert_eq!(ann.count("session/request_permission"), 1);
 
-    let args = ["audit", "--session", &session, "--json", "--data-dir", "$ROOT/data"];
+    let args = ["audit", "--session", &session[..8], "--json", "--data-dir", "$ROOT/data"];
     let live = stdout(run_bare(&daemon, &args).await);
     let records = Vec::from_iter(live.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
     let records = Vec::from_iter(records.iter().filter(|record| record["kind"] != "session"));

@@ -191,6 +191,15 @@ async fn a_connection_whose_maker_has_exited_is_nobodys() {
     assert_has(answer(own(), "x-forwarded-for: 192.0.2.1\r\n"), &["401"]);
     assert_has(answer(own(), "authorization: Bearer wrong\r\n"), &["401"]);
 
+    for start in
+        ["HTTP/1.0\r\nhost: acpd", "HTTP/1.1\r\nhost: rebound.example", "HTTP/1.1\r\nhost: acpd\r\norigin: http://acpd"]
+    {
+        let (mut socket, mut answer) = (own(), String::new());
+        write!(socket, "GET /acpd/me {start}\r\nconnection: close\r\n\r\n").unwrap();
+        socket.read_to_string(&mut answer).unwrap();
+        assert_has(answer, &[" 401 "]);
+    }
+
     // The daemon is held, so that it accepts the connection only after the exit.
     process::signal(daemon.pid(), Signal::STOP);
     let socket = UnixStream::from(rustix::net::socket(AddressFamily::UNIX, SocketType::STREAM, None).unwrap());

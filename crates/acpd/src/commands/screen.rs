@@ -2,6 +2,7 @@
 
 use crate::text::{BOLD, DIM, Paint, RED, YELLOW, clip, items, safe, safe_line, str_of};
 use acpd_wire::event::{Authorship, OwnEvent, PermissionResolved, kind};
+use acpd_wire::meta::WARNING_MARK;
 use acpd_wire::plain::notice_text;
 use acpd_wire::{Json, Object, request_title};
 use clap::builder::styling::Style;
@@ -22,6 +23,8 @@ pub struct Screen {
     /// The tool calls that are under way, and whether each has been shown. A later update or a permission request
     /// may name one by its id alone.
     tools: HashMap<String, (Value, bool)>,
+    /// The last warning, which the reply may repeat.
+    warning: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +37,14 @@ enum Line {
 impl Screen {
     pub fn for_reply() -> Self {
         let (is_verbatim, paint) = (!io::stdout().is_terminal(), Paint::of(&io::stderr()));
-        Screen { is_transcript: false, is_verbatim, paint, open_line: None, tools: HashMap::new() }
+        Screen {
+            is_transcript: false,
+            is_verbatim,
+            paint,
+            open_line: None,
+            tools: HashMap::new(),
+            warning: String::new(),
+        }
     }
 
     pub fn for_transcript() -> Self {
@@ -96,6 +106,10 @@ impl Screen {
     /// The echo of a prompt has an `author`.
     pub fn update(&mut self, update: &Value, author: Option<&Authorship>) -> io::Result<()> {
         match str_of(&update["sessionUpdate"]) {
+            "agent_message_chunk" if update["_meta"]["acpd"]["warning"].is_string() => {
+                let text = str_of(&update["content"]["text"]).trim().trim_start_matches(WARNING_MARK);
+                if std::mem::take(&mut self.warning) == text { Ok(()) } else { self.say(YELLOW, text) }
+            }
             "agent_message_chunk" => self.reply(&update["content"]),
             "user_message_chunk" if self.is_transcript => {
                 let content = &update["content"];
@@ -157,7 +171,10 @@ impl Screen {
 
     fn own_event(&mut self, event: OwnEvent) -> io::Result<()> {
         match event {
-            OwnEvent::Warning(warning) => self.say(YELLOW, &warning.message),
+            OwnEvent::Warning(warning) => {
+                self.warning.clone_from(&warning.message);
+                self.say(YELLOW, &warning.message)
+            }
             OwnEvent::VoteRefused(refusal) => self.say(YELLOW, &refusal.message),
             OwnEvent::ResyncRequired(_) => self.say(YELLOW, "The daemon has lost some events; going on from its last."),
             OwnEvent::PermissionResolved(PermissionResolved(decision)) if decision.rule.is_some() => {

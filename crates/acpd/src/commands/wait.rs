@@ -97,7 +97,7 @@ fn report(turn: &VecDeque<HistoryEntry>) -> anyhow::Result<Exit> {
     for entry in turn {
         if entry.kind == kind::UPDATE {
             match &*update_kind(entry.data.text()) {
-                "agent_message_chunk" => screen.reply(&entry.data.fields().get("content").unwrap_or_default())?,
+                "agent_message_chunk" => screen.update(&entry.data.parse().unwrap_or_default(), None)?,
                 "tool_call" => screen.end_line()?,
                 _ => {}
             }

@@ -1,7 +1,7 @@
 //! `acpd audit`.
 
 use crate::locate::{Found, Target};
-use crate::text::{encoded, items, print, safe_json, safe_line, time};
+use crate::text::{encoded, items, note, print, safe_json, safe_line, time};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ const PAGE: usize = 1000;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  acpd audit --json | grep refusal")]
 pub struct Audit {
-    /// Only the records of this session
+    /// Only the records of this session; the start of its id is enough
     #[arg(long, value_name = "ID")]
     session: Option<String>,
     /// Print one JSON object per line
@@ -51,6 +51,9 @@ impl Audit {
                 print(if self.json { safe_json(record) } else { safe_line(&line(record)) })?;
             }
             last = page["last"].as_u64();
+            if let Some(id) = self.session.as_ref().filter(|_| after == 0 && items(&page["records"]).is_empty()) {
+                note(format_args!("acpd: the audit trail has no session whose id begins with {id:?}"));
+            }
         }
         Ok(())
     }

@@ -135,7 +135,10 @@ fn print_table(tokens: &[Value]) -> std::io::Result<()> {
         };
         let is_link = token["person"]["sharerRole"].is_string();
         [
-            text(&token["person"]["name"], nameless(&token["via"])),
+            text(
+                &token["person"]["name"],
+                if token["id"] == "generated" { "generated" } else { nameless(&token["via"]) },
+            ),
             text(&token["person"]["role"], ""),
             text(&token["person"]["session"], "all"),
             time(&token["createdMs"]).unwrap_or_default(),

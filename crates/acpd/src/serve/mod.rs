@@ -118,7 +118,7 @@ async fn serve(
         server.report_failed_restart(cause);
     }
     allocator::trim();
-    welcome::print(config, bound, &server);
+    welcome::print(config, bound, &server, bridge.catalog().has_generated_token());
 
     if let Ending::Restart = next_ending(&mut server, signals, restarter).await {
         tracing::info!("Restarting");

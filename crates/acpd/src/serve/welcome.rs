@@ -6,11 +6,16 @@ use std::io::{self, Write};
 use std::net::SocketAddr;
 
 /// Programs wait for the one line on stdout; the rest is for people.
-pub fn print(config: &Config, bound: SocketAddr, server: &Server) {
+pub fn print(config: &Config, bound: SocketAddr, server: &Server, has_generated_token: bool) {
     let (flags, options) = (&config.flags, &config.options);
     let mut notes = config.notes.clone();
     if !bound.ip().is_loopback() && options.tls.is_none() {
         notes.push("Tokens and sessions cross the network in the clear. Use --tls-cert, a TLS proxy or a VPN.".into());
+    }
+    if has_generated_token {
+        let note = "The admin token that an earlier version generated still works, though its file is gone. An agent may \
+                    have read it, so give your clients named tokens and run `acpd token revoke generated`.";
+        notes.push(note.into());
     }
     let url = options.public_url.as_deref().unwrap_or(server.local_url());
     let agents = Vec::from_iter(config.agents.iter().map(|agent| agent.name.as_str())).join(", ");

@@ -279,6 +279,10 @@ impl Instance {
             .then(|| since.into_iter().map(Instant::from_std).fold(state.idle_since, Instant::max))
     }
 
+    pub fn would_forget(&self) -> bool {
+        self.listeners().iter().any(|listener| listener.would_forget())
+    }
+
     /// Takes no more sessions, and stops after the last has left, or after `grace`.
     pub fn retire(&self, grace: Option<Duration>) {
         let mut state = self.state.lock();

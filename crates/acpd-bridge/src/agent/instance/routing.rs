@@ -30,6 +30,8 @@ pub(crate) trait Listener: Send + Sync {
     fn agent_ended(self: Arc<Self>, from: &str, why: &Error);
     /// Since when it could sleep unnoticed, if it can.
     fn idle_since(&self) -> Option<Instant>;
+    /// Whether its agent would lose something by that sleep.
+    fn would_forget(&self) -> bool;
     fn waits_for_a_person(&self) -> bool;
     /// Why its log cannot be written, if that is so.
     fn storage_failure(&self) -> Option<Error>;

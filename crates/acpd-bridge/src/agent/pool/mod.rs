@@ -252,7 +252,7 @@ impl Pool {
             if leaving.is_empty() || loses_patience {
                 self.look_for_jobs().await;
                 let idle = staying.into_iter().filter_map(|instance| Some((instance.idle_since()?, instance)));
-                match idle.min_by_key(|(since, _)| *since) {
+                match idle.min_by_key(|(since, instance)| (instance.would_forget(), *since)) {
                     Some((_, idle)) => idle.retire(Some(self.context.settings.restart_grace)),
                     None if leaving.is_empty() => {
                         return Err(Limit::Agents.set_by(self.context.settings.names.max_agents, max));

@@ -101,7 +101,8 @@ impl Driver {
     }
 
     fn bind(self: &Arc<Self>, inner: &mut Inner, Placement { lease, hello, slot }: Placement) -> Process {
-        let process = Process { channel: lease.id.clone(), hello: hello.clone() };
+        let process =
+            Process { channel: lease.id.clone(), is_editors: lease.environment.get().is_some(), hello: hello.clone() };
         slot.give_to(Arc::<Driver>::downgrade(self));
         inner.binding = Some(Binding { lease, hello, routes: Vec::new(), users: Arc::default(), _slot: slot });
         process

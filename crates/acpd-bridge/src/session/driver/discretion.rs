@@ -2,9 +2,7 @@
 
 use super::Driver;
 use crate::Error;
-
-/// How the report of a program's exit goes on to quote it.
-const QUOTE: &str = "Its stderr ends with:";
+use crate::exit::Exit;
 
 impl Driver {
     /// An error that comes from outside the session, as the session may tell it.
@@ -14,7 +12,7 @@ impl Driver {
             // A process serves several sessions, and its stderr may be about any of them.
             Error::AgentEnded { message, .. } | Error::AgentUnavailable(message) => {
                 let has_guests = || self.resources.store.catalog.tokens().has_confined_to(&self.identity.id);
-                if let Some(start) = message.find(QUOTE).filter(|_| has_guests()) {
+                if let Some(start) = message.find(Exit::QUOTE).filter(|_| has_guests()) {
                     message.replace_range(start.., "This session is shared, so only `acpd status` shows its stderr");
                 }
             }

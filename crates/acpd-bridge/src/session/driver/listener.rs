@@ -81,6 +81,10 @@ impl Listener for Driver {
         self.sleepy_since()
     }
 
+    fn would_forget(&self) -> bool {
+        Sleeper::would_forget(self)
+    }
+
     fn storage_failure(&self) -> Option<Error> {
         Driver::storage_failure(self)
     }

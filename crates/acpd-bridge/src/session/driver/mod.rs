@@ -241,6 +241,10 @@ impl Sleeper for Driver {
         self.look(Machine::audience)
     }
 
+    fn would_forget(&self) -> bool {
+        self.look(Machine::would_forget)
+    }
+
     fn sleep(self: Arc<Self>) -> bool {
         let inner = &mut *self.inner.lock();
         !inner.is_in_use() && matches!(self.step(inner, Input::Sleep), Ok(Reply::Touched(true)))

@@ -11,6 +11,8 @@ pub trait Sleeper: Send + Sync {
     /// Since when it could sleep unnoticed, if it can.
     fn sleepy_since(&self) -> Option<Instant>;
     fn audience(&self) -> Audience;
+    /// Whether its agent would lose something by the sleep.
+    fn would_forget(&self) -> bool;
     /// Says whether it went to sleep.
     fn sleep(self: Arc<Self>) -> bool;
 }
@@ -46,10 +48,11 @@ impl Slots {
             }
             let holders: Vec<_> = table.holders.values().flatten().filter_map(Weak::upgrade).collect();
             drop(table);
-            let idle =
-                holders.into_iter().filter_map(|holder| Some(((holder.audience(), holder.sleepy_since()?), holder)));
+            let idle = holders.into_iter().filter_map(|holder| {
+                Some(((holder.would_forget(), holder.audience(), holder.sleepy_since()?), holder))
+            });
             let sleeper = idle
-                .filter(|((audience, _), _)| *audience < Audience::Readers || !for_new_session)
+                .filter(|((_, audience, _), _)| *audience < Audience::Readers || !for_new_session)
                 .min_by_key(|(order, _)| *order);
             if !sleeper.is_some_and(|(_, holder)| holder.sleep()) {
                 return None;

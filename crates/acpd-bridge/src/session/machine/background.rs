@@ -2,6 +2,7 @@
 //!
 //! Sessions share a process tree, so a job counts for each session whose agent was active when the job began.
 
+use super::state::Change;
 use super::{Link, Machine};
 use acpd_wire::AgentSessionId;
 use std::ops::RangeInclusive;
@@ -14,14 +15,6 @@ pub(super) struct Background {
     /// When the agent was active, in milliseconds since 1970, since the last look that found no job.
     active: Option<RangeInclusive<u64>>,
     has_jobs: bool,
-    /// Those that the agent reports as running. One that waits for its model has no process, and says nothing.
-    subagents: Vec<AgentSessionId>,
-}
-
-impl Background {
-    pub fn has_work(&self) -> bool {
-        self.has_jobs || !self.subagents.is_empty()
-    }
 }
 
 impl Machine {
@@ -41,12 +34,14 @@ impl Machine {
     }
 
     pub(super) fn note_subagent(&mut self, id: AgentSessionId, is_running: bool) {
-        let (had_work, subagents) = (self.live.background.has_work(), &mut self.live.background.subagents);
-        subagents.retain(|running| *running != id);
-        subagents.extend(is_running.then_some(id));
-        if had_work && !self.live.background.has_work() {
+        if self.state.running_subagents.contains(&id) != is_running {
+            self.record(Change::SubagentRuns(id, is_running));
             self.advance();
         }
+    }
+
+    pub(super) fn has_background_work(&self) -> bool {
+        self.has_jobs() || !self.state.running_subagents.is_empty()
     }
 
     /// An earlier daemon knew when the agent was active. This one takes any job for the session's own.
@@ -72,7 +67,9 @@ impl Machine {
 
     /// Leaving the process puts the session's jobs at an end, sooner or later, so the session says so.
     pub(super) fn abandon_jobs(&mut self) {
-        if std::mem::take(&mut self.live.background).has_work() && !self.state.closed {
+        let had_work = self.has_background_work();
+        self.live.background = Background::default();
+        if had_work && !self.state.closed {
             let why = if self.live.link == Link::Asleep { "has ended" } else { "has to be stopped" };
             let message = format!("The agent {why}, and with it the work that it was running in the background.");
             self.tell_everyone("background_work_ended", &message);

@@ -49,12 +49,14 @@ impl Machine {
         let Some(replay) = self.live.joining.as_mut().and_then(|joining| joining.replay.as_mut()) else { return };
         for update in lines.iter().filter_map(update_in) {
             let text = || update.fields().child("content").string("text").unwrap_or_default();
+            // Agents replay commands as the user's messages, and so their own notes, in brackets or with a source.
+            let is_typed = || {
+                !text().trim_start().starts_with(['/', '<', '['])
+                    && update.fields().child("_meta").raw("source").is_none()
+            };
             *replay = match (&*update_kind(update.text()), *replay) {
                 ("user_message_chunk", _) if text().contains(self.state.last_prompt.trim()) => Replay::InLastPrompt,
-                // Agents replay commands as the user's messages, and so, in brackets, their own notes to the model.
-                ("user_message_chunk", Replay::InItsReply) if !text().trim_start().starts_with(['/', '<', '[']) => {
-                    Replay::PastIt
-                }
+                ("user_message_chunk", Replay::InItsReply) if is_typed() => Replay::PastIt,
                 ("agent_message_chunk" | "tool_call", Replay::InLastPrompt) => Replay::InItsReply,
                 (_, unchanged) => unchanged,
             };

@@ -174,6 +174,8 @@ replies!(Done(()), Admitted(Admission), Touched(bool), Counted(Counted), Client(
 pub struct Process {
     /// The id of its channel.
     pub channel: String,
+    /// It was started with an editor's environment, which may name where the agent keeps its sessions.
+    pub is_editors: bool,
     pub hello: Arc<Hello>,
 }
 

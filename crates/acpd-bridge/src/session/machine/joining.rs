@@ -25,6 +25,7 @@ pub(super) struct Joining {
     origin: Origin,
     attempt: u8,
     channel: String,
+    is_editors: bool,
     /// The process knows the session by this id.
     agent_id: AgentSessionId,
     /// These are the options as the agent has them now.
@@ -117,6 +118,7 @@ impl Machine {
             origin,
             attempt,
             channel,
+            is_editors: false,
             agent_id,
             actual,
             choices,
@@ -140,7 +142,9 @@ impl Machine {
         self.live.awaited = None;
         let Some(joining) = &mut self.live.joining else { return };
         match found {
-            Ok(process) => (joining.channel, self.live.hello) = (process.channel, process.hello),
+            Ok(Process { channel, is_editors, hello }) => {
+                (joining.channel, joining.is_editors, self.live.hello) = (channel, is_editors, hello)
+            }
             Err(error) => return self.joining_failed(error),
         }
         let can_be_restored = self.state.memory != Memory::Blank && self.live.hello.can_restore();
@@ -216,7 +220,10 @@ impl Machine {
     }
 
     fn opening_refused(&mut self, refusal: RpcError) {
-        let Some(Joining { origin, attempt, .. }) = self.live.joining.clone() else { return };
+        let Some(Joining { origin, attempt, is_editors, .. }) = self.live.joining.clone() else { return };
+        // The agent may be looking in another place than the one that the editor's variables named.
+        let lacks_environment =
+            self.state.had_editors_process && !is_editors && self.state.memory > Memory::CommandsOnly;
         let error = match (origin, refusal.code) {
             // Agents say "no such session" with three different codes.
             (Origin::Imported(_), RpcError::NOT_FOUND | RpcError::INVALID_PARAMS | RpcError::INTERNAL) => {
@@ -228,6 +235,7 @@ impl Machine {
             )),
             (Origin::Restored, _) if !is_sign_in_failure(&refusal) => {
                 let believed_at = match self.state.memory {
+                    _ if lacks_environment => REFUSALS_BELIEVED.1,
                     _ if is_not_stored(&refusal) => 1,
                     Memory::Blank | Memory::CommandsOnly => 1,
                     Memory::Unsure => REFUSALS_BELIEVED.0,
@@ -242,8 +250,9 @@ impl Machine {
                     1 => "once more",
                     _ => "twice more",
                 };
+                let advice = if lacks_environment { "open its directory in your editor, and " } else { "" };
                 Error::AgentUnavailable(format!(
-                    "The agent could not restore this session: {}. Its history is kept; try again. If the agent refuses \
+                    "The agent could not restore this session: {}. Its history is kept; {advice}try again. If the agent refuses \
                      {when}, the session goes on without the agent's memory of it",
                     refusal.cause()
                 ))
@@ -369,7 +378,9 @@ impl Machine {
     }
 
     fn joined(&mut self) {
-        let Some(Joining { origin, attempt, channel, agent_id, .. }) = self.live.joining.clone() else { return };
+        let Some(Joining { origin, attempt, channel, is_editors, agent_id, .. }) = self.live.joining.clone() else {
+            return;
+        };
         let memory = match origin {
             Origin::New(_) | Origin::Afresh => Memory::Blank,
             Origin::Imported(_) => Memory::Stored,
@@ -381,7 +392,7 @@ impl Machine {
         }
         self.forget_instructions(matches!(origin, Origin::Restored));
         self.live.link = Link::Awake;
-        self.record(Change::Bound { channel, agent_id, memory });
+        self.record(Change::Bound { channel, agent_id, memory, is_editors });
         self.hide_agent_id();
         if (self.live.leaving || self.live.is_outdated) && matches!(origin, Origin::Restored | Origin::Afresh) {
             if attempt == MAX_ATTEMPTS {

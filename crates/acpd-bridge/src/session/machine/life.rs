@@ -62,7 +62,7 @@ impl Machine {
 
     /// Background work keeps the session in its process, unless a prompt cannot be served there.
     pub(super) fn wants_to_leave(&self) -> bool {
-        let (has_work, has_prompt) = (self.live.background.has_work(), self.state.pending().next().is_some());
+        let (has_work, has_prompt) = (self.has_background_work(), self.state.pending().next().is_some());
         let moves_unharmed = self.live.is_outdated && has_prompt && self.can_return() && !self.would_forget();
         self.live.leaving && (has_prompt || !has_work) || (self.live.setup_is_stale || moves_unharmed) && !has_work
     }

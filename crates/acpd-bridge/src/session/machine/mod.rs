@@ -47,6 +47,7 @@ use crate::clock::Now;
 use crate::log::{Event, Page, Recovered, kind};
 use crate::{Caller, Settings};
 use acpd_wire::event::{EventData, Warning};
+use acpd_wire::meta::WARNING_MARK;
 use acpd_wire::{Json, Message, Sender, one_line};
 use alarms::Alarm;
 use serde_json::{Value, json};
@@ -231,7 +232,7 @@ impl Machine {
     /// Warns in a way that shows in every client, as a paragraph of the reply.
     fn tell_everyone(&mut self, code: &str, message: &str) {
         self.warn(code, message);
-        let content = json!({"type": "text", "text": format!("[acpd] {message}\n\n")});
+        let content = json!({"type": "text", "text": format!("{WARNING_MARK}{message}\n\n")});
         let meta = json!({"acpd": {"warning": code}});
         self.emit_raw(
             kind::UPDATE,

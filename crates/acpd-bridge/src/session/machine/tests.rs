@@ -127,7 +127,8 @@ impl World {
 
     fn carry_out(&mut self, effect: Effect) {
         let result = Object::default().with("agentCapabilities", json!({"loadSession": true}));
-        let process = Process { channel: "process".into(), hello: Arc::new(Hello { result, known: None }) };
+        let process =
+            Process { channel: "process".into(), is_editors: false, hello: Arc::new(Hello { result, known: None }) };
         let made = json!({"sessionId": "s", "modes": {"currentModeId": "ask", "availableModes": []}});
         let answer = match effect {
             Effect::FindProcess(ticket) if self.machine.awaits(ticket) => Input::ProcessFound(Ok(process)),
@@ -327,7 +328,7 @@ fn open_requests_are_bounded_in_bytes_too() {
 fn a_session_leaves_a_retiring_process_once_its_last_request_is_aborted() {
     let mut world = World::awake(Settings::default());
     world.ask(0, method::ELICIT, Object::default());
-    world.feed(Input::Retiring).unwrap();
+    world.feed(Input::Retiring { is_doomed: true }).unwrap();
     let request = world.machine.state.ballots[0].id.clone();
     assert!(world.machine.is_awake());
     world.command(Command::Vote { request: &request, answer: Object::default().with("action", "cancel") }).unwrap();

@@ -224,7 +224,7 @@ impl Machine {
             || self.state.unborn
             || !self.live.choices.is_empty()
             || self.live.shells > 0
-            || self.live.background.has_work();
+            || self.has_background_work();
         (self.is_awake() && !is_busy && self.can_return()).then_some(self.live.last_active)
     }
 }

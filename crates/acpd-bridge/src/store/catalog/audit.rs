@@ -78,9 +78,16 @@ impl Catalog {
         limit: usize,
     ) -> Result<Vec<(u64, AuditRecord)>> {
         let session = session.map(str::to_owned);
-        let filter = if session.is_some() { "session = ?1" } else { "?1 IS NULL" };
         self.thread
             .run(move |db| {
+                let filter = match &session {
+                    None => "?1 IS NULL",
+                    Some(id) if db.prepare_cached("SELECT 1 FROM audit WHERE session = ?")?.exists([id])? => {
+                        "session = ?1"
+                    }
+                    // The session may be deleted, so only the trail itself can complete the start of its id.
+                    Some(_) => "session BETWEEN ?1 AND ?1 || char(1114111)",
+                };
                 let sql = format!("SELECT id, record FROM audit WHERE {filter} AND id > ?2 ORDER BY id LIMIT ?3");
                 db.prepare_cached(&sql)?
                     .query_map(params![session, clamp(after), clamp(limit as u64)], |row| {

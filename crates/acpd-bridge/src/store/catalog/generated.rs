@@ -13,6 +13,11 @@ impl Catalog {
         self.thread.run(move |db| insert(db, digest)).await
     }
 
+    /// Whether it still lets anyone in.
+    pub fn has_generated_token(&self) -> bool {
+        self.credentials.read().iter().any(|held| held.id == ID && held.is_live())
+    }
+
     /// Stores it for good, so that its file can go. This upgrades the database.
     pub async fn keep_generated_token(&self, digest: TokenDigest) -> Result<()> {
         self.thread.run_synced(move |db| insert(db, digest)).await

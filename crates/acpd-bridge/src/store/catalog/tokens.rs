@@ -254,8 +254,11 @@ fn read_all(db: &Connection, shared: Option<Credential>) -> rusqlite::Result<Vec
     let mut lapsed = Vec::new();
     while let Some(row) = rows.next()? {
         match read_row(row, &known)? {
-            // A token that the operator gives replaces the one that was generated.
-            Some(credential) if prunes && credential.id == generated::ID => {}
+            // A token that the operator gives replaces the generated one, which can still be listed and revoked.
+            Some(credential) if prunes && credential.id == generated::ID => {
+                credential.revoked.cancel();
+                known.push(Arc::new(credential));
+            }
             Some(credential) => known.push(Arc::new(credential)),
             None => {
                 let (id, parent): (String, Option<Digest>) = (row.get(0)?, row.get(2)?);

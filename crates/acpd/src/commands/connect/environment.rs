@@ -10,6 +10,7 @@ use std::path::Path;
 /// What a daemon needs to find its settings, its agents and the network. A final `*` stands for anything.
 const DAEMONS_OWN: &str = "HOME USER LOGNAME SHELL PATH TMPDIR TZ LANG LC_* XDG_* LD_LIBRARY_PATH SSL_CERT_* \
                            HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy ACPD_* \
+                           NODE_EXTRA_CA_CERTS \
                            QWEN_SERVE* QWEN_HOME QWEN_CODE_SYSTEM_* QWEN_CODE_TRUSTED_FOLDERS_PATH";
 
 /// An agent in a directory that no editor has opened inherits these, so they hold nothing of a project.

@@ -25,6 +25,8 @@ pub enum Change {
         channel: String,
         agent_id: AgentSessionId,
         memory: Memory,
+        #[serde(default)]
+        is_editors: bool,
     },
     Unbound,
     RestoreRefused,
@@ -80,6 +82,7 @@ pub enum Change {
     ToolOpened(Tool),
     ToolClosed(Tool),
     Subagent(AgentSessionId),
+    SubagentRuns(AgentSessionId, bool),
 
     Asked(Box<Ballot>),
     Voted {
@@ -126,7 +129,8 @@ impl State {
     /// A change that does not fit, as after a damaged line, does nothing.
     pub(in crate::session::machine) fn apply(&mut self, change: Change) {
         match change {
-            Change::Bound { channel, agent_id, memory } => {
+            Change::Bound { channel, agent_id, memory, is_editors } => {
+                self.had_editors_process = is_editors;
                 (self.channel, self.agent_id, self.memory) = (Some(channel), agent_id, memory);
                 (self.restore_refusals, self.is_freshly_opened) = (0, true);
                 self.first_mode = self.first_mode.take().or_else(|| self.options.mode.clone());
@@ -134,6 +138,7 @@ impl State {
             Change::Unbound => {
                 self.channel = None;
                 self.subagents.clear();
+                self.running_subagents.clear();
                 self.calls.clear();
                 self.unconfirmed.clear();
             }
@@ -219,6 +224,10 @@ impl State {
                 }
             }
             Change::ToolClosed(tool) => self.open_tools.retain(|open| *open != tool),
+            Change::SubagentRuns(id, runs) => {
+                self.running_subagents.retain(|running| *running != id);
+                self.running_subagents.extend(runs.then_some(id));
+            }
             Change::Subagent(id) => self.subagents.push(id),
 
             Change::Asked(ballot) => {

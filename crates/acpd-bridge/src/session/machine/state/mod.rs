@@ -29,6 +29,8 @@ pub struct State {
     pub(super) agent_id: AgentSessionId,
     /// The process that has the session open.
     pub(super) channel: Option<String>,
+    /// Its latest process had an editor's environment.
+    pub(super) had_editors_process: bool,
     pub(super) memory: Memory,
     /// How many times in a row the agent has refused to restore it.
     pub(super) restore_refusals: u32,
@@ -64,6 +66,8 @@ pub struct State {
     pub(super) keys: VecDeque<Keyed>,
     pub(super) open_tools: Vec<Tool>,
     pub(super) subagents: Vec<AgentSessionId>,
+    /// One that waits for its model has no process and says nothing, so only the agent's report shows it.
+    pub(super) running_subagents: Vec<AgentSessionId>,
 
     pub(super) ballots: Vec<Ballot>,
     pub(super) settled: VecDeque<(BallotId, Outcome)>,
