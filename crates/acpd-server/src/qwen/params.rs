@@ -1,8 +1,20 @@
 //! Reads an operation's arguments, and names the field that is wrong.
 
 use super::{Error, Result};
+use acpd_wire::Json;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+
+/// What acpd itself reads is copied into paths, queries and errors. Only a prompt, and what is passed on unread, needs more.
+const MAX_FIELD_BYTES: usize = 1024 * 1024;
+
+/// Refuses a field that is too long to be read.
+pub fn check_sizes<'a>(fields: impl IntoIterator<Item = (&'a str, &'a Json)>) -> acpd_bridge::Result<()> {
+    match fields.into_iter().find(|(key, value)| key.len().max(value.size()) > MAX_FIELD_BYTES) {
+        Some((key, _)) => Err(acpd_bridge::Error::Invalid(format!("`{key:.100}` has at most {MAX_FIELD_BYTES} bytes"))),
+        None => Ok(()),
+    }
+}
 
 pub fn decode<'de, T: Deserialize<'de>>(input: impl serde::Deserializer<'de>) -> Result<T> {
     serde_path_to_error::deserialize(input).map_err(|error| {

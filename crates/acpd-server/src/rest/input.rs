@@ -23,7 +23,8 @@ impl<T: DeserializeOwned> FromRequest<App> for Body<T> {
     type Rejection = Fault;
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
-        LongBody::from_request(request, app).await.map(|LongBody(fields, _)| Body(fields))
+        let check = |json: &str| params::check_sizes(acpd_wire::Object::parse(json).iter());
+        read_json(request, app, check).await.map(|LongBody(fields, _)| Body(fields))
     }
 }
 
@@ -34,14 +35,27 @@ impl<T: DeserializeOwned> FromRequest<App> for LongBody<T> {
     type Rejection = Fault;
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
-        let json = read_body(app, request).await?;
-        let turn = app.input_turn(json.len()).await;
-        let json = json.changed(acpd_wire::mend);
-        json.lend(|| {
-            acpd_wire::check_limits(&json).map_err(|over| Fault::invalid("invalid_json", over.to_string()))?;
-            Ok(LongBody(params::from_json(&json)?, turn))
-        })
+        read_json(request, app, |_| Ok(())).await
     }
+}
+
+/// `check` sees a long body before it is decoded.
+async fn read_json<T: DeserializeOwned>(
+    request: Request,
+    app: &App,
+    check: impl FnOnce(&str) -> acpd_bridge::Result<()>,
+) -> Result<LongBody<T>> {
+    let json = read_body(app, request).await?;
+    let turn = app.input_turn(json.len()).await;
+    let json = json.changed(acpd_wire::mend);
+    json.lend(|| {
+        acpd_wire::check_limits(&json).map_err(|over| Fault::invalid("invalid_json", over.to_string()))?;
+        if turn.is_some() {
+            params::from_json::<serde::de::IgnoredAny>(&json)?;
+            check(json.trim_start_matches('\u{feff}'))?;
+        }
+        Ok(LongBody(params::from_json(&json)?, turn))
+    })
 }
 
 pub(super) struct Query<T>(pub T);

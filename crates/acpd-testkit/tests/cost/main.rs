@@ -10,7 +10,6 @@ mod voters;
 
 use acpd_testkit::{Daemon, DaemonBuilder, Endpoint, Transport, process};
 use serde_json::{Value, json};
-use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 const MIB: usize = 1024 * 1024;
@@ -53,14 +52,14 @@ async fn longest_wait(daemon: &Endpoint, work: impl Future<Output = ()>) -> Dura
     let (mut socket, (stop, stopped)) = (std::net::TcpStream::connect(daemon.address()).unwrap(), channel::<()>());
     // On a thread of its own, so that the test's own parsing does not count.
     let prober = std::thread::spawn(move || {
-        let longest = Cell::new(Duration::ZERO);
+        let mut longest = Duration::ZERO;
         while stopped.recv_timeout(Duration::from_millis(5)) == Err(RecvTimeoutError::Timeout) {
             let asked = Instant::now();
             socket.write_all(b"GET /health HTTP/1.1\r\nhost: localhost\r\n\r\n").unwrap();
             assert!(socket.read(&mut [0; 4096]).unwrap() > 0, "the daemon has gone");
-            longest.set(longest.get().max(asked.elapsed()));
+            longest = longest.max(asked.elapsed());
         }
-        longest.get()
+        longest
     });
     work.await;
     drop(stop);

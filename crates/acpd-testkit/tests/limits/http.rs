@@ -204,3 +204,19 @@ async fn an_acp_connection_has_streams_for_only_so_many_sessions() {
     }
     assert_eq!(around(limit, open).await, [200, 429]);
 }
+
+#[tokio::test]
+async fn a_field_that_acpd_reads_has_a_length() {
+    let daemon = capped().start().await;
+    let (mut client, limit) =
+        (daemon.acp(Transport::WebSocket).await, stated("A field that acpd reads, other than a prompt"));
+    let is_refused = async |bytes: usize| {
+        let (fields, mut answers) = (json!({"cwd": "/".repeat(bytes - 2)}), Vec::new());
+        for method in ["session/list", "_acpd/session/list", "_qwen/health"] {
+            answers.push(format!("{:?}", client.call(method, fields.clone()).await));
+        }
+        answers.push(daemon.post("/session", fields).await.text);
+        Vec::from_iter(answers.iter().map(|answer| answer.contains(&format!("`cwd` has at most {limit} bytes"))))
+    };
+    assert_eq!(around(limit, is_refused).await, [[false; 4], [true; 4]]);
+}

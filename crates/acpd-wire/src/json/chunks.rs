@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 /// What a socket is given at a time, as a copy, so that a stalled one keeps nothing long alive.
 const SLICE_BYTES: usize = 64 * 1024;
 /// A text that shares nothing leaves in one piece up to this size.
-const WHOLE_BYTES: usize = 512 * 1024;
+const WHOLE_BYTES: usize = 1024 * 1024;
 
 /// A way to escape text one character at a time. A long part is escaped only as it leaves.
 pub type Escape = fn(&str) -> Cow<'_, str>;

@@ -156,6 +156,7 @@ impl Request {
             method::STATUS => self.status().await,
             own if own == Vote::NAME || own.starts_with(extension::PREFIX) => self.own_method().await,
             qwen if qwen.starts_with("_qwen/") => {
+                crate::qwen::params::check_sizes(self.params.iter())?;
                 let (connection, method, params) = (self.connection.clone(), self.method.clone(), self.params.clone());
                 self.wait_for(qwen::call(&connection, &method, params)).await
             }

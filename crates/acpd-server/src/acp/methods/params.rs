@@ -1,6 +1,7 @@
 //! Reads a request's params, with errors that name the field.
 
 use super::{Request, Result};
+use crate::qwen::params::check_sizes;
 use acpd_bridge::Error;
 use acpd_wire::{Json, Object, meta};
 use serde::de::DeserializeOwned;
@@ -24,11 +25,13 @@ impl Request {
     }
 
     pub(super) fn optional<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        check_sizes(self.params.raw(key).map(|value| (key, value)))?;
         self.params.raw(key).map(Json::parse).transpose().map_err(|cause| wrong(key, cause).into())
     }
 }
 
 fn read<T: DeserializeOwned>(method: &str, fields: &Object) -> acpd_bridge::Result<T> {
+    check_sizes(fields.iter())?;
     let given = fields.iter().filter_map(|(key, value)| Some((key, value.parse::<&RawValue>().ok()?)));
     serde_path_to_error::deserialize(MapDeserializer::<_, serde_json::Error>::new(given)).map_err(|error| {
         let cause = error.inner().to_string();
