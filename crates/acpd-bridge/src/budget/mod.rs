@@ -20,8 +20,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// This many threads read ordinary lines for cursors, and as many again fold them.
 const THREADS: usize = 4;
-/// Up to this many cursors are each given all that one read holds. More get less, since each may stall with its run.
+/// Up to this many cursors are each given long runs. More get less, since each may stall with its run.
 const FEW_CURSORS: usize = 16;
+const RUN_BYTES_FOR_FEW: usize = 384 * 1024;
 const RUN_BYTES_FOR_MANY: usize = 48 * 1024;
 
 /// Clones share it.
@@ -76,7 +77,7 @@ impl Budget {
 
     /// About how many bytes of events a reader is to be given at a time.
     pub fn run_bytes(&self) -> usize {
-        if self.0.cursors.load(Relaxed) <= FEW_CURSORS { LONG_BYTES } else { RUN_BYTES_FOR_MANY }
+        if self.0.cursors.load(Relaxed) <= FEW_CURSORS { RUN_BYTES_FOR_FEW } else { RUN_BYTES_FOR_MANY }
     }
 
     /// Waits until a reader may turn `bytes` of events into frames of its own. Keep the result until those are charged.

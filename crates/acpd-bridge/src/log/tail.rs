@@ -47,7 +47,7 @@ impl Tail {
     /// A page that is larger than a whole tail is not kept, since a stalled reader would keep it for good.
     pub fn push(&mut self, mut page: Page) {
         if self.cursors == 0 || page.first_id().is_none() || page.text.len() > TAIL_BYTES {
-            return aside::run(page.text.len(), || drop(page));
+            return aside::run(page.text.len() / 8, || drop(page));
         }
         page.long_records = Vec::new();
         self.bytes += page.text.capacity();

@@ -162,7 +162,8 @@ impl Writer {
         let last_id = page.last_id().max(self.log.head().last_id);
         let (mut first, mut second) = (itoa::Buffer::new(), itoa::Buffer::new());
         page.text.extend([COMMIT_PREFIX, first.format(last_id), r#","read":"#, second.format(read), "}\n"]);
-        if let Err(error) = aside::run(page.size(), || self.append(page)) {
+        // Writing costs far less than parsing, so a flood's batches stay on the daemon's thread.
+        if let Err(error) = aside::run(page.size() / 8, || self.append(page)) {
             page.truncate(draft);
             // Should this fail too, what stays has no commit line, and the next write covers it.
             let _ = self.log.file.set_len(self.bytes);

@@ -18,6 +18,9 @@ use std::time::Instant;
 /// a dozen of the largest lists of commands. Further ones are dropped with a warning.
 const MAX_EARLY_BYTES: usize = 8 * 1024 * 1024;
 
+/// One read of a flood is shorter, so only a long line makes this much.
+const LONG_READ_BYTES: usize = 2 * aside::LONG_BYTES;
+
 /// A notification that names no session is in no log, so what it has beyond this is lost.
 const MAX_NOTICE_BYTES: usize = 1024 * 1024;
 
@@ -120,7 +123,7 @@ impl Instance {
     /// Takes the next lines of the agent's output, and returns once each is in its session's log. Says whether they
     /// were all updates.
     pub(super) async fn dispatch(self: &Arc<Self>, lines: Bytes) -> bool {
-        if lines.len() >= aside::LONG_BYTES {
+        if lines.len() >= LONG_READ_BYTES {
             return Box::pin(self.dispatch_long(lines)).await;
         }
         self.dispatch_texts(&clean_lines(&lines), lines.len()).await
