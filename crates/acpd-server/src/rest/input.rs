@@ -23,28 +23,23 @@ impl<T: DeserializeOwned> FromRequest<App> for Body<T> {
     type Rejection = Fault;
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
-        let check = |json: &str| params::check_sizes(acpd_wire::Object::parse(json).iter());
-        read_json(request, app, check).await.map(|LongBody(fields, _)| Body(fields))
+        read_json(request, app, None).await.map(|LongBody(fields, _)| Body(fields))
     }
 }
 
-/// A body that its route goes on to copy, with its [turn](App::input_turn).
+/// A body whose `prompt` may be long, with its [turn](App::input_turn).
 pub(super) struct LongBody<T>(pub T, pub Option<OwnedSemaphorePermit>);
 
 impl<T: DeserializeOwned> FromRequest<App> for LongBody<T> {
     type Rejection = Fault;
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
-        read_json(request, app, |_| Ok(())).await
+        read_json(request, app, Some("prompt")).await
     }
 }
 
-/// `check` sees a long body before it is decoded.
-async fn read_json<T: DeserializeOwned>(
-    request: Request,
-    app: &App,
-    check: impl FnOnce(&str) -> acpd_bridge::Result<()>,
-) -> Result<LongBody<T>> {
+/// Only `long_field` may be long. The parser would quote any other in its complaint.
+async fn read_json<T: DeserializeOwned>(request: Request, app: &App, long_field: Option<&str>) -> Result<LongBody<T>> {
     let json = read_body(app, request).await?;
     let turn = app.input_turn(json.len()).await;
     let json = json.changed(acpd_wire::mend);
@@ -52,7 +47,8 @@ async fn read_json<T: DeserializeOwned>(
         acpd_wire::check_limits(&json).map_err(|over| Fault::invalid("invalid_json", over.to_string()))?;
         if turn.is_some() {
             params::from_json::<serde::de::IgnoredAny>(&json)?;
-            check(json.trim_start_matches('\u{feff}'))?;
+            let fields = acpd_wire::Object::parse(json.trim_start_matches('\u{feff}'));
+            params::check_sizes(fields.iter().filter(|(key, _)| Some(*key) != long_field))?;
         }
         Ok(LongBody(params::from_json(&json)?, turn))
     })

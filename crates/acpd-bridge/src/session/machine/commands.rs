@@ -7,12 +7,17 @@ use acpd_wire::{Json, Object};
 /// The right that it takes to send the `prompt` in `params`. `/logout` signs the agent out for everyone.
 pub fn prompt_needs(params: &Object) -> Action {
     // Agents pass over blocks that they cannot read, so any block may turn out to be the first.
-    let blocks = params.get::<Vec<Json>>("prompt").unwrap_or_default();
+    let blocks = blocks_of::<Json>(params).unwrap_or_default();
     let mut texts = blocks.iter().filter_map(|block| block.fields().string("text"));
     match texts.any(|text| command_in(&text).is_some_and(|name| name.eq_ignore_ascii_case("logout"))) {
         true => Action::SignInAgent,
         false => Action::Prompt,
     }
+}
+
+/// The blocks of a prompt. Anything but a list is turned away unparsed, since the parser's complaint would copy it.
+pub(super) fn blocks_of<T: serde::de::DeserializeOwned>(params: &Object) -> Option<Vec<T>> {
+    params.raw("prompt").filter(|prompt| prompt.text().starts_with('['))?.decode()
 }
 
 /// Moves a command that came with attachments to where the agent looks for one.

@@ -1,6 +1,6 @@
 //! The prompt queue and the turn. Every admitted prompt passes through [`Machine::end_prompt`] exactly once.
 
-use super::commands::{prompt_needs, with_command_in_place};
+use super::commands::{blocks_of, prompt_needs, with_command_in_place};
 use super::state::{Attachment, Change, Memory, Prompt};
 use super::updates::is_name;
 use super::{Admission, Alarm, Effect, Link, Machine, NewPrompt, Origin};
@@ -74,10 +74,10 @@ impl Machine {
                 Admission { prompt_id: keyed.prompt.clone(), after: keyed.after, repeated: true, ended: keyed.end };
             return Ok((admission, Change::Repeated { prompt: keyed.prompt.clone(), sender }));
         }
-        if new.params.get::<Vec<serde::de::IgnoredAny>>("prompt").is_some_and(|blocks| blocks.len() > MAX_BLOCKS) {
+        if blocks_of::<serde::de::IgnoredAny>(&new.params).is_some_and(|blocks| blocks.len() > MAX_BLOCKS) {
             return Err(Error::Invalid(format!("A prompt has at most {MAX_BLOCKS} content blocks")));
         }
-        let blocks = new.params.get::<Vec<Object>>("prompt").filter(|blocks| !blocks.is_empty());
+        let blocks = blocks_of::<Object>(&new.params).filter(|blocks| !blocks.is_empty());
         let blocks =
             blocks.ok_or_else(|| Error::Invalid("`prompt` must be a list of content blocks, and not empty".into()))?;
         let max = self.settings.max_pending_prompts;
