@@ -98,6 +98,23 @@ failure: string | null,
 notes: Array<string>, };
 
 /**
+ * Those who chose one option with the same values. The values may be secrets, and are never shown.
+ */
+export type Agreement = {
+/**
+ * For an elicitation, it is `accept` or `decline`.
+ */
+optionId: string,
+/**
+ * What to call each of them.
+ */
+voters: Array<string>,
+/**
+ * Whether the caller is among them.
+ */
+isOwn: boolean, };
+
+/**
  * Whose prompt it is. It lets a client that reconnected know its own.
  */
 export type Authorship = { promptId: PromptId, idempotencyKey?: string | null,
@@ -136,7 +153,19 @@ export type CreateShare = { sessionId: SessionId, role?: Role | null, expiresInM
 /**
  * How a request was settled: by a voter, by a rule, or for another reason.
  */
-export type Decision = { rule?: string | null, reason?: Unanswered | null, requestId: BallotId, outcome: Outcome, voterClientId?: ClientId | null, voterName?: string | null, };
+export type Decision = { rule?: string | null, reason?: Unanswered | null, requestId: BallotId, outcome: Outcome, voterClientId?: ClientId | null, voterName?: string | null,
+/**
+ * What to call each of those whose votes decided it.
+ */
+voters?: Array<string>,
+/**
+ * The start of the request's title.
+ */
+subject?: string | null,
+/**
+ * The start of the chosen option's name.
+ */
+optionName?: string | null, };
 
 export type Empty = Record<symbol, never>;
 
@@ -230,7 +259,11 @@ createdAt: number,
 /**
  * Under consensus, the data of a `permission_partial_vote` event.
  */
-standing: Standing | null, };
+standing: Standing | null,
+/**
+ * How it stands for the caller who asked. A view that is made for nobody has none.
+ */
+voting?: Voting | null, };
 
 /**
  * What was chosen. The content of a form may be a secret, so it is never part of this.
@@ -249,6 +282,10 @@ clientId: ClientId | null,
  * The name of their token.
  */
 name: string | null,
+/**
+ * What to call them: their name, or else how they were let in, such as `the owner`.
+ */
+label: string,
 /**
  * The role of their token.
  */
@@ -494,6 +531,23 @@ export type VoteRefused = { requestId: BallotId, message: string, code: string, 
 export type VoteResult = { decided: boolean, };
 
 export type VoteTooLate = { requestId: BallotId, outcome: Outcome, };
+
+/**
+ * What one caller may do about an open request, and who has voted.
+ */
+export type Voting = {
+/**
+ * Whether a vote from the caller would count now.
+ */
+mayVote: boolean,
+/**
+ * A sentence on who decides.
+ */
+whoDecides: string,
+/**
+ * The votes so far, under consensus.
+ */
+tally: Array<Agreement>, };
 
 export type Warning = { code: string, message: string, };
 

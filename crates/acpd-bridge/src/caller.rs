@@ -145,6 +145,17 @@ impl Caller {
         self
     }
 
+    /// What others call them. No token's name has a space, so none can pass for the owner.
+    pub fn label(&self) -> String {
+        let nameless = match self.via {
+            Some(Via::Socket | Via::SocketLink) => "the owner",
+            Some(Via::Token) => "the shared token",
+            Some(Via::NoAuth) => "a local client",
+            None => "a client",
+        };
+        self.person.name.clone().unwrap_or_else(|| nameless.into())
+    }
+
     /// Whether the caller's role allows it. Someone who is confined can at most vote.
     pub fn may(&self, action: Action) -> bool {
         self.person.role >= action.needs() && (!self.is_confined() || matches!(action, Action::Watch | Action::Vote))

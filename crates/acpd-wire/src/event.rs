@@ -231,6 +231,16 @@ pub struct Decision {
     pub voter_client_id: Option<ClientId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub voter_name: Option<String>,
+    /// What to call each of those whose votes decided it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, ts(optional, as = "Option<Vec<String>>"))]
+    pub voters: Vec<String>,
+    /// The start of the request's title.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    /// The start of the chosen option's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub option_name: Option<String>,
 }
 
 /// Why a request ended with no choice made.

@@ -44,7 +44,7 @@ pub use id::{AgentSessionId, BallotId, ClientId, PromptId, SessionId};
 pub use json::{Chunks, Escape, Json, Object};
 pub use message::{Malformed, Message, RequestId, RpcError, RpcResult};
 pub use people::{Participant, Role, Sender};
-pub use request::{OpenRequest, Policy, Question, answer_of_kind, request_title};
+pub use request::{Agreement, OpenRequest, Policy, Question, Voting, answer_of_kind, request_title};
 pub use shared::{SHARED_FROM_BYTES, SharedText};
 pub use snapshot::{RESENT_SNAPSHOTS, snapshot_key};
 pub use structure::{MAX_DEPTH, MAX_VALUES, OverLimit, check_limits, flatten};

@@ -52,6 +52,9 @@ pub struct Participant {
     pub client_id: Option<ClientId>,
     /// The name of their token.
     pub name: Option<String>,
+    /// What to call them: their name, or else how they were let in, such as `the owner`.
+    #[serde(default)]
+    pub label: String,
     /// The role of their token.
     pub role: Role,
 }

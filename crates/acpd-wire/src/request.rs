@@ -70,6 +70,35 @@ pub struct OpenRequest {
     pub created_at: u64,
     /// Under consensus, the data of a `permission_partial_vote` event.
     pub standing: Option<Standing>,
+    /// How it stands for the caller who asked. A view that is made for nobody has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub voting: Option<Voting>,
+}
+
+/// What one caller may do about an open request, and who has voted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct Voting {
+    /// Whether a vote from the caller would count now.
+    pub may_vote: bool,
+    /// A sentence on who decides.
+    pub who_decides: String,
+    /// The votes so far, under consensus.
+    pub tally: Vec<Agreement>,
+}
+
+/// Those who chose one option with the same values. The values may be secrets, and are never shown.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct Agreement {
+    /// For an elicitation, it is `accept` or `decline`.
+    pub option_id: String,
+    /// What to call each of them.
+    pub voters: Vec<String>,
+    /// Whether the caller is among them.
+    pub is_own: bool,
 }
 
 impl OpenRequest {

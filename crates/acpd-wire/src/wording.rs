@@ -39,7 +39,8 @@ impl Decision {
             (Some(id), _) => {
                 let options: Vec<Object> = request.get("options").unwrap_or_default();
                 let option = options.iter().find(|option| option.string("optionId").as_deref() == Some(id));
-                option.and_then(|option| option.string("name")).unwrap_or_else(|| id.into())
+                let name = option.and_then(|option| option.string("name")).or_else(|| self.option_name.clone());
+                name.unwrap_or_else(|| id.into())
             }
             (_, Outcome::Elicitation { action }) if action == "accept" => WORDS.accept.into(),
             (_, Outcome::Elicitation { action }) if action == "decline" => WORDS.decline.into(),
@@ -47,9 +48,10 @@ impl Decision {
         }
     }
 
-    /// Says who decided, as in `by amy`, if a named voter or a rule did.
+    /// Says who decided, as in `by amy`, if voters or a rule did.
     pub fn decider(&self) -> Option<String> {
-        let voter = self.voter_name.as_ref().map(|name| format!("{} {name}", WORDS.by_voter));
+        let names = if self.voters.is_empty() { self.voter_name.clone() } else { Some(self.voters.join(", ")) };
+        let voter = names.map(|names| format!("{} {names}", WORDS.by_voter));
         voter.or_else(|| Some(format!("{} \"{}\"", WORDS.by_rule, self.rule.as_ref()?)))
     }
 

@@ -42,6 +42,11 @@ impl Bridge {
         self.directory.live(caller)
     }
 
+    /// Call this after a token has been revoked, so that open requests stop counting on its holder at once.
+    pub fn drop_revoked_voters(&self) {
+        self.live_sessions(&Caller::owner()).iter().for_each(|session| session.driver().report_revoked());
+    }
+
     /// The session in which this request is open, or was lately settled.
     pub fn session_of_request(&self, caller: &Caller, request_id: &str) -> Option<Session> {
         self.directory.find_by_request(caller, request_id)

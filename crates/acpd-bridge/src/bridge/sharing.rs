@@ -58,6 +58,7 @@ impl Bridge {
         let (this, caller) = (self.clone(), caller.clone());
         let revoked = self.resources().tasks.run_to_end(async move {
             this.catalog().tokens().revoke(&link.id).await?;
+            session.driver().report_revoked();
             this.audit(&caller, AuditKind::Token, Some(session.id()), json!({"action": "revoke", "token": link}));
             Ok(())
         });

@@ -1,5 +1,6 @@
 //! One open request, and the four policies that may decide it.
 
+use super::Cast;
 use crate::{Action, Caller, Error, Policy, Refusal, Result, Settings};
 use acpd_wire::event::Standing;
 use acpd_wire::{BallotId, ClientId, MAX_PAYLOAD_BYTES, Object, OpenRequest, PromptId, Question, RequestId};
@@ -115,9 +116,9 @@ pub(crate) struct Ballot {
     pub created_ms: u64,
     pub deciders: Deciders,
     pub votes: Vec<(Voter, String)>,
-    /// For each option, who last voted for it, and with which answer.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub latest_votes: BTreeMap<String, (Caller, Object)>,
+    /// The answers behind the votes. A vote from an earlier version has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub casts: Vec<(Voter, Cast)>,
     /// The params made to fit a frame, if they do not.
     #[serde(skip)]
     pub shown: Arc<OnceLock<Object>>,
@@ -147,6 +148,7 @@ impl Ballot {
             prompt_id: self.prompt.clone(),
             created_at: self.created_ms,
             standing: self.standing(),
+            voting: None,
         }
     }
 
@@ -176,12 +178,55 @@ impl Ballot {
         is_free.then(|| Deciders::consensus(settings, rest, *among_people))
     }
 
-    /// The last vote for an option that has its quorum.
-    pub fn deciding_vote(&self) -> Option<&(Caller, Object)> {
-        let standing = self.standing().filter(|standing| standing.votes_needed == 0)?;
-        let mut leaders = standing.option_tallies.iter().filter(|(_, votes)| **votes >= standing.quorum);
-        // Two options can reach a quorum that has been lowered, and then a further vote must decide.
-        leaders.next().filter(|_| leaders.next().is_none()).and_then(|(option, _)| self.latest_votes.get(option))
+    pub fn is_among_people(&self) -> bool {
+        matches!(self.deciders, Deciders::Quorum { among_people: true, .. })
+    }
+
+    /// Everyone who has a seat in its consensus, or has voted in it.
+    pub fn voters(&self) -> impl Iterator<Item = &Voter> {
+        let seats = if let Deciders::Quorum { voters, .. } = &self.deciders { voters.as_slice() } else { &[] };
+        seats.iter().chain(self.votes.iter().map(|(voter, _)| voter))
+    }
+
+    pub fn withdraw_vote(&mut self, voter: &Voter) {
+        self.votes.retain(|(earlier, _)| earlier != voter);
+        self.casts.retain(|(earlier, _)| earlier != voter);
+    }
+
+    pub(super) fn cast_of(&self, voter: &Voter) -> Option<&Cast> {
+        self.casts.iter().find(|(caster, _)| caster == voter).map(|(_, cast)| cast)
+    }
+
+    /// The voters, by the option and the values that they agree on.
+    pub(super) fn agreements(&self) -> BTreeMap<(&str, &str), Vec<&Voter>> {
+        let values: BTreeMap<_, _> = self.casts.iter().map(|(voter, cast)| (voter, cast.values.as_str())).collect();
+        let mut agreements = BTreeMap::<_, Vec<_>>::new();
+        for (voter, option) in &self.votes {
+            agreements
+                .entry((option.as_str(), values.get(voter).copied().unwrap_or_default()))
+                .or_default()
+                .push(voter);
+        }
+        agreements
+    }
+
+    /// What an answer's values are compared by. Only a consensus compares them.
+    pub fn values_in(&self, caller: &Caller, answer: &Object) -> Result<String> {
+        let Deciders::Quorum { .. } = self.deciders else { return Ok(String::new()) };
+        Cast::check_size(answer).map(|()| Cast::new(self.question, caller.clone(), answer.clone()).values)
+    }
+
+    /// The last vote for an answer that has its quorum.
+    pub fn deciding_vote(&self) -> Option<&Cast> {
+        let Deciders::Quorum { quorum, .. } = self.deciders else { return None };
+        let mut leaders = self.agreements().into_values().filter(|voters| voters.len() >= quorum);
+        // Two answers can reach a quorum that has been lowered, and then a further vote must decide.
+        let leader = leaders.next().filter(|_| leaders.next().is_none())?;
+        leader.into_iter().rev().find_map(|voter| self.cast_of(voter))
+    }
+
+    pub fn option_name(&self, id: &str) -> Option<String> {
+        offers(&self.params).iter().find(|offer| offer.string("optionId").as_deref() == Some(id))?.string("name")
     }
 
     pub fn check_offered(&self, option: &str) -> Result<()> {
@@ -194,39 +239,47 @@ impl Ballot {
         offered.then_some(()).ok_or_else(|| Error::OptionNotOffered(option.into()))
     }
 
-    pub fn weigh(&self, caller: &Caller, option: &str) -> std::result::Result<Tally, Refusal> {
+    /// Whether the policy lets the caller vote. Under consensus, it gives the seat that they vote from.
+    pub(super) fn seat_of(&self, caller: &Caller) -> std::result::Result<Option<Voter>, Refusal> {
         let voter = Voter::of(caller);
         match &self.deciders {
-            Deciders::Anyone => Ok(Tally::Decides),
+            Deciders::Anyone => Ok(None),
             Deciders::Local => {
-                let is_local = caller.local && caller.person.sharer_role.is_none();
-                is_local.then_some(Tally::Decides).ok_or(Refusal::NotLocal)
+                (caller.local && caller.person.sharer_role.is_none()).then_some(None).ok_or(Refusal::NotLocal)
             }
             Deciders::Prompter(prompter) => {
-                (voter.as_ref() == Some(prompter)).then_some(Tally::Decides).ok_or(Refusal::NotDesignated)
+                (voter.as_ref() == Some(prompter)).then_some(None).ok_or(Refusal::NotDesignated)
             }
-            Deciders::Quorum { voters, quorum, among_people } => {
+            Deciders::Quorum { voters, among_people, .. } => {
                 let voter = voter.map(|voter| voter.counted(*among_people));
-                let voter =
-                    voter.filter(|voter| voters.is_empty() || voters.contains(voter)).ok_or(Refusal::NotAVoter)?;
-                // People may change their minds. Among clients of one token the first vote stands.
-                let earlier = self.votes.iter().find(|(earlier, _)| *earlier == voter);
-                Ok(if earlier.is_some_and(|(_, chosen)| chosen == option || !among_people) {
-                    Tally::Repeats
-                } else if self.votes.iter().filter(|(_, earlier)| earlier == option).count() + 1 >= *quorum {
-                    Tally::Decides
-                } else {
-                    Tally::Counts(voter)
-                })
+                voter.filter(|voter| voters.is_empty() || voters.contains(voter)).map(Some).ok_or(Refusal::NotAVoter)
             }
         }
+    }
+
+    pub fn weigh(&self, caller: &Caller, option: &str, values: &str) -> std::result::Result<Tally, Refusal> {
+        let (Some(voter), Deciders::Quorum { quorum, .. }) = (self.seat_of(caller)?, &self.deciders) else {
+            return Ok(Tally::Decides);
+        };
+        let agreed = self.agreements().remove(&(option, values)).unwrap_or_default();
+        // People may change their minds. Among clients of one token the first vote stands.
+        Ok(if agreed.contains(&&voter) || (self.has_voted(&voter) && !self.is_among_people()) {
+            Tally::Repeats
+        } else if agreed.len() + 1 >= *quorum {
+            Tally::Decides
+        } else {
+            Tally::Counts(voter)
+        })
     }
 
     /// The count so far, under consensus.
     pub fn standing(&self) -> Option<Standing> {
         let Deciders::Quorum { quorum, .. } = &self.deciders else { return None };
         let mut tallies = BTreeMap::<String, usize>::new();
-        self.votes.iter().for_each(|(_, option)| *tallies.entry(option.clone()).or_default() += 1);
+        for ((option, _), voters) in self.agreements() {
+            let most = tallies.entry(option.into()).or_default();
+            *most = voters.len().max(*most);
+        }
         let needed = quorum.saturating_sub(tallies.values().copied().max().unwrap_or(0));
         Some(Standing {
             request_id: self.id.clone(),

@@ -63,6 +63,7 @@ pub async fn end(
         let revoked = keys.tokens.revoke(&name).await?;
         let revoked = revoked.ok_or_else(|| Problem::not_found(format!("No token has the name or id {name:?}")))?;
         audit(&app, &caller, action, &revoked);
+        app.bridge.drop_revoked_voters();
         Ok(StatusCode::NO_CONTENT)
     });
     ending.await.map_err(|_| acpd_bridge::Error::ShuttingDown)?

@@ -6,6 +6,7 @@ mod webhook;
 
 use crate::App;
 use acpd_bridge::{Caller, ListChange, SessionId, Summary, Watch};
+use acpd_wire::BallotId;
 use message::{Message, Reason};
 use schedule::{Schedule, Workload};
 use tokio::sync::broadcast::error::RecvError;
@@ -54,37 +55,38 @@ impl Notifier {
     }
 
     fn look_at(&mut self, summary: &Summary) {
-        let open = (summary.open_requests > 0).then(|| self.view(&summary.session_id)).flatten();
+        let open = (summary.open_requests > 0).then(|| view(&self.app, &summary.session_id)).flatten();
         let requests = open.into_iter().flat_map(|view| view.requests).map(|request| request.request_id).collect();
         let workload = Workload { working: summary.pending_prompts > 0, requests };
         let finished = self.schedule.note(&summary.session_id, workload, Instant::now());
         if finished && summary.readers == 0 && summary.state != acpd_bridge::Activity::Closed {
             let reason = if summary.failure.is_some() { Reason::Failed } else { Reason::Finished };
-            self.tell(reason, summary, summary.failure.as_ref().map(|failure| failure.message.clone()));
+            let cause = summary.failure.as_ref().map(|failure| failure.message.clone());
+            self.webhook.post(Message::new(&self.app, reason, summary, cause), || true);
         }
     }
 
     fn tell_of_requests(&mut self) {
         for (session, requests) in self.schedule.take_due(Instant::now()) {
-            let Some(view) = self.view(&session) else { continue };
+            let Some(view) = view(&self.app, &session) else { continue };
             if let Some(open) = view.requests.iter().find(|open| requests.contains(&open.request_id)) {
                 let asked = acpd_wire::request_title(&open.params);
-                self.tell(Reason::Waiting, &view.session, asked);
+                let (message, app) = (Message::new(&self.app, Reason::Waiting, &view.session, asked), self.app.clone());
+                self.webhook.post(message, move || is_any_open(&app, &session, &requests));
             }
         }
     }
+}
 
-    /// A session with open requests is in memory.
-    fn view(&self, id: &SessionId) -> Option<acpd_bridge::View> {
-        self.app
-            .bridge
-            .live_sessions(&Caller::owner())
-            .into_iter()
-            .find(|session| session.id() == id)
-            .map(|session| session.view())
-    }
+/// A session with open requests is in memory.
+fn view(app: &App, id: &SessionId) -> Option<acpd_bridge::View> {
+    app.bridge
+        .live_sessions(&Caller::owner())
+        .into_iter()
+        .find(|session| session.id() == id)
+        .map(|session| session.view())
+}
 
-    fn tell(&self, reason: Reason, summary: &Summary, detail: Option<String>) {
-        self.webhook.post(Message::new(&self.app, reason, summary, detail));
-    }
+fn is_any_open(app: &App, session: &SessionId, requests: &[BallotId]) -> bool {
+    view(app, session).is_some_and(|view| view.requests.iter().any(|open| requests.contains(&open.request_id)))
 }

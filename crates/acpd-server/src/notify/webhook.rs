@@ -34,13 +34,14 @@ impl Webhook {
         Webhook { endpoint, room: Arc::new(Semaphore::new(MAX_UNDELIVERED)), shutdown }
     }
 
-    pub fn post(&self, message: Message) {
+    /// It is given up as soon as `is_true` says that the message no longer holds.
+    pub fn post(&self, message: Message, is_true: impl Fn() -> bool + Send + 'static) {
         let Ok(seat) = self.room.clone().try_acquire_owned() else {
             return tracing::warn!("a notification is dropped: {MAX_UNDELIVERED} are waiting for --notify-url");
         };
         let endpoint = self.endpoint.clone();
         tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(async move {
-            if let Err(cause) = endpoint.deliver(&message).await {
+            if let Err(cause) = endpoint.deliver(&message, is_true).await {
                 tracing::warn!("--notify-url did not take a notification: {cause}");
             }
             drop(seat);
@@ -49,11 +50,14 @@ impl Webhook {
 }
 
 impl Endpoint {
-    async fn deliver(&self, message: &Message) -> Result<(), String> {
+    async fn deliver(&self, message: &Message, is_true: impl Fn() -> bool) -> Result<(), String> {
         let client = self.client.get_or_try_init(|| new_client(self.url.starts_with("http:"))).await?;
         let mut cause = String::new();
         for pause in PAUSE_SECONDS {
             tokio::time::sleep(Duration::from_secs(pause)).await;
+            if !is_true() {
+                return Ok(());
+            }
             match self.request(client, message).send().await.map(|response| response.status()) {
                 Ok(status) if status.is_success() => return Ok(()),
                 Ok(status) if !may_pass(status) => return Err(format!("it answered {status}")),

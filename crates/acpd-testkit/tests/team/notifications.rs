@@ -56,3 +56,17 @@ async fn a_passing_failure_is_tried_again_and_a_redirect_is_not_followed() {
     assert_has(daemon.stderr(), &["307"]);
     assert!(!daemon.stderr().contains("secret-topic"));
 }
+
+#[tokio::test]
+async fn a_request_that_has_been_answered_is_not_posted_again() {
+    let (daemon, webhook) = notifying(&[]).await;
+    let asking = unwatched(&daemon, "ask ;; hang").await;
+    let post = webhook.next().await;
+    stdout(daemon.run(&["approve", &asking]).await);
+    assert_eq!(post.answer(503).await["event"], "waiting");
+    // The retry of a later post is due after that of the first.
+    let later = unwatched(&daemon, "echo").await;
+    for status in [503, 204] {
+        assert_eq!(webhook.next().await.answer(status).await["sessionId"], later);
+    }
+}

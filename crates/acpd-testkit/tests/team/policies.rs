@@ -320,3 +320,100 @@ async fn beside_people_the_shared_token_has_one_vote() {
     room.vote(&join(&daemon, &room.session).await, selected("reject")).await.expect(200);
     assert_eq!(room.outcome().await, "reject");
 }
+
+/// What the daemon tells this client of the session's first open request.
+async fn voting(client: &mut Acp, session: &str) -> Value {
+    client.ok("_acpd/session/get", json!({"sessionId": session})).await["requests"][0]["voting"].take()
+}
+
+#[tokio::test]
+async fn each_caller_is_told_whether_their_vote_would_count_and_who_decides() {
+    for (policy, may_vote, who) in [
+        ("first-responder", [true, true, true, false], "An approver"),
+        ("designated", [true, false, false, false], "Only ann, who sent the prompt"),
+        ("local-only", [true, false, true, false], "own machine"),
+        ("consensus", [true, true, false, false], "2 matching votes decide, among ann, bob, cy."),
+    ] {
+        let daemon = under(policy).start().await;
+        let [ann, bob, cy] = team(&daemon).await;
+        let mut room = Room::of([&ann, &bob, &cy]).await;
+        room.ask().await;
+        let (late, viewer) = (person(&daemon, "lee", "admin").await, person(&daemon, "val", "viewer").await);
+        let callers = [ann, bob.with_header("x-forwarded-for", "127.0.0.1"), late, viewer];
+        for (caller, may_vote) in callers.iter().zip(may_vote) {
+            let told = voting(&mut caller.acp(Transport::WebSocket).await, &room.session).await;
+            assert_eq!(told["mayVote"], may_vote, "{policy}: {told}");
+            assert_has(&told["whoDecides"], &[who]);
+            if !may_vote {
+                room.vote(caller, selected("allow")).await.expect(403);
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn answers_to_a_form_agree_only_if_their_values_do() {
+    let daemon = under("consensus").start().await;
+    let people = team(&daemon).await;
+    let mut room = Room::of(people.each_ref()).await;
+    let form =
+        json!({"mode": "form", "message": "Deploy where?", "requestedSchema": {"type": "object", "properties": {}}});
+    room.socket.prompt(&room.session, &format!("request elicitation/create {form}")).await;
+    let view = json!({"sessionId": room.session});
+    acpd_testkit::eventually("the form", async || {
+        room.socket.ok("_acpd/session/get", view.clone()).await["requests"][0].is_object()
+    })
+    .await;
+    let request = room.socket.ok("_acpd/session/get", view).await["requests"][0]["requestId"].take();
+    let session = room.session.clone();
+    let vote = |content| json!({"sessionId": session, "requestId": request, "action": "accept", "content": content});
+
+    let first = vote(json!({"to": "staging", "checks": ["a", "b"]}));
+    assert_eq!(room.socket.ok("session/permission", first).await["decided"], false);
+    let other = vote(json!({"to": "production", "checks": ["a", "b"]}));
+    assert_eq!(room.http.ok("session/permission", other).await["decided"], false);
+    let tally = voting(&mut room.http, &session).await["tally"].take();
+    assert!(tally.as_array().unwrap().contains(&json!({"optionId": "accept", "voters": ["bob"], "isOwn": true})));
+    assert!(tally.as_array().unwrap().contains(&json!({"optionId": "accept", "voters": ["ann"], "isOwn": false})));
+    let too_long = vote(json!({"to": "x".repeat(stated("An answer under `consensus`"))}));
+    assert!(room.http.call("session/permission", too_long).await.is_err());
+
+    let same = vote(json!({"checks": ["b", "a"], "to": "staging"}));
+    assert_eq!(room.http.ok("session/permission", same).await["decided"], true);
+    assert_eq!(daemon.agent_is_answered(1).await["result"]["content"]["to"], "staging");
+    let decision = room.socket.notice("elicitation_resolved").await;
+    assert_eq!([&decision["voters"], &decision["subject"]], [&json!(["ann", "bob"]), &json!("Deploy where?")]);
+}
+
+#[tokio::test]
+async fn a_revoked_person_loses_their_vote_their_seat_and_their_client_id() {
+    let daemon = under("consensus").start().await;
+    let people = team(&daemon).await;
+    let mut room = Room::of([&people[0], &people[1], &people[0]]).await;
+    let cy = join(&people[2], &room.session).await;
+    room.ask().await;
+    room.vote(&cy, selected("allow")).await.expect(200);
+    assert_eq!(voting(&mut room.socket, &room.session).await["tally"][0]["voters"], json!(["cy"]));
+    stdout(daemon.run(&["token", "revoke", "cy"]).await);
+    for _ in 0..2 {
+        let expected = json!({"mayVote": true, "whoDecides": "2 matching votes decide, among ann, bob.", "tally": []});
+        assert_eq!(voting(&mut room.socket, &room.session).await, expected);
+        for person in &people[..2] {
+            room.vote(person, selected("allow")).await.expect(200);
+        }
+        let decision = room.next("permission_resolved").await;
+        assert_eq!([&decision["voters"], &decision["optionName"]], [&json!(["ann", "bob"]), &json!("Allow")]);
+        room.ask().await;
+    }
+}
+
+#[tokio::test]
+async fn the_owner_is_not_called_the_shared_token() {
+    let daemon = under("first-responder").start().await;
+    let mut room = Room::of([&daemon.endpoint; 3]).await;
+    room.ask().await;
+    stdout(daemon.run_as_owner(&["approve", &room.session]).await);
+    assert_eq!(room.next("permission_resolved").await["voters"], json!(["the owner"]));
+    let view = room.socket.ok("_acpd/session/get", json!({"sessionId": room.session})).await;
+    assert_eq!(view["session"]["participants"][0]["label"], "the shared token");
+}

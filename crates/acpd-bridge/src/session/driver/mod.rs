@@ -115,9 +115,26 @@ impl Driver {
         let _ = self.step(inner, fact);
     }
 
+    /// Tells the machine of each person in it whose token has ended.
+    pub fn report_revoked(self: &Arc<Self>) {
+        self.report_revoked_locked(&mut self.inner.lock());
+    }
+
+    fn report_revoked_locked(self: &Arc<Self>, inner: &mut Inner) {
+        let tokens = self.resources.store.catalog.tokens();
+        let ended = inner.machine.remembered_people().into_iter().filter(|name| tokens.has_ended(name));
+        for name in Vec::from_iter(ended.map(str::to_owned)) {
+            self.report_locked(inner, Input::Revoked(&name));
+        }
+    }
+
     fn step(self: &Arc<Self>, inner: &mut Inner, input: Input) -> Result<Reply> {
         let tasks = &self.resources.tasks;
         tasks.check()?;
+        // A token may have expired, or have been revoked while the session was not in memory.
+        if input.counts_voters() {
+            self.report_revoked_locked(inner);
+        }
         tasks.guard_now(|| {
             let now = Now::read();
             let mut step = inner.machine.step(input, now);

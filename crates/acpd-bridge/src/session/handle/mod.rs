@@ -77,6 +77,11 @@ impl Session {
         self.0.look(Machine::view)
     }
 
+    /// The same, with what the caller may do about each open request.
+    pub fn view_for(&self, caller: &Caller) -> View {
+        self.0.look(|machine| machine.view_for(caller))
+    }
+
     /// An open request, by the id in its event.
     pub fn open_request(&self, id: &str) -> Option<OpenRequest> {
         self.0.look(|machine| machine.open_request(id))

@@ -58,7 +58,7 @@ impl Machine {
             person: client.person.clone(),
             client: Some(client.id.clone()),
             local: false,
-            via: None,
+            via: client.via,
         });
         attached.chain(self.readers.values().cloned())
     }
@@ -73,7 +73,7 @@ impl Machine {
             return id;
         }
         let id = own.unwrap_or_else(crate::new_client_id);
-        self.record(Change::ClientAttached { id: id.clone(), person: caller.person.clone() });
+        self.record(Change::ClientAttached { id: id.clone(), person: caller.person.clone(), via: caller.via });
         id
     }
 

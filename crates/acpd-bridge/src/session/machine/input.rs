@@ -1,6 +1,6 @@
 //! Everything that can happen to a session.
 
-use crate::agent::instance::Line;
+use crate::agent::instance::{Heard, Line};
 use crate::agent::{Hello, Peer};
 use crate::permission::rules::Verdict;
 use crate::session::options::{Choice, Options};
@@ -82,11 +82,24 @@ pub enum Input<'a> {
     ReaderLeft(u64),
     /// The caller's stream has been dropped, because it took nothing.
     Froze(&'a Caller),
+    /// The token with this name has been revoked, or has expired.
+    Revoked(&'a str),
     Heartbeat,
     /// Time has passed. While the agent's output is not being read, its silence means nothing.
     Tick {
         agent_is_read: bool,
     },
+}
+
+impl Input<'_> {
+    /// Whether it may raise a request or vote on one.
+    pub fn counts_voters(&self) -> bool {
+        match self {
+            Input::Command(_, command) => matches!(command, Command::Vote { .. }),
+            Input::Heard { lines, .. } => lines.iter().any(|line| matches!(line.heard, Heard::Request { .. })),
+            _ => false,
+        }
+    }
 }
 
 /// What a caller asks of a session. It takes effect only if it can be stored.

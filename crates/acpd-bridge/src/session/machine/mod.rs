@@ -18,6 +18,7 @@ mod joining;
 mod life;
 mod preparing;
 mod requests;
+mod revoked;
 mod setup;
 mod shell;
 mod state;

@@ -19,10 +19,13 @@ use serde_json::json;
 const MAX_CALLS: usize = 256;
 /// Open requests are in memory, and in each checkpoint.
 const MAX_OPEN_BYTES: usize = 64 * 1024 * 1024;
+/// A decision repeats this much of the request's title and of the option's name.
+const QUOTED_CHARS: usize = 200;
 
 /// Who or what settles a request.
 enum SettledBy<'a> {
-    Voter(&'a Caller),
+    /// The last voter, and what the values of their answer are compared by.
+    Voter(&'a Caller, &'a str),
     /// A voter who picks no option aborts the request.
     Aborter(&'a Caller),
     Rule(String),
@@ -139,7 +142,7 @@ impl Machine {
             created_ms: self.now.ms,
             deciders: Deciders::new(&self.settings, Voter::of_sender(&self.state.last_sender), self.voters()),
             votes: Vec::new(),
-            latest_votes: Default::default(),
+            casts: Vec::new(),
             shown: Default::default(),
         };
         ballot.shown_params();
@@ -176,7 +179,8 @@ impl Machine {
         };
         ballot.check_offered(&option)?;
         let is_a_change = Voter::of(caller).is_some_and(|voter| ballot.has_voted(&voter));
-        let tally = ballot.weigh(caller, &option).map_err(|refusal| {
+        let values = ballot.values_in(caller, &answer)?;
+        let tally = ballot.weigh(caller, &option, &values).map_err(|refusal| {
             if self.may_add_to_log(caller) {
                 let (voter, request_id) = (who.clone(), request.into());
                 self.emit(None, VoteForbidden { voter, request_id, reason: refusal.reason().into() });
@@ -192,7 +196,7 @@ impl Machine {
         self.touch();
         match tally {
             Tally::Decides => {
-                self.settle(request, answer.into(), SettledBy::Voter(caller));
+                self.settle(request, answer.into(), SettledBy::Voter(caller, &values));
                 self.advance();
                 return Ok(Counted::Decided);
             }
@@ -210,7 +214,7 @@ impl Machine {
     pub(super) fn recount(&mut self, request: &str) {
         let Some(ballot) = self.state.ballot(request) else { return };
         match ballot.deciding_vote().cloned() {
-            Some((who, answer)) => self.settle(request, answer.into(), SettledBy::Voter(&who)),
+            Some(cast) => self.settle(request, cast.answer.into(), SettledBy::Voter(&cast.caller, &cast.values)),
             None => ballot.standing().into_iter().for_each(|standing| _ = self.emit(None, standing)),
         }
     }
@@ -219,13 +223,20 @@ impl Machine {
         let Some(ballot) = self.state.ballot(request) else { return };
         let (request_id, agent_request, question) = (ballot.id.clone(), ballot.agent_request.clone(), ballot.question);
         let title = request_title(&ballot.params);
-        let outcome = match (question, option_in(question, &answer.fields()).ok().flatten()) {
+        let option = option_in(question, &answer.fields()).ok().flatten();
+        let option_name = option.as_deref().and_then(|id| ballot.option_name(id));
+        let voters = match &by {
+            SettledBy::Voter(caller, values) => ballot.names_behind(caller, option.as_deref().unwrap_or(""), values),
+            SettledBy::Aborter(caller) => vec![caller.label()],
+            SettledBy::Rule(_) | SettledBy::Nobody(_) => Vec::new(),
+        };
+        let outcome = match (question, option) {
             (Question::Permission, Some(option_id)) => Outcome::Permission(PermissionOutcome::Selected { option_id }),
             (Question::Permission, None) => Outcome::Permission(PermissionOutcome::Cancelled),
             (Question::Elicitation, action) => Outcome::Elicitation { action: action.unwrap_or("cancel".into()) },
         };
         let (caller, rule, reason) = match by {
-            SettledBy::Voter(caller) => (Some(caller), None, None),
+            SettledBy::Voter(caller, _) => (Some(caller), None, None),
             SettledBy::Aborter(caller) => (Some(caller), None, Some(Unanswered::Aborted)),
             SettledBy::Rule(rule) => (None, Some(rule), None),
             SettledBy::Nobody(reason) => (None, None, Some(reason)),
@@ -238,12 +249,22 @@ impl Machine {
             outcome: outcome.clone(),
             voter_client_id: None,
             voter_name: None,
+            voters: Vec::new(),
+            subject: None,
+            option_name: None,
         };
         // A record of the audit trail has its own fields for who did it.
         let mut detail = json!(decision);
         detail["title"] = json!(title);
         self.audit(AuditKind::Decision, caller, detail);
-        let decision = Decision { voter_client_id: who.client_id.clone(), voter_name: who.name, ..decision };
+        let decision = Decision {
+            voter_client_id: who.client_id.clone(),
+            voter_name: who.name,
+            voters,
+            subject: title.map(quoted),
+            option_name: option_name.map(quoted),
+            ..decision
+        };
         match question {
             Question::Permission => self.emit(who.client_id.as_deref(), PermissionResolved(decision)),
             Question::Elicitation => self.emit(who.client_id.as_deref(), QuestionResolved(decision)),
@@ -277,6 +298,13 @@ impl Machine {
         self.cancel_requests_because(Unanswered::Timeout, |ballot| ballot.id == id);
         self.advance();
     }
+}
+
+fn quoted(mut text: String) -> String {
+    if let Some((end, _)) = text.char_indices().nth(QUOTED_CHARS) {
+        text.replace_range(end.., "…");
+    }
+    text
 }
 
 /// A denial that the agent has no option for cancels the request.

@@ -85,6 +85,7 @@ impl Machine {
             Input::ReaderCame(reader, caller) => self.reader_came(reader, caller)?,
             Input::ReaderLeft(reader) => self.reader_left(reader),
             Input::Froze(caller) => self.client_froze(caller),
+            Input::Revoked(name) => self.revoked(name),
             Input::Heartbeat => self.touch(),
             Input::Tick { agent_is_read } => self.ring_alarms(agent_is_read),
         }

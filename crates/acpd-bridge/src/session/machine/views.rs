@@ -60,6 +60,7 @@ impl Machine {
 
     pub fn summary(&self) -> Summary {
         let participant = |caller: Caller| Participant {
+            label: caller.label(),
             client_id: caller.client,
             name: caller.person.name,
             role: caller.person.role,
@@ -96,6 +97,14 @@ impl Machine {
             prompts: prompts.collect(),
             requests: state.ballots.iter().map(Ballot::open_request).collect(),
         }
+    }
+
+    pub fn view_for(&self, caller: &Caller) -> View {
+        let mut view = self.view();
+        for (request, ballot) in view.requests.iter_mut().zip(&self.state.ballots) {
+            request.voting = Some(ballot.voting_for(caller));
+        }
+        view
     }
 
     pub fn open_request(&self, id: &str) -> Option<OpenRequest> {

@@ -140,6 +140,12 @@ impl Tokens {
             .await
     }
 
+    /// Whether nobody can come in under this name any more. A bridge that has loaded no credentials cannot tell.
+    pub(crate) fn has_ended(&self, name: &str) -> bool {
+        let known = self.catalog.credentials.read();
+        !known.is_empty() && !known.iter().any(|held| held.person.name.as_deref() == Some(name) && held.is_live())
+    }
+
     pub(super) fn verify_at(&self, secret: &str, now: u64) -> Option<Arc<Credential>> {
         self.find(secret, now).filter(|held| !held.is_unopened_link()).inspect(|held| self.note_use_at(held, now))
     }

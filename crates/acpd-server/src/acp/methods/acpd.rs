@@ -87,7 +87,7 @@ impl Request {
 
     async fn details(&mut self, params: GetSession) -> Result<SessionDetails> {
         let session = self.find_session(&params.session_id).await?;
-        let (last_event_id, view) = (session.last_event_id(), session.view());
+        let (last_event_id, view) = (session.last_event_id(), session.view_for(&self.connection.caller));
         Ok(SessionDetails {
             session: view.session,
             title_source: view.title_source,

@@ -1,9 +1,9 @@
 //! Each way in which a session's state changes, as it is logged and applied.
 
 use super::{AttachedClient, Attachment, Keyed, Memory, Prompt, State, Title, Tool, Turn};
-use crate::permission::{Ballot, Deciders, Voter};
+use crate::permission::{Ballot, Cast, Deciders, Voter};
 use crate::session::options::Options;
-use crate::{Caller, Person};
+use crate::{Caller, Person, Via};
 use acpd_wire::event::Outcome;
 use acpd_wire::{AgentSessionId, BallotId, ClientId, Failure, Object, PromptId, RequestId, Sender, TitleSource};
 use serde::{Deserialize, Serialize};
@@ -48,7 +48,11 @@ pub enum Change {
     ClientAttached {
         id: ClientId,
         person: Person,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        via: Option<Via>,
     },
+    /// The token with this name has ended, and its client ids and votes go with it.
+    Revoked(String),
     ClientDetached(ClientId),
     /// The id is gone, however many references it had.
     ClientDropped(ClientId),
@@ -156,22 +160,29 @@ impl State {
             Change::Untitled => self.title = None,
             Change::Options(options) => self.options = *options,
             Change::Snapshot { key, event } => drop(self.snapshots.insert(key, event)),
-            Change::ClientAttached { id, person } => match self.clients.iter_mut().find(|client| client.id == id) {
-                Some(client) => client.references = client.references.saturating_add(1),
-                None => {
-                    // Never another person's, which would take their vote away.
-                    let own = |client: &AttachedClient| client.person.name == person.name;
-                    if self.clients.iter().filter(|client| own(client)).count() >= MAX_CLIENTS {
-                        self.clients.iter().position(own).and_then(|oldest| self.clients.remove(oldest));
+            Change::ClientAttached { id, person, via } => {
+                match self.clients.iter_mut().find(|client| client.id == id) {
+                    Some(client) => client.references = client.references.saturating_add(1),
+                    None => {
+                        // Never another person's, which would take their vote away.
+                        let own = |client: &AttachedClient| client.person.name == person.name;
+                        if self.clients.iter().filter(|client| own(client)).count() >= MAX_CLIENTS {
+                            self.clients.iter().position(own).and_then(|oldest| self.clients.remove(oldest));
+                        }
+                        self.clients.push_back(AttachedClient { id, person, via, references: 1 });
                     }
-                    self.clients.push_back(AttachedClient { id, person, references: 1 });
                 }
-            },
+            }
             Change::ClientDetached(id) => self.clients.retain_mut(|client| {
                 client.references -= u32::from(client.id == id);
                 client.references > 0
             }),
             Change::ClientDropped(id) => self.clients.retain(|client| client.id != id),
+            Change::Revoked(name) => {
+                self.clients.retain(|client| client.person.name.as_ref() != Some(&name));
+                let voter = Voter::Person(name);
+                self.ballots.iter_mut().for_each(|ballot| ballot.withdraw_vote(&voter));
+            }
             Change::Unprompted(name) => *self.unprompted.entry(name).or_default() += 1,
 
             Change::Queued(prompt) => self.queue_prompt(*prompt),
@@ -241,8 +252,9 @@ impl State {
             }
             Change::Voted { request, voter, option, cast } => {
                 if let Some(ballot) = self.ballots.iter_mut().find(|ballot| ballot.id == request) {
-                    ballot.votes.retain(|(earlier, _)| *earlier != voter);
-                    ballot.latest_votes.extend(cast.map(|cast| (option.clone(), *cast)));
+                    ballot.withdraw_vote(&voter);
+                    let cast = cast.map(|cast| Cast::new(ballot.question, cast.0, cast.1));
+                    ballot.casts.extend(cast.map(|cast| (voter.clone(), cast)));
                     ballot.votes.push((voter, option));
                 }
             }

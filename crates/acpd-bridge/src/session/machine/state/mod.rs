@@ -122,6 +122,8 @@ pub struct Title {
 pub struct AttachedClient {
     pub(super) id: ClientId,
     pub(super) person: Person,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) via: Option<crate::Via>,
     pub(super) references: u32,
 }
 
