@@ -76,6 +76,24 @@ async fn prompt_asks_with_the_diff_or_the_command_in_view() {
     assert_snapshot!(terminal.screen());
 }
 
+/// The console's tests show the same requests.
+#[tokio::test]
+async fn a_question_and_an_approval_show_all_that_a_request_would_do() {
+    let daemon = numbered_daemon().await;
+    let cases: Vec<serde_json::Value> = serde_json::from_str(include_str!("requests.json")).unwrap();
+    for case in cases.iter().filter(|case| case["terminal"].is_array()) {
+        let before = case.get("update").map(|update| format!("update {update} ;; ")).unwrap_or_default();
+        let script = format!("{before}request session/request_permission {}", case["params"]);
+        let mut terminal = Terminal::start(&daemon, &["prompt", &script], &[]);
+        terminal.at(CUE, "").await;
+        let (asked, approved) = (terminal.screen(), run(&daemon, &["approve"]).await.ok());
+        for text in case["terminal"].as_array().unwrap().iter().map(|text| text.as_str().unwrap()) {
+            assert!(asked.contains(text) && approved.contains(text), "{}: {text:?}\n{asked}\n{approved}", case["name"]);
+        }
+        assert_eq!(terminal.exit().await, Some(0));
+    }
+}
+
 #[tokio::test]
 async fn ctrl_c_at_the_question_cancels_the_turn() {
     let daemon = numbered_daemon().await;

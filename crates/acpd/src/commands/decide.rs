@@ -7,7 +7,7 @@ use super::screen::Screen;
 use crate::locate::Target;
 use crate::text::{print, safe_line, str_of};
 use acpd_client::Client;
-use acpd_wire::extension::{ListSessions, Vote};
+use acpd_wire::extension::{GetHistory, ListSessions, Vote};
 use acpd_wire::{Activity, Object, Question, Summary};
 use anyhow::{Context, bail};
 
@@ -110,7 +110,10 @@ impl Which {
         let request = details.requests.iter().find(|request| request.request_id.starts_with(prefix));
         let such = if prefix.is_empty() { "" } else { "such " };
         let request = request.with_context(|| format!("session {session} has no {such}open request"))?;
-        Ok((client, ShownRequest::open(session, request), request.kind == Question::Elicitation))
+        let mut shown = ShownRequest::open(session, request);
+        let before = GetHistory { session_id: session.clone(), until: Some(request.event_id), limit: None };
+        shown.complete_from(&client.call_typed(&before).await?);
+        Ok((client, shown, request.kind == Question::Elicitation))
     }
 }
 

@@ -11,6 +11,7 @@ mod project;
 mod prompt;
 mod question;
 pub mod remote;
+mod request_details;
 mod screen;
 mod session;
 mod share;

@@ -1,20 +1,19 @@
 //! Permission requests, as a person at a terminal sees and answers them.
 
+use super::request_details::lines_of;
 use super::screen::Screen;
-use crate::text::{BOLD, DIM, GREEN, RED, YELLOW, items, safe_line, str_of};
+use crate::text::{DIM, RED, YELLOW, items, safe_line, str_of};
 use acpd_client::{Client, error_kind};
-use acpd_wire::event::{Decision, PermissionOutcome};
-use acpd_wire::extension::Vote;
+use acpd_wire::event::{Decision, PermissionOutcome, kind};
+use acpd_wire::extension::{HistoryPage, Vote};
 use acpd_wire::{BallotId, Json, Object, OpenRequest, RpcError, SessionId, meta, request_title};
 use clap::builder::styling::Style;
 use serde_json::Value;
-use similar::{ChangeTag, TextDiff};
 use std::collections::VecDeque;
 use std::io;
-use std::time::Duration;
 
-/// Past this a diff is coarser, and still right.
-const DIFF_TIME: Duration = Duration::from_secs(1);
+/// The start of longer details may have left a small terminal.
+const LINES_IN_VIEW: usize = 18;
 
 pub struct ShownRequest {
     pub session: SessionId,
@@ -27,6 +26,20 @@ impl ShownRequest {
     pub fn open(session: &SessionId, request: &OpenRequest) -> Self {
         let params = Json::of(&request.params).parse().unwrap_or_default();
         ShownRequest { session: session.clone(), request_id: request.request_id.clone(), params }
+    }
+
+    /// A request may name only part of its call, and leave the diff or the arguments to the updates before it.
+    pub fn complete_from(&mut self, history: &HistoryPage) {
+        let Some(asked) = self.params.get_mut("toolCall").and_then(Value::as_object_mut) else { return };
+        let id = asked.get("toolCallId").and_then(Value::as_str).map(str::to_owned);
+        let updates = history.entries.iter().rev().filter(|entry| entry.kind == kind::UPDATE);
+        for update in updates.filter(|entry| id.is_some() && entry.data.fields().string("toolCallId") == id) {
+            for (key, value) in update.data.parse::<serde_json::Map<String, Value>>().unwrap_or_default() {
+                if asked.get(&key).is_none_or(Value::is_null) {
+                    asked.insert(key, value);
+                }
+            }
+        }
     }
 
     /// From the params of `session/request_permission`.
@@ -79,24 +92,14 @@ impl ShownRequest {
         self.show_details(screen)
     }
 
-    /// Shows all that would be allowed: the command and each diff in full, or else the tool's whole input.
+    /// Shows all that would be allowed.
     pub fn show_details(&self, screen: &mut Screen) -> io::Result<()> {
-        let (call, input) = (&self.params["toolCall"], &self.params["toolCall"]["rawInput"]);
-        let command = &input["command"];
-        if !command.is_null() {
-            indented(screen, BOLD, &format!("$ {}", command.as_str().map_or(command.to_string(), str::to_owned)))?;
-            // Arguments, a directory or variables change what a command does.
-            for (key, value) in input.as_object().into_iter().flatten().filter(|(key, _)| *key != "command") {
-                indented(screen, Style::new(), &format!("{key}: {value}"))?;
-            }
-        } else if !input.is_null() && !items(&call["content"]).iter().any(|part| part["type"] == "diff") {
-            indented(screen, Style::new(), &format!("{input:#}"))?;
+        let lines = lines_of(&self.params, &self.title());
+        lines.iter().try_for_each(|(style, line)| screen.say(*style, &format!("  {line}")))?;
+        match lines.len() {
+            count if count > LINES_IN_VIEW => screen.say(YELLOW, &format!("The request has {count} lines, all above.")),
+            _ => Ok(()),
         }
-        items(&call["content"]).iter().try_for_each(|part| match part["content"]["text"].as_str() {
-            Some(text) => indented(screen, Style::new(), text),
-            None if part["type"] == "diff" => show_diff(screen, part),
-            None => Ok(()),
-        })
     }
 
     fn cue(&self, screen: &mut Screen) -> io::Result<()> {
@@ -115,27 +118,6 @@ impl ShownRequest {
             number => self.options().get(number.parse::<usize>().ok()?.checked_sub(1)?)?["optionId"].as_str().map(Some),
         }
     }
-}
-
-fn indented(screen: &mut Screen, style: Style, text: &str) -> io::Result<()> {
-    text.lines().try_for_each(|line| screen.say(style, &format!("  {line}")))
-}
-
-fn show_diff(screen: &mut Screen, part: &Value) -> io::Result<()> {
-    indented(screen, BOLD, &safe_line(str_of(&part["path"])))?;
-    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(str_of(&part["oldText"]), str_of(&part["newText"]));
-    for hunk in diff.unified_diff().iter_hunks() {
-        indented(screen, DIM, &hunk.header().to_string())?;
-        for change in hunk.iter_changes() {
-            let style = match change.tag() {
-                ChangeTag::Delete => RED,
-                ChangeTag::Insert => GREEN,
-                ChangeTag::Equal => Style::new(),
-            };
-            indented(screen, style, &format!("{}{}", change.tag(), change.value()))?;
-        }
-    }
-    Ok(())
 }
 
 /// Whether a line has the form of an answer to a question.
