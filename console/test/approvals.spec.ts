@@ -12,7 +12,13 @@ const options = [
   { optionId: 'no', name: 'No', kind: 'reject_once' },
 ];
 
-test('a request is approved after a reload, and is then gone everywhere', async ({ acpd, page, other, session }) => {
+test('a request is approved after a reload, and is then gone everywhere', async ({
+  acpd,
+  page,
+  other,
+  session,
+  isMobile,
+}) => {
   await other.goto(await acpd.link(session));
   await send(page, ask(RUN, { options }));
   await expect(card(page)).toBeVisible();
@@ -20,14 +26,15 @@ test('a request is approved after a reload, and is then gone everywhere', async 
 
   await expect(card(page).locator('.command')).toHaveText('rm -r "build\\u{202e}"');
   await expect(card(page)).toContainText('directory: /srv');
-  await expect(card(page).getByRole('button')).toHaveText(options.map(({ name }) => name));
+  if (isMobile) await button(page, 'More').click();
+  for (const { name } of options) await expect(button(page, name.trim())).toBeVisible();
   await expect(page).toHaveTitle('(1) Waiting · Work · acpd');
   await expect(card(other)).toBeVisible();
   await expectUsable(page);
   await button(page, 'Yes, once').click();
   for (const each of [page, other]) {
     await expect(card(each)).toBeHidden();
-    await expect(each.getByText('“Yes, once” chosen')).toBeVisible();
+    await expect(each.getByText('“Yes, once” chosen by the shared token: Clean up')).toBeVisible();
     await expect(replies(each)).toContainText(['"optionId":"once"']);
     await expect(each).toHaveTitle('Work · acpd');
   }
@@ -68,10 +75,14 @@ test.describe(() => {
     await button(page, 'Reject').click();
     await expect(card(other)).toContainText('Reject: 1 of 2');
     await button(page, 'Allow').click();
-    await expect(card(page)).toContainText('Allow: 1 of 2 · You chose “Allow”');
+    await expect(card(page)).toContainText('Allow: 1 of 2 (ada) · You chose “Allow”');
+    await page.reload();
+    await expect(card(page)).toContainText('You chose “Allow”');
+    await expect(card(other)).not.toContainText('You chose');
     await expect(card(other)).toContainText('Allow: 1 of 2');
     await button(other, 'Allow').click();
     await expect(replies(page)).toContainText(['"optionId":"allow"']);
+    await expect(page.getByText('“Allow” chosen by ada, bob: ask')).toBeVisible();
     await expect(card(page)).toBeHidden();
   });
 
@@ -82,6 +93,20 @@ test.describe(() => {
     acpd.openGate('read');
     await button(page, 'Allow').click();
     await expect(card(page)).toBeHidden();
+  });
+});
+
+test.describe(() => {
+  test.use({ flags: '--permission-policy designated' });
+  test('someone who may not answer is told who does @desktop', async ({ acpd, page, other }) => {
+    const session = await acpd.newSession();
+    await page.goto(await acpd.link(session, await acpd.tokenFor('ada', 'operator')));
+    await other.goto(await acpd.link(session, await acpd.tokenFor('bob', 'admin')));
+    await send(page, 'ask');
+    await expect(card(other)).toContainText('Only ada, who sent the prompt, may answer.');
+    await expect(card(other).getByRole('button')).toHaveCount(0);
+    await button(page, 'Allow').click();
+    await expect(card(other)).toBeHidden();
   });
 });
 

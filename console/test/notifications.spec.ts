@@ -55,7 +55,7 @@ test('a waiting request is posted, again after a failure, with a link and no tex
   expect(rest).toMatchObject({ event: 'waiting', sessionId: session });
 
   await page.goto((await acpd.link()).replace(acpd.url, `${acpd.daemon.url}/`));
-  await expect(page.getByText('Waiting for you')).toBeVisible();
+  await expect(page.getByRole('heading', { name: 'Waiting for an answer' })).toBeVisible();
   await page.goto(url);
   await expect(button(page, 'Allow')).toBeVisible();
 });

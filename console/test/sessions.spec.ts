@@ -14,7 +14,7 @@ test('the list is live, puts those that wait first, and is searched by title', a
   await acpd.begin(oldest, 'ask');
   await acpd.begin(await acpd.newSession(`<b>Plums</b> ${'x'.repeat(100)}`), 'hang');
   await expect(titles).toHaveText(['Apples', /^<b>Plums/, 'Pears']);
-  await expect(page.getByRole('list', { name: 'Waiting for you' })).toContainText('Apples');
+  await expect(page.getByRole('list', { name: 'Waiting for an answer' })).toContainText('Apples');
   await expectUsable(page);
 
   // No search hides a session that waits.

@@ -24,6 +24,11 @@ export interface QwenQuestion {
   options?: { label: string; description?: string }[];
 }
 
+/** The daemon says so in the `_meta` of what was too large to send whole. */
+interface Shrunk {
+  acpd?: { omittedBytes?: number };
+}
+
 export interface ToolCall {
   toolCallId: string;
   title?: string;
@@ -33,7 +38,7 @@ export interface ToolCall {
   locations?: { path: string }[];
   rawInput?: unknown;
   rawOutput?: unknown;
-  _meta?: { qwenQuestions?: QwenQuestion[]; terminal_output?: { data?: string } };
+  _meta?: { qwenQuestions?: QwenQuestion[]; terminal_output?: { data?: string } } & Shrunk;
 }
 
 export interface Plan {
@@ -78,19 +83,24 @@ export interface PermissionOption {
 }
 
 export interface Choice {
-  const: string;
-  title: string;
+  const: string | number;
+  title?: string;
   description?: string | null;
 }
 
-export interface Field {
+export interface Choices {
+  enum?: (string | number)[];
+  enumNames?: string[];
+  oneOf?: Choice[];
+  anyOf?: Choice[];
+}
+
+export interface Field extends Choices {
   type: string;
   title?: string | null;
   description?: string | null;
   default?: string | number | boolean | string[] | null;
-  enum?: string[];
-  oneOf?: Choice[];
-  items?: { enum?: string[]; anyOf?: Choice[] };
+  items?: Choices;
   format?: string | null;
   pattern?: string | null;
   minLength?: number | null;
@@ -99,6 +109,7 @@ export interface Field {
   maximum?: number | null;
   minItems?: number | null;
   maxItems?: number | null;
+  _meta?: { codex?: { isSecret?: boolean } };
 }
 
 export interface FormSchema {
@@ -113,6 +124,7 @@ export interface RequestParams {
   message?: string;
   requestedSchema?: FormSchema;
   url?: string;
+  _meta?: Shrunk;
 }
 
 export interface ConfigValue {

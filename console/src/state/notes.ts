@@ -19,18 +19,22 @@ const STOP_REASONS = new Map([
 ]);
 
 /** Its words come from the daemon's own wording of a decision. One that only follows from a turn's end has no note. */
-export function noteOnDecision(
-  { outcome, voterName, rule, reason }: Decision,
-  asked?: RequestParams,
-): Note | undefined {
-  const by = voterName ? ` ${WORDS.byVoter} ${voterName}` : rule ? ` ${WORDS.byRule} "${rule}"` : '';
+export function noteOnDecision(decision: Decision, asked?: RequestParams): Note | undefined {
+  const what = outcomeOf(decision, asked);
+  const subject = decision.subject?.replaceAll(/\s+/g, ' ');
+  return quiet(what && subject ? `${what}: ${subject}` : what);
+}
+
+function outcomeOf({ outcome, optionName, voters, voterName, rule, reason }: Decision, asked?: RequestParams): string {
+  const names = voters?.join(', ') ?? voterName;
+  const by = names ? ` ${WORDS.byVoter} ${names}` : rule ? ` ${WORDS.byRule} "${rule}"` : '';
   if ('optionId' in outcome) {
-    const label = asked?.options?.find((option) => option.optionId === outcome.optionId)?.name ?? outcome.optionId;
-    return quiet(`“${label}” chosen${by}`);
+    const label = optionName ?? asked?.options?.find((option) => option.optionId === outcome.optionId)?.name;
+    return `“${label ?? outcome.optionId}” chosen${by}`;
   }
   const action = 'action' in outcome ? outcome.action : 'cancel';
-  if (action === 'accept' || action === 'decline') return quiet(capitalised(WORDS[action]) + by);
-  return quiet(reason === 'timeout' ? capitalised(WORDS.timeout) : by && `Request ${WORDS.cancel}${by}`);
+  if (action === 'accept' || action === 'decline') return capitalised(WORDS[action]) + by;
+  return reason === 'timeout' ? capitalised(WORDS.timeout) : by && `Request ${WORDS.cancel}${by}`;
 }
 
 export function noteOn({ kind, data }: Entry): Note | undefined {

@@ -2,8 +2,20 @@
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Choice, Field, FormSchema } from '../api/acp.ts';
+import { type Entries, keepForm, keptForm } from '../state/forms.ts';
+import {
+  choicesOf,
+  hasDefault,
+  initialEntry,
+  isNumeric,
+  isSecret,
+  problemWith,
+  type Value,
+  valueOf,
+} from './fields.ts';
+import { RequestBody } from './request-body.tsx';
 
-export type Answers = Record<string, string | number | boolean | string[]>;
+export type Answers = Record<string, Value>;
 
 const INPUT_TYPES = new Map([
   ['email', 'email'],
@@ -12,119 +24,163 @@ const INPUT_TYPES = new Map([
   ['date-time', 'datetime-local'],
 ]);
 
-const isNumeric = (field: Field): boolean => field.type === 'number' || field.type === 'integer';
-
-function choicesOf({ oneOf, items, enum: plain }: Field): Choice[] | undefined {
-  return oneOf ?? items?.anyOf ?? (plain ?? items?.enum)?.map((value) => ({ const: value, title: value }));
+interface InputProps {
+  name: string;
+  field: Field;
+  required: boolean;
+  entry: string[];
+  onEnter(entry: string[]): void;
 }
 
-function valueOf(field: Field, given: string[]): Answers[string] | undefined {
-  const [first] = given;
-  if (field.type === 'boolean') return first !== undefined;
-  if (!first) return undefined;
-  if (field.type === 'array') return given;
-  if (isNumeric(field)) return Number(first);
-  return field.format === 'date-time' ? new Date(first).toISOString() : first;
+function Label({ name, field, required }: InputProps) {
+  return (
+    <span>
+      {field.title ?? name} {required && <small>(required)</small>}
+    </span>
+  );
 }
 
-/** What a browser's own validation cannot check. */
-function problemWith(field: Field, value: Answers[string] | undefined, required: boolean): string | undefined {
-  if (field.type !== 'array' || (value === undefined && !required)) return undefined;
-  const count = Array.isArray(value) ? value.length : 0;
-  if (count < (field.minItems ?? 1)) return `choose at least ${field.minItems ?? 1}`;
-  return count > (field.maxItems ?? count) ? `choose at most ${field.maxItems}` : undefined;
+function ChoiceInput(props: InputProps & { choices: Choice[] }) {
+  const { name, field, required, entry, onEnter, choices } = props;
+  const many = field.type === 'array';
+  const ids = choices.map((choice) => String(choice.const));
+  const toggle = (picked: string): void =>
+    onEnter(many ? ids.filter((id) => entry.includes(id) !== (id === picked)) : [picked]);
+  return (
+    <fieldset>
+      <legend>
+        <Label {...props} />
+      </legend>
+      {field.description && <small>{field.description}</small>}
+      {choices.map((choice) => (
+        <label class="choice">
+          <input
+            type={(many ? 'checkbox' : 'radio') as 'radio'}
+            name={`field-${name}`}
+            required={required && !many}
+            checked={entry.includes(String(choice.const))}
+            onChange={() => toggle(String(choice.const))}
+          />
+          <span>
+            {choice.title ?? choice.const} {choice.description && <small>{choice.description}</small>}
+          </span>
+        </label>
+      ))}
+      {!many && !required && !hasDefault(field) && entry.length > 0 && (
+        <button type="button" class="link" onClick={() => onEnter([])}>
+          Clear
+        </button>
+      )}
+    </fieldset>
+  );
 }
 
-function Input({ name, field, required }: { name: string; field: Field; required: boolean }) {
-  const label = field.title ?? name;
+function Input(props: InputProps) {
+  const { name, field, required, entry, onEnter } = props;
   const hint = field.description && <small>{field.description}</small>;
   const choices = choicesOf(field);
-  if (choices) {
-    const many = field.type === 'array';
-    return (
-      <fieldset>
-        <legend>{label}</legend>
-        {hint}
-        {choices.map((choice) => (
-          <label class="choice">
-            <input
-              type={(many ? 'checkbox' : 'radio') as 'radio'}
-              name={`field-${name}`}
-              value={choice.const}
-              required={required && !many}
-              defaultChecked={[field.default].flat().includes(choice.const)}
-            />
-            <span>
-              {choice.title} {choice.description && <small>{choice.description}</small>}
-            </span>
-          </label>
-        ))}
-      </fieldset>
-    );
-  }
+  if (choices) return <ChoiceInput {...props} choices={choices} />;
   if (field.type === 'boolean') {
     return (
       <label class="choice">
-        <input type="checkbox" name={`field-${name}`} defaultChecked={field.default === true} />
+        <input type="checkbox" checked={entry.length > 0} onChange={() => onEnter(entry.length > 0 ? [] : ['on'])} />
         <span>
-          {label} {hint}
+          {field.title ?? name} {hint}
         </span>
       </label>
     );
   }
+  // A list with no choices is typed one item a line.
+  const isList = field.type === 'array';
+  const onInput = ({ currentTarget }: Event): void => {
+    const { value } = currentTarget as HTMLInputElement;
+    onEnter(isList && !value ? [] : isList ? value.split('\n') : [value]);
+  };
+  const common = { required, value: entry.join('\n'), onInput, autocomplete: 'off' };
+  const type = isSecret(field) ? 'password' : isNumeric(field) ? 'number' : INPUT_TYPES.get(field.format ?? '');
   return (
     <label class="field">
-      {label} {hint}
-      <input
-        type={(isNumeric(field) ? 'number' : (INPUT_TYPES.get(field.format ?? '') ?? 'text')) as 'text'}
-        name={`field-${name}`}
-        required={required}
-        defaultValue={String(field.default ?? '')}
-        step={field.type === 'number' ? 'any' : undefined}
-        min={field.minimum ?? undefined}
-        max={field.maximum ?? undefined}
-        minlength={field.minLength ?? undefined}
-        maxlength={field.maxLength ?? undefined}
-        pattern={field.pattern ? `.*(?:${field.pattern}).*` : undefined}
-        autocomplete="off"
-      />
+      <Label {...props} /> {hint}
+      {isList || (!type && String(field.default).includes('\n')) ? (
+        <textarea rows={3} {...common} />
+      ) : (
+        <input
+          type={(type ?? 'text') as 'text'}
+          step={field.type === 'integer' ? undefined : 'any'}
+          min={field.minimum ?? undefined}
+          max={field.maximum ?? undefined}
+          {...common}
+        />
+      )}
     </label>
   );
 }
 
+/** Enter goes on to the next field, and from the last to the button that sends. */
+function stepOnEnter(event: KeyboardEvent): void {
+  const { target: from } = event;
+  if (event.key !== 'Enter' || event.isComposing || !(from instanceof HTMLInputElement)) return;
+  event.preventDefault();
+  const controls = [...(from.form?.querySelectorAll<HTMLInputElement>('input, textarea, [type=submit]') ?? [])];
+  controls
+    .slice(controls.indexOf(from) + 1)
+    .find((control) => !from.name || control.name !== from.name)
+    ?.focus();
+}
+
 interface Props {
+  session: string;
+  request: string;
   schema: FormSchema;
+  /** Someone who may not answer still reads the questions. */
+  disabled: boolean;
   intro: ComponentChildren;
   /** The buttons, one of which submits. */
   children: ComponentChildren;
   onAnswer(answers: Answers): void;
 }
 
-export function Form({ schema, intro, children, onAnswer }: Props) {
+export function Form({ session, request, schema, disabled, intro, children, onAnswer }: Props) {
   const [problem, setProblem] = useState('');
+  const [entries, setEntries] = useState(() => new Map(Object.entries(keptForm(request) ?? {})));
   const fields = Object.entries(schema.properties ?? {});
   const required = (name: string): boolean => schema.required?.includes(name) ?? false;
+
+  const enter = (name: string, entry: string[]): void => {
+    const next = new Map(entries).set(name, entry);
+    const secrets = new Set(fields.flatMap(([key, field]) => (isSecret(field) ? key : [])));
+    const kept: Entries = Object.fromEntries([...next].filter(([key]) => !secrets.has(key)));
+    keepForm(session, request, kept);
+    setEntries(next);
+    setProblem('');
+  };
   const onSubmit = (event: SubmitEvent): void => {
     event.preventDefault();
-    const data = new FormData(event.currentTarget as HTMLFormElement);
-    const answers: Answers = {};
+    const answers = new Map<string, Value>();
     for (const [name, field] of fields) {
-      const value = valueOf(field, data.getAll(`field-${name}`) as string[]);
+      const value = valueOf(field, entries.get(name));
       const wrong = problemWith(field, value, required(name));
       if (wrong) return setProblem(`${field.title ?? name}: ${wrong}.`);
-      if (value !== undefined) answers[name] = value;
+      if (value !== undefined) answers.set(name, value);
     }
-    setProblem('');
-    onAnswer(answers);
+    onAnswer(Object.fromEntries(answers));
   };
   return (
-    <form class="request-form" onSubmit={onSubmit}>
-      <div class="request-body">
+    <form class="request-form" onSubmit={onSubmit} onKeyDown={stepOnEnter}>
+      <RequestBody>
         {intro}
-        {fields.map(([name, field]) => (
-          <Input name={name} field={field} required={required(name)} />
-        ))}
-      </div>
+        <fieldset class="request-fields" disabled={disabled}>
+          {fields.map(([name, field]) => (
+            <Input
+              name={name}
+              field={field}
+              required={required(name)}
+              entry={entries.get(name) ?? initialEntry(field)}
+              onEnter={(entry) => enter(name, entry)}
+            />
+          ))}
+        </fieldset>
+      </RequestBody>
       {problem && (
         <p class="problem" role="alert">
           {problem}

@@ -1,39 +1,26 @@
 // The card of an open permission request or question.
-import type { ComponentChildren } from 'preact';
-import { useState } from 'preact/hooks';
+import type { ComponentChildren, RefObject } from 'preact';
+import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Field, FormSchema, QwenQuestion, ToolCall } from '../api/acp.ts';
 import type { OpenRequest, SessionDetails } from '../api/wire.ts';
-import { mayVote, me } from '../state/account.ts';
 import type { Conversation } from '../state/conversation.ts';
+import { forgetSettledForms } from '../state/forms.ts';
 import { messageOf } from '../state/toast.ts';
 import { patched } from '../state/transcript.ts';
 import { Guarded } from './content.tsx';
 import { type Answers, Form } from './form.tsx';
 import { isWebLink, NEW_TAB, revealed } from './format.ts';
 import { IconButton } from './icon.tsx';
-import { commandOf, ToolDetails } from './tool.tsx';
-
-const HEADINGS = new Map<string | undefined, string>([
-  ['execute', 'asks to run a command'],
-  ['edit', 'asks to make a change'],
-]);
-/** On a phone, a longer label gets a row to itself. */
-const SHORT_LABEL = 16;
-
-interface Button {
-  id: string;
-  label: string;
-  look: string;
-  /** It sends the form, if there is one. */
-  submits: boolean;
-  answer(form?: Answers): object;
-}
+import { type Answer, RequestAnswers } from './request-answers.tsx';
+import { RequestBody } from './request-body.tsx';
+import { commandOf } from './tool-input.tsx';
+import { AskedCall } from './tool.tsx';
 
 interface Card {
   heading: string;
   body: ComponentChildren;
   schema?: FormSchema;
-  buttons: Button[];
+  answers: Answer[];
 }
 
 /** Qwen Code asks its questions as a permission request, and takes the answers beside the outcome. */
@@ -43,47 +30,41 @@ function qwenSchema(questions: QwenQuestion[]): FormSchema {
     const field = multiSelect ? { type: 'array', items: { anyOf } } : { type: 'string', oneOf: anyOf };
     return [
       [`choice${n}`, { ...field, title: question }],
-      [`own${n}`, { type: 'string', title: 'Or in your own words' }],
+      [`own${n}`, { type: 'string', title: multiSelect ? 'And in your own words' : 'Or in your own words' }],
     ];
   });
   return { properties: Object.fromEntries(fields) };
 }
 
 function qwenAnswers(questions: QwenQuestion[], form: Answers): Record<string, string> {
-  const answers = questions.map((_, n) => [n, [form[`own${n}`] ?? form[`choice${n}`] ?? []].flat().join(', ')]);
+  const answers = questions.map((_, n) => [n, [form[`choice${n}`] ?? [], form[`own${n}`] ?? []].flat().join(', ')]);
   return Object.fromEntries(answers.filter(([, text]) => text));
 }
 
-function permissionCard({ params }: OpenRequest, call: ToolCall, view: SessionDetails): Card {
+function permissionCard({ params }: OpenRequest, call: ToolCall, cwd: string): Card {
   const questions = call._meta?.qwenQuestions;
   const options = params.options ?? [];
-  const usual = options.find((option) => option.kind === 'allow_once');
-  const buttons = options.map((option) => ({
+  const first = (verb: string) =>
+    options.find(({ kind }) => kind === `${verb}_once`) ?? options.find(({ kind }) => kind === `${verb}_always`);
+  const [agree, refuse] = [first('allow'), first('reject')];
+  const answers = options.map((option): Answer => ({
     id: option.optionId,
     label: option.name,
-    look: option === usual ? 'primary' : '',
-    submits: option === usual,
-    answer: (form?: Answers) => ({
+    role: option === agree ? 'agree' : option === refuse ? 'refuse' : undefined,
+    result: (form) => ({
       outcome: { outcome: 'selected', optionId: option.optionId },
       answers: questions && form && qwenAnswers(questions, form),
     }),
   }));
-  const paths = call.content?.flatMap((part) => (part.type === 'diff' ? part.path : [])) ?? [];
-  const repeated = call.title === commandOf(call).line || paths.some((path) => path.endsWith(`/${call.title}`));
-  if (questions) return { heading: 'has a question', body: null, schema: qwenSchema(questions), buttons };
-  const body = (
-    <>
-      {call.title && !repeated && <p class="request-title">{revealed(call.title)}</p>}
-      <ToolDetails call={call} cwd={view.session.cwd} />
-    </>
-  );
-  return { heading: HEADINGS.get(call.kind) ?? 'asks for permission', body, buttons };
+  if (questions) return { heading: 'has a question', body: null, schema: qwenSchema(questions), answers };
+  const wish = commandOf(call).line ? 'to run a command' : call.kind === 'edit' ? 'to make a change' : 'for permission';
+  return { heading: `asks ${wish}`, body: <AskedCall call={call} cwd={cwd} />, answers };
 }
 
 function questionCard({ params: { message, url, requestedSchema } }: OpenRequest): Card {
   const body = (
     <>
-      <p class="request-title">{message}</p>
+      <p class="request-title">{revealed(message ?? '')}</p>
       {url && (
         <p class="plain">
           {isWebLink(url) ? (
@@ -97,12 +78,16 @@ function questionCard({ params: { message, url, requestedSchema } }: OpenRequest
       )}
     </>
   );
-  const accept = (content?: Answers): object => ({ action: 'accept', content });
-  const buttons = [
-    { id: 'accept', label: url ? 'Done' : 'Submit', look: 'primary', submits: true, answer: accept },
-    { id: 'decline', label: 'Decline', look: '', submits: false, answer: () => ({ action: 'decline' }) },
+  const answers: Answer[] = [
+    {
+      id: 'accept',
+      label: url ? 'Done' : 'Submit',
+      role: 'agree',
+      result: (content) => ({ action: 'accept', content }),
+    },
+    { id: 'decline', label: 'Decline', role: 'refuse', result: () => ({ action: 'decline' }) },
   ];
-  return { heading: 'has a question', body, schema: requestedSchema, buttons };
+  return { heading: 'has a question', body, schema: requestedSchema, answers };
 }
 
 interface Props {
@@ -110,15 +95,17 @@ interface Props {
   view: SessionDetails;
 }
 
-function RequestCard({
-  conversation,
-  view,
-  request,
-  pager,
-}: Props & { request: OpenRequest; pager: ComponentChildren }) {
-  const [chosen, setChosen] = useState<Button>();
+interface CardProps extends Props {
+  request: OpenRequest;
+  pager: ComponentChildren;
+  section: RefObject<HTMLElement | null>;
+  onFocus(): void;
+}
+
+function RequestCard({ conversation, view, request, pager, section, onFocus }: CardProps) {
+  const [sending, setSending] = useState(false);
   const [problem, setProblem] = useState('');
-  const { standing, requestId, params } = request;
+  const { requestId, params, voting } = request;
 
   // A request may name only part of its call, and leave the diff to the call itself.
   const asked = params.toolCall ?? { toolCallId: '' };
@@ -126,74 +113,57 @@ function RequestCard({
     (it) => it.kind === 'tool' && it.call.toolCallId === asked.toolCallId,
   );
   const call = begun?.kind === 'tool' ? patched(begun.call, asked) : asked;
-  const card = request.kind === 'permission' ? permissionCard(request, call, view) : questionCard(request);
-  const schema = mayVote() ? card.schema : undefined;
+  const card = request.kind === 'permission' ? permissionCard(request, call, view.session.cwd) : questionCard(request);
 
-  const vote = (button: Button | undefined, form?: Answers): void => {
-    setChosen(button);
+  const vote = (answer: Answer | undefined, form?: Answers): void => {
+    // The button is about to be disabled, and would drop the focus.
+    section.current?.focus({ preventScroll: true });
+    setSending(true);
     setProblem('');
-    conversation.command('session/permission', { requestId, ...button?.answer(form) }).catch((error: unknown) => {
-      setChosen(undefined);
-      setProblem(messageOf(error));
-    });
+    conversation
+      .command('session/permission', { requestId, ...answer?.result(form) })
+      .catch((error: unknown) => setProblem(messageOf(error)))
+      .finally(() => setSending(false));
   };
-  // A named person's later vote replaces the earlier one, which is how a split is resolved.
-  const mayChange = !!me.value?.name && !!standing && standing.quorum > 1;
-  const tally = card.buttons.flatMap(({ id, label }) => {
-    const votes = standing?.optionTallies[id];
-    return votes ? [`${label}: ${votes} of ${standing.quorum}`] : [];
-  });
-  const foot = (
-    <div class="request-foot">
-      {problem && (
-        <p class="problem" role="alert">
-          {problem}
-        </p>
-      )}
-      {standing && standing.quorum > 1 && (
-        <p class="hint" role="status">
-          {tally.join(' · ') || `${standing.quorum} matching votes decide`}
-          {chosen && ` · You chose “${chosen.label}”`}
-        </p>
-      )}
-      {!mayVote() && <p class="hint">Waiting for someone who may answer.</p>}
-      {mayVote() && (
-        <div class="buttons">
-          {card.buttons.map((button) => (
-            <button
-              type={schema && button.submits ? 'submit' : 'button'}
-              class={`button ${button.look} ${button.label.length > SHORT_LABEL ? 'long' : ''}`}
-              disabled={chosen !== undefined && (!mayChange || chosen.id === button.id)}
-              onClick={schema && button.submits ? undefined : () => vote(button)}
-            >
-              {button.label}
-            </button>
-          ))}
-        </div>
-      )}
-    </div>
+  const agree = card.answers.find(({ role }) => role === 'agree');
+  const isShrunk = params._meta?.acpd?.omittedBytes ?? call._meta?.acpd?.omittedBytes;
+  const body = (
+    <>
+      {isShrunk && <p class="caution">This request is too large to show whole. An export has all of it.</p>}
+      {card.body}
+    </>
   );
-  const submit = (form: Answers): void =>
-    vote(
-      card.buttons.find((button) => button.submits),
-      form,
-    );
+  const foot = (
+    <RequestAnswers
+      request={request}
+      answers={card.answers}
+      hasForm={!!card.schema}
+      sending={sending}
+      problem={problem}
+      onAnswer={vote}
+    />
+  );
   return (
-    <section class="request" aria-labelledby="request-heading">
+    <section class="request" aria-labelledby="request-heading" tabindex={-1} ref={section} onFocusIn={onFocus}>
       <div class="request-head">
         <span class="dot waiting" />
         <h2 id="request-heading">{`${view.session.agent} ${card.heading}`}</h2>
         {pager}
       </div>
-      {schema ? (
-        <Form schema={schema} intro={card.body} onAnswer={submit}>
+      {card.schema ? (
+        <Form
+          session={conversation.id}
+          request={requestId}
+          schema={card.schema}
+          disabled={!voting?.mayVote}
+          intro={body}
+          onAnswer={(form) => vote(agree, form)}
+        >
           {foot}
         </Form>
       ) : (
         <>
-          <div class="request-body" tabindex={0}>
-            {card.body ?? call._meta?.qwenQuestions?.map(({ question }) => <p>{question}</p>)}
-          </div>
+          <RequestBody>{body}</RequestBody>
           {foot}
         </>
       )}
@@ -204,12 +174,25 @@ function RequestCard({
 /** One card at a time, the oldest first. */
 export function Requests({ conversation, view }: Props) {
   const [pickedId, pick] = useState<string>();
+  const section = useRef<HTMLElement>(null);
+  const hadFocus = useRef(false);
   const { requests } = view;
   const index = Math.max(
     0,
     requests.findIndex((request) => request.requestId === pickedId),
   );
   const request = requests[index];
+
+  const openIds = requests.map(({ requestId }) => requestId).join(' ');
+  useEffect(() => forgetSettledForms(conversation.id, openIds.split(' ')), [conversation, openIds]);
+  const shownId = request?.requestId;
+  // The next card takes the focus from the one before.
+  useLayoutEffect(() => {
+    const fell = hadFocus.current && document.activeElement === document.body;
+    hadFocus.current = false;
+    if (fell) section.current?.focus({ preventScroll: true });
+  }, [shownId]);
+
   if (!request) return null;
   const pager = requests.length > 1 && (
     <>
@@ -219,7 +202,14 @@ export function Requests({ conversation, view }: Props) {
   );
   return (
     <Guarded key={request.requestId}>
-      <RequestCard conversation={conversation} view={view} request={request} pager={pager} />
+      <RequestCard
+        conversation={conversation}
+        view={view}
+        request={request}
+        pager={pager}
+        section={section}
+        onFocus={() => (hadFocus.current = true)}
+      />
     </Guarded>
   );
 }

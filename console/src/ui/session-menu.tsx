@@ -28,7 +28,7 @@ type DialogProps = SessionProps & { onClose(): void };
 
 /** Everyone who is attached, as `ada`, or `ada (2)` for two of her clients. */
 export function watchers({ participants }: Summary): string[] {
-  const names = participants.map(({ name }) => name ?? 'shared token');
+  const names = participants.map(({ label }) => label);
   return [...new Set(names)].toSorted().map((name) => {
     const count = names.filter((other) => other === name).length;
     return count > 1 ? `${name} (${count})` : name;

@@ -1,7 +1,7 @@
 import { computed } from '@preact/signals';
 import { storedToken } from '../api/credentials.ts';
 import type { Summary } from '../api/wire.ts';
-import { mayOperate, mayVote, me, signOut } from '../state/account.ts';
+import { mayOperate, me, signOut } from '../state/account.ts';
 import { finished } from '../state/alerts.ts';
 import { link, status } from '../state/connection.ts';
 import { outbox } from '../state/outbox.ts';
@@ -102,7 +102,7 @@ export function Sidebar() {
       </label>
       <div class="entries">
         {mayOperate() && status.value && <PickUp status={status.value} />}
-        <Group name={mayVote() ? 'Waiting for you' : 'Waiting'} sessions={waiting.value} />
+        <Group name="Waiting for an answer" sessions={waiting.value} />
         <Group name="Working" sessions={among('running')} />
         <Group name="Recent" sessions={among('idle', 'asleep', 'closed')} />
         {!isAnswered.value && link.value !== 'online' && <p class="hint">The search waits for the connection.</p>}

@@ -2,12 +2,14 @@ import type { ToolCall, ToolContent } from '../api/acp.ts';
 import type { Tool } from '../state/transcript.ts';
 import { Content, Fold } from './content.tsx';
 import { DiffView } from './diff.tsx';
-import { relativeTo, revealed, withoutEscapes } from './format.ts';
+import { relativeTo, withoutEscapes } from './format.ts';
 import { Icon, type IconName } from './icon.tsx';
 import { LiveOutput } from './live-output.tsx';
 import { Markdown, PlainText } from './markdown.tsx';
+import { Arguments, asText, CommandLine, commandOf, Literal } from './tool-input.tsx';
 
 const MARKDOWN_CHARS = 50_000;
+const BLOCK_TYPES = new Set(['text', 'image', 'audio', 'resource']);
 
 const KIND_ICONS = new Map<string | undefined, IconName>([
   ['read', 'file'],
@@ -31,22 +33,6 @@ export function StatusIcon({ status }: { status?: string }) {
   return <Icon name={name} label={label} />;
 }
 
-/** A call's command line, if it has one, and its other arguments. */
-export function commandOf({ rawInput, kind, title }: ToolCall): { line?: string; others: [string, unknown][] } {
-  const input = new Map<string, unknown>(Object.entries(typeof rawInput === 'object' ? (rawInput ?? {}) : {}));
-  const take = (name: string): string[] => {
-    const value = input.get(name);
-    if (typeof value !== 'string' && !Array.isArray(value)) return [];
-    input.delete(name);
-    return typeof value === 'string'
-      ? [value]
-      : value.map((word) => (/^[\w./=-]+$/.test(word) ? word : JSON.stringify(word)));
-  };
-  const words = take(input.has('command') ? 'command' : 'cmd');
-  const line = words.length > 0 ? [...words, ...take('args')].join(' ') : kind === 'execute' ? title : undefined;
-  return { line, others: [...input].filter(([, value]) => !isEmpty(value)) };
-}
-
 function Output({ text }: { text: string }) {
   return (
     <div class="output" tabindex={0}>
@@ -55,7 +41,6 @@ function Output({ text }: { text: string }) {
   );
 }
 
-const asText = (raw: unknown): string => (typeof raw === 'string' ? raw : JSON.stringify(raw, null, 2));
 const isEmpty = (raw: unknown): boolean => !raw || (typeof raw === 'object' && Object.keys(raw).length === 0);
 
 function Part({ part, kind, cwd }: { part: ToolContent; kind?: string; cwd: string }) {
@@ -69,19 +54,71 @@ function Part({ part, kind, cwd }: { part: ToolContent; kind?: string; cwd: stri
   return prose ? <Markdown text={text} /> : <Output text={fenced ?? text} />;
 }
 
-/** All that a call does: its command or arguments, its diffs, and what came of it. */
-export function ToolDetails({ call, output, cwd }: { call: ToolCall; output?: string; cwd: string }) {
-  const { line: command, others } = commandOf(call);
+/** A part of a call that is yet to be approved. Only a plan is Markdown, which leaves some of its text out. */
+function AskedPart({ part, kind, cwd }: { part: ToolContent; kind?: string; cwd: string }) {
+  if (part.type === 'terminal') return null;
+  if (part.type === 'diff') {
+    return (
+      <>
+        {!part.oldText && <p class="caution">This is the whole file. If it exists, all that it holds is replaced.</p>}
+        <DiffView diff={part} cwd={cwd} />
+      </>
+    );
+  }
+  const block = part.type === 'content' ? part.content : undefined;
+  if (block?.type === 'text' && kind !== 'switch_mode') {
+    return (
+      <div class="output">
+        <Literal text={block.text} />
+      </div>
+    );
+  }
+  if (block?.type === 'resource_link') return <Literal text={`${block.name}: ${block.uri}`} />;
+  if (block && BLOCK_TYPES.has(block.type)) return <Part part={part} kind={kind} cwd={cwd} />;
+  return <p class="caution">A part of the type “{(block ?? part).type}” cannot be shown here.</p>;
+}
+
+/** What the rest of a call would not make plain. */
+function cautionOn({ kind, rawInput, content }: ToolCall): string | undefined {
+  const input = (rawInput ?? {}) as Record<string, unknown>;
+  if (input.replace_all === true || input.replaceAll === true) {
+    return 'Every match in the file changes, however many there are.';
+  }
+  const isBare = isEmpty(rawInput) && !content?.length;
+  return kind === 'edit' && isBare ? 'The request does not say what would change.' : undefined;
+}
+
+/** All that a call would do, for someone who is to approve it. The command comes first, so it is always in view. */
+export function AskedCall({ call, cwd }: { call: ToolCall; cwd: string }) {
+  const { line } = commandOf(call);
   const parts = call.content ?? [];
-  const explained = command || parts.some((part) => part.type === 'diff') || (call.kind === 'switch_mode' && parts[0]);
+  const paths = parts.flatMap((part) => (part.type === 'diff' ? [part.path, relativeTo(cwd, part.path)] : []));
+  const caution = cautionOn(call);
   return (
     <>
-      {command && <div class="command">{revealed(command)}</div>}
-      {command && others.map(([name, value]) => <p class="hint plain">{revealed(`${name}: ${asText(value)}`)}</p>)}
-      {!explained && !isEmpty(call.rawInput) && <Output text={revealed(asText(call.rawInput))} />}
-      {!explained &&
-        isEmpty(call.rawInput) &&
-        call.locations?.map(({ path }) => <div class="file-chip">{revealed(relativeTo(cwd, path))}</div>)}
+      {line && <CommandLine line={line} />}
+      {call.title && call.title !== line && !paths.includes(call.title) && (
+        <div class={line ? 'hint' : 'request-title'}>
+          <Literal text={call.title} />
+        </div>
+      )}
+      {caution && <p class="caution">{caution}</p>}
+      {parts.map((part) => (
+        <AskedPart part={part} kind={call.kind} cwd={cwd} />
+      ))}
+      <Arguments call={call} cwd={cwd} />
+    </>
+  );
+}
+
+/** All that a call does: its command and arguments, its diffs, and what came of it. */
+function ToolDetails({ call, output, cwd }: { call: ToolCall; output?: string; cwd: string }) {
+  const { line } = commandOf(call);
+  const parts = call.content ?? [];
+  return (
+    <>
+      {line && <CommandLine line={line} />}
+      <Arguments call={call} cwd={cwd} />
       {parts.map((part) => (
         <Part part={part} kind={call.kind} cwd={cwd} />
       ))}
