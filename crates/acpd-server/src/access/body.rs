@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// For a route that takes a name or a path at most. A stranger can reach one of them.
 pub(super) const MAX_SMALL_BODY_BYTES: usize = 8 * 1024;
 /// One person's bodies that are still arriving may together be this many times the largest one.
-const FULL_BODIES_AT_ONCE: usize = 8;
+const FULL_BODIES_AT_ONCE: usize = 4;
 /// Up to this size a body does not count toward that, so that a cancel or a vote always gets through.
 const UNCOUNTED_BYTES: usize = 64 * 1024;
 

@@ -28,7 +28,7 @@ const ELSEWHERE: &[(&str, &str, &str)] = &[
         "128 MiB",
         "large_messages_are_refused_while_others_fill_the_room_and_small_ones_never",
     ),
-    ("Pending prompts of a session together", "128 MiB", "pending_prompts_are_bounded_in_bytes_too"),
+    ("Pending prompts of a session together", "64 MiB", "pending_prompts_are_bounded_in_bytes_too"),
     (
         "What all readers keep, besides the largest text",
         "96 MiB",

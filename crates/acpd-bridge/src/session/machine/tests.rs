@@ -288,7 +288,7 @@ fn pending_prompts_are_bounded_in_bytes_too() {
     let mut larger = prompt.clone();
     pad(&mut prompt.params, 1 << 20);
     pad(&mut larger.params, (1 << 20) + 1);
-    assert!((0..127).all(|_| world.prompt(prompt.clone()).is_ok()));
+    assert!((0..63).all(|_| world.prompt(prompt.clone()).is_ok()));
     assert_eq!(world.prompt(larger).unwrap_err().code(), "prompt_queue_full");
     assert!(world.prompt(prompt.clone()).is_ok());
     assert_eq!(world.prompt(prompt.clone()).unwrap_err().code(), "prompt_queue_full");

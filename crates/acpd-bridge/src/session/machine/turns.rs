@@ -21,7 +21,7 @@ use std::time::Duration;
 /// Each block becomes an event that is far larger than an empty block.
 const MAX_BLOCKS: usize = 1024;
 /// A session's pending prompts are in memory, and in each checkpoint. One prompt alone may be larger.
-const MAX_PENDING_BYTES: usize = 128 * 1024 * 1024;
+const MAX_PENDING_BYTES: usize = 64 * 1024 * 1024;
 /// How much of a failure's message listings show.
 const FAILURE_CHARS: usize = 16 * 1024;
 /// How much of a prompt's text queue events and listings show.
