@@ -42,6 +42,14 @@ export const DIFFERENCES: Rule[] = [
     line: /^shown - (craft\/drainMidTurnQueue|_qwencode\/start_turn|qwen\/notify\/session\/mode-update)\./,
   },
   {
+    name: "Qwen's doctor",
+    why: 'It waits only briefly for the version of npm, directly too.',
+    agents: ['qwen'],
+    scripts: /^\/doctor$/,
+    byChance: true,
+    line: /^shown . agent_message_chunk\.content\.text = +"message": "[\d.]*" *$/,
+  },
+  {
     name: 'Cursors',
     why: 'The agent is not offered cursors, so a fork starts from the end.',
     agents: ['claude', 'codex'],

@@ -24,7 +24,7 @@ const REPLACEMENTS: [RegExp, string][] = [
   [/\b(ses|prt|tool)_[0-9a-f]{12}\w{14}/g, '$1_ID'],
   [/\b01[0-9A-Z]{24}\b/g, 'ID'],
   // Qwen's ids of background commands, and its speed.
-  [/[\d.]+ tok\/s/g, 'SPEED'],
+  [/(TPS: ).*/g, '$1SPEED'],
   [/\b(bg|run_shell_command)_[0-9a-f]{8,}/g, '$1_ID'],
   [/(nonce-|nonce="|nonce', ')[\w-]{22}/g, '$1ID'],
   [/<pid>\d+/g, '<pid>PID'],

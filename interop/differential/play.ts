@@ -54,7 +54,9 @@ async function withSide<T>(agent: AgentName, way: Way, use: (side: Side, sandbox
     PROFILES[agent].configure(sandbox);
     makeRepository(sandbox);
     // Nor may that description depend on which cases are played.
-    for (const folder of [`.${agent}`, 'commands', 'jobs', 'strangers']) mkdirSync(join(sandbox.workspace, folder));
+    for (const folder of ['', 'commands', 'jobs', 'strangers']) {
+      mkdirSync(join(sandbox.workspace, folder, `.${agent}`), { recursive: true });
+    }
     side = way === 'direct' ? new Direct(agent, sandbox) : await ThroughAcpd.start(agent, sandbox, way);
     return await use(side, sandbox);
   } finally {

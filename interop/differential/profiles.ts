@@ -23,6 +23,8 @@ export interface Profile {
   listTodos(session: Session, status: string): Promise<void>;
   delegate(session: Session, prompt: string): Promise<void>;
   ask?: Action;
+  /** A command with much output, if the usual one does not suit it. */
+  longOutput?: string;
   background(session: Session, command: string): Promise<void>;
   /** Waits for what it does when a background command ends, such as a turn of its own. */
   awaitJobEnd?(session: Session): Promise<unknown>;
@@ -100,6 +102,8 @@ export const PROFILES: Record<AgentName, Profile> = {
     echo: (s) => s.use('tool_call', { name: 'mcp__demo__echo', arguments: TEXT }),
     compact: 'compress',
     outlasts: [500],
+    // It cuts more than this at a place that depends on a pid, and drops what it has not read when a command exits.
+    longOutput: 'seq 3000 && sleep 1',
     surveys: ['insight'],
     keptAwakeByCommands: true,
     localCommand: 'tasks',

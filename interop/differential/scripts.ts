@@ -82,8 +82,7 @@ export function featureScripts(agent: Profile): Script[] {
       steps: [agent.ask, recall],
       proof: /Colour\W+Red|colour\W+(answers\W+)?Red|No such tool/,
     },
-    // Past 32 KB, what Qwen keeps depends on how the output happened to be read.
-    { name: 'output', steps: [say('run seq 6000'), recall], proof: /\D(1000|5999)\\n/ },
+    { name: 'output', steps: [say(`run ${agent.longOutput ?? 'seq 6000'}`), recall], proof: /\D(1000|5999)\\n/ },
     {
       name: 'background',
       directory: 'jobs',

@@ -65,8 +65,9 @@ export class Direct implements Side {
   }
 }
 
+/** A new session must stay awake until a busy agent has listed its commands. */
 const SLEEPY = [
-  ['--session-idle-timeout-ms', '1000'],
+  ['--session-idle-timeout-ms', '4000'],
   ['--session-reap-interval-ms', '200'],
   ['--channel-idle-timeout-ms', '1000'],
 ].flat();

@@ -45,7 +45,7 @@ async fn a_configuration_with_a_rule() {
     for mut daemon in untidy(text).map(saved) {
         daemon.start_again().await;
         let ran = run(&daemon, &["prompt", "ask"]).await;
-        assert!(ran.stderr.contains(r#"the rule "never": reject"#), "{ran:?}");
+        assert!(ran.stderr.contains(r#"the rule "never": Reject"#), "{ran:?}");
     }
     for daemon in utf16(text).map(saved) {
         assert_names_the_encoding(run(&daemon, &["serve", "--config", "$ROOT/acpd.toml"]).await, "acpd.toml");

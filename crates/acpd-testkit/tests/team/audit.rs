@@ -17,6 +17,8 @@ async fn the_trail_says_who_prompted_voted_decided_and_was_refused() {
     let read = r#"ask {"toolCall": {"kind": "read", "locations": [{"path": "$CWD/a.txt"}]}}"#;
     let prompt = ann.prompt(&session, &format!("{read} ;; ask")).await;
     let question = bob.permission().await;
+    // A request that is settled before a client has got it is never sent to that client.
+    ann.permission().await;
     bob.choose(&question, "reject").await;
     ann.stop_reason(&prompt).await;
     assert_eq!(ann.count("session/request_permission"), 1);
