@@ -18,6 +18,7 @@ const USAGE = `usage: interop/differential/run AGENT... [SCRIPT...] [OPTION...]
   SCRIPT         a name such as plan, a slash command such as /clear, or commands for all of those
   --full         try each script with each client in each way, as naming a script, a client or a way does.
                  Otherwise a script meets each client and each way once, and a slash command one client and a sleep
+  --quick        try only a quarter of the slash commands
   --client NAME  ${CLIENTS.join(', ')}; repeatable
   --way NAME     awake, sleep or kill; repeatable. direct sets the agent against itself, to check the suite
   --every-line   print every difference, and not only the first of each channel of each case
@@ -36,6 +37,7 @@ const { values: options, positionals: words } = parseArgs({
   allowPositionals: true,
   options: {
     full: { type: 'boolean' },
+    quick: { type: 'boolean' },
     client: { type: 'string', multiple: true },
     way: { type: 'string', multiple: true },
     'every-line': { type: 'boolean', default: false },
@@ -65,7 +67,8 @@ const waysOf = (one: Case): Way[] => (narrowed || options.full ? ways : sampled(
 
 async function casesOf(agent: AgentName): Promise<Case[]> {
   const needsCommands = !wanted.length || wanted.some((word) => word === 'commands' || word.startsWith('/'));
-  const commands = needsCommands ? await listCommands(agent) : [];
+  const listed = needsCommands ? await listCommands(agent) : [];
+  const commands = listed.filter((name) => !options.quick || crc32(name) % 4 === 0);
   const scripts = [...featureScripts(PROFILES[agent]), ...commands.map((name) => commandScript(PROFILES[agent], name))];
   among(['commands', ...scripts.map(({ name }) => name)], wanted);
   return scripts.flatMap((script) => {
@@ -105,7 +108,7 @@ for (const agent of agents) {
     if (!cases.every(({ script }) => due.some((one) => one.script === script))) played.delete(SHARED);
     for (const [name, recording] of played) verdict.judge(name, way, direct.get(name) as Recording, recording);
   }
-  if (!narrowed) verdict.requireEveryRule();
+  if (!narrowed && !options.quick) verdict.requireEveryRule();
 
   console.log(
     `${verdict}${agent}: ${verdict.failed.size} failures in ${cases.flatMap(waysOf).length} cases, ${seconds()} s`,
