@@ -20,6 +20,8 @@ import { Words } from './words.tsx';
 const NEAR_END_PX = 48;
 const NEAR_TOP_PX = 400;
 
+const isNearEnd = (box: Element): boolean => box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_END_PX;
+
 function PlanCard({ plan: { entries = [], content } }: { plan: Plan }) {
   const done = entries.filter((entry) => entry.status === 'completed').length;
   return (
@@ -131,6 +133,8 @@ export function Timeline({ conversation, view }: { conversation: Conversation; v
   const keepPlace = useCallback((): void => {
     const box = scroller.current;
     if (!box) return;
+    // The reader may have scrolled up since the last event said so.
+    if (box.scrollTop < lastTop.current && !isNearEnd(box)) conversation.follow(false);
     if (conversation.following.peek()) {
       anchor.release();
       box.scrollTop = box.scrollHeight;
@@ -142,7 +146,7 @@ export function Timeline({ conversation, view }: { conversation: Conversation; v
     const box = scroller.current;
     if (!box) return;
     // Only the reader moves it up. Content that grows leaves the end behind without that.
-    if (box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_END_PX) conversation.follow(true);
+    if (isNearEnd(box)) conversation.follow(true);
     else if (box.scrollTop < lastTop.current) conversation.follow(false);
     if (!conversation.following.peek()) anchor.hold(box);
     lastTop.current = box.scrollTop;
