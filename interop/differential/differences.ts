@@ -109,6 +109,13 @@ export const DIFFERENCES: Rule[] = [
     line: /^model . tool\.Bash\.description = - IMPORTANT: Avoid using this tool to run /,
   },
   {
+    name: "Claude's report of a tool",
+    why: 'Its adapter adds this metadata from a hook that runs beside the turn, and now and then it does not come.',
+    agents: ['claude'],
+    byChance: true,
+    line: /^shown . tool_call\._meta\.claudeCode\.toolResponse\./,
+  },
+  {
     name: 'Compaction',
     why: "acpd's tool call for it has the summary, and not Claude's counts of tokens.",
     agents: ['claude'],

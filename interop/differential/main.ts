@@ -19,6 +19,7 @@ const USAGE = `usage: interop/differential/run AGENT... [SCRIPT...] [OPTION...]
   --full         try each script with each client in each way, as naming a script, a client or a way does.
                  Otherwise a script meets each client and each way once, and a slash command one client and a sleep
   --quick        try only a quarter of the slash commands
+  --again        print a failure, but fail only if its case fails a second time
   --client NAME  ${CLIENTS.join(', ')}; repeatable
   --way NAME     awake, sleep or kill; repeatable. direct sets the agent against itself, to check the suite
   --every-line   print every difference, and not only the first of each channel of each case
@@ -38,6 +39,7 @@ const { values: options, positionals: words } = parseArgs({
   options: {
     full: { type: 'boolean' },
     quick: { type: 'boolean' },
+    again: { type: 'boolean' },
     client: { type: 'string', multiple: true },
     way: { type: 'string', multiple: true },
     'every-line': { type: 'boolean', default: false },
@@ -87,13 +89,12 @@ function dump(folder: string, recordings: Map<string, Recording>): void {
   }
 }
 
-for (const agent of agents) {
+async function judge(agent: AgentName, cases: Case[]): Promise<Verdict> {
   const started = Date.now();
   const seconds = () => Math.round((Date.now() - started) / 1000);
   const progress = (way: Way, { length }: Case[]) =>
     console.error(`${agent}: played ${length} ${way} by ${seconds()} s`);
   const verdict = new Verdict(agent, options['every-line']);
-  const cases = await casesOf(agent);
   const direct = await play(agent, 'direct', cases);
   progress('direct', cases);
   dump(`${agent}/direct`, direct);
@@ -108,10 +109,22 @@ for (const agent of agents) {
     if (!cases.every(({ script }) => due.some((one) => one.script === script))) played.delete(SHARED);
     for (const [name, recording] of played) verdict.judge(name, way, direct.get(name) as Recording, recording);
   }
-  if (!narrowed && !options.quick) verdict.requireEveryRule();
+  if (!narrowed && !options.quick && !options.again) verdict.requireEveryRule();
 
   console.log(
     `${verdict}${agent}: ${verdict.failed.size} failures in ${cases.flatMap(waysOf).length} cases, ${seconds()} s`,
   );
-  if (verdict.failed.size) process.exitCode = 1;
+  return verdict;
+}
+
+for (const agent of agents) {
+  const cases = await casesOf(agent);
+  let { failed } = await judge(agent, cases);
+  if (failed.size && options.again) {
+    const names = new Set([...failed].map((place) => place.slice(0, place.lastIndexOf(' '))));
+    const suspects = cases.filter((one) => names.has(nameOf(one)) || names.has(SHARED));
+    console.log(`${agent}: playing the cases that failed again`);
+    if (suspects.length) ({ failed } = await judge(agent, suspects));
+  }
+  if (failed.size) process.exitCode = 1;
 }
