@@ -1,13 +1,13 @@
 //! The sessions that only an agent knows, which opening imports.
 
 use super::Agent;
-use crate::agent::instance::{Call, Purpose};
+use crate::agent::instance::{Call, Lease, Purpose};
 use crate::catalog::SessionQuery;
 use crate::{Action, Error, Listing, Result};
-use acpd_wire::{Object, method};
+use acpd_wire::{Json, Object, method};
 use futures_util::future::join_all;
-use std::collections::HashSet;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 /// A listing does not wait longer for an agent that is running but busy.
@@ -34,7 +34,7 @@ impl Position {
     fn parse(cursor: &str) -> Option<Result<Self>> {
         let parts = cursor.strip_prefix(CURSOR_PREFIX)?.split_once('/');
         let position = parts.and_then(|(skip, page)| Some(Position { skip: skip.parse().ok()?, page: page.into() }));
-        Some(position.ok_or_else(|| Error::Invalid("`cursor` is not one that this listing gave".into())))
+        Some(position.ok_or_else(foreign_cursor))
     }
 
     fn cursor(&self) -> String {
@@ -106,20 +106,30 @@ impl Agent {
             return Ok(AgentPage::default());
         }
         let (lease, _) = self.bridge.resources().pool.lease(&self.key, Purpose::Preheat).await?;
-        let mut params = Object::default();
-        cursor.iter().for_each(|cursor| params.set("cursor", cursor));
-        if !everywhere {
-            params.set("cwd", self.cwd());
-        }
-        let result = lease.call(Call::new(method::LIST, params, LIST_TIMEOUT)).await?.fields();
+        let (sessions, next_cursor) = if !everywhere {
+            page_of(&lease, Some(self.cwd()), cursor).await?
+        } else if let Some(dirs) = self.directories_to_ask().await? {
+            page_of_each(&lease, dirs, cursor).await?
+        } else {
+            page_of(&lease, None, cursor).await?
+        };
         let (directory, caller) = (self.bridge.directory.clone(), self.caller.clone());
-        let sessions = result.get::<Vec<Object>>("sessions").unwrap_or_default();
         let is_unlisted = move |session: &Object| {
             session.string("sessionId").is_some_and(|id| directory.was_unlisted_at(&caller, &id, began))
         };
         // Each check looks into the data directory, and an agent may list thousands of sessions.
         let unlisted = tokio::task::spawn_blocking(|| sessions.into_iter().filter(is_unlisted).collect());
-        Ok((self.inside_workspaces(unlisted.await.map_err(Error::storage)?).await, result.string("nextCursor")))
+        Ok((self.inside_workspaces(unlisted.await.map_err(Error::storage)?).await, next_cursor))
+    }
+
+    /// Where it has sessions under the workspaces, if it is an agent that cannot list them all at once.
+    async fn directories_to_ask(&self) -> Result<Option<BTreeSet<PathBuf>>> {
+        let Some(find) = self.hello().await?.known.and_then(|known| known.directory_finder()) else { return Ok(None) };
+        let resources = self.bridge.resources();
+        let spec = resources.pool.spec(Some(self.name()))?.clone();
+        let found = tokio::task::spawn_blocking(move || find(&spec)).await.map_err(Error::storage)?;
+        let inside = found.into_iter().filter(|dir| resources.workspaces.root_of(dir).is_some());
+        Ok(Some(inside.chain([self.cwd().to_owned()]).collect()))
     }
 
     /// Keeps the sessions whose directory lies under a workspace. It looks at each directory once.
@@ -130,4 +140,33 @@ impl Agent {
         sessions.retain(|session| session.get::<PathBuf>("cwd").is_some_and(|dir| inside.contains(&dir)));
         sessions
     }
+}
+
+async fn page_of(lease: &Lease, cwd: Option<&Path>, cursor: Option<String>) -> Result<AgentPage> {
+    let mut params = Object::default();
+    cursor.iter().for_each(|cursor| params.set("cursor", cursor));
+    cwd.iter().for_each(|cwd| params.set("cwd", cwd));
+    let result = lease.call(Call::new(method::LIST, params, LIST_TIMEOUT)).await?.fields();
+    Ok((result.get("sessions").unwrap_or_default(), result.string("nextCursor")))
+}
+
+/// One page of every directory. Its cursor holds the agent's own for each directory that has more.
+async fn page_of_each(lease: &Lease, dirs: BTreeSet<PathBuf>, cursor: Option<String>) -> Result<AgentPage> {
+    let resumed: Option<BTreeMap<PathBuf, String>> =
+        cursor.map(|cursor| serde_json::from_str(&cursor)).transpose().map_err(|_| foreign_cursor())?;
+    let (mut sessions, mut more) = (Vec::new(), BTreeMap::new());
+    for dir in dirs {
+        let from = resumed.as_ref().and_then(|resumed| resumed.get(&dir).cloned());
+        if resumed.is_some() && from.is_none() {
+            continue;
+        }
+        let (page, next) = page_of(lease, Some(&dir), from).await?;
+        sessions.extend(page);
+        more.extend(next.map(|next| (dir, next)));
+    }
+    Ok((sessions, (!more.is_empty()).then(|| Json::of(&more).text().to_owned())))
+}
+
+fn foreign_cursor() -> Error {
+    Error::Invalid("`cursor` is not one that this listing gave".into())
 }

@@ -2,7 +2,7 @@
 
 use super::{AgentSpec, claude, codex, gemini, opencode, qwen};
 use acpd_wire::{Json, Object, RpcError, method};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Variables that an agent gets unless the operator has set them.
 pub(super) type Defaults = Vec<(&'static str, String)>;
@@ -100,6 +100,11 @@ impl Known {
     /// Whether the agent writes nothing unasked in `mode`.
     pub(crate) fn is_asking_mode(self, mode: &str) -> bool {
         self.preset().asking_modes.contains(&mode)
+    }
+
+    /// For an agent that lists one directory at a time, how to find those in which it has sessions. That blocks.
+    pub(crate) fn directory_finder(self) -> Option<fn(&AgentSpec) -> Vec<PathBuf>> {
+        (self == Known::Qwen).then_some(qwen::projects::directories)
     }
 
     /// How its settings for a directory are written, if acpd knows that.

@@ -133,6 +133,12 @@ impl AgentSpec {
         self.variable("HOME").map(PathBuf::from).or_else(std::env::home_dir)
     }
 
+    /// The path with the agent's home in place of a first `~`.
+    fn expanded(&self, path: &str) -> PathBuf {
+        let home = self.home().unwrap_or_else(std::env::temp_dir);
+        Path::new(path).strip_prefix("~").map_or_else(|_| path.into(), |rest| home.join(rest))
+    }
+
     /// The mode that `--approval-mode` or `--yolo` selects; Qwen and Gemini share these flags.
     fn approval_mode_flag(&self) -> Option<&str> {
         let mut arguments = self.command.iter().skip(known::program_index(&self.command)? + 1);

@@ -1,12 +1,15 @@
 //! Qwen Code, and the methods that it has beyond ACP.
 
 mod policy;
+pub(super) mod projects;
 pub(super) mod settings;
 
 pub use policy::QwenPolicy;
 
+use super::AgentSpec;
 use super::known::Preset;
 use acpd_wire::{Json, Object};
+use std::path::PathBuf;
 
 pub(super) const PRESET: Preset = Preset {
     name: "qwen",
@@ -23,6 +26,10 @@ pub(super) const PRESET: Preset = Preset {
 
 pub(super) const CLOSE: &str = "qwen/control/session/close";
 pub(super) const SESSION_RESOURCES: &str = "qwen/status/session/resources";
+
+fn user_directory(spec: &AgentSpec) -> PathBuf {
+    spec.expanded(spec.variable("QWEN_HOME").as_deref().unwrap_or("~/.qwen"))
+}
 
 pub(super) fn is_discovering(resources: &Json) -> bool {
     resources.fields().child("mcp").get("discoveryState") == Some("in_progress")

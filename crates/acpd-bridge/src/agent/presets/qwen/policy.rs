@@ -45,8 +45,7 @@ impl AgentSpec {
         }
         let path = |variable, default: PathBuf| self.variable(variable).map_or(default, PathBuf::from);
         let home = self.home().unwrap_or_else(std::env::temp_dir);
-        let user = path("QWEN_HOME", "~/.qwen".into());
-        let user = user.strip_prefix("~").map_or(user.clone(), |rest| home.join(rest));
+        let user = super::user_directory(self);
         let system = path("QWEN_CODE_SYSTEM_SETTINGS_PATH", SYSTEM_SETTINGS.into());
         let defaults = path("QWEN_CODE_SYSTEM_DEFAULTS_PATH", system.with_file_name("system-defaults.json"));
 
