@@ -408,6 +408,31 @@ async fn a_revoked_person_loses_their_vote_their_seat_and_their_client_id() {
 }
 
 #[tokio::test]
+async fn a_vote_ends_when_its_token_expires() {
+    let daemon = under("consensus").start().await;
+    let people = team(&daemon).await;
+    // Longer each time, in case a loaded machine lets the token lapse before it has voted.
+    for life in [1000, 5000, 25_000] {
+        let mut room = Room::of([&people[0], &people[1], &people[0]]).await;
+        let new = json!({"name": format!("temp{life}"), "role": "approver", "expiresInMs": life});
+        let temp = daemon.with_token(daemon.post("/acpd/tokens", new).await.expect(201)["token"].as_str().unwrap());
+        let Ok(mut idle) = Acp::open(&temp, Transport::WebSocket).await else { continue };
+        temp.post(&format!("/session/{}/load", room.session), json!({})).await;
+        room.ask().await;
+        if room.vote(&temp, selected("allow")).await.status != 200 {
+            continue;
+        }
+        idle.ended().await;
+        let expected = json!({"mayVote": true, "whoDecides": "2 matching votes decide, among ann, bob.", "tally": []});
+        assert_eq!(voting(&mut room.socket, &room.session).await, expected);
+        room.vote(&people[0], selected("allow")).await.expect(200);
+        assert_eq!(voting(&mut room.socket, &room.session).await["tally"][0]["voters"], json!(["ann"]));
+        return;
+    }
+    panic!("no token lasted until it had voted");
+}
+
+#[tokio::test]
 async fn the_owner_is_not_called_the_shared_token() {
     let daemon = under("first-responder").start().await;
     let mut room = Room::of([&daemon.endpoint; 3]).await;

@@ -79,6 +79,8 @@ impl Session {
 
     /// The same, with what the caller may do about each open request.
     pub fn view_for(&self, caller: &Caller) -> View {
+        // Nothing else tells a session that a voter's token has expired.
+        self.0.report_revoked();
         self.0.look(|machine| machine.view_for(caller))
     }
 
