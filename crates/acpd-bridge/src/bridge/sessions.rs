@@ -57,7 +57,8 @@ impl Bridge {
         self.directory.list(caller, query).await
     }
 
-    /// The same, but the first page begins with all the sessions that wait for a person, and no page has them again.
+    /// The same, but the first page begins with all the sessions that wait for a person, and then all that are at work.
+    /// No page has them again.
     pub async fn list_waiting_first(&self, caller: &Caller, query: SessionQuery) -> Result<Listing> {
         self.directory.list_waiting_first(caller, query).await
     }

@@ -27,15 +27,14 @@ impl Directory {
 
     pub async fn list_waiting_first(&self, caller: &Caller, query: SessionQuery) -> Result<Listing> {
         let query = self.check_query(caller, query).await?;
-        let is_waiting = |session: &Session| session.driver().look(|machine| machine.waiting_since().is_some());
-        let waiting: Vec<_> =
-            self.live(caller).into_iter().filter(is_waiting).map(|session| session.id().clone()).collect();
+        let is_busy = |session: &Session| session.summary().state <= Activity::Running;
+        let busy: Vec<_> = self.live(caller).into_iter().filter(is_busy).map(|session| session.id().clone()).collect();
         let mut listing = self.page(caller, query.clone()).await?;
-        listing.sessions.retain(|session| !waiting.contains(&session.session_id));
-        if query.cursor.is_none() && !waiting.is_empty() {
-            let rows = self.resources.store.catalog.sessions_among(&waiting, query).await?;
+        listing.sessions.retain(|session| !busy.contains(&session.session_id));
+        if query.cursor.is_none() && !busy.is_empty() {
+            let rows = self.resources.store.catalog.sessions_among(&busy, query).await?;
             listing.sessions.splice(..0, self.summaries(caller, rows));
-            listing.sessions.sort_by_key(|session| session.state != Activity::Waiting);
+            listing.sessions.sort_by_key(|session| session.state.min(Activity::Idle));
         }
         Ok(listing)
     }
