@@ -4,6 +4,7 @@ import { keepGuestInSession, me, signInWithLink } from './state/account.ts';
 import { raiseAlerts } from './state/alerts.ts';
 import { reconnect, stayConnected } from './state/connection.ts';
 import { deliverPrompts } from './state/outbox.ts';
+import { followRights } from './state/rights.ts';
 import { takeCode } from './state/route.ts';
 import { watchSessions } from './state/sessions.ts';
 import { complain, dismissStaleToasts } from './state/toast.ts';
@@ -28,6 +29,7 @@ addEventListener('hashchange', async () => {
 // Another tab may have signed in.
 addEventListener('storage', () => me.value === null && reconnect());
 watchSessions();
+followRights();
 deliverPrompts();
 raiseAlerts();
 void stayConnected();

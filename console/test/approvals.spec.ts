@@ -82,8 +82,11 @@ test.describe(() => {
     await expect(card(other)).toContainText('Allow: 1 of 2');
     await button(other, 'Allow').click();
     await expect(replies(page)).toContainText(['"optionId":"allow"']);
-    await expect(page.getByText('“Allow” chosen by ada, bob: ask')).toBeVisible();
-    await expect(card(page)).toBeHidden();
+    for (const reload of [false, true]) {
+      if (reload) await page.reload();
+      await expect(page.getByText('“Allow” chosen by ada, bob: ask')).toBeVisible();
+      await expect(card(page)).toBeHidden();
+    }
   });
 
   test('a flood costs no reader their vote @desktop', async ({ acpd, page, session }) => {
@@ -105,6 +108,13 @@ test.describe(() => {
     await send(page, 'ask');
     await expect(card(other)).toContainText('Only ada, who sent the prompt, may answer.');
     await expect(card(other).getByRole('button')).toHaveCount(0);
+    await expect(other.getByRole('list', { name: 'Waiting for someone else' })).toBeVisible();
+    await expect(page).toHaveTitle(/^\(1\) Waiting/);
+    await expect(page.getByRole('list', { name: 'Waiting for an answer' })).toBeVisible();
+    await expect(page.locator('[aria-live=polite]')).toContainText('waiting for an answer');
+    await expect(other).toHaveTitle('ask · acpd');
+    await expect(other.locator('[aria-live=polite]')).not.toContainText('waiting');
+    await expectUsable(other);
     await button(page, 'Allow').click();
     await expect(card(other)).toBeHidden();
   });
@@ -141,4 +151,41 @@ test('the agent’s questions are forms', async ({ acpd, page, session }) => {
   await page.getByLabel('Postgres').check();
   await button(page, 'Allow').click();
   await expect(replies(page).last()).toContainText('"answers":{"0":"Postgres"}');
+});
+
+test('a double tap answers one request, and not the next @phone', async ({ acpd, page, session }) => {
+  await acpd.begin(session, script(`post ${ask({ title: 'First' })}`, `post ${ask({ title: 'Second' })}`, 'collect'));
+  await expect(card(page)).toContainText('1 of 2');
+  await expect(button(page, 'Allow')).toBeEnabled();
+  await page.evaluate(async () => {
+    const tap = () => document.querySelector<HTMLElement>('.usual-answers .primary')?.click();
+    await new Promise<void>((resolve) => {
+      const observer = new MutationObserver(() => {
+        if (!document.querySelector('.request')?.textContent.includes('Second')) return;
+        observer.disconnect();
+        tap();
+        resolve();
+      });
+      observer.observe(document.body, { childList: true, subtree: true });
+      tap();
+    });
+  });
+  await button(page, 'Reject').click();
+  await expect(page.locator('.note')).toHaveText([/^“Allow”.*First/, /^“Reject”.*Second/]);
+});
+
+test('an answer that found no connection is not still an error when it returns @phone', async ({
+  acpd,
+  page,
+  session,
+}) => {
+  await acpd.begin(session, 'ask');
+  await expect(card(page)).toBeVisible();
+  acpd.relay.cut('down');
+  await button(page, 'Allow').click();
+  await expect(card(page)).toContainText('acpd cannot be reached');
+  acpd.relay.flow = 'up';
+  await expect(card(page).getByRole('alert')).toBeHidden();
+  await button(page, 'Allow').click();
+  await expect(replies(page)).toContainText(['"optionId":"allow"']);
 });

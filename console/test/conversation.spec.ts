@@ -189,3 +189,39 @@ test.describe(() => {
     expect((await acpd.view(session)).promptCount).toBe(1);
   });
 });
+
+test.describe(() => {
+  test.use({ agent: { on: { 'session/set_mode': 'fail -32603 Not in an untrusted folder' } } });
+  test('a mode that the agent refuses starts no session @desktop', async ({ acpd, page }) => {
+    await acpd.newSession('Earlier');
+    await page.goto(`${await acpd.link()}&new`);
+    const mode = page.getByRole('combobox', { name: 'Mode', exact: true });
+    await mode.selectOption('plan');
+    await button(page, 'Start session').click();
+    await expect(page.getByRole('alert')).toHaveText(
+      /^The mode “plan” was refused, so no session was.*untrusted folder/,
+    );
+    await expect(page.locator('.entry-title')).toHaveText(['Earlier']);
+    await expectUsable(page);
+
+    await mode.selectOption('');
+    await button(page, 'Start session').click();
+    await send(page, 'state');
+    await expect(replies(page)).toContainText(['"mode":"default"']);
+  });
+});
+
+test.describe(() => {
+  test.use({ agent: { can: [] } });
+  test('a warning of acpd’s shows once, live and after a reload @desktop', async ({ acpd, page, session }) => {
+    await acpd.turn(session, 'echo before');
+    await acpd.daemon.stop();
+    await acpd.daemon.start();
+    await send(page, 'echo after');
+    for (const reload of [false, true]) {
+      if (reload) await page.reload();
+      await expect(replies(page)).toHaveText(['before', 'after']);
+      await expect(page.locator('.note.warning')).toHaveText([/could not restore this session/]);
+    }
+  });
+});

@@ -1,7 +1,7 @@
 // The view stays with what is being read, and shows a message the same however it was paged.
 import type { Page } from '@playwright/test';
 import { say, script, update } from './support/acpd.ts';
-import { button, expect, expectUsable, offline, prompts, replies, send, test } from './support/fixtures.ts';
+import { button, card, expect, expectUsable, offline, prompts, replies, send, test } from './support/fixtures.ts';
 
 const calls = (name: string, count: number): string =>
   `repeat ${count} ${update('tool_call', { toolCallId: `${name}$N`, title: `${name} $N.`, status: 'completed' })}`;
@@ -121,4 +121,25 @@ test('a table keeps its columns readable, and tasks have boxes @phone', async ({
   await expect(replies(page).getByRole('listitem')).toHaveText(['Mend it', 'Test it']);
   expect((await page.getByRole('cell', { name: 'adds up' }).boundingBox())?.width).toBeGreaterThan(120);
   await expectUsable(page);
+});
+
+test('the view stays at the end when a card goes and rows come in one frame @phone', async ({
+  acpd,
+  page,
+  session,
+}) => {
+  await acpd.begin(session, script(calls('Early', 40), 'ask', 'gate go', calls('Late', 10), 'echo the end'));
+  // The browser tells of scrolls and sizes only between frames, and here no frame ends.
+  await page.addInitScript(() => {
+    addEventListener('scroll', (event) => event.stopPropagation(), true);
+    ResizeObserver.prototype.observe = () => {};
+  });
+  await page.reload();
+  await button(page, 'Allow').click();
+  await expect(card(page)).toBeHidden();
+  await expect(page.getByText('Working…')).toBeVisible();
+  acpd.openGate('go');
+  await expect(replies(page).last()).toHaveText('the end');
+  await expect(replies(page).last()).toBeInViewport();
+  await expect(button(page, 'Go to the end')).toBeHidden();
 });

@@ -1,7 +1,7 @@
 // The list shows what matters, tells sessions apart, and recovers from a lost connection.
 import { dirname } from 'node:path';
 import type { Acpd } from './support/acpd.ts';
-import { box, button, expect, offline, pickFromMenu, test } from './support/fixtures.ts';
+import { box, button, expect, expectUsable, offline, pickFromMenu, test } from './support/fixtures.ts';
 
 /** Makes a directory in the sandbox, and gives its path. */
 const directory = (acpd: Acpd, path: string): string => dirname(acpd.daemon.sandbox.write(`${path}/file`, ''));
@@ -82,4 +82,26 @@ test('New session follows the workspaces, and sessions that look alike are told 
     /one\/app$/,
     /src$/,
   ]);
+});
+
+test('sessions to pick up have their ages, and the latest comes first @desktop', async ({ acpd, page }) => {
+  const cwd = acpd.daemon.sandbox.workspace;
+  const begun = (title: string, hours: number) => ({
+    sessionId: title,
+    title,
+    cwd,
+    updatedAt: new Date(Date.now() - hours * 3_600_000).toISOString(),
+  });
+  const sessions = [{ sessionId: 'undated', cwd }, begun('Older', 72.2), begun('Newer', 2.2)];
+  await acpd.daemon.stop();
+  acpd.daemon.sandbox.write('agent/config.json', { can: ['list'], results: { 'session/list': { sessions } } });
+  await acpd.daemon.start();
+  await page.goto(await acpd.link());
+  await button(page, 'Pick up from a terminal').click();
+  await expect(page.locator('.pick-up .entry')).toHaveText([
+    /^Newer.*2 h$/,
+    /^Older.*[A-Z][a-z]{2} \d+$/,
+    /^Untitled.*workspace$/,
+  ]);
+  await expectUsable(page);
 });

@@ -56,7 +56,29 @@ test('a card says when there is more, and keeps the other answers a tap away @ph
   await expectUsable(page);
   await page.locator('.request-body').evaluate((body) => body.scrollTo(0, body.scrollHeight));
   await expect(button(page, 'More below')).toBeHidden();
+  await page.setViewportSize(SIZES[1]);
+  for (const text of ['hang', 'hang']) await acpd.begin(session, text);
+  await expect(page.getByText('2 messages are queued')).toBeVisible();
   await button(page, 'More').click();
+  for (const name of ['Allow', 'Always']) await expect(button(page, name)).toBeInViewport({ ratio: 0.99 });
   await button(page, 'Always').click();
   await expect(replies(page)).toContainText(['"optionId":"ever"']);
+});
+
+test('a card says when its request is too large to show @desktop', async ({ acpd, page, session }) => {
+  const toolCall = { toolCallId: 'big', title: 'Write it all', rawInput: { text: 'x'.repeat(17 * 1024 * 1024) } };
+  const params = {
+    sessionId: '$SESSION',
+    options: [{ optionId: 'no', name: 'Reject', kind: 'reject_once' }],
+    toolCall,
+  };
+  const line = JSON.stringify({ jsonrpc: '2.0', id: 'big', method: 'session/request_permission', params });
+  await acpd.begin(session, script(`cat ${acpd.daemon.sandbox.write('request', `${line}\n`)}`, 'hang'));
+  for (const reload of [false, true]) {
+    if (reload) await page.reload();
+    await expect(card(page)).toContainText('Write it all');
+    await expect(card(page)).toContainText('too large to show whole');
+  }
+  await button(page, 'Reject').click();
+  await expect(card(page)).toBeHidden();
 });

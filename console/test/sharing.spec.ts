@@ -104,3 +104,15 @@ test.describe(() => {
     await expect(dialog.getByLabel('They may').getByRole('option')).toHaveText(['Only watch']);
   });
 });
+
+test('signing out ends the links that this browser had opened as a guest @desktop', async ({ acpd, page }) => {
+  await page.goto(await linkTo(acpd, await acpd.newSession('Shared')));
+  await expect(page.getByText('You are watching')).toBeVisible();
+  const [{ token }] = await page.evaluate(() => JSON.parse(localStorage['acpd:/:guest']));
+  await page.goto(await acpd.link());
+  await expect(button(page, 'Sign out')).toBeVisible();
+  await acpd.http('GET', '/acpd/me', undefined, token);
+  await button(page, 'Sign out').click();
+  await expect(heading(page)).toHaveText('Sign in to acpd');
+  await expect(acpd.http('GET', '/acpd/me', undefined, token)).rejects.toThrow('401');
+});

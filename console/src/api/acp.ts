@@ -64,6 +64,7 @@ export type Update =
       sessionUpdate: 'user_message_chunk' | 'agent_message_chunk' | 'agent_thought_chunk';
       content: Block;
       messageId?: string | null;
+      _meta?: { acpd?: { warning?: string } };
     }
   | ({ sessionUpdate: 'tool_call' | 'tool_call_update' } & ToolCall)
   | ({ sessionUpdate: 'plan' | 'plan_removed' } & Plan)

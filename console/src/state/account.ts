@@ -17,7 +17,6 @@ export const me = signal<Person | null | undefined>(lastSeen?.session === guestP
 
 const ROLES: Role[] = ['viewer', 'approver', 'operator', 'admin'];
 const atLeast = (role: Role): boolean => ROLES.indexOf(me.value?.role ?? 'viewer') >= ROLES.indexOf(role);
-export const mayVote = (): boolean => atLeast('approver');
 export const mayOperate = (): boolean => atLeast('operator');
 export const isGuest = (): boolean => !!me.value?.session;
 

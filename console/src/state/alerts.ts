@@ -1,7 +1,8 @@
 // Calls a person back: through the tab's title, and with a browser notification where that is allowed.
 import { effect, signal, untracked } from '@preact/signals';
 import type { Summary } from '../api/wire.ts';
-import { mayVote, me } from './account.ts';
+import { me } from './account.ts';
+import { waitingForMe } from './rights.ts';
 import { route, sessionLink } from './route.ts';
 import { known, titleOf } from './sessions.ts';
 
@@ -37,21 +38,28 @@ async function withdraw(tag: string): Promise<void> {
   for (const shown of await (await navigator.serviceWorker.ready).getNotifications({ tag })) shown.close();
 }
 
-function changed(before: Summary | undefined, session: Summary): void {
-  const id = session.sessionId;
-  if (before?.state === 'waiting' && session.state !== 'waiting') {
-    clearTimeout(timers.get(id));
+function callFor(session: Summary): void {
+  const text = `${session.agent} is waiting for an answer`;
+  announcement.value = `${titleOf(session)}: ${text}`;
+  timers.set(
+    session.sessionId,
+    setTimeout(() => void notify(session, text), PATIENCE_MS),
+  );
+}
+
+/** Calls for each session that has begun to wait for this person, and takes back the calls of those that no longer do. */
+function updateCalls(sessions: Summary[]): void {
+  for (const [id, timer] of timers) {
+    if (sessions.some(({ sessionId }) => sessionId === id)) continue;
+    clearTimeout(timer);
     timers.delete(id);
     void withdraw(id);
   }
-  if (before?.state !== 'waiting' && session.state === 'waiting' && mayVote()) {
-    const text = `${session.agent} is waiting for an answer`;
-    announcement.value = `${titleOf(session)}: ${text}`;
-    timers.set(
-      id,
-      setTimeout(() => known.value?.has(id) && void notify(session, text), PATIENCE_MS),
-    );
-  }
+  for (const session of sessions) if (!timers.has(session.sessionId)) callFor(session);
+}
+
+function changed(before: Summary | undefined, session: Summary): void {
+  const id = session.sessionId;
   if (before?.pendingPrompts && !session.pendingPrompts && session.state !== 'closed') {
     const text = `${session.agent} ${session.failure ? 'has failed' : 'has finished'}`;
     const open = route.value.get('session') === id;
@@ -72,6 +80,8 @@ export function raiseAlerts(): void {
     if (me.value === null) announcement.value = '';
   });
 
+  waitingForMe.subscribe(updateCalls);
+
   let earlier: ReadonlyMap<string, Summary> | undefined;
   effect(() => {
     const sessions = known.value;
@@ -85,7 +95,7 @@ export function raiseAlerts(): void {
     if (unseen.length < finished.value.size) finished.value = new Set(unseen);
   });
   effect(() => {
-    const waiting = [...(known.value?.values() ?? [])].filter((session) => session.state === 'waiting').length;
+    const waiting = waitingForMe.value.length;
     const open = known.value?.get(route.value.get('session') ?? '');
     const news = waiting > 0 ? `(${waiting}) Waiting` : finished.value.size > 0 && '✓ Finished';
     document.title = [news, open && titleOf(open), 'acpd'].filter(Boolean).join(' · ');

@@ -125,15 +125,6 @@ async function readAgain(): Promise<void> {
     learn([...all.sessions, ...page.sessions], asked === query ? new Map() : known.value);
     takePage(asked, page);
   });
-  if (all.nextCursor && status.value?.agents.some(({ processes }) => processes > 0)) await findRunning(all.nextCursor);
-}
-
-/** A turn that began long ago is far down the daemon's list. */
-async function findRunning(cursor: string): Promise<void> {
-  const { sessions } = await list('', { cursor, limit: MAX_PAGE });
-  const running = sessions.filter(({ state, sessionId }) => state === 'running' && !known.value?.has(sessionId));
-  learn(running);
-  await Promise.all(running.map(judge));
 }
 
 let searchTimer: number | undefined;
@@ -145,10 +136,6 @@ export function searchFor(text: string): void {
   searchTimer = setTimeout(() => {
     query = newQuery(text);
     readMore(null);
-    // Those at work may lie beyond the first page.
-    for (const session of known.value?.values() ?? []) {
-      if (session.state === 'running') judge(session).catch(complainUnlessOffline);
-    }
   }, SEARCH_PAUSE_MS);
 }
 

@@ -198,6 +198,8 @@ export class Transcript {
       }
       case 'agent_message_chunk':
       case 'agent_thought_chunk': {
+        // acpd repeats a warning as text, for clients that do not read its events.
+        if (update._meta?.acpd?.warning) return;
         if (update.content.type !== 'text') return this.#add({ kind: 'media', block: update.content });
         const kind = update.sessionUpdate === 'agent_message_chunk' ? 'message' : 'thought';
         return this.#text({ kind, messageId: update.messageId, text: update.content.text, plain: false });

@@ -36,9 +36,11 @@ function Attachment({ part }: { part: Part }) {
   return shown ? <Content block={shown} /> : <div class="picture" />;
 }
 
-/** It names the turn, so a second tap cannot stop the one that follows. */
-function Stop({ conversation, promptId }: { conversation: Conversation; promptId?: string }) {
+/** It names the turn, so a second tap cannot stop the one that follows, even after a pause between them. */
+function Stop({ conversation, view: { session, prompts } }: { conversation: Conversation; view: SessionDetails }) {
+  const promptId = prompts[0]?.promptId;
   const steady = useSteady(promptId ?? '');
+  if (session.pendingPrompts + session.openRequests === 0) return null;
   const stop = (): void => void conversation.command('_acpd/session/cancel', { promptId }).catch(complain);
   return <IconButton class="stop" icon="stop" label="Stop" {...steady(stop)} />;
 }
@@ -52,7 +54,7 @@ export function Composer({ conversation, view }: { conversation: Conversation; v
   const [active, setActive] = useState<number | undefined>(0);
   const box = useRef<HTMLTextAreaElement>(null);
   const files = useRef<HTMLInputElement>(null);
-  const { agent, cwd, pendingPrompts, openRequests } = view.session;
+  const { agent, cwd, pendingPrompts } = view.session;
   const commands = active === undefined ? [] : matching(conversation.commands.value, text);
   const hint = conversation.commands.value.find(({ name }) => text === `/${name} `)?.input?.hint;
 
@@ -160,7 +162,7 @@ export function Composer({ conversation, view }: { conversation: Conversation; v
               <Picker key={setting.id} conversation={conversation} setting={setting} />
             ))}
         </div>
-        {pendingPrompts + openRequests > 0 && <Stop conversation={conversation} promptId={view.prompts[0]?.promptId} />}
+        <Stop conversation={conversation} view={view} />
         <button type="button" class="icon-button send" aria-label="Send" title="Send" disabled={empty} onClick={send}>
           <Icon name="send" />
         </button>

@@ -38,7 +38,11 @@ export function Dialog({ title, children, action, onClose }: Props) {
   const { busy, failure, onSubmit } = useSubmit(async (data) =>
     action?.run(data, () => !!dialog.current?.open).then(close),
   );
-  useLayoutEffect(() => dialog.current?.showModal(), []);
+  useLayoutEffect(() => {
+    dialog.current?.showModal();
+    // Otherwise what is typed goes in front of the field's text.
+    if (document.activeElement instanceof HTMLInputElement) document.activeElement.select();
+  }, []);
   return (
     <dialog ref={dialog} aria-labelledby="dialog-title" closedby="any" onClose={onClose}>
       <form class="stack" onSubmit={onSubmit}>

@@ -7,14 +7,20 @@ import { messageOf } from '../state/toast.ts';
 const STEADY_MS = 500;
 const STATUS_MS = 3000;
 
-/** Props for a button that ignores taps just after `target` has changed, as they were meant for the one before. */
-export function useSteady(target: string) {
-  const [steady, setSteady] = useState(target);
+/** False just after `target` has changed, when a tap was meant for the one before. */
+export function useIsSteady(target: string, before = target): boolean {
+  const [steady, setSteady] = useState(before);
   useEffect(() => {
     const timer = setTimeout(() => setSteady(target), STEADY_MS);
     return () => clearTimeout(timer);
   }, [target]);
-  return (act: () => void) => ({ 'aria-disabled': steady !== target, onClick: () => steady === target && act() });
+  return steady === target;
+}
+
+/** Props for a button that ignores such taps. */
+export function useSteady(target: string) {
+  const steady = useIsSteady(target);
+  return (act: () => void) => ({ 'aria-disabled': !steady, onClick: () => steady && act() });
 }
 
 /** Why something failed, and a way to set or clear that. A lost connection is forgotten when it returns. */

@@ -1,11 +1,12 @@
 import { useEffect, useMemo, useState } from 'preact/hooks';
-import { newKey } from '../api/http.ts';
+import { newKey, Offline } from '../api/http.ts';
 import type { Status } from '../api/wire.ts';
 import { browserStorage } from '../api/storage.ts';
+import { causeOf } from '../state/cause.ts';
 import { call, link } from '../state/connection.ts';
 import { route, sessionLink } from '../state/route.ts';
 import { isPrimary, type Setting, settingsOf } from '../state/settings.ts';
-import { complain, complainUnlessOffline } from '../state/toast.ts';
+import { complainUnlessOffline, messageOf } from '../state/toast.ts';
 import { useSubmit } from './dialog.tsx';
 import { useFreshStatus } from './hooks.ts';
 import { TopBar } from './top-bar.tsx';
@@ -15,6 +16,23 @@ async function offeredBy(agent: string): Promise<Setting[]> {
   const { sessions } = await call('_acpd/session/list', { agent, limit: 1 });
   const sessionId = sessions[0]?.sessionId;
   return sessionId ? settingsOf(await call('_acpd/session/get', { sessionId })).filter(isPrimary) : [];
+}
+
+/** Says which choice was refused and why, if one was. */
+async function choose(sessionId: string, settings: Setting[], data: FormData): Promise<string | undefined> {
+  for (const setting of settings) {
+    const chosen = setting.values.find(({ value }) => value === data.get(setting.id));
+    if (!chosen) continue;
+    const [method, choice] = setting.request(chosen.value);
+    try {
+      await call(method, { sessionId, ...choice });
+    } catch (error) {
+      if (error instanceof Offline) throw error;
+      const what = `The ${setting.label.toLowerCase()} “${chosen.name}”`;
+      return `${what} was refused, so no session was started. The reason given: ${causeOf(messageOf(error))}`;
+    }
+  }
+  return undefined;
 }
 
 interface SelectProps {
@@ -38,8 +56,8 @@ function Select({ label, values, value, onPick }: SelectProps) {
 }
 
 function useLastChoice(key: string, values: string[]) {
-  const [chosen, choose] = useState(() => browserStorage.read<string>(key));
-  return [values.find((value) => value === chosen) ?? values[0] ?? '', choose] as const;
+  const [chosen, setChosen] = useState(() => browserStorage.read<string>(key));
+  return [values.find((value) => value === chosen) ?? values[0] ?? '', setChosen] as const;
 }
 
 export function NewSession({ status }: { status: Status }) {
@@ -55,7 +73,13 @@ export function NewSession({ status }: { status: Status }) {
   // Trying again after a lost connection finds the session that the first try made.
   const attempt = useMemo(() => ({ agent, cwd, idempotencyKey: newKey() }), [agent, cwd]);
   useEffect(() => {
-    if (online) offeredBy(agent).then((found) => setOffered({ agent, settings: found }), complainUnlessOffline);
+    let wanted = true;
+    const read = async (): Promise<void> => {
+      const found = await offeredBy(agent).catch(complainUnlessOffline);
+      if (wanted) setOffered((last) => (!found && last?.agent === agent ? last : { agent, settings: found ?? [] }));
+    };
+    if (online) void read();
+    return () => void (wanted = false);
   }, [agent, online]);
 
   const { busy, failure, onSubmit } = useSubmit(async (data) => {
@@ -63,10 +87,12 @@ export function NewSession({ status }: { status: Status }) {
     const { sessionId } = await call('session/new', params);
     browserStorage.write('agent', agent);
     browserStorage.write('workspace', workspace);
-    for (const setting of settings ?? []) {
-      const value = data.get(setting.id) as string;
-      const [method, choice] = setting.request(value);
-      if (value) await call(method, { sessionId, ...choice }).catch(complain);
+    const refusal = await choose(sessionId, settings ?? [], data);
+    if (refusal) {
+      // In another mode than the one chosen, a prompt might do what the person meant to rule out.
+      attempt.idempotencyKey = newKey();
+      await call('session/delete', { sessionId });
+      throw new Error(refusal);
     }
     await call('session/close', { sessionId });
     if (route.value.has('new')) location.replace(sessionLink(sessionId));
@@ -102,7 +128,8 @@ export function NewSession({ status }: { status: Status }) {
           <p class="hint">Any models and modes that {agent} offers appear by the message box.</p>
         )}
         {failure}
-        <button type="submit" class="button primary" disabled={busy}>
+        {/* The choices would come under a tap that was meant for the button. */}
+        <button type="submit" class="button primary" disabled={busy || !settings}>
           {busy ? `Starting ${agent}…` : 'Start session'}
         </button>
       </form>

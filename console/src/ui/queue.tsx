@@ -10,6 +10,7 @@ export function Queue({ conversation, waiting }: { conversation: Conversation; w
   const steady = useSteady(waiting.map(({ promptId }) => promptId).join());
   const remove = (promptId: string): void =>
     void conversation.command('_acpd/session/cancel', { promptId }).catch(complain);
+  if (waiting.length === 0) return null;
   return (
     <>
       {waiting.length > 1 && <p class="hint queue-count">{waiting.length} messages are queued</p>}

@@ -16,7 +16,7 @@ interface Props {
   request: OpenRequest;
   answers: Answer[];
   hasForm: boolean;
-  sending: boolean;
+  disabled: boolean;
   problem: string;
   onAnswer(answer: Answer): void;
 }
@@ -33,7 +33,7 @@ function tallyOf({ voting, standing }: OpenRequest, answers: Answer[]): string {
   return [...counts, ...own].join(' · ');
 }
 
-export function RequestAnswers({ request, answers, hasForm, sending, problem, onAnswer }: Props) {
+export function RequestAnswers({ request, answers, hasForm, disabled, problem, onAnswer }: Props) {
   const [showsAll, showAll] = useState(false);
   const { voting, standing } = request;
   const own = voting?.tally.find(({ isOwn }) => isOwn)?.optionId;
@@ -47,7 +47,7 @@ export function RequestAnswers({ request, answers, hasForm, sending, problem, on
       <button
         type={submits ? 'submit' : 'button'}
         class={`button ${answer.role === 'agree' ? 'primary' : ''}`}
-        disabled={sending || (own === answer.id && !submits)}
+        disabled={disabled || (own === answer.id && !submits)}
         onClick={submits ? undefined : () => onAnswer(answer)}
       >
         <span>{revealed(answer.label)}</span>

@@ -5,11 +5,11 @@ import type { Field, FormSchema, QwenQuestion, ToolCall } from '../api/acp.ts';
 import type { OpenRequest, SessionDetails } from '../api/wire.ts';
 import type { Conversation } from '../state/conversation.ts';
 import { forgetSettledForms } from '../state/forms.ts';
-import { messageOf } from '../state/toast.ts';
 import { patched } from '../state/transcript.ts';
 import { Guarded } from './content.tsx';
 import { type Answers, Form } from './form.tsx';
 import { isWebLink, NEW_TAB, revealed } from './format.ts';
+import { useIsSteady, useProblem } from './hooks.ts';
 import { IconButton } from './icon.tsx';
 import { type Answer, RequestAnswers } from './request-answers.tsx';
 import { RequestBody } from './request-body.tsx';
@@ -97,14 +97,16 @@ interface Props {
 
 interface CardProps extends Props {
   request: OpenRequest;
+  /** It has been on screen long enough for a tap to be meant for it. */
+  steady: boolean;
   pager: ComponentChildren;
   section: RefObject<HTMLElement | null>;
   onFocus(): void;
 }
 
-function RequestCard({ conversation, view, request, pager, section, onFocus }: CardProps) {
+function RequestCard({ conversation, view, request, steady, pager, section, onFocus }: CardProps) {
   const [sending, setSending] = useState(false);
-  const [problem, setProblem] = useState('');
+  const [problem, setProblem] = useProblem();
   const { requestId, params, voting } = request;
 
   // A request may name only part of its call, and leave the diff to the call itself.
@@ -119,10 +121,10 @@ function RequestCard({ conversation, view, request, pager, section, onFocus }: C
     // The button is about to be disabled, and would drop the focus.
     section.current?.focus({ preventScroll: true });
     setSending(true);
-    setProblem('');
+    setProblem();
     conversation
       .command('session/permission', { requestId, ...answer?.result(form) })
-      .catch((error: unknown) => setProblem(messageOf(error)))
+      .catch(setProblem)
       .finally(() => setSending(false));
   };
   const agree = card.answers.find(({ role }) => role === 'agree');
@@ -138,7 +140,7 @@ function RequestCard({ conversation, view, request, pager, section, onFocus }: C
       request={request}
       answers={card.answers}
       hasForm={!!card.schema}
-      sending={sending}
+      disabled={sending || !steady}
       problem={problem}
       onAnswer={vote}
     />
@@ -186,6 +188,8 @@ export function Requests({ conversation, view }: Props) {
   const openIds = requests.map(({ requestId }) => requestId).join(' ');
   useEffect(() => forgetSettledForms(conversation.id, openIds.split(' ')), [conversation, openIds]);
   const shownId = request?.requestId;
+  // The first card waits too, since it may lie under the tap that opened its session.
+  const steady = useIsSteady(shownId ?? '', '');
   // The next card takes the focus from the one before.
   useLayoutEffect(() => {
     const fell = hadFocus.current && document.activeElement === document.body;
@@ -206,6 +210,7 @@ export function Requests({ conversation, view }: Props) {
         conversation={conversation}
         view={view}
         request={request}
+        steady={steady}
         pager={pager}
         section={section}
         onFocus={() => (hadFocus.current = true)}

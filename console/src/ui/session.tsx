@@ -82,7 +82,7 @@ export function Session({ id }: { id: string }) {
       <Timeline conversation={conversation} view={view} />
       <div class="dock column">
         <Requests conversation={conversation} view={view} />
-        {queued.length > 0 && <Queue conversation={conversation} waiting={queued} />}
+        <Queue conversation={conversation} waiting={queued} />
         <Foot conversation={conversation} view={view} />
       </div>
       {Shown && <Shown conversation={conversation} view={{ ...view, session }} onClose={() => setDialog(undefined)} />}

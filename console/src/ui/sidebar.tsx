@@ -5,6 +5,7 @@ import { mayOperate, me, signOut } from '../state/account.ts';
 import { finished } from '../state/alerts.ts';
 import { link, status } from '../state/connection.ts';
 import { outbox } from '../state/outbox.ts';
+import { mayAnswer } from '../state/rights.ts';
 import { route, sessionLink } from '../state/route.ts';
 import {
   isAnswered,
@@ -36,6 +37,8 @@ const twins = computed(() => {
   for (const look of listed.value.map(lookOf)) (seen.has(look) ? again : seen).add(look);
   return again;
 });
+
+const isForOthers = ({ sessionId }: Summary): boolean => mayAnswer.value.get(sessionId) === false;
 
 function markOf({ state, failure, sessionId }: Summary): string | undefined {
   if (state === 'waiting' || state === 'running') return state;
@@ -102,7 +105,8 @@ export function Sidebar() {
       </label>
       <div class="entries">
         {mayOperate() && status.value && <PickUp status={status.value} />}
-        <Group name="Waiting for an answer" sessions={waiting.value} />
+        <Group name="Waiting for an answer" sessions={waiting.value.filter((session) => !isForOthers(session))} />
+        <Group name="Waiting for someone else" sessions={waiting.value.filter(isForOthers)} />
         <Group name="Working" sessions={among('running')} />
         <Group name="Recent" sessions={among('idle', 'asleep', 'closed')} />
         {!isAnswered.value && link.value !== 'online' && <p class="hint">The search waits for the connection.</p>}

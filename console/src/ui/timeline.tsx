@@ -153,7 +153,8 @@ export function Timeline({ conversation, view }: { conversation: Conversation; v
     if (box.scrollTop < NEAR_TOP_PX) void conversation.readEarlier();
   };
 
-  useLayoutEffect(keepPlace, [keepPlace, following, conversation.items.value, unsent.length, online]);
+  // After every change, since a row or a card that goes moves the view up just as a reader would.
+  useLayoutEffect(keepPlace);
   useEffect(() => {
     const observer = new ResizeObserver(keepPlace);
     for (const box of [scroller.current, scroller.current?.firstElementChild]) if (box) observer.observe(box);

@@ -1,5 +1,13 @@
 import { AxeBuilder } from '@axe-core/playwright';
-import { test as base, type BrowserContext, expect, type Locator, type Page } from '@playwright/test';
+import {
+  test as base,
+  type BrowserContext,
+  type ConsoleMessage,
+  expect,
+  type Locator,
+  type Page,
+  type WebError,
+} from '@playwright/test';
 import { Acpd } from './acpd.ts';
 
 export { expect };
@@ -17,11 +25,14 @@ interface Fixtures {
 }
 
 /** An uncaught error, or anything that the Content-Security-Policy had to stop, fails the test. */
-async function watchForErrors(context: BrowserContext, run: () => Promise<void>): Promise<void> {
+export async function watchForErrors(context: BrowserContext, run: () => Promise<void>): Promise<void> {
   const errors: string[] = [];
-  context.on('weberror', (error) => errors.push(String(error.error().stack)));
-  context.on('console', (message) => message.text().includes('Content Security Policy') && errors.push(message.text()));
+  const onError = (error: WebError) => errors.push(String(error.error().stack));
+  const onMessage = (said: ConsoleMessage) =>
+    said.text().includes('Content Security Policy') && errors.push(said.text());
+  context.on('weberror', onError).on('console', onMessage);
   await run();
+  context.off('weberror', onError).off('console', onMessage);
   expect(errors).toEqual([]);
 }
 
