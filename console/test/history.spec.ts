@@ -143,3 +143,29 @@ test('the view stays at the end when a card goes and rows come in one frame @pho
   await expect(replies(page).last()).toBeInViewport();
   await expect(button(page, 'Go to the end')).toBeHidden();
 });
+
+test('a reader who has nothing left to scroll follows the end again @phone', async ({ acpd, page, session }) => {
+  acpd.relay.cut('down');
+  await expect(offline(page)).toBeVisible();
+  await send(page, `echo${'\nline'.repeat(60)}`);
+  await expect(button(page, 'Discard')).toBeInViewport();
+  await scrollToTop(page);
+  await expect(button(page, 'Go to the end')).toBeVisible();
+  await expect(button(page, 'Discard')).toBeEnabled();
+  await button(page, 'Discard').dispatchEvent('click');
+  await acpd.turn(session, script('flood 2200 16', calls('Step', 1), 'echo the end'));
+  acpd.relay.flow = 'up';
+  await expect(replies(page).last()).toHaveText('the end');
+});
+
+test('what is unfolded at the end opens downwards @phone', async ({ acpd, page, session }) => {
+  const content = [{ type: 'diff', path: '/a.txt', oldText: '', newText: 'line\n'.repeat(60) }];
+  await acpd.turn(session, script(calls('Step', 40), update('tool_call', { toolCallId: 'e', title: 'Edit', content })));
+  const head = page.getByRole('button', { name: /^Edit/ });
+  await expect(head).toBeInViewport();
+  const before = await head.boundingBox();
+  await head.click();
+  await expect(button(page, 'Go to the end')).toBeVisible();
+  await expect(page.getByRole('insertion').first()).toBeAttached();
+  expect((await head.boundingBox())?.y).toBe(before?.y);
+});

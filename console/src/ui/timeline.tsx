@@ -118,6 +118,7 @@ function Row({ item, cwd }: { item: Item; cwd: string }) {
 export function Timeline({ conversation, view }: { conversation: Conversation; view: SessionDetails }) {
   const scroller = useRef<HTMLDivElement>(null);
   const lastTop = useRef(0);
+  const unfolding = useRef(false);
   const items = conversation.items.value ?? [];
   const unsent = outbox.value.filter(({ sessionId }) => sessionId === conversation.id);
   const following = conversation.following.value;
@@ -135,6 +136,8 @@ export function Timeline({ conversation, view }: { conversation: Conversation; v
     if (!box) return;
     // The reader may have scrolled up since the last event said so.
     if (box.scrollTop < lastTop.current && !isNearEnd(box)) conversation.follow(false);
+    // The end can also come up to the reader, who then has nowhere to scroll.
+    if (isNearEnd(box) && !unfolding.current) conversation.follow(true);
     if (conversation.following.peek()) {
       anchor.release();
       box.scrollTop = box.scrollHeight;
@@ -164,8 +167,12 @@ export function Timeline({ conversation, view }: { conversation: Conversation; v
   // What the reader unfolds should open downwards, and not be pushed off the top.
   const onClick = ({ target }: MouseEvent): void => {
     if (!(target as Element).closest('[aria-expanded="false"]')) return;
+    unfolding.current = true;
     conversation.follow(false);
-    requestAnimationFrame(onScroll);
+    requestAnimationFrame(() => {
+      unfolding.current = false;
+      onScroll();
+    });
   };
 
   return (
