@@ -11,9 +11,10 @@ export class Stage {
   daemon!: Daemon;
   readonly #peers: Peer[] = [];
 
-  constructor(agent: AgentName, args = ['--agent', agent], prepare?: (sandbox: Sandbox) => void) {
+  constructor(agents: AgentName | AgentName[], args?: string[], prepare?: (sandbox: Sandbox) => void) {
+    const all = [agents].flat();
     before(async () => {
-      this.daemon = new Daemon(await Sandbox.create(agent), args);
+      this.daemon = new Daemon(await Sandbox.create(...all), args ?? all.flatMap((agent) => ['--agent', agent]));
       prepare?.(this.daemon.sandbox);
       await this.daemon.start();
     }, PATIENCE);

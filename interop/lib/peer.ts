@@ -30,6 +30,8 @@ export class Peer {
   readonly fileRequests: string[] = [];
   /** Each mode that an update has announced. */
   readonly modes: string[] = [];
+  /** acpd's own events. */
+  readonly events: { kind: string; data: Record<string, unknown> }[] = [];
   readonly agent: acp.ClientConnection['agent'];
   offered?: acp.InitializeResponse;
   readonly #connection: acp.ClientConnection;
@@ -89,8 +91,10 @@ export class Peer {
     await this.agent.request('session/load', { sessionId, cwd, mcpServers: [] });
   }
 
-  async prompt(sessionId: string, text: string): Promise<acp.StopReason> {
-    return (await this.agent.request('session/prompt', { sessionId, prompt: [{ type: 'text', text }] })).stopReason;
+  /** `acpd` is the prompt's `_meta.acpd`. */
+  async prompt(sessionId: string, text: string, acpd?: object): Promise<acp.StopReason> {
+    const params: acp.PromptRequest = { sessionId, prompt: [{ type: 'text', text }], _meta: acpd && { acpd } };
+    return (await this.agent.request('session/prompt', params)).stopReason;
   }
 
   /** Runs a turn to its ordinary end, and returns what the agent said before that. */
@@ -128,6 +132,8 @@ export class Peer {
   #observe(message: acp.AnyMessage): void {
     if (!('method' in message)) {
       this.chunksBeforeResponse = this.chunks.length;
+    } else if (message.method === '_qwen/notify') {
+      this.events.push(message.params as Peer['events'][number]);
     } else if (message.method === 'session/update') {
       const { update } = message.params as acp.SessionNotification;
       if (update.sessionUpdate === 'current_mode_update') this.modes.push(update.currentModeId);

@@ -11,6 +11,10 @@ export interface Methods {
   '_acpd/session/history': { params: GetHistory; result: HistoryPage };
   '_acpd/session/cancel': { params: CancelPrompt; result: CancelResult };
   '_acpd/session/end': { params: EndSession; result: Empty };
+  '_acpd/queue/get': { params: GetQueued; result: QueuedText };
+  '_acpd/queue/edit': { params: EditQueued; result: Empty };
+  '_acpd/queue/first': { params: MoveQueuedFirst; result: Empty };
+  '_acpd/queue/remove': { params: RemoveQueued; result: Empty };
   '_acpd/share/create': { params: CreateShare; result: NewShare };
   '_acpd/share/list': { params: ListShares; result: ShareList };
   '_acpd/share/revoke': { params: RevokeShare; result: Empty };
@@ -32,6 +36,9 @@ export interface Events {
   'pending_prompt_added': PromptQueued;
   'pending_prompt_started': QueuedPromptStarted;
   'pending_prompt_completed': QueuedPromptDone;
+  'pending_prompt_changed': QueuedPromptChanged;
+  'mid_turn_message_injected': Steered;
+  'recap_sent': RecapSent;
   'permission_resolved': PermissionResolved;
   'permission_already_resolved': VoteTooLate;
   'permission_partial_vote': Standing;
@@ -167,6 +174,13 @@ subject?: string | null,
  */
 optionName?: string | null, };
 
+/**
+ * What a prompt does if a turn is running.
+ */
+export type Delivery = "queue" | "steer" | "interrupt";
+
+export type EditQueued = { sessionId: SessionId, promptId: PromptId, text: string, };
+
 export type Empty = Record<symbol, never>;
 
 export type EndSession = { sessionId: SessionId, };
@@ -182,9 +196,15 @@ message: string,
 /**
  * One of acpd's error codes, or the number of the agent's own error.
  */
-code: string, };
+code: string,
+/**
+ * It is there if a usage limit was the cause.
+ */
+usageLimit?: UsageLimit | null, };
 
 export type GetHistory = { sessionId: SessionId, until?: number | null, limit?: number | null, };
+
+export type GetQueued = { sessionId: SessionId, promptId: PromptId, };
 
 export type GetSession = { sessionId: SessionId, };
 
@@ -220,6 +240,8 @@ export type ModeChanged = { previous: string, next: string, persisted: boolean, 
 export type ModelSwitchFailed = { requestedModelId: string, error: string, };
 
 export type ModelSwitched = { modelId: string, };
+
+export type MoveQueuedFirst = { sessionId: SessionId, promptId: PromptId, };
 
 export type NewShare = { share: Share, url: string, };
 
@@ -308,9 +330,21 @@ text: string,
  */
 queuedAt: number,
 /**
- * Its turn has begun.
+ * Its turn has begun, or it has joined the running one.
  */
 running: boolean,
+/**
+ * It has joined the running turn, or waits for the agent to take it in.
+ */
+steers: boolean,
+/**
+ * The time that its sender chose, until that comes.
+ */
+notBefore?: number | null,
+/**
+ * When it goes on, if it is held for a usage limit.
+ */
+heldUntil?: number | null,
 /**
  * The client id that they acted under.
  */
@@ -339,9 +373,9 @@ export type PromptId = string;
 /**
  * In `session/prompt`.
  */
-export type PromptMeta = { idempotencyKey?: string | null, };
+export type PromptMeta = { idempotencyKey?: string | null, delivery?: Delivery | null, notBefore?: number | null, resumeAfterLimit?: boolean | null, };
 
-export type PromptQueued = { promptId: PromptId, text: string, queuedAt: number, _meta: Meta<Authorship>, };
+export type PromptQueued = { promptId: PromptId, text: string, queuedAt: number, notBefore?: number | null, _meta: Meta<Authorship>, };
 
 /**
  * What the agent asks a person.
@@ -355,9 +389,23 @@ export type QuestionResolved = Decision;
  */
 export type QueueExit = "completed" | "removed";
 
+/**
+ * A waiting prompt has another text, place or time.
+ */
+export type QueuedPromptChanged = { promptId: PromptId, };
+
 export type QueuedPromptDone = { promptId: PromptId, state: QueueExit, };
 
 export type QueuedPromptStarted = { promptId: PromptId, text: string, };
+
+export type QueuedText = { text: string, };
+
+/**
+ * What the agent was told of the history that it does not remember.
+ */
+export type RecapSent = { text: string, };
+
+export type RemoveQueued = { sessionId: SessionId, promptId: PromptId, };
 
 /**
  * The field that every event about a request has. In `permission_request` and `elicitation_request`, the others are
@@ -430,6 +478,11 @@ export type StartAgent = { agent?: string | null, cwd?: string | null, };
 export type Status = { version: string, workspaces: Array<string>, policy: Policy, agents: Array<AgentStatus>, };
 
 /**
+ * The agent has taken a prompt into its running turn. Each list has one item, in the shape that Qwen's SDK reads.
+ */
+export type Steered = { promptId: PromptId, messageIds: Array<string>, messages: Array<string>, };
+
+/**
  * A session's line in a list.
  */
 export type Summary = {
@@ -474,9 +527,21 @@ createdAt: number,
  */
 updatedAt: number,
 /**
- * Counting the running one.
+ * Counting the running one and those held for a usage limit, but not those sent for later.
  */
 pendingPrompts: number,
+/**
+ * How many prompts wait for a time that their senders chose.
+ */
+laterPrompts: number,
+/**
+ * When the prompts that are held for a usage limit go on, in milliseconds since 1970.
+ */
+heldUntil?: number | null,
+/**
+ * The session that it is a fork of.
+ */
+forkedFrom?: SessionId | null,
 /**
  * How many requests wait for a person.
  */
@@ -505,14 +570,23 @@ export type TitleChanged = { displayName: string, titleSource: TitleSource, };
  */
 export type TitleSource = "prompt" | "auto" | "manual";
 
-export type TurnComplete = { promptId: PromptId, stopReason: string, };
+export type TurnComplete = { promptId: PromptId, stopReason: string, steered?: boolean, };
 
-export type TurnError = { promptId: PromptId, message: string, code: string, };
+export type TurnError = { promptId: PromptId, message: string, code: string, usageLimit?: UsageLimit | null, steered?: boolean, };
 
 /**
  * Why a request ended with no choice made.
  */
 export type Unanswered = "aborted" | "withdrawn" | "timeout" | "turn_ended" | "agent_gone" | "unknown";
+
+/**
+ * The agent's account may use its model no more for now.
+ */
+export type UsageLimit = {
+/**
+ * Milliseconds since 1970, if the agent has said when.
+ */
+resetsAt?: number | null, };
 
 export type Vote = { sessionId: SessionId, requestId: BallotId, } & Record<string, unknown>;
 
@@ -525,6 +599,11 @@ clientId?: ClientId | null,
  * The name of the token.
  */
 name?: string | null, };
+
+/**
+ * In `session/permission`.
+ */
+export type VoteMeta = { message?: string | null, };
 
 export type VoteRefused = { requestId: BallotId, message: string, code: string, };
 

@@ -1,6 +1,6 @@
 //! Who gives a command, and the one table of what each role may do.
 
-use acpd_wire::{ClientId, Role, Sender, SessionId};
+use acpd_wire::{ClientId, Role, Sender, SessionId, Summary};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -164,6 +164,10 @@ impl Caller {
     /// Whether the caller may know of one session only, and of nothing else in the daemon.
     pub fn is_confined(&self) -> bool {
         self.person.session.is_some()
+    }
+
+    pub(crate) fn hide_other_sessions(&self, summary: &mut Summary) {
+        summary.forked_from.take_if(|_| self.is_confined());
     }
 }
 

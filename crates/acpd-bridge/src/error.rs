@@ -16,6 +16,9 @@ pub enum Error {
     /// The caller's role does not allow it.
     #[error("The role {role} may not {action}; that takes a token with the role {}", action.needs())]
     Forbidden { action: Action, role: Role },
+    /// The caller did not send the prompt that it wants to edit.
+    #[error("Only the sender of a prompt may change its text")]
+    NotSender,
     /// The caller may know of one session only, and asks about more.
     #[error("This token is for one session: it may only follow that session, and vote in it if its role allows")]
     Confined,
@@ -100,7 +103,7 @@ impl Error {
     /// A stable name for programs.
     pub fn code(&self) -> &'static str {
         match self {
-            Error::Forbidden { .. } | Error::Confined => "forbidden",
+            Error::Forbidden { .. } | Error::Confined | Error::NotSender => "forbidden",
             Error::Invalid(_) => "invalid_request",
             Error::SessionNotFound(_) | Error::SessionClosed(_) => "session_not_found",
             Error::SessionExists(_) => "session_id_conflict",
@@ -134,7 +137,9 @@ impl Error {
             Error::SessionNotFound(_) | Error::SessionClosed(_) => RpcError::NOT_FOUND,
             Error::LimitReached { .. } => RpcError::OVERLOADED,
             Error::Unsupported(_) | Error::Disabled(_) => RpcError::METHOD_NOT_FOUND,
-            Error::Forbidden { .. } | Error::Confined | Error::VoteRefused(_) => RpcError::INVALID_REQUEST,
+            Error::Forbidden { .. } | Error::Confined | Error::NotSender | Error::VoteRefused(_) => {
+                RpcError::INVALID_REQUEST
+            }
             Error::AgentUnavailable(_)
             | Error::AgentEnded { .. }
             | Error::AgentTimeout { .. }

@@ -49,8 +49,8 @@ pub use log::{Event, Events, kind};
 #[doc(hidden)]
 pub use seldom::Seldom;
 pub use session::{
-    Admission, Cancel, Choice, Choose, Counted, ListChange, NewPrompt, Options, Reader, Session, View,
-    forwarding_needs, with_boolean_options,
+    Admission, Amendment, Cancel, Choice, Choose, Counted, ListChange, NewPrompt, Options, Reader, Session, Steers,
+    View, forwarding_needs, with_boolean_options,
 };
 pub use settings::{Isolation, ServedBy, SettingNames, Settings};
 pub use stats::{Counters, Stats, TURN_BUCKET_SECONDS};

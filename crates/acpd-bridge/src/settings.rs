@@ -55,6 +55,8 @@ pub struct Settings {
     pub restore_timeout: Duration,
     /// When it passes, the turn is cancelled and ends with an error.
     pub prompt_deadline: Option<Duration>,
+    /// After a usage limit is reset, every session that it stopped is asked to carry on.
+    pub resume_after_limit: bool,
     /// When it passes, the request is cancelled.
     pub permission_timeout: Option<Duration>,
     /// How long an agent may ignore a cancel before acpd ends the turn itself.
@@ -136,6 +138,7 @@ impl Default for Settings {
             initialize_timeout: Duration::from_secs(60),
             restore_timeout: Duration::from_secs(60),
             prompt_deadline: None,
+            resume_after_limit: false,
             permission_timeout: None,
             cancel_grace: Duration::from_secs(10),
             restart_grace: Duration::from_secs(60),

@@ -5,7 +5,7 @@ use crate::steps::Script;
 use crate::{Config, Store};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -19,6 +19,8 @@ pub(crate) struct Agent {
     pub store: Option<Store>,
     pub sessions: Mutex<HashMap<String, Session>>,
     pub sessions_made: AtomicU64,
+    /// The sessions in which a turn is running.
+    pub in_turn: Mutex<HashSet<String>>,
     /// Held for writing by a `busy` script.
     pub attention: Arc<RwLock<()>>,
     pub frozen: AtomicBool,
@@ -51,6 +53,7 @@ impl Agent {
             store,
             sessions: Mutex::default(),
             sessions_made: AtomicU64::new(0),
+            in_turn: Mutex::default(),
             attention: Arc::default(),
             frozen: AtomicBool::new(false),
             output: output.into(),

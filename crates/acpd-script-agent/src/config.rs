@@ -34,6 +34,8 @@ pub struct Config {
     pub replay_on: Vec<String>,
     /// A session cannot be restored before its first prompt.
     pub forget_unprompted: bool,
+    /// It takes `_session/steering`, and echoes `steered TEXT` for each message that comes during a turn.
+    pub steering: bool,
     /// A script that runs before anything is read.
     pub start: String,
     /// Fixed results, by method.
@@ -54,6 +56,7 @@ impl Default for Config {
             session_id: None,
             replay_on: vec!["session/load".into()],
             forget_unprompted: false,
+            steering: false,
             start: String::new(),
             results: Map::new(),
             on: HashMap::new(),

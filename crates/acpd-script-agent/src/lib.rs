@@ -39,6 +39,7 @@
 //! | `freeze` | never reads its input again |
 //! | `repeat N STEP` | with `$N` counting from 0 |
 //! | `end [STOP_REASON]`, `result JSON`, `fail CODE [MESSAGE]` | replies now; later steps come after the reply |
+//! | `limit MS` | fails with a usage limit that is reset after that time |
 //! | `usual [JSON]` | in a hook, likewise after the usual handling; JSON replaces its result |
 //! | `exit CODE`, `crash` | exits; one chunk, then exits with 1 |
 //!

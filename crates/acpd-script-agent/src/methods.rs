@@ -68,6 +68,16 @@ impl Script {
                 self.set(id, &params["value"])?;
                 Ok(json!({"configOptions": self.config_options()}))
             }
+            "_session/steering" if agent.config.steering => {
+                if !agent.in_turn.lock().contains(&self.session) {
+                    return Ok(json!({"outcome": "promptRequired", "reason": "noRunningTurn"}));
+                }
+                let text = params["prompt"][0]["text"].as_str().unwrap_or_default();
+                self.remember(&json!({"steered": text}));
+                self.reply(Ok(json!({"outcome": "injected"}))).await;
+                self.say(&format!("steered {text}")).await;
+                Ok(Value::Null)
+            }
             "qwen/control/session/close" => Ok(json!({"closed": true})),
             _ => unknown,
         }
@@ -136,6 +146,9 @@ impl Script {
             // `qwen serve` starts no child without this. There are no tools here to guard.
             "_meta": {"qwen-code/external-tool-guard-ready": "required-v1"},
         });
+        if self.agent.config.steering {
+            result["_meta"]["steering"] = json!({"supported": true});
+        }
         merge(&mut result, &self.agent.config.initialize);
         result
     }

@@ -116,7 +116,9 @@ impl Script {
             return Err(self.not_found());
         }
         self.remember(&json!({"user": text}));
+        self.agent.in_turn.lock().insert(self.session.clone());
         self.steps(text).await;
+        self.agent.in_turn.lock().remove(&self.session);
         Ok(json!({"stopReason": if self.is_cancelled() { "cancelled" } else { "end_turn" }}))
     }
 
@@ -175,6 +177,13 @@ impl Script {
             "end" => self.reply(Ok(json!({"stopReason": if rest.is_empty() { "end_turn" } else { rest }}))).await,
             "result" => self.reply(Ok(parse(rest))).await,
             "fail" => self.reply(Err((first.parse().unwrap_or(-32603), second.into()))).await,
+            "limit" => {
+                let data =
+                    json!({"resetsAt": (jiff::Timestamp::now() + Duration::from_millis(number(rest))).to_string()});
+                self.replied = true;
+                let error = json!({"code": -32003, "message": "You have reached your usage limit", "data": data});
+                self.send(json!({"id": self.request["id"], "error": error})).await;
+            }
             "usual" => {
                 let outcome = self.usual().await;
                 self.reply(outcome.map(|result| if rest.is_empty() { result } else { parse(rest) })).await;
@@ -224,7 +233,7 @@ impl Script {
         self.write(format!("{{\"jsonrpc\":\"2.0\",{}\n", &body.to_string()[1..]).as_bytes()).await;
     }
 
-    async fn reply(&mut self, outcome: Outcome) {
+    pub async fn reply(&mut self, outcome: Outcome) {
         if !std::mem::replace(&mut self.replied, true) {
             let id = &self.request["id"];
             self.send(match outcome {

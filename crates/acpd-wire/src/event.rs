@@ -2,7 +2,7 @@
 
 #![allow(missing_docs, reason = "docs/extensions.md describes each field")]
 
-use crate::{BallotId, ClientId, Json, PromptId, RpcError, RpcResult, Sender, TitleSource};
+use crate::{BallotId, ClientId, Json, PromptId, RpcError, RpcResult, Sender, TitleSource, UsageLimit};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -59,6 +59,9 @@ events! {
     PROMPT_QUEUED = "pending_prompt_added", PromptQueued;
     QUEUED_PROMPT_STARTED = "pending_prompt_started", QueuedPromptStarted;
     QUEUED_PROMPT_DONE = "pending_prompt_completed", QueuedPromptDone;
+    QUEUED_PROMPT_CHANGED = "pending_prompt_changed", QueuedPromptChanged;
+    STEERED = "mid_turn_message_injected", Steered;
+    RECAP_SENT = "recap_sent", RecapSent;
     PERMISSION_RESOLVED = "permission_resolved", PermissionResolved;
     PERMISSION_ALREADY_RESOLVED = "permission_already_resolved", VoteTooLate;
     PERMISSION_PARTIAL_VOTE = "permission_partial_vote", Standing;
@@ -89,6 +92,8 @@ events! {
 pub struct TurnComplete {
     pub prompt_id: PromptId,
     pub stop_reason: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub steered: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,6 +103,10 @@ pub struct TurnError {
     pub prompt_id: PromptId,
     pub message: String,
     pub code: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage_limit: Option<UsageLimit>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub steered: bool,
 }
 
 /// The `extra` of a turn's end: the answer to its `session/prompt`, and what lets its sender recognise it.
@@ -168,6 +177,8 @@ pub struct PromptQueued {
     pub prompt_id: PromptId,
     pub text: String,
     pub queued_at: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<u64>,
     #[serde(rename = "_meta")]
     pub meta: Meta<Authorship>,
 }
@@ -186,6 +197,31 @@ pub struct QueuedPromptStarted {
 pub struct QueuedPromptDone {
     pub prompt_id: PromptId,
     pub state: QueueExit,
+}
+
+/// A waiting prompt has another text, place or time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct QueuedPromptChanged {
+    pub prompt_id: PromptId,
+}
+
+/// The agent has taken a prompt into its running turn. Each list has one item, in the shape that Qwen's SDK reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct Steered {
+    pub prompt_id: PromptId,
+    pub message_ids: Vec<String>,
+    pub messages: Vec<String>,
+}
+
+/// What the agent was told of the history that it does not remember.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct RecapSent {
+    pub text: String,
 }
 
 /// How a prompt left the queue.
@@ -455,7 +491,7 @@ mod tests {
     #[test]
     fn an_unknown_field_is_ignored_and_an_unknown_kind_is_no_error() {
         let data = r#"{"promptId":"p","stopReason":"end_turn","newField":{}}"#;
-        let end = TurnComplete { prompt_id: "p".into(), stop_reason: "end_turn".into() };
+        let end = TurnComplete { prompt_id: "p".into(), stop_reason: "end_turn".into(), steered: false };
         assert_eq!(OwnEvent::parse(kind::TURN_COMPLETE, data), Some(OwnEvent::TurnComplete(end)));
         assert_eq!(OwnEvent::parse("new_kind", data), None);
     }

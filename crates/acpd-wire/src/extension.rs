@@ -79,6 +79,10 @@ methods! {
     "_acpd/session/history", GetHistory -> HistoryPage;
     "_acpd/session/cancel", CancelPrompt -> CancelResult;
     "_acpd/session/end", EndSession -> Empty;
+    "_acpd/queue/get", GetQueued -> QueuedText;
+    "_acpd/queue/edit", EditQueued -> Empty;
+    "_acpd/queue/first", MoveQueuedFirst -> Empty;
+    "_acpd/queue/remove", RemoveQueued -> Empty;
     "_acpd/share/create", CreateShare -> NewShare;
     "_acpd/share/list", ListShares -> ShareList;
     "_acpd/share/revoke", RevokeShare -> Empty;
@@ -247,6 +251,45 @@ pub struct CancelResult {
 #[serde(rename_all = "camelCase")]
 pub struct EndSession {
     pub session_id: SessionId,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct GetQueued {
+    pub session_id: SessionId,
+    pub prompt_id: PromptId,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct QueuedText {
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct EditQueued {
+    pub session_id: SessionId,
+    pub prompt_id: PromptId,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct MoveQueuedFirst {
+    pub session_id: SessionId,
+    pub prompt_id: PromptId,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct RemoveQueued {
+    pub session_id: SessionId,
+    pub prompt_id: PromptId,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -48,6 +48,6 @@ pub use request::{Agreement, OpenRequest, Policy, Question, Voting, answer_of_ki
 pub use shared::{SHARED_FROM_BYTES, SharedText};
 pub use snapshot::{RESENT_SNAPSHOTS, snapshot_key};
 pub use structure::{MAX_DEPTH, MAX_VALUES, OverLimit, check_limits, flatten};
-pub use summary::{Activity, AgentStatus, Failure, PendingPrompt, Summary, TitleSource};
+pub use summary::{Activity, AgentStatus, Failure, PendingPrompt, Summary, TitleSource, UsageLimit};
 pub use text::{clean, clean_lines, clean_owned, mend, one_line};
 pub use update::{TextChunk, Update, UpdateParser, update_kind};

@@ -23,6 +23,15 @@ pub fn write(message: &mut Object, meta: &impl Serialize) {
     message.set_path(&["_meta", "acpd"], merged);
 }
 
+/// The message with no `_meta.acpd`, as an agent is to get it.
+pub fn without_own(mut message: Object) -> Object {
+    let mut meta = message.child("_meta");
+    if meta.remove("acpd").is_some() {
+        message.set("_meta", meta);
+    }
+    message
+}
+
 /// The open request that a `session/request_permission` or an `elicitation/create` with these params shows.
 pub fn ballot(params: &Object) -> Option<BallotId> {
     params.child("_meta").child("qwen").get("requestId")
@@ -83,6 +92,34 @@ pub struct ConnectionMeta {
 pub struct PromptMeta {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idempotency_key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<Delivery>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resume_after_limit: Option<bool>,
+}
+
+/// What a prompt does if a turn is running.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub enum Delivery {
+    /// It waits behind the other prompts.
+    #[default]
+    Queue,
+    /// It joins that turn, or else runs next.
+    Steer,
+    /// It cancels that turn, and runs next.
+    Interrupt,
+}
+
+/// In `session/permission`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+pub struct VoteMeta {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
 }
 
 /// In the result of `session/prompt`.

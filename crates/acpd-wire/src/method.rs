@@ -24,14 +24,18 @@ pub const ARCHIVE: &str = "session/archive";
 pub const UNARCHIVE: &str = "session/unarchive";
 pub const STATUS: &str = "session/status";
 
+/// Claude's and Codex's way to add a message to a running turn.
+pub const STEER: &str = "_session/steering";
+
 /// The requests that change a session, or make one. acpd must see each of them, so none passes through unread.
-pub const SESSION_REQUESTS: [&str; 14] = [
+pub const SESSION_REQUESTS: [&str; 15] = [
     INITIALIZE,
     NEW,
     LOAD,
     RESUME,
     FORK,
     PROMPT,
+    STEER,
     CLOSE,
     DELETE,
     SET_MODE,

@@ -30,8 +30,17 @@ pub struct Summary {
     pub created_at: u64,
     /// When a prompt last came or ended, in milliseconds since 1970.
     pub updated_at: u64,
-    /// Counting the running one.
+    /// Counting the running one and those held for a usage limit, but not those sent for later.
     pub pending_prompts: usize,
+    /// How many prompts wait for a time that their senders chose.
+    #[serde(default)]
+    pub later_prompts: usize,
+    /// When the prompts that are held for a usage limit go on, in milliseconds since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_until: Option<u64>,
+    /// The session that it is a fork of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<SessionId>,
     /// How many requests wait for a person.
     pub open_requests: usize,
     /// Each once.
@@ -49,7 +58,7 @@ pub struct Summary {
 pub enum Activity {
     /// A request is waiting for a person.
     Waiting,
-    /// A prompt has not ended.
+    /// A prompt is running, or is about to.
     Running,
     /// In an agent process, with nothing to do.
     Idle,
@@ -82,11 +91,25 @@ pub enum TitleSource {
 /// How a turn failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
 pub struct Failure {
     /// For people; the start of it, if it is very long.
     pub message: String,
     /// One of acpd's error codes, or the number of the agent's own error.
     pub code: String,
+    /// It is there if a usage limit was the cause.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage_limit: Option<UsageLimit>,
+}
+
+/// The agent's account may use its model no more for now.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct UsageLimit {
+    /// Milliseconds since 1970, if the agent has said when.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resets_at: Option<u64>,
 }
 
 /// A prompt that has not ended.
@@ -100,8 +123,17 @@ pub struct PendingPrompt {
     pub text: String,
     /// Milliseconds since 1970.
     pub queued_at: u64,
-    /// Its turn has begun.
+    /// Its turn has begun, or it has joined the running one.
     pub running: bool,
+    /// It has joined the running turn, or waits for the agent to take it in.
+    #[serde(default)]
+    pub steers: bool,
+    /// The time that its sender chose, until that comes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<u64>,
+    /// When it goes on, if it is held for a usage limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_until: Option<u64>,
     /// Who sent it.
     #[serde(flatten)]
     pub sender: Sender,

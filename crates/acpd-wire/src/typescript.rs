@@ -53,6 +53,7 @@ fn generate() -> String {
     types.add::<meta::InitializeMeta>();
     types.add::<meta::InitializeResultMeta>();
     types.add::<meta::PromptMeta>();
+    types.add::<meta::VoteMeta>();
     types.add::<meta::SetupMeta>();
     types.add::<meta::ResumeMeta>();
     types.add::<meta::SetupResultMeta>();

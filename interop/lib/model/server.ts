@@ -28,11 +28,34 @@ function sendError(response: ServerResponse, code: number, message: string): voi
   sendJson(response, code, { type: 'error', error: { type, code, message } });
 }
 
+/** Each provider says this in its own way, and an agent reads only its own. */
+function sendLimit(response: ServerResponse, resetsAt: number, path: string): void {
+  const isClaude = path.endsWith('/messages');
+  response.setHeaders(
+    new Map<string, string | number>([
+      ['x-should-retry', 'false'],
+      ['anthropic-ratelimit-unified-status', 'rejected'],
+      ['anthropic-ratelimit-unified-reset', resetsAt],
+      ['anthropic-ratelimit-unified-representative-claim', 'five_hour'],
+      ['x-codex-primary-used-percent', 100],
+      ['x-codex-primary-window-minutes', 300],
+      ['x-codex-primary-reset-at', resetsAt],
+    ]),
+  );
+  const type = isClaude ? 'rate_limit_error' : path.endsWith('/responses') ? 'usage_limit_reached' : 'insufficient_quota';
+  const message = 'You have exhausted your daily quota on this model.';
+  const details = [{ '@type': 'type.googleapis.com/google.rpc.QuotaFailure', violations: [{ quotaId: 'PerDay' }] }];
+  const code = path.includes('/models/') ? 429 : type;
+  sendJson(response, 429, { type: 'error', error: { type, code, message, details, resets_at: resetsAt } });
+}
+
 export class MockModel {
   /** Hears of each request for a reply. */
   onRequest?: (body: Body, conversation: Conversation, path: string) => void;
   /** If set, a line is a command only when the next one matches. An agent's own prose may begin with "run". */
   signature?: RegExp;
+  /** While this time in seconds since 1970 lies ahead, every request is refused as over a subscription's limit. */
+  limitedUntil = 0;
   readonly #refused = new Set<string>();
   readonly #gate = new EventEmitter().setMaxListeners(0);
   readonly #server = createServer((request, response) =>
@@ -80,6 +103,7 @@ export class MockModel {
     const body = (await json(request)) as Body;
     const conversation = format.parse(body);
     this.onRequest?.(body, conversation, path);
+    if (Date.now() < this.limitedUntil * 1000) return sendLimit(response, this.limitedUntil, path);
     const reply = decide(conversation, strings(body).join('\n').match(CWD)?.[1], this.signature);
     const attempt = JSON.stringify(conversation.history);
     if (reply.status && !this.#refused.has(attempt)) {

@@ -147,6 +147,8 @@ impl Builder {
                 pool_context,
             ),
             slots: Slots::default(),
+            queues: Default::default(),
+            recap: |driver, history| Box::pin(async move { crate::Session::new(driver).recap(history).await }),
             files: self.files.unwrap_or_else(|| Arc::new(LocalFiles::new(workspaces.clone()))),
             workspaces,
             tasks,

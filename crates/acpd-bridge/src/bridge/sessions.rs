@@ -11,7 +11,8 @@ impl Bridge {
         self.directory.create(caller, setup).await
     }
 
-    /// Makes a session that begins with the history and the context of `source`.
+    /// Makes a session that begins with the history and the context of `source`. If `setup` names another agent, or
+    /// the agent cannot fork, a recap before the first prompt stands in for the context.
     pub async fn fork(&self, caller: &Caller, source: &Session, setup: Setup) -> Result<Opened> {
         self.directory.fork(caller, source, setup).await
     }

@@ -20,7 +20,18 @@ use uuid::Uuid;
 
 impl Directory {
     pub(super) async fn make_new(&self, caller: &Caller, setup: CheckedSetup) -> Result<Opened> {
-        let resources = &self.resources;
+        self.make_in_agent(caller, setup, State::new, None).await
+    }
+
+    /// Has the agent make a new session. In acpd it begins with `state`, and with `history` if it is a fork.
+    async fn make_in_agent(
+        &self,
+        caller: &Caller,
+        setup: CheckedSetup,
+        state: impl FnOnce(Options) -> State,
+        history: Option<(Writer, NewLog)>,
+    ) -> Result<Opened> {
+        let (resources, how) = (&self.resources, if history.is_some() { "forked" } else { "created" });
         if let Some(id) = setup.id.as_ref().filter(|id| resources.store.is_taken(id)) {
             return Err(Error::SessionExists(id.to_string()));
         }
@@ -30,14 +41,13 @@ impl Directory {
         let made = instance.call_holding(Call::new(method::NEW, params, resources.settings.initialize_timeout)).await;
         let (result, hold) = made.map_err(|error| instance.after_failed_setup(error))?;
         let (agent_id, result) = (session_id_in(&result)?, result.fields());
-        let state = State::new(Options::from_result(&result));
-        let driver = async { self.begin_under_gate(&setup, &agent_id, state, resources.store.new_log()?).await };
+        let (state, log) =
+            (state(Options::from_result(&result)), history.map_or_else(|| resources.store.new_log(), Ok));
+        let driver = async { self.begin_under_gate(&setup, &agent_id, state, log?).await };
         let driver = driver.await.inspect_err(|_| instance.close_session(&agent_id))?;
         let joined = driver.join(placement, Origin::New(first_mode));
         drop(hold);
-        self.finish(driver, caller, joined.await.map(Some), setup, "created")
-            .await
-            .map(|opened| Opened { result, ..opened })
+        self.finish(driver, caller, joined.await.map(Some), setup, how).await.map(|opened| Opened { result, ..opened })
     }
 
     /// Copies the agent's replay of a session that acpd has never seen.
@@ -57,10 +67,18 @@ impl Directory {
         if setup.params.raw("cursorId").is_some() {
             return Err(Error::Unsupported("A fork from a cursor".into()));
         }
-        let awake = source.wake().await?;
-        if !awake.hello.can("fork") {
-            return Err(Error::Unsupported(method::FORK.into()));
-        }
+        // Agents store nothing of a session until it has had a prompt.
+        let may_fork_itself = setup.process.agent == source.identity.agent
+            && source.look(|machine| machine.was_prompted() && machine.check_open().is_ok())
+            && resources.pool.last_hello(&setup.process.agent).is_none_or(|hello| hello.can("fork"));
+        let awake = if may_fork_itself { Some(source.wake().await?) } else { None };
+        let Some(awake) = awake.filter(|awake| awake.hello.can("fork")) else {
+            let (state, until) = source.look(|machine| {
+                let until = source.log.head().last_id;
+                (machine.handover(until), until)
+            });
+            return self.make_in_agent(caller, setup, state, Some(self.copy_history(source, until).await?)).await;
+        };
         let slot = resources.take_slot(true).await?;
         let (state, until) = source.look(|machine| (Machine::inheritance(machine), source.log.head().last_id));
         let history = self.copy_history(source, until).await?;
@@ -145,8 +163,19 @@ impl Directory {
         }
         let (Key { agent, cwd, owner }, creation_key) = (setup.process.clone(), setup.creation_key.clone());
         let (created_ms, epoch, is_default, is_draft) = (now_ms(), Uuid::new_v4(), setup.is_default, setup.is_draft);
-        let identity =
-            Identity { id: id.clone(), agent, cwd, owner, created_ms, epoch, is_default, is_draft, creation_key };
+        let forked_from = setup.forked_from.clone();
+        let identity = Identity {
+            id: id.clone(),
+            agent,
+            cwd,
+            owner,
+            created_ms,
+            epoch,
+            is_default,
+            is_draft,
+            creation_key,
+            forked_from,
+        };
         let checkpoint = state.named(identity, agent_id.clone(), setup.params.clone());
         let driver = Driver::new(self.resources.clone(), writer, Recovered::at(checkpoint, 0));
         let begun = driver.feed::<()>(Input::Begin).and_then(|()| driver.storage_failure().map_or(Ok(()), Err));

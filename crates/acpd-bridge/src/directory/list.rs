@@ -73,6 +73,8 @@ impl Directory {
             Some(driver) => driver.look(Machine::summary),
             None => row.into(),
         };
-        rows.into_iter().filter(|row| self.may_see(caller, &row.id)).map(summary).collect()
+        let mut summaries = Vec::from_iter(rows.into_iter().filter(|row| self.may_see(caller, &row.id)).map(summary));
+        summaries.iter_mut().for_each(|summary| caller.hide_other_sessions(summary));
+        summaries
     }
 }

@@ -38,8 +38,10 @@ impl Directory {
 
     pub async fn fork(self: &Arc<Self>, caller: &Caller, source: &Session, setup: Setup) -> Result<Opened> {
         self.resources.authority.authorize(caller, Action::Watch, Some(source.id()))?;
-        let (agent, cwd) = (Some(source.agent().into()), setup.cwd.or_else(|| Some(source.cwd().into())));
+        let agent = setup.agent.or_else(|| Some(source.agent().into()));
+        let cwd = setup.cwd.or_else(|| Some(source.cwd().into()));
         let setup = self.check_setup(caller, Setup { agent, cwd, ..setup }).await?;
+        let setup = CheckedSetup { forked_from: Some(source.id().clone()), ..setup };
         self.make_once(caller, setup, Some(source.clone())).await
     }
 

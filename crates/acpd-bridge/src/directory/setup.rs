@@ -45,6 +45,7 @@ pub(super) struct CheckedSetup {
     pub creation_key: Option<String>,
     pub is_default: bool,
     pub is_draft: bool,
+    pub forked_from: Option<SessionId>,
 }
 
 impl Directory {
@@ -66,6 +67,7 @@ impl Directory {
             creation_key,
             is_default: false,
             is_draft: setup.is_draft,
+            forked_from: None,
         })
     }
 

@@ -10,10 +10,13 @@ use tokio::sync::broadcast::{self, error::RecvError};
 /// A new session, with the id of the client that made it.
 pub type Creation = (Arc<Summary>, Option<ClientId>);
 
+type SummaryIn<T> = fn(&mut T) -> Option<&mut Arc<Summary>>;
+
 /// Announcements about the sessions that one caller may see.
 pub struct Watch<T> {
     receiver: broadcast::Receiver<T>,
     subject: fn(&T) -> &SessionId,
+    summary: SummaryIn<T>,
     caller: Caller,
     resources: Arc<Resources>,
 }
@@ -23,8 +26,11 @@ impl<T: Clone> Watch<T> {
     /// Cancel safe.
     pub async fn recv(&mut self) -> Result<T, RecvError> {
         loop {
-            let news = self.receiver.recv().await?;
+            let mut news = self.receiver.recv().await?;
             if self.resources.authority.may_see(&self.caller, (self.subject)(&news)) {
+                if let Some(summary) = (self.summary)(&mut news).filter(|_| self.caller.is_confined()) {
+                    self.caller.hide_other_sessions(Arc::make_mut(summary));
+                }
                 return Ok(news);
             }
         }
@@ -38,17 +44,33 @@ impl<T: Clone> Watch<T> {
 
 impl Directory {
     pub fn watch_creations(&self, caller: &Caller) -> Watch<Creation> {
-        self.watch(caller, &self.creations, |(session, _)| &session.session_id)
+        self.watch(caller, &self.creations, |(session, _)| &session.session_id, |(session, _)| Some(session))
     }
 
     pub fn watch_list(&self, caller: &Caller) -> Watch<ListChange> {
-        self.watch(caller, &self.resources.list_changes, |change| match change {
+        let subject: fn(&ListChange) -> &SessionId = |change| match change {
             ListChange::Changed(session) => &session.session_id,
             ListChange::Deleted(id) => id,
+        };
+        self.watch(caller, &self.resources.list_changes, subject, |change| match change {
+            ListChange::Changed(session) => Some(session),
+            ListChange::Deleted(_) => None,
         })
     }
 
-    fn watch<T>(&self, caller: &Caller, news: &broadcast::Sender<T>, subject: fn(&T) -> &SessionId) -> Watch<T> {
-        Watch { receiver: news.subscribe(), subject, caller: caller.clone(), resources: self.resources.clone() }
+    fn watch<T>(
+        &self,
+        caller: &Caller,
+        news: &broadcast::Sender<T>,
+        subject: fn(&T) -> &SessionId,
+        summary: SummaryIn<T>,
+    ) -> Watch<T> {
+        Watch {
+            receiver: news.subscribe(),
+            subject,
+            summary,
+            caller: caller.clone(),
+            resources: self.resources.clone(),
+        }
     }
 }

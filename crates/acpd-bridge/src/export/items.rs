@@ -2,7 +2,7 @@
 
 use crate::transcript::Reading;
 use crate::{Event, kind};
-use acpd_wire::event::{Authorship, Decision, OwnEvent, PermissionResolved, RequestRef};
+use acpd_wire::event::{Authorship, Decision, OwnEvent, PermissionResolved, RequestRef, TurnComplete, TurnError};
 use acpd_wire::plain::{notice_text, text_of};
 use acpd_wire::{BallotId, Json, Object, TextChunk, meta, request_title, update_kind};
 use std::collections::HashMap;
@@ -130,6 +130,11 @@ fn own_body(event: OwnEvent) -> Option<Body> {
             Some(code) => format!("The command exited with {code}"),
             None => "The command was stopped".into(),
         }),
+        OwnEvent::TurnError(TurnError { steered: true, .. })
+        | OwnEvent::TurnComplete(TurnComplete { steered: true, .. }) => {
+            return None;
+        }
+        OwnEvent::RecapSent(_) => Body::Note("The agent was sent a recap of the history above".into()),
         OwnEvent::TurnError(end) => Body::Note(format!("The turn failed: {}", end.message)),
         OwnEvent::TurnComplete(end) if end.stop_reason != "end_turn" => {
             Body::Note(format!("The turn ended: {}", end.stop_reason))

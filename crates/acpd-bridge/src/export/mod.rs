@@ -5,6 +5,7 @@
 mod html;
 mod items;
 mod markdown;
+mod recap;
 mod records;
 
 use crate::transcript::Reading;

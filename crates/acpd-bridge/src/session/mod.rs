@@ -9,7 +9,7 @@ pub(crate) mod params;
 
 pub use driver::ListChange;
 pub use handle::{Reader, Session, forwarding_needs};
-pub use machine::{Admission, Cancel, Choose, Counted, NewPrompt, View};
+pub use machine::{Admission, Amendment, Cancel, Choose, Counted, NewPrompt, Steers, View};
 pub use options::{Choice, Offer, Options, with_boolean_options};
 
 pub(crate) use handle::check_forwarded;

@@ -7,11 +7,7 @@ use std::path::Path;
 /// Removes what only acpd knows: its id for the session, and its extensions.
 pub fn for_the_agent(mut params: Object) -> Object {
     params.remove("sessionId");
-    let mut meta = params.child("_meta");
-    if meta.remove("acpd").is_some() {
-        params.set("_meta", meta);
-    }
-    params
+    acpd_wire::meta::without_own(params)
 }
 
 /// The params of new, load, resume and fork.

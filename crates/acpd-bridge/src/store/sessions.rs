@@ -121,7 +121,11 @@ impl Store {
             |path: &PathBuf| fs::remove_file(path).err().is_none_or(|error| error.kind() == ErrorKind::NotFound);
         // The key may have passed to a later session, if this one never came to be.
         let key = key.filter(|key| fs::read_to_string(key).is_ok_and(|holder| *id == *holder));
-        let left = [log.with_extension("torn"), log].into_iter().chain(key).filter(|path| !is_gone(path)).count();
+        let left = [log.with_extension("torn"), self.export_path(id), log]
+            .into_iter()
+            .chain(key)
+            .filter(|path| !is_gone(path))
+            .count();
         // A tombstone that was the log still has its content.
         let _ = fs::File::options().write(true).truncate(true).open(self.dir.tombstone(id));
         self.catalog.remove_session(id);
@@ -129,6 +133,11 @@ impl Store {
             Ok(()) if left == 0 => self.unmark(id),
             _ => tracing::warn!(session = &**id, "a part of a deleted session is left until the next start"),
         }
+    }
+
+    /// Where the transcript that a recap names is written.
+    pub fn export_path(&self, id: &SessionId) -> PathBuf {
+        self.dir.log(id).with_extension("md")
     }
 
     /// The session that was last created under the idempotency key with this digest.

@@ -81,7 +81,7 @@ impl Resumer {
         let mut call = PendingCall::new(id, method, params);
         if call.key.is_none() && matches!(call.method.as_str(), method::PROMPT | method::NEW | method::FORK) {
             call.key = Some(self.mint());
-            meta::write(&mut call.params, &PromptMeta { idempotency_key: call.key.clone() });
+            meta::write(&mut call.params, &PromptMeta { idempotency_key: call.key.clone(), ..PromptMeta::default() });
             call.sent_as = call.params.clone().into();
         }
         let crowded = || RpcError::new(RpcError::OVERLOADED, format!("{MAX_CALLS} requests are waiting already"));

@@ -13,17 +13,30 @@ use http_body_util::BodyExt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use tokio::sync::Semaphore;
 
 /// For a route that takes a name or a path at most. A stranger can reach one of them.
 pub(super) const MAX_SMALL_BODY_BYTES: usize = 8 * 1024;
 /// One person's bodies that are still arriving may together be this many times the largest one.
 const FULL_BODIES_AT_ONCE: usize = 4;
+/// One can then arrive while another is handled.
+const LONG_MESSAGES_AT_ONCE: usize = 2;
 /// Up to this size a body does not count toward that, so that a cancel or a vote always gets through.
 const UNCOUNTED_BYTES: usize = 64 * 1024;
 
 /// The bytes of one person's large bodies that are on their way, so that nobody can take another's room.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Arriving(Arc<AtomicUsize>);
+#[derive(Clone, Debug)]
+pub(crate) struct Arriving {
+    bytes: Arc<AtomicUsize>,
+    /// A WebSocket takes one of these for a long message.
+    pub long_messages: Arc<Semaphore>,
+}
+
+impl Default for Arriving {
+    fn default() -> Self {
+        Arriving { bytes: Arc::default(), long_messages: Semaphore::new(LONG_MESSAGES_AT_ONCE).into() }
+    }
+}
 
 /// The whole body, or 413 past the caller's limit, 408 when no more of it comes for `stall_timeout`, or 400 if it is
 /// not UTF-8.
@@ -88,7 +101,9 @@ struct Share<'a> {
 impl Share<'_> {
     /// Refuses rather than waits: on HTTP/2, a body that is not read blocks the others on its connection.
     fn grow_to(&mut self, bytes: usize, room: usize) -> Result<(), Problem> {
-        let Some(Arriving(all)) = self.all.filter(|_| bytes > self.own.max(UNCOUNTED_BYTES)) else { return Ok(()) };
+        let Some(Arriving { bytes: all, .. }) = self.all.filter(|_| bytes > self.own.max(UNCOUNTED_BYTES)) else {
+            return Ok(());
+        };
         let more = bytes - std::mem::replace(&mut self.own, bytes);
         if all.fetch_add(more, Relaxed).saturating_add(more) <= room {
             return Ok(());
@@ -103,7 +118,7 @@ impl Share<'_> {
 
 impl Drop for Share<'_> {
     fn drop(&mut self) {
-        if let Some(Arriving(all)) = self.all {
+        if let Some(Arriving { bytes: all, .. }) = self.all {
             all.fetch_sub(self.own, Relaxed);
         }
     }

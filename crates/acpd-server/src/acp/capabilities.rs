@@ -20,7 +20,7 @@ const OTHER_CAPABILITIES: [&str; 6] = [
 ];
 
 /// What acpd does itself for any agent.
-const OWN_SESSION_CAPABILITIES: [&str; 7] = ["list", "resume", "close", "delete", "title", "archive", "status"];
+const OWN_SESSION_CAPABILITIES: [&str; 8] = ["fork", "list", "resume", "close", "delete", "title", "archive", "status"];
 
 pub(super) struct Capabilities {
     /// Those of [`GATED_UPDATES`] and [`OTHER_CAPABILITIES`] that it has. The rest, of any size, is not kept.

@@ -21,7 +21,7 @@ const REMEMBERED_PROMPTS: usize = 64;
 #[derive(Default)]
 pub(super) struct OwnPrompts {
     pub waiting: Vec<(PromptId, ClientCall)>,
-    answered: VecDeque<(PromptId, RequestId)>,
+    answered: VecDeque<(PromptId, Option<RequestId>)>,
     /// The last event that has been encoded.
     pub position: u64,
     /// Events up to this one were sent on an earlier stream, which may have lost them and their responses.
@@ -48,14 +48,20 @@ impl OwnPrompts {
 
     /// The requests that the end of `prompt` answers.
     fn answer(&mut self, prompt: &str, again: bool) -> Vec<RequestId> {
-        let earlier = self.answered.iter().filter(|(id, _)| again && id == prompt).map(|(_, request)| request.clone());
+        let earlier =
+            self.answered.iter().filter(|(id, _)| again && id == prompt).filter_map(|(_, request)| request.clone());
         let mut requests: Vec<_> = earlier.collect();
-        for (prompt, call) in self.waiting.extract_if(.., |(id, _)| id == prompt) {
+        for (prompt, call) in Vec::from_iter(self.waiting.extract_if(.., |(id, _)| id == prompt)) {
             requests.push(call.id.clone());
-            self.answered.truncate(REMEMBERED_PROMPTS - 1);
-            self.answered.push_front((prompt, call.id.clone()));
+            self.remember(prompt, Some(call.id.clone()));
         }
         requests
+    }
+
+    /// `request` is the one that the prompt's end has answered, if it answers any.
+    pub fn remember(&mut self, prompt: PromptId, request: Option<RequestId>) {
+        self.answered.truncate(REMEMBERED_PROMPTS - 1);
+        self.answered.push_front((prompt, request));
     }
 }
 

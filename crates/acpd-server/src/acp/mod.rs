@@ -8,6 +8,7 @@ mod encode;
 mod error;
 mod feed;
 mod http;
+mod intake;
 mod methods;
 mod outlet;
 mod peer;

@@ -21,7 +21,7 @@ pub(super) fn mark(session: &Session, text: &str, is_own: bool) -> Message {
 /// What such a client has missed, if its prompt has to wait.
 pub(super) fn catch_up(connection: &Connection, session: &Session, own: &PromptId) -> Vec<Message> {
     let view = session.view();
-    let ahead = view.prompts.first().filter(|first| first.prompt_id != *own);
+    let ahead = view.prompts.first().filter(|first| first.running && first.prompt_id != *own);
     let requests = view.requests.into_iter().filter_map(|open| connection.dialog_again(session, open));
     ahead.map(|ahead| mark(session, &ahead.text, false)).into_iter().chain(requests).collect()
 }

@@ -2,6 +2,7 @@
 
 use super::Connection;
 use super::http::{CONNECTION_ID, HttpError, max_queued};
+use super::intake::{Arrival, Intake, READ_BYTES};
 use super::outlet::OutletReader;
 use crate::App;
 use crate::access::Grant;
@@ -15,7 +16,7 @@ use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
@@ -25,8 +26,6 @@ use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
 const SUBPROTOCOL: &str = "qwen-ws";
-/// Allocated for every connection, and zeroed for every read.
-const READ_BUFFER_BYTES: usize = 4 * 1024;
 /// The write buffer never shrinks, so a longer message goes in fragments of this size.
 const FRAGMENT_BYTES: usize = 128 * 1024;
 /// How long a close frame may take to leave.
@@ -59,21 +58,22 @@ pub(super) fn upgrade(
 }
 
 async fn serve(connection: &Arc<Connection>, socket: Upgraded) {
-    let limit = Some(connection.app.options.max_body_of(Some(&connection.caller)).0);
+    let (limit, arrival) = (connection.app.options.max_body_of(Some(&connection.caller)).0, Arc::<Arrival>::default());
     let config = WebSocketConfig::default()
-        .read_buffer_size(READ_BUFFER_BYTES)
+        .read_buffer_size(READ_BYTES)
         .write_buffer_size(FRAGMENT_BYTES)
-        .max_message_size(limit)
-        .max_frame_size(limit);
-    let (mut sink, mut source) =
-        WebSocketStream::from_raw_socket(TokioIo::new(socket), Role::Server, Some(config)).await.split();
-    let (outlet, heard) = (connection.main.read(), AtomicBool::new(true));
+        .max_message_size(Some(limit))
+        .max_frame_size(Some(limit));
+    let socket =
+        Intake::new(TokioIo::new(socket), arrival.clone(), connection.grant.arriving.long_messages.clone(), limit);
+    let (mut sink, mut source) = WebSocketStream::from_raw_socket(socket, Role::Server, Some(config)).await.split();
+    let outlet = connection.main.read();
     // Reading goes on while writing is blocked, so that a cancel gets through.
     let (code, reason) = tokio::select! {
         biased;
         () = connection.grant.ended.cancelled() => (CloseCode::Policy, "The token was revoked or has expired".into()),
-        ending = read(connection, &mut source, &heard) => ending,
-        ending = write(connection, &mut sink, &outlet, &heard) => ending.unwrap_or((CloseCode::Error, String::new())),
+        ending = read(connection, &mut source, &arrival) => ending,
+        ending = write(connection, &mut sink, &outlet, &arrival) => ending.unwrap_or((CloseCode::Error, String::new())),
     };
     connection.closed.cancel();
     let goodbye = async {
@@ -83,38 +83,15 @@ async fn serve(connection: &Arc<Connection>, socket: Upgraded) {
     let _ = tokio::time::timeout(GOODBYE, goodbye).await;
 }
 
-/// tungstenite grows its read buffer to the longest frame, and goes on using it unless that frame is still held when
-/// the few bytes after it run out. Holding it until then is what lets it be freed.
-#[derive(Default)]
-struct BufferPin {
-    long: Option<Bytes>,
-    read_since: usize,
-}
-
-impl BufferPin {
-    fn note(&mut self, message: &Bytes) {
-        self.read_since += message.len();
-        // A message that came in fragments has a buffer of its own.
-        if message.len() > FRAGMENT_BYTES && !message.is_unique() {
-            (self.long, self.read_since) = (Some(message.clone()), 0);
-        } else if self.read_since > 2 * READ_BUFFER_BYTES {
-            self.long = None;
-        }
-    }
-}
-
 async fn read(
     connection: &Arc<Connection>,
     source: &mut (impl Stream<Item = Result<Message, Error>> + Unpin),
-    heard: &AtomicBool,
+    arrival: &Arrival,
 ) -> (CloseCode, String) {
-    let mut pin = BufferPin::default();
     loop {
-        let message = source.next().await;
-        heard.store(true, Relaxed);
-        match message {
+        match source.next().await {
             Some(Ok(Message::Text(text))) => {
-                pin.note(text.as_ref());
+                let _room = arrival.room.lock().take();
                 let (size, _turn) = (text.len(), connection.app.input_turn(text.len()).await);
                 match super::parse(SharedText::new(Arc::new(text))) {
                     Ok(message) => aside::poll(size, connection.receive(message, None)).await,
@@ -122,7 +99,8 @@ async fn read(
                 }
             }
             Some(Ok(Message::Close(_))) | None => return (CloseCode::Normal, String::new()),
-            Some(Ok(other)) => pin.note(&other.into_data()),
+            Some(Ok(Message::Binary(_))) => drop(arrival.room.lock().take()),
+            Some(Ok(_)) => {}
             Some(Err(Error::Capacity(_))) => {
                 let (limit, setting) = connection.app.options.max_body_of(Some(&connection.caller));
                 return (CloseCode::Size, format!("A message is over {limit} bytes{setting}"));
@@ -138,7 +116,7 @@ async fn write(
     connection: &Connection,
     sink: &mut (impl Sink<Message, Error = Error> + Unpin),
     outlet: &OutletReader,
-    heard: &AtomicBool,
+    arrival: &Arrival,
 ) -> Result<(CloseCode, String), Error> {
     const PINGS_PER_TIMEOUT: u32 = 4;
     let period = (connection.app.options.stall_timeout / PINGS_PER_TIMEOUT).max(Duration::from_millis(1));
@@ -150,7 +128,8 @@ async fn write(
         let mut slices = tokio::select! {
             biased;
             _ = ticks.tick() => {
-                silent_ticks = if heard.swap(false, Relaxed) { 0 } else { silent_ticks + 1 };
+                let is_alive = arrival.heard.swap(false, Relaxed) || arrival.waits.load(Relaxed);
+                silent_ticks = if is_alive { 0 } else { silent_ticks + 1 };
                 if silent_ticks >= PINGS_PER_TIMEOUT {
                     return Ok((CloseCode::Policy, "No answer to pings (--stall-timeout-ms)".into()));
                 }

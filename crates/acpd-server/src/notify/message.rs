@@ -15,6 +15,8 @@ pub(super) enum Reason {
     Waiting,
     Finished,
     Failed,
+    Limited,
+    Resumed,
 }
 
 /// Its fields are the JSON form.
@@ -30,6 +32,9 @@ pub(super) struct Message {
     session_id: SessionId,
     agent: String,
     at: String,
+    /// When the usage limit is reset, if the agent has said.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resets_at: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,18 +48,30 @@ impl Message {
             Reason::Waiting => "is waiting for an answer",
             Reason::Finished => "has finished",
             Reason::Failed => "has failed",
+            Reason::Limited => "has reached a usage limit",
+            Reason::Resumed => "goes on after a usage limit",
         };
+        let own_reset = session.failure.as_ref().and_then(|failure| failure.usage_limit?.resets_at);
+        let reset = own_reset.or(session.held_until).filter(|_| event == Reason::Limited);
+        // The reader's time zone is not known, so the text gives a span.
+        let minutes =
+            reset.map(|reset| reset.saturating_sub(jiff::Timestamp::now().as_millisecond() as u64).div_ceil(60_000));
+        let when = minutes.map_or(String::new(), |minutes| match minutes / 60 {
+            0 => format!(", which is reset in {minutes} min"),
+            hours => format!(", which is reset in {hours} h {} min", minutes % 60),
+        });
         let private = |text: Option<String>| {
             text.filter(|_| app.options.notify_details).map(|text| text.chars().take(DETAIL_CHARS).collect())
         };
         Message {
             id: uuid::Uuid::new_v4(),
             event,
-            text: format!("{} {doing}", session.agent),
+            text: format!("{} {doing}{when}", session.agent),
             url: format!("{}/#session={}", app.url, utf8_percent_encode(&session.session_id, ESCAPED)),
             session_id: session.session_id.clone(),
             agent: session.agent.clone(),
             at: format!("{:.3}", jiff::Timestamp::now()),
+            resets_at: reset.map(acpd_bridge::export::time_text),
             title: private(session.title.clone()),
             detail: private(detail),
         }

@@ -5,10 +5,10 @@ mod schedule;
 mod webhook;
 
 use crate::App;
-use acpd_bridge::{Caller, ListChange, SessionId, Summary, Watch};
+use acpd_bridge::{Activity, Caller, ListChange, SessionId, Summary, Watch};
 use acpd_wire::BallotId;
 use message::{Message, Reason};
-use schedule::{Schedule, Workload};
+use schedule::{Schedule, Shift, Workload};
 use tokio::sync::broadcast::error::RecvError;
 use tokio::time::{Instant, sleep_until};
 use webhook::Webhook;
@@ -57,13 +57,19 @@ impl Notifier {
     fn look_at(&mut self, summary: &Summary) {
         let open = (summary.open_requests > 0).then(|| view(&self.app, &summary.session_id)).flatten();
         let requests = open.into_iter().flat_map(|view| view.requests).map(|request| request.request_id).collect();
-        let workload = Workload { working: summary.pending_prompts > 0, requests };
-        let finished = self.schedule.note(&summary.session_id, workload, Instant::now());
-        if finished && summary.readers == 0 && summary.state != acpd_bridge::Activity::Closed {
-            let reason = if summary.failure.is_some() { Reason::Failed } else { Reason::Finished };
-            let cause = summary.failure.as_ref().map(|failure| failure.message.clone());
-            self.webhook.post(Message::new(&self.app, reason, summary, cause), || true);
-        }
+        let held = summary.held_until.is_some();
+        let working = matches!(summary.state, Activity::Running | Activity::Waiting) && summary.pending_prompts > 0;
+        let shift = self.schedule.note(&summary.session_id, Workload { working, held, requests }, Instant::now());
+        let reason = match (shift, &summary.failure) {
+            _ if summary.readers > 0 || summary.state == Activity::Closed => return,
+            (None, _) => return,
+            (Some(Shift::Resumed), _) => Reason::Resumed,
+            (_, failure) if held || failure.as_ref().is_some_and(|it| it.usage_limit.is_some()) => Reason::Limited,
+            (_, Some(_)) => Reason::Failed,
+            (_, None) => Reason::Finished,
+        };
+        let cause = summary.failure.as_ref().map(|failure| failure.message.clone());
+        self.webhook.post(Message::new(&self.app, reason, summary, cause), || true);
     }
 
     fn tell_of_requests(&mut self) {

@@ -8,17 +8,29 @@ use tokio::time::Instant;
 /// What a session is doing.
 pub(super) struct Workload {
     pub working: bool,
+    /// Some of its prompts wait for a usage limit to be reset.
+    pub held: bool,
     /// The ids of its open requests.
     pub requests: Vec<BallotId>,
 }
 
+/// A change in what a session does.
+#[derive(Debug, PartialEq)]
+pub(super) enum Shift {
+    /// It has no more that it can do now.
+    Stopped,
+    /// The prompts that were held for a usage limit go on.
+    Resumed,
+}
+
 struct Entry {
     working: bool,
+    held: bool,
     /// When each open request is due; `None` once a notification has covered it.
     requests: HashMap<BallotId, Option<Instant>>,
 }
 
-/// Holds only the sessions that are working or asking.
+/// Holds only the sessions that are working, asking or held.
 pub(super) struct Schedule {
     delay: Duration,
     sessions: HashMap<SessionId, Entry>,
@@ -29,18 +41,22 @@ impl Schedule {
         Schedule { delay, sessions: HashMap::new() }
     }
 
-    /// Says whether the session has just finished its last prompt.
-    pub fn note(&mut self, session: &str, workload: Workload, now: Instant) -> bool {
+    pub fn note(&mut self, session: &str, workload: Workload, now: Instant) -> Option<Shift> {
         let before = self.sessions.remove(session);
         let due = |id: &BallotId| match before.as_ref().and_then(|entry| entry.requests.get(id)) {
             Some(due) => *due,
             None => now.checked_add(self.delay),
         };
         let requests: HashMap<_, _> = workload.requests.iter().map(|id| (id.clone(), due(id))).collect();
-        if workload.working || !requests.is_empty() {
-            self.sessions.insert(session.into(), Entry { working: workload.working, requests });
+        let Workload { working, held, .. } = workload;
+        if working || held || !requests.is_empty() {
+            self.sessions.insert(session.into(), Entry { working, held, requests });
         }
-        before.is_some_and(|entry| entry.working) && !workload.working
+        match before? {
+            Entry { working: true, .. } if !working => Some(Shift::Stopped),
+            Entry { held: true, .. } if working && !held => Some(Shift::Resumed),
+            _ => None,
+        }
     }
 
     pub fn forget(&mut self, session: &str) {
@@ -71,7 +87,7 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
 
     fn asking(requests: &[&str]) -> Workload {
-        Workload { working: true, requests: requests.iter().map(|&id| id.into()).collect() }
+        Workload { working: true, held: false, requests: requests.iter().map(|&id| id.into()).collect() }
     }
 
     #[test]
@@ -106,10 +122,18 @@ mod tests {
     #[test]
     fn only_a_session_that_was_working_finishes() {
         let (mut schedule, now) = (Schedule::new(DELAY), Instant::now());
-        let idle = || Workload { working: false, requests: Vec::new() };
+        let idle = || Workload { working: false, held: false, requests: Vec::new() };
         let finishes =
             [idle(), asking(&[]), asking(&[]), idle(), idle()].map(|workload| schedule.note("s", workload, now));
-        assert_eq!(finishes, [false, false, false, true, false]);
+        assert_eq!(finishes, [None, None, None, Some(Shift::Stopped), None]);
         assert!(schedule.sessions.is_empty());
+    }
+
+    #[test]
+    fn a_limit_makes_one_stop_and_one_resumption() {
+        let (mut schedule, now) = (Schedule::new(DELAY), Instant::now());
+        let shifts = [(true, false), (true, true), (false, true), (false, true), (true, false), (true, false)]
+            .map(|(working, held)| schedule.note("s", Workload { working, held, requests: Vec::new() }, now));
+        assert_eq!(shifts, [None, None, Some(Shift::Stopped), None, Some(Shift::Resumed), None]);
     }
 }

@@ -77,6 +77,8 @@ impl Endpoint {
             Reason::Waiting => ("raised_hand", "high"),
             Reason::Finished => ("white_check_mark", "default"),
             Reason::Failed => ("warning", "default"),
+            Reason::Limited => ("hourglass", "default"),
+            Reason::Resumed => ("arrow_forward", "low"),
         };
         // Text from users and agents goes only in the body.
         let lines = [message.title.as_deref(), Some(&message.text), message.detail.as_deref()];

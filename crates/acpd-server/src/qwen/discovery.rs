@@ -19,7 +19,8 @@ const FEATURES: &str = "health capabilities client_identity client_heartbeat typ
     session_events session_context session_supported_commands session_stats session_transcript \
     session_transcript_pagination session_export permission_vote session_permission_vote permission_mediation \
     workspace_providers workspace_env workspace_preflight workspace_acp_preheat workspace_acp_status \
-    workspace_file_read workspace_file_bytes workspace_file_read_cursor";
+    workspace_file_read workspace_file_bytes workspace_file_read_cursor session_mid_turn_message_mutation \
+    session_mid_turn_message_query";
 
 /// These tags need Qwen Code's own methods.
 const QWEN_FEATURES: &str = "session_tasks session_recap session_btw workspace_mcp workspace_skills \

@@ -15,6 +15,7 @@ mod prompts;
 mod replay;
 mod reports;
 mod sessions;
+mod steering;
 mod workspace;
 
 use crate::App;
@@ -41,6 +42,9 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(prompts::cancel))
         .routes(routes!(prompts::pending_prompts))
         .routes(routes!(prompts::remove_prompt))
+        .routes(routes!(steering::send))
+        .routes(routes!(steering::list))
+        .routes(routes!(steering::remove))
         .routes(routes!(prompts::vote))
         .routes(routes!(prompts::vote_anywhere))
         .routes(routes!(controls::model))

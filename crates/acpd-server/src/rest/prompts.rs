@@ -69,7 +69,8 @@ pub(super) async fn prompt(
         meta.remove("acpd");
         params.set("_meta", meta);
     }
-    let prompt = NewPrompt { params, key, deadline: request.deadline_ms.map(Duration::from_millis), peer: None };
+    let prompt =
+        NewPrompt { params, key, deadline: request.deadline_ms.map(Duration::from_millis), ..NewPrompt::default() };
     let admission = aside::run(prompt.params.size(), || at.session.prompt(&at.caller, prompt));
     let admission = admission.map_err(|error| Fault::in_session(error, &at.session))?;
     let admitted = Admitted {
@@ -122,7 +123,7 @@ pub(super) async fn pending_prompts(at: InSession) -> Reply<PendingPrompts> {
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Removed {
-    removed: bool,
+    pub removed: bool,
 }
 
 /// Withdraw a prompt, queued or running

@@ -55,14 +55,6 @@ async fn a_fork_inherits_no_turn_and_no_open_request() {
 }
 
 #[tokio::test]
-async fn an_agent_that_cannot_fork_is_not_said_to() {
-    let daemon = Daemon::start().await;
-    let (mut client, source) = begin(&daemon, json!({})).await;
-    assert!(client.initialized["agentCapabilities"]["sessionCapabilities"]["fork"].is_null());
-    assert_eq!(client.err("session/fork", client.setup(Some(&source))).await["code"], -32601);
-}
-
-#[tokio::test]
 async fn a_subagent_travels_on_the_roots_stream_and_folds_into_its_history() {
     for transport in [Transport::WebSocket, Transport::Http1] {
         let mut daemon = Daemon::start().await;

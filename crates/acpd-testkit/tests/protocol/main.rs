@@ -5,12 +5,15 @@
 mod deleting;
 mod files;
 mod forwarding;
+mod handing_over;
 mod lineage;
 mod methods;
 mod options;
 mod plain;
 mod questions;
+mod queue;
 mod shell;
+mod steering;
 mod table;
 mod terminals;
 mod updates;
@@ -37,6 +40,23 @@ async fn join(daemon: &Daemon, session: &str, capabilities: Value) -> Acp {
     let mut client = daemon.acp_with(Transport::WebSocket, capabilities).await;
     client.load(session).await;
     client
+}
+
+/// Sends a prompt with this `_meta.acpd`, and gives the id of its request.
+async fn prompt_with(client: &mut Acp, session: &str, text: &str, acpd: Value) -> Value {
+    let mut params = Acp::prompt_params(session, text);
+    params["_meta"] = json!({"acpd": acpd});
+    client.request("session/prompt", params).await
+}
+
+/// The last text of each prompt that the agent has had.
+fn prompts_at_agent(daemon: &Daemon) -> Vec<String> {
+    let text = |prompt: &Value| prompt["params"]["prompt"].as_array()?.last()?["text"].as_str().map(Into::into);
+    daemon.agent.received("session/prompt").iter().filter_map(text).collect()
+}
+
+async fn details(client: &mut Acp, session: &str) -> Value {
+    client.ok("_acpd/session/get", json!({"sessionId": session})).await
 }
 
 /// Has the agent send one request, and gives the answer that it got.

@@ -34,6 +34,7 @@ operator session/new
 operator session/fork
 operator session/prompt {"prompt": [{"type": "text", "text": "echo a"}]}
 operator session\/prompt {"prompt": [{"type": "text", "text": "echo a"}]}
+operator _session/steering {"prompt": [{"type": "text", "text": "echo a"}]}
 operator session/cancel
 operator session/delete
 operator session/set_mode {"modeId": "plan"}
@@ -56,6 +57,10 @@ operator _acpd/share/revoke {"shareId": "none"}
 operator _acpd/agent/start
 operator _acpd/session/cancel
 operator _acpd/session/end
+viewer _acpd/queue/get {"promptId": "none"}
+operator _acpd/queue/edit {"promptId": "none", "text": "a"}
+operator _acpd/queue/first {"promptId": "none"}
+operator _acpd/queue/remove {"promptId": "none"}
 admin authenticate {"methodId": "a"}
 admin logout
 admin auth/login
@@ -103,6 +108,7 @@ viewer+ POST /session/{id}/detach
 viewer+ GET /session/{id}/events
 viewer+ GET /session/{id}/status
 viewer+ GET /session/{id}/pending-prompts
+viewer+ GET /session/{id}/mid-turn-messages
 viewer+ GET /session/{id}/transcript
 viewer+ GET /session/{id}/export
 viewer GET /session/{id}/context
@@ -127,6 +133,8 @@ operator DELETE /session/{id}
 operator POST /session/{id}/prompt {"prompt": [{"type": "text", "text": "echo a"}]}
 operator POST /session/{id}/cancel
 operator DELETE /session/{id}/pending-prompts/{promptId}
+operator POST /session/{id}/mid-turn-message {"message": "a"}
+operator DELETE /session/{id}/mid-turn-messages/{messageId}
 operator POST /session/{id}/model {"modelId": "b"}
 operator POST /session/{id}/approval-mode {"mode": "plan"}
 operator PATCH /session/{id}/metadata {"displayName": "a"}

@@ -185,7 +185,7 @@ pub async fn new_session(client: &mut Client, cwd: &Path, agent: Option<String>)
 pub fn prompt_params(session: &SessionId, blocks: impl Serialize) -> (Object, String) {
     let key = uuid::Uuid::new_v4().to_string();
     let mut params = Object::default().with("sessionId", session).with("prompt", blocks);
-    meta::write(&mut params, &PromptMeta { idempotency_key: Some(key.clone()) });
+    meta::write(&mut params, &PromptMeta { idempotency_key: Some(key.clone()), ..PromptMeta::default() });
     (params, key)
 }
 

@@ -4,6 +4,7 @@
 
 mod claude;
 mod codex;
+pub(crate) mod driving;
 mod gemini;
 mod known;
 mod opencode;

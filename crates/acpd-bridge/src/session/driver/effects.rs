@@ -33,6 +33,14 @@ impl Driver {
                 self.call(inner, ticket, Call::new(method, params, timeout))
             }
             Effect::ReadEvents { ticket, events } => self.read_events(inner, ticket, events),
+            Effect::MakeRecap { ticket, history } => {
+                let this = self.clone();
+                self.spawn_awaited(inner, async move {
+                    let recap = (this.resources.recap)(this.clone(), history).await;
+                    this.answer(ticket, recap.map(|text| Json::of(&text)).map_err(|error| this.fit_for_log(error)));
+                });
+            }
+            Effect::Spread(news) => self.spread(news),
             Effect::Tell { method, params } => {
                 instance.iter().for_each(|instance| instance.tell(method, params.clone()))
             }

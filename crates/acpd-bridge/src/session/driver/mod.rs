@@ -1,6 +1,7 @@
 //! Runs a session's machine. Every input takes one lock, goes through the rules and is committed, and only then are
 //! its effects carried out. The driver holds no rule itself.
 
+mod account;
 mod binding;
 mod committer;
 mod cwd;
@@ -11,6 +12,7 @@ mod resources;
 mod services;
 mod slots;
 
+pub use account::Queues;
 pub use binding::Awake;
 pub use resources::{ListChange, Placement, Resources};
 pub use slots::{Sleeper, Slots};
@@ -57,6 +59,7 @@ struct Inner {
     readers: HashMap<u64, SharedPosition>,
     /// The last number that was given to a reader or a choice.
     last_number: u64,
+    listed: account::Listed,
 }
 
 impl Driver {
@@ -77,6 +80,7 @@ impl Driver {
             choice_waiters: HashMap::new(),
             readers: HashMap::new(),
             last_number: 0,
+            listed: Default::default(),
         };
         Arc::new(Driver {
             cwd: cwd::Cwd::new(identity.cwd.clone()),
@@ -142,6 +146,7 @@ impl Driver {
             let (reply, effects) = step.finish(written);
             if !self.resources.is_suspended() {
                 effects.into_iter().for_each(|effect| self.carry_out(inner, effect));
+                self.note_queue(inner);
                 let retry = inner.machine.has_unwritten_lines().then(|| now.instant + STORAGE_RETRY);
                 self.set_timer(inner, [inner.machine.next_alarm(), retry].into_iter().flatten().min());
             }

@@ -1,17 +1,20 @@
 //! What the drivers of all sessions share.
 
 use super::slots::{Slot, Slots};
+use super::{Driver, Queues};
 use crate::agent::Hello;
 use crate::agent::instance::{Key, Lease, Purpose};
 use crate::agent::pool::Pool;
 use crate::authority::Authority;
 use crate::permission::rules::Rules;
+use crate::session::machine::Forgotten;
 use crate::stats::Counters;
 use crate::store::Store;
 use crate::tasks::Tasks;
 use crate::workspace::{FileSystem, Workspaces};
 use crate::{Isolation, Limit, Result, Settings};
 use acpd_wire::{SessionId, Summary};
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use tokio::sync::broadcast;
@@ -32,6 +35,9 @@ pub struct Resources {
     pub authority: Authority,
     pub pool: Arc<Pool>,
     pub slots: Slots,
+    pub queues: Queues,
+    /// Writes a recap of a session's history. Exports lie above sessions, so the bridge passes it in.
+    pub recap: fn(Arc<Driver>, Forgotten) -> BoxFuture<'static, Result<String>>,
     pub workspaces: Arc<Workspaces>,
     pub files: Arc<dyn FileSystem>,
     pub tasks: Tasks,

@@ -72,7 +72,7 @@ impl Session {
         peer: Option<Arc<dyn Peer>>,
     ) -> Result<Json> {
         self.permit(caller, forwarding_needs(method)?)?;
-        // A method that steers a turn carries a prompt, and may start a turn with it.
+        // An agent's own method may carry a prompt, and start a turn with it.
         if prompt_needs(&params) == Action::SignInAgent {
             self.authorize(caller, Action::SignInAgent)?;
         }

@@ -8,7 +8,9 @@ pub use forward::forwarding_needs;
 pub use reader::Reader;
 
 use super::driver::Driver;
-use super::machine::{Admission, Cancel, Choose, Command, Counted, Input, Machine, NewPrompt, Reply, View};
+use super::machine::{
+    Admission, Amendment, Cancel, Choose, Command, Counted, Input, Machine, NewPrompt, Reply, Steers, View,
+};
 use super::options::Choice;
 use crate::clock::now_ms;
 use crate::log::{Cursor, Event, kind};
@@ -109,11 +111,21 @@ impl Session {
 
     /// Waits for the event, later than `after`, that ends a prompt, and gives it to `look`.
     pub async fn end_of<T>(&self, prompt_id: &str, after: u64, look: impl FnOnce(&Event) -> T) -> Result<T> {
+        self.first_event(after, |event| event.ends_turn() && event.prompt == Some(prompt_id), look).await
+    }
+
+    /// Waits for the first event after `after` that is `wanted`, and gives it to `look`.
+    pub async fn first_event<T>(
+        &self,
+        after: u64,
+        wanted: impl Fn(&Event) -> bool,
+        look: impl FnOnce(&Event) -> T,
+    ) -> Result<T> {
         let mut cursor = Cursor::new(self.0.log.clone(), after);
         loop {
             let events = cursor.next().await.map_err(|error| self.unreadable(error))?;
-            if let Some(end) = events.iter().find(|event| event.ends_turn() && event.prompt == Some(prompt_id)) {
-                return Ok(events.lend(|| look(&end)));
+            if let Some(found) = events.iter().find(&wanted) {
+                return Ok(events.lend(|| look(&found)));
             }
         }
     }
@@ -121,6 +133,26 @@ impl Session {
     /// Queues a prompt. Nothing that happens to the caller withdraws it; [`cancel`](Self::cancel) does.
     pub fn prompt(&self, caller: &Caller, prompt: NewPrompt) -> Result<Admission> {
         self.command(caller, Command::Prompt(prompt))
+    }
+
+    /// Steers the running turn. With none, nothing is admitted.
+    pub fn steer(&self, caller: &Caller, prompt: NewPrompt) -> Result<Option<Admission>> {
+        self.command(caller, Command::Steer(prompt))
+    }
+
+    /// What has become of its steers.
+    pub fn steers(&self) -> Steers {
+        self.0.look(Machine::steers)
+    }
+
+    /// The whole text of a prompt that is waiting.
+    pub fn queued_text(&self, prompt_id: &str) -> Result<String> {
+        self.0.look(|machine| machine.queued_text(prompt_id))
+    }
+
+    /// Changes a prompt that is waiting. It fails for one that has started.
+    pub fn amend(&self, caller: &Caller, prompt_id: &str, amendment: Amendment) -> Result<()> {
+        self.command(caller, Command::Amend(prompt_id, amendment))
     }
 
     /// Says whether there was such a prompt. Its end follows as an event.
@@ -131,7 +163,18 @@ impl Session {
     /// Answers an open request. `answer` is the ACP result: `{outcome, …}`, or for an elicitation `{action, …}`.
     /// A `cancelled` or `cancel` answer aborts the request whatever the policy, and takes the right to cancel.
     pub fn vote(&self, caller: &Caller, request_id: &str, answer: Object) -> Result<Counted> {
-        self.command(caller, Command::Vote { request: request_id, answer })
+        self.command(caller, Command::Vote { request: request_id, answer, message: None })
+    }
+
+    /// Votes, and in the same step steers the turn with `message`. If the answer ends the turn, the message runs next.
+    pub fn vote_with_message(
+        &self,
+        caller: &Caller,
+        request_id: &str,
+        answer: Object,
+        message: &str,
+    ) -> Result<Counted> {
+        self.command(caller, Command::Vote { request: request_id, answer, message: Some(message) })
     }
 
     /// Changes the mode, the model or another option, and tells every client; gives the agent's result. Changes

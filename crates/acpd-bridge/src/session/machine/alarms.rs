@@ -9,6 +9,8 @@ pub(super) enum Alarm {
     PromptDeadline,
     CancelIgnored,
     ToolsStarting,
+    PromptDue,
+    SteerUnanswered,
     Request(BallotId),
     TerminalOutput(String),
 }
@@ -34,7 +36,11 @@ impl Machine {
             match alarm {
                 Alarm::PromptDeadline => self.deadline_passed(),
                 Alarm::CancelIgnored => self.cancel_ignored(),
-                Alarm::ToolsStarting => self.advance(),
+                Alarm::ToolsStarting | Alarm::PromptDue => self.advance(),
+                Alarm::SteerUnanswered => {
+                    self.give_up_on_steer();
+                    self.advance();
+                }
                 Alarm::TerminalOutput(id) => self.show_terminal_output(&id),
                 Alarm::Request(id) => self.request_expired(&id),
             }

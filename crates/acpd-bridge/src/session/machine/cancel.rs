@@ -13,13 +13,16 @@ impl Machine {
     pub(super) fn cancel(&mut self, caller: &Caller, what: &Cancel) -> bool {
         let picks = |prompt: &Prompt| match what {
             Cancel::Running => false,
-            Cancel::Own => caller.client.is_some() && prompt.sender.client_id == caller.client,
+            Cancel::Own => {
+                caller.client.is_some() && prompt.sender.client_id == caller.client && prompt.not_before.is_none()
+            }
             Cancel::Prompt(id) => prompt.id == *id,
             Cancel::Key(key) => prompt.key.as_ref() == Some(key) && prompt.sender.name == caller.person.name,
         };
-        let removed = self.remove_queued(picks, &cancelled());
+        let removed = self.remove_queued(|prompt| picks(prompt) && !prompt.is_offered(), &cancelled());
         let whoever_runs = *what == Cancel::Running || *what == Cancel::Own && !removed;
-        let stops_turn = self.state.running().is_some_and(|turn| whoever_runs || picks(&turn.prompt));
+        // What is left of the picked prompts is with the agent, and stops only with the turn.
+        let stops_turn = self.state.running().is_some() && (whoever_runs || self.state.pending().any(picks));
         if stops_turn || whoever_runs {
             self.stop_work(caller);
         }

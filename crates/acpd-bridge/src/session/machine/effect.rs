@@ -1,5 +1,6 @@
 //! Everything that the rules ask of the world.
 
+use super::{Forgotten, LimitNews};
 use crate::Result;
 use crate::agent::Peer;
 use crate::agent::channel::Once;
@@ -46,6 +47,13 @@ pub enum Effect {
         ticket: Ticket,
         events: Vec<u64>,
     },
+    /// Write a recap of this history, and feed back its text as the answer.
+    MakeRecap {
+        ticket: Ticket,
+        history: Forgotten,
+    },
+    /// Tell the agent's other sessions.
+    Spread(LimitNews),
     /// Send a request whose answer does not matter.
     Tell {
         method: &'static str,

@@ -1,11 +1,13 @@
 //! Everything that can happen to a session.
 
+use super::LimitNews;
 use crate::agent::instance::{Heard, Line};
 use crate::agent::{Hello, Peer};
 use crate::permission::rules::Verdict;
 use crate::session::options::{Choice, Options};
 use crate::workspace::{ShellResult, TerminalEvent};
 use crate::{Action, Caller, Error, Result};
+use acpd_wire::meta::Delivery;
 use acpd_wire::{ClientId, Json, Object, PromptId, RequestId, RpcError};
 use serde_json::json;
 use std::sync::Arc;
@@ -37,7 +39,7 @@ pub enum Input<'a> {
     ProcessFound(Result<Process>),
     /// This answers [`Effect::Route`](super::Effect::Route). It is `None` if another session has the id.
     Routed(Option<Route<'a>>),
-    /// This answers [`Effect::Call`](super::Effect::Call) or [`Effect::ReadEvents`](super::Effect::ReadEvents).
+    /// This answers [`Effect::Call`](super::Effect::Call), or another effect that has a ticket and gives JSON.
     Answered(Result<Json>),
     /// The agent wrote these lines. Each verdict is the operator's rules' on the line that ends at its offset.
     Heard {
@@ -49,6 +51,8 @@ pub enum Input<'a> {
         is_doomed: bool,
     },
     AgentEnded(&'a Error),
+    /// Another session of the same agent has met a usage limit, or found it gone.
+    Limit(&'a LimitNews),
     /// The jobs in the agent's process tree began at these times, in milliseconds since 1970.
     JobsSeen {
         began: &'a [u64],
@@ -110,12 +114,17 @@ pub enum Command<'a> {
         attach: Option<&'a Caller>,
     },
     Prompt(NewPrompt),
+    /// A prompt that is admitted only if a turn is running.
+    Steer(NewPrompt),
+    Amend(&'a str, Amendment<'a>),
     Cancel(&'a Cancel),
     /// Cancels the open requests of one subagent.
     CancelSubagent(&'a str),
     Vote {
         request: &'a str,
         answer: Object,
+        /// It steers the turn once the vote has counted.
+        message: Option<&'a str>,
     },
     /// [`Effect::Chosen`](super::Effect::Chosen) answers, under the same number.
     Choose(u64, Choose),
@@ -138,8 +147,8 @@ impl Command<'_> {
     pub fn needs(&self) -> Action {
         match self {
             Command::Announce { .. } | Command::Reopen { .. } => Action::Create,
-            Command::Prompt(_) => Action::Prompt,
-            Command::Cancel(_) | Command::CancelSubagent(_) => Action::Cancel,
+            Command::Prompt(_) | Command::Steer(_) | Command::Amend(_, Amendment::Text(_)) => Action::Prompt,
+            Command::Cancel(_) | Command::CancelSubagent(_) | Command::Amend(..) => Action::Cancel,
             Command::Vote { .. } => Action::Vote,
             Command::Choose(..) | Command::Rename(_) | Command::Archive(_) => Action::Configure,
             Command::Close => Action::End,
@@ -158,6 +167,7 @@ impl Command<'_> {
 pub enum Reply {
     Done(()),
     Admitted(Admission),
+    Steered(Option<Admission>),
     /// Says whether the input changed anything.
     Touched(bool),
     Counted(Counted),
@@ -180,7 +190,15 @@ macro_rules! replies {
     )*};
 }
 
-replies!(Done(()), Admitted(Admission), Touched(bool), Counted(Counted), Client(ClientId), Attached(Option<ClientId>));
+replies!(
+    Done(()),
+    Admitted(Admission),
+    Steered(Option<Admission>),
+    Touched(bool),
+    Counted(Counted),
+    Client(ClientId),
+    Attached(Option<ClientId>)
+);
 
 /// An agent process that has room for the session.
 #[derive(Clone)]
@@ -238,6 +256,12 @@ pub struct NewPrompt {
     pub deadline: Option<Duration>,
     /// Gets the agent's file and terminal requests, if the operator has chosen so.
     pub peer: Option<Arc<dyn Peer>>,
+    /// What it does if a turn is running.
+    pub delivery: Delivery,
+    /// It waits for this time, in milliseconds since 1970, and holds up no other prompt.
+    pub not_before: Option<u64>,
+    /// Says from now on whether the session is asked to carry on once a usage limit is reset.
+    pub resume_after_limit: Option<bool>,
 }
 
 impl NewPrompt {
@@ -261,12 +285,24 @@ pub struct Admission {
     pub ended: Option<u64>,
 }
 
+/// A change to a prompt that is waiting.
+#[derive(Clone, Copy, Debug)]
+pub enum Amendment<'a> {
+    /// Replaces its first block of text. Only its sender may do that.
+    Text(&'a str),
+    /// It runs next, even if it was waiting for a time.
+    First,
+    /// It ends as cancelled.
+    Remove,
+}
+
 /// Which prompts to cancel.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cancel {
     /// The running turn; queued prompts then start.
     Running,
-    /// The caller's queued prompts, and the running turn if it is the caller's or the caller had none queued.
+    /// The caller's queued prompts except those for later, and the running turn if it is the caller's or the caller
+    /// had none queued.
     Own,
     /// One prompt, running or queued, by its id.
     Prompt(PromptId),

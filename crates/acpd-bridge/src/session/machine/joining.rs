@@ -51,6 +51,7 @@ pub(super) enum Awaited {
     /// Whether the agent's tools are still starting.
     Tools,
     Attachments,
+    Recap,
 }
 
 /// Tells a mode that no longer exists from a refusal that may pass.
@@ -87,6 +88,7 @@ impl Machine {
             Some((_, Awaited::Choice { asked, has_other_way })) => self.choice_answered(asked, has_other_way, answer),
             Some((_, Awaited::Tools)) => self.tools_status_came(answer),
             Some((_, Awaited::Attachments)) => self.attachments_read(answer),
+            Some((_, Awaited::Recap)) => self.recap_made(answer),
             other => self.live.awaited = other,
         }
     }
@@ -253,7 +255,7 @@ impl Machine {
                 let advice = if lacks_environment { "open its directory in your editor, and " } else { "" };
                 Error::AgentUnavailable(format!(
                     "The agent could not restore this session: {}. Its history is kept; {advice}try again. If the agent refuses \
-                     {when}, the session goes on without the agent's memory of it",
+                     {when}, the session goes on with a recap in place of the agent's memory",
                     refusal.cause()
                 ))
             }
@@ -387,8 +389,10 @@ impl Machine {
             Origin::Forked(_) | Origin::Restored => self.state.memory,
         };
         if matches!(origin, Origin::Afresh) && self.state.memory > Memory::CommandsOnly {
-            let lost = "The agent could not restore this session, so it does not remember what came before this point.";
+            let lost =
+                "The agent could not restore this session, so it gets only a recap of what came before this point.";
             self.tell_everyone("context_lost", lost);
+            self.note_lost_context();
         }
         self.forget_instructions(matches!(origin, Origin::Restored));
         self.live.link = Link::Awake;

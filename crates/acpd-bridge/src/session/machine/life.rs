@@ -1,7 +1,7 @@
 //! A session's beginning and end, the loss of its agent, and the daemon's own stops.
 
 use super::requests::lost_in_restart;
-use super::state::Change;
+use super::state::{Change, Prompt, QueueChange};
 use super::turns::{cancelled, failed};
 use super::{Alarm, Effect, Link, Machine};
 use crate::agent::Hello;
@@ -32,6 +32,7 @@ impl Machine {
         for id in self.state.calls.clone() {
             self.served(id, Err(RpcError::new(RpcError::CANCELLED, "The session has left this process")));
         }
+        self.give_up_on_steer();
         if !self.state.closed {
             self.close_tools(|_| true);
         }
@@ -62,7 +63,7 @@ impl Machine {
 
     /// Background work keeps the session in its process, unless a prompt cannot be served there.
     pub(super) fn wants_to_leave(&self) -> bool {
-        let (has_work, has_prompt) = (self.has_background_work(), self.state.pending().next().is_some());
+        let (has_work, has_prompt) = (self.has_background_work(), self.state.pending().any(Prompt::is_due));
         let moves_unharmed = self.live.is_outdated && has_prompt && self.can_return() && !self.would_forget();
         self.live.leaving && (has_prompt || !has_work) || (self.live.setup_is_stale || moves_unharmed) && !has_work
     }
@@ -92,13 +93,17 @@ impl Machine {
             self.end_turn(interrupted.clone());
             self.turn_over(false);
         }
+        let now = self.now.ms;
+        for prompt in self.queued_where(|prompt| prompt.generation != generation && prompt.due_at() > Some(now)) {
+            self.record(Change::Waiting(prompt.id, QueueChange::Kept(generation)));
+        }
         self.remove_queued(|prompt| prompt.generation != generation, &interrupted);
         self.agent_ended(&Error::Interrupted);
     }
 
     /// Carries on with the process that an earlier daemon left. The keeper drops what it has been sent before.
     pub(super) fn adopted(&mut self, hello: Arc<Hello>) {
-        (self.live.link, self.live.hello) = (Link::Awake, hello);
+        (self.live.link, self.live.hello, self.live.adopted_at) = (Link::Awake, hello, Some(self.now.instant));
         self.claim_earlier_jobs();
         let mut prompt = self.state.turn.as_ref().and_then(|turn| turn.number);
         for (number, line) in self.state.unconfirmed.clone() {
@@ -190,7 +195,7 @@ impl Machine {
             self.stop_agent();
         }
         self.turn_over(false);
-        self.remove_queued(|_| true, &outcome);
+        self.remove_queued(Prompt::is_due, &outcome);
         self.unbind(false);
         if !self.state.closed && !self.readers.is_empty() {
             self.emit(None, SessionDied { reason: Error::ShuttingDown.code().into() });

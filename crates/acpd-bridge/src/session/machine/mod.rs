@@ -4,6 +4,7 @@
 //! of the log, and asks for effects, which happen only once that batch is written. Every other public method of
 //! [`Machine`] only reads.
 
+mod admission;
 mod alarms;
 mod background;
 mod cancel;
@@ -17,28 +18,34 @@ mod input;
 mod joining;
 mod life;
 mod preparing;
+mod queue;
+mod recap;
 mod requests;
 mod revoked;
 mod setup;
 mod shell;
 mod state;
+mod steering;
 mod step;
 mod terminals;
 #[cfg(test)]
 mod tests;
 mod turns;
 mod updates;
+mod usage_limit;
 mod views;
 
 pub use clients::Audience;
 pub use commands::prompt_needs;
 pub use effect::{Effect, Ticket};
 pub use input::{
-    Admission, Cancel, Choose, Command, Counted, FirstMode, Input, NewPrompt, Origin, Process, Reply, Route,
+    Admission, Amendment, Cancel, Choose, Command, Counted, FirstMode, Input, NewPrompt, Origin, Process, Reply, Route,
 };
 pub use joining::session_id_in;
-pub use state::{Change, Identity, State};
+pub use state::{Change, Forgotten, Identity, State};
+pub use steering::Steers;
 pub use step::Batch;
+pub use usage_limit::LimitNews;
 pub use views::View;
 
 use crate::agent::Hello;
@@ -91,6 +98,8 @@ struct Live {
     hello: Arc<Hello>,
     last_event_id: u64,
     last_active: Instant,
+    /// When this daemon took the session over in its process.
+    adopted_at: Option<Instant>,
     alarms: BTreeMap<Alarm, Instant>,
     joining: Option<joining::Joining>,
     /// The one process or answer that the session is waiting for.
@@ -154,6 +163,7 @@ impl Machine {
             hello: Arc::default(),
             last_event_id,
             last_active: now.instant,
+            adopted_at: None,
             alarms: BTreeMap::new(),
             joining: None,
             awaited: None,

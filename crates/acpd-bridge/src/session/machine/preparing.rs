@@ -39,6 +39,9 @@ impl Machine {
             self.call(Awaited::Tools, method, Object::default().with("sessionId", &self.state.agent_id), TOOLS_WAIT);
             return false;
         }
+        if self.ask_for_recap() {
+            return false;
+        }
         if !self.must_give_attachments_back() || self.live.preparation.recalled.is_some() {
             return true;
         }

@@ -1,7 +1,8 @@
 //! The agent's requests. Each gets exactly one answer.
 
 use super::state::Change;
-use super::{Alarm, Counted, Effect, Link, Machine};
+use super::{Alarm, Counted, Effect, Link, Machine, NewPrompt, prompt_needs};
+use crate::agent::presets::driving::{ASK_FOR_STEERS, Steering};
 use crate::catalog::AuditKind;
 use crate::log::kind;
 use crate::permission::rules::{self, Verdict};
@@ -10,6 +11,7 @@ use crate::{Action, Caller, Error, Result, ServedBy};
 use acpd_wire::event::{
     Decision, Outcome, PermissionOutcome, PermissionResolved, QuestionResolved, Unanswered, VoteForbidden, VoteTooLate,
 };
+use acpd_wire::meta::Delivery;
 use acpd_wire::{
     BallotId, Json, Message, Object, Question, RequestId, RpcError, Sender, answer_of_kind, method, request_title,
 };
@@ -52,6 +54,9 @@ impl Machine {
             }
             method::REQUEST_PERMISSION => self.ask(id, Question::Permission, params, verdict),
             method::ELICIT => self.ask(id, Question::Elicitation, params, None),
+            ASK_FOR_STEERS if self.live.hello.steering() == Some(Steering::WhenAsked) => {
+                self.hand_over_steers(id, params.raw("sessionId").is_some())
+            }
             _ if served == ServedBy::Agent => self.respond(id, Err(RpcError::method_not_found(&method))),
             _ if self.state.closed || self.state.calls.len() >= MAX_CALLS => {
                 let why = format!("The session is closed, or has {MAX_CALLS} requests in flight");
@@ -159,9 +164,34 @@ impl Machine {
         self.callers().filter(|caller| caller.may(Action::Vote)).filter_map(|caller| Voter::of(&caller)).collect()
     }
 
+    /// The two are one step, so that no queued prompt can start between a rejection and its reason.
+    pub(super) fn vote_and_steer(
+        &mut self,
+        caller: &Caller,
+        request: &str,
+        answer: Object,
+        message: Option<&str>,
+    ) -> Result<Counted> {
+        let checked = |text: &str| {
+            let new = NewPrompt::text(text);
+            caller.check(prompt_needs(&new.params))?;
+            match text.trim().is_empty() {
+                true => Err(Error::Invalid("The message is empty".into())),
+                false => self.checked_prompt(caller, new),
+            }
+        };
+        let steer = message.map(checked).transpose()?;
+        let counted = self.vote(caller, request, answer)?;
+        if let Some(prompt) = steer {
+            self.let_in(caller, prompt, Delivery::Steer);
+        }
+        self.advance();
+        Ok(counted)
+    }
+
     /// `answer` is the result that the agent is to get. One that decides nothing aborts the request, which takes
     /// the right to cancel.
-    pub(super) fn vote(&mut self, caller: &Caller, request: &str, answer: Object) -> Result<Counted> {
+    fn vote(&mut self, caller: &Caller, request: &str, answer: Object) -> Result<Counted> {
         let (by, who) = (caller.client.as_deref(), Sender::from(caller));
         let Some(ballot) = self.state.ballot(request) else {
             let settled = self.state.settled.iter().find(|(id, _)| id == request).map(|(_, outcome)| outcome.clone());
@@ -174,7 +204,6 @@ impl Machine {
         let Some(option) = option_in(ballot.question, &answer)? else {
             caller.check(Action::Cancel)?;
             self.settle(request, ballot.question.cancelled(), SettledBy::Aborter(caller));
-            self.advance();
             return Ok(Counted::Decided);
         };
         ballot.check_offered(&option)?;
@@ -197,7 +226,6 @@ impl Machine {
         match tally {
             Tally::Decides => {
                 self.settle(request, answer.into(), SettledBy::Voter(caller, &values));
-                self.advance();
                 return Ok(Counted::Decided);
             }
             Tally::Counts(voter) => {
@@ -225,6 +253,11 @@ impl Machine {
         let title = request_title(&ballot.params);
         let option = option_in(question, &answer.fields()).ok().flatten();
         let option_name = option.as_deref().and_then(|id| ballot.option_name(id));
+        let is_chosen = |offered: &Object| offered.string("optionId") == option;
+        let allows = |offered: &Object| offered.string("kind").is_some_and(|kind| kind.starts_with("allow"));
+        let stops_turn = question == Question::Permission
+            && self.live.hello.stops_on_rejection()
+            && !ballot.params.get::<Vec<Object>>("options").iter().flatten().any(|it| is_chosen(it) && allows(it));
         let voters = match &by {
             SettledBy::Voter(caller, values) => ballot.names_behind(caller, option.as_deref().unwrap_or(""), values),
             SettledBy::Aborter(caller) => vec![caller.label()],
@@ -270,6 +303,9 @@ impl Machine {
             Question::Elicitation => self.emit(who.client_id.as_deref(), QuestionResolved(decision)),
         };
         self.record(Change::Settled { request: request_id.clone(), outcome });
+        if stops_turn {
+            self.record(Change::Rejected);
+        }
         self.live.alarms.remove(&Alarm::Request(request_id));
         self.respond(agent_request, Ok(answer));
     }

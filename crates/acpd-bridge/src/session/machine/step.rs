@@ -72,9 +72,11 @@ impl Machine {
                 self.note_activity();
                 self.look_for_later_messages(lines);
                 self.hear(lines, verdicts);
+                self.offer_steers();
             }
             Input::Retiring { is_doomed } => self.process_retires(is_doomed),
             Input::AgentEnded(why) => self.agent_ended(why),
+            Input::Limit(news) => self.hear_of_limit(news),
             Input::JobsSeen { began, looked_at } => self.jobs_seen(began, looked_at),
             Input::Served { id, method, by_host, outcome } => self.request_served(id, method, by_host, outcome),
             Input::Terminal(event) => self.terminal_event(event),
@@ -106,9 +108,13 @@ impl Machine {
             Command::Choose(number, choose) => self.choose(caller, number, choose)?,
             _ if self.state.unborn => return Err(Error::SessionNotFound(self.state.identity.id.to_string())),
             Command::Prompt(prompt) => return self.admit(caller, prompt).map(Reply::Admitted),
+            Command::Steer(prompt) => return self.admit_into_turn(caller, prompt).map(Reply::Steered),
+            Command::Amend(prompt, amendment) => self.amend(caller, prompt, amendment)?,
             Command::Cancel(what) => return Ok(Reply::Touched(self.cancel(caller, what))),
             Command::CancelSubagent(id) => self.cancel_subagent(id),
-            Command::Vote { request, answer } => return self.vote(caller, request, answer).map(Reply::Counted),
+            Command::Vote { request, answer, message } => {
+                return self.vote_and_steer(caller, request, answer, message).map(Reply::Counted);
+            }
             Command::Rename(title) => self.rename(caller, title)?,
             Command::Archive(archived) => self.archive(caller, archived),
             Command::Close => self.close(caller, CloseReason::ClientClose),

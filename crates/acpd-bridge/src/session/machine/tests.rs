@@ -1,5 +1,7 @@
 //! The promises of a session under any order of inputs, on a fake clock and with no I/O.
 
+mod driving;
+
 use super::*;
 use crate::agent::instance::{Heard, Line};
 use crate::log::Events;
@@ -221,7 +223,7 @@ impl World {
                 }
                 let answer = Object::default().with("outcome", json!({"outcome": "selected", "optionId": option}));
                 let request = request.id.clone().unwrap_or_default();
-                self.try_command(&caller(who, 1), Command::Vote { request: &request, answer });
+                self.try_command(&caller(who, 1), Command::Vote { request: &request, answer, message: None });
             }
             Move::Join(who, device) => drop(self.feed(Input::ReaderCame(who * 2 + device, &caller(who, device)))),
             Move::Leave(who, device) => drop(self.feed(Input::ReaderLeft(who * 2 + device))),
@@ -331,7 +333,9 @@ fn a_session_leaves_a_retiring_process_once_its_last_request_is_aborted() {
     world.feed(Input::Retiring { is_doomed: true }).unwrap();
     let request = world.machine.state.ballots[0].id.clone();
     assert!(world.machine.is_awake());
-    world.command(Command::Vote { request: &request, answer: Object::default().with("action", "cancel") }).unwrap();
+    world
+        .command(Command::Vote { request: &request, answer: Object::default().with("action", "cancel"), message: None })
+        .unwrap();
     assert!(!world.machine.is_awake());
 }
 

@@ -1,31 +1,24 @@
-//! The prompt queue and the turn. Every admitted prompt passes through [`Machine::end_prompt`] exactly once.
+//! A prompt's turn. Every admitted prompt passes through [`Machine::end_prompt`] exactly once.
 
-use super::commands::{blocks_of, prompt_needs, with_command_in_place};
-use super::state::{Attachment, Change, Memory, Prompt};
+use super::commands::with_command_in_place;
+use super::state::{Attachment, Change, Memory, Prompt, Steer, Turn};
 use super::updates::is_name;
-use super::{Admission, Alarm, Effect, Link, Machine, NewPrompt, Origin};
+use super::{Alarm, Effect, Link, Machine, Origin};
+use crate::Error;
 use crate::agent::instance::turn_request_id;
+use crate::agent::presets::driving::usage_limit_in;
 use crate::agent::presets::waking::is_sign_in_failure;
-use crate::catalog::AuditKind;
 use crate::log::{Event, kind};
-use crate::session::params::{check_key, for_the_agent};
-use crate::{Caller, Error, Limit, Result};
 use acpd_wire::event::{
-    Authorship, EchoExtra, EventData, Meta, PromptAnswer, PromptCancelled, PromptQueued, QueueExit, QueuedPromptDone,
+    Authorship, EchoExtra, EventData, Meta, PromptAnswer, PromptCancelled, QueueExit, QueuedPromptDone,
     QueuedPromptStarted, TurnComplete, TurnError, prompt_echo,
 };
-use acpd_wire::{Failure, Json, Message, Object, RpcError, Sender, meta, method, one_line};
+use acpd_wire::{Failure, Json, Message, RpcError, meta, method, one_line};
 use serde_json::json;
 use std::time::Duration;
 
-/// Each block becomes an event that is far larger than an empty block.
-const MAX_BLOCKS: usize = 1024;
-/// A session's pending prompts are in memory, and in each checkpoint. One prompt alone may be larger.
-const MAX_PENDING_BYTES: usize = 64 * 1024 * 1024;
 /// How much of a failure's message listings show.
 const FAILURE_CHARS: usize = 16 * 1024;
-/// How much of a prompt's text queue events and listings show.
-const PREVIEW_CHARS: usize = 1000;
 
 /// How a prompt ended: the answer to `session/prompt`, and for an error a stable code.
 pub(super) type Ending = std::result::Result<Json, (RpcError, String)>;
@@ -44,71 +37,7 @@ pub(super) fn failed(error: &Error) -> Ending {
 }
 
 impl Machine {
-    pub(super) fn admit(&mut self, caller: &Caller, new: NewPrompt) -> Result<Admission> {
-        caller.check(prompt_needs(&new.params))?;
-        check_key(new.key.as_deref())?;
-        let peer = new.peer.clone();
-        let (admission, change) = self.admission(caller, new)?;
-        if let Change::Queued(prompt) = &change {
-            if prompt.waited {
-                let (prompt_id, text, meta) = (prompt.id.clone(), prompt.text.clone(), authorship(prompt));
-                self.emit_for(prompt, None, PromptQueued { prompt_id, text, queued_at: prompt.queued_ms, meta });
-            }
-            self.audit(AuditKind::Prompt, Some(caller), json!({"promptId": prompt.id}));
-        }
-        self.record(change);
-        if let Some(peer) = peer.filter(|_| admission.ended.is_none()) {
-            self.effects.push(Effect::KeepPeer(admission.prompt_id.clone(), peer));
-        }
-        self.touch();
-        self.advance();
-        Ok(admission)
-    }
-
-    fn admission(&self, caller: &Caller, new: NewPrompt) -> Result<(Admission, Change)> {
-        let sender = Sender::from(caller);
-        let earlier =
-            |key: &String| self.state.keys.iter().rev().find(|keyed| keyed.key == *key && keyed.owner == sender.name);
-        if let Some(keyed) = new.key.as_ref().and_then(earlier) {
-            let admission =
-                Admission { prompt_id: keyed.prompt.clone(), after: keyed.after, repeated: true, ended: keyed.end };
-            return Ok((admission, Change::Repeated { prompt: keyed.prompt.clone(), sender }));
-        }
-        if blocks_of::<serde::de::IgnoredAny>(&new.params).is_some_and(|blocks| blocks.len() > MAX_BLOCKS) {
-            return Err(Error::Invalid(format!("A prompt has at most {MAX_BLOCKS} content blocks")));
-        }
-        let blocks = blocks_of::<Object>(&new.params).filter(|blocks| !blocks.is_empty());
-        let blocks =
-            blocks.ok_or_else(|| Error::Invalid("`prompt` must be a list of content blocks, and not empty".into()))?;
-        let max = self.settings.max_pending_prompts;
-        if max > 0 && self.state.pending().count() >= max {
-            return Err(Limit::Prompts.set_by(self.settings.names.max_pending_prompts, max));
-        }
-        let waiting: usize = self.state.pending().map(|prompt| prompt.params.size()).sum();
-        if waiting > 0 && waiting + new.params.size() > MAX_PENDING_BYTES {
-            return Err(Limit::PromptBytes.reached(MAX_PENDING_BYTES));
-        }
-        let text = blocks.iter().find_map(|block| block.string("text")).unwrap_or_default();
-        let deadline = self.settings.prompt_deadline.map(|limit| new.deadline.map_or(limit, |own| own.min(limit)));
-        let prompt = Prompt {
-            id: uuid::Uuid::new_v4().to_string().into(),
-            params: for_the_agent(new.params),
-            text: text.chars().take(PREVIEW_CHARS).collect(),
-            sender,
-            key: new.key,
-            queued_ms: self.now.ms,
-            generation: self.generation,
-            after: self.live.last_event_id,
-            waited: self.state.turn.is_some() || !self.state.queue.is_empty(),
-            deadline_ms: deadline.map(|deadline| deadline.as_millis() as u64),
-        };
-        Ok((
-            Admission { prompt_id: prompt.id.clone(), after: prompt.after, repeated: false, ended: None },
-            Change::Queued(prompt.into()),
-        ))
-    }
-
-    fn emit_for<T: EventData>(&mut self, prompt: &Prompt, extra: Option<Json>, data: T) -> u64 {
+    pub(super) fn emit_for<T: EventData>(&mut self, prompt: &Prompt, extra: Option<Json>, data: T) -> u64 {
         self.log_for(prompt, T::KIND, extra, Json::of(&data))
     }
 
@@ -128,7 +57,8 @@ impl Machine {
         if self.has_ended() {
             return;
         }
-        if self.state.turn.is_none() && !self.state.queue.is_empty() {
+        self.release_due_prompts();
+        if self.state.turn.is_none() && self.state.queue.iter().any(Prompt::is_due) && !self.awaits_steer() {
             self.start_turn();
         }
         let prompt_waits = self.state.running().is_some_and(|turn| turn.number.is_none());
@@ -145,10 +75,11 @@ impl Machine {
             self.note_activity();
             self.send_prompt();
         }
+        self.offer_steers();
     }
 
     fn start_turn(&mut self) {
-        self.record(Change::TurnStarted { at: self.now.ms });
+        self.record(Change::TurnStarted { at: self.now.ms, after: self.live.last_event_id });
         let Some(prompt) = self.state.running().map(|turn| turn.prompt.clone()) else { return };
         if prompt.waited {
             self.emit_for(
@@ -157,24 +88,30 @@ impl Machine {
                 QueuedPromptStarted { prompt_id: prompt.id.clone(), text: prompt.text.clone() },
             );
         }
-        let extra = Json::of(&EchoExtra { meta: authorship(&prompt) });
+        self.echo(&prompt);
+        (self.live.may_resend, self.live.reported_failure, self.live.was_blocked) = (true, None, false);
+        self.set_alarm(Alarm::PromptDeadline, prompt.deadline_ms.map(Duration::from_millis));
+    }
+
+    /// Puts a prompt in the history.
+    pub(super) fn echo(&mut self, prompt: &Prompt) {
+        let extra = Json::of(&EchoExtra { meta: authorship(prompt) });
         let mut attachments = Vec::new();
         for block in prompt.params.get::<Vec<Json>>("prompt").unwrap_or_default() {
-            let event = self.log_for(&prompt, kind::UPDATE, Some(extra.clone()), prompt_echo(&block, self.now.ms));
+            let event = self.log_for(prompt, kind::UPDATE, Some(extra.clone()), prompt_echo(&block, self.now.ms));
             if block.parse::<Block>().is_ok_and(|block| block.r#type != "text") {
                 attachments.push(Attachment { prompt: prompt.id.clone(), event, bytes: block.text().len() });
             }
         }
         self.remember_attachments(attachments);
-        (self.live.may_resend, self.live.reported_failure, self.live.was_blocked) = (true, None, false);
-        self.set_alarm(Alarm::PromptDeadline, prompt.deadline_ms.map(Duration::from_millis));
     }
 
     pub(super) fn send_prompt(&mut self) {
         let Some((number, turn)) = self.state.turn.as_ref().and_then(|turn| Some((turn.number?, turn))) else { return };
         let is_command = turn.prompt.slash_command().is_some();
         let params = with_command_in_place(turn.prompt.params.clone(), self.live.hello.known);
-        let params = self.with_recalled_attachments(params, is_command).with("sessionId", &self.state.agent_id);
+        let params = self.with_recalled_attachments(params, is_command);
+        let params = self.with_recap(params).with("sessionId", &self.state.agent_id);
         self.send_numbered(
             number,
             Message::request(turn_request_id(number, &self.state.agent_id), method::PROMPT, params),
@@ -183,7 +120,11 @@ impl Machine {
 
     /// The agent has answered the prompt that was sent under `number`.
     pub(super) fn answered(&mut self, number: u64, answer: std::result::Result<Json, RpcError>) {
-        let Some(turn) = self.state.turn.as_ref().filter(|turn| turn.number == Some(number)) else { return };
+        if self.steer_answered(number, &answer) || self.partly_answered(number, &answer) {
+            return;
+        }
+        let is_last_answer = |turn: &&Turn| turn.unanswered.first().copied().or(turn.number) == Some(number);
+        let Some(turn) = self.state.turn.as_ref().filter(is_last_answer).cloned() else { return };
         let code = answer.as_ref().err().map(|error| error.code);
         if code == Some(RpcError::NOT_FOUND) && !turn.cancelling && std::mem::take(&mut self.live.may_resend) {
             // The session has died inside a living agent, which did not take the prompt.
@@ -205,6 +146,9 @@ impl Machine {
         };
         self.end_turn(outcome);
         self.turn_over(true);
+        if !turn.ended {
+            self.learn_of_limit(&turn);
+        }
         if left_nothing && self.live.hello.known.is_some_and(|known| known.drops_failed_prompts()) {
             self.record(Change::Forgot);
         }
@@ -215,6 +159,7 @@ impl Machine {
         if has_left_its_session {
             // The next prompt gets a new session in the agent, which is just as empty, and whose id acpd knows.
             self.record(Change::Forgot);
+            self.record(Change::Cleared(self.live.last_event_id));
             self.live.background = Default::default();
             self.unbind(true);
         }
@@ -246,14 +191,8 @@ impl Machine {
             Ok(_) => "completed",
             Err(_) => "failed",
         };
-        self.end_prompt(&turn.prompt, outcome);
-        if turn.prompt.waited {
-            self.emit_for(
-                &turn.prompt,
-                None,
-                QueuedPromptDone { prompt_id: turn.prompt.id.clone(), state: QueueExit::Completed },
-            );
-        }
+        self.end_steers(&turn, &outcome);
+        self.end_started_prompt(&turn.prompt, outcome);
         self.live.alarms.remove(&Alarm::PromptDeadline);
         self.effects.push(Effect::TurnEnded {
             outcome: word,
@@ -271,8 +210,15 @@ impl Machine {
         self.touch();
     }
 
+    pub(super) fn end_started_prompt(&mut self, prompt: &Prompt, outcome: Ending) {
+        self.end_prompt(prompt, outcome);
+        if prompt.waited {
+            self.emit_for(prompt, None, QueuedPromptDone { prompt_id: prompt.id.clone(), state: QueueExit::Completed });
+        }
+    }
+
     fn end_prompt(&mut self, prompt: &Prompt, outcome: Ending) {
-        let prompt_id = prompt.id.clone();
+        let (prompt_id, steered) = (prompt.id.clone(), prompt.steer == Some(Steer::Taken));
         // The key and the name let a client that reconnected know the end of its own prompt.
         let name = prompt.key.as_ref().and(prompt.sender.name.clone());
         let answer = PromptAnswer { idempotency_key: prompt.key.clone(), name, ..PromptAnswer::default() };
@@ -281,7 +227,7 @@ impl Machine {
                 let stop_reason = Some(meta::stop_reason(&result.fields())).filter(|reason| is_name(reason));
                 let stop_reason = stop_reason.unwrap_or_else(|| "end_turn".into());
                 let answer = Json::of(&PromptAnswer { result: Some(result), ..answer });
-                (self.emit_for(prompt, Some(answer), TurnComplete { prompt_id, stop_reason }), None)
+                (self.emit_for(prompt, Some(answer), TurnComplete { prompt_id, stop_reason, steered }), None)
             }
             Err((mut error, code)) => {
                 // A client may send a refused prompt again. The id shows it that this one was admitted.
@@ -289,10 +235,14 @@ impl Machine {
                 if let Some(data) = data.filter(|data| data.string("errorKind").as_ref() == Some(&code)) {
                     error.data = Some(data.with("promptId", &prompt_id).into());
                 }
+                // Only an agent's errors have their number as their code.
+                let usage_limit = usage_limit_in(&error).filter(|_| code == error.code.to_string());
                 let message = error.cause();
-                let failure = Failure { message: message.chars().take(FAILURE_CHARS).collect(), code: code.clone() };
+                let failure =
+                    Failure { message: message.chars().take(FAILURE_CHARS).collect(), code: code.clone(), usage_limit };
+                let end = TurnError { prompt_id, message, code, usage_limit, steered };
                 let answer = Json::of(&PromptAnswer { error: Some(error), ..answer });
-                (self.emit_for(prompt, Some(answer), TurnError { prompt_id, message, code }), Some(failure))
+                (self.emit_for(prompt, Some(answer), end), Some(failure))
             }
         };
         self.record(Change::PromptEnded { prompt: prompt.id.clone(), event, at: self.now.ms, failure });
@@ -300,7 +250,7 @@ impl Machine {
 
     /// Ends the queued prompts that `which` picks. Says whether there was one.
     pub(super) fn remove_queued(&mut self, which: impl Fn(&Prompt) -> bool, outcome: &Ending) -> bool {
-        let removed: Vec<_> = self.state.queue.iter().filter(|prompt| which(prompt)).cloned().collect();
+        let removed = self.queued_where(which);
         for prompt in &removed {
             self.emit_for(prompt, None, QueuedPromptDone { prompt_id: prompt.id.clone(), state: QueueExit::Removed });
             self.end_prompt(prompt, outcome.clone());
@@ -309,7 +259,7 @@ impl Machine {
     }
 }
 
-fn authorship(prompt: &Prompt) -> Meta<Authorship> {
+pub(super) fn authorship(prompt: &Prompt) -> Meta<Authorship> {
     let (sender, prompt_id, idempotency_key) = (prompt.sender.clone(), prompt.id.clone(), prompt.key.clone());
     Meta { acpd: Authorship { sender, prompt_id, idempotency_key } }
 }

@@ -1,6 +1,6 @@
 //! What a session shows of itself. Nothing here changes it.
 
-use super::state::Memory;
+use super::state::{Memory, Prompt};
 use super::{Identity, Link, Machine, State};
 use crate::catalog::SessionRow;
 use crate::permission::Ballot;
@@ -46,6 +46,7 @@ impl Machine {
             cwd: identity.cwd,
             additional_directories: self.additional_directories(),
             owner: identity.owner,
+            forked_from: identity.forked_from,
             title: state.title.as_ref().map(|title| title.text.clone()),
             created_ms: identity.created_ms,
             updated_ms: state.updated_ms.max(identity.created_ms),
@@ -68,25 +69,41 @@ impl Machine {
         let mut participants: Vec<_> = self.callers().map(participant).collect();
         participants.sort();
         participants.dedup();
-        let (pending_prompts, open_requests) = (self.state.pending().count(), self.state.ballots.len());
+        let (for_now, open_requests) =
+            (|| self.state.pending().filter(|prompt| prompt.not_before.is_none()), self.state.ballots.len());
+        let (pending_prompts, held_until) = (for_now().count(), for_now().filter_map(Prompt::due_at).min());
+        let later_prompts = self.state.pending().count() - pending_prompts;
         let state = match () {
             _ if self.state.closed => Activity::Closed,
             _ if open_requests > 0 => Activity::Waiting,
-            _ if pending_prompts > 0 => Activity::Running,
+            _ if for_now().any(Prompt::is_due) => Activity::Running,
             _ if self.live.link == Link::Asleep => Activity::Asleep,
             _ => Activity::Idle,
         };
         let readers = self.readers.len();
-        Summary { state, pending_prompts, open_requests, participants, readers, ..self.row(0).into() }
+        Summary {
+            state,
+            pending_prompts,
+            later_prompts,
+            held_until,
+            open_requests,
+            participants,
+            readers,
+            ..self.row(0).into()
+        }
     }
 
     pub fn view(&self) -> View {
         let state = &self.state;
+        let in_turn = state.in_turn().count();
         let prompts = state.pending().enumerate().map(|(place, prompt)| PendingPrompt {
             prompt_id: prompt.id.clone(),
             text: prompt.text.clone(),
             queued_at: prompt.queued_ms,
-            running: place == 0 && state.running().is_some(),
+            running: place < in_turn,
+            steers: prompt.steer.is_some(),
+            not_before: prompt.not_before,
+            held_until: prompt.hold.as_ref().map(|hold| hold.until),
             sender: prompt.sender.clone(),
         });
         View {
@@ -101,6 +118,7 @@ impl Machine {
 
     pub fn view_for(&self, caller: &Caller) -> View {
         let mut view = self.view();
+        caller.hide_other_sessions(&mut view.session);
         for (request, ballot) in view.requests.iter_mut().zip(&self.state.ballots) {
             request.voting = Some(ballot.voting_for(caller));
         }
@@ -154,7 +172,30 @@ impl Machine {
             first_mode: state.first_mode.clone(),
             options: state.options.clone(),
             open_tools: state.open_tools.clone(),
+            cleared_at: state.cleared_at,
+            last_turn_after: state.last_turn_after,
+            forgotten: state.forgotten,
             ..State::default()
+        }
+    }
+
+    /// The same for a fork that its agent has made as a new session, with these options. It has the history up to
+    /// `until`.
+    pub fn handover(&self, until: u64) -> impl FnOnce(Options) -> State + use<> {
+        let State { title, mut snapshots, open_tools, cleared_at, .. } = self.inheritance();
+        // Commands and usage were those of another context, and no event has the id 0.
+        let is_still_true = |key: &str| key.starts_with("plan") || key == "session_info_update";
+        snapshots.iter_mut().filter(|(key, _)| !is_still_true(key)).for_each(|(_, event)| *event = 0);
+        let history = self.state.history_until(until);
+        let (last_turn_after, forgotten) = (history.last_turn_after, Some(history));
+        move |options| State {
+            title,
+            snapshots,
+            open_tools,
+            cleared_at,
+            last_turn_after,
+            forgotten,
+            ..State::new(options)
         }
     }
 
@@ -170,7 +211,7 @@ impl Machine {
 
     /// Whether the log shows the session in a process, or with work.
     pub fn was_left_unfinished(&self) -> bool {
-        self.state.channel.is_some() || self.state.has_work()
+        self.state.channel.is_some() || self.state.has_work() || self.has_queue()
     }
 
     /// The channel of the process that has the session, and the ids that its lines may name.
@@ -219,7 +260,8 @@ impl Machine {
 
     /// It is asleep, with nothing to do and nothing unwritten.
     pub fn is_at_rest(&self) -> bool {
-        self.live.link == Link::Asleep && self.live.joining.is_none() && !self.state.has_work() && self.draft.is_empty()
+        let has_nothing_to_do = self.live.joining.is_none() && !self.state.has_work() && !self.has_queue();
+        self.live.link == Link::Asleep && has_nothing_to_do && self.draft.is_empty()
     }
 
     /// Whether it could leave its process and come back with its context.

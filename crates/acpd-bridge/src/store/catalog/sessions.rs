@@ -21,6 +21,7 @@ pub(crate) struct SessionRow {
     pub additional_directories: Vec<PathBuf>,
     /// The name of the token that created it; `None` under the shared token.
     pub owner: Option<String>,
+    pub forked_from: Option<SessionId>,
     pub title: Option<String>,
     pub created_ms: u64,
     pub updated_ms: u64,
@@ -51,6 +52,9 @@ impl From<SessionRow> for Summary {
             created_at: row.created_ms,
             updated_at: row.updated_ms,
             pending_prompts: 0,
+            later_prompts: 0,
+            held_until: None,
+            forked_from: row.forked_from,
             open_requests: 0,
             participants: Vec::new(),
             readers: 0,
@@ -161,7 +165,7 @@ impl Catalog {
 }
 
 const COLUMNS: &str = "id, agent, cwd, owner, title, created_ms, updated_ms, closed, archived, is_default, bytes,
-                       agent_id, failure, additional_directories, is_unlisted";
+                       agent_id, failure, additional_directories, is_unlisted, forked_from";
 /// The titles are searched in their index alone. Joined like this, only a match costs a look into the table.
 const BY_TITLE: &str = "(SELECT id, updated_ms, lowercase_title FROM sessions INDEXED BY sessions_by_time)
                         CROSS JOIN sessions USING (id, updated_ms, lowercase_title)";
@@ -235,7 +239,7 @@ pub fn store(db: &Connection, id: &SessionId, row: Option<&SessionRow>) -> rusql
     let Some(row) = row else {
         return db.prepare_cached("DELETE FROM sessions WHERE id = ?")?.execute([id.as_str()]).map(drop);
     };
-    db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+    db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
         .execute(params![
             row.id.as_str(),
             row.agent,
@@ -253,6 +257,7 @@ pub fn store(db: &Connection, id: &SessionId, row: Option<&SessionRow>) -> rusql
             row.failure.as_ref().map(|failure| Json::of(failure).to_string()),
             Json::of(&row.additional_directories).to_string(),
             row.is_unlisted,
+            row.forked_from.as_deref(),
         ])?;
     Ok(())
 }
@@ -275,6 +280,7 @@ fn read_row(row: &Row) -> rusqlite::Result<SessionRow> {
         archived: row.get(8)?,
         is_default: row.get(9)?,
         is_unlisted: row.get(14)?,
+        forked_from: row.get_ref(15)?.as_str_or_null()?.map(Into::into),
         bytes: row.get(10)?,
         agent_id: row.get_ref(11)?.as_str_or_null()?.map(Into::into),
         failure: row.get_ref(12)?.as_str_or_null()?.map(database::from_json).transpose()?,

@@ -8,7 +8,7 @@ use super::encode::{OwnPrompts, outcome_of};
 use super::error::to_rpc;
 use super::outlet::{Frames, Outlet};
 use super::turns;
-use acpd_bridge::{Error, NewPrompt, Session};
+use acpd_bridge::{Admission, Error, NewPrompt, Session};
 use acpd_wire::aside::Mutex;
 use acpd_wire::{Object, PromptId, RpcError};
 use feeder::Feeder;
@@ -132,6 +132,19 @@ pub(super) fn prompt(call: ClientCall, session: &Session, prompt: NewPrompt) -> 
         ),
     }
     Ok(())
+}
+
+/// Admits a prompt that gets no response at its end, and keeps its echo from its sender.
+pub(super) fn without_echo(
+    connection: &Connection,
+    session: &Session,
+    admit: impl FnOnce() -> Result<Option<Admission>, Error>,
+) -> Result<Option<Admission>, Error> {
+    let feed = connection.feed(session.id());
+    let own = feed.as_ref().map(|feed| feed.prompts.lock());
+    let admission = admit()?;
+    own.zip(admission.as_ref()).into_iter().for_each(|(mut own, it)| own.remember(it.prompt_id.clone(), None));
+    Ok(admission)
 }
 
 fn answer_at_end(call: ClientCall, session: Session, prompt_id: PromptId, after: u64) {

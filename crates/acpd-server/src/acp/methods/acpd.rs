@@ -6,12 +6,14 @@ use crate::acp::peer::vote_in;
 use crate::translation::Sent;
 use acpd_bridge::catalog::SessionQuery;
 use acpd_bridge::transcript::Fit;
-use acpd_bridge::{Agent, Cancel, Counted, Event, kind};
+use acpd_bridge::{Agent, Amendment, Cancel, Counted, Event, kind};
 use acpd_wire::extension::{
-    AgentSessions, CancelPrompt, CancelResult, CreateShare, Empty, EndSession, GetHistory, GetSession, GetStatus,
-    HistoryEntry, HistoryPage, ListAgentSessions, ListSessions, ListShares, Method, RevokeShare, SessionDetails,
-    SessionList, StartAgent, Status, Vote, VoteResult, WatchSessions,
+    AgentSessions, CancelPrompt, CancelResult, CreateShare, EditQueued, Empty, EndSession, GetHistory, GetQueued,
+    GetSession, GetStatus, HistoryEntry, HistoryPage, ListAgentSessions, ListSessions, ListShares, Method,
+    MoveQueuedFirst, QueuedText, RemoveQueued, RevokeShare, SessionDetails, SessionList, StartAgent, Status, Vote,
+    VoteResult, WatchSessions,
 };
+use acpd_wire::meta::{self, VoteMeta};
 use acpd_wire::plain::Translator;
 use acpd_wire::{Json, Object, RpcError, update_kind};
 use std::path::PathBuf;
@@ -31,6 +33,10 @@ impl Request {
             GetHistory::NAME => self.answer(Self::history).await,
             CancelPrompt::NAME => self.answer(Self::cancel).await,
             EndSession::NAME => self.answer(Self::end).await,
+            GetQueued::NAME => self.answer(Self::queued_text).await,
+            EditQueued::NAME => self.answer(Self::edit_queued).await,
+            MoveQueuedFirst::NAME => self.answer(Self::move_queued_first).await,
+            RemoveQueued::NAME => self.answer(Self::remove_queued).await,
             CreateShare::NAME => self.answer(Self::create_share).await,
             ListShares::NAME => self.answer(Self::list_shares).await,
             RevokeShare::NAME => self.answer(Self::revoke_share).await,
@@ -122,6 +128,27 @@ impl Request {
         Ok(CancelResult { cancelled: session.cancel(&self.connection.caller, &which.unwrap_or(Cancel::Running))? })
     }
 
+    async fn queued_text(&mut self, params: GetQueued) -> Result<QueuedText> {
+        Ok(QueuedText { text: self.find_session(&params.session_id).await?.queued_text(&params.prompt_id)? })
+    }
+
+    async fn edit_queued(&mut self, params: EditQueued) -> Result<Empty> {
+        self.amend(&params.session_id, &params.prompt_id, Amendment::Text(&params.text)).await
+    }
+
+    async fn move_queued_first(&mut self, params: MoveQueuedFirst) -> Result<Empty> {
+        self.amend(&params.session_id, &params.prompt_id, Amendment::First).await
+    }
+
+    async fn remove_queued(&mut self, params: RemoveQueued) -> Result<Empty> {
+        self.amend(&params.session_id, &params.prompt_id, Amendment::Remove).await
+    }
+
+    async fn amend(&self, session: &str, prompt: &str, amendment: Amendment<'_>) -> Result<Empty> {
+        self.find_session(session).await?.amend(&self.connection.caller, prompt, amendment)?;
+        Ok(Empty {})
+    }
+
     async fn end(&mut self, params: EndSession) -> Result<Empty> {
         self.find_session(&params.session_id).await?.close(&self.connection.caller)?;
         Ok(Empty {})
@@ -130,8 +157,12 @@ impl Request {
     /// A vote is offered as a request too, so that its refusal can be the response.
     async fn vote(&mut self, vote: Vote) -> Result<VoteResult> {
         let session = self.find_session(&vote.session_id).await?;
-        let answer = vote_in(&session, &vote.request_id, vote.answer);
-        let counted = session.vote(&self.connection.caller, &vote.request_id, answer)?;
+        let (caller, VoteMeta { message }) = (&self.connection.caller, self.meta()?);
+        let answer = vote_in(&session, &vote.request_id, meta::without_own(vote.answer));
+        let counted = match message {
+            Some(message) => session.vote_with_message(caller, &vote.request_id, answer, &message)?,
+            None => session.vote(caller, &vote.request_id, answer)?,
+        };
         Ok(VoteResult { decided: counted == Counted::Decided })
     }
 }

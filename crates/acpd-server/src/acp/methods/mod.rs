@@ -146,6 +146,7 @@ impl Request {
         match self.method.as_str() {
             method::NEW | method::FORK => self.create().await,
             method::LOAD | method::RESUME => self.open(via).await,
+            method::STEER => self.steer().await,
             method::LIST => self.list().await,
             method::CLOSE | "_qwen/session/detach" => self.detach().await,
             method::CANCEL => self.notification().await.map(|()| Json::empty()),

@@ -22,7 +22,8 @@ impl Request {
     fn setup(&self) -> Result<Setup> {
         let SetupMeta { agent, idempotency_key, draft } = self.meta()?;
         Ok(Setup {
-            agent: agent.or_else(|| self.connection.agent.clone()),
+            // A fork stays with its source's agent, whichever endpoint asks for it.
+            agent: agent.or_else(|| self.connection.agent.clone().filter(|_| self.method != method::FORK)),
             cwd: self.optional("cwd")?,
             params: self.params.clone(),
             key: idempotency_key,

@@ -1,6 +1,6 @@
 //! Each way in which a session's state changes, as it is logged and applied.
 
-use super::{AttachedClient, Attachment, Keyed, Memory, Prompt, State, Title, Tool, Turn};
+use super::{AttachedClient, Attachment, Forgotten, Keyed, Memory, Prompt, QueueChange, State, Title, Tool, Turn};
 use crate::permission::{Ballot, Cast, Deciders, Voter};
 use crate::session::options::Options;
 use crate::{Caller, Person, Via};
@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 
 /// This many of each are remembered: idempotency keys, settled requests, and messages to the agent that a later
 /// daemon may have to send again.
-const REMEMBERED: usize = 512;
+pub(super) const REMEMBERED: usize = 512;
 /// REST clients need not detach, so a token's oldest id is forgotten past this. Its client then attaches again.
 const MAX_CLIENTS: usize = 1024;
 /// A title made from the first prompt is this many characters at most.
@@ -32,6 +32,10 @@ pub enum Change {
     RestoreRefused,
     /// The agent's context for the session is empty again.
     Forgot,
+    /// Someone has emptied the agent's context on purpose, at this event.
+    Cleared(u64),
+    Forgotten(Option<Forgotten>),
+    ResumesAfterLimit(bool),
     Moved(std::path::PathBuf),
     Unborn(bool),
     Setup(Object),
@@ -64,9 +68,17 @@ pub enum Change {
         prompt: PromptId,
         sender: Sender,
     },
+    Waiting(PromptId, QueueChange),
+    /// The first prompt that is due has its turn.
     TurnStarted {
         at: u64,
+        #[serde(default)]
+        after: u64,
     },
+    Recapped(String),
+    Rejected,
+    /// The agent has answered one of a turn's several prompts, but not the last.
+    PartlyAnswered(u64),
     /// With `None`, the agent did not take the prompt, and the turn waits again.
     TurnSent(Option<u64>),
     Attachments(Vec<Attachment>),
@@ -148,6 +160,9 @@ impl State {
             }
             Change::RestoreRefused => self.restore_refusals += 1,
             Change::Forgot => self.memory = Memory::Blank,
+            Change::Cleared(event) => (self.cleared_at, self.forgotten) = (event, None),
+            Change::Forgotten(forgotten) => self.forgotten = forgotten,
+            Change::ResumesAfterLimit(resumes) => self.resumes_after_limit = resumes,
             Change::Moved(cwd) => self.identity.cwd = cwd,
             Change::Unborn(unborn) => self.unborn = unborn,
             Change::Setup(setup) => self.setup = setup,
@@ -187,10 +202,30 @@ impl State {
 
             Change::Queued(prompt) => self.queue_prompt(*prompt),
             Change::Repeated { prompt, sender } => self.change_sender(&prompt, sender),
-            Change::TurnStarted { at } => {
-                let Some(prompt) = self.queue.pop_front() else { return };
+            Change::Waiting(prompt, change) => self.change_queued(&prompt, change),
+            Change::TurnStarted { at, after } => {
+                let next = self.queue.iter().position(Prompt::is_due);
+                let Some(prompt) = next.and_then(|next| self.queue.remove(next)) else { return };
                 (self.last_sender, self.last_failure) = (prompt.sender.clone(), None);
-                self.turn = Some(Turn { prompt, started_ms: at, number: None, cancelling: false, ended: false });
+                let (number, cancelling, ended, steers, unanswered, rejected, recap) = Default::default();
+                let started_ms = at;
+                self.turn = Some(Turn {
+                    prompt,
+                    started_ms,
+                    after,
+                    number,
+                    cancelling,
+                    ended,
+                    steers,
+                    unanswered,
+                    rejected,
+                    recap,
+                });
+            }
+            Change::Recapped(recap) => self.turn.iter_mut().for_each(|turn| turn.recap = Some(recap.clone())),
+            Change::Rejected => self.turn.iter_mut().for_each(|turn| turn.rejected = true),
+            Change::PartlyAnswered(number) => {
+                self.turn.iter_mut().for_each(|turn| turn.unanswered.retain(|other| *other != number))
             }
             Change::TurnSent(number) => {
                 self.turn.iter_mut().for_each(|turn| turn.number = number);
@@ -208,28 +243,41 @@ impl State {
             Change::Cancelling => self.turn.iter_mut().for_each(|turn| turn.cancelling = true),
             Change::PromptEnded { prompt, event, at, failure } => {
                 self.queue.retain(|queued| queued.id != prompt);
-                if self.turn.as_ref().is_some_and(|turn| turn.prompt.id == prompt && turn.number.is_some()) {
-                    self.last_sent_turn_ended_ms = at;
+                self.turn.iter_mut().for_each(|turn| turn.steers.retain(|steer| steer.id != prompt));
+                let turn = self.turn.as_mut().filter(|turn| turn.prompt.id == prompt);
+                // Removing a waiting prompt must not hide why the last turn failed.
+                if turn.is_some() || failure.is_some() {
+                    self.last_failure = failure;
                 }
-                self.turn.iter_mut().filter(|turn| turn.prompt.id == prompt).for_each(|turn| turn.ended = true);
+                if let Some(turn) = turn {
+                    turn.ended = true;
+                    if turn.number.is_some() {
+                        (self.last_sent_turn_ended_ms, self.last_turn_after) = (at, turn.after);
+                    }
+                }
                 self.keys
                     .iter_mut()
                     .rev()
                     .filter(|keyed| keyed.prompt == prompt)
                     .take(1)
                     .for_each(|keyed| keyed.end = Some(event));
-                (self.updated_ms, self.last_failure) = (at, failure);
+                self.updated_ms = at;
             }
             Change::TurnOver { answered } => {
-                if let Some(Turn { number: Some(sent), cancelling, .. }) = self.turn.take().filter(|_| answered) {
+                if let Some(Turn { number: Some(sent), cancelling, recap, .. }) = self.turn.take().filter(|_| answered)
+                {
                     self.unconfirmed.retain(|(number, _)| *number > sent);
-                    if !cancelling && self.last_failure.is_none() && self.memory == Memory::Unsure {
+                    let has_finished = !cancelling && self.last_failure.is_none();
+                    if has_finished && self.memory == Memory::Unsure {
                         self.memory = Memory::Stored;
                     }
+                    // An agent may keep nothing of a turn that did not finish, so the next one brings the recap again.
+                    self.forgotten.take_if(|_| has_finished && recap.is_some());
                 }
             }
             Change::ToolOpened(tool) => {
                 self.open_tools.push(tool);
+                self.turn.iter_mut().for_each(|turn| turn.rejected = false);
                 if self.memory == Memory::CommandsOnly {
                     self.memory = Memory::Unsure;
                 }
@@ -306,13 +354,14 @@ impl State {
         }
         if let Some(turn) = self.turn.as_mut().filter(|turn| turn.prompt.id == *prompt) {
             (turn.prompt.sender, self.last_sender) = (sender.clone(), sender);
-        } else if let Some(queued) = self.queue.iter_mut().find(|queued| queued.id == *prompt) {
-            queued.sender = sender;
+        } else {
+            let others = self.turn.iter_mut().flat_map(|turn| &mut turn.steers).chain(&mut self.queue);
+            others.filter(|other| other.id == *prompt).for_each(|other| other.sender = sender.clone());
         }
     }
 }
 
-fn remember<T>(list: &mut VecDeque<T>, item: T, limit: usize) {
+pub(super) fn remember<T>(list: &mut VecDeque<T>, item: T, limit: usize) {
     if list.len() >= limit {
         list.pop_front();
     }

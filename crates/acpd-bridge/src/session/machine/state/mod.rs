@@ -2,8 +2,10 @@
 //! logged, so the state is a fold of the log.
 
 mod change;
+mod queue;
 
 pub use change::Change;
+pub use queue::QueueChange;
 
 use crate::Person;
 use crate::permission::Ballot;
@@ -55,6 +57,15 @@ pub struct State {
     /// How often each person below operator has added to the log since the last prompt or request.
     pub(super) unprompted: BTreeMap<String, u32>,
 
+    /// The agent's context began after this event, because someone cleared it there.
+    pub(super) cleared_at: u64,
+    /// The last event before the latest turn that the agent was sent and that has ended.
+    pub(super) last_turn_after: u64,
+    /// The history that the agent lacks, and gets as a recap.
+    pub(super) forgotten: Option<Forgotten>,
+    /// The session is asked to carry on once a usage limit is reset.
+    pub(super) resumes_after_limit: bool,
+
     pub(super) turn: Option<Turn>,
     pub(super) queue: VecDeque<Prompt>,
     pub(super) prompt_count: u64,
@@ -64,6 +75,8 @@ pub struct State {
     pub(super) last_sent_turn_ended_ms: u64,
     pub(super) last_failure: Option<Failure>,
     pub(super) keys: VecDeque<Keyed>,
+    /// The message ids of the latest steers, each with whether the agent took it.
+    pub(super) past_steers: VecDeque<(String, bool)>,
     pub(super) open_tools: Vec<Tool>,
     pub(super) subagents: Vec<AgentSessionId>,
     /// One that waits for its model has no process and says nothing, so only the agent's report shows it.
@@ -95,6 +108,17 @@ pub struct Identity {
     pub is_draft: bool,
     /// The digest of the idempotency key that it was created under.
     pub creation_key: Option<String>,
+    pub forked_from: Option<SessionId>,
+}
+
+/// A stretch of the history, by the ids of its events.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Forgotten {
+    pub after: u64,
+    /// The last event before its last turn; 0 if that is not known.
+    pub last_turn_after: u64,
+    pub until: u64,
 }
 
 /// Says whether the agent holds a conversation that it must restore when the session wakes.
@@ -145,6 +169,40 @@ pub struct Prompt {
     pub(super) deadline_ms: Option<u64>,
     /// The data directory's generation when it was admitted.
     pub(super) generation: u64,
+    /// It was put ahead of the queue, as a steer or an interruption.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) jumped: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) steer: Option<Steer>,
+    /// It waits for this time, which its sender chose.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) not_before: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) hold: Option<Hold>,
+    /// If acpd sent it to carry on after a usage limit, how many such prompts that makes in a row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) resumption: Option<u8>,
+}
+
+/// How far a prompt has come on its way into the running turn.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Steer {
+    Waiting,
+    /// The agent had not begun its turn when it was offered, so it is offered again once the agent speaks.
+    TooEarly,
+    /// It was sent under this number, and the agent has yet to say whether it takes it.
+    Offered(u64),
+    Taken,
+}
+
+/// A usage limit that keeps a prompt waiting. Times are milliseconds since 1970.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub(super) since: u64,
+    pub(super) until: u64,
+    /// The model that met the limit.
+    pub(super) model: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -152,11 +210,26 @@ pub struct Prompt {
 pub struct Turn {
     pub(super) prompt: Prompt,
     pub(super) started_ms: u64,
+    /// The last event before it.
+    #[serde(default)]
+    pub(super) after: u64,
     /// The number that the prompt was sent under; `None` while the turn waits for an agent.
     pub(super) number: Option<u64>,
     pub(super) cancelling: bool,
     /// Clients have been told its end, and only the agent has yet to finish.
     pub(super) ended: bool,
+    /// The prompts that have joined it, without their params.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) steers: Vec<Prompt>,
+    /// While the agent has more than one `session/prompt` to answer for this turn, their numbers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) unanswered: Vec<u64>,
+    /// A request was rejected, and the agent is expected to stop for that.
+    #[serde(default)]
+    pub(super) rejected: bool,
+    /// This goes before its prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) recap: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -188,6 +261,26 @@ impl Prompt {
     pub(super) fn slash_command(&self) -> Option<&str> {
         self.text.split_whitespace().next().filter(|word| word.rfind('/') == Some(0))
     }
+
+    /// Whether it waits for no time.
+    pub(super) fn is_due(&self) -> bool {
+        self.not_before.is_none() && self.hold.is_none()
+    }
+
+    /// The time that it waits for, if any.
+    pub(super) fn due_at(&self) -> Option<u64> {
+        self.not_before.max(self.hold.as_ref().map(|hold| hold.until))
+    }
+
+    /// Whether the agent may have it, although it is still in the queue.
+    pub(super) fn is_offered(&self) -> bool {
+        matches!(self.steer, Some(Steer::Offered(_)))
+    }
+
+    /// What its sender knows it by as a steer.
+    pub(super) fn message_id(&self) -> String {
+        self.key.clone().unwrap_or_else(|| self.id.to_string())
+    }
 }
 
 impl State {
@@ -215,12 +308,27 @@ impl State {
         self.turn.as_ref().filter(|turn| !turn.ended)
     }
 
-    /// The prompts that have not ended, the running one first.
-    pub(super) fn pending(&self) -> impl Iterator<Item = &Prompt> {
-        self.running().map(|turn| &turn.prompt).into_iter().chain(&self.queue)
+    /// The prompts of the running turn, its own first.
+    pub(super) fn in_turn(&self) -> impl Iterator<Item = &Prompt> {
+        self.running().into_iter().flat_map(|turn| [&turn.prompt].into_iter().chain(&turn.steers))
     }
 
+    /// The prompts that have not ended, the running one first.
+    pub(super) fn pending(&self) -> impl Iterator<Item = &Prompt> {
+        self.in_turn().chain(&self.queue)
+    }
+
+    /// Prompts that wait for a time are no work yet.
     pub(super) fn has_work(&self) -> bool {
-        self.turn.is_some() || !(self.queue.is_empty() && self.ballots.is_empty() && self.calls.is_empty())
+        self.turn.is_some()
+            || self.queue.iter().any(Prompt::is_due)
+            || !(self.ballots.is_empty() && self.calls.is_empty())
+    }
+
+    /// All that has been said since the context was last cleared, up to this event.
+    pub(super) fn history_until(&self, until: u64) -> Forgotten {
+        let turn = self.running().filter(|turn| turn.after < until && turn.number.is_some());
+        let last_turn_after = turn.map_or(self.last_turn_after, |turn| turn.after);
+        Forgotten { after: self.cleared_at, last_turn_after, until }
     }
 }
