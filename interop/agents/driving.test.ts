@@ -21,6 +21,8 @@ function listen({ daemon }: Stage): string[] {
 const warnings = (peer: Peer): unknown[] =>
   peer.events.filter(({ kind }) => kind === 'session_warning').map(({ data }) => data.code);
 
+const wasSteered = (peer: Peer): boolean => peer.events.some(({ kind }) => kind === 'mid_turn_message_injected');
+
 function vote(peer: Peer, { request }: Question, kind: PermissionOptionKind, message: string): Promise<unknown> {
   const { requestId } = request._meta?.qwen as { requestId: string };
   const outcome = { outcome: 'selected', optionId: request.options.find((it) => it.kind === kind)?.optionId };
@@ -54,6 +56,7 @@ for (const agent of agents) {
 
       assert.equal(requests[before].includes('say "steered"'), steers);
       assert.equal(requests.at(-1)?.split('say "steered"').length, 2);
+      assert.equal(wasSteered(peer), steers);
       assert.deepEqual(warnings(peer), steers ? [] : ['steer_queued']);
       assert.equal(requests.length - before, steers ? 1 : 2);
     });
@@ -66,6 +69,7 @@ for (const agent of agents) {
       assert.equal(requests.at(-1)?.split('say "understood"').length, 2);
       assert.equal(stage.file('rejected.txt'), undefined);
       assert.ok(!warnings(peer).includes('steer_unread'));
+      assert.equal(wasSteered(peer), agent === 'claude');
     });
 
     test('by a steer while it streams, and by an interruption', PATIENCE, async () => {
@@ -78,6 +82,7 @@ for (const agent of agents) {
       assert.deepEqual(await Promise.all([turn, steered]), ['end_turn', 'end_turn']);
       assert.equal(requests.at(-1)?.split('say "steered"').length, 2);
       assert.match(peer.text, /steered$/);
+      assert.equal(wasSteered(peer), steers && agent !== 'qwen');
 
       const long = peer.prompt(session, 'hold 9');
       await peer.hears('9 ');

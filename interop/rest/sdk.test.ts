@@ -68,6 +68,33 @@ for (const agent of (process.env.AGENTS ?? 'qwen').trim().split(' ') as AgentNam
       assert.equal(chunks.reduce((text, event) => text + event.data.update.content.text, '').trim(), '1 2 3');
       assert.ok(chunks.length > 1 && chunks.every((event) => event.originatorClientId === a.clientId));
     });
+    step('mid-turn messages', async () => {
+      const { sessionId, clientId } = await alice.createOrAttachSession({ workspaceCwd: cwd, sessionScope: 'thread' });
+      const send = (messageId: string) => alice.enqueueMidTurnMessage(sessionId, 'pong', { messageId, clientId });
+      assert.deepEqual(await send('early'), { accepted: false, reason: 'session_idle' });
+      const events = await watch(alice, sessionId);
+      const turn = alice.prompt(sessionId, say('write steered.txt'), undefined, clientId);
+      const { data } = await events.find((event) => event.type === 'permission_request');
+      for (const messageId of ['kept', 'kept']) assert.deepEqual(await send(messageId), { accepted: true, messageId });
+      if (agent === 'qwen') {
+        await send('dropped');
+        const waiting = (await alice.getMidTurnMessages(sessionId)).messages;
+        assert.deepEqual(waiting.map(Object.values), [['kept', 'pong'], ['dropped', 'pong']]);
+        assert.deepEqual(await alice.removeMidTurnMessage(sessionId, 'dropped'), { removed: true });
+      }
+      const { optionId } = data.options.find(({ kind }: { kind: string }) => kind === 'allow_once');
+      await alice.respondToSessionPermission(sessionId, data.requestId, { outcome: { outcome: 'selected', optionId } }, clientId);
+      assert.equal((await turn).stopReason, 'end_turn');
+      const [settledMessageIds, promotedMessageIds] = agent === 'gemini' ? [[], ['kept']] : [['kept'], []];
+      assert.deepEqual(await alice.getMidTurnMessages(sessionId), { messages: [], settledMessageIds, promotedMessageIds });
+      assert.deepEqual(await alice.removeMidTurnMessage(sessionId, 'kept'), { removed: false });
+      if (agent !== 'gemini') {
+        const injected = await events.find((event) => event.type === 'mid_turn_message_injected');
+        assert.ok(asKnownDaemonEvent(injected as DaemonEvent));
+      }
+      events.stop();
+      await alice.closeSession(sessionId, clientId);
+    });
     step('second client attach', async () => {
       b = await bob.createOrAttachSession({});
       assert.deepEqual([b.sessionId, b.attached], [id, true]);

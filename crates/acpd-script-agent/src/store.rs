@@ -118,7 +118,7 @@ impl Store {
         self.append(&self.session_file(session), format!("{entry}\n").as_bytes());
     }
 
-    pub(crate) fn session(&self, session: &str) -> Vec<Value> {
+    pub fn session(&self, session: &str) -> Vec<Value> {
         entries(&self.session_file(session))
     }
 

@@ -34,16 +34,18 @@ function sendLimit(response: ServerResponse, resetsAt: number, path: string): vo
   response.setHeaders(
     new Map<string, string | number>([
       ['x-should-retry', 'false'],
+      ['retry-after-ms', 10],
       ['anthropic-ratelimit-unified-status', 'rejected'],
       ['anthropic-ratelimit-unified-reset', resetsAt],
       ['anthropic-ratelimit-unified-representative-claim', 'five_hour'],
+      ['x-codex-rate-limit-reached-type', 'rate_limit_reached'],
       ['x-codex-primary-used-percent', 100],
       ['x-codex-primary-window-minutes', 300],
       ['x-codex-primary-reset-at', resetsAt],
     ]),
   );
   const type = isClaude ? 'rate_limit_error' : path.endsWith('/responses') ? 'usage_limit_reached' : 'insufficient_quota';
-  const message = 'You have exhausted your daily quota on this model.';
+  const message = 'You have exhausted your daily quota on this model. It will reset tomorrow.';
   const details = [{ '@type': 'type.googleapis.com/google.rpc.QuotaFailure', violations: [{ quotaId: 'PerDay' }] }];
   const code = path.includes('/models/') ? 429 : type;
   sendJson(response, 429, { type: 'error', error: { type, code, message, details, resets_at: resetsAt } });

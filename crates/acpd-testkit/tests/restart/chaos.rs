@@ -1,7 +1,8 @@
-//! Kills the daemon again and again while sessions stream, ask and queue, and then counts everything.
+//! Kills the daemon again and again while sessions stream, ask, queue and are steered, and then counts everything.
 //!
 //! `CHAOS_KILLS` sets the number of kills, and `CHAOS_SEED` the scripts and the pauses between kills.
 
+use crate::load::steerer::Steerer;
 use crate::load::{Run, editor, rest, setting};
 use crate::{durable, stops_and_leaves_nothing};
 use acpd_testkit::{Daemon, script_agent_binary};
@@ -46,19 +47,22 @@ async fn kill(run: &Run, daemon: &mut Daemon, kills: u64) {
 #[tokio::test]
 async fn nothing_is_lost_doubled_or_reordered_however_often_the_daemon_is_killed() {
     let run = Run::new(setting("CHAOS_SEED", 1), Duration::ZERO, 20);
-    let mut daemon = durable().start().await;
+    let mut daemon = durable().agent(serde_json::json!({"steering": true})).start().await;
+    let mut steerer = Steerer::begin(&run, &daemon).await;
     let endpoint = daemon.endpoint.clone();
     let editors = ["editor", "other-editor"].map(|name| editor::drive(&run, name, daemon.command(&["connect"])));
     let residents = ["script", "other-script"].map(|name| rest::stay(&run, name, &endpoint));
-    let names = ["editor", "other-editor", "script", "other-script", "visitor"];
+    let names = ["editor", "other-editor", "script", "other-script", "visitor", "steerer"];
     names.into_iter().for_each(|name| run.note_progress(name));
     tokio::join!(
         join_all(editors),
         join_all(residents),
         rest::visit(&run, "visitor", &endpoint),
+        steerer.drive("steerer"),
         kill(&run, &mut daemon, setting("CHAOS_KILLS", 40))
     );
-    run.audit_the_agent(&daemon);
+    run.audit_the_agent(&daemon, Some(&steerer.session));
+    steerer.audit(&daemon).await;
     assert_eq!(daemon.agent.received("$start").len(), 1);
     stops_and_leaves_nothing(daemon).await;
 }

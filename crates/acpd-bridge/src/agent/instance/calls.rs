@@ -3,6 +3,7 @@
 
 use super::{Instance, Life};
 use crate::agent::Peer;
+use crate::agent::presets::driving::{QUOTA_NOTICE, with_reset_from};
 use crate::{Error, Limit, Result};
 use acpd_wire::{Json, Message, RpcError, method};
 use std::collections::HashMap;
@@ -184,6 +185,7 @@ impl Instance {
             // Agents read their settings once, so only a fresh process sees mended ones.
             self.retire(None);
         }
-        error
+        let quota = self.state.lock().account.iter().find(|notice| notice.method == QUOTA_NOTICE).cloned();
+        quota.into_iter().fold(error, |error, quota| with_reset_from(&quota.params, error, jiff::Timestamp::now()))
     }
 }

@@ -4,6 +4,7 @@ use super::Instance;
 use crate::Error;
 use crate::agent::AgentNotice;
 use crate::agent::channel::Once;
+use crate::agent::presets::driving::QUOTA_NOTICE;
 use acpd_wire::{Json, Message, RequestId, RpcError, SharedText, Update, UpdateParser, aside, flatten, method};
 use acpd_wire::{LineBuffer, clean_lines, clean_owned};
 use bytes::Bytes;
@@ -280,7 +281,7 @@ impl Instance {
                 let mut state = self.state.lock();
                 let notice =
                     AgentNotice { agent: self.spec.name.clone(), owner: state.key.owner.clone(), method, params };
-                if matches!(notice.method.as_str(), "auth/status_update" | "quota/status_update") {
+                if matches!(notice.method.as_str(), "auth/status_update" | QUOTA_NOTICE) {
                     state.account.retain(|earlier| earlier.method != notice.method);
                     state.account.push(notice.clone());
                 }

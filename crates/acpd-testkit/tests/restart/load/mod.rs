@@ -4,6 +4,7 @@ pub mod acp;
 pub mod console;
 pub mod editor;
 pub mod rest;
+pub mod steerer;
 
 use crate::{agent_text, allow};
 use acpd_testkit::{Daemon, PATIENCE};
@@ -104,8 +105,9 @@ impl Run {
         }
     }
 
-    /// The agent got each prompt once, whole and in order, and one answer to each question.
-    pub fn audit_the_agent(&self, daemon: &Daemon) {
+    /// The agent got each prompt once, whole and in order, and one answer to each question. A `steered` session has its
+    /// own audit.
+    pub fn audit_the_agent(&self, daemon: &Daemon, steered: Option<&str>) {
         let (mut prompts, mut answered) = (HashMap::<String, usize>::new(), HashSet::new());
         let (sent, mut starts) = (self.sent.borrow(), HashMap::<String, usize>::new());
         for message in daemon.agent.journal() {
@@ -113,6 +115,7 @@ impl Run {
             // In a long run a pid comes round again.
             let life = starts.entry(message["pid"].to_string()).or_default();
             match message["method"].as_str() {
+                Some(_) if message["params"]["sessionId"].as_str().is_some_and(|id| Some(id) == steered) => {}
                 Some("$start") => *life += 1,
                 Some("session/prompt") => {
                     let session = message["params"]["sessionId"].as_str().unwrap();

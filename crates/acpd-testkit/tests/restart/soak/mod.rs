@@ -92,7 +92,7 @@ async fn under_mixed_load_nothing_is_lost_and_nothing_piles_up() {
 
     println!("{} s, with kill -9 and acpd restart {outages} times each", length.as_secs());
     gauges::print(new, &samples, at_rest);
-    run.audit_the_agent(&daemon);
+    run.audit_the_agent(&daemon, None);
     assert_eq!(gauges::left_over(new, at_rest), [""; 0], "left over once the clients had gone");
     if length >= LEVELS_OFF_WITHIN {
         assert_eq!(gauges::rising(&samples), [""; 0], "still rising");
