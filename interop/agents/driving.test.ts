@@ -118,7 +118,8 @@ describe('a task is handed over', { skip: agents.length < 2 }, () => {
         const [requests, turn] = [listen(stage), peer.prompt(fork.sessionId, `write ${from}-${to}.txt`)];
         (await peer.question(turn)).answer('reject_once');
         await turn;
-        for (const part of ['u0041alpha', 'u0041omega', 'Aomega']) assert.ok(requests[0].includes(part), `${to}: ${part}`);
+        for (const part of ['u0041alpha', 'u0041omega', 'Aomega'])
+          assert.ok(requests[0].includes(part), `${to}: ${part}`);
       }
     });
   }

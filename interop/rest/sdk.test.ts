@@ -79,14 +79,26 @@ for (const agent of (process.env.AGENTS ?? 'qwen').trim().split(' ') as AgentNam
       if (agent === 'qwen') {
         await send('dropped');
         const waiting = (await alice.getMidTurnMessages(sessionId)).messages;
-        assert.deepEqual(waiting.map(Object.values), [['kept', 'pong'], ['dropped', 'pong']]);
+        assert.deepEqual(waiting.map(Object.values), [
+          ['kept', 'pong'],
+          ['dropped', 'pong'],
+        ]);
         assert.deepEqual(await alice.removeMidTurnMessage(sessionId, 'dropped'), { removed: true });
       }
       const { optionId } = data.options.find(({ kind }: { kind: string }) => kind === 'allow_once');
-      await alice.respondToSessionPermission(sessionId, data.requestId, { outcome: { outcome: 'selected', optionId } }, clientId);
+      await alice.respondToSessionPermission(
+        sessionId,
+        data.requestId,
+        { outcome: { outcome: 'selected', optionId } },
+        clientId,
+      );
       assert.equal((await turn).stopReason, 'end_turn');
       const [settledMessageIds, promotedMessageIds] = agent === 'gemini' ? [[], ['kept']] : [['kept'], []];
-      assert.deepEqual(await alice.getMidTurnMessages(sessionId), { messages: [], settledMessageIds, promotedMessageIds });
+      assert.deepEqual(await alice.getMidTurnMessages(sessionId), {
+        messages: [],
+        settledMessageIds,
+        promotedMessageIds,
+      });
       assert.deepEqual(await alice.removeMidTurnMessage(sessionId, 'kept'), { removed: false });
       if (agent !== 'gemini') {
         const injected = await events.find((event) => event.type === 'mid_turn_message_injected');

@@ -44,7 +44,11 @@ function sendLimit(response: ServerResponse, resetsAt: number, path: string): vo
       ['x-codex-primary-reset-at', resetsAt],
     ]),
   );
-  const type = isClaude ? 'rate_limit_error' : path.endsWith('/responses') ? 'usage_limit_reached' : 'insufficient_quota';
+  const type = isClaude
+    ? 'rate_limit_error'
+    : path.endsWith('/responses')
+      ? 'usage_limit_reached'
+      : 'insufficient_quota';
   const message = 'You have exhausted your daily quota on this model. It will reset tomorrow.';
   const details = [{ '@type': 'type.googleapis.com/google.rpc.QuotaFailure', violations: [{ quotaId: 'PerDay' }] }];
   const code = path.includes('/models/') ? 429 : type;
