@@ -1,8 +1,8 @@
 //! Parses the arguments and starts the command.
 
-use crate::{commands, conceal, config, demo, manage, manual, restart, serve};
+use crate::{commands, conceal, config, demo, help, manage, manual, restart, serve};
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 use std::process::ExitCode;
 
 /// Puts any ACP coding agent on the network.
@@ -22,8 +22,13 @@ pub enum Command {
     Demo,
 }
 
+pub fn definition() -> clap::Command {
+    help::grouped(Command::command())
+}
+
 pub fn parse() -> Command {
-    Command::try_parse().unwrap_or_else(|mut error| {
+    let parsed = definition().try_get_matches().and_then(|matches| Command::from_arg_matches(&matches));
+    parsed.unwrap_or_else(|mut error| {
         let part = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
         let (given, similar) = (part(ContextKind::InvalidArg), part(ContextKind::SuggestedArg));
         let is_slip = similar.starts_with(&given) || strsim::osa_distance(&given, &similar) <= 2;

@@ -6,6 +6,7 @@ mod conceal;
 mod config;
 mod data_dir;
 mod demo;
+mod help;
 mod input;
 mod locate;
 mod manage;
@@ -28,5 +29,5 @@ pub fn main() -> ExitCode {
 
 /// The definition of the command line, for checking arguments without running them.
 pub fn command_line() -> clap::Command {
-    <cli::Command as clap::CommandFactory>::command()
+    cli::definition()
 }

@@ -70,12 +70,22 @@ pub fn print(line: impl Display) -> io::Result<()> {
 
 /// A table on stdout, whose cells the caller has made safe.
 pub fn print_columns<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> io::Result<()> {
-    let rows = Vec::from_iter([heading.map(String::from)].into_iter().chain(rows));
-    let widths: [usize; N] = std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0));
-    rows.iter().try_for_each(|row| {
-        let padded = row.iter().zip(widths).map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cell.width()));
-        print(String::from_iter(padded).trim_end())
-    })
+    print_rows(&Vec::from_iter([heading.map(String::from)].into_iter().chain(rows)), &mut [0; N])
+}
+
+/// A part of a table. Its columns are at least as wide as `widths`, which it widens for the next part.
+pub fn print_rows<const N: usize>(rows: &[[String; N]], widths: &mut [usize; N]) -> io::Result<()> {
+    lined_up(rows, widths).into_iter().try_for_each(print)
+}
+
+/// A line for each row.
+pub fn lined_up<const N: usize>(rows: &[[String; N]], widths: &mut [usize; N]) -> Vec<String> {
+    *widths = std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).fold(widths[at], usize::max));
+    let lines = rows.iter().map(|row| {
+        let padded = row.iter().zip(*widths).map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cell.width()));
+        String::from_iter(padded).trim_end().to_owned()
+    });
+    lines.collect()
 }
 
 /// Colours text, if its stream is a terminal and `NO_COLOR` allows.
@@ -86,6 +96,10 @@ impl Paint {
     pub fn of(stream: &impl IsTerminal) -> Self {
         let is = |name, wanted: fn(&str) -> bool| std::env::var(name).is_ok_and(|value| wanted(&value));
         Paint(stream.is_terminal() && !is("NO_COLOR", |value| !value.is_empty()) && !is("TERM", |term| term == "dumb"))
+    }
+
+    pub fn is_on(self) -> bool {
+        self.0
     }
 
     pub fn with(self, style: Style, text: impl Display) -> String {

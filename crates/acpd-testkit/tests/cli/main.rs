@@ -1,6 +1,7 @@
 //! `acpd connect` and the session commands, as real processes against a real daemon.
 #![allow(clippy::unwrap_used)]
 
+mod chat;
 mod connect;
 mod docs;
 mod editor;
@@ -15,6 +16,7 @@ mod saved;
 mod sessions;
 mod status;
 mod terminal;
+mod tidying;
 
 use acpd_testkit::{Daemon, within};
 use std::process::{Output, Stdio};

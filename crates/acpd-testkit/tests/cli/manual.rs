@@ -8,9 +8,13 @@ const COMMANDS_PAGE: &str = include_str!("../../../../docs/commands.md");
 
 async fn commands(daemon: &Daemon) -> Vec<String> {
     let help = run(daemon, &["--help"]).await.ok();
-    let listed = help.split_once("Commands:\n").unwrap().1.split_once("\n\n").unwrap().0;
-    let names = listed.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-    names.filter(|name| !["", "help"].contains(name)).map(String::from).collect()
+    let definition = acpd::command_line();
+    let names = definition.get_subcommands().filter(|command| !command.is_hide_set()).map(|command| command.get_name());
+    let names = Vec::from_iter(names.map(String::from));
+    for name in &names {
+        assert_eq!(help.matches(&format!("\n  {name} ")).count(), 1, "{name} must be in one group:\n{help}");
+    }
+    names
 }
 
 /// The long flag that each line begins with, in a help or in a table.

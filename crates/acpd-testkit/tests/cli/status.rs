@@ -61,3 +61,41 @@ async fn the_web_link_signs_a_browser_in_once() {
     browser.post("/acpd/sign-in", json!({"code": code})).await.expect(200);
     browser.post("/acpd/sign-in", json!({"code": code})).await.expect(401);
 }
+
+#[tokio::test]
+async fn with_no_agent_named_each_installed_preset_is_served_and_only_the_first_is_started() {
+    let mut daemon = Daemon::builder().agent_command(&[]).env("PATH", "$ROOT/bin:/usr/bin:/bin").stopped();
+    std::fs::create_dir(daemon.root.join("bin")).unwrap();
+    for program in ["gemini", "opencode"] {
+        let path = daemon.root.join("bin").join(program);
+        std::fs::write(&path, daemon.fill_in("#!/bin/sh\nexec $AGENT\n")).unwrap();
+        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    daemon.start_again().await;
+    let mut client = daemon.acp(acpd_testkit::Transport::WebSocket).await;
+    let mut processes = async || {
+        let status = client.ok("_acpd/status", serde_json::json!({})).await;
+        let agents = status["agents"].as_array().unwrap().iter();
+        Vec::from_iter(agents.map(|agent| format!("{} {}", agent["name"].as_str().unwrap(), agent["processes"])))
+    };
+    assert_eq!(processes().await, ["gemini 1", "opencode 0"]);
+    assert_eq!(run(&daemon, &["prompt", "--agent", "opencode", "echo a"]).await.ok(), "a\n");
+    assert_eq!(processes().await, ["gemini 1", "opencode 1"]);
+}
+
+#[tokio::test]
+async fn inside_an_agent_the_doctor_says_so_and_blames_nothing() {
+    let daemon = Daemon::start().await;
+    let said = run(&daemon, &["prompt", "run $ACPD doctor --data-dir $ROOT/data"]).await.ok();
+    assert!(said.starts_with("exit 0") && said.contains("in your own terminal") && !said.contains("--url"), "{said}");
+}
+
+#[tokio::test]
+async fn the_audit_trail_has_a_heading_and_names_the_owner_of_a_stopped_daemon() {
+    let daemon = Daemon::builder().stopped();
+    run(&daemon, &["token", "create", "ann", "--role", "viewer", "--data-dir", "$ROOT/data"]).await.ok();
+    let trail = run(&daemon, &["audit", "--data-dir", "$ROOT/data"]).await.ok();
+    let (heading, record) = trail.split_once('\n').unwrap();
+    assert!(heading.starts_with("TIME") && record.contains("(owner)"), "{trail}");
+    assert_eq!(heading.find("WHO"), record.find("(owner)"), "{trail}");
+}

@@ -1,20 +1,43 @@
 //! The commands on a real terminal: a pty, and an emulator that shows what a person would see.
 
-use crate::{numbered_daemon, run, scrubbed, until_state};
-use acpd_testkit::{Daemon, PATIENCE, Transport, within};
+use crate::{numbered_daemon, run};
+use acpd_testkit::{Daemon, PATIENCE, within};
 use insta::assert_snapshot;
 use serde_json::json;
+use std::sync::Arc;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::{Mutex, watch};
 
-struct Terminal {
-    pty: pty_process::Pty,
+pub struct Terminal {
+    keys: Arc<Mutex<pty_process::OwnedWritePty>>,
     child: tokio::process::Child,
-    emulator: vt100::Parser,
-    raw: Vec<u8>,
+    /// What is on the screen, and all that was written to it.
+    shown: watch::Receiver<(String, Vec<u8>)>,
+}
+
+/// Runs beside the test, since a line editor waits to be told where the cursor is.
+async fn emulate(
+    mut output: pty_process::OwnedReadPty,
+    keys: Arc<Mutex<pty_process::OwnedWritePty>>,
+    shown: watch::Sender<(String, Vec<u8>)>,
+) {
+    let mut emulator = vt100::Parser::new(50.try_into().unwrap(), 120.try_into().unwrap(), 0);
+    let mut raw = Vec::new();
+    while let Ok(length @ 1..) = output.read_buf(&mut raw).await {
+        for end in raw.len() - length + 1..=raw.len() {
+            emulator.process(&raw[end - 1..end]);
+            if raw[..end].ends_with(b"\x1b[6n") {
+                let (row, column) = emulator.screen().cursor_position();
+                let _ = keys.lock().await.write_all(format!("\x1b[{};{}R", row + 1, column + 1).as_bytes()).await;
+            }
+        }
+        let screen = Vec::from_iter(emulator.screen().contents().lines().map(str::trim_end)).join("\n");
+        shown.send_replace((screen, raw.clone()));
+    }
 }
 
 impl Terminal {
-    fn start(daemon: &Daemon, args: &[&str], env: &[(&str, &str)]) -> Terminal {
+    pub fn start(daemon: &Daemon, args: &[&str], env: &[(&str, &str)]) -> Terminal {
         let (plain, (pty, pts)) = (daemon.command(args), pty_process::open().unwrap());
         let plain = plain.as_std();
         pty.resize(pty_process::Size::new(50, 120)).unwrap();
@@ -22,39 +45,47 @@ impl Terminal {
         let command = command.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
         let child =
             command.envs(env.iter().copied()).current_dir(&daemon.workspace).kill_on_drop(true).spawn(pts).unwrap();
-        let emulator = vt100::Parser::new(50.try_into().unwrap(), 120.try_into().unwrap(), 0);
-        Terminal { pty, child, emulator, raw: Vec::new() }
+        let ((output, keys), (show, shown)) = (pty.into_split(), watch::channel(Default::default()));
+        let keys = Arc::new(Mutex::new(keys));
+        tokio::spawn(emulate(output, keys.clone(), show));
+        Terminal { keys, child, shown }
     }
 
-    fn screen(&self) -> String {
-        self.emulator.screen().contents()
+    pub fn screen(&self) -> String {
+        self.shown.borrow().0.clone()
     }
 
-    /// Says whether the terminal is still open.
-    async fn read(&mut self) -> bool {
-        let known = self.raw.len();
-        let read = tokio::time::timeout(PATIENCE, self.pty.read_buf(&mut self.raw)).await;
-        self.emulator.process(&self.raw[known..]);
-        read.unwrap_or_else(|_| panic!("the terminal stays at:\n{}", self.screen())).is_ok_and(|length| length > 0)
+    /// All that the command has written, even if it showed only for a moment.
+    pub fn raw(&self) -> String {
+        String::from_utf8_lossy(&self.shown.borrow().1).into()
+    }
+
+    async fn type_when(&mut self, text: &str, is_there: impl Fn(&str) -> bool, keys: &str) {
+        let waited = tokio::time::timeout(PATIENCE, self.shown.wait_for(|(screen, _)| is_there(screen)));
+        let has_come = waited.await.is_ok_and(|open| open.is_ok());
+        assert!(has_come, "{text:?} did not come:\n{}", self.screen());
+        self.keys.lock().await.write_all(keys.as_bytes()).await.unwrap();
     }
 
     /// Waits until the screen ends with `end`, and types.
-    async fn at(&mut self, end: &str, keys: &str) {
-        while !self.screen().trim_end().ends_with(end) {
-            assert!(self.read().await, "{end:?} did not come:\n{}", self.screen());
-        }
-        self.pty.write_all(keys.as_bytes()).await.unwrap();
+    pub async fn at(&mut self, end: &str, keys: &str) {
+        self.type_when(end, |screen| screen.trim_end().ends_with(end), keys).await;
     }
 
-    async fn exit(&mut self) -> Option<i32> {
-        while self.read().await {}
+    /// Waits until `text` is anywhere on the screen, and types.
+    pub async fn after(&mut self, text: &str, keys: &str) {
+        self.type_when(text, |screen| screen.contains(text), keys).await;
+    }
+
+    pub async fn exit(&mut self) -> Option<i32> {
+        let _ = within("the terminal to close", self.shown.wait_for(|_| false)).await;
         within("the command to end", self.child.wait()).await.unwrap().code()
     }
 }
 
-const CUE: &str = "y or n:";
+pub const CUE: &str = "y or n:";
 
-fn ask_to_edit() -> String {
+pub fn ask_to_edit() -> String {
     let diff =
         json!({"type": "diff", "path": "src/a.rs", "oldText": "one\ntwo\nthree\n", "newText": "one\n2\nthree\n"});
     format!("ask {}", json!({"toolCall": {"title": "Edit a.rs", "content": [diff]}}))
@@ -85,7 +116,7 @@ async fn a_question_and_an_approval_show_all_that_a_request_would_do() {
         let before = case.get("update").map(|update| format!("update {update} ;; ")).unwrap_or_default();
         let script = format!("{before}request session/request_permission {}", case["params"]);
         let mut terminal = Terminal::start(&daemon, &["prompt", &script], &[]);
-        terminal.at(CUE, "").await;
+        terminal.at(case["cue"].as_str().unwrap_or(CUE), "").await;
         let (asked, approved) = (terminal.screen(), run(&daemon, &["approve"]).await.ok());
         for text in case["terminal"].as_array().unwrap().iter().map(|text| text.as_str().unwrap()) {
             assert!(asked.contains(text) && approved.contains(text), "{}: {text:?}\n{asked}\n{approved}", case["name"]);
@@ -101,41 +132,6 @@ async fn ctrl_c_at_the_question_cancels_the_turn() {
     terminal.at(CUE, "\x03").await;
     assert_eq!(terminal.exit().await, Some(130));
     assert_eq!(daemon.agent_is_answered(1).await["result"]["outcome"]["outcome"], "cancelled");
-}
-
-#[tokio::test]
-async fn attach_shows_history_takes_prompts_and_answers_and_leaves_the_turn_running() {
-    let daemon = numbered_daemon().await;
-    run(&daemon, &["prompt", "echo An old reply."]).await.ok();
-    run(&daemon, &["prompt", "-c", "-d", &ask_to_edit()]).await.ok();
-    until_state(&daemon, "waiting", 1).await;
-    let mut terminal = Terminal::start(&daemon, &["attach"], &[]);
-    terminal.at(CUE, "1\n").await;
-    terminal.at("\n>", "ask\n").await;
-    terminal.at(CUE, "").await;
-    run(&daemon, &["deny"]).await.ok();
-    terminal.at("\n>", "y\n").await;
-    terminal.at("as a prompt.\n>", "echo Stuck. ;; hang\n").await;
-    terminal.at("\nStuck.", "/cancel\n").await;
-    terminal.at("\n>", "echo Working. ;; gate on ;; echo Done.\n").await;
-    terminal.at("\nWorking.", "\x04").await;
-    assert_eq!(terminal.exit().await, Some(0));
-    assert_snapshot!(scrubbed(&daemon, &terminal.screen()));
-    daemon.agent.open_gate("on");
-    assert_eq!(run(&daemon, &["wait", "s1"]).await.ok(), "Working.Done.\n");
-}
-
-#[tokio::test]
-async fn attach_follows_others_and_ends_with_the_session() {
-    let daemon = numbered_daemon().await;
-    let mut other = daemon.acp(Transport::WebSocket).await;
-    let session = other.new_session().await;
-    let mut terminal = Terminal::start(&daemon, &["attach", "s1"], &[]);
-    terminal.at("\n>", "").await;
-    other.turn(&session, "echo From elsewhere.").await;
-    other.ok("_acpd/session/end", json!({"sessionId": session})).await;
-    assert_eq!(terminal.exit().await, Some(0));
-    assert_snapshot!(scrubbed(&daemon, &terminal.screen()));
 }
 
 #[tokio::test]
@@ -162,21 +158,14 @@ async fn control_characters_from_an_agent_never_reach_the_terminal() {
         let mut terminal = Terminal::start(&daemon, args, &[("NO_COLOR", "1")]);
         terminal.at(end, keys).await;
         terminal.exit().await;
-        let raw = String::from_utf8(terminal.raw).unwrap();
+        let mut raw = terminal.raw();
+        if args == ["attach"] {
+            // The line editor has sequences of its own, of which none begins as the agent's does.
+            raw = raw.replace("\x1b[", "").replace("\x1b7", "").replace("\x1b8", "");
+        }
         assert!(raw.contains("owned") && !raw.contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{8}']), "{args:?}: {raw:?}");
     }
     let mut coloured = Terminal::start(&daemon, &["ls"], &[]);
     coloured.exit().await;
-    assert!(coloured.raw.starts_with(b"\x1b[1mID"));
-}
-
-#[tokio::test]
-async fn pasted_lines_are_one_prompt_and_a_line_that_the_terminal_cut_is_not_sent() {
-    let daemon = numbered_daemon().await;
-    run(&daemon, &["prompt", "echo a"]).await.ok();
-    let mut terminal = Terminal::start(&daemon, &["attach"], &[]);
-    terminal.at("\n>", &format!("echo {}\n", "x".repeat(4200))).await;
-    terminal.at("s1 -`.\n>", "echo one\ntwo\n").await;
-    let prompt = daemon.agent_receives("session/prompt", 2).await;
-    assert_eq!(prompt["params"]["prompt"][0]["text"], "echo one\ntwo");
+    assert!(coloured.raw().starts_with("\x1b[1mID"));
 }

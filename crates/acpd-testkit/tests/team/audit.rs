@@ -51,6 +51,6 @@ async fn a_long_trail_is_printed_whole_and_is_safe_for_a_terminal() {
     std::fs::create_dir(daemon.root.join("a\u{9b}2J\x1b[2J")).unwrap();
     let listed = stdout(daemon.run(&["workspace", "add", "../a\u{9b}2J\x1b[2J"]).await);
     let printed = stdout(daemon.run(&["audit"]).await);
-    assert_eq!(printed.lines().count(), 1003);
+    assert_eq!(printed.lines().count(), 1004);
     assert!(!(printed + &listed).contains(['\x1b', '\u{9b}']));
 }

@@ -5,10 +5,10 @@ use super::question::ShownRequest;
 use super::remote::{self, Finder};
 use super::screen::Screen;
 use crate::locate::Target;
-use crate::text::{print, safe_line, str_of};
+use crate::text::{note, print, safe_line, str_of};
 use acpd_client::Client;
 use acpd_wire::extension::{GetHistory, ListSessions, Vote};
-use acpd_wire::{Activity, Object, Question, Summary};
+use acpd_wire::{Activity, Summary};
 use anyhow::{Context, bail};
 
 /// Allow what a session is waiting to do
@@ -46,27 +46,32 @@ struct Which {
 
 impl Approve {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (mut client, question, is_form) = self.which.find().await?;
-        if is_form {
+        let (mut client, question) = self.which.find().await?;
+        if question.is_form {
             bail!(
-                "the agent is asking a question, not for permission; answer it in the console (`acpd web`) or an editor"
+                "the agent is asking a question, not for permission; answer it with `acpd attach {}`",
+                question.session
             );
         }
         let option = match &self.option {
             Some(option) => option,
             None => offered(&question, if self.which.always { "allow_always" } else { "allow_once" })?,
         };
-        cast(&mut client, &question, question.vote(Some(option)), "approve").await
+        cast(&mut client, &question, question.vote(Some(option)), "approve").await?;
+        if !question.qwens_questions().is_empty() {
+            note("That sent no answers to the agent's questions; `acpd attach` can answer them.");
+        }
+        Ok(())
     }
 }
 
 impl Deny {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (mut client, question, is_form) = self.which.find().await?;
-        let option =
-            if self.which.always { Some(offered(&question, "reject_always")?) } else { question.option("reject_once") };
-        let vote =
-            if is_form { question.answer(Object::default().with("action", "decline")) } else { question.vote(option) };
+        let (mut client, question) = self.which.find().await?;
+        let vote = match self.which.always {
+            true => question.vote(Some(offered(&question, "reject_always")?)),
+            false => question.rejection(None),
+        };
         cast(&mut client, &question, vote, "deny").await
     }
 }
@@ -97,8 +102,7 @@ async fn cast(client: &mut Client, question: &ShownRequest, vote: Vote, verb: &s
 }
 
 impl Which {
-    /// Also says whether the request is a form.
-    async fn find(&self) -> anyhow::Result<(Client, ShownRequest, bool)> {
+    async fn find(&self) -> anyhow::Result<(Client, ShownRequest)> {
         let finder = Finder::new(&self.target, None)?;
         let mut client = finder.connect().await?;
         let summary = match &self.id {
@@ -113,7 +117,7 @@ impl Which {
         let mut shown = ShownRequest::open(session, request);
         let before = GetHistory { session_id: session.clone(), until: Some(request.event_id), limit: None };
         shown.complete_from(&client.call_typed(&before).await?);
-        Ok((client, shown, request.kind == Question::Elicitation))
+        Ok((client, shown))
     }
 }
 

@@ -137,6 +137,12 @@ impl Report {
         };
         let (status, mut client) = match reached.await {
             Ok(reached) => reached,
+            Err(cause) if cause.to_string().contains(acpd_server::INSIDER_REFUSAL) => {
+                let finding =
+                    "it answers, but nothing more was checked, since this runs inside one of its agents or terminals";
+                let remedy = "Run `acpd doctor` in your own terminal, or pass a token with --token-file.";
+                return Ok(self.add(Verdict::Note, "daemon", finding, remedy).map(|()| None)?);
+            }
             Err(cause) => {
                 let remedy = match cause.downcast_ref() {
                     Some(Error::Refused { status: 401, .. }) => "Check --token, --token-file and ACPD_TOKEN.",

@@ -1,9 +1,10 @@
 //! `acpd ls`.
 
+use super::project::Project;
 use super::question::ShownRequest;
-use super::remote::{self, ExternalSession};
+use super::remote::{self, ExternalSession, Finder};
 use crate::locate::Target;
-use crate::text::{BOLD, DIM, GREEN, Paint, RED, YELLOW, age, clip, note, print, safe_json, safe_line};
+use crate::text::{BOLD, DIM, GREEN, Paint, RED, YELLOW, age, clip, lined_up, note, print, safe_json, safe_line};
 use acpd_client::{Client, Error};
 use acpd_wire::extension::ListSessions;
 use acpd_wire::{Activity, Json, Summary};
@@ -11,17 +12,20 @@ use clap::builder::styling::Style;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::io;
-use unicode_width::UnicodeWidthStr;
+use std::path::{Path, PathBuf};
 
 const SHORT_ID_CHARS: usize = 8;
 const TITLE_COLUMNS: usize = 40;
+const STATES: [&str; 8] = ["waiting", "running", "limited", "failed", "idle", "asleep", "closed", "external"];
 const PAGE: usize = 200;
 /// How many of the ids that begin alike are fetched at a time.
 const ALIKE_IDS: usize = 10;
 
 /// List sessions: those that wait for a person, then the latest
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  acpd ls\n  acpd ls --all --limit 0 --json")]
+#[command(
+    after_help = "Examples:\n  acpd ls\n  acpd ls --cwd . --state waiting,running\n  acpd ls --all --limit 0 --json"
+)]
 pub struct Ls {
     /// Add archived sessions, and those begun in an agent's own terminal
     #[arg(long, short)]
@@ -29,6 +33,12 @@ pub struct Ls {
     /// Only this agent's
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
+    /// Only those in this directory or below it
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    /// Only those in these states
+    #[arg(long, value_name = "STATE,...", value_delimiter = ',', value_parser = STATES)]
+    state: Vec<String>,
     /// Show at most this many; 0 shows all
     #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
     limit: usize,
@@ -65,18 +75,33 @@ impl Listed {
         }
     }
 
-    fn cells(&self, id_chars: usize) -> [String; 6] {
-        let (state, agent, title, cwd) = match self {
-            Listed::Own(session) => (state_of(session), &session.agent, &session.title, &session.cwd),
-            Listed::External(session) => (session.state, &session.agent, &session.title, &session.cwd),
+    fn state(&self) -> &'static str {
+        match self {
+            Listed::Own(session) => state_of(session),
+            Listed::External(session) => session.state,
+        }
+    }
+
+    fn cwd(&self) -> &Path {
+        match self {
+            Listed::Own(session) => &session.cwd,
+            Listed::External(session) => &session.cwd,
+        }
+    }
+
+    fn cells(&self, id_chars: usize) -> [String; 7] {
+        let (agent, title, ahead) = match self {
+            Listed::Own(session) => (&session.agent, &session.title, ahead_of(session)),
+            Listed::External(session) => (&session.agent, &session.title, String::new()),
         };
         [
             safe_line(self.id()).chars().take(id_chars).collect(),
-            state.into(),
+            self.state().into(),
             safe_line(agent),
             clip(&safe_line(title.as_deref().unwrap_or_default()), TITLE_COLUMNS),
-            safe_line(&cwd.to_string_lossy()),
+            safe_line(&self.cwd().to_string_lossy()),
             self.updated_at().map_or("-".into(), age),
+            ahead,
         ]
     }
 }
@@ -92,34 +117,53 @@ fn state_of(session: &Summary) -> &'static str {
     }
 }
 
+/// What a session has still to do, and what holds it up.
+fn ahead_of(session: &Summary) -> String {
+    match session.pending_prompts.saturating_sub(1) {
+        0 => String::new(),
+        queued => format!("{queued} queued"),
+    }
+}
+
 impl Ls {
     pub async fn run(self) -> anyhow::Result<()> {
-        let mut client = remote::connect(&self.target).await?;
+        let finder = Finder::new(&self.target, None)?;
+        let mut client = finder.connect().await?;
+        let under = match &self.cwd {
+            Some(given) => Some(Project::find(&finder, &mut client, Some(given)).await?.directory),
+            None => None,
+        };
+        let is_filtered = under.is_some() || !self.state.is_empty();
+        let is_wanted = |session: &Listed| {
+            under.as_ref().is_none_or(|under| session.cwd().starts_with(under))
+                && (self.state.is_empty() || self.state.iter().any(|state| state == session.state()))
+        };
         let limit = if self.limit == 0 { usize::MAX } else { self.limit };
         let mut query = ListSessions {
             agent: self.agent.clone(),
             archived: (!self.all).then_some(false),
-            limit: Some(limit.min(PAGE)),
+            limit: Some(if is_filtered { PAGE } else { limit.min(PAGE) }),
             ..ListSessions::default()
         };
         let mut sessions = Vec::new();
         loop {
             let page = client.call_typed(&query).await?;
-            sessions.extend(page.sessions.into_iter().map(Listed::Own));
+            sessions.extend(page.sessions.into_iter().map(Listed::Own).filter(is_wanted));
             query.cursor = page.next_cursor;
             if query.cursor.is_none() || sessions.len() >= limit {
                 break;
             }
         }
-        if self.all {
+        if self.all || self.state.iter().any(|state| state == "external") {
             let external = remote::external_sessions(&mut client, self.agent.as_deref()).await?;
-            sessions.extend(external.into_iter().map(Listed::External));
+            sessions.extend(external.into_iter().map(Listed::External).filter(is_wanted));
             sessions.sort_by_key(|session| (!session.is_waiting(), Reverse(session.updated_at())));
         }
         let has_more = query.cursor.is_some() || sessions.len() > limit;
         let unshown = sessions.split_off(limit.min(sessions.len()));
         match self.json {
             true => print(safe_json(&Json::of(&sessions)))?,
+            false if sessions.is_empty() && is_filtered => note("There are no such sessions."),
             false if sessions.is_empty() => note("There are no sessions. Start one with `acpd prompt`."),
             false => {
                 for session in sessions.iter_mut().filter(|session| session.is_waiting()) {
@@ -148,22 +192,19 @@ async fn name_request(client: &mut Client, session: &mut Summary) {
 
 fn print_table(sessions: &[Listed], id_chars: usize) -> io::Result<()> {
     let paint = Paint::of(&io::stdout());
-    let header = ["ID", "STATE", "AGENT", "TITLE", "DIRECTORY", "AGE"].map(String::from);
-    let rows = Vec::from_iter([header].into_iter().chain(sessions.iter().map(|session| session.cells(id_chars))));
-    let widths: [usize; 6] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
-    rows.iter().try_for_each(|row| {
-        let padded =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.width())));
+    let mut rows = Vec::from_iter(sessions.iter().map(|session| session.cells(id_chars)));
+    let ahead = if rows.iter().any(|[.., ahead]| !ahead.is_empty()) { "AHEAD" } else { "" };
+    rows.insert(0, ["ID", "STATE", "AGENT", "TITLE", "DIRECTORY", "AGE", ahead].map(String::from));
+    rows.iter().zip(lined_up(&rows, &mut [0; 7])).try_for_each(|(row, line)| {
         let style = match row[1].as_str() {
             "STATE" => BOLD,
-            "waiting" => YELLOW,
+            "waiting" | "limited" => YELLOW,
             "running" => GREEN,
             "failed" => RED,
             "closed" | "external" => DIM,
             _ => Style::new(),
         };
-        print(paint.with(style, String::from_iter(padded).trim_end()))
+        print(paint.with(style, line))
     })
 }
 

@@ -1,21 +1,23 @@
 //! The commands that work with a daemon's sessions.
 
 mod attach;
+mod cancel;
 mod connect;
 mod decide;
 mod doctor;
+mod editor;
 mod exit;
+mod export;
 mod keyboard;
 mod list;
 mod project;
 mod prompt;
 mod question;
 pub mod remote;
-mod request_details;
 mod screen;
-mod session;
 mod share;
 mod status;
+mod tidy;
 mod update;
 mod wait;
 mod web;
@@ -40,9 +42,12 @@ pub enum Command {
     Ls(list::Ls),
     Approve(decide::Approve),
     Deny(decide::Deny),
-    Cancel(session::Cancel),
-    Export(session::Export),
-    Rm(session::Rm),
+    Cancel(cancel::Cancel),
+    Export(export::Export),
+    Rename(tidy::Rename),
+    Close(tidy::Close),
+    Archive(tidy::Archive),
+    Rm(tidy::Rm),
     Web(web::Web),
     Share(share::Share),
     Status(status::Status),
@@ -61,7 +66,10 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Deny(deny) => briefly(deny.run()).await,
         Command::Cancel(cancel) => briefly(cancel.run()).await,
         Command::Export(export) => export.run().await.map(done),
-        Command::Rm(rm) => briefly(rm.run()).await,
+        Command::Rename(rename) => briefly(rename.run()).await,
+        Command::Close(close) => briefly(close.run()).await,
+        Command::Archive(archive) => briefly(archive.run()).await,
+        Command::Rm(rm) => rm.run().await.map(done),
         Command::Web(web) => briefly(web.run()).await,
         Command::Share(share) => briefly(share.run()).await,
         Command::Status(status) => briefly(status.run()).await,
@@ -80,6 +88,10 @@ pub fn fail(error: anyhow::Error) -> ExitCode {
 }
 
 async fn briefly(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<ExitCode> {
+    in_time(command).await.map(|()| ExitCode::SUCCESS)
+}
+
+async fn in_time<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let silent = |_| Error::Unreachable(format!("the daemon has not answered for {SHORT_COMMAND:?}"));
-    tokio::time::timeout(SHORT_COMMAND, command).await.map_err(silent)?.map(|()| ExitCode::SUCCESS)
+    tokio::time::timeout(SHORT_COMMAND, work).await.map_err(silent)?
 }

@@ -25,10 +25,19 @@ impl Project {
         Ok(Project { directory: directory.to_string_lossy().as_ref().into(), workspaces })
     }
 
+    /// This directory and those above it, the nearest first, as far as the top of its workspace.
+    pub fn and_above(&self) -> impl Iterator<Item = &Path> {
+        let top = self.workspace_of(&self.directory).unwrap_or(&self.directory);
+        self.directory.ancestors().take_while(move |directory| directory.starts_with(top))
+    }
+
+    fn workspace_of(&self, path: &Path) -> Option<&PathBuf> {
+        self.workspaces.iter().filter(|root| path.starts_with(root)).max()
+    }
+
     /// Whether a session in `cwd` works in, above or below this directory, and in no other workspace.
     pub fn holds(&self, cwd: &Path) -> bool {
-        let workspace_of = |path: &Path| self.workspaces.iter().filter(|root| path.starts_with(root)).max();
         (cwd.starts_with(&self.directory) || self.directory.starts_with(cwd))
-            && workspace_of(&self.directory).is_none_or(|own| workspace_of(cwd) == Some(own))
+            && self.workspace_of(&self.directory).is_none_or(|own| self.workspace_of(cwd) == Some(own))
     }
 }

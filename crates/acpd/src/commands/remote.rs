@@ -11,7 +11,7 @@ use acpd_wire::meta::{self, InitializeMeta, PromptMeta, SetupMeta};
 use acpd_wire::{Object, SessionId, Summary, method};
 use anyhow::bail;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
 /// How many of the sessions that an id may mean are looked at, and how many of them are named.
@@ -51,10 +51,16 @@ impl Finder {
 
     /// Starts no agent.
     pub async fn connect(&self) -> Result<Client, Error> {
+        self.connect_with(json!({})).await
+    }
+
+    /// `abilities` are ACP's `clientCapabilities`.
+    pub async fn connect_with(&self, abilities: Value) -> Result<Client, Error> {
         let wishes =
             InitializeMeta { wait_for_agent: Some(false), echo_prompts: Some(true), lean_commands: Some(true) };
         let initialize = json!({
             "protocolVersion": 1,
+            "clientCapabilities": abilities,
             "clientInfo": {"name": "acpd", "version": env!("CARGO_PKG_VERSION")},
             "_meta": {"acpd": wishes},
         });
@@ -137,7 +143,19 @@ pub async fn find(client: &mut Client, id: &str) -> anyhow::Result<Summary> {
     pick(known, id, |session| &session.session_id)
 }
 
-/// The same, but a session that was begun in an agent's own terminal is found too, and imported.
+/// Each session once, in the order of `ids`.
+pub async fn find_each(client: &mut Client, ids: &[String]) -> anyhow::Result<Vec<Summary>> {
+    let mut sessions: Vec<Summary> = Vec::new();
+    for id in ids {
+        let found = find(client, id).await?;
+        if sessions.iter().all(|session| session.session_id != found.session_id) {
+            sessions.push(found);
+        }
+    }
+    Ok(sessions)
+}
+
+/// Like [`find`], but a session that was begun in an agent's own terminal is found too, and imported.
 pub async fn find_or_import(client: &mut Client, id: &str) -> anyhow::Result<SessionRef> {
     let known = candidates(client, id).await?;
     if !known.is_empty() {

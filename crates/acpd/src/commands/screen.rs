@@ -1,5 +1,6 @@
 //! Shows a session as lines of text: the agent's reply on stdout, and what goes on around it.
 
+use super::editor::{Entry, Pane};
 use crate::text::{BOLD, DIM, Paint, RED, YELLOW, clip, items, safe, safe_line, str_of};
 use acpd_wire::event::{Authorship, OwnEvent, PermissionResolved, kind};
 use acpd_wire::meta::WARNING_MARK;
@@ -18,6 +19,7 @@ pub struct Screen {
     /// Stdout takes the reply as it is.
     is_verbatim: bool,
     pub paint: Paint,
+    output: Output,
     /// What has left a line unfinished.
     open_line: Option<Line>,
     /// The tool calls that are under way, and whether each has been shown. A later update or a permission request
@@ -25,6 +27,14 @@ pub struct Screen {
     tools: HashMap<String, (Value, bool)>,
     /// The last warning, which the reply may repeat.
     warning: String,
+}
+
+/// Where the text for stdout goes.
+enum Output {
+    Stdout,
+    /// Above the line editor.
+    Pane(Pane),
+    Kept(String),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,6 +51,7 @@ impl Screen {
             is_transcript: false,
             is_verbatim,
             paint,
+            output: Output::Stdout,
             open_line: None,
             tools: HashMap::new(),
             warning: String::new(),
@@ -49,6 +60,18 @@ impl Screen {
 
     pub fn for_transcript() -> Self {
         Screen { is_transcript: true, is_verbatim: false, paint: Paint::of(&io::stdout()), ..Screen::for_reply() }
+    }
+
+    pub fn keeping_reply() -> Self {
+        Screen { is_verbatim: true, output: Output::Kept(String::new()), ..Screen::for_reply() }
+    }
+
+    pub fn kept_reply(self) -> String {
+        if let Output::Kept(reply) = self.output { reply } else { String::new() }
+    }
+
+    pub fn above(self, editor: Option<Pane>) -> Self {
+        Screen { output: editor.map_or(self.output, Output::Pane), ..self }
     }
 
     pub fn reply(&mut self, content: &Value) -> io::Result<()> {
@@ -64,12 +87,12 @@ impl Screen {
             self.end_line()?;
         }
         self.open_line = (!text.ends_with('\n')).then_some(Line::Reply);
-        if self.is_verbatim { to_stdout(text) } else { to_stdout(&safe(text)) }
+        if self.is_verbatim { self.write(text) } else { self.write(&safe(text)) }
     }
 
     pub fn end_line(&mut self) -> io::Result<()> {
         match self.open_line.take() {
-            Some(Line::Reply) => to_stdout("\n"),
+            Some(Line::Reply) => self.write("\n"),
             Some(Line::Cue) => self.write_aside("\n"),
             None => Ok(()),
         }
@@ -84,20 +107,44 @@ impl Screen {
     }
 
     /// Leaves the cursor behind `text`, for the person to type.
-    pub fn cue(&mut self, text: &str) -> io::Result<()> {
+    pub fn cue(&mut self, text: &str, entry: Entry) -> io::Result<()> {
+        if let Output::Pane(pane) = &self.output {
+            pane.cue(&self.paint.with(BOLD, text), entry);
+            return Ok(());
+        }
         self.end_line()?;
         self.open_line = Some(Line::Cue);
         self.write_aside(&self.paint.with(BOLD, text))
     }
 
-    /// The terminal has echoed a newline.
-    pub fn typed(&mut self) {
-        self.open_line = None;
+    pub fn shows_cue(&self) -> bool {
+        self.open_line == Some(Line::Cue)
     }
 
-    fn write_aside(&self, text: &str) -> io::Result<()> {
+    /// The terminal has echoed a newline. The editor keeps track of that by itself.
+    pub fn typed(&mut self) {
+        if !matches!(self.output, Output::Pane(_)) {
+            self.open_line = None;
+        }
+    }
+
+    fn write(&mut self, text: &str) -> io::Result<()> {
+        match &mut self.output {
+            Output::Stdout => {
+                let mut stdout = io::stdout().lock();
+                stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
+            }
+            Output::Pane(pane) => pane.write(text),
+            Output::Kept(reply) => {
+                reply.push_str(text);
+                Ok(())
+            }
+        }
+    }
+
+    fn write_aside(&mut self, text: &str) -> io::Result<()> {
         if self.is_transcript {
-            return to_stdout(text);
+            return self.write(text);
         }
         let _ = io::stderr().write_all(text.as_bytes());
         Ok(())
@@ -194,11 +241,6 @@ impl Screen {
             _ => Ok(()),
         }
     }
-}
-
-fn to_stdout(text: &str) -> io::Result<()> {
-    let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
 }
 
 /// Stands for content that is not text.

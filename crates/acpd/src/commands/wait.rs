@@ -4,71 +4,128 @@ use super::exit::{self, Exit};
 use super::remote;
 use super::screen::Screen;
 use crate::locate::Target;
-use crate::text::note;
+use crate::text::{note, print, safe_json, safe_line};
 use acpd_client::{Client, Incoming};
 use acpd_wire::event::{OwnEvent, kind};
 use acpd_wire::extension::{
     ChangesMissed, GetHistory, HistoryEntry, Notification, SessionChanged, SessionDeleted, WatchSessions,
 };
-use acpd_wire::{Activity, Message, SessionId, update_kind};
+use acpd_wire::{Activity, Message, SessionId, Summary, update_kind};
+use serde_json::json;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-/// Wait until a session has no prompt left, then print its last reply
+/// Wait until sessions have no prompt left, then print the last reply of each
 ///
-/// It exits as `acpd prompt` would have for that turn. It cancels nothing.
+/// It exits as `acpd prompt` would have for that turn, or for the first of them that failed. It cancels nothing.
 #[derive(clap::Args)]
-#[command(after_help = format!("Example:\n  id=$(acpd prompt --detach \"fix the tests\") && acpd wait \"$id\"\n\n{}", exit::HELP))]
+#[command(after_help = format!("Examples:\n  id=$(acpd prompt --detach \"fix the tests\") && acpd wait \"$id\"\n  \
+                                acpd wait --any --json 3f2a 91c0\n\n{}", exit::HELP))]
 pub struct Wait {
-    /// The session; the start of its id is enough
-    id: String,
-    /// Give up after this long, and leave the turn running
+    /// The sessions; the start of each id is enough
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<String>,
+    /// Return as soon as one of them is done
+    #[arg(long)]
+    any: bool,
+    /// Print a line of JSON for each session
+    #[arg(long)]
+    json: bool,
+    /// Give up after this long, and leave the turns running
     #[arg(long, value_name = "SECONDS", value_parser = exit::seconds)]
     timeout: Option<Duration>,
     #[command(flatten)]
     target: Target,
 }
 
+/// A session that is not done, and what was last said about why.
+struct Awaited {
+    session: SessionId,
+    obstacle: Option<String>,
+}
+
 impl Wait {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let waiting = async {
-            let mut client = remote::connect(&self.target).await?;
-            let session = remote::find(&mut client, &self.id).await?.session_id;
-            until_idle(&mut client, &session).await?;
-            report(&last_turn(&mut client, &session).await?)
-        };
-        tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), waiting).await.unwrap_or_else(|_| {
+        tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), self.wait()).await.unwrap_or_else(|_| {
             note("acpd: the time ran out; the turn goes on");
             Ok(Exit::Timeout)
         })
     }
-}
 
-/// Watches the list rather than the session, so that it reads no flood and counts as no voter.
-async fn until_idle(client: &mut Client, session: &SessionId) -> anyhow::Result<()> {
-    let mut was_waiting = false;
-    loop {
-        client.call_typed(&WatchSessions {}).await?;
-        let summary = remote::find(client, session).await?;
-        if summary.pending_prompts == 0 {
-            return Ok(());
+    async fn wait(&self) -> anyhow::Result<Exit> {
+        let mut client = remote::connect(&self.target).await?;
+        let sessions = remote::find_each(&mut client, &self.ids).await?.into_iter();
+        let mut left = Vec::from_iter(sessions.map(|it| Awaited { session: it.session_id, obstacle: None }));
+        let mut first_failure = None;
+        while !left.is_empty() {
+            let session = next_done(&mut client, &mut left).await?;
+            let turn = last_turn(&mut client, &session).await?;
+            let exit = self.report(&session, &turn)?;
+            first_failure = first_failure.or(Some(exit).filter(|exit| *exit != Exit::Finished));
+            if self.any {
+                break;
+            }
         }
-        let is_waiting = summary.state == Activity::Waiting;
-        if !std::mem::replace(&mut was_waiting, is_waiting) && is_waiting {
-            note(format_args!("Waiting for someone to answer: `acpd attach {session}` shows the request"));
+        Ok(first_failure.unwrap_or(Exit::Finished))
+    }
+
+    /// Prints the turn's reply, and gives the exit code of its end.
+    fn report(&self, session: &SessionId, turn: &VecDeque<HistoryEntry>) -> anyhow::Result<Exit> {
+        let mut screen = if self.json { Screen::keeping_reply() } else { Screen::for_reply() };
+        if !self.json && self.ids.len() > 1 {
+            print(format_args!("==> {} <==", safe_line(session)))?;
         }
-        while !concerns(&client.next().await?, session) {}
+        let end = show(turn, &mut screen)?;
+        let (exit, stop_reason, error) = match &end {
+            Some(OwnEvent::TurnComplete(end)) => (Exit::of_stop_reason(&end.stop_reason), Some(&end.stop_reason), None),
+            Some(OwnEvent::TurnError(end)) => {
+                note(format_args!("acpd: {}", end.message));
+                (Exit::of_failure(&end.code), None, Some(json!({"message": end.message, "code": end.code})))
+            }
+            _ => (Exit::Finished, None, None),
+        };
+        if self.json {
+            let reply = screen.kept_reply();
+            let line = json!({"sessionId": session, "exitCode": exit as u8, "stopReason": stop_reason, "error": error, "reply": reply.trim_end_matches('\n')});
+            print(safe_json(&line))?;
+        }
+        Ok(exit)
     }
 }
 
-/// Whether the session's summary may have changed.
-fn concerns(next: &Incoming, session: &SessionId) -> bool {
+/// Takes the next session that has nothing left to do out of `left`. It watches the list rather than the sessions, so
+/// that it reads no flood and counts as no voter.
+async fn next_done(client: &mut Client, left: &mut Vec<Awaited>) -> anyhow::Result<SessionId> {
+    loop {
+        client.call_typed(&WatchSessions {}).await?;
+        for at in 0..left.len() {
+            let summary = remote::find(client, &left[at].session).await?;
+            if summary.pending_prompts == 0 {
+                return Ok(left.remove(at).session);
+            }
+            let obstacle = obstacle(&summary);
+            if obstacle != left[at].obstacle {
+                obstacle.iter().for_each(note);
+                left[at].obstacle = obstacle;
+            }
+        }
+        while !concerns(&client.next().await?, left) {}
+    }
+}
+
+fn obstacle(summary: &Summary) -> Option<String> {
+    let session = &summary.session_id;
+    (summary.state == Activity::Waiting)
+        .then(|| format!("Waiting for someone to answer: `acpd attach {session}` shows the request"))
+}
+
+/// Whether the summary of one of these sessions may have changed.
+fn concerns(next: &Incoming, left: &[Awaited]) -> bool {
     match next {
         Incoming::Online => true,
         Incoming::Message(message @ Message::Notification { method, .. }) => match method.as_str() {
-            SessionChanged::NAME => {
-                SessionChanged::from_message(message).is_some_and(|changed| changed.session.session_id == *session)
-            }
+            SessionChanged::NAME => SessionChanged::from_message(message)
+                .is_some_and(|changed| left.iter().any(|awaited| awaited.session == changed.session.session_id)),
             other => matches!(other, SessionDeleted::NAME | ChangesMissed::NAME),
         },
         _ => false,
@@ -91,9 +148,9 @@ async fn last_turn(client: &mut Client, session: &SessionId) -> anyhow::Result<V
     Ok(turn)
 }
 
-/// Prints the turn's reply, and gives the exit code of its end.
-fn report(turn: &VecDeque<HistoryEntry>) -> anyhow::Result<Exit> {
-    let (mut screen, prompt) = (Screen::for_reply(), turn.front().and_then(|echo| echo.prompt_id.as_ref()));
+/// Shows the turn's reply, and gives the event that ended it.
+fn show(turn: &VecDeque<HistoryEntry>, screen: &mut Screen) -> anyhow::Result<Option<OwnEvent>> {
+    let (prompt, mut end) = (turn.front().and_then(|echo| echo.prompt_id.as_ref()), None);
     for entry in turn {
         if entry.kind == kind::UPDATE {
             match &*update_kind(entry.data.text()) {
@@ -102,19 +159,15 @@ fn report(turn: &VecDeque<HistoryEntry>) -> anyhow::Result<Exit> {
                 _ => {}
             }
         }
-        match OwnEvent::parse(&entry.kind, entry.data.text()) {
-            Some(OwnEvent::TurnComplete(end)) if prompt == Some(&end.prompt_id) => {
-                screen.end_line()?;
-                return Ok(Exit::of_stop_reason(&end.stop_reason));
-            }
-            Some(OwnEvent::TurnError(end)) if prompt == Some(&end.prompt_id) => {
-                screen.end_line()?;
-                note(format_args!("acpd: {}", end.message));
-                return Ok(Exit::of_failure(&end.code));
-            }
-            _ => {}
+        end = OwnEvent::parse(&entry.kind, entry.data.text()).filter(|event| match event {
+            OwnEvent::TurnComplete(end) => prompt == Some(&end.prompt_id),
+            OwnEvent::TurnError(end) => prompt == Some(&end.prompt_id),
+            _ => false,
+        });
+        if end.is_some() {
+            break;
         }
     }
     screen.end_line()?;
-    Ok(Exit::Finished)
+    Ok(end)
 }

@@ -6,7 +6,7 @@ use crate::demo;
 use acpd_bridge::agent::presets::{AgentSpec, Known};
 use anyhow::{Context, ensure};
 
-/// The default agent comes first: the command, else the first that is `named`, else one on `PATH`, else the demo.
+/// The default agent comes first: the command, else the first that is `named`, else the first on `PATH`, else the demo.
 pub fn choose(flags: &Flags, named: Vec<AgentSpec>, notes: &mut Vec<String>) -> anyhow::Result<Vec<AgentSpec>> {
     let mut agents = Vec::from_iter(from_command(&flags.command)?);
     for agent in named {
@@ -15,7 +15,7 @@ pub fn choose(flags: &Flags, named: Vec<AgentSpec>, notes: &mut Vec<String>) -> 
         }
     }
     if agents.is_empty() {
-        agents.push(installed(notes)?);
+        agents = installed(notes)?;
     }
 
     let enforces = flags.mcp_budget_mode.as_deref() == Some("enforce");
@@ -78,19 +78,23 @@ pub fn by_name(name: &str, tables: &[AgentSpec]) -> anyhow::Result<AgentSpec> {
     }
 }
 
-fn installed(notes: &mut Vec<String>) -> anyhow::Result<AgentSpec> {
-    let mut found = AgentSpec::find_installed().into_iter();
-    let Some(first) = found.next() else {
-        let known = Known::ALL.map(|known| known.name()).join(", ");
-        notes.push(format!(
-            "No known agent ({known}) is on PATH, so this is the built-in demo agent. \
-             Install one and start again, or name any ACP agent: acpd serve -- COMMAND"
-        ));
-        return demo::spec();
-    };
-    let others = Vec::from_iter(found.map(|agent| agent.name));
-    if !others.is_empty() {
-        notes.push(format!("Also on PATH: {}. Choose with --agent NAME.", others.join(", ")));
+/// Every preset on `PATH`. The bridge starts only the first before a session needs it.
+fn installed(notes: &mut Vec<String>) -> anyhow::Result<Vec<AgentSpec>> {
+    let found = AgentSpec::find_installed();
+    match &found[..] {
+        [] => {
+            let known = Known::ALL.map(|known| known.name()).join(", ");
+            notes.push(format!(
+                "No known agent ({known}) is on PATH, so this is the built-in demo agent. \
+                 Install one and start again, or name any ACP agent: acpd serve -- COMMAND"
+            ));
+            return Ok(vec![demo::spec()?]);
+        }
+        [_] => {}
+        [first, ..] => notes.push(format!(
+            "Sessions use {} unless you choose another, as in `acpd prompt --agent NAME`. Each starts when it is needed.",
+            first.name
+        )),
     }
-    Ok(first)
+    Ok(found)
 }

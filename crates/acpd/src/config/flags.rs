@@ -56,6 +56,7 @@ pub struct Flags {
     #[arg(last = true, value_name = "AGENT COMMAND")]
     pub command: Vec<String>,
     /// Serve a preset (qwen, gemini, claude, codex, opencode), `demo` or an agent of acpd.toml; repeatable
+    /// [default: those of acpd.toml, else every preset on PATH]
     #[arg(long, value_name = "NAME")]
     pub agent: Vec<String>,
     /// Start the default agent's sessions in this mode, rather than in the one that asks before it writes

@@ -1,11 +1,12 @@
 //! `acpd audit`.
 
 use crate::locate::{Found, Target};
-use crate::text::{encoded, items, note, print, safe_json, safe_line, time};
+use crate::text::{encoded, items, note, print, print_rows, safe_json, safe_line, time};
 use reqwest::Method;
 use serde_json::{Value, json};
 
 const PAGE: usize = 1000;
+const HEADING: [&str; 5] = ["TIME", "KIND", "WHO", "SESSION", "DETAIL"];
 
 /// Show who prompted, voted, decided, was refused or changed a token, oldest first
 #[derive(clap::Args)]
@@ -44,14 +45,18 @@ impl Audit {
     }
 
     async fn print_pages(&self, page_after: impl AsyncFn(u64) -> anyhow::Result<Value>) -> anyhow::Result<()> {
-        let mut last = Some(0);
+        let (mut last, mut widths) = (Some(0), [0; 5]);
         while let Some(after) = last {
             let page = page_after(after).await?;
-            for record in items(&page["records"]) {
-                print(if self.json { safe_json(record) } else { safe_line(&line(record)) })?;
+            let records = items(&page["records"]);
+            if self.json {
+                records.iter().try_for_each(|record| print(safe_json(record)))?;
+            } else {
+                let heading = (after == 0 && !records.is_empty()).then(|| HEADING.map(String::from));
+                print_rows(&Vec::from_iter(heading.into_iter().chain(records.iter().map(cells))), &mut widths)?;
             }
             last = page["last"].as_u64();
-            if let Some(id) = self.session.as_ref().filter(|_| after == 0 && items(&page["records"]).is_empty()) {
+            if let Some(id) = self.session.as_ref().filter(|_| after == 0 && records.is_empty()) {
                 note(format_args!("acpd: the audit trail has no session whose id begins with {id:?}"));
             }
         }
@@ -70,8 +75,9 @@ pub fn nameless(via: &Value) -> &'static str {
     }
 }
 
-fn line(record: &Value) -> String {
+fn cells(record: &Value) -> [String; 5] {
     let [kind, session] = ["kind", "session"].map(|key| record[key].as_str().unwrap_or("-"));
     let person = record["person"].as_str().unwrap_or(nameless(&record["via"]));
-    format!("{}  {kind:9}  {person}  {session}  {}", time(&record["atMs"]).unwrap_or_default(), record["detail"])
+    let (time, detail) = (time(&record["atMs"]).unwrap_or_default(), record["detail"].to_string());
+    [&time, kind, person, session, &detail].map(safe_line)
 }

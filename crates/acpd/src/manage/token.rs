@@ -94,7 +94,8 @@ impl Action {
                 session: token.person.session.clone(),
                 person: None,
                 client: None,
-                via: None,
+                // Only the owner can open the data directory.
+                via: Some(acpd_bridge::Via::Socket),
                 detail,
             });
             catalog.flush().await

@@ -33,7 +33,7 @@ pub struct Prompt {
     /// Go on with this session; the start of its id is enough
     #[arg(long, short, value_name = "ID", conflicts_with_all = ["latest", "agent"])]
     session: Option<String>,
-    /// Go on with the latest session in this directory
+    /// Go on with the latest session in this directory, or else in the nearest above it
     #[arg(long = "continue", short = 'c')]
     latest: bool,
     /// The agent of the session [default: the daemon's first]
@@ -111,13 +111,13 @@ impl Prompt {
         let known = match &self.session {
             Some(id) => Some(remote::find_or_import(&mut client, id).await?),
             None if self.latest => {
-                let cwd = self.directory(&finder, &mut client).await?;
-                Some(latest(&mut client, finder.agent.clone(), cwd).await?)
+                let project = Project::find(&finder, &mut client, self.cwd.as_deref()).await?;
+                Some(latest(&mut client, finder.agent.as_deref(), &project).await?)
             }
             None => None,
         };
         let (agent, cwd) = match &known {
-            Some(known) if self.cwd.is_none() => (Some(known.agent.clone()), known.cwd.clone()),
+            Some(known) if self.cwd.is_none() || self.latest => (Some(known.agent.clone()), known.cwd.clone()),
             Some(known) => (Some(known.agent.clone()), self.directory(&finder, &mut client).await?),
             None => (finder.agent.clone(), self.directory(&finder, &mut client).await?),
         };
@@ -196,8 +196,14 @@ fn admitted_key(message: &Message) -> Option<String> {
     author.idempotency_key
 }
 
-async fn latest(client: &mut Client, agent: Option<String>, cwd: PathBuf) -> anyhow::Result<SessionRef> {
-    let query = ListSessions { agent, cwd: Some(cwd.clone()), archived: Some(false), ..ListSessions::default() };
-    let latest = remote::list(client, query).await?.into_iter().rev().max_by_key(|session| session.updated_at);
-    latest.map(SessionRef::from).with_context(|| format!("there is no session to continue in {}", cwd.display()))
+async fn latest(client: &mut Client, agent: Option<&str>, project: &Project) -> anyhow::Result<SessionRef> {
+    for cwd in project.and_above() {
+        let (agent, cwd) = (agent.map(Into::into), Some(cwd.into()));
+        let query = ListSessions { agent, cwd, archived: Some(false), ..ListSessions::default() };
+        let latest = remote::list(client, query).await?.into_iter().rev().max_by_key(|session| session.updated_at);
+        if let Some(latest) = latest {
+            return Ok(latest.into());
+        }
+    }
+    bail!("there is no session to continue in {}", project.directory.display())
 }

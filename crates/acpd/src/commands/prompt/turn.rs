@@ -187,7 +187,7 @@ impl Turn {
     fn leave_to_others(&mut self, question: &ShownRequest) -> io::Result<()> {
         question.show(&mut self.screen)?;
         let id = &self.session;
-        let verb = if question.is_choice() { "attach" } else { "approve" };
+        let verb = if question.is_choice() || !question.qwens_questions().is_empty() { "attach" } else { "approve" };
         self.screen.say(YELLOW, &format!("Waiting for someone to answer: `acpd {verb} {id}` or `acpd deny {id}`"))
     }
 
@@ -211,6 +211,9 @@ impl Turn {
             return Ok(self.screen.say(YELLOW, "Leaving permission requests to someone else.")?);
         };
         self.screen.typed();
-        self.questions.answer(&line, &mut self.client, &mut self.screen).await
+        if let Some(vote) = self.questions.answer(&line, &mut self.screen)? {
+            self.client.request_typed(&vote).await?;
+        }
+        Ok(())
     }
 }

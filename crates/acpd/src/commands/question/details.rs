@@ -50,8 +50,11 @@ pub fn lines_of(params: &Value, title: &str) -> Vec<(Style, String)> {
     if call["kind"] == "edit" && input.is_null() && parts.is_empty() {
         lines.text(YELLOW, "The agent does not say what would change.");
     }
-    if call["_meta"]["qwenQuestions"].is_array() {
-        lines.text(YELLOW, "A terminal cannot send answers to these questions; the console can (`acpd web`).");
+    if let Some(message) = params["message"].as_str().filter(|whole| *whole != title) {
+        lines.text(Style::new(), message);
+    }
+    if let Some(url) = params["url"].as_str() {
+        lines.text(BOLD, &format!("Open {}", safe_line(url)));
     }
     if [params, call].iter().any(|part| !part["_meta"]["acpd"]["omittedBytes"].is_null()) {
         lines.text(YELLOW, "This request is too large to show whole. `acpd export` has all of it.");

@@ -1,0 +1,147 @@
+//! What a typed line does, and what follows when the daemon responds.
+
+use super::chat::Chat;
+use super::input::Input;
+use super::settings::Setting;
+use super::slash::{self, Slash};
+use crate::commands::{question, remote};
+use crate::text::{DIM, YELLOW};
+use acpd_wire::extension::{CancelPrompt, GetSession, Method, SessionDetails, VoteResult};
+use acpd_wire::{BallotId, Json, RequestId, RpcResult, method};
+use clap::builder::styling::Style;
+use serde_json::json;
+
+/// What a call was made for.
+pub enum Awaited {
+    /// A prompt, by its key.
+    Prompt(String),
+    Vote(BallotId),
+    /// The session's details, for its open requests.
+    Details,
+    /// The details again, to carry out this command with these arguments.
+    Command(Slash, String),
+    /// A change, and what to say once it is made.
+    Done(String),
+    Cancel,
+}
+
+impl Chat {
+    pub async fn typed(&mut self, line: &str) -> anyhow::Result<()> {
+        if self.is_interactive {
+            self.screen.typed();
+        }
+        let is_late = std::mem::take(&mut self.missed_question) && question::is_answer(line);
+        let command = slash::parse(line).filter(|_| !self.questions.asks_for_secret());
+        match command {
+            Some((Slash::Deny, _)) | None if !self.questions.is_empty() => {
+                if let Some(vote) = self.questions.answer(line, &mut self.screen)? {
+                    self.voted.insert(vote.request_id.clone());
+                    self.call(&vote, Awaited::Vote(vote.request_id.clone())).await?;
+                }
+                Ok(())
+            }
+            Some((command, rest)) => self.command(command, rest).await,
+            None if line.is_empty() => Ok(()),
+            None if is_late => self.object("That request is settled. Type it again to send it as a prompt."),
+            None if line.starts_with("//") && slash::parse(&line[1..]).is_some() => self.prompt(&line[1..], None).await,
+            None => self.prompt(line, None).await,
+        }
+    }
+
+    fn object(&mut self, why: &str) -> anyhow::Result<()> {
+        Ok(self.screen.say(YELLOW, why)?)
+    }
+
+    async fn call<M: Method>(&mut self, params: &M, awaited: Awaited) -> anyhow::Result<()> {
+        self.call_by_name(M::NAME, Json::of(params), awaited).await
+    }
+
+    async fn call_by_name(&mut self, method: &str, params: Json, awaited: Awaited) -> anyhow::Result<()> {
+        let request = self.client.request(method, params).await?;
+        self.awaited.push((request, awaited));
+        Ok(())
+    }
+
+    async fn prompt(&mut self, text: &str, delivery: Option<&str>) -> anyhow::Result<()> {
+        if self.input.may_have_cut(text) {
+            let session = &self.session;
+            return self
+                .object(&format!("The terminal has cut that line short. Pipe it to `acpd prompt -s {session} -`."));
+        }
+        let (mut params, key) = remote::prompt_params(&self.session, json!([{"type": "text", "text": text}]));
+        delivery.iter().for_each(|delivery| acpd_wire::meta::write(&mut params, &json!({"delivery": delivery})));
+        self.unadmitted.insert(key.clone());
+        self.call_by_name(method::PROMPT, params.into(), Awaited::Prompt(key)).await
+    }
+
+    async fn command(&mut self, command: Slash, rest: &str) -> anyhow::Result<()> {
+        let session_id = self.session.clone();
+        match command {
+            Slash::Help => Ok(self.screen.say(Style::new(), &slash::help())?),
+            Slash::Steer | Slash::Interrupt if rest.is_empty() => self.object("Add what to say to the agent."),
+            Slash::Steer => self.prompt(rest, Some("steer")).await,
+            Slash::Interrupt => self.prompt(rest, Some("interrupt")).await,
+            Slash::Cancel => self.call(&CancelPrompt { session_id, ..CancelPrompt::default() }, Awaited::Cancel).await,
+            Slash::Deny => self.object("No request is waiting for your answer."),
+            Slash::Mode | Slash::Model | Slash::Queue => {
+                self.call(&GetSession { session_id }, Awaited::Command(command, rest.into())).await
+            }
+            Slash::Detach => {
+                self.input = Input::Ended;
+                Ok(())
+            }
+        }
+    }
+
+    pub async fn responded(&mut self, id: &RequestId, outcome: RpcResult) -> anyhow::Result<()> {
+        let Some(at) = self.awaited.iter().position(|(request, _)| request == id) else { return Ok(()) };
+        match (self.awaited.remove(at).1, outcome) {
+            // The end of an admitted prompt has been shown as an event.
+            (Awaited::Prompt(key), _) if !self.unadmitted.remove(&key) => {}
+            (awaited, Err(error)) => {
+                question::report(&error, &mut self.screen)?;
+                // The request may still be open, and is then asked anew.
+                if let Awaited::Vote(request) = awaited {
+                    self.voted.remove(&request);
+                    self.known_requests.remove(&request);
+                    self.look_for_requests().await?;
+                }
+            }
+            // Others will decide it, and that is worth showing.
+            (Awaited::Vote(request), Ok(result)) if result.parse().is_ok_and(|vote: VoteResult| !vote.decided) => {
+                self.voted.remove(&request);
+            }
+            (Awaited::Details, Ok(details)) => self.learn(&details.parse()?)?,
+            (Awaited::Command(command, rest), Ok(details)) => {
+                let details = details.parse()?;
+                self.learn(&details)?;
+                match command {
+                    Slash::Mode => self.choose("mode", &rest, &details).await?,
+                    Slash::Model => self.choose("model", &rest, &details).await?,
+                    _ => self.queue(&rest, &details).await?,
+                }
+            }
+            (Awaited::Done(report), Ok(_)) => self.screen.say(DIM, &report)?,
+            (Awaited::Cancel, Ok(result)) if result.fields().get("cancelled") == Some(false) => {
+                self.screen.say(DIM, "No turn is running.")?
+            }
+            (Awaited::Prompt(_) | Awaited::Vote(_) | Awaited::Cancel, Ok(_)) => {}
+        }
+        Ok(())
+    }
+
+    async fn choose(&mut self, what: &str, wish: &str, details: &SessionDetails) -> anyhow::Result<()> {
+        match Setting::all_of(details).into_iter().find(|setting| setting.what == what) {
+            None => self.object(&format!("This agent has no {what}s.")),
+            Some(setting) if wish.is_empty() => Ok(self.screen.say(Style::new(), &setting.listing())?),
+            Some(setting) => {
+                let (method, params) = setting.request(&self.session, wish);
+                self.call_by_name(method, params.into(), Awaited::Done(format!("The {what} is now {wish}."))).await
+            }
+        }
+    }
+
+    async fn queue(&mut self, _rest: &str, _details: &SessionDetails) -> anyhow::Result<()> {
+        Ok(())
+    }
+}
