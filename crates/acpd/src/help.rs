@@ -4,7 +4,7 @@ use clap::Command;
 use std::fmt::Write;
 
 const GROUPS: [(&str, &[&str]); 6] = [
-    ("Work with an agent", &["prompt", "attach", "wait", "cancel"]),
+    ("Work with an agent", &["prompt", "attach", "wait", "queue", "cancel", "fork"]),
     ("Answer what it asks", &["approve", "deny"]),
     ("Keep track of sessions", &["ls", "rename", "export", "close", "archive", "rm"]),
     ("Work from elsewhere", &["web", "share", "connect"]),

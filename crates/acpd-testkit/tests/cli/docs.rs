@@ -11,7 +11,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 const PROGRAMS: &str = "acpd acpx cargo cat chmod cp curl docker git grep head id install jq launchctl loginctl mkdir \
-                        rlwrap rustup seq sqlite3 ssh sudo systemctl tail tar xargs";
+                        rustup seq sqlite3 ssh sudo systemctl tail tar xargs";
 /// Pictures and samples, and what other programs read. Rustdoc compiles the Rust, and the `recipes` suite runs nginx.
 const NOT_OURS: [&str; 7] = ["text", "rust", "ini", "nginx", "lua", "elisp", "http"];
 
@@ -133,7 +133,6 @@ async fn check(block: &Block) -> Result<(), String> {
         match Vec::from_iter(words.iter().map(String::as_str)).as_slice() {
             ["acpd", "serve", arguments @ ..] if is_contained => serve(arguments).await?,
             ["acpd", arguments @ ..] | ["docker", "exec", _, "acpd", arguments @ ..] => parse(arguments)?,
-            ["rlwrap", "acpd", arguments @ ..] => parse(arguments)?,
             ["cargo", arguments @ ..] => cargo(arguments)?,
             _ => {}
         }

@@ -4,6 +4,7 @@
 mod chat;
 mod connect;
 mod docs;
+mod driving;
 mod editor;
 mod library;
 mod links;

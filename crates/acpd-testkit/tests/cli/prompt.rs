@@ -54,8 +54,8 @@ async fn stdin_files_model_and_mode_reach_the_agent() {
     child.stdin.take().unwrap().write_all(b"state\r\n").await.unwrap();
     let state: Value = serde_json::from_str(&finish(child).await.ok()).unwrap();
     assert_eq!([&state["model"], &state["mode"]], ["large", "plan"]);
-    assert_eq!(state["prompt"][0]["resource"]["text"], "hello");
-    assert_eq!(state["prompt"][1], json!({"type": "image", "mimeType": "image/png", "data": "iVBORw=="}));
+    assert_eq!(state["prompt"][1]["resource"]["text"], "hello");
+    assert_eq!(state["prompt"][2], json!({"type": "image", "mimeType": "image/png", "data": "iVBORw=="}));
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use acpd_wire::extension::CancelPrompt;
 pub struct Cancel {
     /// The session; the start of its id is enough
     id: String,
-    /// Remove its queued prompts too
+    /// Remove its waiting prompts too: those that are queued, sent for later or held for a usage limit
     #[arg(long, short)]
     all: bool,
     #[command(flatten)]
@@ -24,8 +24,11 @@ impl Cancel {
         let session = remote::find(&mut client, &self.id).await?.session_id;
         let details = remote::details(&mut client, &session).await?;
         let (mut cancelled, mut refusal) = (0, None);
-        // Queued prompts are cancelled first, or each would start as the one before it ends.
-        for prompt in details.prompts.into_iter().rev().filter(|prompt| self.all || prompt.running) {
+        // Queued prompts are cancelled first, or each would start as the one before it ends. A steer that has
+        // joined the turn ends with it.
+        for prompt in
+            details.prompts.into_iter().rev().filter(|prompt| if prompt.running { !prompt.steers } else { self.all })
+        {
             let cancel =
                 CancelPrompt { session_id: session.clone(), prompt_id: Some(prompt.prompt_id), idempotency_key: None };
             // A full disk refuses each of them, and the running turn must be stopped even then.

@@ -1,7 +1,7 @@
 //! `acpd approve` and `acpd deny`.
 
 use super::project::Project;
-use super::question::ShownRequest;
+use super::question::{ShownRequest, with_message};
 use super::remote::{self, Finder};
 use super::screen::Screen;
 use crate::locate::Target;
@@ -24,8 +24,11 @@ pub struct Approve {
 
 /// Reject what a session is waiting to do
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  acpd deny\n  acpd deny 3f2a")]
+#[command(after_help = "Examples:\n  acpd deny\n  acpd deny 3f2a --message \"use the staging database\"")]
 pub struct Deny {
+    /// Then tell the agent this, in the same turn if it can take that
+    #[arg(long, short, value_name = "TEXT", value_parser = not_blank)]
+    message: Option<String>,
     #[command(flatten)]
     which: Which,
 }
@@ -72,8 +75,12 @@ impl Deny {
             true => question.vote(Some(offered(&question, "reject_always")?)),
             false => question.rejection(None),
         };
-        cast(&mut client, &question, vote, "deny").await
+        cast(&mut client, &question, with_message(vote, self.message.as_deref()), "deny").await
     }
+}
+
+fn not_blank(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("the message is empty") } else { Ok(text.into()) }
 }
 
 fn offered<'a>(question: &'a ShownRequest, kind: &str) -> anyhow::Result<&'a str> {

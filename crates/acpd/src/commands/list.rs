@@ -3,11 +3,12 @@
 use super::project::Project;
 use super::question::ShownRequest;
 use super::remote::{self, ExternalSession, Finder};
+use super::time::{clock, now_ms};
 use crate::locate::Target;
 use crate::text::{BOLD, DIM, GREEN, Paint, RED, YELLOW, age, clip, lined_up, note, print, safe_json, safe_line};
 use acpd_client::{Client, Error};
 use acpd_wire::extension::ListSessions;
-use acpd_wire::{Activity, Json, Summary};
+use acpd_wire::{Activity, Json, Summary, UsageLimit};
 use clap::builder::styling::Style;
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -108,6 +109,7 @@ impl Listed {
 
 fn state_of(session: &Summary) -> &'static str {
     match session.state {
+        Activity::Idle | Activity::Asleep if session.held_until.is_some() || limit_of(session).is_some() => "limited",
         Activity::Idle | Activity::Asleep if session.failure.is_some() => "failed",
         Activity::Waiting => "waiting",
         Activity::Running => "running",
@@ -119,10 +121,20 @@ fn state_of(session: &Summary) -> &'static str {
 
 /// What a session has still to do, and what holds it up.
 fn ahead_of(session: &Summary) -> String {
-    match session.pending_prompts.saturating_sub(1) {
-        0 => String::new(),
-        queued => format!("{queued} queued"),
-    }
+    let is_busy = matches!(session.state, Activity::Waiting | Activity::Running);
+    let queued = session.pending_prompts.saturating_sub(is_busy.into());
+    let limit = match session.held_until.map(Some).or(limit_of(session).map(|limit| limit.resets_at)) {
+        Some(Some(time)) => Some(format!("usage limit until {}", clock(time))),
+        Some(None) => Some("usage limit".into()),
+        None => None,
+    };
+    let counts = [(queued, "queued"), (session.later_prompts, "later")].into_iter().filter(|(count, _)| *count > 0);
+    Vec::from_iter(counts.map(|(count, kind)| format!("{count} {kind}")).chain(limit)).join(", ")
+}
+
+/// The usage limit that the session's last turn met, unless that has been reset.
+fn limit_of(session: &Summary) -> Option<UsageLimit> {
+    session.failure.as_ref()?.usage_limit.filter(|limit| limit.resets_at.is_none_or(|time| time > now_ms()))
 }
 
 impl Ls {

@@ -8,16 +8,19 @@ mod doctor;
 mod editor;
 mod exit;
 mod export;
+mod fork;
 mod keyboard;
 mod list;
 mod project;
 mod prompt;
 mod question;
+mod queue;
 pub mod remote;
 mod screen;
 mod share;
 mod status;
 mod tidy;
+mod time;
 mod update;
 mod wait;
 mod web;
@@ -43,6 +46,8 @@ pub enum Command {
     Approve(decide::Approve),
     Deny(decide::Deny),
     Cancel(cancel::Cancel),
+    Queue(queue::Queue),
+    Fork(fork::Fork),
     Export(export::Export),
     Rename(tidy::Rename),
     Close(tidy::Close),
@@ -65,6 +70,8 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Approve(approve) => briefly(approve.run()).await,
         Command::Deny(deny) => briefly(deny.run()).await,
         Command::Cancel(cancel) => briefly(cancel.run()).await,
+        Command::Queue(queue) => briefly(queue.run()).await,
+        Command::Fork(fork) => briefly(fork.run()).await,
         Command::Export(export) => export.run().await.map(done),
         Command::Rename(rename) => briefly(rename.run()).await,
         Command::Close(close) => briefly(close.run()).await,

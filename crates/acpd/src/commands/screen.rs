@@ -1,6 +1,7 @@
 //! Shows a session as lines of text: the agent's reply on stdout, and what goes on around it.
 
 use super::editor::{Entry, Pane};
+use super::time::describe_limit;
 use crate::text::{BOLD, DIM, Paint, RED, YELLOW, clip, items, safe, safe_line, str_of};
 use acpd_wire::event::{Authorship, OwnEvent, PermissionResolved, kind};
 use acpd_wire::meta::WARNING_MARK;
@@ -232,10 +233,17 @@ impl Screen {
                 let tallies = Json::of(&count.option_tallies);
                 self.say(DIM, &format!("Votes so far: {tallies}; {} more must agree.", count.votes_needed))
             }
-            OwnEvent::TurnError(end) if self.is_transcript => {
-                self.say(RED, &format!("The turn failed: {}", end.message))
+            // A steer ends with the turn that it joined, which is told once.
+            OwnEvent::TurnError(end) if !(end.steered && self.is_transcript) => {
+                if self.is_transcript {
+                    self.say(RED, &format!("The turn failed: {}", end.message))?;
+                }
+                end.usage_limit.map_or(Ok(()), |limit| self.say(YELLOW, &describe_limit(limit)))
             }
-            OwnEvent::TurnComplete(end) if self.is_transcript && end.stop_reason != "end_turn" => {
+            OwnEvent::RecapSent(_) => {
+                self.say(DIM, "The agent was first sent a recap of the earlier history; `acpd export` has it.")
+            }
+            OwnEvent::TurnComplete(end) if self.is_transcript && !end.steered && end.stop_reason != "end_turn" => {
                 self.say(YELLOW, &format!("The turn ended: {}", end.stop_reason))
             }
             _ => Ok(()),

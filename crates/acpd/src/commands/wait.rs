@@ -3,6 +3,7 @@
 use super::exit::{self, Exit};
 use super::remote;
 use super::screen::Screen;
+use super::time::{clock, describe_limit};
 use crate::locate::Target;
 use crate::text::{note, print, safe_json, safe_line};
 use acpd_client::{Client, Incoming};
@@ -10,14 +11,15 @@ use acpd_wire::event::{OwnEvent, kind};
 use acpd_wire::extension::{
     ChangesMissed, GetHistory, HistoryEntry, Notification, SessionChanged, SessionDeleted, WatchSessions,
 };
-use acpd_wire::{Activity, Message, SessionId, Summary, update_kind};
+use acpd_wire::{Activity, Failure, Message, SessionId, Summary, update_kind};
 use serde_json::json;
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 /// Wait until sessions have no prompt left, then print the last reply of each
 ///
-/// It exits as `acpd prompt` would have for that turn, or for the first of them that failed. It cancels nothing.
+/// It exits as `acpd prompt` would have for that turn, or for the first of them that failed. It cancels nothing, and
+/// does not wait for a prompt that was sent for later.
 #[derive(clap::Args)]
 #[command(after_help = format!("Examples:\n  id=$(acpd prompt --detach \"fix the tests\") && acpd wait \"$id\"\n  \
                                 acpd wait --any --json 3f2a 91c0\n\n{}", exit::HELP))]
@@ -80,7 +82,10 @@ impl Wait {
             Some(OwnEvent::TurnComplete(end)) => (Exit::of_stop_reason(&end.stop_reason), Some(&end.stop_reason), None),
             Some(OwnEvent::TurnError(end)) => {
                 note(format_args!("acpd: {}", end.message));
-                (Exit::of_failure(&end.code), None, Some(json!({"message": end.message, "code": end.code})))
+                end.usage_limit.map(describe_limit).iter().for_each(note);
+                let failure =
+                    Failure { message: end.message.clone(), code: end.code.clone(), usage_limit: end.usage_limit };
+                (Exit::of_failure(&end.code), None, Some(failure))
             }
             _ => (Exit::Finished, None, None),
         };
@@ -115,8 +120,15 @@ async fn next_done(client: &mut Client, left: &mut Vec<Awaited>) -> anyhow::Resu
 
 fn obstacle(summary: &Summary) -> Option<String> {
     let session = &summary.session_id;
-    (summary.state == Activity::Waiting)
-        .then(|| format!("Waiting for someone to answer: `acpd attach {session}` shows the request"))
+    match (summary.state, summary.held_until) {
+        (Activity::Waiting, _) => {
+            Some(format!("Waiting for someone to answer: `acpd attach {session}` shows the request"))
+        }
+        (_, Some(time)) => {
+            Some(format!("Session {session} is held until {}, when its agent's usage limit resets", clock(time)))
+        }
+        _ => None,
+    }
 }
 
 /// Whether the summary of one of these sessions may have changed.
@@ -135,11 +147,18 @@ fn concerns(next: &Incoming, left: &[Awaited]) -> bool {
 /// Reads the history backwards, as far as the prompt that began the last turn. Gives its entries, oldest first.
 async fn last_turn(client: &mut Client, session: &SessionId) -> anyhow::Result<VecDeque<HistoryEntry>> {
     let (mut turn, mut query) = (VecDeque::new(), GetHistory { session_id: session.clone(), ..GetHistory::default() });
+    let mut steers = HashSet::new();
     while query.until != Some(0) {
         let page = client.call_typed(&query).await?;
         for entry in remote::own_entries(&page).rev() {
             turn.push_front(entry.clone());
-            if update_kind(entry.data.text()) == "user_message_chunk" {
+            match OwnEvent::parse(&entry.kind, entry.data.text()) {
+                Some(OwnEvent::TurnComplete(end)) if end.steered => _ = steers.insert(end.prompt_id),
+                Some(OwnEvent::TurnError(end)) if end.steered => _ = steers.insert(end.prompt_id),
+                _ => {}
+            }
+            let is_steer = entry.prompt_id.as_ref().is_some_and(|prompt| steers.contains(prompt));
+            if update_kind(entry.data.text()) == "user_message_chunk" && !is_steer {
                 return Ok(turn);
             }
         }

@@ -6,9 +6,10 @@ use super::slash;
 use super::typed::Awaited;
 use crate::commands::editor::Entry;
 use crate::commands::question::{self, RequestQueue, ShownRequest};
-use crate::commands::remote;
 use crate::commands::screen::Screen;
+use crate::commands::time::clock;
 use crate::commands::update::UpdateParams;
+use crate::commands::{queue, remote};
 use crate::text::{DIM, YELLOW};
 use acpd_client::{Client, Incoming};
 use acpd_wire::event::{
@@ -72,11 +73,12 @@ impl Chat {
             settings: Vec::new(),
         };
         let (agent, cwd) = (&details.session.agent, details.session.cwd.display());
-        chat.screen.say(DIM, &format!("session {}: {agent} in {cwd}", chat.session))?;
+        let origin = details.session.forked_from.as_ref().map(|id| format!(", a fork of {id}")).unwrap_or_default();
+        chat.screen.say(DIM, &format!("session {}: {agent} in {cwd}{origin}", chat.session))?;
         chat.screen.say(DIM, "Type to prompt. /help lists the commands; Ctrl-D leaves the turn running.")?;
         chat.show_history(history)?;
-        for prompt in details.prompts.iter().filter(|prompt| !prompt.running) {
-            chat.screen.say(DIM, &format!("queued: {}", prompt.text))?;
+        if let Some(waiting) = queue::table(details) {
+            chat.screen.say(DIM, &waiting)?;
         }
         chat.learn(details)?;
         chat.invite().map(|()| chat)
@@ -91,7 +93,7 @@ impl Chat {
                 let author = entry.extra.as_ref().and_then(meta::read);
                 self.show_update(&entry.data.parse().unwrap_or_default(), author.as_ref())
             }
-            kind::TURN_COMPLETE | kind::TURN_ERROR => self.screen.event(&entry.kind, &entry.data),
+            kind::TURN_COMPLETE | kind::TURN_ERROR | kind::RECAP_SENT => self.screen.event(&entry.kind, &entry.data),
             _ => Ok(()),
         })
     }
@@ -230,7 +232,10 @@ impl Chat {
                 // The details at the start may have been newer than this event.
                 match self.running.contains(&queued.prompt_id) || !self.queued.insert(queued.prompt_id) {
                     true => Ok(()),
-                    false => self.screen.say(DIM, &format!("queued: {}", queued.text)),
+                    false => {
+                        let when = queued.not_before.map(|time| format!(" for {}", clock(time))).unwrap_or_default();
+                        self.screen.say(DIM, &format!("queued{when}: {}", queued.text))
+                    }
                 }
             }
             Some(

@@ -4,9 +4,11 @@ use super::chat::Chat;
 use super::input::Input;
 use super::settings::Setting;
 use super::slash::{self, Slash};
-use crate::commands::{question, remote};
+use crate::commands::{question, queue, remote};
 use crate::text::{DIM, YELLOW};
-use acpd_wire::extension::{CancelPrompt, GetSession, Method, SessionDetails, VoteResult};
+use acpd_wire::extension::{CancelPrompt, EditQueued, GetQueued, GetSession, Method, MoveQueuedFirst};
+use acpd_wire::extension::{QueuedText, RemoveQueued, SessionDetails, VoteResult};
+use acpd_wire::meta::{self, Delivery, PromptMeta};
 use acpd_wire::{BallotId, Json, RequestId, RpcResult, method};
 use clap::builder::styling::Style;
 use serde_json::json;
@@ -20,8 +22,10 @@ pub enum Awaited {
     Details,
     /// The details again, to carry out this command with these arguments.
     Command(Slash, String),
-    /// A change, and what to say once it is made.
+    /// A change, and what to say once it is made, unless an event says that.
     Done(String),
+    /// The whole text of the waiting prompt with this id, to be edited.
+    Text(String),
     Cancel,
 }
 
@@ -62,14 +66,14 @@ impl Chat {
         Ok(())
     }
 
-    async fn prompt(&mut self, text: &str, delivery: Option<&str>) -> anyhow::Result<()> {
+    async fn prompt(&mut self, text: &str, delivery: Option<Delivery>) -> anyhow::Result<()> {
         if self.input.may_have_cut(text) {
             let session = &self.session;
             return self
                 .object(&format!("The terminal has cut that line short. Pipe it to `acpd prompt -s {session} -`."));
         }
         let (mut params, key) = remote::prompt_params(&self.session, json!([{"type": "text", "text": text}]));
-        delivery.iter().for_each(|delivery| acpd_wire::meta::write(&mut params, &json!({"delivery": delivery})));
+        meta::write(&mut params, &PromptMeta { delivery, ..PromptMeta::default() });
         self.unadmitted.insert(key.clone());
         self.call_by_name(method::PROMPT, params.into(), Awaited::Prompt(key)).await
     }
@@ -79,8 +83,8 @@ impl Chat {
         match command {
             Slash::Help => Ok(self.screen.say(Style::new(), &slash::help())?),
             Slash::Steer | Slash::Interrupt if rest.is_empty() => self.object("Add what to say to the agent."),
-            Slash::Steer => self.prompt(rest, Some("steer")).await,
-            Slash::Interrupt => self.prompt(rest, Some("interrupt")).await,
+            Slash::Steer => self.prompt(rest, Some(Delivery::Steer)).await,
+            Slash::Interrupt => self.prompt(rest, Some(Delivery::Interrupt)).await,
             Slash::Cancel => self.call(&CancelPrompt { session_id, ..CancelPrompt::default() }, Awaited::Cancel).await,
             Slash::Deny => self.object("No request is waiting for your answer."),
             Slash::Mode | Slash::Model | Slash::Queue => {
@@ -121,11 +125,15 @@ impl Chat {
                     _ => self.queue(&rest, &details).await?,
                 }
             }
-            (Awaited::Done(report), Ok(_)) => self.screen.say(DIM, &report)?,
+            (Awaited::Text(id), Ok(queued)) => {
+                let line = format!("/queue edit {id} {}", queued.parse::<QueuedText>()?.text);
+                self.input.pane().iter().for_each(|pane| pane.refill(&line));
+            }
+            (Awaited::Done(report), Ok(_)) if !report.is_empty() => self.screen.say(DIM, &report)?,
             (Awaited::Cancel, Ok(result)) if result.fields().get("cancelled") == Some(false) => {
                 self.screen.say(DIM, "No turn is running.")?
             }
-            (Awaited::Prompt(_) | Awaited::Vote(_) | Awaited::Cancel, Ok(_)) => {}
+            (Awaited::Prompt(_) | Awaited::Vote(_) | Awaited::Done(_) | Awaited::Cancel, Ok(_)) => {}
         }
         Ok(())
     }
@@ -141,7 +149,24 @@ impl Chat {
         }
     }
 
-    async fn queue(&mut self, _rest: &str, _details: &SessionDetails) -> anyhow::Result<()> {
-        Ok(())
+    async fn queue(&mut self, rest: &str, details: &SessionDetails) -> anyhow::Result<()> {
+        let (action, rest) = slash::first_word(rest);
+        let ((id, text), session_id) = (slash::first_word(rest), self.session.clone());
+        let done = |report: &str| Awaited::Done(report.into());
+        match (action, queue::find(details, id)) {
+            ("", _) => Ok(self.screen.say(Style::new(), queue::table(details).as_deref().unwrap_or(queue::EMPTY))?),
+            ("remove" | "first" | "edit", Err(cause)) if !id.is_empty() => self.object(&cause.to_string()),
+            ("remove", Ok(prompt_id)) => self.call(&RemoveQueued { session_id, prompt_id }, done("")).await,
+            ("first", Ok(prompt_id)) => {
+                self.call(&MoveQueuedFirst { session_id, prompt_id }, done("It runs next.")).await
+            }
+            ("edit", Ok(prompt_id)) if !text.is_empty() => {
+                self.call(&EditQueued { session_id, prompt_id, text: text.into() }, done("It is changed.")).await
+            }
+            ("edit", Ok(prompt_id)) if self.input.pane().is_some() => {
+                self.call(&GetQueued { session_id, prompt_id }, Awaited::Text(id.into())).await
+            }
+            _ => self.object("Write /queue, /queue remove ID, /queue first ID or /queue edit ID TEXT."),
+        }
     }
 }

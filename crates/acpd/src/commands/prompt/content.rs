@@ -47,7 +47,8 @@ impl Content {
     /// `abilities` are the agent's `promptCapabilities`.
     pub fn blocks(self, abilities: &Value) -> anyhow::Result<Vec<Value>> {
         let files = self.files.iter().map(|(path, bytes)| attachment(path, bytes, abilities));
-        files.chain([Ok(json!({"type": "text", "text": self.text}))]).collect()
+        // The first text is the one that the queue shows and edits, and a file may be a text too.
+        [Ok(json!({"type": "text", "text": self.text}))].into_iter().chain(files).collect()
     }
 }
 

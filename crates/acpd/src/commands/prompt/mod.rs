@@ -6,12 +6,14 @@ mod turn;
 use super::exit::{self, Exit};
 use super::project::Project;
 use super::remote::{self, Finder, SessionRef};
+use super::time;
 use super::update::UpdateParams;
 use crate::locate::Target;
 use crate::text::{note, print, safe_json, safe_line};
 use acpd_client::{Client, Error, Incoming};
 use acpd_wire::event::{EventData, PromptQueued};
 use acpd_wire::extension::{ListSessions, Notification, Notify, StartAgent};
+use acpd_wire::meta::{self, Delivery, PromptMeta};
 use acpd_wire::{Message, RpcError, method};
 use anyhow::{Context, anyhow, bail};
 use serde_json::{Value, json};
@@ -20,6 +22,8 @@ use std::pin::pin;
 use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 use turn::{OnPermission, Ready};
+
+const TIME_TO_ARRIVE_MS: u64 = 1000;
 
 /// Send a prompt and print the reply
 ///
@@ -51,6 +55,18 @@ pub struct Prompt {
     /// Attach a file of this machine; may be repeated
     #[arg(long, short, value_name = "FILE")]
     file: Vec<PathBuf>,
+    /// Say it in the running turn; it runs next if the agent cannot take that
+    #[arg(long, group = "when")]
+    steer: bool,
+    /// Cancel the running turn, and run this next
+    #[arg(long, group = "when")]
+    interrupt: bool,
+    /// Run it no sooner than this: 18:30, a span such as 90s, or a time in RFC 3339
+    #[arg(long, value_name = "TIME", value_parser = time::later, group = "when")]
+    at: Option<u64>,
+    /// If the session meets a usage limit, have it carry on once that resets
+    #[arg(long)]
+    resume_after_limit: bool,
     /// Print the session's id once the prompt is admitted, and leave the turn running
     #[arg(long, short, conflicts_with = "on_permission")]
     detach: bool,
@@ -144,8 +160,19 @@ impl Prompt {
             }
             return Err(error);
         }
-        let (params, key) = remote::prompt_params(&session, blocks);
+        let (mut params, key) = remote::prompt_params(&session, blocks);
+        meta::write(&mut params, &self.wishes());
         Ok(Ready { client, session, params, key })
+    }
+
+    fn wishes(&self) -> PromptMeta {
+        PromptMeta {
+            delivery: self.steer.then_some(Delivery::Steer).or(self.interrupt.then_some(Delivery::Interrupt)),
+            // The time may have come while the agent was starting, and the daemon refuses one that is past.
+            not_before: self.at.map(|at| at.max(time::now_ms() + TIME_TO_ARRIVE_MS)),
+            resume_after_limit: self.resume_after_limit.then_some(true),
+            ..PromptMeta::default()
+        }
     }
 
     async fn choose(&self, client: &mut Client, session: &str) -> anyhow::Result<()> {

@@ -4,12 +4,14 @@ use crate::commands::exit::Exit;
 use crate::commands::keyboard;
 use crate::commands::question::{self, RequestQueue, ShownRequest};
 use crate::commands::screen::Screen;
+use crate::commands::time::{clock, describe_limit};
 use crate::commands::update::UpdateParams;
 use crate::text::{DIM, YELLOW, note, print, safe_json};
 use acpd_client::{Client, Error, Incoming};
 use acpd_wire::event::{Authorship, OwnEvent, PermissionResolved, QuestionResolved, kind};
 use acpd_wire::extension::{Notification, Notify};
-use acpd_wire::{Json, Message, Object, RpcResult, SessionId, method};
+use acpd_wire::meta::{self, Delivery, PromptMeta};
+use acpd_wire::{Json, Message, Object, PromptId, RpcResult, SessionId, method};
 use rustix::termios::{QueueSelector, tcflush};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -47,6 +49,9 @@ struct Turn {
     on_permission: OnPermission,
     /// The turn that is running is this prompt's. In a shared session others come before and after it.
     is_running: bool,
+    delivery: Delivery,
+    /// Its id, if it has had to wait.
+    queued_as: Option<PromptId>,
     screen: Screen,
     questions: RequestQueue,
     keyboard: Option<mpsc::Receiver<String>>,
@@ -65,6 +70,8 @@ pub async fn follow(
         json,
         on_permission,
         is_running: false,
+        delivery: meta::read(&ready.params).and_then(|wishes: PromptMeta| wishes.delivery).unwrap_or_default(),
+        queued_as: None,
         screen: Screen::for_reply(),
         questions: RequestQueue::default(),
         keyboard: None,
@@ -106,7 +113,7 @@ impl Turn {
         self.screen.end_line()?;
         let result: Value = outcome.as_ref().map_or_else(|error| Ok(json!({"error": error})), Json::parse)?;
         self.emit("end", &result)?;
-        Ok(Exit::of_stop_reason(&acpd_wire::meta::stop_reason(&outcome.map_err(Error::Rpc)?.fields())))
+        Ok(Exit::of_stop_reason(&meta::stop_reason(&outcome.map_err(Error::Rpc)?.fields())))
     }
 
     async fn take(&mut self, next: Incoming) -> anyhow::Result<()> {
@@ -135,9 +142,8 @@ impl Turn {
 
     fn updated(&mut self, params: &UpdateParams) -> io::Result<()> {
         let author = params.author();
-        if let Some(author) = &author {
-            self.is_running = self.is_own(author);
-        }
+        // Someone else's echo in the middle of this turn is a steer, and the turn goes on.
+        self.is_running |= author.as_ref().is_some_and(|author| self.is_own(author));
         match (self.is_running, self.json) {
             (false, _) => Ok(()),
             (true, true) => self.emit(kind::UPDATE, &params.update),
@@ -148,8 +154,20 @@ impl Turn {
     fn happened(&mut self, event: &Notify) -> io::Result<()> {
         match OwnEvent::parse(&event.kind, event.data.text()) {
             Some(OwnEvent::PromptQueued(queued)) if self.is_own(&queued.meta.acpd) => {
-                self.screen.say(DIM, "waiting for the turns before this one")?
+                let awaited = match (queued.not_before, self.delivery) {
+                    (Some(time), _) => format!("until {}", clock(time)),
+                    (_, Delivery::Queue) => "for the turns before this one".into(),
+                    (_, Delivery::Steer) => "for the agent to take it".into(),
+                    (_, Delivery::Interrupt) => "for the running turn to stop".into(),
+                };
+                self.queued_as = Some(queued.prompt_id);
+                self.screen.say(DIM, &format!("waiting {awaited}"))?
             }
+            // The limit that an earlier turn meets may hold this prompt.
+            Some(OwnEvent::TurnError(end)) if !self.is_running && self.queued_as.is_some() && !end.steered => {
+                return end.usage_limit.map_or(Ok(()), |limit| self.screen.say(YELLOW, &describe_limit(limit)));
+            }
+            Some(OwnEvent::Warning(_)) if self.queued_as.is_some() && self.queued_as == event.prompt_id => {}
             _ if !self.is_running => return Ok(()),
             Some(
                 OwnEvent::PermissionResolved(PermissionResolved(decision))

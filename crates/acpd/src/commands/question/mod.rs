@@ -154,7 +154,7 @@ impl ShownRequest {
 
 pub fn with_message(mut vote: Vote, message: Option<&str>) -> Vote {
     if let Some(message) = message {
-        meta::write(&mut vote.answer, &serde_json::json!({"message": message}));
+        meta::write(&mut vote.answer, &meta::VoteMeta { message: Some(message.into()) });
     }
     vote
 }
