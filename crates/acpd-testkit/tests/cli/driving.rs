@@ -2,8 +2,17 @@
 
 use crate::terminal::{CUE, Terminal};
 use crate::{finish, run, spawn, until_state};
-use acpd_testkit::{Daemon, DaemonBuilder, eventually};
+use acpd_testkit::{Daemon, DaemonBuilder, eventually, within};
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+const ZONE: &str = "<+0530>-5:30";
+
+/// The time of day there, for milliseconds since 1970.
+fn in_zone(ms: &Value) -> String {
+    let minutes = ms.as_u64().unwrap() / 60_000 + 330;
+    format!("{:02}:{:02}", minutes / 60 % 24, minutes % 60)
+}
 
 fn steering(can: bool) -> DaemonBuilder {
     Daemon::builder().agent(json!({"sessionId": "s$N", "steering": can}))
@@ -95,13 +104,15 @@ async fn waiting_prompts_are_listed_edited_moved_and_removed() {
 
 #[tokio::test]
 async fn a_later_prompt_holds_up_nothing_and_runs_at_its_time_unless_all_are_cancelled() {
-    let daemon = steering(false).env("TZ", "<+0530>-5:30").start().await;
-    for bad in [&["--at", "2020-01-01T00:00:00Z"][..], &["--at", "soon"], &["--at", "1h", "--steer"]] {
+    let daemon = steering(false).env("TZ", ZONE).start().await;
+    for bad in [&["--at", "2020-01-01T00:00:00Z"][..], &["--at", "400d"], &["--at", "soon"], &["--at", "1h", "--steer"]]
+    {
         assert_eq!(run(&daemon, &[&["prompt", "echo a"], bad].concat()).await.code, 2);
     }
     assert_eq!(json_of(&daemon, &["ls", "--json"]).await, json!([]));
-    run(&daemon, &["prompt", "-d", "--at", "2099-01-01T00:00:00Z", "echo never"]).await.ok();
-    assert!(run(&daemon, &["queue", "s1"]).await.ok().contains("at 2099-01-01 05:30"));
+    run(&daemon, &["prompt", "-d", "--at", "30d", "echo never"]).await.ok();
+    let time = in_zone(&json_of(&daemon, &["queue", "s1", "--json"]).await[0]["notBefore"]);
+    assert!(run(&daemon, &["queue", "s1"]).await.ok().contains(&time));
     let soon = run(&daemon, &["prompt", "-s", "s1", "--at", "2s", "echo soon"]).await;
     assert!(soon.stderr.contains("waiting until"), "{soon:?}");
     assert_eq!(run(&daemon, &["wait", "s1"]).await.ok(), "soon\n");
@@ -113,29 +124,31 @@ async fn a_later_prompt_holds_up_nothing_and_runs_at_its_time_unless_all_are_can
 
 #[tokio::test]
 async fn a_usage_limit_is_told_with_its_reset_in_the_callers_zone() {
-    let daemon = steering(false).env("TZ", "<+0530>-5:30").start().await;
+    let daemon = steering(false).env("TZ", ZONE).start().await;
     let first = spawn(&daemon, &["prompt", "gate on ;; limit 3600000"]);
     daemon.agent_receives("session/prompt", 1).await;
     send(&daemon, &["echo held"]).await;
     daemon.agent.open_gate("on");
     let first = finish(first).await;
-    let reset = json_of(&daemon, &["ls", "--json"]).await[0]["heldUntil"].as_u64().unwrap();
-    let minutes = reset / 60_000 + 330;
-    let time = format!("{:02}:{:02}", minutes / 60 % 24, minutes % 60);
+    let summary = json_of(&daemon, &["ls", "--json"]).await[0].take();
+    let reset = &summary["failure"]["usageLimit"]["resetsAt"];
+    let (time, held_until) = (in_zone(reset), in_zone(&summary["heldUntil"]));
     let tells = |text: &str| assert!(text.contains("usage limit") && text.contains(&time), "{time}: {text}");
     assert_eq!(first.code, 4);
     tells(&first.stderr);
     tells(&run(&daemon, &["ls", "--state", "limited"]).await.ok());
-    assert!(run(&daemon, &["queue", "s1"]).await.ok().contains(&time));
-    let waited = run(&daemon, &["wait", "s1", "--timeout", "2"]).await;
-    assert_eq!(waited.code, 124);
-    tells(&waited.stderr);
+    assert!(run(&daemon, &["queue", "s1"]).await.ok().contains(&held_until));
+    let mut waiting = spawn(&daemon, &["wait", "s1"]);
+    let mut said = BufReader::new(waiting.stderr.take().unwrap()).lines();
+    let said = within("a note", said.next_line()).await.unwrap().unwrap();
+    assert!(said.contains("usage limit") && said.contains(&held_until), "{said}");
+    waiting.kill().await.unwrap();
     tells(&run(&daemon, &["attach", "s1"]).await.ok());
 
     assert_eq!(run(&daemon, &["cancel", "--all", "s1"]).await.ok(), "Cancelled 1 prompt\n");
     let waited = run(&daemon, &["wait", "s1", "--json"]).await;
     tells(&waited.stderr);
-    assert_eq!(serde_json::from_str::<Value>(&waited.stdout).unwrap()["error"]["usageLimit"]["resetsAt"], reset);
+    assert_eq!(serde_json::from_str::<Value>(&waited.stdout).unwrap()["error"]["usageLimit"]["resetsAt"], *reset);
 }
 
 #[tokio::test]
@@ -200,8 +213,9 @@ async fn a_fork_goes_to_another_agent_with_a_recap() {
     assert_eq!(list.as_array().unwrap().len(), 2);
     let summary = [&list[0]["sessionId"], &list[0]["agent"], &list[0]["forkedFrom"]];
     assert_eq!(summary, [fork.trim(), "second", source.trim()]);
-    assert_eq!(run(&daemon, &["prompt", "-s", fork.trim(), "echo on"]).await.ok(), "on\n");
-    assert!(daemon.agent_receives("session/prompt", 2).await.to_string().contains("the first request"));
-    let shown = run(&daemon, &["attach", fork.trim()]).await.ok();
-    assert!(shown.contains(&format!("a fork of {}", source.trim())) && shown.contains("a recap"), "{shown}");
+    assert!(run(&daemon, &["prompt", "-s", fork.trim(), "state"]).await.ok().contains("the first request"));
+    let mut terminal = Terminal::start(&daemon, &["attach", fork.trim()], &[]);
+    terminal.after(&format!("a fork of {}", source.trim()), "").await;
+    terminal.at("\n>", "/recap\r").await;
+    terminal.at("The user's new message follows.]\n\n\n>", "").await;
 }

@@ -123,7 +123,7 @@ fn state_of(session: &Summary) -> &'static str {
 fn ahead_of(session: &Summary) -> String {
     let is_busy = matches!(session.state, Activity::Waiting | Activity::Running);
     let queued = session.pending_prompts.saturating_sub(is_busy.into());
-    let limit = match session.held_until.map(Some).or(limit_of(session).map(|limit| limit.resets_at)) {
+    let limit = match limit_of(session).map(|limit| limit.resets_at).or(session.held_until.map(Some)) {
         Some(Some(time)) => Some(format!("usage limit until {}", clock(time))),
         Some(None) => Some("usage limit".into()),
         None => None,

@@ -28,6 +28,8 @@ pub struct Screen {
     tools: HashMap<String, (Value, bool)>,
     /// The last warning, which the reply may repeat.
     warning: String,
+    /// The text of the last recap that was mentioned.
+    pub recap: Option<String>,
 }
 
 /// Where the text for stdout goes.
@@ -56,6 +58,7 @@ impl Screen {
             open_line: None,
             tools: HashMap::new(),
             warning: String::new(),
+            recap: None,
         }
     }
 
@@ -240,8 +243,9 @@ impl Screen {
                 }
                 end.usage_limit.map_or(Ok(()), |limit| self.say(YELLOW, &describe_limit(limit)))
             }
-            OwnEvent::RecapSent(_) => {
-                self.say(DIM, "The agent was first sent a recap of the earlier history; `acpd export` has it.")
+            OwnEvent::RecapSent(recap) => {
+                self.recap = Some(recap.text);
+                self.say(DIM, "The agent was sent a recap of the history; /recap in `acpd attach` shows it.")
             }
             OwnEvent::TurnComplete(end) if self.is_transcript && !end.steered && end.stop_reason != "end_turn" => {
                 self.say(YELLOW, &format!("The turn ended: {}", end.stop_reason))

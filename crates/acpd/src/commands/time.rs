@@ -22,8 +22,13 @@ fn later_than(now: &Zoned, text: &str) -> Result<u64, &'static str> {
         None if text.contains(':') => text.parse().ok(),
         None => period(text).ok().and_then(|span| now.timestamp().checked_add(span).ok()),
     };
-    let time = time.ok_or("write a time such as 18:30, 90s, 2h or 2030-12-31T18:30:00Z")?;
-    time.as_millisecond().try_into().ok().filter(|_| time > now.timestamp()).ok_or("that time is in the past")
+    let time = time.ok_or("write a time such as 18:30, 90s, 2h or YYYY-MM-DDT18:30:00Z")?;
+    // The daemon would refuse these too, but only once a session had been made for the prompt.
+    match time.duration_since(now.timestamp()) {
+        ahead if !ahead.is_positive() => Err("that time is in the past"),
+        ahead if ahead.as_hours() >= 365 * 24 => Err("that time is a year away, or more"),
+        _ => Ok(time.as_millisecond().unsigned_abs()),
+    }
 }
 
 pub fn now_ms() -> u64 {

@@ -143,6 +143,9 @@ pub struct Flags {
     /// Start the default agent only when a session needs it
     #[arg(long, help_heading = "Sessions")]
     pub no_preheat: bool,
+    /// Have every session that meets a usage limit carry on once that resets
+    #[arg(long, help_heading = "Sessions")]
+    pub resume_after_limit: bool,
     /// Delete sessions that were last used longer ago than this, such as 30d [default: never]
     #[arg(long, value_name = "TIME", value_parser = values::period, help_heading = "Sessions")]
     pub retain_for: Option<Duration>,

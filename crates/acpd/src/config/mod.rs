@@ -187,7 +187,7 @@ fn settings(
             .session_restore_timeout_ms
             .unwrap_or(usual.restore_timeout.max(times.initialize_timeout_ms)),
         prompt_deadline: unless_zero(times.prompt_deadline_ms),
-        resume_after_limit: false,
+        resume_after_limit: flags.resume_after_limit,
         permission_timeout: unless_zero(times.permission_response_timeout_ms),
         cancel_grace: times.cancel_grace_ms,
         restart_grace: times.restart_grace_ms,

@@ -16,11 +16,12 @@ pub enum Slash {
     Deny,
     Mode,
     Model,
+    Recap,
     Detach,
 }
 
 /// Each with its name, its arguments and what it does.
-const OWN: [(Slash, &str, &str, &str); 9] = [
+const OWN: [(Slash, &str, &str, &str); 10] = [
     (Slash::Steer, "/steer", "TEXT", "say this to the agent in its running turn"),
     (Slash::Interrupt, "/interrupt", "TEXT", "stop the running turn, and run this next"),
     (Slash::Cancel, "/cancel", "", "stop the running turn"),
@@ -28,6 +29,7 @@ const OWN: [(Slash, &str, &str, &str); 9] = [
     (Slash::Deny, "/deny", "[TEXT]", "reject the request on the screen, and say why"),
     (Slash::Mode, "/mode", "[ID]", "list the agent's modes, or switch to one"),
     (Slash::Model, "/model", "[ID]", "list its models, or switch to one"),
+    (Slash::Recap, "/recap", "", "show what the agent was told of a history that it lacked"),
     (Slash::Detach, "/detach", "", "leave, as Ctrl-D does; the turn goes on"),
     (Slash::Help, "/help", "", "show this"),
 ];

@@ -86,6 +86,12 @@ impl Chat {
             Slash::Steer => self.prompt(rest, Some(Delivery::Steer)).await,
             Slash::Interrupt => self.prompt(rest, Some(Delivery::Interrupt)).await,
             Slash::Cancel => self.call(&CancelPrompt { session_id, ..CancelPrompt::default() }, Awaited::Cancel).await,
+            Slash::Recap => match self.screen.recap.clone() {
+                Some(recap) => Ok(self.screen.say(Style::new(), &recap)?),
+                None => {
+                    self.object("No recap was sent in the history above; `acpd attach --history N` goes further back.")
+                }
+            },
             Slash::Deny => self.object("No request is waiting for your answer."),
             Slash::Mode | Slash::Model | Slash::Queue => {
                 self.call(&GetSession { session_id }, Awaited::Command(command, rest.into())).await

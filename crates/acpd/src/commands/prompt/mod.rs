@@ -11,7 +11,7 @@ use super::update::UpdateParams;
 use crate::locate::Target;
 use crate::text::{note, print, safe_json, safe_line};
 use acpd_client::{Client, Error, Incoming};
-use acpd_wire::event::{EventData, PromptQueued};
+use acpd_wire::event::{Authorship, EventData, PromptQueued};
 use acpd_wire::extension::{ListSessions, Notification, Notify, StartAgent};
 use acpd_wire::meta::{self, Delivery, PromptMeta};
 use acpd_wire::{Message, RpcError, method};
@@ -196,14 +196,24 @@ impl Prompt {
 
     async fn leave_running(&self, Ready { mut client, session, params, key }: Ready) -> anyhow::Result<()> {
         let prompt = client.request(method::PROMPT, params).await?;
-        loop {
+        let admitted = loop {
             match client.next().await? {
                 Incoming::Message(Message::Response { id, outcome }) if id == prompt => {
-                    break outcome.map(drop).map_err(Error::Rpc)?;
+                    break outcome.map(|_| None).map_err(Error::Rpc)?;
                 }
-                Incoming::Message(message) if admitted_key(&message).as_ref() == Some(&key) => break,
+                Incoming::Message(message) => match admitted(&message) {
+                    Some(author) if author.idempotency_key.as_ref() == Some(&key) => break Some(author.prompt_id),
+                    _ => {}
+                },
                 _ => {}
             }
+        };
+        // The warning about a steer comes after its admission, when this command no longer listens.
+        if let Some(id) = admitted.filter(|_| self.steer)
+            && let Ok(details) = remote::details(&mut client, &session).await
+            && details.prompts.iter().any(|prompt| prompt.prompt_id == id && !prompt.running && !prompt.steers)
+        {
+            note("The agent has not taken this into its turn, so it runs next.");
         }
         Ok(print(if self.json {
             safe_json(&json!({"kind": "session", "data": {"sessionId": session}}))
@@ -213,14 +223,13 @@ impl Prompt {
     }
 }
 
-/// The key of the prompt that a message shows to be in the log: its echo does, and so does the event that queues it.
-fn admitted_key(message: &Message) -> Option<String> {
+/// The prompt that a message shows to be in the log: its echo does, and so does the event that queues it.
+fn admitted(message: &Message) -> Option<Authorship> {
     let Message::Notification { params, .. } = message else { return None };
-    let author = match Notify::from_message(message) {
-        Some(event) if event.kind == PromptQueued::KIND => event.data.parse::<PromptQueued>().ok()?.meta.acpd,
-        _ => params.parse::<UpdateParams>().ok()?.author()?,
-    };
-    author.idempotency_key
+    match Notify::from_message(message) {
+        Some(event) if event.kind == PromptQueued::KIND => Some(event.data.parse::<PromptQueued>().ok()?.meta.acpd),
+        _ => params.parse::<UpdateParams>().ok()?.author(),
+    }
 }
 
 async fn latest(client: &mut Client, agent: Option<&str>, project: &Project) -> anyhow::Result<SessionRef> {
