@@ -149,11 +149,15 @@ async fn a_prompt_has_several_lines_and_is_recalled_and_commands_are_completed()
     assert_eq!(text_of_prompt(&daemon, 4).await, "echo one\ntwo\nthree");
     tmux.until_idle().await;
 
-    tmux.write("/re");
+    let offers = |lines: &[String], menu: &[&str]| {
+        let under_the_line = Vec::from_iter(lines.iter().rev().take_while(|line| !line.starts_with("> /rev")));
+        under_the_line.len() == menu.len() && menu.iter().all(|it| under_the_line.iter().any(|line| line.contains(it)))
+    };
+    tmux.write("/rev");
     tmux.press("Tab");
-    tmux.until("the menu", |lines| ["Look it over", "Take it back"].iter().all(|it| lines.concat().contains(it))).await;
+    tmux.until("the menu", |lines| offers(lines, &["Look it over", "Take it back"])).await;
     tmux.write("i");
-    tmux.until("one choice", |lines| !lines[lines.len() - 2..].concat().contains("Take it back")).await;
+    tmux.until("one choice", |lines| offers(lines, &["Look it over"])).await;
     tmux.press("Enter");
     tmux.until_line("> /review").await;
     tmux.press("Enter");
