@@ -1,7 +1,7 @@
 // Steering, usage limits and hand-overs, with the real agents named in $AGENTS.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import type { PermissionOptionKind } from '@agentclientprotocol/sdk';
+import type { NewSessionRequest, PermissionOptionKind } from '@agentclientprotocol/sdk';
 import { AGENTS } from '../lib/agents.ts';
 import { eventually, PATIENCE } from '../lib/daemon.ts';
 import { strings } from '../lib/model/formats.ts';
@@ -110,7 +110,11 @@ describe('a task is handed over', { skip: agents.length < 2 }, () => {
   for (const from of agents) {
     test(`from ${from} to each other agent`, { timeout: agents.length * PATIENCE.timeout }, async () => {
       const peer = await stage.connect('ws');
-      const setup = (agent: string) => ({ cwd: stage.cwd, mcpServers: [], _meta: { acpd: { agent } } });
+      const setup = (agent: string): NewSessionRequest => ({
+        cwd: stage.cwd,
+        mcpServers: [],
+        _meta: { acpd: { agent } },
+      });
       const { sessionId } = await peer.agent.request('session/new', setup(from));
       for (const word of ['alpha', 'middle', 'omega']) await peer.say(sessionId, `say "\\u0041${word}"`);
       for (const to of agents.filter((other) => other !== from)) {

@@ -389,8 +389,8 @@ impl Machine {
             Origin::Forked(_) | Origin::Restored => self.state.memory,
         };
         if matches!(origin, Origin::Afresh) && self.state.memory > Memory::CommandsOnly {
-            let lost =
-                "The agent could not restore this session, so it gets only a recap of what came before this point.";
+            let lost = "The agent could not restore this session, so it does not remember what came before this point. \
+                        It gets a recap instead.";
             self.tell_everyone("context_lost", lost);
             self.note_lost_context();
         }
