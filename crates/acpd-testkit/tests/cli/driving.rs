@@ -66,7 +66,8 @@ async fn a_steer_that_the_agent_cannot_take_is_said_to_be_queued_and_an_interrup
     let steer = spawn(&daemon, &["prompt", "-s", "s1", "--steer", "echo steered"]);
     eventually("the steer", async || queued(&daemon, "text").await.len() == 3).await;
     assert_eq!(run(&daemon, &["prompt", "-s", "s1", "--interrupt", "echo now"]).await.ok(), "now\n");
-    assert_eq!(finish(first).await.code, 130);
+    let first = finish(first).await;
+    assert!(first.code == 130 && !first.stderr.contains("runs next"), "{first:?}");
     let steer = finish(steer).await;
     for said in [&steer.stderr, &detached.stderr] {
         assert!(said.contains("runs next"), "{said}");

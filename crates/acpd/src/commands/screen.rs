@@ -26,6 +26,8 @@ pub struct Screen {
     /// The tool calls that are under way, and whether each has been shown. A later update or a permission request
     /// may name one by its id alone.
     tools: HashMap<String, (Value, bool)>,
+    /// The id of the agent's last message, if it gives any.
+    message: String,
     /// The last warning, which the reply may repeat.
     warning: String,
     /// The text of the last recap that was mentioned.
@@ -57,6 +59,7 @@ impl Screen {
             output: Output::Stdout,
             open_line: None,
             tools: HashMap::new(),
+            message: String::new(),
             warning: String::new(),
             recap: None,
         }
@@ -161,7 +164,14 @@ impl Screen {
                 let text = str_of(&update["content"]["text"]).trim().trim_start_matches(WARNING_MARK);
                 if std::mem::take(&mut self.warning) == text { Ok(()) } else { self.say(YELLOW, text) }
             }
-            "agent_message_chunk" => self.reply(&update["content"]),
+            "agent_message_chunk" => {
+                // A steered turn may have two messages with nothing between them.
+                if let Some(id) = update["messageId"].as_str().filter(|id| self.is_transcript && *id != self.message) {
+                    self.message = id.into();
+                    self.end_line()?;
+                }
+                self.reply(&update["content"])
+            }
             "user_message_chunk" if self.is_transcript => {
                 let content = &update["content"];
                 let text = content["text"].as_str().map_or_else(|| describe(content), str::to_owned);

@@ -16,9 +16,10 @@ use acpd_wire::event::{
     Authorship, Decision, OwnEvent, PermissionResolved, QuestionResolved, TurnComplete, TurnError, kind,
 };
 use acpd_wire::extension::{GetSession, HistoryPage, Notification, Notify, SessionDetails};
+use acpd_wire::meta::Delivery;
 use acpd_wire::{BallotId, Message, Object, PromptId, RequestId, SessionId, meta, method};
 use serde_json::Value;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, IsTerminal};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -37,7 +38,7 @@ pub struct Chat {
     /// The calls from here that have no response yet. Nothing waits for one, so typing works during an outage.
     pub awaited: Vec<(RequestId, Awaited)>,
     /// The prompts from here that are not in the log yet, by their keys.
-    pub unadmitted: HashSet<String>,
+    pub unadmitted: HashMap<String, Delivery>,
     /// A question has gone from the screen since the last line was typed, so the next may be a late answer.
     pub missed_question: bool,
     /// Whether a person is typing, and the terminal shows it.
@@ -64,7 +65,7 @@ impl Chat {
             known_requests: HashSet::new(),
             voted: HashSet::new(),
             awaited: Vec::new(),
-            unadmitted: HashSet::new(),
+            unadmitted: HashMap::new(),
             missed_question: false,
             is_interactive: io::stdin().is_terminal() && io::stdout().is_terminal(),
             running: prompts(true),
@@ -162,7 +163,7 @@ impl Chat {
                 let was_just_typed = author.as_ref().is_some_and(|author| {
                     self.queued.remove(&author.prompt_id);
                     self.running.insert(author.prompt_id.clone());
-                    self.admit(author)
+                    self.admit(author).is_some()
                 });
                 if !(was_just_typed && self.is_interactive) {
                     self.show_update(&params.update, author.as_ref())?;
@@ -220,18 +221,20 @@ impl Chat {
         Ok(())
     }
 
-    /// Says whether the prompt that `author` describes is the one that was last typed here.
-    fn admit(&mut self, author: &Authorship) -> bool {
-        author.idempotency_key.as_ref().is_some_and(|key| self.unadmitted.remove(key))
+    /// Says how the prompt that `author` describes was sent, if it has just been typed here.
+    fn admit(&mut self, author: &Authorship) -> Option<Delivery> {
+        self.unadmitted.remove(author.idempotency_key.as_ref()?)
     }
 
     fn happened(&mut self, event: &Notify) -> io::Result<()> {
         match OwnEvent::parse(&event.kind, event.data.text()) {
             Some(OwnEvent::PromptQueued(queued)) => {
-                self.admit(&queued.meta.acpd);
+                let delivery = self.admit(&queued.meta.acpd).unwrap_or_default();
                 // The details at the start may have been newer than this event.
                 match self.running.contains(&queued.prompt_id) || !self.queued.insert(queued.prompt_id) {
                     true => Ok(()),
+                    // Its echo shows when the agent has it, and a warning if it has to wait.
+                    false if delivery != Delivery::Queue => Ok(()),
                     false => {
                         let when = queued.not_before.map(|time| format!(" for {}", clock(time))).unwrap_or_default();
                         self.screen.say(DIM, &format!("queued{when}: {}", queued.text))
@@ -259,6 +262,10 @@ impl Chat {
 
     fn settled(&mut self, decision: &Decision) -> io::Result<()> {
         let was_shown = self.known_requests.remove(&decision.request_id);
+        // Details that are on their way may still have it as open.
+        if self.awaited.iter().any(|(_, awaited)| matches!(awaited, Awaited::Details | Awaited::Command(..))) {
+            self.known_requests.insert(decision.request_id.clone());
+        }
         if self.questions.holds(&decision.request_id) {
             self.questions.settled(decision, &mut self.screen)?;
             self.missed_question |= self.questions.is_empty();

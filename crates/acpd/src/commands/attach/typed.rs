@@ -8,7 +8,7 @@ use crate::commands::{question, queue, remote};
 use crate::text::{DIM, YELLOW};
 use acpd_wire::extension::{CancelPrompt, EditQueued, GetQueued, GetSession, Method, MoveQueuedFirst};
 use acpd_wire::extension::{QueuedText, RemoveQueued, SessionDetails, VoteResult};
-use acpd_wire::meta::{self, Delivery, PromptMeta};
+use acpd_wire::meta::{self, Delivery, PromptMeta, VoteMeta};
 use acpd_wire::{BallotId, Json, RequestId, RpcResult, method};
 use clap::builder::styling::Style;
 use serde_json::json;
@@ -17,7 +17,10 @@ use serde_json::json;
 pub enum Awaited {
     /// A prompt, by its key.
     Prompt(String),
-    Vote(BallotId),
+    Vote {
+        request: BallotId,
+        has_message: bool,
+    },
     /// The session's details, for its open requests.
     Details,
     /// The details again, to carry out this command with these arguments.
@@ -40,7 +43,8 @@ impl Chat {
             Some((Slash::Deny, _)) | None if !self.questions.is_empty() => {
                 if let Some(vote) = self.questions.answer(line, &mut self.screen)? {
                     self.voted.insert(vote.request_id.clone());
-                    self.call(&vote, Awaited::Vote(vote.request_id.clone())).await?;
+                    let has_message = meta::read(&vote.answer).is_some_and(|meta: VoteMeta| meta.message.is_some());
+                    self.call(&vote, Awaited::Vote { request: vote.request_id.clone(), has_message }).await?;
                 }
                 Ok(())
             }
@@ -74,7 +78,7 @@ impl Chat {
         }
         let (mut params, key) = remote::prompt_params(&self.session, json!([{"type": "text", "text": text}]));
         meta::write(&mut params, &PromptMeta { delivery, ..PromptMeta::default() });
-        self.unadmitted.insert(key.clone());
+        self.unadmitted.insert(key.clone(), delivery.unwrap_or_default());
         self.call_by_name(method::PROMPT, params.into(), Awaited::Prompt(key)).await
     }
 
@@ -107,18 +111,25 @@ impl Chat {
         let Some(at) = self.awaited.iter().position(|(request, _)| request == id) else { return Ok(()) };
         match (self.awaited.remove(at).1, outcome) {
             // The end of an admitted prompt has been shown as an event.
-            (Awaited::Prompt(key), _) if !self.unadmitted.remove(&key) => {}
+            (Awaited::Prompt(key), _) if self.unadmitted.remove(&key).is_none() => {}
             (awaited, Err(error)) => {
                 question::report(&error, &mut self.screen)?;
                 // The request may still be open, and is then asked anew.
-                if let Awaited::Vote(request) = awaited {
+                if let Awaited::Vote { request, has_message } = awaited {
+                    if has_message {
+                        self.object(
+                            "The request did not take your answer. Unless your message shows above, send it again.",
+                        )?;
+                    }
                     self.voted.remove(&request);
                     self.known_requests.remove(&request);
                     self.look_for_requests().await?;
                 }
             }
             // Others will decide it, and that is worth showing.
-            (Awaited::Vote(request), Ok(result)) if result.parse().is_ok_and(|vote: VoteResult| !vote.decided) => {
+            (Awaited::Vote { request, .. }, Ok(result))
+                if result.parse().is_ok_and(|vote: VoteResult| !vote.decided) =>
+            {
                 self.voted.remove(&request);
             }
             (Awaited::Details, Ok(details)) => self.learn(&details.parse()?)?,
@@ -139,7 +150,7 @@ impl Chat {
             (Awaited::Cancel, Ok(result)) if result.fields().get("cancelled") == Some(false) => {
                 self.screen.say(DIM, "No turn is running.")?
             }
-            (Awaited::Prompt(_) | Awaited::Vote(_) | Awaited::Done(_) | Awaited::Cancel, Ok(_)) => {}
+            (Awaited::Prompt(_) | Awaited::Vote { .. } | Awaited::Done(_) | Awaited::Cancel, Ok(_)) => {}
         }
         Ok(())
     }

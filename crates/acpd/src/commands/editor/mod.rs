@@ -80,12 +80,11 @@ fn keys() -> Emacs {
     keys.add_binding(KeyModifiers::NONE, KeyCode::Tab, complete);
     // Some terminals keep Alt-Enter for themselves.
     keys.add_binding(KeyModifiers::CONTROL, KeyCode::Char('o'), ReedlineEvent::Edit(vec![EditCommand::InsertNewline]));
-    keys.add_binding(KeyModifiers::CONTROL, KeyCode::Char('z'), ReedlineEvent::ExecuteHostCommand("suspend".into()));
     Emacs::new(keys)
 }
 
 fn read_lines(mut editor: Reedline, pane: &Pane, lines: &mpsc::Sender<String>) {
-    let mut quiet = Quiet::begin();
+    let _quiet = Quiet::begin();
     loop {
         let mut state = pane.lock();
         if let Some(text) = state.refill.take() {
@@ -104,11 +103,6 @@ fn read_lines(mut editor: Reedline, pane: &Pane, lines: &mpsc::Sender<String>) {
                 }
             }
             Ok(Signal::CtrlC(dropped)) if !dropped.is_empty() => pane.end_reading(),
-            Ok(Signal::HostCommand(_)) => {
-                drop(quiet);
-                let _ = rustix::process::kill_current_process_group(rustix::process::Signal::TSTP);
-                quiet = Quiet::begin();
-            }
             Ok(Signal::ExternalBreak(_)) if !lines.is_closed() => {}
             Ok(Signal::ExternalBreak(typed)) => {
                 // An unused cue is erased, and what was typed behind one stays in view.

@@ -169,6 +169,10 @@ impl Turn {
             }
             Some(OwnEvent::Warning(_)) if self.queued_as.is_some() && self.queued_as == event.prompt_id => {}
             _ if !self.is_running => return Ok(()),
+            // That someone else's steer has to wait is nothing to this turn.
+            Some(OwnEvent::Warning(warning)) if warning.code == "steer_queued" => {
+                return self.emit(&event.kind, &event.data);
+            }
             Some(
                 OwnEvent::PermissionResolved(PermissionResolved(decision))
                 | OwnEvent::QuestionResolved(QuestionResolved(decision)),
