@@ -131,8 +131,9 @@ test('two browsers share a session, its queue and its Stop', async ({ acpd, page
   await expect(replies(other)).toHaveText(['one']);
   await send(other, 'echo never');
   await expect(page.getByRole('list', { name: 'Queue' })).toContainText('Queued by bobecho never');
-  await expect(button(page, 'Remove from the queue')).toBeHidden();
-  await button(other, 'Remove from the queue').click();
+  await expect(button(other, 'Edit')).toBeVisible();
+  await expect(button(page, 'Edit')).toBeHidden();
+  await button(page, 'Remove from the queue').click();
   await expect(page.getByRole('list', { name: 'Queue' })).toBeHidden();
 
   await send(other, 'echo two');

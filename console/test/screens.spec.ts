@@ -3,7 +3,9 @@ import { say, script, update } from './support/acpd.ts';
 import { box, button, expect, expectUsable, offline, pickFromMenu, replies, send, test } from './support/fixtures.ts';
 
 test('the menu and its dialogs are usable @phone', async ({ acpd, page, session }) => {
-  await acpd.turn(session, update('usage_update', { used: 10, size: 100, cost: { amount: 1, currency: 'USD' } }));
+  await acpd.turn(session, update('usage_update', { used: 10, size: 100, cost: { amount: 0.001, currency: 'USD' } }));
+  await acpd.turn(session, update('usage_update', { used: 20, size: 100 }));
+  await expect(page.getByText('20% context · <$0.01')).toBeVisible();
   await button(page, 'Session menu').click();
   await expectUsable(page);
   await page.keyboard.press('Escape');

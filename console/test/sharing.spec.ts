@@ -30,6 +30,33 @@ test('a link is made, opened, listed and revoked', async ({ acpd, page, session,
   await expectUsable(other);
 });
 
+test('a long list of links keeps Done in view, and a double tap revokes one @phone', async ({
+  acpd,
+  page,
+  session,
+}) => {
+  for (let n = 0; n < 6; n++) await linkTo(acpd, session);
+  const dialog = await pickFromMenu(page, 'Share');
+  await expect(dialog.getByRole('listitem')).toHaveCount(6);
+  await expect(button(dialog, 'Done')).toBeInViewport({ ratio: 0.99 });
+  await expect(button(dialog, 'Revoke').first()).toBeEnabled();
+  await dialog.getByRole('list').evaluate(async (list) => {
+    const first = () => list.querySelector('button');
+    await new Promise<void>((resolve) => {
+      const observer = new MutationObserver(() => {
+        if (list.children.length === 6 || first()?.disabled) return;
+        observer.disconnect();
+        first()?.click();
+        resolve();
+      });
+      observer.observe(list, { childList: true, attributes: true, subtree: true });
+      first()?.click();
+    });
+  });
+  await expect(button(dialog, 'Revoke').first()).toBeEnabled();
+  await expect(dialog.getByRole('listitem')).toHaveCount(5);
+});
+
 test('a guest has only controls that work, and the daemon refuses nothing that the console asks', async ({
   acpd,
   page,
@@ -74,7 +101,9 @@ test('one browser keeps several links, and opens each again @desktop', async ({ 
   await other.goto(links.get('First') ?? '');
   await expect(other.getByRole('alert')).toContainText('used already');
 
-  await button(await pickFromMenu(page, 'Leave'), 'Leave').click();
+  const dialog = await pickFromMenu(page, 'Leave');
+  await expectUsable(page);
+  await button(dialog, 'Leave').click();
   await expect(heading(page)).toHaveText('First');
   expect((await acpd.http<{ tokens: unknown[] }>('GET', '/acpd/tokens')).tokens).toHaveLength(1);
 });

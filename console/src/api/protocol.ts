@@ -36,13 +36,14 @@ export type SettingMethod = 'session/set_mode' | 'session/set_model' | 'session/
 
 interface Methods
   extends
-    Omit<wire.Methods, '_acpd/session/history'>,
+    Omit<wire.Methods, '_acpd/session/history' | 'session/permission'>,
     Record<SettingMethod | 'session/set_title' | 'session/close' | 'session/delete', AcpMethod> {
   '_acpd/session/history': { params: wire.GetHistory; result: HistoryPage };
   initialize: AcpMethod<wire.InitializeMeta, { _meta: { acpd: wire.InitializeResultMeta } }>;
   'session/new': AcpMethod<wire.SetupMeta, SetupResult & { sessionId: wire.SessionId }>;
   'session/fork': AcpMethod<wire.SetupMeta, SetupResult & { sessionId: wire.SessionId }>;
   'session/resume': AcpMethod<wire.SetupMeta & wire.ResumeMeta, SetupResult>;
+  'session/permission': AcpMethod<wire.VoteMeta, wire.VoteResult>;
   'session/prompt': AcpMethod<wire.PromptMeta>;
 }
 

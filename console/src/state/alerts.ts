@@ -5,6 +5,7 @@ import { me } from './account.ts';
 import { waitingForMe } from './rights.ts';
 import { route, sessionLink } from './route.ts';
 import { known, titleOf } from './sessions.ts';
+import { isAtWork } from './turns.ts';
 
 /** A request that someone answers at once disturbs nobody. */
 const PATIENCE_MS = 3000;
@@ -58,16 +59,22 @@ function updateCalls(sessions: Summary[]): void {
   for (const session of sessions) if (!timers.has(session.sessionId)) callFor(session);
 }
 
+function endOf({ failure, heldUntil }: Summary): string {
+  if (failure?.usageLimit || heldUntil) return 'has reached its usage limit';
+  return failure ? 'has failed' : 'has finished';
+}
+
 function changed(before: Summary | undefined, session: Summary): void {
   const id = session.sessionId;
-  if (before?.pendingPrompts && !session.pendingPrompts && session.state !== 'closed') {
-    const text = `${session.agent} ${session.failure ? 'has failed' : 'has finished'}`;
+  const wasAtWork = before && isAtWork(before);
+  if (wasAtWork && !isAtWork(session) && session.state !== 'closed') {
+    const text = `${session.agent} ${endOf(session)}`;
     const open = route.value.get('session') === id;
     if (open) announcement.value = text;
     if (onScreen() === id || (!open && session.readers > 0)) return;
     finished.value = new Set([...finished.value, id]);
     void notify(session, text);
-  } else if (!before?.pendingPrompts && session.pendingPrompts && onScreen() === id && session.state === 'running') {
+  } else if (!wasAtWork && onScreen() === id && session.state === 'running') {
     announcement.value = `${session.agent} is working`;
   }
 }

@@ -1,10 +1,11 @@
 // The session that is on screen: its last page of history, and then its events by cursor.
-import { batch, effect, signal, untracked } from '@preact/signals';
+import { batch, computed, effect, signal, untracked } from '@preact/signals';
 import { daemonNow, Offline, DaemonError } from '../api/http.ts';
 import type { Block, Command, Update, Usage } from '../api/acp.ts';
 import type { Entry, FrameMeta, HistoryPage, Method, ParamsOf, ResultOf } from '../api/protocol.ts';
-import type { Notify, SessionDetails } from '../api/wire.ts';
+import type { BallotId, Notify, SessionDetails } from '../api/wire.ts';
 import { call, link, listeners, listenFor, status } from './connection.ts';
+import { Draft } from './draft.ts';
 import { discard } from './outbox.ts';
 import { known } from './sessions.ts';
 import { complainUnlessOffline, messageOf } from './toast.ts';
@@ -43,6 +44,7 @@ type InSession<M extends Method> = { [Key in keyof ParamsOf<M> as Exclude<Key, '
 
 export class Conversation {
   readonly id: string;
+  readonly draft: Draft;
 
   /** The daemon's account of all but the history, read again whenever an event may have changed it. */
   readonly view = signal<SessionDetails | undefined>(undefined);
@@ -51,6 +53,12 @@ export class Conversation {
   readonly earlier = signal(0);
   readonly commands = signal<Command[]>([]);
   readonly usage = signal<Usage | undefined>(undefined);
+  readonly pickedRequest = signal<BallotId | undefined>(undefined);
+  /** The request whose card is shown: the oldest, unless the reader has picked another. */
+  readonly request = computed(() => {
+    const requests = this.view.value?.requests ?? [];
+    return requests.find(({ requestId }) => requestId === this.pickedRequest.value) ?? requests[0];
+  });
   /** Why it cannot be shown. */
   readonly failure = signal('');
   /** Whether the reader is at the end. */
@@ -78,6 +86,7 @@ export class Conversation {
 
   constructor(id: string) {
     this.id = id;
+    this.draft = new Draft(id);
   }
 
   /** Follows the session until the returned function is called. */
@@ -289,7 +298,10 @@ export class Conversation {
     if (receipt) this.#received(receipt);
     if (kind !== 'session_update' || extra?.sessionId) return;
     const update = data;
-    if (update.sessionUpdate === 'usage_update') this.usage.value = update;
+    // An agent may give the cost only at the end of a turn.
+    if (update.sessionUpdate === 'usage_update') {
+      this.usage.value = { ...update, cost: update.cost ?? this.usage.peek()?.cost };
+    }
     if (update.sessionUpdate === 'available_commands_update') this.commands.value = update.availableCommands;
     if (/^(user_message|current_mode|config_option|session_info)/.test(update.sessionUpdate)) this.#refresh();
   }

@@ -2,16 +2,22 @@
 import { batch, signal } from '@preact/signals';
 import type { Block } from '../api/acp.ts';
 import { storedToken } from '../api/credentials.ts';
-import type { SessionDetails } from '../api/wire.ts';
+import type { Delivery, SessionDetails } from '../api/wire.ts';
 import { keep, kept, type Part, release, stow } from './kept.ts';
-import { post } from './outbox.ts';
+import { post, type Terms } from './outbox.ts';
+
+/** What the message is to do, and the turn or the request that it would end. */
+export interface Choice {
+  way: Delivery | 'reject';
+  target?: string;
+}
 
 export class Draft {
   /** How many attachments are still being read. */
   readonly preparing = signal(0);
   readonly #id: string;
   /** Set when Send came before the images were ready. */
-  #sendTo?: SessionDetails;
+  #sendTo?: [SessionDetails, Terms];
 
   constructor(sessionId: string) {
     this.#id = sessionId;
@@ -33,6 +39,14 @@ export class Draft {
     keep(`draft-images:${this.#id}`, images.length > 0 ? images : undefined);
   }
 
+  get choice(): Choice | undefined {
+    return kept<Choice>(`draft-choice:${this.#id}`);
+  }
+
+  set choice(choice: Choice | undefined) {
+    keep(`draft-choice:${this.#id}`, choice);
+  }
+
   get empty(): boolean {
     return this.text.trim() === '' && this.images.length === 0 && this.preparing.value === 0;
   }
@@ -51,7 +65,7 @@ export class Draft {
     } finally {
       this.preparing.value--;
     }
-    if (this.#sendTo) this.send(this.#sendTo);
+    if (this.#sendTo) this.send(...this.#sendTo);
   }
 
   removeImage(index: number): void {
@@ -60,14 +74,15 @@ export class Draft {
     this.images = images;
   }
 
-  send(view: SessionDetails): void {
-    this.#sendTo = this.preparing.value > 0 ? view : undefined;
+  send(view: SessionDetails, terms: Terms): void {
+    this.#sendTo = this.preparing.value > 0 ? [view, terms] : undefined;
     if (this.#sendTo || this.empty) return;
     const text = this.text.trim();
     batch(() => {
-      post(view, text ? [...this.images, { type: 'text', text }] : this.images);
+      post(view, text ? [...this.images, { type: 'text', text }] : this.images, terms);
       this.text = '';
       this.images = [];
+      this.choice = undefined;
     });
   }
 }

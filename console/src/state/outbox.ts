@@ -1,19 +1,26 @@
 // Prompts that the daemon is not yet known to have. Each keeps one idempotency key, so any tab may send it again.
 import { computed, effect, untracked } from '@preact/signals';
-import { DaemonError, newKey, Offline } from '../api/http.ts';
-import type { SessionDetails } from '../api/wire.ts';
+import { DaemonError, daemonNow, newKey, Offline } from '../api/http.ts';
+import type { PromptId, PromptMeta, SessionDetails } from '../api/wire.ts';
 import { tabStorage } from '../api/storage.ts';
 import { call, link } from './connection.ts';
 import { blockOf, keep, kept, keptIn, type Part, release } from './kept.ts';
 import { messageOf } from './toast.ts';
+import { turnOf } from './turns.ts';
 
 /** How many keys a session remembers. */
 const KEYS_KEPT = 512;
+/** The daemon refuses a time that has passed, and its clock is known only to a second or so. */
+const LEAD_MS = 3000;
+
+/** How a prompt is to be taken in. An interrupt names the `turn` that it is meant to stop. */
+export type Terms = Omit<PromptMeta, 'idempotencyKey'> & { turn?: PromptId };
 
 export interface Unsent {
   key: string;
   sessionId: string;
   blocks: Part[];
+  terms?: Terms;
   /** Its place among the others. */
   order: number;
   /** How many prompts the session had admitted when this one was first sent. */
@@ -57,6 +64,13 @@ function endedTurn(error: unknown, { session }: SessionDetails): boolean {
   return !!error.promptId || !error.code || session.failure?.code === String(error.number);
 }
 
+/** A prompt may leave long after it was written, when its turn has ended or its time has come. */
+function termsNow({ turn, ...terms }: Terms, view: SessionDetails): PromptMeta {
+  const isStale = terms.delivery === 'interrupt' && turn !== turnOf(view);
+  const notBefore = terms.notBefore && Math.max(terms.notBefore, daemonNow() + LEAD_MS);
+  return { ...terms, delivery: isStale ? 'queue' : terms.delivery, notBefore };
+}
+
 /** Resolves, with the session as it then is, when the prompt has left the outbox or has been refused. */
 async function deliver({ key, sessionId, blocks, ...earlier }: Unsent, view: SessionDetails): Promise<SessionDetails> {
   const sentAt = earlier.sentAt ?? view.promptCount;
@@ -68,7 +82,8 @@ async function deliver({ key, sessionId, blocks, ...earlier }: Unsent, view: Ses
 
   // The answer comes only when the turn ends. A session's calls are taken in order, so the next one is the receipt.
   let error: unknown;
-  const answered = call('session/prompt', { sessionId, prompt, _meta: { acpd: { idempotencyKey: key } } }).catch(
+  const acpd = { ...termsNow(earlier.terms ?? {}, view), idempotencyKey: key };
+  const answered = call('session/prompt', { sessionId, prompt, _meta: { acpd } }).catch(
     (thrown: unknown) => (error = thrown),
   );
   const after = await call('_acpd/session/get', { sessionId });
@@ -96,8 +111,8 @@ async function flush(view: SessionDetails): Promise<void> {
   flushing.delete(id);
 }
 
-export function post(view: SessionDetails, blocks: Part[]): void {
-  add({ key: newKey(), sessionId: view.session.sessionId, blocks });
+export function post(view: SessionDetails, blocks: Part[], terms?: Terms): void {
+  add({ key: newKey(), sessionId: view.session.sessionId, blocks, terms });
   void flush(view);
 }
 

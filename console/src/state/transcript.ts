@@ -1,6 +1,7 @@
 // Folds entries of history and live events, which have one shape, into what the conversation shows.
 import type { Block, Plan, RequestParams, ToolCall, Update } from '../api/acp.ts';
 import type { Entry } from '../api/protocol.ts';
+import type { UsageLimit } from '../api/wire.ts';
 import { causeOf } from './cause.ts';
 import { type Note, noteOn, noteOnDecision, noteOnUpdate } from './notes.ts';
 
@@ -12,6 +13,8 @@ interface Prompt {
   kind: 'prompt';
   promptId?: string;
   name: string | null;
+  /** It joined a turn that was running. */
+  steered: boolean;
   blocks: Block[];
 }
 
@@ -46,7 +49,8 @@ type Body =
   | Tool
   | Skipped
   | ({ kind: 'note' } & Note)
-  | { kind: 'failure'; promptId: string; text: string }
+  | { kind: 'failure'; promptId: string; text: string; limit?: UsageLimit | null }
+  | { kind: 'recap'; text: string }
   | { kind: 'media'; block: Block }
   | { kind: 'plan'; plan: Plan };
 
@@ -82,6 +86,8 @@ export class Transcript {
   #turnEnded = false;
   /** The text of the prompts in the queue. */
   readonly #queued = new Map<string, string>();
+  /** The prompt that the agent last took into a turn. Its echo comes next. */
+  #steer?: string;
   /** The first item is known to begin here, and not on the page before. */
   #beginsWhole = false;
 
@@ -124,8 +130,11 @@ export class Transcript {
         earlier.items.splice(end, 1);
       } else if (isText(first) && goesOn(last, first)) later[start] = { ...first, plain: true };
     }
-    const named = (item: Item): Item =>
-      item.kind === 'skipped' && item.text === undefined ? { ...item, text: earlier.#queued.get(item.promptId) } : item;
+    const named = (item: Item): Item => {
+      if (item.kind === 'prompt' && earlier.#isSteer(item.promptId)) return { ...item, steered: true };
+      if (item.kind !== 'skipped' || item.text !== undefined) return item;
+      return { ...item, text: earlier.#queued.get(item.promptId) };
+    };
     this.items = [...earlier.items, ...later.map(named)];
     this.after = earlier.after;
     this.#beginsWhole = last ? earlier.#beginsWhole : this.#beginsWhole || earlier.#turnEnded;
@@ -175,6 +184,10 @@ export class Transcript {
     this.#beginsWhole = true;
   }
 
+  #isSteer(promptId?: string): boolean {
+    return promptId !== undefined && promptId === this.#steer;
+  }
+
   #add(body: Body): void {
     if (this.#turnEnded && !this.items.some(parts)) this.#beginsWhole = true;
     this.items.push({ ...body, ...this.#origin, key: ++lastKey });
@@ -193,7 +206,8 @@ export class Transcript {
         const last = this.items.at(-1);
         if (last?.kind === 'prompt' && last.promptId === promptId) {
           this.items[this.items.length - 1] = { ...last, blocks: [...last.blocks, update.content] };
-        } else this.#add({ kind: 'prompt', promptId, name, blocks: [update.content] });
+        } else
+          this.#add({ kind: 'prompt', promptId, name, steered: this.#isSteer(promptId), blocks: [update.content] });
         return;
       }
       case 'agent_message_chunk':
@@ -307,6 +321,11 @@ export class Transcript {
         return void this.#asked.set(data.requestId, data);
       case 'pending_prompt_added':
         return void this.#queued.set(data.promptId, data.text);
+      case 'mid_turn_message_injected':
+        this.#steer = data.promptId;
+        return;
+      case 'recap_sent':
+        return this.#add({ kind: 'recap', text: data.text });
       case 'pending_prompt_completed':
         if (data.state === 'removed') {
           const { promptId } = data;
@@ -320,9 +339,11 @@ export class Transcript {
         return void this.#asked.delete(data.requestId);
       case 'turn_complete':
       case 'turn_error':
-        if (this.#removed.delete(data.promptId)) return;
-        if (kind === 'turn_error') this.#add({ kind: 'failure', promptId: data.promptId, text: causeOf(data.message) });
-        else this.#note(noteOn(entry));
+        // A steer ends with its turn, whose own end follows.
+        if (this.#removed.delete(data.promptId) || data.steered) return;
+        if (kind === 'turn_error') {
+          this.#add({ kind: 'failure', promptId: data.promptId, text: causeOf(data.message), limit: data.usageLimit });
+        } else this.#note(noteOn(entry));
         this.#turnEnded = true;
         return;
       default:

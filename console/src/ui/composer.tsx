@@ -1,17 +1,22 @@
 // The message box, with its draft, images and slash commands.
-import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Block, Command } from '../api/acp.ts';
-import type { SessionDetails } from '../api/wire.ts';
+import type { OpenRequest, SessionDetails } from '../api/wire.ts';
+import { rejectionOf } from '../state/answers.ts';
 import type { Conversation } from '../state/conversation.ts';
-import { Draft } from '../state/draft.ts';
 import { blockOf, type Part } from '../state/kept.ts';
+import type { Terms } from '../state/outbox.ts';
 import { isPrimary, settingsOf } from '../state/settings.ts';
 import { complain } from '../state/toast.ts';
+import { turnOf } from '../state/turns.ts';
 import { Content } from './content.tsx';
 import { useSteady } from './hooks.ts';
 import { Icon, IconButton } from './icon.tsx';
 import { type Image, readImage, takesImages } from './images.ts';
 import { Picker } from './picker.tsx';
+import { SendLater } from './send-later.tsx';
+import { Stop } from './stop.tsx';
+import { choicesFor, Ways } from './ways.tsx';
 
 const SHOWN_COMMANDS = 50;
 
@@ -36,17 +41,8 @@ function Attachment({ part }: { part: Part }) {
   return shown ? <Content block={shown} /> : <div class="picture" />;
 }
 
-/** It names the turn, so a second tap cannot stop the one that follows, even after a pause between them. */
-function Stop({ conversation, view: { session, prompts } }: { conversation: Conversation; view: SessionDetails }) {
-  const promptId = prompts[0]?.promptId;
-  const steady = useSteady(promptId ?? '');
-  if (session.pendingPrompts + session.openRequests === 0) return null;
-  const stop = (): void => void conversation.command('_acpd/session/cancel', { promptId }).catch(complain);
-  return <IconButton class="stop" icon="stop" label="Stop" {...steady(stop)} />;
-}
-
 export function Composer({ conversation, view }: { conversation: Conversation; view: SessionDetails }) {
-  const draft = useMemo(() => new Draft(conversation.id), [conversation]);
+  const { draft } = conversation;
   const { text, images, empty } = draft;
   const steady = useSteady(String(images.length));
   // A phone's keyboard has no Shift+Enter.
@@ -54,7 +50,12 @@ export function Composer({ conversation, view }: { conversation: Conversation; v
   const [active, setActive] = useState<number | undefined>(0);
   const box = useRef<HTMLTextAreaElement>(null);
   const files = useRef<HTMLInputElement>(null);
-  const { agent, cwd, pendingPrompts } = view.session;
+  const [plansLater, planLater] = useState(false);
+  const rejecting = useRef(false);
+  const { agent, cwd } = view.session;
+  const request = conversation.request.value;
+  const { choices, chosen } = choicesFor(draft, view, request);
+  const invitation = turnOf(view) ? 'Queue, steer or interrupt' : `Message ${agent}`;
   const commands = active === undefined ? [] : matching(conversation.commands.value, text);
   const hint = conversation.commands.value.find(({ name }) => text === `/${name} `)?.input?.hint;
 
@@ -66,10 +67,23 @@ export function Composer({ conversation, view }: { conversation: Conversation; v
   }, [text]);
   useEffect(() => void document.querySelector(`#command-${active}`)?.scrollIntoView({ block: 'nearest' }), [active]);
 
-  const send = (): void => {
-    if (empty) return;
-    draft.send(view);
+  const post = (terms: Terms): void => {
+    draft.send(view, terms);
     conversation.follow(true);
+  };
+  // A vote does not wait in the outbox, so its message stays in the box until the daemon has both.
+  const reject = async (asked: OpenRequest): Promise<void> => {
+    const vote = { requestId: asked.requestId, ...rejectionOf(asked), _meta: { acpd: { message: text.trim() } } };
+    rejecting.current = true;
+    await conversation.command('session/permission', vote).finally(() => (rejecting.current = false));
+    if (draft.text.startsWith(text)) draft.text = draft.text.slice(text.length);
+    draft.choice = undefined;
+    conversation.follow(true);
+  };
+  const send = (): void => {
+    if (draft.empty || rejecting.current) return;
+    if (chosen.way !== 'reject') post({ delivery: chosen.way, turn: chosen.target });
+    else if (request) reject(request).catch(complain);
   };
   const complete = ({ name }: Command): void => {
     draft.text = `/${name} `;
@@ -112,6 +126,7 @@ export function Composer({ conversation, view }: { conversation: Conversation; v
           ))}
         </div>
       )}
+      <Ways draft={draft} choices={choices} chosen={chosen} />
       {images.length + draft.preparing.value > 0 && (
         <div class="attachments">
           {images.map((image, n) => (
@@ -132,7 +147,7 @@ export function Composer({ conversation, view }: { conversation: Conversation; v
         aria-autocomplete="list"
         aria-controls={commands.length > 0 ? 'commands' : undefined}
         aria-activedescendant={commands.length > 0 ? `command-${active}` : undefined}
-        placeholder={pendingPrompts > 0 ? 'Queue another message' : `Message ${agent}`}
+        placeholder={chosen.way === 'reject' ? 'Say why, or what to do instead' : invitation}
         enterkeyhint={touch ? 'enter' : 'send'}
         onInput={(event) => {
           draft.text = event.currentTarget.value;
@@ -162,11 +177,13 @@ export function Composer({ conversation, view }: { conversation: Conversation; v
               <Picker key={setting.id} conversation={conversation} setting={setting} />
             ))}
         </div>
+        <IconButton icon="clock" label="Send later" disabled={empty} onClick={() => planLater(true)} />
         <Stop conversation={conversation} view={view} />
         <button type="button" class="icon-button send" aria-label="Send" title="Send" disabled={empty} onClick={send}>
           <Icon name="send" />
         </button>
       </div>
+      {plansLater && <SendLater onSend={post} onClose={() => planLater(false)} />}
     </div>
   );
 }

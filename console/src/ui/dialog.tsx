@@ -49,7 +49,7 @@ export function Dialog({ title, children, action, onClose }: Props) {
         <h2 id="dialog-title">{title}</h2>
         {children}
         {failure}
-        <div class="buttons">
+        <div class="buttons dialog-foot">
           <button type="button" class="button" onClick={close}>
             {action ? 'Cancel' : 'Done'}
           </button>

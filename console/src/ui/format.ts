@@ -1,4 +1,5 @@
 import type { Block } from '../api/acp.ts';
+import { daemonNow } from '../api/http.ts';
 
 export const baseName = (path: string): string => path.split(/[/\\]/).findLast(Boolean) ?? path;
 
@@ -14,6 +15,14 @@ export function age(then: number, now: number): string {
   if (minutes < 60) return `${minutes} min`;
   if (minutes < 24 * 60) return `${Math.floor(minutes / 60)} h`;
   return new Date(then).toLocaleDateString(undefined, { month: 'short', day: 'numeric' });
+}
+
+/** A time of day, with its date unless that is today. */
+export function clock(time: number): string {
+  const date = new Date(time);
+  const isToday = date.toDateString() === new Date(daemonNow()).toDateString();
+  const day = isToday ? {} : ({ month: 'short', day: 'numeric' } as const);
+  return date.toLocaleString(undefined, { ...day, hour: 'numeric', minute: '2-digit' });
 }
 
 /** Spells out the characters that could make a command look like another. */

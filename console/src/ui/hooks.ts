@@ -1,5 +1,5 @@
 // What every view needs in order to be safe to tap, and to recover by itself.
-import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { daemonNow, Offline } from '../api/http.ts';
 import { link, readStatus } from '../state/connection.ts';
 import { messageOf } from '../state/toast.ts';
@@ -9,12 +9,14 @@ const STATUS_MS = 3000;
 
 /** False just after `target` has changed, when a tap was meant for the one before. */
 export function useIsSteady(target: string, before = target): boolean {
-  const [steady, setSteady] = useState(before);
+  // A target that goes and comes back has changed too.
+  const spell = useMemo(() => ({ target }), [target]);
+  const [steady, setSteady] = useState(before === target ? spell : undefined);
   useEffect(() => {
-    const timer = setTimeout(() => setSteady(target), STEADY_MS);
+    const timer = setTimeout(() => setSteady(spell), STEADY_MS);
     return () => clearTimeout(timer);
-  }, [target]);
-  return steady === target;
+  }, [spell]);
+  return steady === spell;
 }
 
 /** Props for a button that ignores such taps. */

@@ -3,6 +3,8 @@ const PATHS = {
   next: 'M9 5l7 7-7 7',
   down: 'M12 5v14M6 13l6 6 6-6',
   send: 'M12 19V5M6 11l6-6 6 6',
+  first: 'M6 4h12M12 20V9M7 14l5-5 5 5',
+  clock: 'M20 12a8 8 0 11-16 0 8 8 0 0116 0zM12 7.5V12l3 2',
   stop: 'M8 8h8v8H8zM10 10h4v4h-4z',
   plus: 'M12 5v14M5 12h14',
   close: 'M6 6l12 12M18 6L6 18',
@@ -40,6 +42,7 @@ interface ButtonProps {
   label: string;
   class?: string;
   onClick?(): void;
+  disabled?: boolean;
   popovertarget?: string;
   'aria-disabled'?: boolean;
 }

@@ -1,29 +1,64 @@
-import { mayOperate, me } from '../state/account.ts';
-import { complain } from '../state/toast.ts';
+// The prompts that wait: for the running turn, for a time, or for a usage limit to be reset.
 import type { PendingPrompt } from '../api/wire.ts';
-import type { Conversation } from '../state/conversation.ts';
+import { mayOperate, me } from '../state/account.ts';
+import { editIn, keepEdit } from '../state/edits.ts';
+import { complain } from '../state/toast.ts';
+import { clock } from './format.ts';
 import { useSteady } from './hooks.ts';
 import { IconButton } from './icon.tsx';
+import { QueueEditor } from './queue-editor.tsx';
+import type { SessionProps } from './session-menu.tsx';
 
-/** The prompts that wait for the running turn. */
-export function Queue({ conversation, waiting }: { conversation: Conversation; waiting: PendingPrompt[] }) {
-  const steady = useSteady(waiting.map(({ promptId }) => promptId).join());
-  const remove = (promptId: string): void =>
-    void conversation.command('_acpd/session/cancel', { promptId }).catch(complain);
+function standingOf({ steers, notBefore, heldUntil, name }: PendingPrompt): string {
+  const by = name ? ` by ${name}` : '';
+  if (heldUntil) return `Held until ${clock(Math.max(heldUntil, notBefore ?? 0))}${name ? `, from ${name}` : ''}`;
+  if (notBefore) return `Planned for ${clock(notBefore)}${by}`;
+  return `${steers ? 'Sent to steer' : 'Queued'}${by}`;
+}
+
+export function Queue({ conversation, view }: SessionProps) {
+  const waiting = view.prompts.filter(({ running }) => !running);
+  const edit = editIn(conversation.id);
+  const steady = useSteady(edit ? '' : waiting.map(({ promptId }) => promptId).join());
+  if (edit && view.session.state !== 'closed') {
+    const isWaiting = waiting.some(({ promptId }) => promptId === edit.promptId);
+    return <QueueEditor conversation={conversation} edit={edit} isWaiting={isWaiting} />;
+  }
   if (waiting.length === 0) return null;
+
+  const amend = (method: '_acpd/queue/first' | '_acpd/queue/remove', promptId: string) =>
+    steady(() => void conversation.command(method, { promptId }).catch(complain));
+  // The list has only the start of a text.
+  const beginEdit = async (promptId: string): Promise<void> => {
+    const { text } = await conversation.call('_acpd/queue/get', { promptId });
+    if (!editIn(conversation.id)) keepEdit(conversation.id, { promptId, text });
+  };
   return (
     <>
       {waiting.length > 1 && <p class="hint queue-count">{waiting.length} messages are queued</p>}
       <ol class="queue" aria-label="Queue" tabindex={0}>
-        {waiting.map(({ promptId, text, name }) => (
-          <li key={promptId}>
-            <span class="hint">{name ? `Queued by ${name}` : 'Queued'}</span>
-            <span class="queue-text">{text}</span>
-            {mayOperate() && (name ?? null) === (me.value?.name ?? null) && (
-              <IconButton icon="close" label="Remove from the queue" {...steady(() => remove(promptId))} />
-            )}
-          </li>
-        ))}
+        {waiting.map((prompt, place) => {
+          const { promptId, text, name, notBefore, heldUntil } = prompt;
+          const isOwn = (name ?? null) === (me.value?.name ?? null);
+          const isNext = place === 0 && !notBefore && !heldUntil;
+          return (
+            <li key={promptId}>
+              <div>
+                <p class="hint">{standingOf(prompt)}</p>
+                <p class="queue-text">{text}</p>
+              </div>
+              {mayOperate() && (
+                <>
+                  {!isNext && <IconButton icon="first" label="Run next" {...amend('_acpd/queue/first', promptId)} />}
+                  {isOwn && (
+                    <IconButton icon="edit" label="Edit" {...steady(() => void beginEdit(promptId).catch(complain))} />
+                  )}
+                  <IconButton icon="close" label="Remove from the queue" {...amend('_acpd/queue/remove', promptId)} />
+                </>
+              )}
+            </li>
+          );
+        })}
       </ol>
     </>
   );

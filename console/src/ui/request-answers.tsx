@@ -19,6 +19,8 @@ interface Props {
   disabled: boolean;
   problem: string;
   onAnswer(answer: Answer): void;
+  /** Begins a message that goes with a rejection, if this person may send one. */
+  onExplain?(): void;
 }
 
 function tallyOf({ voting, standing }: OpenRequest, answers: Answer[]): string {
@@ -33,14 +35,20 @@ function tallyOf({ voting, standing }: OpenRequest, answers: Answer[]): string {
   return [...counts, ...own].join(' · ');
 }
 
-export function RequestAnswers({ request, answers, hasForm, disabled, problem, onAnswer }: Props) {
+export function RequestAnswers({ request, answers, hasForm, disabled, problem, onAnswer, onExplain }: Props) {
   const [showsAll, showAll] = useState(false);
   const { voting, standing } = request;
   const own = voting?.tally.find(({ isOwn }) => isOwn)?.optionId;
   const others = answers.filter(({ role }) => !role);
+  const hasMore = others.length > 0 || !!onExplain;
   const isShared = (standing?.quorum ?? 1) > 1;
   const status = [tallyOf(request, answers), (isShared || !voting?.mayVote) && voting?.whoDecides].filter(Boolean);
 
+  const explain = (): void => {
+    showAll(false);
+    // On a short screen the other answers hide the message box, which can take the focus only once they are gone.
+    queueMicrotask(() => onExplain?.());
+  };
   const button = (answer: Answer) => {
     const submits = hasForm && answer.role === 'agree';
     return (
@@ -66,11 +74,20 @@ export function RequestAnswers({ request, answers, hasForm, disabled, problem, o
           {revealed(status.join(' · '))}
         </p>
       )}
-      {voting?.mayVote && others.length > 0 && <div class="buttons other-answers">{others.map(button)}</div>}
+      {voting?.mayVote && hasMore && (
+        <div class="buttons other-answers">
+          {others.map(button)}
+          {onExplain && (
+            <button type="button" class="button" disabled={disabled} onClick={explain}>
+              Reject with a message
+            </button>
+          )}
+        </div>
+      )}
       {voting?.mayVote && (
         <div class="buttons usual-answers">
           {answers.filter(({ role }) => role).map(button)}
-          {others.length > 0 && (
+          {hasMore && (
             <button type="button" class="button more" aria-expanded={showsAll} onClick={() => showAll(!showsAll)}>
               More
             </button>

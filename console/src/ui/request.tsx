@@ -3,6 +3,7 @@ import type { ComponentChildren, RefObject } from 'preact';
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Field, FormSchema, QwenQuestion, ToolCall } from '../api/acp.ts';
 import type { OpenRequest, SessionDetails } from '../api/wire.ts';
+import { rejectionOf, usualOption } from '../state/answers.ts';
 import type { Conversation } from '../state/conversation.ts';
 import { forgetSettledForms } from '../state/forms.ts';
 import { patched } from '../state/transcript.ts';
@@ -41,12 +42,10 @@ function qwenAnswers(questions: QwenQuestion[], form: Answers): Record<string, s
   return Object.fromEntries(answers.filter(([, text]) => text));
 }
 
-function permissionCard({ params }: OpenRequest, call: ToolCall, cwd: string): Card {
+function permissionCard(request: OpenRequest, call: ToolCall, cwd: string): Card {
   const questions = call._meta?.qwenQuestions;
-  const options = params.options ?? [];
-  const first = (verb: string) =>
-    options.find(({ kind }) => kind === `${verb}_once`) ?? options.find(({ kind }) => kind === `${verb}_always`);
-  const [agree, refuse] = [first('allow'), first('reject')];
+  const options = request.params.options ?? [];
+  const [agree, refuse] = [usualOption(request, 'allow'), usualOption(request, 'reject')];
   const answers = options.map((option): Answer => ({
     id: option.optionId,
     label: option.name,
@@ -127,6 +126,11 @@ function RequestCard({ conversation, view, request, steady, pager, section, onFo
       .catch(setProblem)
       .finally(() => setSending(false));
   };
+  const explain = (): void => {
+    conversation.draft.choice = { way: 'reject', target: requestId };
+    document.querySelector<HTMLElement>('.composer textarea')?.focus();
+  };
+  const mayExplain = rejectionOf(request) && conversation.draft.images.length === 0;
   const agree = card.answers.find(({ role }) => role === 'agree');
   const isShrunk = params._meta?.acpd?.omittedBytes ?? call._meta?.acpd?.omittedBytes;
   const body = (
@@ -143,6 +147,7 @@ function RequestCard({ conversation, view, request, steady, pager, section, onFo
       disabled={sending || !steady}
       problem={problem}
       onAnswer={vote}
+      onExplain={mayExplain ? explain : undefined}
     />
   );
   return (
@@ -175,15 +180,10 @@ function RequestCard({ conversation, view, request, steady, pager, section, onFo
 
 /** One card at a time, the oldest first. */
 export function Requests({ conversation, view }: Props) {
-  const [pickedId, pick] = useState<string>();
   const section = useRef<HTMLElement>(null);
   const hadFocus = useRef(false);
   const { requests } = view;
-  const index = Math.max(
-    0,
-    requests.findIndex((request) => request.requestId === pickedId),
-  );
-  const request = requests[index];
+  const request = conversation.request.value;
 
   const openIds = requests.map(({ requestId }) => requestId).join(' ');
   useEffect(() => forgetSettledForms(conversation.id, openIds.split(' ')), [conversation, openIds]);
@@ -198,10 +198,12 @@ export function Requests({ conversation, view }: Props) {
   }, [shownId]);
 
   if (!request) return null;
+  const index = requests.indexOf(request);
+  const pickNext = (): void => void (conversation.pickedRequest.value = requests[index + 1]?.requestId);
   const pager = requests.length > 1 && (
     <>
       <span class="hint">{`${index + 1} of ${requests.length}`}</span>
-      <IconButton icon="next" label="Next request" onClick={() => pick(requests[index + 1]?.requestId)} />
+      <IconButton icon="next" label="Next request" onClick={pickNext} />
     </>
   );
   return (

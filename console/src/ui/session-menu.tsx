@@ -1,17 +1,16 @@
 // What can be done with a session as a whole.
 import { Fragment } from 'preact';
-import { useState } from 'preact/hooks';
-import { http, newKey } from '../api/http.ts';
+import { http } from '../api/http.ts';
 import type { Usage } from '../api/acp.ts';
 import type { SessionDetails, Summary } from '../api/wire.ts';
 import { isGuest, mayOperate, signOut } from '../state/account.ts';
-import { call } from '../state/connection.ts';
 import type { Conversation } from '../state/conversation.ts';
 import { sessionLink } from '../state/route.ts';
 import { shortId, titleOf } from '../state/sessions.ts';
 import { isPrimary, settingsOf } from '../state/settings.ts';
 import { CopyButton } from './code.tsx';
 import { Dialog } from './dialog.tsx';
+import { Fork, HandOver, Origin, otherAgents } from './fork.tsx';
 import { IconButton } from './icon.tsx';
 import { Picker } from './picker.tsx';
 import { Share } from './share.tsx';
@@ -24,7 +23,7 @@ export interface SessionProps {
   view: SessionDetails;
 }
 
-type DialogProps = SessionProps & { onClose(): void };
+export type DialogProps = SessionProps & { onClose(): void };
 
 /** Everyone who is attached, as `ada`, or `ada (2)` for two of her clients. */
 export function watchers({ participants }: Summary): string[] {
@@ -39,8 +38,8 @@ export const percentOf = ({ used, size }: Usage): string => `${Math.round((100 *
 
 export function costOf({ cost }: Usage): string {
   if (!cost?.amount) return '';
-  const amount = Number(cost.amount).toFixed(2);
-  return cost.currency === 'USD' ? `$${amount}` : `${amount} ${cost.currency}`;
+  const amount = Math.max(0.01, cost.amount).toFixed(2);
+  return (cost.amount < 0.01 ? '<' : '') + (cost.currency === 'USD' ? `$${amount}` : `${amount} ${cost.currency}`);
 }
 
 function Details({ conversation, view, onClose }: DialogProps) {
@@ -51,6 +50,7 @@ function Details({ conversation, view, onClose }: DialogProps) {
     Agent: session.agent,
     Directory: session.cwd,
     Started: [new Date(session.createdAt).toLocaleString(), session.owner].filter(Boolean).join(' by '),
+    'Forked from': session.forkedFrom && <Origin id={session.forkedFrom} />,
     Watching: watchers(session).join(', '),
     Context: usage && `${usage.used.toLocaleString()} of ${usage.size.toLocaleString()} tokens`,
     Cost: usage && costOf(usage),
@@ -95,23 +95,6 @@ function Rename({ conversation, view, onClose }: DialogProps) {
         Title
         <input name="title" required autocomplete="off" defaultValue={view.session.title ?? ''} />
       </label>
-    </Dialog>
-  );
-}
-
-function Fork({ conversation, view, onClose }: DialogProps) {
-  const [idempotencyKey] = useState(newKey);
-  const run = async (_: FormData, wanted: () => boolean): Promise<void> => {
-    const params = { cwd: view.session.cwd, _meta: { acpd: { idempotencyKey } } };
-    const { sessionId } = await conversation.call('session/fork', params);
-    // Forking attaches this tab, which may never open the fork.
-    await call('session/close', { sessionId });
-    await call('session/set_title', { sessionId, title: `Fork of ${titleOf(view.session)}` }).catch(() => {});
-    if (wanted()) location.hash = sessionLink(sessionId);
-  };
-  return (
-    <Dialog title="Fork session" action={{ label: 'Fork', run }} onClose={onClose}>
-      <p>The new session begins with this one’s history. Both work in the same directory.</p>
     </Dialog>
   );
 }
@@ -173,13 +156,14 @@ function Leave({ onClose }: DialogProps) {
   );
 }
 
-export const DIALOGS = { Details, Share, Rename, Fork, Export, Close, Delete, Leave };
+export const DIALOGS = { Details, Share, Rename, Fork, 'Hand over': HandOver, Export, Close, Delete, Leave };
 export type DialogName = keyof typeof DIALOGS;
 
 export function SessionMenu({ session, onPick }: { session: Summary; onPick(name: DialogName): void }) {
   const open = session.state !== 'closed';
+  const forks: DialogName[] = otherAgents(session).length > 0 ? ['Fork', 'Hand over'] : ['Fork'];
   const operator: DialogName[] = open
-    ? ['Share', 'Rename', 'Fork', 'Export', 'Close', 'Delete']
+    ? ['Share', 'Rename', ...forks, 'Export', 'Close', 'Delete']
     : ['Share', 'Export', 'Delete'];
   const watcher: DialogName[] = isGuest() ? ['Export', 'Leave'] : ['Export'];
   const names: DialogName[] = ['Details', ...(mayOperate() ? operator : watcher)];

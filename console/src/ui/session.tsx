@@ -1,8 +1,10 @@
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
 import { isGuest, mayOperate, me } from '../state/account.ts';
 import { Conversation } from '../state/conversation.ts';
+import { editIn } from '../state/edits.ts';
 import { known, placeOf, titleOf } from '../state/sessions.ts';
 import { Composer } from './composer.tsx';
+import { Origin } from './fork.tsx';
 import { useFocusFallback } from './hooks.ts';
 import { Icon } from './icon.tsx';
 import { NotifyMe } from './notify-me.tsx';
@@ -50,10 +52,9 @@ export function Session({ id }: { id: string }) {
   const failure = conversation.failure.value;
   // The list hears of titles and watchers first.
   const session = known.value?.get(id) ?? view?.session;
-  const queued = view?.prompts.filter((prompt) => !prompt.running) ?? [];
   const inDock = [view?.requests.map(({ requestId }) => requestId), view?.prompts.map(({ promptId }) => promptId)];
   useFocusFallback(dialog ?? '', '.top-bar > [popovertarget]');
-  useFocusFallback(inDock.join(), '.scroller');
+  useFocusFallback([...inDock, editIn(id)?.promptId].join(), '.scroller');
 
   if (failure || !view || !session) {
     return (
@@ -79,10 +80,15 @@ export function Session({ id }: { id: string }) {
         )}
         <SessionMenu session={view.session} onPick={setDialog} />
       </TopBar>
-      <Timeline conversation={conversation} view={view} />
+      {session.forkedFrom && (
+        <p class="origin hint">
+          Forked from <Origin id={session.forkedFrom} />
+        </p>
+      )}
+      <Timeline conversation={conversation} view={view} onHandOver={() => setDialog('Hand over')} />
       <div class="dock column">
         <Requests conversation={conversation} view={view} />
-        <Queue conversation={conversation} waiting={queued} />
+        <Queue conversation={conversation} view={view} />
         <Foot conversation={conversation} view={view} />
       </div>
       {Shown && <Shown conversation={conversation} view={{ ...view, session }} onClose={() => setDialog(undefined)} />}

@@ -7,7 +7,7 @@ import type { Conversation } from '../state/conversation.ts';
 import { CopyButton } from './code.tsx';
 import { Dialog } from './dialog.tsx';
 import { age, revealed } from './format.ts';
-import { useProblem } from './hooks.ts';
+import { useProblem, useSteady } from './hooks.ts';
 import { Words } from './words.tsx';
 
 const HOUR_MS = 3_600_000;
@@ -75,6 +75,7 @@ export function Share({ conversation, view, onClose }: Props) {
   };
   const create = (): void => change(conversation.call('_acpd/share/create', { role, expiresInMs }).then(setMade));
   const revoke = ({ shareId }: Link): void => change(conversation.call('_acpd/share/revoke', { shareId }));
+  const steady = useSteady(list?.shares.map(({ shareId }) => shareId).join() ?? '');
   const isUnused = list?.shares.some((link) => link.shareId === made?.share.shareId && link.device === null);
 
   return (
@@ -102,7 +103,7 @@ export function Share({ conversation, view, onClose }: Props) {
         </label>
       </div>
       {role === 'approver' && <p class="hint">They can then let the agent run whatever it asks to run.</p>}
-      <button type="button" class="button primary" disabled={busy || !list} onClick={create}>
+      <button type="button" class="button primary" disabled={busy || !list} {...steady(create)}>
         Create link
       </button>
       {made && isUnused && <NewLink url={addressOf(made)} />}
@@ -119,7 +120,7 @@ export function Share({ conversation, view, onClose }: Props) {
                 {link.device === null ? 'Not opened yet' : `${revealed(link.device)} · ${link.name}`}
                 <small>{factsOf(link)}</small>
               </div>
-              <button type="button" class="button" disabled={busy} onClick={() => revoke(link)}>
+              <button type="button" class="button" disabled={busy} {...steady(() => revoke(link))}>
                 Revoke
               </button>
             </li>

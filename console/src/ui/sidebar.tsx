@@ -24,6 +24,7 @@ import { complain } from '../state/toast.ts';
 import { age } from './format.ts';
 import { useNow } from './hooks.ts';
 import { Icon, IconButton } from './icon.tsx';
+import { limitInShort } from './limit.tsx';
 import { NotifyMe } from './notify-me.tsx';
 import { PickUp } from './pick-up.tsx';
 
@@ -54,7 +55,8 @@ function Group({ name, sessions }: { name: string; sessions: Summary[] }) {
       <h2>{name}</h2>
       <ul aria-label={name}>
         {sessions.map((session) => {
-          const { sessionId, agent, cwd, state, updatedAt } = session;
+          const { sessionId, agent, cwd, state, updatedAt, laterPrompts } = session;
+          const waits = [limitInShort(session, now), laterPrompts > 0 && `${laterPrompts} for later`].filter(Boolean);
           const mark = markOf(session);
           const id = twins.value.has(lookOf(session)) && shortId(session);
           return (
@@ -70,6 +72,7 @@ function Group({ name, sessions }: { name: string; sessions: Summary[] }) {
                   {[agent, placeOf(cwd), id, state === 'closed' && state].filter(Boolean).join(' · ')}
                 </span>
                 <span class="entry-age">{age(updatedAt, now)}</span>
+                {waits.length > 0 && <span class="entry-waits">{waits.join(' · ')}</span>}
               </a>
             </li>
           );

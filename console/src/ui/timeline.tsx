@@ -7,11 +7,13 @@ import { link } from '../state/connection.ts';
 import type { Conversation } from '../state/conversation.ts';
 import { outbox } from '../state/outbox.ts';
 import type { Item } from '../state/transcript.ts';
+import { isAtWork, limitOf } from '../state/turns.ts';
 import { Anchor } from './anchor.ts';
 import { CopyButton } from './code.tsx';
 import { Content, Fold, Guarded } from './content.tsx';
 import { baseName } from './format.ts';
 import { Icon, IconButton } from './icon.tsx';
+import { AfterLimit, limitInWords } from './limit.tsx';
 import { Markdown, PlainText } from './markdown.tsx';
 import { StatusIcon, ToolRow } from './tool.tsx';
 import { SendAgain, UnsentPrompts, Working } from './turn.tsx';
@@ -50,6 +52,7 @@ function ItemView({ item, cwd }: { item: Item; cwd: string }) {
               <Content block={block} />
             ))}
           </div>
+          {item.steered && <div class="byline">Sent into the turn</div>}
         </article>
       );
     case 'message':
@@ -87,8 +90,15 @@ function ItemView({ item, cwd }: { item: Item; cwd: string }) {
     case 'failure':
       return (
         <p class="note error">
+          {item.limit && <strong class="limit">{limitInWords(item.limit)}</strong>}
           <Words text={item.text} />
         </p>
+      );
+    case 'recap':
+      return (
+        <Fold class="thought" summary={<span class="fold-title">Recap sent to the agent</span>}>
+          {() => <PlainText text={item.text} />}
+        </Fold>
       );
     case 'skipped':
       return (
@@ -115,7 +125,13 @@ function Row({ item, cwd }: { item: Item; cwd: string }) {
   );
 }
 
-export function Timeline({ conversation, view }: { conversation: Conversation; view: SessionDetails }) {
+interface Props {
+  conversation: Conversation;
+  view: SessionDetails;
+  onHandOver(): void;
+}
+
+export function Timeline({ conversation, view, onHandOver }: Props) {
   const scroller = useRef<HTMLDivElement>(null);
   const lastTop = useRef(0);
   const unfolding = useRef(false);
@@ -127,7 +143,8 @@ export function Timeline({ conversation, view }: { conversation: Conversation; v
   const earlier = conversation.earlier.value;
   const online = link.value === 'online';
   const last = items.findLast((item) => item.kind !== 'skipped');
-  const idle = session.pendingPrompts + unsent.length === 0 && session.state !== 'closed';
+  const idle = !isAtWork(session) && unsent.length === 0 && session.state !== 'closed';
+  const limit = limitOf(session);
 
   const [anchor] = useState(() => new Anchor());
   /** Stays at the end, or else with what is being read. */
@@ -201,7 +218,8 @@ export function Timeline({ conversation, view }: { conversation: Conversation; v
               {session.agent} is ready in <strong>{baseName(session.cwd)}</strong>.
             </p>
           )}
-          {last?.kind === 'failure' && idle && mayOperate() && (
+          {limit && mayOperate() && <AfterLimit view={view} onHandOver={onHandOver} />}
+          {last?.kind === 'failure' && !last.limit?.resetsAt && idle && mayOperate() && (
             <SendAgain key={last.promptId} conversation={conversation} view={view} promptId={last.promptId} />
           )}
           {session.state === 'running' && online && <Working conversation={conversation} />}

@@ -3,9 +3,9 @@ import { useState } from 'preact/hooks';
 import type { SessionDetails } from '../api/wire.ts';
 import { link } from '../state/connection.ts';
 import type { Conversation } from '../state/conversation.ts';
-import { discard, post, retry, type Unsent } from '../state/outbox.ts';
+import { discard, post, retry, type Terms, type Unsent } from '../state/outbox.ts';
 import { complain } from '../state/toast.ts';
-import { age, textOf } from './format.ts';
+import { age, clock, textOf } from './format.ts';
 import { useNow, useSteady } from './hooks.ts';
 import { PlainText } from './markdown.tsx';
 import { Words } from './words.tsx';
@@ -17,7 +17,7 @@ export function Working({ conversation }: { conversation: Conversation }) {
   const now = useNow(TICK_MS);
   const items = conversation.items.value ?? [];
   const latest = items.findLast(
-    (item) => item.kind === 'prompt' || (item.kind === 'tool' && item.call.status === 'in_progress'),
+    (item) => (item.kind === 'prompt' && !item.steered) || (item.kind === 'tool' && item.call.status === 'in_progress'),
   );
   const reason = latest?.kind === 'tool' ? `, while “${latest.call.title ?? 'a tool'}” runs` : '';
   const { heardAt } = conversation;
@@ -54,12 +54,17 @@ export function SendAgain({ conversation, view, promptId }: AgainProps) {
   );
 }
 
+function purposeOf({ delivery, notBefore }: Terms = {}): string {
+  if (notBefore) return `For ${clock(notBefore)} · `;
+  return delivery && delivery !== 'queue' ? `To ${delivery} · ` : '';
+}
+
 export function UnsentPrompts({ prompts, view }: { prompts: Unsent[]; view: SessionDetails }) {
   const steady = useSteady(prompts.map(({ key }) => key).join());
   const progress = link.value === 'online' ? 'Sending…' : 'Will be sent when the connection returns';
   return (
     <>
-      {prompts.map(({ key, blocks, refusal, sentAt }) => (
+      {prompts.map(({ key, blocks, terms, refusal, sentAt }) => (
         <article key={key} class="row prompt unsent">
           <div class="bubble">
             <PlainText text={textOf(blocks)} />
@@ -70,7 +75,7 @@ export function UnsentPrompts({ prompts, view }: { prompts: Unsent[]; view: Sess
                 Not sent: <Words text={refusal} />
               </span>
             ) : (
-              progress
+              purposeOf(terms) + progress
             )}
             {refusal && (
               <button type="button" class="link" {...steady(() => retry(view, key))}>

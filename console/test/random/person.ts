@@ -29,12 +29,19 @@ const TURNS: ((name: string) => string)[] = [
   (name) => `repeat 100 ${update('tool_call', { toolCallId: `${name}-$N`, title: `${name} step $N.` })}`,
 ];
 
+/** What an edit puts in front of a prompt. */
+export const EDITED = 'echo edited ;; ';
+
 export interface Memory {
   id: string;
   sent: string[];
+  /** Those of them that may pass others, as steers or interrupts. */
+  urgent: string[];
+  /** Those of them that the console said were edited. */
+  edited: string[];
   draft: string;
   /** A double tap counts once. */
-  taps: Record<keyof typeof BUTTONS, number>;
+  taps: Record<keyof typeof BUTTONS | 'interrupt', number>;
 }
 
 export class Person {
@@ -51,7 +58,14 @@ export class Person {
 
   constructor(page: Page, acpd: Acpd, dice: Dice, ids: string[]) {
     [this.#page, this.#acpd, this.#dice] = [page, acpd, dice];
-    this.sessions = ids.map((id) => ({ id, sent: [], draft: '', taps: { stop: 0, remove: 0, allow: 0 } }));
+    this.sessions = ids.map((id) => ({
+      id,
+      sent: [],
+      urgent: [],
+      edited: [],
+      draft: '',
+      taps: { interrupt: 0, stop: 0, remove: 0, allow: 0 },
+    }));
     this.current = this.sessions[0];
   }
 
@@ -60,6 +74,9 @@ export class Person {
     const tap = () => this.#tap();
     const network = () => this.#setNetwork(this.#dice.pick(['up', 'up', 'down', 'deaf'] as const));
     const others = [
+      () => this.send('Steer'),
+      () => this.send('Interrupt'),
+      () => this.#edit(),
       () => this.#scroll(),
       () => this.#reload(),
       () => this.#switchSession(),
@@ -69,12 +86,17 @@ export class Person {
     await this.#dice.pick([send, send, send, tap, tap, tap, network, network, ...others])();
   }
 
-  async send(): Promise<void> {
+  async send(way?: 'Steer' | 'Interrupt'): Promise<void> {
     const name = `${this.current.id.slice(0, 8)}-${this.steps.length}`;
-    const text = script(`echo ${name}`, this.#dice.pick(TURNS)(name));
+    // The agent repeats a steer, and the screen would take a script for Markdown.
+    const text = script(`echo ${name}`, way === 'Steer' ? 'end' : this.#dice.pick(TURNS)(name));
     const twice = this.#dice.below(2) === 0;
-    this.steps.push(`send${twice ? ' with a double tap' : ''}: ${text}`);
+    this.steps.push(`${way ?? 'send'}${twice ? ' with a double tap' : ''}: ${text}`);
     await this.#type(text);
+    if (way && (await this.#choose(way))) {
+      this.current.urgent.push(text);
+      if (way === 'Interrupt') this.current.taps.interrupt++;
+    }
     await this.#press('[aria-label="Send"]', twice);
     this.current.sent.push(text);
     this.current.draft = '';
@@ -102,6 +124,33 @@ export class Person {
     await box(this.#page).fill(text);
   }
 
+  /** Says whether a turn was running, and so there was a choice. */
+  async #choose(way: string): Promise<boolean> {
+    const choice = `.ways input[value=${way.toLowerCase()}]`;
+    await this.#lookFor(choice);
+    return this.#press(choice, false);
+  }
+
+  async #lookFor(selector: string, state: 'visible' | 'hidden' = 'visible'): Promise<boolean> {
+    const ready = `${selector}:not(:disabled, [aria-disabled=true])`;
+    return this.#page.waitForSelector(ready, { state, timeout: 2 * LOOK_MS }).then(
+      () => true,
+      () => false,
+    );
+  }
+
+  /** An edit that cannot be saved stays open. */
+  async #edit(): Promise<void> {
+    const [pencil, editor] = ['.queue [aria-label=Edit]', '.queue-editor textarea'];
+    this.steps.push('edit a queued prompt');
+    if (await this.#page.locator(pencil).count()) await this.#lookFor(pencil);
+    if (!(await this.#press(pencil, false)) || !(await this.#lookFor(editor))) return;
+    const text = (await this.#page.locator(editor).inputValue()).replace(EDITED, '');
+    await this.#page.locator(editor).fill(EDITED + text);
+    await this.#press('.queue-editor [type=submit]', false);
+    if (await this.#lookFor(editor, 'hidden')) this.current.edited.push(text);
+  }
+
   async #leaveDraft(): Promise<void> {
     this.current.draft = `draft ${this.steps.length}`;
     this.steps.push('leave a draft');
@@ -117,8 +166,7 @@ export class Person {
     const name = wanted.find((_, n) => counts[n] > 0);
     this.steps.push(`${twice ? 'double tap' : 'tap'} ${name ?? 'nothing'}`);
     if (!name) return;
-    const ready = `${BUTTONS[name]}:not(:disabled, [aria-disabled=true])`;
-    await this.#page.waitForSelector(ready, { timeout: 2 * LOOK_MS }).catch(() => {});
+    await this.#lookFor(BUTTONS[name]);
     if (await this.#press(BUTTONS[name], twice)) this.current.taps[name]++;
   }
 

@@ -6,7 +6,7 @@ import { Acpd } from '../support/acpd.ts';
 import { SIZES } from '../support/browser.ts';
 import { box, button, card, expect, offline, watchForErrors } from '../support/fixtures.ts';
 import { Dice } from './dice.ts';
-import { Person } from './person.ts';
+import { EDITED, Person } from './person.ts';
 import { historyOf, inLines, journalOf, screenOf } from './records.ts';
 
 const ACTIONS = 16;
@@ -18,7 +18,7 @@ if (!last) throw new Error('SEEDS is a count, or a range such as 17-20.');
 const test = base.extend<object, { stage: { acpd: Acpd; page: Page } }>({
   stage: [
     async ({ browser }, provide) => {
-      const acpd = await Acpd.start(['--max-pending-prompts-per-session', String(2 * ACTIONS)]);
+      const acpd = await Acpd.start(['--max-pending-prompts-per-session', String(2 * ACTIONS)], { steering: true });
       const page = await browser.newPage();
       await page.goto(await acpd.link());
       await expect(page.getByText('No sessions yet')).toBeVisible();
@@ -31,6 +31,8 @@ const test = base.extend<object, { stage: { acpd: Acpd; page: Page } }>({
     { scope: 'worker' },
   ],
 });
+
+const asSent = (text: string): string => text.replace(EDITED, '');
 
 /** Rejects what is still asked, and says whether every turn has ended. */
 async function windDown(acpd: Acpd, sessionId: string): Promise<boolean> {
@@ -50,15 +52,25 @@ async function compare(acpd: Acpd, page: Page, person: Person, journalStart: num
   const totals = { asked: 0, allowed: 0 };
   // The session on screen comes first, since opening it again would hide what it had got wrong.
   for (const session of new Set([person.current, ...person.sessions])) {
-    const { admitted, ran, removed, stopped, asked, allowed, rows } = await historyOf(acpd, session.id);
-    expect(admitted, 'each message arrives once, in order').toEqual(session.sent);
-    expect(ran).toEqual(session.sent.filter((text) => !removed.includes(text)));
+    const { admitted, ran, steered, removed, stopped, asked, allowed, rows } = await historyOf(acpd, session.id);
+    expect(admitted.map(asSent), 'each message arrives once, in order').toEqual(session.sent);
+    const left = session.sent.filter((text) => !removed.map(asSent).includes(text));
+    const inTurn = (texts: string[]) => texts.filter((text) => !session.urgent.includes(text));
+    expect(ran.map(asSent).toSorted()).toEqual(left.toSorted());
+    expect(inTurn(ran.map(asSent))).toEqual(inTurn(left));
+    expect(session.urgent).toEqual(expect.arrayContaining(steered.map(asSent)));
+    expect(
+      ran.filter((text) => session.edited.includes(text)),
+      'a saved edit is what runs',
+    ).toEqual([]);
     const heard = journal.filter(
       ({ method, params }) => method === 'session/prompt' && params?.sessionId === session.id,
     );
-    expect(heard.map(({ params }) => params?.prompt?.at(-1)?.text)).toEqual(ran);
+    expect(heard.map(({ params }) => params?.prompt?.at(-1)?.text)).toEqual(
+      ran.filter((text) => !steered.includes(text)),
+    );
     expect(stopped + removed.length, 'a tap ends one prompt').toBeLessThanOrEqual(
-      session.taps.stop + session.taps.remove,
+      session.taps.stop + session.taps.remove + session.taps.interrupt,
     );
     expect(allowed, 'a tap allows one request').toBeLessThanOrEqual(session.taps.allow);
     totals.asked += asked;

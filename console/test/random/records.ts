@@ -15,6 +15,8 @@ export interface History {
   /** In the order in which the daemon took them. */
   admitted: string[];
   ran: string[];
+  /** Those of `ran` that joined a turn. */
+  steered: string[];
   removed: string[];
   stopped: number;
   asked: number;
@@ -35,7 +37,16 @@ async function entriesOf(acpd: Acpd, sessionId: string): Promise<Entry[]> {
 
 /** It shares no code with the console's own fold. */
 export async function historyOf(acpd: Acpd, sessionId: string): Promise<History> {
-  const history: History = { admitted: [], ran: [], removed: [], stopped: 0, asked: 0, allowed: 0, rows: [] };
+  const history: History = {
+    admitted: [],
+    ran: [],
+    steered: [],
+    removed: [],
+    stopped: 0,
+    asked: 0,
+    allowed: 0,
+    rows: [],
+  };
   const { rows } = history;
   const [texts, removed] = [new Map<string | undefined, string>(), new Set<string>()];
   for (const { kind, data, extra } of await entriesOf(acpd, sessionId)) {
@@ -46,6 +57,10 @@ export async function historyOf(acpd: Acpd, sessionId: string): Promise<History>
       history.allowed += Number(data.outcome.optionId === 'allow');
       rows.push(`note ${data.outcome.optionId}`);
     }
+    if (kind === 'mid_turn_message_injected') history.steered.push(...data.messages);
+    if (kind === 'session_warning') rows.push(`note ${data.message.toLowerCase()}`);
+    if ((kind === 'turn_error' || kind === 'turn_complete') && history.steered.includes(texts.get(data.promptId) ?? ''))
+      continue;
     if (kind === 'turn_error') rows.push(`failure ${squeezed(data.message)}`);
     if (kind === 'turn_complete' && data.stopReason === 'cancelled' && !removed.has(data.promptId)) {
       history.stopped++;

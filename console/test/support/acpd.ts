@@ -32,6 +32,10 @@ export class Acpd {
   static async start(flags: string[] = [], agent: object = {}): Promise<Acpd> {
     const sandbox = await Sandbox.create();
     sandbox.write('agent/config.json', { ...AGENT, ...agent });
+    // `--agent second` serves this one too.
+    if (flags.includes('second')) {
+      sandbox.write('home/.config/acpd/acpd.toml', `[agents.second]\ncommand = ${JSON.stringify([SCRIPT_AGENT])}\n`);
+    }
     const acpd = new Acpd(
       await new Daemon(sandbox, [...flags, '--', SCRIPT_AGENT, join(sandbox.root, 'agent')]).start(),
     );

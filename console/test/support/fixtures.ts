@@ -64,6 +64,7 @@ export const button = (scope: Page | Locator, name: string): Locator =>
   scope.getByRole('button', { name, exact: true });
 export const replies = (page: Page): Locator => page.locator('.message');
 export const prompts = (page: Page): Locator => page.locator('.bubble');
+export const queued = (page: Page): Locator => page.locator('.queue-text');
 export const card = (page: Page): Locator => page.getByRole('region', { name: /asks|question/ });
 export const offline = (page: Page): Locator => page.getByText('Offline. Reconnecting');
 

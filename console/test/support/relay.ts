@@ -7,13 +7,18 @@ export class Relay {
   flow: 'up' | 'down' | 'deaf' = 'up';
   readonly #sockets = new Set<Socket>();
   readonly #server;
+  /** What the daemon has sent, while that is delayed. */
+  #late?: [Socket, Buffer][];
 
   constructor(daemonPort: () => number) {
     this.#server = createServer({ noDelay: true }, (browser) => {
       if (this.flow === 'down') return void browser.destroy();
       const daemon = connect({ port: daemonPort(), host: '127.0.0.1', noDelay: true });
       browser.pipe(daemon);
-      daemon.on('data', (bytes) => this.flow !== 'up' || browser.write(bytes) || daemon.pause());
+      daemon.on('data', (bytes: Buffer) => {
+        if (this.#late) this.#late.push([browser, bytes]);
+        else if (this.flow === 'up' && !browser.write(bytes)) daemon.pause();
+      });
       browser.on('drain', () => daemon.resume());
       for (const [socket, other] of [
         [browser, daemon],
@@ -32,6 +37,15 @@ export class Relay {
   async listen(): Promise<number> {
     await once(this.#server.listen(0, '127.0.0.1'), 'listening');
     return (this.#server.address() as AddressInfo).port;
+  }
+
+  /** Keeps back what the daemon sends, until the returned function is called. */
+  delay(): () => void {
+    this.#late = [];
+    return () => {
+      for (const [browser, bytes] of this.#late ?? []) browser.write(bytes);
+      this.#late = undefined;
+    };
   }
 
   /** Breaks every connection, and goes on as `flow`. */
