@@ -1,6 +1,6 @@
 // A message that is sent during a turn: it joins it, stops it, or goes with a rejection.
 import type { Locator, Page } from '@playwright/test';
-import { script } from './support/acpd.ts';
+import { say, script } from './support/acpd.ts';
 import {
   box,
   button,
@@ -54,11 +54,15 @@ test('an interrupt passes the queue, and so does a steer that the agent cannot t
   page,
   session,
 }) => {
-  for (const text of ['hang', 'echo queued']) await acpd.begin(session, text);
+  const code = script(say('```\nbe'), 'gate go', say('gun\n```'), 'hang');
+  for (const text of [code, 'echo queued']) await acpd.begin(session, text);
+  await expect(replies(page)).toHaveCount(1);
   await sendAs(page, 'Steer', 'echo steer');
   await expect(page.getByText('takes no message during a turn')).toBeVisible();
+  acpd.openGate('go');
+  await expect(replies(page).locator('pre')).toHaveText(['begun']);
   await sendAs(page, 'Interrupt', 'echo interrupt');
-  await expect(replies(page)).toHaveText(['interrupt', 'steer', 'queued']);
+  await expect(replies(page)).toHaveText([/begun/, 'interrupt', 'steer', 'queued']);
   await expect(page.getByText('Stopped')).toHaveCount(1);
 });
 
@@ -97,15 +101,17 @@ test('an unsent interrupt lasts through a reload, and stops only the turn that i
 
 test('a request is rejected with a message, which takes an operator @phone', async ({ acpd, page, other, session }) => {
   await other.goto(await acpd.link(session, await acpd.tokenFor('ann', 'approver')));
-  await send(page, 'ask');
+  await send(page, 'flood 40 64 ;; ask');
   await expect(button(card(other), 'Reject')).toBeVisible();
   await expect(other.getByText('Reject with a message')).toHaveCount(0);
 
-  await page.setViewportSize({ width: 844, height: 390 });
-  await button(page, 'More').tap();
-  await button(page, 'Reject with a message').tap();
-  await expect(box(page)).toBeFocused();
-  await page.setViewportSize({ width: 360, height: 640 });
+  for (const size of [{ width: 360, height: 640 }, { width: 844, height: 390 }]) {
+    await page.setViewportSize(size);
+    await button(page, 'More').tap();
+    await button(page, 'Reject with a message').tap();
+    await expect(box(page)).toBeFocused();
+    await expect(button(page, 'Go to the end')).toBeHidden();
+  }
   await page.keyboard.type('echo not that file');
   await expectUsable(page);
 
@@ -118,6 +124,6 @@ test('a request is rejected with a message, which takes an operator @phone', asy
   await expect(way(page, 'Reject')).toBeChecked();
   await button(page, 'Send').dblclick();
   await expect(replies(page)).toContainText(['"optionId":"reject"', 'not that file']);
-  await expect(prompts(page)).toHaveText(['ask', 'echo not that file']);
+  await expect(prompts(page)).toHaveText([/ask$/, 'echo not that file']);
   await expect(box(page)).toHaveValue('');
 });

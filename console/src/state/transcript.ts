@@ -48,7 +48,7 @@ type Body =
   | Text
   | Tool
   | Skipped
-  | ({ kind: 'note' } & Note)
+  | ({ kind: 'note'; aside?: true } & Note)
   | { kind: 'failure'; promptId: string; text: string; limit?: UsageLimit | null }
   | { kind: 'recap'; text: string }
   | { kind: 'media'; block: Block }
@@ -72,7 +72,7 @@ const sameCall = (item: Item, id: string, subagent?: string): item is Item & Too
   item.kind === 'tool' && item.call.toolCallId === id && item.subagent === subagent;
 
 /** Whether an item parts what comes before it from what comes after. A message goes on past the others. */
-const parts = (item: Item): boolean => item.kind !== 'skipped' && !(item.kind === 'tool' && item.partial);
+const parts = (item: Item): boolean => item.kind !== 'skipped' && !(item.kind === 'note' && item.aside) && !(item.kind === 'tool' && item.partial);
 
 export class Transcript {
   items: Item[] = [];
@@ -324,6 +324,10 @@ export class Transcript {
       case 'mid_turn_message_injected':
         this.#steer = data.promptId;
         return;
+      case 'session_warning':
+        if (data.code !== 'steer_queued') return this.#note(noteOn(entry));
+        // The agent knows nothing of it, and may be in the middle of a block of code.
+        return void this.items.push({ kind: 'note', aside: true, tone: 'warning', text: data.message, key: ++lastKey });
       case 'recap_sent':
         return this.#add({ kind: 'recap', text: data.text });
       case 'pending_prompt_completed':

@@ -49,7 +49,7 @@ export function HandOver(props: DialogProps) {
         ))}
       </fieldset>
       <p class="hint">
-        It gets a new session in the same directory, and a recap of this one with your first message.
+        It gets a new session in the same directory. When you first write there, it is sent a recap of this one.
         {session.pendingPrompts + session.laterPrompts > 0 && ' What is running or queued here stays, and still runs.'}
       </p>
     </Dialog>

@@ -22,6 +22,7 @@ export function QueueEditor({ conversation, edit, isWaiting }: Props) {
     end();
   };
   useLayoutEffect(() => box.current?.focus(), []);
+  // Save may have had the focus.
   useFocusFallback(String(isWaiting), '.queue-editor textarea');
   return (
     <form class="queue-editor" onSubmit={onSubmit}>
@@ -41,6 +42,7 @@ export function QueueEditor({ conversation, edit, isWaiting }: Props) {
         </p>
       )}
       <div class="buttons">
+        {isWaiting && <span class="hint">Editing the queue</span>}
         <button type="button" class="button" {...steady(end)}>
           {isWaiting ? 'Cancel' : 'Discard'}
         </button>

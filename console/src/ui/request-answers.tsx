@@ -46,8 +46,7 @@ export function RequestAnswers({ request, answers, hasForm, disabled, problem, o
 
   const explain = (): void => {
     showAll(false);
-    // On a short screen the other answers hide the message box, which can take the focus only once they are gone.
-    queueMicrotask(() => onExplain?.());
+    onExplain?.();
   };
   const button = (answer: Answer) => {
     const submits = hasForm && answer.role === 'agree';

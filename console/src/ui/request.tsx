@@ -128,7 +128,8 @@ function RequestCard({ conversation, view, request, steady, pager, section, onFo
   };
   const explain = (): void => {
     conversation.draft.choice = { way: 'reject', target: requestId };
-    document.querySelector<HTMLElement>('.composer textarea')?.focus();
+    // On a short screen the other answers hide the message box, which can take the focus only once they are gone.
+    queueMicrotask(() => document.querySelector<HTMLElement>('.composer textarea')?.focus());
   };
   const mayExplain = rejectionOf(request) && conversation.draft.images.length === 0;
   const agree = card.answers.find(({ role }) => role === 'agree');

@@ -74,7 +74,10 @@ export async function historyOf(acpd: Acpd, sessionId: string): Promise<History>
       rows.push(`prompt ${squeezed(data.content.text)}`);
     }
     if (data.sessionUpdate === 'agent_message_chunk' && data.content.type === 'text') {
-      rows.push((rows.at(-1)?.startsWith('message ') ? rows.pop() : 'message ') + squeezed(data.content.text));
+      // A message goes on past the note that a steer was queued.
+      const end = rows.findLastIndex((row) => !row.endsWith('so it runs next.'));
+      if (rows[end]?.startsWith('message ')) rows[end] += squeezed(data.content.text);
+      else rows.push(`message ${squeezed(data.content.text)}`);
     }
   }
   return { ...history, admitted: [...texts.values()], removed: [...removed].map((id) => texts.get(id) ?? '') };
