@@ -211,6 +211,8 @@ test.describe(() => {
     page,
     session,
   }) => {
+    // The agent is asked to fork only a session that has had a prompt.
+    await acpd.turn(session, 'end');
     const dialog = await pickFromMenu(page, 'Fork');
     await button(dialog, 'Fork').click();
     await button(dialog, 'Cancel').click();

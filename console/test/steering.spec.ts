@@ -105,7 +105,10 @@ test('a request is rejected with a message, which takes an operator @phone', asy
   await expect(button(card(other), 'Reject')).toBeVisible();
   await expect(other.getByText('Reject with a message')).toHaveCount(0);
 
-  for (const size of [{ width: 360, height: 640 }, { width: 844, height: 390 }]) {
+  for (const size of [
+    { width: 360, height: 640 },
+    { width: 844, height: 390 },
+  ]) {
     await page.setViewportSize(size);
     await button(page, 'More').tap();
     await button(page, 'Reject with a message').tap();

@@ -72,7 +72,8 @@ const sameCall = (item: Item, id: string, subagent?: string): item is Item & Too
   item.kind === 'tool' && item.call.toolCallId === id && item.subagent === subagent;
 
 /** Whether an item parts what comes before it from what comes after. A message goes on past the others. */
-const parts = (item: Item): boolean => item.kind !== 'skipped' && !(item.kind === 'note' && item.aside) && !(item.kind === 'tool' && item.partial);
+const parts = (item: Item): boolean =>
+  item.kind !== 'skipped' && !(item.kind === 'note' && item.aside) && !(item.kind === 'tool' && item.partial);
 
 export class Transcript {
   items: Item[] = [];
