@@ -118,7 +118,7 @@ describe('a task is handed over', { skip: agents.length < 2 }, () => {
       const { sessionId } = await peer.agent.request('session/new', setup(from));
       for (const word of ['alpha', 'middle', 'omega']) await peer.say(sessionId, `say "\\u0041${word}"`);
       for (const to of agents.filter((other) => other !== from)) {
-        const fork = await peer.agent.request('session/fork', { sessionId, ...setup(to) });
+        const fork = (await peer.agent.request('session/fork', { sessionId, ...setup(to) })) as { sessionId: string };
         const [requests, turn] = [listen(stage), peer.prompt(fork.sessionId, `write ${from}-${to}.txt`)];
         (await peer.question(turn)).answer('reject_once');
         await turn;

@@ -255,7 +255,7 @@ impl Machine {
                 let advice = if lacks_environment { "open its directory in your editor, and " } else { "" };
                 Error::AgentUnavailable(format!(
                     "The agent could not restore this session: {}. Its history is kept; {advice}try again. If the agent refuses \
-                     {when}, the session goes on with a recap in place of the agent's memory",
+                     {when}, the session goes on without the agent's memory of it",
                     refusal.cause()
                 ))
             }
