@@ -77,7 +77,12 @@ impl Directory {
                 let until = source.log.head().last_id;
                 (machine.handover(until), until)
             });
-            return self.make_in_agent(caller, setup, state, Some(self.copy_history(source, until).await?)).await;
+            let changes_agent = setup.process.agent != source.identity.agent;
+            let fork = self.make_in_agent(caller, setup, state, Some(self.copy_history(source, until).await?)).await?;
+            if changes_agent {
+                source.report(Input::HandedOver);
+            }
+            return Ok(fork);
         };
         let slot = resources.take_slot(true).await?;
         let (state, until) = source.look(|machine| (Machine::inheritance(machine), source.log.head().last_id));

@@ -7,9 +7,9 @@ use super::items::{Body, Item, Items, Speaker};
 use crate::log::Events;
 use crate::session::machine::{Forgotten, Machine};
 use crate::transcript::Reading;
-use crate::{Error, Result, Session};
+use crate::{Result, Session};
 use acpd_wire::{Json, Object};
-use futures_util::TryStreamExt;
+use futures_util::{Stream, TryStreamExt};
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -36,23 +36,17 @@ impl Session {
     /// Gives the recap, which is empty if nothing was said, and writes the export that it names.
     pub(crate) async fn recap(&self, history: Forgotten) -> Result<String> {
         let resources = &self.driver().resources;
-        let export = resources.store.export_path(self.id());
-        let mut file = tokio::fs::File::create(&export).await.map_err(Error::storage)?;
-        let (id, slices) = (self.id().clone(), self.export(Format::Markdown));
+        let path = resources.store.export_path(self.id());
+        let file = tokio::fs::File::create(&path).await;
+        let (export, id, slices) = (file.is_ok().then_some(path), self.id().clone(), self.export(Format::Markdown));
         let writing = resources.tasks.spawn(async move {
-            let (mut slices, mut written) = (std::pin::pin!(slices.map_err(io::Error::other)), Ok(()));
-            while written.is_ok()
-                && let Some(slice) = slices.try_next().await.transpose()
-            {
-                written = async { file.write_all(slice?.as_bytes()).await }.await;
-            }
-            if let Err(error) = written.and(file.flush().await) {
-                tracing::warn!(session = id.as_str(), "the export that a recap names is cut short: {error}");
+            if let Err(error) = async { save(slices, file?).await }.await {
+                tracing::warn!(session = id.as_str(), "the transcript for a recap could not be written: {error}");
             }
         });
         let snapshots = self.driver().look(Machine::latest).snapshots;
         let plan = snapshots.into_iter().filter(|(key, _)| key.starts_with("plan")).map(|(_, event)| event).max();
-        let make = move |reading: &Reading| write(reading, history, plan, &export).map(Arc::new);
+        let make = move |reading: &Reading| write(reading, history, plan, export.as_deref()).map(Arc::new);
         let transcript = self.transcript().until(history.until);
         let recap = transcript.share(format!("recap {}", history.after), make).await?;
         let _ = tokio::time::timeout(EXPORT_WAIT, writing).await;
@@ -60,7 +54,15 @@ impl Session {
     }
 }
 
-fn write(reading: &Reading, history: Forgotten, plan: Option<u64>, export: &Path) -> io::Result<String> {
+async fn save(slices: impl Stream<Item = Result<String>>, mut file: tokio::fs::File) -> io::Result<()> {
+    let mut slices = std::pin::pin!(slices);
+    while let Some(slice) = slices.try_next().await.map_err(io::Error::other)? {
+        file.write_all(slice.as_bytes()).await?;
+    }
+    file.flush().await
+}
+
+fn write(reading: &Reading, history: Forgotten, plan: Option<u64>, export: Option<&Path>) -> io::Result<String> {
     let Some(first) = request_after(reading, history.after)? else { return Ok(String::new()) };
     let recent = recent_items(reading, first.event_id)?;
     let last = match recent.iter().rfind(|item| is_request(item)) {
@@ -69,8 +71,8 @@ fn write(reading: &Reading, history: Forgotten, plan: Option<u64>, export: &Path
     };
     let head = format!(
         "[This is a recap of the conversation so far, which you have not seen. It is a record: do not do again what \
-         it shows as done. The whole transcript is in the file {}]\n\n{}",
-        export.display(),
+         it shows as done.{}]\n\n{}",
+        export.map(|path| format!(" The whole transcript is in the file {}", path.display())).unwrap_or_default(),
         entry(&first).unwrap_or_default()
     );
     let plan = plan.filter(|event| *event > history.after).map(|event| reading.event(event)).transpose()?;

@@ -135,9 +135,10 @@ impl Store {
         }
     }
 
-    /// Where the transcript that a recap names is written.
+    /// Where the transcript that a recap names is written. Forks inherit that path in their history, so it does not
+    /// show the id.
     pub fn export_path(&self, id: &SessionId) -> PathBuf {
-        self.dir.log(id).with_extension("md")
+        self.dir.log(id).with_file_name(super::digest(id) + ".md")
     }
 
     /// The session that was last created under the idempotency key with this digest.

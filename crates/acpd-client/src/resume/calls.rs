@@ -5,10 +5,13 @@ use super::{Resumer, is_restart};
 use crate::error_kind;
 use crate::link::Outgoing;
 use acpd_wire::event::{Authorship, CloseReason, EventData, PromptAnswer, SessionClosed, TurnComplete, Warning};
-use acpd_wire::extension::{self, CancelPrompt, Method, Notification, Notify, Vote};
+use acpd_wire::extension::{
+    self, CancelPrompt, EditQueued, Method, MoveQueuedFirst, Notification, Notify, RemoveQueued, Vote,
+};
 use acpd_wire::meta::{self, PromptMeta, SetupResultMeta};
 use acpd_wire::{Json, Message, Object, PromptId, RequestId, RpcError, RpcResult, method};
 use serde_json::json;
+use std::time::UNIX_EPOCH;
 
 /// As many as the daemon takes from one connection.
 const MAX_CALLS: usize = 1024;
@@ -58,10 +61,17 @@ impl PendingCall {
                 .sent_as
                 .parse::<CancelPrompt>()
                 .is_ok_and(|cancel| cancel.prompt_id.is_some() || cancel.idempotency_key.is_some()),
+            // A repeat could be refused for what the first try had done.
+            EditQueued::NAME | MoveQueuedFirst::NAME | RemoveQueued::NAME => false,
             method::AUTHENTICATE | method::LOGOUT | "auth/status" | "quota/status" => true,
             method::LIST | method::STATUS | Vote::NAME => true,
             name => method::SESSION_REQUESTS.contains(&name) || name.starts_with(extension::PREFIX),
         }
+    }
+
+    fn is_for_later(&self) -> bool {
+        let time = meta::read::<PromptMeta>(&self.params).and_then(|meta| meta.not_before);
+        time.is_some_and(|time| UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_millis() < time.into()))
     }
 
     fn cancellation(&self) -> RpcResult {
@@ -79,7 +89,9 @@ fn connection_lost(why: String) -> RpcError {
 impl Resumer {
     pub(super) fn call(&mut self, id: Option<RequestId>, method: String, params: Json) {
         let mut call = PendingCall::new(id, method, params);
-        if call.key.is_none() && matches!(call.method.as_str(), method::PROMPT | method::NEW | method::FORK) {
+        if call.key.is_none()
+            && matches!(call.method.as_str(), method::PROMPT | method::STEER | method::NEW | method::FORK)
+        {
             call.key = Some(self.mint());
             meta::write(&mut call.params, &PromptMeta { idempotency_key: call.key.clone(), ..PromptMeta::default() });
             call.sent_as = call.params.clone().into();
@@ -272,7 +284,8 @@ impl Resumer {
     /// `session/cancel` means whatever runs when it arrives, so it is turned into cancels that name their prompts.
     pub(super) fn cancel_turns(&mut self, params: Json) {
         let id = params.fields().string("sessionId").unwrap_or_default();
-        let own = Vec::from_iter((0..self.calls.len()).filter(|&at| self.calls[at].is(method::PROMPT, &id)));
+        let is_stopped = |call: &PendingCall| call.is(method::PROMPT, &id) && !call.is_for_later();
+        let own = Vec::from_iter((0..self.calls.len()).filter(|&at| is_stopped(&self.calls[at])));
         if !own.is_empty() {
             // Queued prompts are cancelled first, or each would start as the one before it ends.
             return own.into_iter().rev().for_each(|at| self.cancel(at));

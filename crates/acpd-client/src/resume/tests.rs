@@ -364,3 +364,23 @@ fn a_refused_resume_fails_the_waiting_prompt_and_is_tried_again_with_the_next() 
     rig.prompt(2);
     assert_eq!(rig.daemon_gets()[0]["params"], resume["params"]);
 }
+
+#[test]
+fn a_steer_is_sent_again_under_the_same_key() {
+    let mut rig = Rig::new();
+    rig.app_sends(json!({"id": 1, "method": "_session/steering", "params": {"sessionId": "s", "prompt": []}}));
+    let first = rig.daemon_gets();
+    rig.reconnect();
+    assert!(first[0]["params"]["_meta"]["acpd"]["idempotencyKey"].is_string());
+    assert_eq!(rig.daemon_gets()[0]["params"], first[0]["params"]);
+}
+
+#[test]
+fn a_cancel_leaves_a_prompt_for_later_alone() {
+    let mut rig = Rig::new();
+    let params = json!({"sessionId": "s", "prompt": [], "_meta": {"acpd": {"notBefore": u64::MAX}}});
+    rig.app_sends(json!({"id": 1, "method": "session/prompt", "params": params}));
+    rig.daemon_gets();
+    rig.cancel();
+    assert_eq!(rig.daemon_gets()[0]["method"], "session/cancel");
+}

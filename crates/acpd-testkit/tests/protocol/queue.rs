@@ -64,6 +64,22 @@ async fn a_later_prompt_holds_up_no_other_and_survives_a_cancel_and_a_stop() {
 }
 
 #[tokio::test]
+async fn only_its_sender_edits_a_prompt_and_it_goes_with_their_token() {
+    let daemon = Daemon::start().await;
+    let (mut owner, session) = begin(&daemon, json!({})).await;
+    let token = daemon.run(&["token", "create", "ann", "--role", "operator"]).await.stdout;
+    let mut ann =
+        daemon.with_token(str::from_utf8(&token).unwrap().trim()).acp(acpd_testkit::Transport::WebSocket).await;
+    prompt_with(&mut ann, &session, "echo later", json!({"notBefore": now_ms() + HOUR_MS})).await;
+    let prompt = details(&mut ann, &session).await["prompts"][0]["promptId"].clone();
+    let edit = json!({"sessionId": session, "promptId": prompt, "text": "echo other"});
+    assert_eq!(owner.err("_acpd/queue/edit", edit.clone()).await["data"]["errorKind"], "forbidden");
+    ann.ok("_acpd/queue/edit", edit).await;
+    assert!(daemon.run(&["token", "revoke", "ann"]).await.status.success());
+    assert_eq!(details(&mut owner, &session).await["prompts"], json!([]));
+}
+
+#[tokio::test]
 async fn eight_prompts_in_four_sessions_outlast_a_limit_and_a_restart() {
     let webhook = Webhook::start().await;
     let mut daemon = Daemon::builder().args(["--notify-url", &webhook.url]).start().await;

@@ -136,7 +136,7 @@ impl Driver {
         let tasks = &self.resources.tasks;
         tasks.check()?;
         // A token may have expired, or have been revoked while the session was not in memory.
-        if input.counts_voters() {
+        if input.needs_current_tokens() {
             self.report_revoked_locked(inner);
         }
         tasks.guard_now(|| {

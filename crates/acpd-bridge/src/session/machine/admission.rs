@@ -110,7 +110,10 @@ impl Machine {
     }
 
     pub(super) fn check_room<'a>(&self, others: impl Iterator<Item = &'a Prompt>, params: &Object) -> Result<()> {
-        let waiting: usize = others.map(|prompt| prompt.params.size()).sum();
+        // A steer that has been sent is kept, for a later daemon to send again.
+        let sent =
+            self.state.unconfirmed.iter().filter(|_| self.state.running().is_some_and(|turn| !turn.steers.is_empty()));
+        let waiting: usize = others.map(|prompt| prompt.params.size()).chain(sent.map(|(_, line)| line.len())).sum();
         match waiting > 0 && waiting + params.size() > MAX_PENDING_BYTES {
             true => Err(Limit::PromptBytes.reached(MAX_PENDING_BYTES)),
             false => Ok(()),

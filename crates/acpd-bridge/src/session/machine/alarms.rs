@@ -36,7 +36,8 @@ impl Machine {
             match alarm {
                 Alarm::PromptDeadline => self.deadline_passed(),
                 Alarm::CancelIgnored => self.cancel_ignored(),
-                Alarm::ToolsStarting | Alarm::PromptDue => self.advance(),
+                Alarm::ToolsStarting => self.advance(),
+                Alarm::PromptDue => self.release_due_prompts(),
                 Alarm::SteerUnanswered => {
                     self.give_up_on_steer();
                     self.advance();

@@ -53,6 +53,8 @@ pub enum Input<'a> {
     AgentEnded(&'a Error),
     /// Another session of the same agent has met a usage limit, or found it gone.
     Limit(&'a LimitNews),
+    /// Another agent has taken the task over, in a fork.
+    HandedOver,
     /// The jobs in the agent's process tree began at these times, in milliseconds since 1970.
     JobsSeen {
         began: &'a [u64],
@@ -96,11 +98,12 @@ pub enum Input<'a> {
 }
 
 impl Input<'_> {
-    /// Whether it may raise a request or vote on one.
-    pub fn counts_voters(&self) -> bool {
+    /// Whether it may raise a request, vote on one, or let a prompt go on that has waited for a time.
+    pub fn needs_current_tokens(&self) -> bool {
         match self {
             Input::Command(_, command) => matches!(command, Command::Vote { .. }),
             Input::Heard { lines, .. } => lines.iter().any(|line| matches!(line.heard, Heard::Request { .. })),
+            Input::Tick { .. } | Input::Limit(_) => true,
             _ => false,
         }
     }

@@ -103,7 +103,8 @@ impl Machine {
 
     /// Carries on with the process that an earlier daemon left. The keeper drops what it has been sent before.
     pub(super) fn adopted(&mut self, hello: Arc<Hello>) {
-        (self.live.link, self.live.hello, self.live.adopted_at) = (Link::Awake, hello, Some(self.now.instant));
+        (self.live.link, self.live.hello) = (Link::Awake, hello);
+        self.note_outage();
         self.claim_earlier_jobs();
         let mut prompt = self.state.turn.as_ref().and_then(|turn| turn.number);
         for (number, line) in self.state.unconfirmed.clone() {

@@ -98,8 +98,7 @@ struct Live {
     hello: Arc<Hello>,
     last_event_id: u64,
     last_active: Instant,
-    /// When this daemon took the session over in its process.
-    adopted_at: Option<Instant>,
+    outage: Option<steering::Outage>,
     alarms: BTreeMap<Alarm, Instant>,
     joining: Option<joining::Joining>,
     /// The one process or answer that the session is waiting for.
@@ -163,7 +162,7 @@ impl Machine {
             hello: Arc::default(),
             last_event_id,
             last_active: now.instant,
-            adopted_at: None,
+            outage: None,
             alarms: BTreeMap::new(),
             joining: None,
             awaited: None,

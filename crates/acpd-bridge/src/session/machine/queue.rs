@@ -93,13 +93,22 @@ impl Machine {
         self.state.queue.iter().filter(|prompt| which(prompt)).cloned().collect()
     }
 
-    /// Lets the prompts whose time has come go on, and sets the alarm for the others.
+    /// Only an alarm does this, so that the senders' tokens have just been checked.
     pub(super) fn release_due_prompts(&mut self) {
-        let now = self.now.ms;
-        for prompt in self.queued_where(|prompt| prompt.due_at().is_some_and(|time| time <= now)) {
+        let (now, is_open) = (self.now.ms, !self.has_ended());
+        for prompt in self.queued_where(|prompt| is_open && prompt.due_at().is_some_and(|time| time <= now)) {
             self.change_waiting(&prompt, None, QueueChange::Due);
         }
-        let next = self.state.queue.iter().filter_map(Prompt::due_at).min();
-        self.set_alarm(Alarm::PromptDue, next.map(|time| Duration::from_millis(time - now).min(CLOCK_CHECK)));
+        self.advance();
+    }
+
+    pub(super) fn set_queue_alarm(&mut self) {
+        if let Some(next) = self.state.queue.iter().filter_map(Prompt::due_at).min() {
+            let wait = Duration::from_millis(next.saturating_sub(self.now.ms)).min(CLOCK_CHECK);
+            // A busy session must not put the alarm off for ever.
+            let set =
+                self.live.alarms.get(&Alarm::PromptDue).map(|set| set.saturating_duration_since(self.now.instant));
+            self.set_alarm(Alarm::PromptDue, Some(set.map_or(wait, |set| set.min(wait))));
+        }
     }
 }

@@ -37,15 +37,22 @@ impl Machine {
                 self.record(Change::Recapped(text));
             }
             Err(error) => {
-                self.tell_everyone("context_lost", &format!("The agent gets no recap of the earlier history. {error}"));
-                self.record(Change::Forgotten(None));
+                self.tell_everyone(
+                    "context_lost",
+                    &format!("This prompt comes with no recap of the earlier history. {error}"),
+                );
+                self.record(Change::Recapped(String::new()));
             }
         }
         self.advance();
     }
 
     pub(super) fn with_recap(&self, params: Object) -> Object {
-        let Some(recap) = self.state.turn.as_ref().and_then(|turn| turn.recap.as_ref()) else { return params };
+        let Some(recap) =
+            self.state.turn.as_ref().and_then(|turn| turn.recap.as_ref()).filter(|recap| !recap.is_empty())
+        else {
+            return params;
+        };
         let blocks =
             [vec![Json::from(json!({"type": "text", "text": recap}))], params.get("prompt").unwrap_or_default()];
         params.with("prompt", blocks.concat())

@@ -181,8 +181,10 @@ impl Machine {
             }
         };
         let steer = message.map(checked).transpose()?;
+        let changes = self.unstored.len();
         let counted = self.vote(caller, request, answer)?;
-        if let Some(prompt) = steer {
+        // A vote that changes nothing is a repeat, whose message has been sent.
+        if let Some(prompt) = steer.filter(|_| self.unstored.len() > changes) {
             self.let_in(caller, prompt, Delivery::Steer);
         }
         self.advance();

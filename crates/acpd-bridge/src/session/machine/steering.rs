@@ -14,10 +14,19 @@ use crate::agent::presets::driving::{STEERS_AT_ONCE, Steering, steering_params, 
 use acpd_wire::event::{Steered, Warning};
 use acpd_wire::{Json, Message, PromptId, RequestId, RpcError, meta, method};
 use serde_json::json;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-/// An agent may have given up on what it asked while no daemon ran. Such a question is read within this time.
+/// What an agent asked during an [`Outage`] is read within this time after it.
 const CATCHING_UP: Duration = Duration::from_secs(1);
+
+/// The latest time at which no daemon ran, or the disk was full. An agent that asks for steers waits only briefly, and
+/// may have gone on without the answer.
+#[derive(Clone, Copy)]
+pub(super) struct Outage {
+    at: Instant,
+    /// How many steers had joined the running turn by then.
+    pub steers: usize,
+}
 
 /// The steers of a session, each by its idempotency key or else by its prompt's id.
 #[derive(Clone, Debug, Default)]
@@ -81,10 +90,15 @@ impl Machine {
         number
     }
 
+    pub(super) fn note_outage(&mut self) {
+        let steers = self.state.running().map_or(0, |turn| turn.steers.len());
+        self.live.outage = Some(Outage { at: self.now.instant, steers });
+    }
+
     /// Answers an agent that asks for steers.
     pub(super) fn hand_over_steers(&mut self, id: RequestId, is_for_subagent: bool) {
         self.offer_steers();
-        let may_be_stale = self.live.adopted_at.is_some_and(|adopted| self.now.instant < adopted + CATCHING_UP);
+        let may_be_stale = self.live.outage.is_some_and(|outage| self.now.instant < outage.at + CATCHING_UP);
         let can_be_used = self.steerable_turn().is_some() && !is_for_subagent && !may_be_stale;
         let mut steers = self.queued_where(|prompt| can_be_used && prompt.steer == Some(Steer::Waiting));
         steers.truncate(STEERS_AT_ONCE);
@@ -157,10 +171,14 @@ impl Machine {
     pub(super) fn end_steers(&mut self, turn: &Turn, outcome: &Ending) {
         // Only the turn's own prompt reports what the turn has used.
         let stop_reason = |result: &Json| json!({"stopReason": meta::stop_reason(&result.fields())}).into();
-        for prompt in &turn.steers {
+        let outage = self.live.outage.filter(|_| self.live.hello.steering() == Some(Steering::WhenAsked));
+        for (place, prompt) in turn.steers.iter().enumerate() {
             let was_cancelled = |result: &Json| result.fields().get("stopReason") == Some("cancelled");
             if turn.rejected || outcome.as_ref().map_or(true, was_cancelled) {
                 let message = "The turn was cut short, so the message that was sent into it may be unread.";
+                self.warn_about(prompt, "steer_unread", message);
+            } else if outage.is_some_and(|outage| place < outage.steers) {
+                let message = "acpd was held up during this turn, so the message that was sent into it may be unread.";
                 self.warn_about(prompt, "steer_unread", message);
             }
             self.end_steer(prompt, outcome.as_ref().map(stop_reason).map_err(Clone::clone));
@@ -191,7 +209,7 @@ impl Machine {
         for prompt in self.queued_where(Prompt::is_offered) {
             let why = "The agent never said whether it took this message, so it may be unread. It is not sent again";
             self.warn_about(&prompt, "steer_unread", &format!("{why}."));
-            self.taken(&prompt, None);
+            self.echo(&prompt);
             self.end_steer(&prompt, failed(&Error::AgentUnavailable(why.into())));
         }
     }

@@ -77,6 +77,7 @@ impl Machine {
             Input::Retiring { is_doomed } => self.process_retires(is_doomed),
             Input::AgentEnded(why) => self.agent_ended(why),
             Input::Limit(news) => self.hear_of_limit(news),
+            Input::HandedOver => self.drop_plan_to_carry_on(),
             Input::JobsSeen { began, looked_at } => self.jobs_seen(began, looked_at),
             Input::Served { id, method, by_host, outcome } => self.request_served(id, method, by_host, outcome),
             Input::Terminal(event) => self.terminal_event(event),
@@ -202,6 +203,7 @@ impl Step<'_> {
                     }
                     reply = reply.and(Err(refusal));
                 }
+                machine.note_outage();
                 machine.take_unlogged_effects(&cause).into_iter().chain(answers).collect()
             }
         };

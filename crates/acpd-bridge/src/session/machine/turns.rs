@@ -57,7 +57,7 @@ impl Machine {
         if self.has_ended() {
             return;
         }
-        self.release_due_prompts();
+        self.set_queue_alarm();
         if self.state.turn.is_none() && self.state.queue.iter().any(Prompt::is_due) && !self.awaits_steer() {
             self.start_turn();
         }
@@ -89,6 +89,7 @@ impl Machine {
             );
         }
         self.echo(&prompt);
+        self.live.outage.iter_mut().for_each(|outage| outage.steers = 0);
         (self.live.may_resend, self.live.reported_failure, self.live.was_blocked) = (true, None, false);
         self.set_alarm(Alarm::PromptDeadline, prompt.deadline_ms.map(Duration::from_millis));
     }

@@ -32,11 +32,10 @@ impl Machine {
                 self.plan_to_carry_on(&turn.prompt, &hold);
                 LimitNews::Met(hold)
             }
-            // A command may need no model.
-            None if turn.cancelling || turn.prompt.slash_command().is_some() => return,
+            // These may never have reached the model.
+            None if turn.cancelling || self.live.was_blocked || turn.prompt.slash_command().is_some() => return,
             None => {
-                // The person has carried on by themselves.
-                self.remove_queued(|prompt| prompt.resumption.is_some(), &cancelled());
+                self.drop_plan_to_carry_on();
                 LimitNews::Works { began: turn.started_ms, model }
             }
         };
@@ -54,6 +53,12 @@ impl Machine {
         }
     }
 
+    /// The person has carried on by themselves, here or with another agent.
+    pub(super) fn drop_plan_to_carry_on(&mut self) {
+        let is_open = !self.has_ended();
+        self.remove_queued(|prompt| is_open && prompt.resumption.is_some(), &cancelled());
+    }
+
     pub(super) fn hear_of_limit(&mut self, news: &LimitNews) {
         if !self.has_ended() {
             self.apply_news(news);
@@ -66,7 +71,9 @@ impl Machine {
             LimitNews::Met(hold) => {
                 let is_stopped = |prompt: &Prompt| {
                     let comes_later = prompt.not_before >= Some(hold.until) || prompt.queued_ms > hold.since;
-                    !comes_later && !prompt.is_offered() && prompt.hold.as_ref() != Some(hold)
+                    // Another model's limit says nothing of when this one's is reset.
+                    let stands = |own: &Hold| own == hold || own.model != hold.model && own.until > hold.until;
+                    !comes_later && !prompt.is_offered() && !prompt.hold.as_ref().is_some_and(stands)
                 };
                 (self.queued_where(is_stopped), Some(hold))
             }

@@ -39,6 +39,7 @@ impl Request {
         let outcome = |event: &Event| match event.kind {
             _ if event.prompt != Some(&admission.prompt_id) => None,
             kind::STEERED => Some("injected"),
+            kind::WARNING if event.fields().get("code") == Some("steer_unread") => Some("failed"),
             kind::UPDATE => Some("startedNewTurn"),
             _ => event.ends_turn().then_some("failed"),
         };

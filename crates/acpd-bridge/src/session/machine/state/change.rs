@@ -272,7 +272,7 @@ impl State {
                         self.memory = Memory::Stored;
                     }
                     // An agent may keep nothing of a turn that did not finish, so the next one brings the recap again.
-                    self.forgotten.take_if(|_| has_finished && recap.is_some());
+                    self.forgotten.take_if(|_| has_finished && recap.is_some_and(|recap| !recap.is_empty()));
                 }
             }
             Change::ToolOpened(tool) => {

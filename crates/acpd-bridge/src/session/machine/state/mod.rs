@@ -227,7 +227,7 @@ pub struct Turn {
     /// A request was rejected, and the agent is expected to stop for that.
     #[serde(default)]
     pub(super) rejected: bool,
-    /// This goes before its prompt.
+    /// This goes before its prompt. It is empty if it could not be made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) recap: Option<String>,
 }

@@ -279,6 +279,32 @@ fn a_session_carries_on_after_a_limit_twice_at_most_and_before_its_queue() {
 }
 
 #[test]
+fn nothing_carries_on_for_a_token_that_has_ended_or_a_task_that_was_handed_over() {
+    for fact in [Input::Revoked("person0"), Input::HandedOver] {
+        let mut world = Driven::new(None);
+        world.send(NewPrompt { resume_after_limit: Some(true), ..NewPrompt::default() });
+        world.meet_limit(HOUR_MS);
+        assert!(world.machine.remembered_people().contains("person0"));
+        world.feed(fact).unwrap();
+        assert!(!world.machine.has_queue());
+    }
+}
+
+#[test]
+fn a_steer_that_a_dying_agent_never_answered_is_neither_called_taken_nor_sent_again() {
+    let mut world = Driven::new(Some(Steering::ByRequest));
+    [Move::Send(Delivery::Queue), Move::AgentReads, Move::Send(Delivery::Steer), Move::Crash]
+        .into_iter()
+        .for_each(|next| world.play(next));
+    world.run_out();
+    assert_eq!(world.read, ["prompt 0"]);
+    let events = || world.logged.iter().flat_map(Events::all);
+    assert!(
+        events().all(|event| event.kind != kind::STEERED) && events().any(|event| event.data.contains("steer_unread"))
+    );
+}
+
+#[test]
 fn only_a_later_success_on_the_same_model_lifts_a_hold() {
     let mut world = Driven::new(None);
     (0..2).for_each(|_| world.send(NewPrompt::default()));
