@@ -122,6 +122,7 @@ describe('a task is handed over', { skip: agents.length < 2 }, () => {
         const [requests, turn] = [listen(stage), peer.prompt(fork.sessionId, `write ${from}-${to}.txt`)];
         (await peer.question(turn)).answer('reject_once');
         await turn;
+        assert.doesNotMatch(await stage.daemon.command('ls', '--json'), /is a recap/);
         for (const part of ['u0041alpha', 'u0041omega', 'Aomega'])
           assert.ok(requests[0].includes(part), `${to}: ${part}`);
       }

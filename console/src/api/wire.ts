@@ -102,7 +102,11 @@ failure: string | null,
 /**
  * Every way in which it may write unasked.
  */
-notes: Array<string>, };
+notes: Array<string>,
+/**
+ * Nobody chose it: it is served beside the default agent because it is installed.
+ */
+isSpare?: boolean, };
 
 /**
  * Those who chose one option with the same values. The values may be secrets, and are never shown.

@@ -152,4 +152,7 @@ pub struct AgentStatus {
     pub failure: Option<String>,
     /// Every way in which it may write unasked.
     pub notes: Vec<String>,
+    /// Nobody chose it: it is served beside the default agent because it is installed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_spare: bool,
 }

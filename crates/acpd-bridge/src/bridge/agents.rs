@@ -35,6 +35,7 @@ impl Bridge {
             processes: instances.iter().filter(|instance| instance.spec.name == spec.name).count(),
             failure: pool.last_failure(&spec.name).map(|failure| failure.to_string()),
             notes: spec.startup_notes(),
+            is_spare: spec.is_spare,
         };
         pool.specs.iter().map(status).collect()
     }

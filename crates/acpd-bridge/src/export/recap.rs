@@ -5,7 +5,7 @@
 use super::Format;
 use super::items::{Body, Item, Items, Speaker};
 use crate::log::Events;
-use crate::session::machine::{Forgotten, Machine};
+use crate::session::machine::{Forgotten, Machine, RECAP_OPENING};
 use crate::transcript::Reading;
 use crate::{Result, Session};
 use acpd_wire::{Json, Object};
@@ -70,7 +70,7 @@ fn write(reading: &Reading, history: Forgotten, plan: Option<u64>, export: Optio
         None => request_after(reading, history.last_turn_after.max(first.event_id))?,
     };
     let head = format!(
-        "[This is a recap of the conversation so far, which you have not seen. It is a record: do not do again what \
+        "{RECAP_OPENING} of the conversation so far, which you have not seen. It is a record: do not do again what \
          it shows as done.{}]\n\n{}",
         export.map(|path| format!(" The whole transcript is in the file {}", path.display())).unwrap_or_default(),
         entry(&first).unwrap_or_default()

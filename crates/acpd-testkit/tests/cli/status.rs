@@ -66,9 +66,9 @@ async fn the_web_link_signs_a_browser_in_once() {
 async fn with_no_agent_named_each_installed_preset_is_served_and_only_the_first_is_started() {
     let mut daemon = Daemon::builder().agent_command(&[]).env("PATH", "$ROOT/bin:/usr/bin:/bin").stopped();
     std::fs::create_dir(daemon.root.join("bin")).unwrap();
-    for program in ["gemini", "opencode"] {
+    for (program, script) in [("gemini", "exec $AGENT"), ("codex", "exit 3"), ("opencode", "exec $AGENT")] {
         let path = daemon.root.join("bin").join(program);
-        std::fs::write(&path, daemon.fill_in("#!/bin/sh\nexec $AGENT\n")).unwrap();
+        std::fs::write(&path, daemon.fill_in(&format!("#!/bin/sh\n{script}\n"))).unwrap();
         std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     }
     daemon.start_again().await;
@@ -78,9 +78,10 @@ async fn with_no_agent_named_each_installed_preset_is_served_and_only_the_first_
         let agents = status["agents"].as_array().unwrap().iter();
         Vec::from_iter(agents.map(|agent| format!("{} {}", agent["name"].as_str().unwrap(), agent["processes"])))
     };
-    assert_eq!(processes().await, ["gemini 1", "opencode 0"]);
+    assert_eq!(processes().await, ["gemini 1", "codex 0", "opencode 0"]);
     assert_eq!(run(&daemon, &["prompt", "--agent", "opencode", "echo a"]).await.ok(), "a\n");
-    assert_eq!(processes().await, ["gemini 1", "opencode 1"]);
+    assert_eq!(processes().await, ["gemini 1", "codex 0", "opencode 1"]);
+    assert!(run(&daemon, &["doctor"]).await.ok().contains("note    agent codex"));
 }
 
 #[tokio::test]

@@ -42,8 +42,10 @@ async fn an_agent_that_cannot_fork_gets_a_recap_until_it_has_finished_a_turn() {
     let history = client.ok("_acpd/session/history", json!({"sessionId": fork})).await;
     let is_recap = |entry: &Value| entry["kind"] == "recap_sent" && entry["data"]["text"] == recap;
     assert!(history["entries"].as_array().unwrap().iter().any(is_recap));
-    client.turn(&fork, "echo more").await;
-    assert_eq!(last_blocks(&daemon), ["echo more"]);
+    let titled = updates_script(&[json!({"sessionUpdate": "session_info_update", "title": recap[..40]})]);
+    client.turn(&fork, &titled).await;
+    assert_eq!(last_blocks(&daemon), [titled]);
+    assert_eq!(details(&mut client, &fork).await["session"]["title"], "echo first;");
 
     let export = recap.split_once("in the file ").unwrap().1.split_once(']').unwrap().0;
     acpd_testkit::eventually("the export", async || std::fs::read_to_string(export).unwrap().contains("last;")).await;

@@ -107,6 +107,8 @@ pub fn form_notice(params: &Object, session: &str) -> Object {
     let message = params.string("message").map(cut_message).unwrap_or_default();
     let link = params.string("url").map(|url| format!("{url}\n")).unwrap_or_default();
     let fields = String::from_iter(fields_of(params).iter().map(describe));
-    let advice = format!("Answer in the console (`acpd web`), or decline with `acpd deny {session}`.");
+    let advice = format!(
+        "Answer in the console (`acpd web`) or with `acpd attach {session}`, or decline with `acpd deny {session}`."
+    );
     notice("warning", "The agent asks").with("description", format!("{message}\n{link}{fields}\n{advice}"))
 }

@@ -167,6 +167,7 @@ impl Report {
             let (name, subject) = (agent.name.as_str(), format!("agent {}", agent.name));
             let tried = tokio::time::timeout(AGENT_TIMEOUT, try_agent(&mut client, name, &workspace));
             let (verdict, finding, remedy) = diagnose(name, tried.await.unwrap_or(Err(Error::Closed)));
+            let verdict = if agent.is_spare && verdict == Verdict::Broken { Verdict::Note } else { verdict };
             self.add(verdict, &subject, &finding, &remedy)?;
             let demo = ["it is built in, and has no model behind it; install an agent to do real work".to_owned()];
             let notes = if name == crate::demo::NAME { &demo[..] } else { &agent.notes };

@@ -80,7 +80,8 @@ pub fn by_name(name: &str, tables: &[AgentSpec]) -> anyhow::Result<AgentSpec> {
 
 /// Every preset on `PATH`. The bridge starts only the first before a session needs it.
 fn installed(notes: &mut Vec<String>) -> anyhow::Result<Vec<AgentSpec>> {
-    let found = AgentSpec::find_installed();
+    let mut found = AgentSpec::find_installed();
+    found.iter_mut().skip(1).for_each(|other| other.is_spare = true);
     match &found[..] {
         [] => {
             let known = Known::ALL.map(|known| known.name()).join(", ");

@@ -34,6 +34,8 @@ pub struct AgentSpec {
     pub env: Vec<(String, Option<String>)>,
     /// The mode in which the operator wants new sessions to start.
     pub mode: Option<String>,
+    /// Nobody chose it: it is served beside the default agent because it is installed.
+    pub is_spare: bool,
 }
 
 impl AgentSpec {

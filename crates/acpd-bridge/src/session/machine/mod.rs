@@ -42,6 +42,7 @@ pub use input::{
     Admission, Amendment, Cancel, Choose, Command, Counted, FirstMode, Input, NewPrompt, Origin, Process, Reply, Route,
 };
 pub use joining::session_id_in;
+pub use recap::RECAP_OPENING;
 pub use state::{Change, Forgotten, Identity, State};
 pub use steering::Steers;
 pub use step::Batch;

@@ -8,6 +8,9 @@ use acpd_wire::event::RecapSent;
 use acpd_wire::{Json, Object};
 use serde_json::json;
 
+/// An agent may name a session after its first text, and this shows that it has taken a recap for that.
+pub const RECAP_OPENING: &str = "[This is a recap";
+
 impl Machine {
     /// The agent has begun afresh, and knows nothing of what came before the waiting prompt.
     pub(super) fn note_lost_context(&mut self) {

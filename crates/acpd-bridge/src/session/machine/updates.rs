@@ -2,7 +2,7 @@
 
 use super::choices::PendingChoice;
 use super::state::{Change, MAX_TITLE_CHARS, Title, Tool};
-use super::{Effect, Link, Machine};
+use super::{Effect, Link, Machine, RECAP_OPENING};
 use crate::MAX_NAME_BYTES;
 use crate::agent::instance::{Heard, Line};
 use crate::agent::presets::{Aside, Translated, translate_notification};
@@ -73,7 +73,8 @@ impl Machine {
         let update_kind = update_kind(update);
         let wanted =
             self.is_listening() || self.live.link == Link::Restoring && update_kind == "available_commands_update";
-        if !wanted || !update.starts_with('{') {
+        let names_a_recap = update_kind == "session_info_update" && update.contains(RECAP_OPENING);
+        if !wanted || names_a_recap || !update.starts_with('{') {
             return;
         }
         if update_kind == "agent_message_chunk" && subagent.is_none() {
@@ -182,6 +183,7 @@ impl Machine {
             Some(Translated::Mode(name) | Translated::Model(name)) if !is_name(&name) => {}
             Some(Translated::Mode(mode)) => self.change_options(None, |options| options.apply(Choice::Mode(mode))),
             Some(Translated::Model(model)) => self.change_options(None, |options| options.apply(Choice::Model(model))),
+            Some(Translated::Title(title)) if title.starts_with(RECAP_OPENING) => {}
             Some(Translated::Title(title)) => self.announce_title(&title, TitleSource::Auto, None),
             Some(Translated::Event { kind, data }) => drop(self.emit_raw(kind, None, data)),
             None => drop(self.emit(None, AgentNotification { method: method.into(), params: scoped.into() })),

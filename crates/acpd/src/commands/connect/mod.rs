@@ -82,7 +82,11 @@ impl Daemon {
     /// Readies an on-demand daemon for a session in `directories`, of which the first is the session's own.
     async fn open(&self, dir: &DataDir, directories: &[PathBuf]) -> anyhow::Result<()> {
         let endpoint = self.reach(true).await?;
-        on_demand::admit(&endpoint, dir, directories).await?;
+        match on_demand::admit(&endpoint, dir, directories).await {
+            // A token that may not add workspaces can still open the sessions that are there.
+            Err(cause) if matches!(cause.downcast_ref(), Some(Error::Refused { status: 403, .. })) => return Ok(()),
+            admitted => admitted?,
+        }
         let Some(cwd) = directories.first().filter(|cwd| cwd.is_absolute()) else { return Ok(()) };
         self.opened.lock().insert(cwd.clone());
         environment::give(&endpoint, cwd, true).await
