@@ -66,7 +66,9 @@ async fn the_web_link_signs_a_browser_in_once() {
 async fn with_no_agent_named_each_installed_preset_is_served_and_only_the_first_is_started() {
     let mut daemon = Daemon::builder().agent_command(&[]).env("PATH", "$ROOT/bin:/usr/bin:/bin").stopped();
     std::fs::create_dir(daemon.root.join("bin")).unwrap();
-    for (program, script) in [("gemini", "exec $AGENT"), ("codex", "exit 3"), ("opencode", "exec $AGENT")] {
+    for (program, script) in
+        [("gemini", r#"exec $AGENT '{"modes":["default"]}'"#), ("codex-acp", "exit 3"), ("opencode", "exec $AGENT")]
+    {
         let path = daemon.root.join("bin").join(program);
         std::fs::write(&path, daemon.fill_in(&format!("#!/bin/sh\n{script}\n"))).unwrap();
         std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
