@@ -10,6 +10,7 @@ import { watchSessions } from './state/sessions.ts';
 import { complain, dismissStaleToasts } from './state/toast.ts';
 import './styles/app.css';
 import { App } from './ui/app.tsx';
+import { guardAnswers } from './ui/double-taps.ts';
 
 /** Says whether the address held a sign-in link. */
 async function followLink(): Promise<boolean> {
@@ -20,6 +21,7 @@ async function followLink(): Promise<boolean> {
 }
 
 render(<App />, document.body);
+guardAnswers();
 dismissStaleToasts();
 await followLink();
 addEventListener('hashchange', async () => {

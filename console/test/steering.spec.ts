@@ -130,3 +130,11 @@ test('a request is rejected with a message, which takes an operator @phone', asy
   await expect(prompts(page)).toHaveText([/ask$/, 'echo not that file']);
   await expect(box(page)).toHaveValue('');
 });
+
+test('a double tap does not answer a card that moves under it @desktop', async ({ acpd, page, session }) => {
+  await acpd.begin(session, 'ask');
+  await button(page, 'Reject with a message').dblclick({ position: { x: 20, y: 20 } });
+  await expect(way(page, 'Reject')).toBeChecked();
+  await send(page, 'echo why');
+  await expect(replies(page)).toContainText(['"optionId":"reject"', 'why']);
+});

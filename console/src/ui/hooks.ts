@@ -4,7 +4,7 @@ import { daemonNow, Offline } from '../api/http.ts';
 import { link, readStatus } from '../state/connection.ts';
 import { messageOf } from '../state/toast.ts';
 
-const STEADY_MS = 500;
+export const STEADY_MS = 500;
 const STATUS_MS = 3000;
 
 /** False just after `target` has changed, when a tap was meant for the one before. */
