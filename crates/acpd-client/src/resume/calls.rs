@@ -5,9 +5,7 @@ use super::{Resumer, is_restart};
 use crate::error_kind;
 use crate::link::Outgoing;
 use acpd_wire::event::{Authorship, CloseReason, EventData, PromptAnswer, SessionClosed, TurnComplete, Warning};
-use acpd_wire::extension::{
-    self, CancelPrompt, EditQueued, Method, MoveQueuedFirst, Notification, Notify, RemoveQueued, Vote,
-};
+use acpd_wire::extension::{self, CancelPrompt, Method, Notification, Notify, Vote};
 use acpd_wire::meta::{self, PromptMeta, SetupResultMeta};
 use acpd_wire::{Json, Message, Object, PromptId, RequestId, RpcError, RpcResult, method};
 use serde_json::json;
@@ -61,11 +59,14 @@ impl PendingCall {
                 .sent_as
                 .parse::<CancelPrompt>()
                 .is_ok_and(|cancel| cancel.prompt_id.is_some() || cancel.idempotency_key.is_some()),
-            // A repeat could be refused for what the first try had done.
-            EditQueued::NAME | MoveQueuedFirst::NAME | RemoveQueued::NAME => false,
             method::AUTHENTICATE | method::LOGOUT | "auth/status" | "quota/status" => true,
             method::LIST | method::STATUS | Vote::NAME => true,
-            name => method::SESSION_REQUESTS.contains(&name) || name.starts_with(extension::PREFIX),
+            // A second undo would take back one more turn, so acpd's own methods are repeated only if they are listed.
+            name if name.starts_with(extension::PREFIX) => {
+                let harmless = ["status", "start", "sessions", "list", "watch", "get", "history", "diff", "end"];
+                name.rsplit('/').next().is_some_and(|verb| harmless.contains(&verb))
+            }
+            name => method::SESSION_REQUESTS.contains(&name),
         }
     }
 

@@ -384,3 +384,15 @@ fn a_cancel_leaves_a_prompt_for_later_alone() {
     rig.cancel();
     assert_eq!(rig.daemon_gets()[0]["method"], "session/cancel");
 }
+
+#[test]
+fn an_undo_that_may_have_happened_is_not_sent_again() {
+    let mut rig = Rig::new();
+    for (id, method) in ["_acpd/changes/undo", "_acpd/changes/list"].into_iter().enumerate() {
+        rig.app_sends(json!({"id": id + 1, "method": method, "params": {"sessionId": "s"}}));
+    }
+    rig.daemon_gets();
+    rig.reconnect();
+    assert_eq!(Vec::from_iter(rig.daemon_gets().iter().map(|call| call["method"].clone())), ["_acpd/changes/list"]);
+    assert_eq!(rig.app_gets()[0]["error"]["data"]["errorKind"], "connection_lost");
+}
