@@ -89,7 +89,7 @@ test('a long request keeps its command and answers in view, and is allowed', asy
   await acpd.begin(session, ask({ kind: 'execute', rawInput: { command: 'make', sandbox: false }, content }));
   for (const size of [NARROW, { width: 844, height: 480 }, WIDE]) {
     await tab.resize(size);
-    for (const part of ['.command', '.more-below', '.usual-answers > :first-child', '.usual-answers > :last-child']) {
+    for (const part of ['.command', '.more-below', '.usual-answers > :first-child', '.usual-answers > :nth-child(2)']) {
       await isInView(tab, `.request ${part}`).toBe(true);
     }
   }
