@@ -342,6 +342,10 @@ running: boolean,
  */
 steers: boolean,
 /**
+ * The caller may change its text.
+ */
+mayEdit: boolean,
+/**
  * The time that its sender chose, until that comes.
  */
 notBefore?: number | null,
@@ -396,7 +400,7 @@ export type QueueExit = "completed" | "removed";
 /**
  * A waiting prompt has another text, place or time.
  */
-export type QueuedPromptChanged = { promptId: PromptId, };
+export type QueuedPromptChanged = { promptId: PromptId, text: string, };
 
 export type QueuedPromptDone = { promptId: PromptId, state: QueueExit, };
 

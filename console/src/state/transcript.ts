@@ -321,6 +321,7 @@ export class Transcript {
         if (data.toolCall) this.#describe(data.toolCall, event);
         return void this.#asked.set(data.requestId, data);
       case 'pending_prompt_added':
+      case 'pending_prompt_changed':
         return void this.#queued.set(data.promptId, data.text);
       case 'mid_turn_message_injected':
         this.#steer = data.promptId;

@@ -1,6 +1,6 @@
 // The prompts that wait: for the running turn, for a time, or for a usage limit to be reset.
 import type { PendingPrompt } from '../api/wire.ts';
-import { mayOperate, me } from '../state/account.ts';
+import { mayOperate } from '../state/account.ts';
 import { editIn, keepEdit } from '../state/edits.ts';
 import { complain } from '../state/toast.ts';
 import { clock } from './format.ts';
@@ -38,8 +38,7 @@ export function Queue({ conversation, view }: SessionProps) {
       {waiting.length > 1 && <p class="hint queue-count">{waiting.length} messages are queued</p>}
       <ol class="queue" aria-label="Queue" tabindex={0}>
         {waiting.map((prompt, place) => {
-          const { promptId, text, name, notBefore, heldUntil } = prompt;
-          const isOwn = (name ?? null) === (me.value?.name ?? null);
+          const { promptId, text, notBefore, heldUntil, mayEdit } = prompt;
           const isNext = place === 0 && !notBefore && !heldUntil;
           return (
             <li key={promptId}>
@@ -50,7 +49,7 @@ export function Queue({ conversation, view }: SessionProps) {
               {mayOperate() && (
                 <>
                   {!isNext && <IconButton icon="first" label="Run next" {...amend('_acpd/queue/first', promptId)} />}
-                  {isOwn && (
+                  {mayEdit && (
                     <IconButton icon="edit" label="Edit" {...steady(() => void beginEdit(promptId).catch(complain))} />
                   )}
                   <IconButton icon="close" label="Remove from the queue" {...amend('_acpd/queue/remove', promptId)} />

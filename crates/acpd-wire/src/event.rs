@@ -205,6 +205,7 @@ pub struct QueuedPromptDone {
 #[serde(rename_all = "camelCase")]
 pub struct QueuedPromptChanged {
     pub prompt_id: PromptId,
+    pub text: String,
 }
 
 /// The agent has taken a prompt into its running turn. Each list has one item, in the shape that Qwen's SDK reads.

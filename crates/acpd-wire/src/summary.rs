@@ -128,6 +128,9 @@ pub struct PendingPrompt {
     /// It has joined the running turn, or waits for the agent to take it in.
     #[serde(default)]
     pub steers: bool,
+    /// The caller may change its text.
+    #[serde(default)]
+    pub may_edit: bool,
     /// The time that its sender chose, until that comes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_before: Option<u64>,

@@ -24,6 +24,7 @@ async fn waiting_prompts_can_be_edited_moved_and_removed_and_a_running_one_canno
         assert!(client.err(method, about(0)).await["message"].as_str().unwrap().contains("has started"));
     }
     client.ok("_acpd/queue/edit", about(1)).await;
+    assert!(client.notice("pending_prompt_changed").await.to_string().contains("echo edited"));
     assert_eq!(client.ok("_acpd/queue/get", about(1)).await["text"], "echo edited");
     client.ok("_acpd/queue/remove", about(2)).await;
     client.ok("_acpd/queue/first", about(3)).await;
@@ -74,6 +75,9 @@ async fn only_its_sender_edits_a_prompt_and_it_goes_with_their_token() {
     let prompt = details(&mut ann, &session).await["prompts"][0]["promptId"].clone();
     let edit = json!({"sessionId": session, "promptId": prompt, "text": "echo other"});
     assert_eq!(owner.err("_acpd/queue/edit", edit.clone()).await["data"]["errorKind"], "forbidden");
+    for (client, may_edit) in [(&mut owner, false), (&mut ann, true)] {
+        assert_eq!(details(client, &session).await["prompts"][0]["mayEdit"], may_edit);
+    }
     ann.ok("_acpd/queue/edit", edit).await;
     assert!(daemon.run(&["token", "revoke", "ann"]).await.status.success());
     assert_eq!(details(&mut owner, &session).await["prompts"], json!([]));

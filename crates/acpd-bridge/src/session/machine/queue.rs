@@ -6,7 +6,7 @@ use super::state::{Change, Prompt, QueueChange};
 use super::turns::cancelled;
 use super::{Alarm, Amendment, Machine};
 use crate::catalog::AuditKind;
-use crate::{Caller, Error, Result};
+use crate::{Action, Caller, Error, Result};
 use acpd_wire::Object;
 use acpd_wire::event::QueuedPromptChanged;
 use serde_json::json;
@@ -19,6 +19,10 @@ const CLOCK_CHECK: Duration = Duration::from_secs(10);
 pub(super) fn typed_text(prompt: &Prompt) -> String {
     let blocks = blocks_of::<Object>(&prompt.params).unwrap_or_default();
     blocks.iter().find_map(|block| block.string("text")).unwrap_or_default()
+}
+
+pub(super) fn may_edit(caller: &Caller, prompt: &Prompt) -> bool {
+    caller.may(Action::Prompt) && prompt.sender.name == caller.person.name
 }
 
 impl Machine {
@@ -62,7 +66,7 @@ impl Machine {
     }
 
     fn edited(&self, caller: &Caller, prompt: &Prompt, text: &str) -> Result<Object> {
-        if prompt.sender.name != caller.person.name {
+        if !may_edit(caller, prompt) {
             return Err(Error::NotSender);
         }
         if text.trim().is_empty() {
@@ -81,8 +85,9 @@ impl Machine {
 
     /// Changes a waiting prompt, and tells clients.
     pub(super) fn change_waiting(&mut self, prompt: &Prompt, by: Option<&Caller>, change: QueueChange) {
+        let text = if let QueueChange::Edited { text, .. } = &change { text } else { &prompt.text };
+        let changed = QueuedPromptChanged { prompt_id: prompt.id.clone(), text: text.clone() };
         self.record(Change::Waiting(prompt.id.clone(), change));
-        let changed = QueuedPromptChanged { prompt_id: prompt.id.clone() };
         match by {
             Some(caller) => self.emit(caller.client.as_deref(), changed),
             None => self.emit_for(prompt, None, changed),

@@ -1,5 +1,6 @@
 //! What a session shows of itself. Nothing here changes it.
 
+use super::queue::may_edit;
 use super::state::{Memory, Prompt};
 use super::{Identity, Link, Machine, State};
 use crate::catalog::SessionRow;
@@ -101,6 +102,7 @@ impl Machine {
             text: prompt.text.clone(),
             queued_at: prompt.queued_ms,
             running: place < in_turn,
+            may_edit: false,
             steers: prompt.steer.is_some(),
             not_before: prompt.not_before,
             held_until: prompt.hold.as_ref().map(|hold| hold.until),
@@ -119,6 +121,9 @@ impl Machine {
     pub fn view_for(&self, caller: &Caller) -> View {
         let mut view = self.view();
         caller.hide_other_sessions(&mut view.session);
+        for (shown, prompt) in view.prompts.iter_mut().zip(self.state.pending()) {
+            shown.may_edit = !shown.running && may_edit(caller, prompt);
+        }
         for (request, ballot) in view.requests.iter_mut().zip(&self.state.ballots) {
             request.voting = Some(ballot.voting_for(caller));
         }
