@@ -15,9 +15,9 @@ use std::path::{Path, PathBuf};
 const CRATES: &Table = &[
     ("acpd", BELOW),
     ("acpd-server", "acpd-bridge acpd-wire"),
-    ("acpd-bridge", "acpd-process acpd-wire"),
+    ("acpd-bridge", "acpd-git acpd-process acpd-wire"),
     ("acpd-client", "acpd-wire"),
-    ("acpd-process acpd-wire", ""),
+    ("acpd-git acpd-process acpd-wire", ""),
 ];
 
 const SERVER: &Table = &[

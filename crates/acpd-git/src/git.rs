@@ -1,0 +1,168 @@
+//! Runs the `git` program.
+
+use crate::{Error, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, kill_process_group};
+use std::ffi::OsStr;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{ChildStderr, Command, Stdio};
+use std::time::{Duration, Instant};
+
+/// A command that takes longer is killed. A pipe in the place of a `.gitignore` would hold one for ever.
+const DEADLINE: Duration = Duration::from_secs(10 * 60);
+/// This much of the end of what a command says on stderr is kept.
+const COMPLAINT_BYTES: usize = 4096;
+/// Of git's variables, only these come from the person. The others would point it at another repository.
+const INHERITED: [&str; 6] =
+    ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH", "GIT_AUTHOR_", "GIT_COMMITTER_"];
+
+pub struct Git {
+    command: Command,
+    /// The subcommand, for messages.
+    name: String,
+}
+
+/// How a command ended.
+pub struct Ended<T> {
+    pub code: Option<i32>,
+    pub output: T,
+    pub complaint: String,
+}
+
+impl Git {
+    /// Works in `directory` with the person's settings, hooks and filters.
+    pub fn at(directory: &Path) -> Self {
+        let mut command = Command::new("git");
+        for (name, _) in std::env::vars_os() {
+            let text = name.to_string_lossy();
+            if text.starts_with("ACPD_") || text.starts_with("GIT_") && !INHERITED.iter().any(|it| text.starts_with(it))
+            {
+                command.env_remove(&name);
+            }
+        }
+        command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0").env("LC_MESSAGES", "C");
+        // Git enters the directory itself, so that a hung mount cannot hold up the start.
+        command.process_group(0).arg("-C").arg(directory);
+        Git { command, name: String::new() }
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Call it before [`args`](Self::args).
+    pub fn setting(mut self, setting: &str) -> Self {
+        self.command.args(["-c", setting]);
+        self
+    }
+
+    /// Adds the words of a text that holds no path or other name from outside.
+    pub fn args(mut self, words: &str) -> Self {
+        if self.name.is_empty() {
+            self.name = words.split(' ').next().unwrap_or_default().into();
+        }
+        self.command.args(words.split(' '));
+        self
+    }
+
+    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.command.arg(argument);
+        self
+    }
+
+    pub fn output(self) -> Result<Vec<u8>> {
+        self.output_for(&[])
+    }
+
+    pub fn output_for(self, input: &[u8]) -> Result<Vec<u8>> {
+        self.stream(|to| Ok(to.write_all(input)?), read_all)
+    }
+
+    /// Its output, if that is one line.
+    pub fn line(self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.output()?).trim_end_matches('\n').into())
+    }
+
+    /// For a command whose exit code is an answer.
+    pub fn outcome(self) -> Result<Ended<Vec<u8>>> {
+        let ended = self.run(|_| Ok(()), read_all)?;
+        Ok(Ended { code: ended.code, output: ended.output?, complaint: ended.complaint })
+    }
+
+    /// Writes its input and reads its output at the same time.
+    pub fn stream<T>(
+        self,
+        write: impl FnOnce(&mut dyn Write) -> Result<()> + Send,
+        read: impl FnOnce(&mut dyn BufRead) -> Result<T>,
+    ) -> Result<T> {
+        let name = self.name.clone();
+        let is_own_fault = |error: &Error| match error {
+            Error::Io(error) => !matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::UnexpectedEof),
+            other => !matches!(other, Error::Git(_)),
+        };
+        match self.run(write, read)? {
+            Ended { code: Some(0), output, .. } => output,
+            Ended { output: Err(error), .. } if is_own_fault(&error) => Err(error),
+            Ended { code: None, .. } => Err(Error::Git(format!("{name} was killed, or took too long"))),
+            Ended { complaint, .. } => Err(Error::Git(format!("{name} failed: {complaint}"))),
+        }
+    }
+
+    fn run<T>(
+        mut self,
+        write: impl FnOnce(&mut dyn Write) -> Result<()> + Send,
+        read: impl FnOnce(&mut dyn BufRead) -> Result<T>,
+    ) -> Result<Ended<Result<T>>> {
+        let spawned = self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut child = spawned
+            .map_err(|error| if error.kind() == io::ErrorKind::NotFound { Error::NoGit } else { error.into() })?;
+        let (pid, pipes) = (Pid::from_child(&child), (child.stdin.take(), child.stdout.take(), child.stderr.take()));
+        let talked = std::thread::scope(|scope| {
+            let (Some(stdin), Some(stdout), Some(stderr)) = pipes else { return Err(io::ErrorKind::BrokenPipe.into()) };
+            let watching = std::thread::Builder::new().spawn_scoped(scope, move || watch(pid, stderr))?;
+            let writing = std::thread::Builder::new().spawn_scoped(scope, move || {
+                let mut stdin = BufWriter::with_capacity(1 << 16, stdin);
+                write(&mut stdin).and_then(|()| Ok(stdin.flush()?))
+            })?;
+            let output = read(&mut BufReader::with_capacity(1 << 16, stdout));
+            let written = writing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            let output = match written {
+                Err(Error::Io(error)) if error.kind() == io::ErrorKind::BrokenPipe => output.and(Err(error.into())),
+                written => written.and(output),
+            };
+            io::Result::Ok((output, watching.join().unwrap_or_default()))
+        });
+        let code = child.wait()?.code();
+        let (output, complaint) = talked?;
+        Ok(Ended { code, output, complaint })
+    }
+}
+
+pub fn read_all(from: &mut dyn BufRead) -> Result<Vec<u8>> {
+    let mut all = Vec::new();
+    from.read_to_end(&mut all)?;
+    Ok(all)
+}
+
+/// Gives the end of what the process says, and kills it at the deadline. It is not reaped before this returns.
+fn watch(pid: Pid, mut stderr: ChildStderr) -> String {
+    let (end, mut said, mut buffer) = (Instant::now() + DEADLINE, Vec::new(), [0; 1024]);
+    loop {
+        let left = Timespec::try_from(end.saturating_duration_since(Instant::now())).ok();
+        match poll(&mut [PollFd::new(&stderr, PollFlags::IN)], left.as_ref()) {
+            Ok(0) => {
+                let _ = kill_process_group(pid, Signal::KILL);
+                break;
+            }
+            Err(rustix::io::Errno::INTR) => continue,
+            _ => {}
+        }
+        let Ok(count @ 1..) = stderr.read(&mut buffer) else { break };
+        said.extend(&buffer[..count]);
+        said.drain(..said.len().saturating_sub(COMPLAINT_BYTES));
+    }
+    String::from_utf8_lossy(&said).trim().into()
+}

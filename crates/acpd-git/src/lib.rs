@@ -1,0 +1,27 @@
+//! Checkpoints, diffs and undo for a git work tree. It knows nothing of sessions or agents.
+//!
+//! [`Checkpoints`] is a directory with one object store for each repository. A [`History`] is a named series of turns in
+//! one [`Checkout`], each with the files from before and after it. The repository itself is only read, and none of its
+//! hooks, filters or monitors run. Every call blocks.
+
+#![warn(missing_docs)]
+
+mod checkout;
+mod checkpoints;
+mod disk;
+mod error;
+mod git;
+mod history;
+mod ledger;
+mod name;
+mod objects;
+mod running;
+mod snapshot;
+mod store;
+
+pub use checkout::Checkout;
+pub use checkpoints::Checkpoints;
+pub use error::{Error, Result};
+pub use history::{Changes, History, Restored, TurnRecord, Undo};
+pub use objects::{FileChange, Status, Totals};
+pub use snapshot::Limits;
