@@ -11,6 +11,10 @@ pub enum Action {
     Watch,
     /// Answer a permission request or a question.
     Vote,
+    /// Read what a session changed in its files.
+    ReadChanges,
+    /// Undo, redo, commit or merge those changes.
+    ChangeFiles,
     /// Make, fork, import or reopen a session.
     Create,
     /// Prompt, or pass an unknown method to the agent.
@@ -49,8 +53,8 @@ impl Action {
         use Action::*;
         match self {
             Watch => Role::Viewer,
-            Vote => Role::Approver,
-            Create | Prompt | Cancel | Configure | End | Share | ReadFiles | Shell => Role::Operator,
+            Vote | ReadChanges => Role::Approver,
+            Create | Prompt | Cancel | Configure | End | Share | ReadFiles | ChangeFiles | Shell => Role::Operator,
             BypassVote | AddVoter | ManageTokens | ManageWorkspaces | ManageAgent | SignInAgent | ManageDaemon => {
                 Role::Admin
             }
@@ -63,6 +67,8 @@ impl fmt::Display for Action {
         f.write_str(match self {
             Action::Watch => "watch sessions",
             Action::Vote => "answer the agent's requests",
+            Action::ReadChanges => "read a session's changes",
+            Action::ChangeFiles => "change a session's files",
             Action::Create => "create sessions",
             Action::Prompt => "prompt",
             Action::Cancel => "cancel",
@@ -156,9 +162,10 @@ impl Caller {
         self.person.name.clone().unwrap_or_else(|| nameless.into())
     }
 
-    /// Whether the caller's role allows it. Someone who is confined can at most vote.
+    /// Whether the caller's role allows it. Someone who is confined can at most vote and read changes.
     pub fn may(&self, action: Action) -> bool {
-        self.person.role >= action.needs() && (!self.is_confined() || matches!(action, Action::Watch | Action::Vote))
+        self.person.role >= action.needs()
+            && (!self.is_confined() || matches!(action, Action::Watch | Action::Vote | Action::ReadChanges))
     }
 
     /// Whether the caller may know of one session only, and of nothing else in the daemon.

@@ -79,6 +79,18 @@ pub enum Error {
     /// The agent has no way to do it.
     #[error("{0} is not supported by this agent")]
     Unsupported(String),
+    /// Work on a session's files could not be done; the text says why.
+    #[error("{0}")]
+    NoChanges(String),
+    /// It takes the `git` program.
+    #[error("{}", acpd_git::Error::NoGit)]
+    NoGit,
+    /// Nothing was changed, because of these files.
+    #[error("Nothing was changed. {why}:{}", listed(files))]
+    FilesConflict { why: String, files: Vec<String> },
+    /// Files cannot be changed under the agent's hands.
+    #[error("The session is in a turn, or its files are being worked on; wait for that to end")]
+    SessionBusy,
     /// The operator has not switched this on; the text names the setting.
     #[error("{0}")]
     Disabled(String),
@@ -122,6 +134,9 @@ impl Error {
             Error::AgentEnded { .. } => "channel_closed",
             Error::AgentTimeout { .. } => "agent_timeout",
             Error::Unsupported(_) => "not_supported",
+            Error::NoChanges(_) | Error::NoGit => "changes_unavailable",
+            Error::FilesConflict { .. } => "files_conflict",
+            Error::SessionBusy => "session_busy",
             Error::Disabled(_) => "disabled",
             Error::Storage(_) | Error::InUse(_) => "storage_error",
             Error::Interrupted => "interrupted",
@@ -156,11 +171,30 @@ impl Error {
             data["exitCode"] = exit.code.into();
             data["signalCode"] = exit.signal.clone().into();
         }
+        if let Error::FilesConflict { files, .. } = self {
+            data["files"] = files.clone().into();
+        }
         RpcError::new(code, self.to_string()).with_data(data)
     }
 
     pub(crate) fn storage(cause: impl std::fmt::Display) -> Self {
         Error::Storage(cause.to_string())
+    }
+}
+
+fn listed(files: &[String]) -> String {
+    const NAMED: usize = 50;
+    let more = (files.len() > NAMED).then(|| format!("and {} more", files.len() - NAMED));
+    files.iter().take(NAMED).chain(&more).map(|file| format!("\n  {file}")).collect()
+}
+
+impl From<acpd_git::Error> for Error {
+    fn from(error: acpd_git::Error) -> Self {
+        match error {
+            acpd_git::Error::NoGit => Error::NoGit,
+            acpd_git::Error::Conflict { why, files } => Error::FilesConflict { why, files },
+            other => Error::NoChanges(other.to_string()),
+        }
     }
 }
 

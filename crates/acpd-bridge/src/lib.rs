@@ -10,6 +10,7 @@ mod authority;
 mod bridge;
 mod budget;
 mod caller;
+mod changes;
 mod clock;
 mod directory;
 mod error;

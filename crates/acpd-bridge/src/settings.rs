@@ -86,9 +86,17 @@ pub struct Settings {
     pub terminal: ServedBy,
     /// Let operators run shell commands in a session's directory.
     pub session_shell: bool,
+    /// In a git work tree, record the files before and after each turn.
+    pub checkpoints: bool,
+    /// A checkpoint leaves out an untracked file that is larger.
+    pub checkpoint_max_file_bytes: u64,
+    /// For each repository. Past it the oldest checkpoints go.
+    pub checkpoint_max_bytes: u64,
+    /// A turn waits no longer for a checkpoint.
+    pub checkpoint_timeout: Duration,
     /// Delete sessions that are not open and were last used longer ago than this.
     pub retain_for: Option<Duration>,
-    /// Delete the oldest sessions that are not open while all logs together are larger than this.
+    /// Delete the oldest sessions that are not open while all logs and checkpoints together are larger than this.
     pub retain_bytes: Option<u64>,
     /// What messages call these settings.
     pub names: &'static SettingNames,
@@ -110,6 +118,7 @@ pub struct SettingNames {
     pub session_shell: &'static str,
     pub session_isolation: &'static str,
     pub agent_mode: &'static str,
+    pub checkpoints: &'static str,
 }
 
 const RUST_NAMES: SettingNames = SettingNames {
@@ -124,6 +133,7 @@ const RUST_NAMES: SettingNames = SettingNames {
     session_shell: "Settings::session_shell",
     session_isolation: "Isolation::Session",
     agent_mode: "AgentSpec::mode",
+    checkpoints: "Settings::checkpoints",
 };
 
 impl Default for Settings {
@@ -153,6 +163,10 @@ impl Default for Settings {
             fs: ServedBy::default(),
             terminal: ServedBy::default(),
             session_shell: false,
+            checkpoints: true,
+            checkpoint_max_file_bytes: 10 * 1024 * 1024,
+            checkpoint_max_bytes: 2 * 1024 * 1024 * 1024,
+            checkpoint_timeout: Duration::from_secs(20),
             retain_for: None,
             retain_bytes: None,
             names: &RUST_NAMES,

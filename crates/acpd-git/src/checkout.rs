@@ -43,6 +43,11 @@ impl Checkout {
         &self.top
     }
 
+    /// The git directory that all worktrees of the repository share.
+    pub fn repository(&self) -> &Path {
+        &self.common_dir
+    }
+
     /// The directory itself.
     pub fn directory(&self) -> PathBuf {
         if self.scope.is_empty() { self.top.clone() } else { self.top.join(as_path(&self.scope)) }

@@ -81,11 +81,6 @@ impl Git {
         self.stream(|to| Ok(to.write_all(input)?), read_all)
     }
 
-    /// Its output, if that is one line.
-    pub fn line(self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.output()?).trim_end_matches('\n').into())
-    }
-
     /// For a command whose exit code is an answer.
     pub fn outcome(self) -> Result<Ended<Vec<u8>>> {
         let ended = self.run(|_| Ok(()), read_all)?;

@@ -38,7 +38,7 @@ const BRIDGE: &Table = &[
     ("bridge export", BELOW),
     ("directory", BELOW),
     ("session", BELOW),
-    ("authority hooks permission transcript", BELOW),
+    ("authority changes hooks permission transcript", BELOW),
     ("store", "budget caller clock error log seldom"),
     ("agent", "clock error gates settings tasks workspace"),
     ("workspace", "error"),

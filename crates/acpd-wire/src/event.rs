@@ -2,6 +2,7 @@
 
 #![allow(missing_docs, reason = "docs/extensions.md describes each field")]
 
+use crate::changes::{FilesRestored, TurnChanges};
 use crate::{BallotId, ClientId, Json, PromptId, RpcError, RpcResult, Sender, TitleSource, UsageLimit};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -62,6 +63,8 @@ events! {
     QUEUED_PROMPT_CHANGED = "pending_prompt_changed", QueuedPromptChanged;
     STEERED = "mid_turn_message_injected", Steered;
     RECAP_SENT = "recap_sent", RecapSent;
+    TURN_CHANGES = "turn_changes", TurnChanges;
+    FILES_RESTORED = "files_restored", FilesRestored;
     PERMISSION_RESOLVED = "permission_resolved", PermissionResolved;
     PERMISSION_ALREADY_RESOLVED = "permission_already_resolved", VoteTooLate;
     PERMISSION_PARTIAL_VOTE = "permission_partial_vote", Standing;

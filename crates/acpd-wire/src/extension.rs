@@ -5,6 +5,7 @@
 
 #![allow(missing_docs, reason = "docs/extensions.md describes each field")]
 
+use crate::changes::{ChangeList, FilesRestored, GetDiff, ListChanges, Patch, RedoChanges, UndoChanges};
 use crate::event::EventData;
 use crate::{AgentStatus, BallotId, ClientId, Json, Message, Object, OpenRequest, PendingPrompt, Policy, PromptId};
 use crate::{Role, SessionId, Summary, TitleSource};
@@ -83,6 +84,10 @@ methods! {
     "_acpd/queue/edit", EditQueued -> Empty;
     "_acpd/queue/first", MoveQueuedFirst -> Empty;
     "_acpd/queue/remove", RemoveQueued -> Empty;
+    "_acpd/changes/list", ListChanges -> ChangeList;
+    "_acpd/changes/diff", GetDiff -> Patch;
+    "_acpd/changes/undo", UndoChanges -> FilesRestored;
+    "_acpd/changes/redo", RedoChanges -> FilesRestored;
     "_acpd/share/create", CreateShare -> NewShare;
     "_acpd/share/list", ListShares -> ShareList;
     "_acpd/share/revoke", RevokeShare -> Empty;

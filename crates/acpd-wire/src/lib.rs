@@ -14,6 +14,7 @@
 #![warn(missing_docs)]
 
 pub mod aside;
+pub mod changes;
 #[cfg(test)]
 mod declarations;
 pub mod event;

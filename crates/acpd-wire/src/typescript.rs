@@ -50,6 +50,7 @@ fn generate() -> String {
         format!("export const DECISION_WORDS = {:#};\n", serde_json::json!(wording::WORDS)),
     ];
     types.add::<event::RequestRef>();
+    types.add::<crate::changes::DeletionMeta>();
     types.add::<meta::InitializeMeta>();
     types.add::<meta::InitializeResultMeta>();
     types.add::<meta::PromptMeta>();

@@ -3,9 +3,10 @@
 use clap::Command;
 use std::fmt::Write;
 
-const GROUPS: [(&str, &[&str]); 6] = [
+const GROUPS: [(&str, &[&str]); 7] = [
     ("Work with an agent", &["prompt", "attach", "wait", "queue", "cancel", "fork"]),
     ("Answer what it asks", &["approve", "deny"]),
+    ("Review what it changed", &["diff", "undo", "redo"]),
     ("Keep track of sessions", &["ls", "rename", "export", "close", "archive", "rm"]),
     ("Work from elsewhere", &["web", "share", "connect"]),
     ("Run the daemon", &["serve", "status", "doctor", "restart", "stop", "workspace", "token", "audit"]),

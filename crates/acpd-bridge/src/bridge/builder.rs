@@ -9,6 +9,7 @@ use crate::agent::presets::AgentSpec;
 use crate::agent::process::ChildProcesses;
 use crate::authority::{AuditHook, Authority};
 use crate::catalog::AuditRecord;
+use crate::changes::Recorder;
 use crate::directory::{ANNOUNCEMENTS, Directory};
 use crate::hooks::Hooks;
 use crate::permission::rules::Rules;
@@ -135,6 +136,7 @@ impl Builder {
             tasks: tasks.clone(),
             closing: Default::default(),
         };
+        let recorder = Recorder::new(store.path(), &settings, workspaces.clone()).await?;
         let resources = Arc::new(Resources {
             settings,
             rules: self.rules,
@@ -146,6 +148,7 @@ impl Builder {
                 self.environments,
                 pool_context,
             ),
+            recorder,
             slots: Slots::default(),
             queues: Default::default(),
             recap: |driver, history| Box::pin(async move { crate::Session::new(driver).recap(history).await }),

@@ -4,6 +4,7 @@ use super::Bridge;
 use crate::catalog::SessionQuery;
 use crate::directory::{Creation, Listing, Opened, Reach, Setup, Watch};
 use crate::{Caller, ListChange, Result, Session};
+use acpd_wire::changes::Kept;
 
 impl Bridge {
     /// Makes a new session.
@@ -75,13 +76,14 @@ impl Bridge {
     }
 
     /// Ends a session for everyone and removes its history. The agent is then asked to delete its own copy, if it
-    /// has a way to. The session stays deleted even if the agent still lists it.
-    pub async fn delete(&self, caller: &Caller, id: &str) -> Result<()> {
+    /// has a way to. The session stays deleted even if the agent still lists it. The result names what stays on the
+    /// disk, because it holds the only copy of something.
+    pub async fn delete(&self, caller: &Caller, id: &str) -> Result<Vec<Kept>> {
         self.directory.delete(caller, id, Reach::AgentToo).await
     }
 
     /// The same, but an id that acpd does not have is deleted in `agent`, by default the first, and is no error.
-    pub async fn delete_anywhere(&self, caller: &Caller, id: &str, agent: Option<&str>) -> Result<()> {
+    pub async fn delete_anywhere(&self, caller: &Caller, id: &str, agent: Option<&str>) -> Result<Vec<Kept>> {
         self.directory.delete(caller, id, Reach::OrOnlyIn(agent.map(Into::into))).await
     }
 }

@@ -202,6 +202,7 @@ impl Directory {
         let (session, identity) = (Session::new(driver.clone()), &driver.identity);
         let announced = async {
             let _awake = joined?;
+            driver.look_for_work_tree().await;
             session.enter_mode(caller, setup.mode).await?;
             if let Some(key) = &identity.creation_key {
                 self.resources.store.remember_key(key, &identity.id)?;

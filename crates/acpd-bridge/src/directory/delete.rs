@@ -7,6 +7,7 @@ use crate::catalog::{AuditKind, AuditRecord, now_ms};
 use crate::session::driver::{Driver, ListChange};
 use crate::session::machine::Input;
 use crate::{Action, Caller, Error, Result};
+use acpd_wire::changes::Kept;
 use acpd_wire::event::CloseReason;
 use acpd_wire::{AgentSessionId, SessionId, method};
 use serde_json::json;
@@ -22,7 +23,8 @@ pub(crate) enum Reach {
 }
 
 impl Directory {
-    pub async fn delete(self: &Arc<Self>, caller: &Caller, id: &str, reach: Reach) -> Result<()> {
+    /// Gives what stays on the disk, because it holds the only copy of something.
+    pub async fn delete(self: &Arc<Self>, caller: &Caller, id: &str, reach: Reach) -> Result<Vec<Kept>> {
         self.resources.authority.authorize(caller, Action::End, Some(id))?;
         let (this, caller, id) = (self.clone(), caller.clone(), SessionId::from(id));
         let deleted = self.resources.tasks.run_to_end(async move {
@@ -45,7 +47,8 @@ impl Directory {
                     Ok(())
                 }
                 (Err(other), _) => Err(other),
-            }
+            }?;
+            Ok(Vec::from_iter(this.resources.recorder.kept(&id)))
         });
         deleted.await
     }
@@ -86,6 +89,8 @@ impl Directory {
     /// Removes a session from memory, from the disk and from the list, and ends the credentials that are confined to it.
     pub(super) async fn remove(&self, id: &SessionId, creation_key: Option<&str>) {
         self.loaded.remove(id);
+        // The marker goes with the log, so a crash before that has the next daemon do this again.
+        self.resources.recorder.remove(id).await;
         self.resources.store.remove_session(id, creation_key).await;
         let _ = self.resources.list_changes.send(ListChange::Deleted(id.clone()));
         for token in self.resources.store.catalog.tokens().revoke_confined_to(id).await {

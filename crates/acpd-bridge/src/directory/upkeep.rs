@@ -42,6 +42,11 @@ impl Directory {
                 Err(error) => report_unreadable(&open.log, &error),
             }
         }
+        let at_work = Vec::from_iter(self.loaded.all().into_iter().filter(|driver| driver.look(Machine::has_turn)));
+        let names = at_work.iter().map(|driver| driver.identity.id.as_str());
+        if let Err(error) = self.resources.recorder.checkpoints.leave_all_but(names) {
+            tracing::warn!("turns that are over may still count as running for undo: {error}");
+        }
     }
 
     async fn recover_session(&self, driver: Arc<Driver>) {
@@ -103,7 +108,7 @@ impl Directory {
         let before = |age: Duration| now_ms().saturating_sub(age.as_millis() as u64);
         let mut expired = catalog.unlisted_sessions(before(settings.draft_life)).await.unwrap_or_default();
         if settings.retain_for.is_some() || settings.retain_bytes.is_some() {
-            let unkept = catalog.expired_sessions(settings.retain_for.map(before), settings.retain_bytes).await;
+            let unkept = catalog.expired_sessions(settings.retain_for.map(before), self.room_for_logs().await).await;
             expired.extend(unkept.unwrap_or_default());
         }
         for id in expired {
@@ -114,6 +119,15 @@ impl Directory {
                 tracing::warn!(session = id.as_str(), "an expired session could not be deleted: {error}");
             }
         }
+    }
+
+    /// What `retain_bytes` leaves after the checkpoints. They get at most half, so that they push out no more than that.
+    async fn room_for_logs(&self) -> Option<u64> {
+        let total = self.resources.settings.retain_bytes?;
+        let taken =
+            self.resources.recorder.in_stores(move |stores| stores.shrink_to(total / 2).map(|()| stores.bytes()));
+        let taken = taken.await.inspect_err(|error| tracing::warn!("the checkpoints could not be shrunk: {error}"));
+        Some(total - taken.unwrap_or(0).min(total / 2))
     }
 
     /// Syncs what has been written, and tells each session whose log could not be. Says whether all went well.

@@ -134,6 +134,8 @@ fn own_body(event: OwnEvent) -> Option<Body> {
         | OwnEvent::TurnComplete(TurnComplete { steered: true, .. }) => {
             return None;
         }
+        OwnEvent::TurnChanges(changes) => Body::Note(changes.to_string()),
+        OwnEvent::FilesRestored(restored) => Body::Note(restored.to_string()),
         OwnEvent::RecapSent(_) => Body::Note("The agent was sent a recap of the history above".into()),
         OwnEvent::TurnError(end) => Body::Note(format!("The turn failed: {}", end.message)),
         OwnEvent::TurnComplete(end) if end.stop_reason != "end_turn" => {

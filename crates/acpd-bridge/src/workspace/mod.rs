@@ -23,3 +23,4 @@ pub(crate) use host::{HostServices, OutputSink, TerminalEvent};
 pub(crate) use local::LocalFiles;
 pub(crate) use resolve::resolve;
 pub(crate) use roots::Workspaces;
+pub(crate) use workers::on_worker;

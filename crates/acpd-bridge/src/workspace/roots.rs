@@ -141,6 +141,11 @@ impl Workspaces {
         self.enter(&self.file_operations, path).await
     }
 
+    /// The paths that stay the daemon's own, in canonical form.
+    pub async fn private_paths(&self) -> Result<Vec<PathBuf>> {
+        Ok(self.private_files().await?.iter().map(|file| file.path.clone()).collect())
+    }
+
     pub(super) async fn private_files(&self) -> Result<Vec<Arc<PrivateFile>>> {
         try_join_all(self.private.iter().map(PrivatePath::look_up)).await
     }

@@ -142,6 +142,10 @@ impl History {
             self.close(store, &ledger, open, || false)?;
         }
         let mut recorded = ledger.read()?;
+        if recorded.steps.is_empty() {
+            // The lack of git may be the reason, and then the caller should learn of it.
+            crate::git::Git::at("/".as_ref()).args("version").output()?;
+        }
         recorded.steps.retain(|step| step.span.directory == directory);
         recorded.undos.retain(|undo| undo.span.directory == directory);
         recorded.unfinished.take_if(|restore| restore.span.directory != directory);

@@ -51,6 +51,10 @@ operator elicitation/create
 operator elicitation/complete
 operator fs/read_text_file
 operator fs/write_text_file
+approver+ _acpd/changes/list
+approver+ _acpd/changes/diff
+operator _acpd/changes/undo
+operator _acpd/changes/redo
 operator _acpd/share/create
 operator _acpd/share/list
 operator _acpd/share/revoke {"shareId": "none"}

@@ -2,6 +2,7 @@
 
 mod attach;
 mod cancel;
+mod changes;
 mod connect;
 mod decide;
 mod doctor;
@@ -48,6 +49,9 @@ pub enum Command {
     Cancel(cancel::Cancel),
     Queue(queue::Queue),
     Fork(fork::Fork),
+    Diff(changes::Diff),
+    Undo(changes::Undo),
+    Redo(changes::Redo),
     Export(export::Export),
     Rename(tidy::Rename),
     Close(tidy::Close),
@@ -72,6 +76,9 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Cancel(cancel) => briefly(cancel.run()).await,
         Command::Queue(queue) => briefly(queue.run()).await,
         Command::Fork(fork) => briefly(fork.run()).await,
+        Command::Diff(diff) => briefly(diff.run()).await,
+        Command::Undo(undo) => briefly(undo.run()).await,
+        Command::Redo(redo) => briefly(redo.run()).await,
         Command::Export(export) => export.run().await.map(done),
         Command::Rename(rename) => briefly(rename.run()).await,
         Command::Close(close) => briefly(close.run()).await,

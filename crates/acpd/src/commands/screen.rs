@@ -253,6 +253,8 @@ impl Screen {
                 }
                 end.usage_limit.map_or(Ok(()), |limit| self.say(YELLOW, &describe_limit(limit)))
             }
+            OwnEvent::TurnChanges(changes) => self.say(DIM, &changes.to_string()),
+            OwnEvent::FilesRestored(restored) => self.say(DIM, &restored.to_string()),
             OwnEvent::RecapSent(recap) => {
                 self.recap = Some(recap.text);
                 self.say(DIM, "The agent was sent a recap of the history; /recap in `acpd attach` shows it.")

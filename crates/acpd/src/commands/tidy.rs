@@ -36,7 +36,7 @@ async fn call_for_each(found: (Client, Vec<Summary>), method: &str, done: &str) 
     // A reader that has left is no reason to stop half way.
     let mut printed = Ok(());
     for Summary { session_id, .. } in sessions {
-        client.call(method, json!({"sessionId": session_id})).await?;
+        super::changes::name_what_stays(&client.call(method, json!({"sessionId": session_id})).await?);
         printed = printed.and_then(|()| print(format_args!("{done} {}", safe_line(&session_id))));
     }
     Ok(printed?)

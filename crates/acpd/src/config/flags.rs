@@ -23,6 +23,7 @@ pub const NAMES: acpd_bridge::SettingNames = acpd_bridge::SettingNames {
     prompt_deadline: "--prompt-deadline-ms",
     session_shell: "--enable-session-shell",
     session_isolation: "--isolation session",
+    checkpoints: "--no-checkpoints",
     agent_mode: "--mode",
 };
 
@@ -149,9 +150,18 @@ pub struct Flags {
     /// Delete sessions that were last used longer ago than this, such as 30d [default: never]
     #[arg(long, value_name = "TIME", value_parser = values::period, help_heading = "Sessions")]
     pub retain_for: Option<Duration>,
-    /// Delete the oldest sessions while all logs together are larger than this [default: never]
+    /// Delete the oldest sessions while all logs and checkpoints together are larger than this [default: never]
     #[arg(long, value_name = "BYTES", value_parser = value_parser!(u64).range(1..), help_heading = "Sessions")]
     pub retain_bytes: Option<u64>,
+    /// Do not record the files of a git work tree before and after each turn
+    #[arg(long, help_heading = "Sessions")]
+    pub no_checkpoints: bool,
+    /// A checkpoint leaves out an untracked file that is larger
+    #[arg(long, value_name = "BYTES", default_value_t = bridge().checkpoint_max_file_bytes, help_heading = "Sessions")]
+    pub checkpoint_max_file_bytes: u64,
+    /// Past this size of a repository's checkpoints, the oldest go
+    #[arg(long, value_name = "BYTES", default_value_t = bridge().checkpoint_max_bytes, help_heading = "Sessions")]
+    pub checkpoint_max_bytes: u64,
     /// The MCP clients that a Qwen agent may run
     #[arg(long, value_name = "N", value_parser = count(1), help_heading = "Sessions")]
     pub mcp_client_budget: Option<usize>,
@@ -238,6 +248,9 @@ pub struct Times {
     /// For an agent to obey a cancel, before acpd ends the turn itself
     #[arg(long, value_name = "MS", value_parser = millis(0), default_value = ms(bridge().cancel_grace))]
     pub cancel_grace_ms: Duration,
+    /// For a checkpoint, before the turn goes on without it
+    #[arg(long, value_name = "MS", value_parser = millis(1), default_value = ms(bridge().checkpoint_timeout))]
+    pub checkpoint_timeout_ms: Duration,
     /// For other turns to end, before an agent that ignored a cancel is restarted
     #[arg(long, value_name = "MS", value_parser = millis(0), default_value = ms(bridge().restart_grace))]
     pub restart_grace_ms: Duration,

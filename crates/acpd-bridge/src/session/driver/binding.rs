@@ -116,7 +116,10 @@ impl Driver {
                 previous.gone().await;
             }
             let placed = match this.resources.workspaces.locate(this.cwd()).await {
-                Ok(_) => this.resources.place(&this.key(), false).await,
+                Ok(_) => {
+                    this.look_for_work_tree().await;
+                    this.resources.place(&this.key(), false).await
+                }
                 Err(error) => Err(error),
             };
             let inner = &mut *this.inner.lock();

@@ -6,7 +6,7 @@ use crate::exit::Exit;
 
 impl Driver {
     /// An error that comes from outside the session, as the session may tell it.
-    pub(super) fn fit_for_log(&self, mut error: Error) -> Error {
+    pub fn fit_for_log(&self, mut error: Error) -> Error {
         match &mut error {
             Error::OutsideWorkspace { path, roots } => roots.retain(|root| path.starts_with(root)),
             // A process serves several sessions, and its stderr may be about any of them.

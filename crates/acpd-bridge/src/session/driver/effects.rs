@@ -40,6 +40,7 @@ impl Driver {
                     this.answer(ticket, recap.map(|text| Json::of(&text)).map_err(|error| this.fit_for_log(error)));
                 });
             }
+            Effect::Checkpoint(checkpoint) => self.make_checkpoint(checkpoint),
             Effect::Spread(news) => self.spread(news),
             Effect::Tell { method, params } => {
                 instance.iter().for_each(|instance| instance.tell(method, params.clone()))
@@ -70,6 +71,7 @@ impl Driver {
                 if outcome == "completed" {
                     resources.pool.forgive(&self.identity.agent, self.cwd());
                 }
+                self.look_for_new_work_tree(inner);
             }
             Effect::SummaryChanged => self.publish(&inner.machine),
         }

@@ -3,6 +3,7 @@
 
 mod account;
 mod binding;
+mod checkpoints;
 mod committer;
 mod cwd;
 mod discretion;
@@ -60,6 +61,7 @@ struct Inner {
     /// The last number that was given to a reader or a choice.
     last_number: u64,
     listed: account::Listed,
+    looked_for_work_tree: Option<Instant>,
 }
 
 impl Driver {
@@ -81,6 +83,7 @@ impl Driver {
             readers: HashMap::new(),
             last_number: 0,
             listed: Default::default(),
+            looked_for_work_tree: None,
         };
         Arc::new(Driver {
             cwd: cwd::Cwd::new(identity.cwd.clone()),

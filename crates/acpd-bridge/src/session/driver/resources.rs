@@ -6,6 +6,7 @@ use crate::agent::Hello;
 use crate::agent::instance::{Key, Lease, Purpose};
 use crate::agent::pool::Pool;
 use crate::authority::Authority;
+use crate::changes::Recorder;
 use crate::permission::rules::Rules;
 use crate::session::machine::Forgotten;
 use crate::stats::Counters;
@@ -34,6 +35,7 @@ pub struct Resources {
     pub store: Store,
     pub authority: Authority,
     pub pool: Arc<Pool>,
+    pub recorder: Recorder,
     pub slots: Slots,
     pub queues: Queues,
     /// Writes a recap of a session's history. Exports lie above sessions, so the bridge passes it in.

@@ -1,5 +1,6 @@
 //! The public face of a session. It checks a caller's rights, and passes each command to the driver.
 
+mod changes;
 mod forward;
 mod reader;
 

@@ -68,6 +68,9 @@ impl Machine {
     }
 
     pub(super) fn deadline_passed(&mut self) {
+        if self.holds_answer() {
+            return;
+        }
         let code = "prompt_deadline_exceeded";
         let error = RpcError::new(
             RpcError::INTERNAL,
@@ -80,6 +83,9 @@ impl Machine {
     }
 
     pub(super) fn cancel_ignored(&mut self) {
+        if self.holds_answer() {
+            return;
+        }
         let grace = self.settings.cancel_grace;
         if !self.state.closed {
             self.warn(

@@ -52,6 +52,8 @@ pub enum Effect {
         ticket: Ticket,
         history: Forgotten,
     },
+    /// [`Input::Checkpointed`](super::Input::Checkpointed) answers.
+    Checkpoint(super::Checkpoint),
     /// Tell the agent's other sessions.
     Spread(LimitNews),
     /// Send a request whose answer does not matter.

@@ -68,6 +68,10 @@ pub enum Input<'a> {
         by_host: bool,
         outcome: std::result::Result<Json, RpcError>,
     },
+    InWorkTree(bool),
+    Checkpointed(super::Checkpoint, super::Checkpointed),
+    /// This follows [`Command::TakeFiles`], with what was undone or redone, if anything.
+    FilesReleased(&'a Caller, Option<acpd_wire::changes::FilesRestored>),
     Terminal(TerminalEvent),
     ShellOutput(&'a Caller, &'a str),
     /// There is no result if the command could not be started.
@@ -143,6 +147,8 @@ pub enum Command<'a> {
     AttachClient,
     DetachClient,
     StartShell(&'a str),
+    /// Keeps turns away from the files, which the caller is about to change.
+    TakeFiles,
 }
 
 impl Command<'_> {
@@ -157,11 +163,19 @@ impl Command<'_> {
             Command::Close => Action::End,
             Command::AttachClient | Command::DetachClient => Action::Watch,
             Command::StartShell(_) => Action::Shell,
+            Command::TakeFiles => Action::ChangeFiles,
         }
     }
 
     pub(super) fn works_while_closed(&self) -> bool {
-        matches!(self, Command::Rename(_) | Command::Archive(_) | Command::Reopen { .. } | Command::DetachClient)
+        matches!(
+            self,
+            Command::Rename(_)
+                | Command::Archive(_)
+                | Command::Reopen { .. }
+                | Command::DetachClient
+                | Command::TakeFiles
+        )
     }
 }
 

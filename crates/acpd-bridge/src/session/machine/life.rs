@@ -76,7 +76,7 @@ impl Machine {
         if self.choice_in_flight().is_some() {
             self.finish_choice(Err(why.clone()));
         }
-        if let Some(turn) = self.state.turn.as_ref().filter(|turn| turn.number.is_some()) {
+        if let Some(turn) = self.state.turn.as_ref().filter(|turn| turn.number.is_some() && !self.holds_answer()) {
             let outcome = if turn.cancelling { cancelled() } else { failed(why) };
             self.cancel_requests(|_| true);
             self.end_turn(outcome);
@@ -106,6 +106,7 @@ impl Machine {
         (self.live.link, self.live.hello) = (Link::Awake, hello);
         self.note_outage();
         self.claim_earlier_jobs();
+        self.watch_adopted_turn();
         let mut prompt = self.state.turn.as_ref().and_then(|turn| turn.number);
         for (number, line) in self.state.unconfirmed.clone() {
             if prompt.take_if(|prompt| *prompt < number).is_some() {

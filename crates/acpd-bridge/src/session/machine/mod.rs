@@ -8,6 +8,7 @@ mod admission;
 mod alarms;
 mod background;
 mod cancel;
+mod checkpoints;
 mod choices;
 mod clients;
 mod commands;
@@ -35,6 +36,7 @@ mod updates;
 mod usage_limit;
 mod views;
 
+pub use checkpoints::{Checkpoint, Checkpointed};
 pub use clients::Audience;
 pub use commands::prompt_needs;
 pub use effect::{Effect, Ticket};
@@ -111,6 +113,7 @@ struct Live {
     wake_wanted: bool,
     background: background::Background,
     preparation: preparing::Preparation,
+    files: checkpoints::FileJobs,
     /// The agent's set-up, directory or options for the session may differ from those in the log.
     setup_is_stale: bool,
     /// The process can no longer serve the session.
@@ -172,6 +175,7 @@ impl Machine {
             wake_wanted: false,
             background: Default::default(),
             preparation: Default::default(),
+            files: Default::default(),
             setup_is_stale: false,
             leaving: false,
             is_outdated: false,

@@ -58,7 +58,7 @@ impl Machine {
 
     /// Sends the waiting steers, one at a time so that they keep their order.
     pub(super) fn offer_steers(&mut self) {
-        if self.state.queue.iter().all(|prompt| prompt.steer.is_none()) {
+        if self.state.queue.iter().all(|prompt| prompt.steer.is_none()) || self.holds_answer() {
             return;
         }
         let way = self.live.hello.steering();

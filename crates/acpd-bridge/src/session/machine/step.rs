@@ -80,6 +80,9 @@ impl Machine {
             Input::HandedOver => self.drop_plan_to_carry_on(),
             Input::JobsSeen { began, looked_at } => self.jobs_seen(began, looked_at),
             Input::Served { id, method, by_host, outcome } => self.request_served(id, method, by_host, outcome),
+            Input::InWorkTree(is_in) => self.found_work_tree(is_in),
+            Input::Checkpointed(asked, outcome) => self.checkpoint_made(asked, outcome),
+            Input::FilesReleased(caller, restored) => self.release_files(caller, restored),
             Input::Terminal(event) => self.terminal_event(event),
             Input::ShellOutput(caller, output) => self.shell_output(caller, output),
             Input::ShellEnded { caller, command, result } => self.shell_ended(caller, command, result),
@@ -125,6 +128,7 @@ impl Machine {
             }
             Command::AttachClient => return Ok(Reply::Client(self.attach_client(caller))),
             Command::DetachClient => self.detach_client(caller)?,
+            Command::TakeFiles => self.take_files()?,
             Command::StartShell(command) => self.start_shell(caller, command)?,
         }
         Ok(Reply::Done(()))

@@ -54,6 +54,7 @@ impl Machine {
         if self.live.link == Link::Awake && !agent_is_working && (self.state.closed || may_leave) {
             self.unbind(true);
         }
+        self.ask_for_second_checkpoint();
         if self.has_ended() {
             return;
         }
@@ -69,7 +70,7 @@ impl Machine {
             }
         } else if choice_waits {
             self.ask_for_next_choice();
-        } else if prompt_waits && self.prepare() {
+        } else if prompt_waits && self.has_first_checkpoint() && self.prepare() {
             self.live.began_blank = self.state.memory <= Memory::CommandsOnly;
             self.record(Change::TurnSent(Some(self.state.sent + 1)));
             self.note_activity();
@@ -112,6 +113,7 @@ impl Machine {
         let is_command = turn.prompt.slash_command().is_some();
         let params = with_command_in_place(turn.prompt.params.clone(), self.live.hello.known);
         let params = self.with_recalled_attachments(params, is_command);
+        let params = self.with_notices(params, is_command);
         let params = self.with_recap(params).with("sessionId", &self.state.agent_id);
         self.send_numbered(
             number,
@@ -125,7 +127,15 @@ impl Machine {
             return;
         }
         let is_last_answer = |turn: &&Turn| turn.unanswered.first().copied().or(turn.number) == Some(number);
-        let Some(turn) = self.state.turn.as_ref().filter(is_last_answer).cloned() else { return };
+        if self.state.turn.as_ref().filter(is_last_answer).is_some()
+            && let Some(answer) = self.hold_answer(answer)
+        {
+            self.finish_turn(answer);
+        }
+    }
+
+    pub(super) fn finish_turn(&mut self, answer: std::result::Result<Json, RpcError>) {
+        let Some(turn) = self.state.turn.clone() else { return };
         let code = answer.as_ref().err().map(|error| error.code);
         if code == Some(RpcError::NOT_FOUND) && !turn.cancelling && std::mem::take(&mut self.live.may_resend) {
             // The session has died inside a living agent, which did not take the prompt.

@@ -37,6 +37,8 @@ pub enum AuditKind {
     Shell,
     /// A session was made, closed or deleted.
     Session,
+    /// Someone undid, redid, committed or merged a session's changes.
+    Changes,
     /// A workspace was added or removed.
     Workspace,
     /// An agent's MCP servers, tools or stored mode were changed.

@@ -7,6 +7,7 @@ use crate::translation::Sent;
 use acpd_bridge::catalog::SessionQuery;
 use acpd_bridge::transcript::Fit;
 use acpd_bridge::{Agent, Amendment, Cancel, Counted, Event, kind};
+use acpd_wire::changes::{GetDiff, ListChanges, RedoChanges, UndoChanges};
 use acpd_wire::extension::{
     AgentSessions, CancelPrompt, CancelResult, CreateShare, EditQueued, Empty, EndSession, GetHistory, GetQueued,
     GetSession, GetStatus, HistoryEntry, HistoryPage, ListAgentSessions, ListSessions, ListShares, Method,
@@ -37,6 +38,10 @@ impl Request {
             EditQueued::NAME => self.answer(Self::edit_queued).await,
             MoveQueuedFirst::NAME => self.answer(Self::move_queued_first).await,
             RemoveQueued::NAME => self.answer(Self::remove_queued).await,
+            ListChanges::NAME => self.answer(Self::list_changes).await,
+            GetDiff::NAME => self.answer(Self::diff).await,
+            UndoChanges::NAME => self.answer(Self::undo).await,
+            RedoChanges::NAME => self.answer(Self::redo).await,
             CreateShare::NAME => self.answer(Self::create_share).await,
             ListShares::NAME => self.answer(Self::list_shares).await,
             RevokeShare::NAME => self.answer(Self::revoke_share).await,

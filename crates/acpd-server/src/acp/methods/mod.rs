@@ -1,6 +1,7 @@
 //! Takes a client's messages to the bridge, in order.
 
 mod acpd;
+mod changes;
 mod initialize;
 mod list;
 mod params;

@@ -83,7 +83,11 @@ impl Request {
 
     pub(super) async fn delete(&self) -> Result<Json> {
         let (connection, id) = (&self.connection, self.required::<String>("sessionId")?);
-        connection.app.bridge.delete_anywhere(&connection.caller, &id, connection.agent.as_deref()).await?;
-        Ok(Json::empty())
+        let kept = connection.app.bridge.delete_anywhere(&connection.caller, &id, connection.agent.as_deref()).await?;
+        let mut result = Object::default();
+        if !kept.is_empty() {
+            acpd_wire::meta::write(&mut result, &acpd_wire::changes::DeletionMeta { kept });
+        }
+        Ok(result.into())
     }
 }

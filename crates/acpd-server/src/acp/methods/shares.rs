@@ -2,6 +2,7 @@
 
 use super::{Request, Result};
 use acpd_bridge::Role;
+use acpd_wire::changes::{GetDiff, ListChanges};
 use acpd_wire::extension::{
     CreateShare, Empty, GetHistory, GetSession, GetStatus, ListSessions, ListShares, Method, NewShare, RevokeShare,
     ShareList, Vote, WatchSessions,
@@ -11,7 +12,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use std::time::Duration;
 
 /// Any other method is refused to a token for one session, so a new one is closed to it.
-const FOR_CONFINED: [&str; 14] = [
+const FOR_CONFINED: &[&str] = &[
     method::LIST,
     method::LOAD,
     method::RESUME,
@@ -23,6 +24,8 @@ const FOR_CONFINED: [&str; 14] = [
     WatchSessions::NAME,
     GetSession::NAME,
     GetHistory::NAME,
+    ListChanges::NAME,
+    GetDiff::NAME,
     "_qwen/health",
     "_qwen/session/detach",
     "_qwen/session/heartbeat",

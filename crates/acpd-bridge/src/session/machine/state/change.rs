@@ -75,6 +75,7 @@ pub enum Change {
         #[serde(default)]
         after: u64,
     },
+    Files(super::FilesChange),
     Recapped(String),
     Rejected,
     /// The agent has answered one of a turn's several prompts, but not the last.
@@ -131,6 +132,7 @@ impl Change {
         !matches!(
             self,
             Snapshot { .. }
+                | Files(_)
                 | Unprompted(_)
                 | ToolOpened(_)
                 | ToolClosed(_)
@@ -206,6 +208,7 @@ impl State {
             Change::TurnStarted { at, after } => {
                 let next = self.queue.iter().position(Prompt::is_due);
                 let Some(prompt) = next.and_then(|next| self.queue.remove(next)) else { return };
+                self.files.turns += 1;
                 (self.last_sender, self.last_failure) = (prompt.sender.clone(), None);
                 let (number, cancelling, ended, steers, unanswered, rejected, recap) = Default::default();
                 let started_ms = at;
@@ -222,6 +225,7 @@ impl State {
                     recap,
                 });
             }
+            Change::Files(change) => self.files.apply(change),
             Change::Recapped(recap) => self.turn.iter_mut().for_each(|turn| turn.recap = Some(recap.clone())),
             Change::Rejected => self.turn.iter_mut().for_each(|turn| turn.rejected = true),
             Change::PartlyAnswered(number) => {
@@ -264,6 +268,10 @@ impl State {
                 self.updated_ms = at;
             }
             Change::TurnOver { answered } => {
+                let was_told = |turn: &Turn| turn.prompt.slash_command().is_none() && !turn.cancelling;
+                if answered && self.last_failure.is_none() && self.turn.as_ref().is_some_and(was_told) {
+                    self.files.notices.clear();
+                }
                 if let Some(Turn { number: Some(sent), cancelling, recap, .. }) = self.turn.take().filter(|_| answered)
                 {
                     self.unconfirmed.retain(|(number, _)| *number > sent);

@@ -2,9 +2,11 @@
 //! logged, so the state is a fold of the log.
 
 mod change;
+mod files;
 mod queue;
 
 pub use change::Change;
+pub use files::{FilesChange, OpenTurn};
 pub use queue::QueueChange;
 
 use crate::Person;
@@ -65,6 +67,8 @@ pub struct State {
     pub(super) forgotten: Option<Forgotten>,
     /// The session is asked to carry on once a usage limit is reset.
     pub(super) resumes_after_limit: bool,
+
+    pub(super) files: files::Files,
 
     pub(super) turn: Option<Turn>,
     pub(super) queue: VecDeque<Prompt>,

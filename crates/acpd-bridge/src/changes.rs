@@ -1,0 +1,99 @@
+//! Runs the work on checkpoints off the daemon's thread, one job at a time for each repository.
+
+use crate::workspace::{Workspaces, on_worker};
+use crate::{Error, Gates, Result, Settings};
+use acpd_git::{Checkout, Checkpoints, History, Limits};
+use acpd_wire::changes::Kept;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// How long a caller waits for the jobs that are ahead of theirs, and for one that only reads.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+/// A deletion does not wait longer for its checkpoints to go.
+const REMOVAL_PATIENCE: Duration = Duration::from_secs(5);
+/// A job has two commands at a time, with their pipes, and a few files.
+const DESCRIPTORS: usize = 20;
+
+pub(crate) struct Recorder {
+    pub checkpoints: Arc<Checkpoints>,
+    workspaces: Arc<Workspaces>,
+    gates: Gates,
+}
+
+impl Recorder {
+    pub async fn new(data: &Path, settings: &Settings, workspaces: Arc<Workspaces>) -> Result<Self> {
+        let limits = Limits {
+            max_file_bytes: settings.checkpoint_max_file_bytes,
+            max_store_bytes: settings.checkpoint_max_bytes,
+            private: workspaces.private_paths().await?,
+        };
+        let data = std::path::absolute(data).map_err(Error::storage)?;
+        let checkpoints = Arc::new(Checkpoints::new(data.join("checkpoints"), data.join("kept"), limits));
+        Ok(Recorder { checkpoints, workspaces, gates: Gates::default() })
+    }
+
+    pub async fn find(&self, directory: &Path) -> Result<Option<Checkout>> {
+        let spelled = directory.to_owned();
+        self.workspaces.off_thread(directory, move || Checkout::find(&spelled)).await
+    }
+
+    /// Fails unless the directory is still in a workspace, and in a work tree.
+    pub async fn require(&self, directory: &Path) -> Result<Checkout> {
+        let outside = || Error::NoChanges(format!("{directory:?} is not in a git work tree, so it has no checkpoints"));
+        self.find(&self.workspaces.locate(directory).await?).await?.ok_or_else(outside)
+    }
+
+    /// Once `work` has begun it runs to its end, and keeps the repository's turn. So a hung mount takes one thread.
+    pub async fn in_repository<T: Send + 'static>(
+        &self,
+        checkout: Checkout,
+        work: impl FnOnce(Checkout) -> acpd_git::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let entering = self.gates.enter(checkout.repository().to_string_lossy().into());
+        let gate = tokio::time::timeout(PATIENCE, entering).await.map_err(|_| too_slow(PATIENCE))?;
+        let claim = acpd_process::descriptors::claim(DESCRIPTORS)?;
+        let run = move || {
+            let _held = (gate, claim);
+            work(checkout)
+        };
+        Ok(on_worker(run).await??)
+    }
+
+    pub async fn in_history<T: Send + 'static>(
+        &self,
+        session: &str,
+        checkout: Checkout,
+        work: impl FnOnce(History) -> acpd_git::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (checkpoints, session) = (self.checkpoints.clone(), session.to_owned());
+        self.in_repository(checkout, move |checkout| work(checkpoints.history(&session, checkout))).await
+    }
+
+    /// For work on the stores alone.
+    pub async fn in_stores<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Checkpoints) -> acpd_git::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let checkpoints = self.checkpoints.clone();
+        Ok(on_worker(move || work(&checkpoints)).await??)
+    }
+
+    /// Removes a session's checkpoints.
+    pub async fn remove(&self, session: &str) {
+        let name = session.to_owned();
+        let removal = tokio::time::timeout(REMOVAL_PATIENCE, self.in_stores(move |stores| stores.remove(&name)));
+        if let Ok(Err(error)) = removal.await {
+            tracing::warn!(session, "a deleted session's checkpoints could not be removed: {error}");
+        }
+    }
+
+    pub fn kept(&self, session: &str) -> Option<Kept> {
+        let why = "it has the only copy of what a forced undo replaced".into();
+        Some(Kept { path: self.checkpoints.kept(session)?, why })
+    }
+}
+
+pub(crate) fn too_slow(after: Duration) -> Error {
+    Error::NoChanges(format!("The work on the repository took more than {after:?}"))
+}

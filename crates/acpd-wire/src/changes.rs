@@ -1,0 +1,154 @@
+//! The methods and events about a session's files. `docs/changes.md` says what each one does.
+//!
+//! A path begins at the top of the work tree. One that is not plain text is quoted, as git does.
+
+#![allow(missing_docs, reason = "docs/changes.md describes each field")]
+
+use crate::SessionId;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::path::PathBuf;
+
+/// The size of what a turn changed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct TurnChanges {
+    pub turn: u64,
+    pub files: u64,
+    pub added: u64,
+    pub removed: u64,
+}
+
+impl fmt::Display for TurnChanges {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let TurnChanges { turn, files, added, removed } = self;
+        write!(f, "Turn {turn} changed {files} file{}: +{added} -{removed}", if *files == 1 { "" } else { "s" })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase")]
+pub struct ListChanges {
+    pub session_id: SessionId,
+    pub turn: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct ChangeList {
+    pub files: Vec<ChangedFile>,
+    pub left_out: Vec<String>,
+    pub turns: Vec<RecordedTurn>,
+    pub can_redo: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct ChangedFile {
+    pub path: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub old_path: Option<String>,
+    pub status: FileStatus,
+    pub added: u64,
+    pub removed: u64,
+    pub binary: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub enum FileStatus {
+    Added,
+    Modified,
+    Deleted,
+    Renamed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct RecordedTurn {
+    #[serde(flatten)]
+    pub changes: TurnChanges,
+    pub undone: bool,
+    pub dropped: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase")]
+pub struct GetDiff {
+    pub session_id: SessionId,
+    pub turn: Option<u64>,
+    pub path: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct Patch {
+    pub patch: String,
+    /// The exact bytes, if they are not UTF-8. `patch` is then only for reading.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base64: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase")]
+pub struct UndoChanges {
+    pub session_id: SessionId,
+    pub turn: Option<u64>,
+    pub force: Option<bool>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase")]
+pub struct RedoChanges {
+    pub session_id: SessionId,
+    pub force: Option<bool>,
+}
+
+/// What an undo or a redo did. It is its result, and its event.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct FilesRestored {
+    pub redo: bool,
+    pub turns: Vec<u64>,
+    pub file_count: u64,
+    /// The first of them.
+    pub files: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<PathBuf>,
+}
+
+impl fmt::Display for FilesRestored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let turns = match self.turns[..] {
+            [first, .., last] => format!("turns {first} to {last}"),
+            _ => format!("turn {}", self.turns.first().unwrap_or(&0)),
+        };
+        let (done, count) = (if self.redo { "Redid" } else { "Undid" }, self.file_count);
+        write!(f, "{done} {turns} in {count} file{}", if count == 1 { "" } else { "s" })
+    }
+}
+
+/// In the `_meta.acpd` of the result of `session/delete`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct DeletionMeta {
+    #[serde(default)]
+    pub kept: Vec<Kept>,
+}
+
+/// A directory that stays, because it holds the only copy of something.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Kept {
+    pub path: PathBuf,
+    pub why: String,
+}
