@@ -15,6 +15,14 @@ export interface Methods {
   '_acpd/queue/edit': { params: EditQueued; result: Empty };
   '_acpd/queue/first': { params: MoveQueuedFirst; result: Empty };
   '_acpd/queue/remove': { params: RemoveQueued; result: Empty };
+  '_acpd/changes/list': { params: ListChanges; result: ChangeList };
+  '_acpd/changes/diff': { params: GetDiff; result: Patch };
+  '_acpd/changes/undo': { params: UndoChanges; result: FilesRestored };
+  '_acpd/changes/redo': { params: RedoChanges; result: FilesRestored };
+  '_acpd/changes/commit': { params: CommitChanges; result: Committed };
+  '_acpd/changes/merge': { params: MergeChanges; result: Committed };
+  '_acpd/worktree/list': { params: ListWorktrees; result: WorktreeList };
+  '_acpd/worktree/prune': { params: PruneWorktrees; result: WorktreeList };
   '_acpd/share/create': { params: CreateShare; result: NewShare };
   '_acpd/share/list': { params: ListShares; result: ShareList };
   '_acpd/share/revoke': { params: RevokeShare; result: Empty };
@@ -39,6 +47,8 @@ export interface Events {
   'pending_prompt_changed': QueuedPromptChanged;
   'mid_turn_message_injected': Steered;
   'recap_sent': RecapSent;
+  'turn_changes': TurnChanges;
+  'files_restored': FilesRestored;
   'permission_resolved': PermissionResolved;
   'permission_already_resolved': VoteTooLate;
   'permission_partial_vote': Standing;
@@ -150,6 +160,10 @@ export type CancelPrompt = { sessionId: SessionId, promptId?: PromptId | null, i
 
 export type CancelResult = { cancelled: boolean, };
 
+export type ChangeList = { files: Array<ChangedFile>, leftOut: Array<string>, turns: Array<RecordedTurn>, canRedo: boolean, };
+
+export type ChangedFile = { path: string, oldPath?: string | null, status: FileStatus, added: number, removed: number, binary: boolean, };
+
 export type ChangesMissed = Record<symbol, never>;
 
 /**
@@ -158,6 +172,14 @@ export type ChangesMissed = Record<symbol, never>;
 export type ClientId = string;
 
 export type CloseReason = "client_close" | "archived" | "deleted";
+
+export type CommitChanges = { sessionId: SessionId, message: string, };
+
+export type Committed = {
+/**
+ * The branch's new commit, unless there was nothing to do.
+ */
+commit: string | null, branch: string, };
 
 export type CreateShare = { sessionId: SessionId, role?: Role | null, expiresInMs?: number | null, };
 
@@ -177,6 +199,11 @@ subject?: string | null,
  * The start of the chosen option's name.
  */
 optionName?: string | null, };
+
+/**
+ * In the `_meta.acpd` of the result of `session/delete`.
+ */
+export type DeletionMeta = { kept: Array<Kept>, };
 
 /**
  * What a prompt does if a turn is running.
@@ -206,6 +233,19 @@ code: string,
  */
 usageLimit?: UsageLimit | null, };
 
+export type FileStatus = "added" | "modified" | "deleted" | "renamed";
+
+/**
+ * What an undo or a redo did. It is its result, and its event.
+ */
+export type FilesRestored = { redo: boolean, turns: Array<number>, fileCount: number,
+/**
+ * The first of them.
+ */
+files: Array<string>, kept?: string | null, };
+
+export type GetDiff = { sessionId: SessionId, turn?: number | null, path?: string | null, };
+
 export type GetHistory = { sessionId: SessionId, until?: number | null, limit?: number | null, };
 
 export type GetQueued = { sessionId: SessionId, promptId: PromptId, };
@@ -228,11 +268,32 @@ export type InitializeMeta = { waitForAgent?: boolean | null, echoPrompts?: bool
  */
 export type InitializeResultMeta = { version: string, clientId: ClientId | null, role: Role, policy: Policy, name: string | null, maxMessageBytes: number | null, };
 
+/**
+ * A directory that stays, because it holds the only copy of something.
+ */
+export type Kept = { path: string, why: string, };
+
 export type ListAgentSessions = { agent?: string | null, cwd?: string | null, cursor?: string | null, };
+
+export type ListChanges = { sessionId: SessionId, turn?: number | null, };
 
 export type ListSessions = { agent?: string | null, cwd?: string | null, title?: string | null, idPrefix?: string | null, archived?: boolean | null, cursor?: string | null, limit?: number | null, };
 
 export type ListShares = { sessionId: SessionId, };
+
+export type ListWorktrees = Record<symbol, never>;
+
+export type ListedWorktree = {
+/**
+ * A session that is in it.
+ */
+sessionId: SessionId | null,
+/**
+ * What would be lost with it.
+ */
+work: string | null, removed: boolean, path: string, branch: string, base: string, repository: string, };
+
+export type MergeChanges = { sessionId: SessionId, message?: string | null, };
 
 /**
  * A `_meta` that holds acpd's own fields.
@@ -317,6 +378,12 @@ label: string,
  */
 role: Role, };
 
+export type Patch = { patch: string,
+/**
+ * The exact bytes, if they are not UTF-8. `patch` is then only for reading.
+ */
+base64?: string | null, };
+
 /**
  * A prompt that has not ended.
  */
@@ -385,6 +452,8 @@ export type PromptMeta = { idempotencyKey?: string | null, delivery?: Delivery |
 
 export type PromptQueued = { promptId: PromptId, text: string, queuedAt: number, notBefore?: number | null, _meta: Meta<Authorship>, };
 
+export type PruneWorktrees = Record<symbol, never>;
+
 /**
  * What the agent asks a person.
  */
@@ -412,6 +481,10 @@ export type QueuedText = { text: string, };
  * What the agent was told of the history that it does not remember.
  */
 export type RecapSent = { text: string, };
+
+export type RecordedTurn = { undone: boolean, dropped: boolean, turn: number, files: number, added: number, removed: number, };
+
+export type RedoChanges = { sessionId: SessionId, force?: boolean | null, };
 
 export type RemoveQueued = { sessionId: SessionId, promptId: PromptId, };
 
@@ -457,7 +530,7 @@ export type SessionList = { sessions: Array<Summary>, nextCursor: string | null,
 /**
  * In `session/new` and `session/fork`, and in a load or a resume that imports a session.
  */
-export type SetupMeta = { agent?: string | null, idempotencyKey?: string | null, draft?: boolean | null, };
+export type SetupMeta = { agent?: string | null, idempotencyKey?: string | null, draft?: boolean | null, worktree?: WorktreeRequest | null, };
 
 /**
  * In the result of new, load, resume and fork.
@@ -551,6 +624,10 @@ heldUntil?: number | null,
  */
 forkedFrom?: SessionId | null,
 /**
+ * The worktree that was made for it, and that its directory is in.
+ */
+worktree?: Worktree | null,
+/**
  * How many requests wait for a person.
  */
 openRequests: number,
@@ -578,6 +655,11 @@ export type TitleChanged = { displayName: string, titleSource: TitleSource, };
  */
 export type TitleSource = "prompt" | "auto" | "manual";
 
+/**
+ * The size of what a turn changed.
+ */
+export type TurnChanges = { turn: number, files: number, added: number, removed: number, };
+
 export type TurnComplete = { promptId: PromptId, stopReason: string, steered?: boolean, };
 
 export type TurnError = { promptId: PromptId, message: string, code: string, usageLimit?: UsageLimit | null, steered?: boolean, };
@@ -586,6 +668,8 @@ export type TurnError = { promptId: PromptId, message: string, code: string, usa
  * Why a request ended with no choice made.
  */
 export type Unanswered = "aborted" | "withdrawn" | "timeout" | "turn_ended" | "agent_gone" | "unknown";
+
+export type UndoChanges = { sessionId: SessionId, turn?: number | null, force?: boolean | null, };
 
 /**
  * The agent's account may use its model no more for now.
@@ -639,3 +723,12 @@ tally: Array<Agreement>, };
 export type Warning = { code: string, message: string, };
 
 export type WatchSessions = Record<symbol, never>;
+
+export type Worktree = { path: string, branch: string, base: string, repository: string, };
+
+export type WorktreeList = { worktrees: Array<ListedWorktree>, };
+
+/**
+ * In the `_meta.acpd` of `session/new` and `session/fork`.
+ */
+export type WorktreeRequest = { branch?: string | null, };

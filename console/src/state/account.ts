@@ -18,6 +18,7 @@ export const me = signal<Person | null | undefined>(lastSeen?.session === guestP
 const ROLES: Role[] = ['viewer', 'approver', 'operator', 'admin'];
 const atLeast = (role: Role): boolean => ROLES.indexOf(me.value?.role ?? 'viewer') >= ROLES.indexOf(role);
 export const mayOperate = (): boolean => atLeast('operator');
+export const mayReview = (): boolean => atLeast('approver');
 export const isGuest = (): boolean => !!me.value?.session;
 
 const isUnauthorized = (error: unknown): boolean => error instanceof DaemonError && error.code === 'unauthorized';

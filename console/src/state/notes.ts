@@ -1,7 +1,7 @@
 // The one-line remarks that events leave in a conversation.
 import type { RequestParams, Update } from '../api/acp.ts';
 import type { Entry } from '../api/protocol.ts';
-import { type Decision, DECISION_WORDS as WORDS } from '../api/wire.ts';
+import { type Decision, type FilesRestored, DECISION_WORDS as WORDS } from '../api/wire.ts';
 
 export interface Note {
   tone: 'quiet' | 'warning' | 'error';
@@ -35,6 +35,13 @@ function outcomeOf({ outcome, optionName, voters, voterName, rule, reason }: Dec
   const action = 'action' in outcome ? outcome.action : 'cancel';
   if (action === 'accept' || action === 'decline') return capitalised(WORDS[action]) + by;
   return reason === 'timeout' ? capitalised(WORDS.timeout) : by && `Request ${WORDS.cancel}${by}`;
+}
+
+export const counted = (count: number, thing: string): string => `${count} ${thing}${count === 1 ? '' : 's'}`;
+
+export function restoredInWords({ redo, turns, fileCount }: FilesRestored): string {
+  const which = turns.length > 1 ? `turns ${turns[0]} to ${turns.at(-1)}` : `turn ${turns[0]}`;
+  return `${redo ? 'Redid' : 'Undid'} ${which} in ${counted(fileCount, 'file')}`;
 }
 
 export function noteOn({ kind, data }: Entry): Note | undefined {

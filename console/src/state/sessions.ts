@@ -47,8 +47,12 @@ export const waiting = computed(() =>
   [...(known.value?.values() ?? [])].filter(({ state }) => state === 'waiting').toSorted(latestFirst),
 );
 
+/** A session in a worktree is listed under the directory that this was made from. */
+export const projectOf = ({ cwd, worktree }: Summary): string =>
+  worktree ? worktree.repository + cwd.slice(worktree.path.length) : cwd;
+
 const directories = computed(() => [
-  ...new Set([...(status.value?.workspaces ?? []), ...[...(known.value?.values() ?? [])].map(({ cwd }) => cwd)]),
+  ...new Set([...(status.value?.workspaces ?? []), ...[...(known.value?.values() ?? [])].map(projectOf)]),
 ]);
 
 /** The shortest end of a path that tells it from the other directories. */

@@ -3,7 +3,7 @@ import type { Block, Plan, RequestParams, ToolCall, Update } from '../api/acp.ts
 import type { Entry } from '../api/protocol.ts';
 import type { UsageLimit } from '../api/wire.ts';
 import { causeOf } from './cause.ts';
-import { type Note, noteOn, noteOnDecision, noteOnUpdate } from './notes.ts';
+import { counted, type Note, noteOn, noteOnDecision, noteOnUpdate, restoredInWords } from './notes.ts';
 
 /** A longer text goes on in further items, and is shown as it is rather than as Markdown. */
 const TEXT_CHARS = 100_000;
@@ -51,6 +51,7 @@ type Body =
   | ({ kind: 'note'; aside?: true } & Note)
   | { kind: 'failure'; promptId: string; text: string; limit?: UsageLimit | null }
   | { kind: 'recap'; text: string }
+  | { kind: 'changes'; text: string; turn?: number }
   | { kind: 'media'; block: Block }
   | { kind: 'plan'; plan: Plan };
 
@@ -330,6 +331,12 @@ export class Transcript {
         if (data.code !== 'steer_queued') return this.#note(noteOn(entry));
         // The agent knows nothing of it, and may be in the middle of a block of code.
         return void this.items.push({ kind: 'note', aside: true, tone: 'warning', text: data.message, key: ++lastKey });
+      case 'turn_changes': {
+        const text = `Turn ${data.turn} changed ${counted(data.files, 'file')}: +${data.added} −${data.removed}`;
+        return this.#add({ kind: 'changes', text, turn: data.turn });
+      }
+      case 'files_restored':
+        return this.#add({ kind: 'changes', text: restoredInWords(data) });
       case 'recap_sent':
         return this.#add({ kind: 'recap', text: data.text });
       case 'pending_prompt_completed':

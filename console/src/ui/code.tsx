@@ -20,6 +20,12 @@ function loadHighlighter(): void {
   );
 }
 
+/** HTML, or nothing until the highlighter has come. A component that calls it is drawn again then. */
+export function highlighted(code: string, language: string): string | undefined {
+  loadHighlighter();
+  return highlighter.value?.highlight(code, language);
+}
+
 async function copy(text: string): Promise<void> {
   if (isSecureContext) return navigator.clipboard.writeText(text);
   // Plain HTTP has no clipboard API.

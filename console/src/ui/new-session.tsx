@@ -65,13 +65,14 @@ export function NewSession({ status }: { status: Status }) {
   const [agent, setAgent] = useLastChoice('agent', agents);
   const [workspace, setWorkspace] = useLastChoice('workspace', status.workspaces);
   const [subdirectory, setSubdirectory] = useState('');
+  const [inWorktree, setInWorktree] = useState(false);
   const cwd = [workspace, ...subdirectory.trim().split('/').filter(Boolean)].join('/');
   const online = link.value === 'online';
   useFreshStatus();
   const [offered, setOffered] = useState<{ agent: string; settings: Setting[] }>();
   const settings = offered?.agent === agent ? offered.settings : undefined;
   // Trying again after a lost connection finds the session that the first try made.
-  const attempt = useMemo(() => ({ agent, cwd, idempotencyKey: newKey() }), [agent, cwd]);
+  const attempt = useMemo(() => ({ agent, cwd, inWorktree, idempotencyKey: newKey() }), [agent, cwd, inWorktree]);
   useEffect(() => {
     let wanted = true;
     const read = async (): Promise<void> => {
@@ -83,7 +84,8 @@ export function NewSession({ status }: { status: Status }) {
   }, [agent, online]);
 
   const { busy, failure, onSubmit } = useSubmit(async (data) => {
-    const params = { cwd, mcpServers: [], _meta: { acpd: { agent, idempotencyKey: attempt.idempotencyKey } } };
+    const acpd = { agent, idempotencyKey: attempt.idempotencyKey, worktree: inWorktree ? {} : undefined };
+    const params = { cwd, mcpServers: [], _meta: { acpd } };
     const { sessionId } = await call('session/new', params);
     browserStorage.write('agent', agent);
     browserStorage.write('workspace', workspace);
@@ -112,6 +114,10 @@ export function NewSession({ status }: { status: Status }) {
             spellcheck={false}
             onInput={(event) => setSubdirectory(event.currentTarget.value)}
           />
+        </label>
+        <label class="choice">
+          <input type="checkbox" checked={inWorktree} onChange={() => setInWorktree(!inWorktree)} /> Work on a new
+          branch, in a git worktree
         </label>
         {settings?.map(({ id, label, values }) => (
           <label class="field" key={`${agent} ${id}`}>

@@ -2,13 +2,14 @@
 import { Fragment } from 'preact';
 import { http } from '../api/http.ts';
 import type { Usage } from '../api/acp.ts';
-import type { SessionDetails, Summary } from '../api/wire.ts';
+import type { DeletionMeta, SessionDetails, Summary } from '../api/wire.ts';
 import { isGuest, mayOperate, signOut } from '../state/account.ts';
 import type { Conversation } from '../state/conversation.ts';
 import { sessionLink } from '../state/route.ts';
 import { shortId, titleOf } from '../state/sessions.ts';
 import { isPrimary, settingsOf } from '../state/settings.ts';
 import { CopyButton } from './code.tsx';
+import { complain } from '../state/toast.ts';
 import { Dialog } from './dialog.tsx';
 import { Fork, HandOver, Origin, otherAgents } from './fork.tsx';
 import { IconButton } from './icon.tsx';
@@ -133,7 +134,9 @@ function Close({ conversation, onClose }: DialogProps) {
 
 function Delete({ conversation, view: { session }, onClose }: DialogProps) {
   const run = async (): Promise<void> => {
-    await conversation.call('session/delete');
+    const result = (await conversation.call('session/delete')) as { _meta?: { acpd?: DeletionMeta } };
+    const kept = result._meta?.acpd?.kept.map(({ path, why }) => `${path} stays, since ${why}.`);
+    if (kept) complain(kept.join(' '));
     if (location.hash === sessionLink(conversation.id)) location.hash = '';
   };
   return (

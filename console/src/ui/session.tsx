@@ -1,15 +1,17 @@
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
-import { isGuest, mayOperate, me } from '../state/account.ts';
+import { isGuest, mayOperate, mayReview, me } from '../state/account.ts';
 import { Conversation } from '../state/conversation.ts';
 import { editIn } from '../state/edits.ts';
-import { known, placeOf, titleOf } from '../state/sessions.ts';
+import { reviewing } from '../state/reviewing.ts';
+import { known, placeOf, projectOf, titleOf } from '../state/sessions.ts';
 import { Composer } from './composer.tsx';
 import { Origin } from './fork.tsx';
 import { useFocusFallback } from './hooks.ts';
-import { Icon } from './icon.tsx';
+import { Icon, IconButton } from './icon.tsx';
 import { NotifyMe } from './notify-me.tsx';
 import { Queue } from './queue.tsx';
 import { Requests } from './request.tsx';
+import { Review } from './review.tsx';
 import {
   costOf,
   type DialogName,
@@ -67,8 +69,15 @@ export function Session({ id }: { id: string }) {
     );
   }
   const usage = conversation.usage.value;
-  const facts = [session.agent, placeOf(session.cwd), usage && `${percentOf(usage)} context`, usage && costOf(usage)];
+  const facts = [
+    session.agent,
+    placeOf(projectOf(session)),
+    session.worktree?.branch,
+    usage && `${percentOf(usage)} context`,
+    usage && costOf(usage),
+  ];
   const watching = `Watching: ${watchers(session).join(', ')}`;
+  const hasChanges = !!session.worktree || !!conversation.items.value?.some(({ kind }) => kind === 'changes');
   const Shown = dialog && DIALOGS[dialog];
   return (
     <>
@@ -78,6 +87,7 @@ export function Session({ id }: { id: string }) {
             <Icon name="eye" label={watching} /> <span aria-hidden="true">{session.readers}</span>
           </button>
         )}
+        {hasChanges && mayReview() && <IconButton icon="file" label="Changes" onClick={() => (reviewing.value = {})} />}
         <SessionMenu session={view.session} onPick={setDialog} />
       </TopBar>
       {session.forkedFrom && (
@@ -91,6 +101,9 @@ export function Session({ id }: { id: string }) {
         <Queue conversation={conversation} view={view} />
         <Foot conversation={conversation} view={view} />
       </div>
+      {reviewing.value && (
+        <Review {...{ conversation, view }} turn={reviewing.value.turn} onClose={() => (reviewing.value = undefined)} />
+      )}
       {Shown && <Shown conversation={conversation} view={{ ...view, session }} onClose={() => setDialog(undefined)} />}
     </>
   );

@@ -13,6 +13,7 @@ import {
   listed,
   nextCursor,
   placeOf,
+  projectOf,
   readMore,
   search,
   searchFor,
@@ -55,7 +56,7 @@ function Group({ name, sessions }: { name: string; sessions: Summary[] }) {
       <h2>{name}</h2>
       <ul aria-label={name}>
         {sessions.map((session) => {
-          const { sessionId, agent, cwd, state, updatedAt, laterPrompts } = session;
+          const { sessionId, agent, worktree, state, updatedAt, laterPrompts } = session;
           const waits = [limitInShort(session, now), laterPrompts > 0 && `${laterPrompts} for later`].filter(Boolean);
           const mark = markOf(session);
           const id = twins.value.has(lookOf(session)) && shortId(session);
@@ -69,7 +70,9 @@ function Group({ name, sessions }: { name: string; sessions: Summary[] }) {
                 <span class="entry-title">{titleOf(session)}</span>
                 {mark && <span class={`dot ${mark}`} role="img" aria-label={mark} title={mark} />}
                 <span class="entry-facts">
-                  {[agent, placeOf(cwd), id, state === 'closed' && state].filter(Boolean).join(' · ')}
+                  {[agent, placeOf(projectOf(session)), worktree?.branch, id, state === 'closed' && state]
+                    .filter(Boolean)
+                    .join(' · ')}
                 </span>
                 <span class="entry-age">{age(updatedAt, now)}</span>
                 {waits.length > 0 && <span class="entry-waits">{waits.join(' · ')}</span>}

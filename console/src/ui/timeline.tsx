@@ -2,10 +2,11 @@
 import { useCallback, useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { Plan } from '../api/acp.ts';
 import type { SessionDetails } from '../api/wire.ts';
-import { mayOperate } from '../state/account.ts';
+import { mayOperate, mayReview } from '../state/account.ts';
 import { link } from '../state/connection.ts';
 import type { Conversation } from '../state/conversation.ts';
 import { outbox } from '../state/outbox.ts';
+import { reviewing } from '../state/reviewing.ts';
 import type { Item } from '../state/transcript.ts';
 import { isAtWork, limitOf } from '../state/turns.ts';
 import { Anchor } from './anchor.ts';
@@ -93,6 +94,14 @@ function ItemView({ item, cwd }: { item: Item; cwd: string }) {
           {item.limit && <strong class="limit">{limitInWords(item.limit)}</strong>}
           <Words text={item.text} />
         </p>
+      );
+    case 'changes':
+      return item.turn && mayReview() ? (
+        <button type="button" class="button" onClick={() => (reviewing.value = { turn: item.turn })}>
+          {item.text}
+        </button>
+      ) : (
+        <p class="note quiet">{item.text}</p>
       );
     case 'recap':
       return (

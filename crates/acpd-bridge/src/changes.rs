@@ -1,10 +1,10 @@
-//! Runs the work on checkpoints off the daemon's thread, one job at a time for each repository.
+//! Runs the work on checkpoints and worktrees off the daemon's thread, one job at a time for each repository.
 
 use crate::workspace::{Workspaces, on_worker};
 use crate::{Error, Gates, Result, Settings};
 use acpd_git::{Checkout, Checkpoints, History, Limits};
 use acpd_wire::changes::Kept;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -50,12 +50,29 @@ impl Recorder {
         checkout: Checkout,
         work: impl FnOnce(Checkout) -> acpd_git::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let entering = self.gates.enter(checkout.repository().to_string_lossy().into());
+        self.in_turn(format!("reading {}", checkout.repository().display()), move || work(checkout)).await
+    }
+
+    /// The same for work on worktrees and branches. Hooks may make that slow, so no checkpoint waits for it.
+    pub async fn changing<T: Send + 'static>(
+        &self,
+        repository: PathBuf,
+        work: impl FnOnce() -> acpd_git::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.in_turn(format!("changing {}", repository.display()), work).await
+    }
+
+    async fn in_turn<T: Send + 'static>(
+        &self,
+        gate: String,
+        work: impl FnOnce() -> acpd_git::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let entering = self.gates.enter(gate);
         let gate = tokio::time::timeout(PATIENCE, entering).await.map_err(|_| too_slow(PATIENCE))?;
         let claim = acpd_process::descriptors::claim(DESCRIPTORS)?;
         let run = move || {
             let _held = (gate, claim);
-            work(checkout)
+            work()
         };
         Ok(on_worker(run).await??)
     }
@@ -96,4 +113,9 @@ impl Recorder {
 
 pub(crate) fn too_slow(after: Duration) -> Error {
     Error::NoChanges(format!("The work on the repository took more than {after:?}"))
+}
+
+pub(crate) fn worktree_at(path: &Path) -> acpd_git::Result<acpd_git::Worktree> {
+    let gone = || acpd_git::Error::Unavailable(format!("The worktree {path:?} has been removed"));
+    acpd_git::Worktree::at(path)?.ok_or_else(gone)
 }

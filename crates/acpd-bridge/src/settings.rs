@@ -94,6 +94,10 @@ pub struct Settings {
     pub checkpoint_max_bytes: u64,
     /// A turn waits no longer for a checkpoint.
     pub checkpoint_timeout: Duration,
+    /// Where worktrees are made. By default it is beside the data directory, with `.worktrees` added to that name.
+    pub worktree_dir: Option<std::path::PathBuf>,
+    /// A shell command that runs in each new worktree, before its first prompt.
+    pub worktree_setup: Option<String>,
     /// Delete sessions that are not open and were last used longer ago than this.
     pub retain_for: Option<Duration>,
     /// Delete the oldest sessions that are not open while all logs and checkpoints together are larger than this.
@@ -167,6 +171,8 @@ impl Default for Settings {
             checkpoint_max_file_bytes: 10 * 1024 * 1024,
             checkpoint_max_bytes: 2 * 1024 * 1024 * 1024,
             checkpoint_timeout: Duration::from_secs(20),
+            worktree_dir: None,
+            worktree_setup: None,
             retain_for: None,
             retain_bytes: None,
             names: &RUST_NAMES,

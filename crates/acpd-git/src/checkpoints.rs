@@ -53,6 +53,11 @@ impl Checkpoints {
         Ok(self.shared.running.end_all_but(&keys)?)
     }
 
+    /// Says that files in `directory` have changed by no turn's doing. A turn that is running there counts as shared.
+    pub fn disturb(&self, directory: &std::path::Path) -> Result<()> {
+        Ok(self.shared.running.disturb("none", directory)?)
+    }
+
     /// Removes a history. What its forced undos replaced stays.
     pub fn remove(&self, name: &str) -> Result<()> {
         let key = digest(name.as_bytes());

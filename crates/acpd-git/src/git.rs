@@ -81,9 +81,28 @@ impl Git {
         self.stream(|to| Ok(to.write_all(input)?), read_all)
     }
 
+    /// Its output, if that is one line.
+    pub fn line(self) -> Result<String> {
+        Ok(as_line(&self.output()?))
+    }
+
+    /// The same for a command that says no by exiting with 1.
+    pub fn answer(self) -> Result<Option<String>> {
+        let name = self.name.clone();
+        match self.outcome()? {
+            Ended { code: Some(0), output, .. } => Ok(Some(as_line(&output))),
+            Ended { code: Some(1), .. } => Ok(None),
+            Ended { complaint, .. } => Err(Error::Git(format!("{name} failed: {complaint}"))),
+        }
+    }
+
     /// For a command whose exit code is an answer.
     pub fn outcome(self) -> Result<Ended<Vec<u8>>> {
-        let ended = self.run(|_| Ok(()), read_all)?;
+        self.outcome_for(&[])
+    }
+
+    pub fn outcome_for(self, input: &[u8]) -> Result<Ended<Vec<u8>>> {
+        let ended = self.run(|to| Ok(to.write_all(input)?), read_all)?;
         Ok(Ended { code: ended.code, output: ended.output?, complaint: ended.complaint })
     }
 
@@ -134,6 +153,10 @@ impl Git {
         let (output, complaint) = talked?;
         Ok(Ended { code, output, complaint })
     }
+}
+
+fn as_line(output: &[u8]) -> String {
+    String::from_utf8_lossy(output).trim_end_matches('\n').into()
 }
 
 pub fn read_all(from: &mut dyn BufRead) -> Result<Vec<u8>> {

@@ -1,8 +1,9 @@
-//! Checkpoints, diffs and undo for a git work tree. It knows nothing of sessions or agents.
+//! Checkpoints, diffs, undo and worktrees for a git work tree. It knows nothing of sessions or agents.
 //!
 //! [`Checkpoints`] is a directory with one object store for each repository. A [`History`] is a named series of turns in
 //! one [`Checkout`], each with the files from before and after it. The repository itself is only read, and none of its
-//! hooks, filters or monitors run. Every call blocks.
+//! hooks, filters or monitors run. A [`Worktree`] is the exception: it is made, committed and merged as the
+//! person's own git would do it. Every call blocks.
 
 #![warn(missing_docs)]
 
@@ -18,6 +19,7 @@ mod objects;
 mod running;
 mod snapshot;
 mod store;
+mod worktree;
 
 pub use checkout::Checkout;
 pub use checkpoints::Checkpoints;
@@ -25,3 +27,4 @@ pub use error::{Error, Result};
 pub use history::{Changes, History, Restored, TurnRecord, Undo};
 pub use objects::{FileChange, Status, Totals};
 pub use snapshot::Limits;
+pub use worktree::{Merged, Worktree};

@@ -7,7 +7,7 @@
 use crate::SessionId;
 use serde::{Deserialize, Serialize};
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The size of what a turn changed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -151,4 +151,95 @@ pub struct DeletionMeta {
 pub struct Kept {
     pub path: PathBuf,
     pub why: String,
+}
+
+/// In the `_meta.acpd` of `session/new` and `session/fork`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+pub struct WorktreeRequest {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Worktree {
+    pub path: PathBuf,
+    pub branch: String,
+    pub base: String,
+    pub repository: PathBuf,
+}
+
+impl Worktree {
+    /// The directory of the repository that one in the worktree stands for.
+    pub fn original_of(&self, directory: &Path) -> PathBuf {
+        moved(directory, &self.path, &self.repository)
+    }
+
+    /// The other way round.
+    pub fn counterpart_of(&self, directory: &Path) -> PathBuf {
+        moved(directory, &self.repository, &self.path)
+    }
+}
+
+fn moved(path: &Path, from: &Path, to: &Path) -> PathBuf {
+    path.strip_prefix(from).map_or_else(|_| path.into(), |rest| to.components().chain(rest.components()).collect())
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct CommitChanges {
+    pub session_id: SessionId,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase")]
+pub struct MergeChanges {
+    pub session_id: SessionId,
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Committed {
+    /// The branch's new commit, unless there was nothing to do.
+    pub commit: Option<String>,
+    pub branch: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct ListWorktrees {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct PruneWorktrees {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct WorktreeList {
+    pub worktrees: Vec<ListedWorktree>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct ListedWorktree {
+    #[serde(flatten)]
+    pub worktree: Worktree,
+    /// A session that is in it.
+    pub session_id: Option<SessionId>,
+    /// What would be lost with it.
+    pub work: Option<String>,
+    pub removed: bool,
+}
+
+impl ListedWorktree {
+    /// Why it cannot be removed, if that is so.
+    pub fn why_kept(&self) -> Option<String> {
+        self.session_id.as_ref().map(|id| format!("session {id} is in it")).or_else(|| self.work.clone())
+    }
 }

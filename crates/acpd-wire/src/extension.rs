@@ -5,7 +5,10 @@
 
 #![allow(missing_docs, reason = "docs/extensions.md describes each field")]
 
-use crate::changes::{ChangeList, FilesRestored, GetDiff, ListChanges, Patch, RedoChanges, UndoChanges};
+use crate::changes::{
+    ChangeList, CommitChanges, Committed, FilesRestored, GetDiff, ListChanges, ListWorktrees, MergeChanges, Patch,
+    PruneWorktrees, RedoChanges, UndoChanges, WorktreeList,
+};
 use crate::event::EventData;
 use crate::{AgentStatus, BallotId, ClientId, Json, Message, Object, OpenRequest, PendingPrompt, Policy, PromptId};
 use crate::{Role, SessionId, Summary, TitleSource};
@@ -88,6 +91,10 @@ methods! {
     "_acpd/changes/diff", GetDiff -> Patch;
     "_acpd/changes/undo", UndoChanges -> FilesRestored;
     "_acpd/changes/redo", RedoChanges -> FilesRestored;
+    "_acpd/changes/commit", CommitChanges -> Committed;
+    "_acpd/changes/merge", MergeChanges -> Committed;
+    "_acpd/worktree/list", ListWorktrees -> WorktreeList;
+    "_acpd/worktree/prune", PruneWorktrees -> WorktreeList;
     "_acpd/share/create", CreateShare -> NewShare;
     "_acpd/share/list", ListShares -> ShareList;
     "_acpd/share/revoke", RevokeShare -> Empty;

@@ -139,6 +139,8 @@ pub struct SetupMeta {
     pub idempotency_key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub draft: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<crate::changes::WorktreeRequest>,
 }
 
 /// In `session/resume` and `session/load`.

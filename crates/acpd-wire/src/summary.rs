@@ -41,6 +41,9 @@ pub struct Summary {
     /// The session that it is a fork of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub forked_from: Option<SessionId>,
+    /// The worktree that was made for it, and that its directory is in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<crate::changes::Worktree>,
     /// How many requests wait for a person.
     pub open_requests: usize,
     /// Each once.
@@ -49,6 +52,13 @@ pub struct Summary {
     pub readers: usize,
     /// How the last turn failed, if it did.
     pub failure: Option<Failure>,
+}
+
+impl Summary {
+    /// The directory that it is listed under: its own, or the one that its worktree was made from.
+    pub fn project(&self) -> PathBuf {
+        self.worktree.as_ref().map_or_else(|| self.cwd.clone(), |worktree| worktree.original_of(&self.cwd))
+    }
 }
 
 /// In the order in which a list shows them.

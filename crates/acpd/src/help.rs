@@ -6,7 +6,7 @@ use std::fmt::Write;
 const GROUPS: [(&str, &[&str]); 7] = [
     ("Work with an agent", &["prompt", "attach", "wait", "queue", "cancel", "fork"]),
     ("Answer what it asks", &["approve", "deny"]),
-    ("Review what it changed", &["diff", "undo", "redo"]),
+    ("Review what it changed", &["diff", "undo", "redo", "commit", "merge", "worktree"]),
     ("Keep track of sessions", &["ls", "rename", "export", "close", "archive", "rm"]),
     ("Work from elsewhere", &["web", "share", "connect"]),
     ("Run the daemon", &["serve", "status", "doctor", "restart", "stop", "workspace", "token", "audit"]),

@@ -117,7 +117,10 @@ impl Builder {
         }
         let store = Store::open(&self.data_dir)?;
         self.private_paths.push(store.path().into());
-        let workspaces = Arc::new(Workspaces::open(self.workspaces, self.private_paths).await?);
+        let beside_data = || std::path::absolute(store.path()).map(|data| data.with_added_extension("worktrees"));
+        let worktrees = self.settings.worktree_dir.clone().map_or_else(beside_data, Ok).map_err(Error::storage)?;
+        let workspaces = Workspaces::open(self.workspaces, self.private_paths).await?;
+        let workspaces = Arc::new(workspaces.with_worktrees(&worktrees).await?);
         for error in workspaces.restore(store.catalog.workspaces().await?).await.into_iter().filter_map(Result::err) {
             tracing::warn!("leaving out a stored workspace: {error}");
         }

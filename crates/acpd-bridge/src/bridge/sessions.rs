@@ -4,7 +4,7 @@ use super::Bridge;
 use crate::catalog::SessionQuery;
 use crate::directory::{Creation, Listing, Opened, Reach, Setup, Watch};
 use crate::{Caller, ListChange, Result, Session};
-use acpd_wire::changes::Kept;
+use acpd_wire::changes::{Kept, ListedWorktree};
 
 impl Bridge {
     /// Makes a new session.
@@ -73,6 +73,11 @@ impl Bridge {
     /// Every change to the list.
     pub fn watch_list(&self, caller: &Caller) -> Watch<ListChange> {
         self.directory.watch_list(caller)
+    }
+
+    /// The worktrees that were made for sessions. With `prune`, it removes those that have no session and no work.
+    pub async fn worktrees(&self, caller: &Caller, prune: bool) -> Result<Vec<ListedWorktree>> {
+        self.directory.worktrees(caller, prune).await
     }
 
     /// Ends a session for everyone and removes its history. The agent is then asked to delete its own copy, if it

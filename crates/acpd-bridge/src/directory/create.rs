@@ -37,7 +37,7 @@ impl Directory {
         }
         let placement = resources.place(&setup.process, true).await?;
         let (instance, first_mode) = (Arc::clone(&placement.lease), self.first_mode(&setup.process, &placement).await);
-        let params = setup_params(&setup.params, &setup.process.cwd);
+        let params = setup_params(&setup.params, &setup.cwd());
         let made = instance.call_holding(Call::new(method::NEW, params, resources.settings.initialize_timeout)).await;
         let (result, hold) = made.map_err(|error| instance.after_failed_setup(error))?;
         let (agent_id, result) = (session_id_in(&result)?, result.fields());
@@ -67,8 +67,9 @@ impl Directory {
         if setup.params.raw("cursorId").is_some() {
             return Err(Error::Unsupported("A fork from a cursor".into()));
         }
-        // Agents store nothing of a session until it has had a prompt.
+        // Agents store nothing of a session until it has had a prompt, and some look for it by the fork's directory.
         let may_fork_itself = setup.process.agent == source.identity.agent
+            && setup.worktree.is_none()
             && source.look(|machine| machine.was_prompted() && machine.check_open().is_ok())
             && resources.pool.last_hello(&setup.process.agent).is_none_or(|hello| hello.can("fork"));
         let awake = if may_fork_itself { Some(source.wake().await?) } else { None };
@@ -166,13 +167,14 @@ impl Directory {
         if store.is_deleted(&id)? {
             return Err(Error::SessionExists(id.to_string()));
         }
-        let (Key { agent, cwd, owner }, creation_key) = (setup.process.clone(), setup.creation_key.clone());
+        let (Key { agent, owner, .. }, creation_key) = (setup.process.clone(), setup.creation_key.clone());
         let (created_ms, epoch, is_default, is_draft) = (now_ms(), Uuid::new_v4(), setup.is_default, setup.is_draft);
         let forked_from = setup.forked_from.clone();
         let identity = Identity {
             id: id.clone(),
             agent,
-            cwd,
+            cwd: setup.cwd(),
+            worktree: setup.worktree.clone(),
             owner,
             created_ms,
             epoch,
@@ -221,6 +223,9 @@ impl Directory {
                 return Err(error);
             }
         };
+        if identity.worktree.is_some() {
+            driver.set_up_worktree(caller, &setup.notes);
+        }
         tracing::debug!(session = identity.id.as_str(), agent = identity.agent, "a session was {how}");
         let _ = self.creations.send((Arc::new(session.summary()), caller.client.clone()));
         Ok(Opened { session, joined: false, result: Object::default(), client })

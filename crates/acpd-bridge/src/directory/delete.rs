@@ -5,7 +5,7 @@ use super::setup::is_safe;
 use crate::agent::instance::{Call, Key, Purpose};
 use crate::catalog::{AuditKind, AuditRecord, now_ms};
 use crate::session::driver::{Driver, ListChange};
-use crate::session::machine::Input;
+use crate::session::machine::{Input, Machine};
 use crate::{Action, Caller, Error, Result};
 use acpd_wire::changes::Kept;
 use acpd_wire::event::CloseReason;
@@ -30,6 +30,9 @@ impl Directory {
         let deleted = self.resources.tasks.run_to_end(async move {
             let _gate = this.enter_gate(&id).await;
             let loaded = this.load(&id).await;
+            let driver = loaded.as_ref().ok().and_then(Option::as_ref);
+            let worktree =
+                driver.and_then(|driver| Some((driver.worktree()?.clone(), driver.look(Machine::is_using_files))));
             // A row can outlast its session, if the disk was full when that was deleted.
             if matches!(loaded, Ok(None)) && this.resources.store.is_deleted(&id)? {
                 this.resources.store.catalog.remove_session(&id);
@@ -48,7 +51,11 @@ impl Directory {
                 }
                 (Err(other), _) => Err(other),
             }?;
-            Ok(Vec::from_iter(this.resources.recorder.kept(&id)))
+            let mut kept = Vec::from_iter(this.resources.recorder.kept(&id));
+            if let Some((worktree, is_at_work)) = worktree {
+                kept.extend(this.release_worktree(worktree, is_at_work).await);
+            }
+            Ok(kept)
         });
         deleted.await
     }

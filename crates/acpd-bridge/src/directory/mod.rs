@@ -11,6 +11,7 @@ mod open;
 mod setup;
 mod upkeep;
 mod watch;
+mod worktrees;
 
 pub(crate) use delete::Reach;
 pub use list::Listing;
@@ -36,6 +37,8 @@ pub(crate) struct Directory {
     pub resources: Arc<Resources>,
     loaded: loaded::Loaded,
     gates: Gates,
+    /// It is held for reading from the making of a worktree until its session is in the catalog.
+    making_worktrees: tokio::sync::RwLock<()>,
     creations: broadcast::Sender<Creation>,
     /// These sessions have come to rest. Their markers go once the catalog has their rows.
     resting: Mutex<Vec<SessionId>>,
@@ -44,8 +47,8 @@ pub(crate) struct Directory {
 impl Directory {
     pub fn new(resources: Arc<Resources>) -> Arc<Self> {
         let creations = broadcast::Sender::new(ANNOUNCEMENTS);
-        let (loaded, gates, resting) = Default::default();
-        Arc::new(Directory { resources, loaded, gates, creations, resting })
+        let (loaded, gates, resting, making_worktrees) = Default::default();
+        Arc::new(Directory { resources, loaded, gates, making_worktrees, creations, resting })
     }
 
     /// Any session that acpd has, closed or not.

@@ -39,8 +39,11 @@ impl Directory {
     pub async fn fork(self: &Arc<Self>, caller: &Caller, source: &Session, setup: Setup) -> Result<Opened> {
         self.resources.authority.authorize(caller, Action::Watch, Some(source.id()))?;
         let agent = setup.agent.or_else(|| Some(source.agent().into()));
-        let cwd = setup.cwd.or_else(|| Some(source.cwd().into()));
-        let setup = self.check_setup(caller, Setup { agent, cwd, ..setup }).await?;
+        let project = source.driver().key().cwd;
+        let cwd = setup.cwd.filter(|cwd| cwd != source.cwd()).unwrap_or_else(|| project.clone());
+        let needs_own = source.driver().worktree().is_some() && cwd == project;
+        let worktree = setup.worktree.or_else(|| needs_own.then(Default::default));
+        let setup = self.check_setup(caller, Setup { agent, cwd: Some(cwd), worktree, ..setup }).await?;
         let setup = CheckedSetup { forked_from: Some(source.id().clone()), ..setup };
         self.make_once(caller, setup, Some(source.clone())).await
     }
@@ -65,7 +68,7 @@ impl Directory {
     async fn make_once(
         self: &Arc<Self>,
         caller: &Caller,
-        setup: CheckedSetup,
+        mut setup: CheckedSetup,
         source: Option<Session>,
     ) -> Result<Opened> {
         let (this, caller) = (self.clone(), caller.clone());
@@ -81,10 +84,17 @@ impl Directory {
                     return Opened::existing(session, &caller, setup.mode, setup.attach).await;
                 }
             }
+            let _making = if setup.wants_worktree.is_some() { Some(this.making_worktrees.read().await) } else { None };
+            let forked = source.as_ref().map(Session::driver).filter(|source| source.key().cwd == setup.process.cwd);
+            setup.notes = this.make_worktree(&mut setup, forked.and_then(|source| source.worktree().cloned())).await?;
+            let worktree = setup.worktree.clone();
             let made = match source {
                 Some(source) => this.make_fork(&caller, &source, setup).await,
                 None => this.make_new(&caller, setup).await,
             };
+            if let Some(worktree) = worktree.filter(|_| made.is_err()) {
+                this.discard_worktree(worktree).await;
+            }
             made.map_err(|error| this.resources.authority.refuse(&caller, None, error))
         });
         opened.await

@@ -5,6 +5,7 @@ use crate::agent::instance::Key;
 use crate::session::params::{check_key, for_the_agent};
 use crate::store::digest;
 use crate::{Action, Caller, Error, Result};
+use acpd_wire::changes::{Worktree, WorktreeRequest};
 use acpd_wire::{Json, Object, SessionId};
 use std::path::PathBuf;
 
@@ -33,6 +34,8 @@ pub struct Setup {
     /// Attaches this caller as [`Session::attach_client`](crate::Session::attach_client) does. The session is then
     /// made or opened only if that is stored too.
     pub attach: Option<Caller>,
+    /// Gives a new session a worktree of the repository that `cwd` is in.
+    pub worktree: Option<WorktreeRequest>,
 }
 
 pub(super) struct CheckedSetup {
@@ -46,6 +49,18 @@ pub(super) struct CheckedSetup {
     pub is_default: bool,
     pub is_draft: bool,
     pub forked_from: Option<SessionId>,
+    pub wants_worktree: Option<WorktreeRequest>,
+    pub worktree: Option<Worktree>,
+    /// What the session is to say of its worktree.
+    pub notes: Vec<String>,
+}
+
+impl CheckedSetup {
+    /// The session's directory. That of its process is the project's, so that all worktrees share one.
+    pub fn cwd(&self) -> PathBuf {
+        let project = &self.process.cwd;
+        self.worktree.as_ref().map_or_else(|| project.clone(), |worktree| worktree.counterpart_of(project))
+    }
 }
 
 impl Directory {
@@ -68,6 +83,9 @@ impl Directory {
             is_default: false,
             is_draft: setup.is_draft,
             forked_from: None,
+            wants_worktree: setup.worktree,
+            worktree: None,
+            notes: Vec::new(),
         })
     }
 

@@ -39,6 +39,19 @@ pub async fn run_shell(
     cwd: &Path,
     command: &str,
     cancel: CancellationToken,
+    on_output: impl FnMut(&str) + Send,
+) -> Result<ShellResult> {
+    run_shell_for(SHELL_TIME_LIMIT, workspaces, channels, cwd, command, cancel, on_output).await
+}
+
+/// The same with another limit.
+pub async fn run_shell_for(
+    limit: std::time::Duration,
+    workspaces: &Workspaces,
+    channels: &dyn ChannelFactory,
+    cwd: &Path,
+    command: &str,
+    cancel: CancellationToken,
     mut on_output: impl FnMut(&str) + Send,
 ) -> Result<ShellResult> {
     let line = command.to_owned();
@@ -55,7 +68,7 @@ pub async fn run_shell(
         on_output(text);
     };
     let abort = async {
-        let _ = tokio::time::timeout(SHELL_TIME_LIMIT, cancel.cancelled()).await;
+        let _ = tokio::time::timeout(limit, cancel.cancelled()).await;
         aborted = true;
     };
     let exit = running.finish(abort, |text| excerpt.push(text, &mut report)).await;

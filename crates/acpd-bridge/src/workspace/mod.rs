@@ -14,7 +14,7 @@ mod roots;
 mod workers;
 
 pub use command::ShellResult;
-pub(crate) use command::run_shell;
+pub(crate) use command::{run_shell, run_shell_for};
 pub use files::{
     ByteWindow, Entry, EntryKind, FileBytes, FileError, FileErrorKind, FileResult, FileSystem, FileText, GlobQuery,
     Listing, Matches, Stat, Target, TextWindow,

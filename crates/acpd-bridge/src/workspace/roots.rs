@@ -20,6 +20,8 @@ const START_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Workspaces {
     roots: Arc<RwLock<Vec<PathBuf>>>,
     private: Vec<Arc<PrivatePath>>,
+    /// Each directory in it counts as a root, although it is not listed as one.
+    worktrees: Option<PathBuf>,
     short_calls: Threads,
     /// These have threads of their own, so that long searches keep no session from starting.
     file_operations: Threads,
@@ -133,7 +135,26 @@ impl Workspaces {
 
     /// The innermost root that holds a canonical path.
     pub fn root_of(&self, path: &Path) -> Option<PathBuf> {
-        self.roots.read().iter().filter(|root| path.starts_with(root)).max().cloned()
+        let worktree =
+            self.worktrees.as_ref().and_then(|all| Some(all.join(path.strip_prefix(all).ok()?.iter().next()?)));
+        self.roots.read().iter().filter(|root| path.starts_with(root)).max().cloned().max(worktree)
+    }
+
+    /// Lets sessions work in the worktrees under `directory`, which need not exist.
+    pub async fn with_worktrees(mut self, directory: &Path) -> Result<Self> {
+        let spelled = absolute(directory)?;
+        let resolving = self.off_thread(directory, {
+            let path = spelled.clone();
+            move || super::resolve(&path)
+        });
+        let resolved = tokio::time::timeout(START_PATIENCE, resolving).await.ok().and_then(|found| found.ok()?.ok());
+        self.worktrees = Some(resolved.unwrap_or(spelled));
+        Ok(self)
+    }
+
+    /// Where worktrees are made.
+    pub fn worktrees(&self) -> Option<&Path> {
+        self.worktrees.as_deref()
     }
 
     /// Waits for a thread for a file operation on `path`.
@@ -159,6 +180,7 @@ impl Workspaces {
     fn empty(private: Vec<PathBuf>) -> Result<Workspaces> {
         Ok(Workspaces {
             roots: Arc::default(),
+            worktrees: None,
             private: private.iter().map(|path| absolute(path).map(PrivatePath::new)).collect::<Result<_>>()?,
             short_calls: Threads::new(DEADLINE),
             file_operations: Threads::new(DEADLINE),

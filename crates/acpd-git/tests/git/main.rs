@@ -7,4 +7,5 @@ mod random;
 mod repositories;
 mod storage;
 mod undoing;
+mod worktrees;
 mod world;

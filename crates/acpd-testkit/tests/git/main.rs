@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod turns;
+mod worktrees;
 
 use acpd_testkit::{Acp, Daemon, DaemonBuilder, Transport};
 use serde_json::{Value, json};

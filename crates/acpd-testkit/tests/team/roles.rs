@@ -55,6 +55,10 @@ approver+ _acpd/changes/list
 approver+ _acpd/changes/diff
 operator _acpd/changes/undo
 operator _acpd/changes/redo
+operator _acpd/changes/commit {"message": "a"}
+operator _acpd/changes/merge
+operator _acpd/worktree/list
+operator _acpd/worktree/prune
 operator _acpd/share/create
 operator _acpd/share/list
 operator _acpd/share/revoke {"shareId": "none"}

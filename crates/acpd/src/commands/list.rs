@@ -147,8 +147,10 @@ impl Ls {
         };
         let is_filtered = under.is_some() || !self.state.is_empty();
         let is_wanted = |session: &Listed| {
-            under.as_ref().is_none_or(|under| session.cwd().starts_with(under))
-                && (self.state.is_empty() || self.state.iter().any(|state| state == session.state()))
+            under.as_ref().is_none_or(|under| {
+                session.cwd().starts_with(under)
+                    || matches!(session, Listed::Own(own) if own.project().starts_with(under))
+            }) && (self.state.is_empty() || self.state.iter().any(|state| state == session.state()))
         };
         let limit = if self.limit == 0 { usize::MAX } else { self.limit };
         let mut query = ListSessions {

@@ -25,6 +25,7 @@ mod time;
 mod update;
 mod wait;
 mod web;
+mod worktree;
 
 use crate::text::note;
 use acpd_client::Error;
@@ -52,6 +53,9 @@ pub enum Command {
     Diff(changes::Diff),
     Undo(changes::Undo),
     Redo(changes::Redo),
+    Commit(worktree::Commit),
+    Merge(worktree::Merge),
+    Worktree(worktree::Worktrees),
     Export(export::Export),
     Rename(tidy::Rename),
     Close(tidy::Close),
@@ -79,6 +83,10 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Diff(diff) => briefly(diff.run()).await,
         Command::Undo(undo) => briefly(undo.run()).await,
         Command::Redo(redo) => briefly(redo.run()).await,
+        // A repository's hooks may take any time.
+        Command::Commit(commit) => commit.run().await.map(done),
+        Command::Merge(merge) => merge.run().await.map(done),
+        Command::Worktree(worktrees) => worktrees.run().await.map(done),
         Command::Export(export) => export.run().await.map(done),
         Command::Rename(rename) => briefly(rename.run()).await,
         Command::Close(close) => briefly(close.run()).await,

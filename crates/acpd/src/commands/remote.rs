@@ -194,8 +194,12 @@ pub fn resume_params(session: &SessionId, cwd: &Path) -> Object {
 
 /// Makes a session, by default with the connection's agent.
 pub async fn new_session(client: &mut Client, cwd: &Path, agent: Option<String>) -> Result<SessionId, Error> {
+    new_session_with(client, cwd, SetupMeta { agent, ..SetupMeta::default() }).await
+}
+
+pub async fn new_session_with(client: &mut Client, cwd: &Path, setup: SetupMeta) -> Result<SessionId, Error> {
     let mut params = Object::default().with("cwd", cwd).with("mcpServers", json!([]));
-    meta::write(&mut params, &SetupMeta { agent, ..SetupMeta::default() });
+    meta::write(&mut params, &setup);
     Ok(str_of(&client.call(method::NEW, params).await?["sessionId"]).into())
 }
 

@@ -253,6 +253,8 @@ impl Screen {
                 }
                 end.usage_limit.map_or(Ok(()), |limit| self.say(YELLOW, &describe_limit(limit)))
             }
+            OwnEvent::ShellCommand(shell) => self.say(DIM, &format!("$ {}", shell.command)),
+            OwnEvent::ShellOutput(shell) => shell.output.lines().try_for_each(|line| self.say(DIM, line)),
             OwnEvent::TurnChanges(changes) => self.say(DIM, &changes.to_string()),
             OwnEvent::FilesRestored(restored) => self.say(DIM, &restored.to_string()),
             OwnEvent::RecapSent(recap) => {

@@ -162,6 +162,12 @@ pub struct Flags {
     /// Past this size of a repository's checkpoints, the oldest go
     #[arg(long, value_name = "BYTES", default_value_t = bridge().checkpoint_max_bytes, help_heading = "Sessions")]
     pub checkpoint_max_bytes: u64,
+    /// Where worktrees are made [default: beside the data directory]
+    #[arg(long, value_name = "DIR", help_heading = "Sessions")]
+    pub worktree_dir: Option<PathBuf>,
+    /// A shell command that runs in each new worktree, before its first prompt
+    #[arg(long, value_name = "COMMAND", help_heading = "Sessions")]
+    pub worktree_setup: Option<String>,
     /// The MCP clients that a Qwen agent may run
     #[arg(long, value_name = "N", value_parser = count(1), help_heading = "Sessions")]
     pub mcp_client_budget: Option<usize>,

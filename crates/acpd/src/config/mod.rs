@@ -206,6 +206,8 @@ fn settings(
         checkpoint_max_file_bytes: flags.checkpoint_max_file_bytes,
         checkpoint_max_bytes: flags.checkpoint_max_bytes,
         checkpoint_timeout: times.checkpoint_timeout_ms,
+        worktree_dir: flags.worktree_dir.clone(),
+        worktree_setup: flags.worktree_setup.clone(),
         retain_for: flags.retain_for,
         retain_bytes: flags.retain_bytes,
         names: &flags::NAMES,

@@ -115,7 +115,11 @@ impl Driver {
             if let Some(previous) = previous.filter(|previous| previous.is_doomed()) {
                 previous.gone().await;
             }
-            let placed = match this.resources.workspaces.locate(this.cwd()).await {
+            let mut located = this.resources.workspaces.locate(this.cwd()).await;
+            if located.is_ok() && this.worktree().is_some() {
+                located = this.resources.workspaces.locate(&this.key().cwd).await;
+            }
+            let placed = match located {
                 Ok(_) => {
                     this.look_for_work_tree().await;
                     this.resources.place(&this.key(), false).await

@@ -69,7 +69,7 @@ impl Driver {
                 }
                 inner.services.forget_peers(&inner.machine);
                 if outcome == "completed" {
-                    resources.pool.forgive(&self.identity.agent, self.cwd());
+                    resources.pool.forgive(&self.identity.agent, &self.key().cwd);
                 }
                 self.look_for_new_work_tree(inner);
             }

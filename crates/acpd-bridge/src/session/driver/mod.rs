@@ -12,6 +12,7 @@ mod listener;
 mod resources;
 mod services;
 mod slots;
+mod worktree;
 
 pub use account::Queues;
 pub use binding::Awake;
@@ -100,7 +101,8 @@ impl Driver {
 
     /// Names the processes that may serve it.
     pub fn key(&self) -> Key {
-        Key { agent: self.identity.agent.clone(), cwd: self.cwd().into(), owner: self.identity.owner.clone() }
+        let cwd = self.worktree().map_or_else(|| self.cwd().into(), |worktree| worktree.original_of(self.cwd()));
+        Key { agent: self.identity.agent.clone(), cwd, owner: self.identity.owner.clone() }
     }
 
     pub fn look<T>(&self, look: impl FnOnce(&Machine) -> T) -> T {

@@ -3,6 +3,7 @@
 mod changes;
 mod forward;
 mod reader;
+mod worktree;
 
 pub(crate) use forward::check_forwarded;
 pub use forward::forwarding_needs;

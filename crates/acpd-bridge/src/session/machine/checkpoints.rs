@@ -173,11 +173,19 @@ impl Machine {
 
     /// No prompt is sent until [`release_files`](Self::release_files).
     pub(super) fn take_files(&mut self) -> Result<()> {
-        if self.has_turn() || self.live.files.is_busy {
+        if self.is_using_files() {
             return Err(Error::SessionBusy);
         }
-        self.live.files.is_busy = true;
+        self.hold_files();
         Ok(())
+    }
+
+    pub(super) fn hold_files(&mut self) {
+        self.live.files.is_busy = true;
+    }
+
+    pub fn is_using_files(&self) -> bool {
+        self.has_turn() || self.live.files.is_busy
     }
 
     pub(super) fn release_files(&mut self, caller: &Caller, restored: Option<FilesRestored>) {

@@ -68,6 +68,17 @@ pub enum Input<'a> {
         by_host: bool,
         outcome: std::result::Result<Json, RpcError>,
     },
+    /// The session has a new worktree, in which this command is about to run.
+    WorktreeMade {
+        caller: &'a Caller,
+        notes: &'a [String],
+        command: Option<&'a str>,
+    },
+    WorktreeSetUp {
+        caller: &'a Caller,
+        command: &'a str,
+        result: Option<&'a ShellResult>,
+    },
     InWorkTree(bool),
     Checkpointed(super::Checkpoint, super::Checkpointed),
     /// This follows [`Command::TakeFiles`], with what was undone or redone, if anything.

@@ -32,6 +32,23 @@ impl Machine {
         Ok(())
     }
 
+    pub(super) fn worktree_made(&mut self, caller: &Caller, notes: &[String], command: Option<&str>) {
+        notes.iter().for_each(|note| self.warn("worktree_incomplete", note));
+        if let Some(command) = command {
+            self.live.shells += 1;
+            self.hold_files();
+            self.show(caller, ShellCommand { command: command.into(), cwd: self.state.identity.cwd.clone() });
+        }
+    }
+
+    pub(super) fn worktree_set_up(&mut self, caller: &Caller, command: &str, result: Option<&ShellResult>) {
+        self.shell_ended(caller, command, result);
+        if result.is_none_or(|result| result.exit.code != Some(0)) && !self.has_ended() {
+            self.warn("worktree_setup_failed", "The worktree's set-up command failed. The session goes on without it.");
+        }
+        self.release_files(caller, None);
+    }
+
     pub(super) fn shell_output(&mut self, caller: &Caller, output: &str) {
         self.show(caller, ShellOutput { output: output.into() });
     }

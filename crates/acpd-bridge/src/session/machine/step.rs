@@ -80,6 +80,8 @@ impl Machine {
             Input::HandedOver => self.drop_plan_to_carry_on(),
             Input::JobsSeen { began, looked_at } => self.jobs_seen(began, looked_at),
             Input::Served { id, method, by_host, outcome } => self.request_served(id, method, by_host, outcome),
+            Input::WorktreeMade { caller, notes, command } => self.worktree_made(caller, notes, command),
+            Input::WorktreeSetUp { caller, command, result } => self.worktree_set_up(caller, command, result),
             Input::InWorkTree(is_in) => self.found_work_tree(is_in),
             Input::Checkpointed(asked, outcome) => self.checkpoint_made(asked, outcome),
             Input::FilesReleased(caller, restored) => self.release_files(caller, restored),

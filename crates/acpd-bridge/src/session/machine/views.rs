@@ -44,6 +44,7 @@ impl Machine {
             id: identity.id,
             agent_id: state.alias().cloned(),
             agent: identity.agent,
+            worktree: identity.worktree.filter(|worktree| identity.cwd.starts_with(&worktree.path)),
             cwd: identity.cwd,
             additional_directories: self.additional_directories(),
             owner: identity.owner,

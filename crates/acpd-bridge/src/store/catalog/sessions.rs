@@ -2,6 +2,7 @@
 
 use super::{Catalog, clamp, database, text};
 use crate::{Error, Result};
+use acpd_wire::changes::Worktree;
 use acpd_wire::{Activity, AgentSessionId, Failure, Json, SessionId, Summary};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rusqlite::types::Value;
@@ -22,6 +23,8 @@ pub(crate) struct SessionRow {
     /// The name of the token that created it; `None` under the shared token.
     pub owner: Option<String>,
     pub forked_from: Option<SessionId>,
+    /// With one, the table has the project's directory in the place of `cwd`, so that lists find the session there.
+    pub worktree: Option<Worktree>,
     pub title: Option<String>,
     pub created_ms: u64,
     pub updated_ms: u64,
@@ -55,6 +58,7 @@ impl From<SessionRow> for Summary {
             later_prompts: 0,
             held_until: None,
             forked_from: row.forked_from,
+            worktree: row.worktree,
             open_requests: 0,
             participants: Vec::new(),
             readers: 0,
@@ -135,6 +139,13 @@ impl Catalog {
         self.thread.run(|db| db.prepare_cached(sql)?.query_row(key, read_id).optional()).await
     }
 
+    /// Any session whose directory is in this worktree.
+    pub(crate) async fn session_in(&self, worktree: &Path) -> Result<Option<SessionId>> {
+        let path = text(worktree);
+        let sql = "SELECT id FROM sessions WHERE worktree ->> 'path' = ?1 OR instr(cwd || '/', ?1 || '/') = 1 LIMIT 1";
+        self.thread.run(|db| db.prepare(sql)?.query_row([path], read_id).optional()).await
+    }
+
     /// Whether `agent` knows any session of acpd's by `agent_id`.
     pub(crate) async fn has_agent_id(&self, agent: &str, agent_id: &str) -> Result<bool> {
         let key = (agent.to_owned(), agent_id.to_owned());
@@ -165,7 +176,7 @@ impl Catalog {
 }
 
 const COLUMNS: &str = "id, agent, cwd, owner, title, created_ms, updated_ms, closed, archived, is_default, bytes,
-                       agent_id, failure, additional_directories, is_unlisted, forked_from";
+                       agent_id, failure, additional_directories, is_unlisted, forked_from, worktree";
 /// The titles are searched in their index alone. Joined like this, only a match costs a look into the table.
 const BY_TITLE: &str = "(SELECT id, updated_ms, lowercase_title FROM sessions INDEXED BY sessions_by_time)
                         CROSS JOIN sessions USING (id, updated_ms, lowercase_title)";
@@ -239,11 +250,11 @@ pub fn store(db: &Connection, id: &SessionId, row: Option<&SessionRow>) -> rusql
     let Some(row) = row else {
         return db.prepare_cached("DELETE FROM sessions WHERE id = ?")?.execute([id.as_str()]).map(drop);
     };
-    db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+    db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
         .execute(params![
             row.id.as_str(),
             row.agent,
-            text(&row.cwd),
+            text(&row.worktree.as_ref().map_or_else(|| row.cwd.clone(), |worktree| worktree.original_of(&row.cwd))),
             row.owner,
             row.title,
             clamp(row.created_ms),
@@ -258,6 +269,7 @@ pub fn store(db: &Connection, id: &SessionId, row: Option<&SessionRow>) -> rusql
             Json::of(&row.additional_directories).to_string(),
             row.is_unlisted,
             row.forked_from.as_deref(),
+            row.worktree.as_ref().map(|worktree| Json::of(worktree).to_string()),
         ])?;
     Ok(())
 }
@@ -267,10 +279,13 @@ fn read_id(row: &Row) -> rusqlite::Result<SessionId> {
 }
 
 fn read_row(row: &Row) -> rusqlite::Result<SessionRow> {
+    let worktree: Option<Worktree> = row.get_ref(16)?.as_str_or_null()?.map(database::from_json).transpose()?;
+    let project = PathBuf::from(row.get::<_, String>(2)?);
     Ok(SessionRow {
         id: read_id(row)?,
         agent: row.get(1)?,
-        cwd: row.get::<_, String>(2)?.into(),
+        cwd: worktree.as_ref().map(|worktree| worktree.counterpart_of(&project)).unwrap_or(project),
+        worktree,
         additional_directories: database::from_json(row.get_ref(13)?.as_str()?)?,
         owner: row.get(3)?,
         title: row.get(4)?,

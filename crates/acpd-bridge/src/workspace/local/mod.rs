@@ -47,7 +47,10 @@ impl LocalFiles {
             let spelled = target.dirs.first().map_or_else(|| target.path.clone(), |dir| dir.join(&target.path));
             let place = self.workspaces.place_for_file(&spelled).await?;
             let counted = self.memory.acquire().await;
-            let (roots, private) = (self.workspaces.roots(), self.workspaces.private_files().await?);
+            let (mut roots, private) = (self.workspaces.roots(), self.workspaces.private_files().await?);
+            roots.extend(
+                self.workspaces.root_of(&target.path).filter(|root| !roots.contains(root) && !root.ends_with("..")),
+            );
             let mut running = std::pin::pin!(place.run(move |progress| {
                 let confinement = Confinement { dirs: target.dirs, roots, private, progress };
                 let outcome = confinement.locate(&target.path).and_then(|path| operation(&confinement, &path));

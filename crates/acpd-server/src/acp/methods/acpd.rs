@@ -7,7 +7,9 @@ use crate::translation::Sent;
 use acpd_bridge::catalog::SessionQuery;
 use acpd_bridge::transcript::Fit;
 use acpd_bridge::{Agent, Amendment, Cancel, Counted, Event, kind};
-use acpd_wire::changes::{GetDiff, ListChanges, RedoChanges, UndoChanges};
+use acpd_wire::changes::{
+    CommitChanges, GetDiff, ListChanges, ListWorktrees, MergeChanges, PruneWorktrees, RedoChanges, UndoChanges,
+};
 use acpd_wire::extension::{
     AgentSessions, CancelPrompt, CancelResult, CreateShare, EditQueued, Empty, EndSession, GetHistory, GetQueued,
     GetSession, GetStatus, HistoryEntry, HistoryPage, ListAgentSessions, ListSessions, ListShares, Method,
@@ -42,6 +44,10 @@ impl Request {
             GetDiff::NAME => self.answer(Self::diff).await,
             UndoChanges::NAME => self.answer(Self::undo).await,
             RedoChanges::NAME => self.answer(Self::redo).await,
+            CommitChanges::NAME => self.answer(Self::commit).await,
+            MergeChanges::NAME => self.answer(Self::merge).await,
+            ListWorktrees::NAME => self.answer(|this, _: ListWorktrees| this.worktrees(false)).await,
+            PruneWorktrees::NAME => self.answer(|this, _: PruneWorktrees| this.worktrees(true)).await,
             CreateShare::NAME => self.answer(Self::create_share).await,
             ListShares::NAME => self.answer(Self::list_shares).await,
             RevokeShare::NAME => self.answer(Self::revoke_share).await,

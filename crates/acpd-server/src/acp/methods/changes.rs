@@ -2,7 +2,10 @@
 
 use super::{Request, Result};
 use acpd_bridge::Session;
-use acpd_wire::changes::{ChangeList, FilesRestored, GetDiff, ListChanges, Patch, RedoChanges, UndoChanges};
+use acpd_wire::changes::{
+    ChangeList, CommitChanges, Committed, FilesRestored, GetDiff, ListChanges, MergeChanges, Patch, RedoChanges,
+    UndoChanges, WorktreeList,
+};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
@@ -34,5 +37,17 @@ impl Request {
 
     pub(super) async fn redo(&mut self, RedoChanges { session_id, force }: RedoChanges) -> Result<FilesRestored> {
         Ok(self.session_aside(&session_id).await?.redo(&self.connection.caller, force == Some(true)).await?)
+    }
+
+    pub(super) async fn commit(&mut self, CommitChanges { session_id, message }: CommitChanges) -> Result<Committed> {
+        Ok(self.session_aside(&session_id).await?.commit(&self.connection.caller, message).await?)
+    }
+
+    pub(super) async fn merge(&mut self, MergeChanges { session_id, message }: MergeChanges) -> Result<Committed> {
+        Ok(self.session_aside(&session_id).await?.merge(&self.connection.caller, message).await?)
+    }
+
+    pub(super) async fn worktrees(&mut self, prune: bool) -> Result<WorktreeList> {
+        Ok(WorktreeList { worktrees: self.connection.app.bridge.worktrees(&self.connection.caller, prune).await? })
     }
 }

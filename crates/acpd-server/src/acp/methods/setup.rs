@@ -20,7 +20,7 @@ impl Request {
     }
 
     fn setup(&self) -> Result<Setup> {
-        let SetupMeta { agent, idempotency_key, draft } = self.meta()?;
+        let SetupMeta { agent, idempotency_key, draft, worktree } = self.meta()?;
         Ok(Setup {
             // A fork stays with its source's agent, whichever endpoint asks for it.
             agent: agent.or_else(|| self.connection.agent.clone().filter(|_| self.method != method::FORK)),
@@ -28,6 +28,7 @@ impl Request {
             params: self.params.clone(),
             key: idempotency_key,
             is_draft: draft == Some(true),
+            worktree,
             ..Setup::default()
         })
     }

@@ -46,6 +46,12 @@ pub struct Prompt {
     /// The directory of the session, on the daemon's machine [default: the current one]
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
+    /// Work on a new branch from HEAD, in a git worktree of the session's own
+    #[arg(long, conflicts_with_all = ["session", "latest"])]
+    worktree: bool,
+    /// The name of that branch [default: acpd/ and eight digits]
+    #[arg(long, value_name = "NAME", requires = "worktree")]
+    branch: Option<String>,
     /// Switch the session to this model first
     #[arg(long, value_name = "ID")]
     model: Option<String>,
@@ -147,6 +153,7 @@ impl Prompt {
             Some(known) => {
                 client.call(method::RESUME, remote::resume_params(&known.id, &cwd)).await.map(|_| known.id.clone())?
             }
+            None if self.worktree => super::worktree::new_session(&mut client, &cwd, self.branch.clone()).await?,
             None => remote::new_session(&mut client, &cwd, None).await?,
         };
         if let Some(known) = known.as_ref().filter(|known| known.cwd != cwd)

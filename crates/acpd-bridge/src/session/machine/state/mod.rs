@@ -113,6 +113,8 @@ pub struct Identity {
     /// The digest of the idempotency key that it was created under.
     pub creation_key: Option<String>,
     pub forked_from: Option<SessionId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<acpd_wire::changes::Worktree>,
 }
 
 /// A stretch of the history, by the ids of its events.

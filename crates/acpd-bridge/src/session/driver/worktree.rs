@@ -1,0 +1,33 @@
+//! Runs the operator's command in a session's new worktree.
+
+use super::Driver;
+use crate::Caller;
+use crate::session::machine::Input;
+use crate::workspace::run_shell_for;
+use acpd_wire::changes::Worktree;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// It may have to install a project's packages.
+const SETUP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+impl Driver {
+    pub fn worktree(&self) -> Option<&Worktree> {
+        self.identity.worktree.as_ref().filter(|worktree| self.cwd().starts_with(&worktree.path))
+    }
+
+    /// Shows the `notes` on the worktree. The first prompt waits for the command.
+    pub fn set_up_worktree(self: &Arc<Self>, caller: &Caller, notes: &[String]) {
+        let command = self.resources.settings.worktree_setup.clone();
+        self.report(Input::WorktreeMade { caller, notes, command: command.as_deref() });
+        let Some(command) = command else { return };
+        let (this, caller, (running, abort)) = (self.clone(), caller.clone(), self.inner.lock().services.shells());
+        self.resources.tasks.spawn(running.track_future(async move {
+            let show = |output: &str| this.report(Input::ShellOutput(&caller, output));
+            let (workspaces, channels) = (&this.resources.workspaces, &*this.resources.pool.channels);
+            let top = this.worktree().map_or(this.cwd(), |worktree| &worktree.path);
+            let ran = run_shell_for(SETUP_TIMEOUT, workspaces, channels, top, &command, abort, show).await;
+            this.report(Input::WorktreeSetUp { caller: &caller, command: &command, result: ran.as_ref().ok() });
+        }));
+    }
+}

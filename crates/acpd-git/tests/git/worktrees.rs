@@ -1,0 +1,130 @@
+//! Making, merging and removing worktrees.
+
+use crate::world::{World, assert_same, files_in};
+use acpd_git::{Checkout, Error, Worktree};
+
+const START: &str = "seq 20 >a; echo 0 >b; printf '.env*\\nmodules/\\n*.log\\n' >.gitignore; echo .env >.worktreeinclude; save; echo KEY >.env\n";
+
+fn create(world: &World, tag: &str, branch: Option<&str>) -> Result<(Worktree, Vec<String>), Error> {
+    Worktree::create(&world.root.join("worktrees"), &Checkout::find(&world.top).unwrap(), tag, branch)
+}
+
+fn made(world: &World, tag: &str, script: &str) -> Worktree {
+    let worktree = create(world, tag, None).unwrap().0;
+    world.sh(&format!("cd {}; {script}", worktree.path.display()));
+    worktree
+}
+
+#[test]
+fn a_worktree_gets_the_included_files_and_says_what_it_lacks() {
+    let world = World::new(&format!(
+        "{START} chmod 600 .env; echo other >.env.other; echo mine >>a; echo late | tee -a .gitignore .worktreeinclude >late
+         printf '#!/bin/sh\\necho git-lfs was not found; exit 2\\n' >.git/hooks/post-checkout; chmod +x .git/hooks/post-checkout"
+    ));
+    let (worktree, notes) = create(&world, "t", Some("fix/it")).unwrap();
+    assert!(notes[0].contains("git-lfs was not found") && notes[1].ends_with(".worktreeinclude, a."), "{notes:?}");
+    let found = world.sh(&format!(
+        "cd {}; git branch --show-current; git status -s --ignored; stat -c %a .env",
+        worktree.path.display()
+    ));
+    assert_eq!((&found[..], &worktree.base[..]), ("fix/it\n!! .env\n600\n", "main"));
+    for branch in ["fix/it", "fix", "-f", "a..b", "HEAD", "", "a\0b"] {
+        assert!(create(&world, "u", Some(branch)).is_err(), "{branch}");
+    }
+    assert_eq!(
+        world.sh("ls ../worktrees; git branch --format='%(refname:short)'"),
+        "repo-t\nrepo-t.json\nfix/it\nmain\n"
+    );
+    assert!(create(&World::new(""), "t", None).unwrap_err().to_string().contains("no commit"));
+}
+
+#[test]
+fn a_fork_has_the_same_files() {
+    let world = World::new(START);
+    let source =
+        made(&world, "t", "echo c >c; save; rm b; mkdir b; echo in >b/in; echo 1 >>a; ln -s a link; echo 2 >>.env");
+    let from = Checkout::find(&source.path).unwrap();
+    let fork = source.fork(&world.root.join("worktrees"), &from, "u", None).unwrap().0;
+    assert_same(&files_in(&source.path, false), &files_in(&fork.path, false));
+    assert_eq!((&fork.base[..], &fork.repository), ("main", &world.top));
+}
+
+#[test]
+fn merges_keep_the_persons_other_edits_and_run_the_hooks() {
+    let world = World::new(START);
+    let [first, second, third] = [("t", "sed -i 1d a"), ("u", "echo end >>a"), ("v", "echo c >c")]
+        .map(|(tag, script)| made(&world, tag, script));
+    world.sh("echo staged >>b; git add b; echo unstaged >>b; printf '#!/bin/sh\\necho no; exit 1\\n' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit");
+    assert!(first.merge("first").unwrap_err().to_string().ends_with("failed: no"));
+    world.sh("rm .git/hooks/pre-commit");
+    for worktree in [&first, &second] {
+        assert!(worktree.merge("work").unwrap().commit.is_some());
+    }
+    assert_eq!(second.merge("again").unwrap().commit, None);
+    assert_eq!(
+        world.sh("git status -s; sed -n '1p;$p' a; git log -1 --format=%s"),
+        "MM b\n2\nend\nMerge branch 'acpd/u'\n"
+    );
+    world.sh("git checkout -qb elsewhere");
+    assert_eq!(third.merge("work").unwrap().checkout, None);
+    assert_eq!(world.sh("git show main:c; test ! -e c"), "c\n");
+}
+
+#[test]
+fn a_merge_that_conflicts_or_would_overwrite_a_file_changes_nothing() {
+    for (theirs, ours, named) in [
+        ("echo 1 >b", "echo 2 >b; save", "b"),
+        ("sed -i 1d a", "echo mine >>a", "a"),
+        ("rm b", "git update-index --assume-unchanged b; echo mine >b", "b"),
+        ("echo 1 >new", "echo mine >new", "new"),
+        ("git add -f .env", "echo other >c; save", ".env"),
+        ("mkdir x.log; echo 1 >x.log/in; git add -f x.log", "echo mine >x.log", "x.log"),
+        ("echo 1 >modules", "mkdir modules; echo mine >modules/m", "modules/m"),
+    ] {
+        let world = World::new(START);
+        let worktree = made(&world, "t", theirs);
+        world.sh(ours);
+        let state = || (world.files(), world.sh("git show-ref; git status -s; git -C ../worktrees/repo-t status -s"));
+        let before = state();
+        let Err(Error::Conflict { files, .. }) = worktree.merge("work") else { panic!("{theirs} was merged") };
+        assert!(files == [named] && state() == before, "{theirs}: {files:?}");
+    }
+}
+
+#[test]
+fn a_worktree_goes_only_if_no_work_goes_with_it() {
+    let world = World::new(&format!(
+        "{START} git init -q ../library; (cd ../library; echo 1 >l; save); git submodule -q add ../library sub; save
+         git config status.showUntrackedFiles no; git config submodule.sub.ignore all"
+    ));
+    let with_submodule = |script: &str| format!("git submodule -q update --init; {script}");
+    for (n, (script, work)) in [
+        ("mkdir modules; echo 1 >modules/m".into(), None),
+        (with_submodule("true"), None),
+        ("echo 1 >new".into(), Some("uncommitted changes: new")),
+        ("git update-index --skip-worktree a; echo 1 >>a".into(), Some("uncommitted changes: a")),
+        ("echo 1 >.env.local".into(), Some(".env.local")),
+        ("echo 1 >>.env".into(), Some("edited ignored files: .env")),
+        ("echo 1 >>a; save".into(), Some("not merged")),
+        ("git checkout -q --detach; echo 2 >>a; save".into(), Some("not merged")),
+        (with_submodule("cd sub; git checkout -qb topic; echo 2 >l; save; git checkout -q -"), Some("in sub")),
+        ("rm .git".into(), Some("no longer")),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let worktree = made(&world, &n.to_string(), &script);
+        let kept = worktree.remove().unwrap();
+        assert!(
+            kept.is_some() == work.is_some() && kept.iter().zip(work).all(|(kept, work)| kept.contains(work)),
+            "{script}: {kept:?}"
+        );
+        assert_eq!(worktree.path.exists(), work.is_some());
+        assert_eq!(world.sh(&format!("git branch --list acpd/{n}")).is_empty(), work.is_none());
+    }
+    let unmerged = Worktree::at(&world.root.join("worktrees/repo-6")).unwrap().unwrap();
+    world.sh("rm -r ../worktrees/repo-6");
+    assert_eq!(unmerged.remove().unwrap(), None);
+    assert_eq!(world.sh("git show acpd/6:a | tail -1"), "1\n");
+    assert_eq!(Worktree::all(&world.root.join("worktrees")).unwrap().len(), 7);
+}
