@@ -22,6 +22,7 @@ const ELSEWHERE: &[(&str, &str, &str)] = &[
         "30 days",
         "a_browser_ends_after_thirty_days_unused_and_takes_its_links_along",
     ),
+    ("A checkpoint", "20 s", "a_slow_checkpoint_is_reported_and_the_turn_goes_on"),
     ("Run of a shell command", "120 s", "a_shell_command_is_killed_after_two_minutes_or_when_nobody_waits_for_it"),
     (
         "Params in flight on an `/acp` connection",
