@@ -50,7 +50,10 @@ for (const agent of agents) {
       assert.equal(stage.file('made'), undefined);
 
       await stage.daemon.command('undo', sessionId);
-      assert.deepEqual(['made', 'written.txt'].map((name) => existsSync(join(path, name))), [true, false]);
+      assert.deepEqual(
+        ['made', 'written.txt'].map((name) => existsSync(join(path, name))),
+        [true, false],
+      );
       let heard = '';
       stage.daemon.sandbox.model.onRequest = (body) => void (heard += strings(body).join('\n'));
       await prompt(stage, '-s', sessionId, 'pong');
@@ -66,7 +69,9 @@ if (agents.length >= 3) {
 
     test('end in a merge, an undo and a conflict', SLOW, async () => {
       await Promise.all(
-        three.map((agent) => prompt(stage, '--agent', agent, '--worktree', '--branch', agent, `run sed -i s/first/${agent}/ a`)),
+        three.map((agent) =>
+          prompt(stage, '--agent', agent, '--worktree', '--branch', agent, `run sed -i s/first/${agent}/ a`),
+        ),
       );
       const all = await worktrees(stage);
       const [merged, undone, conflicting] = three.map((agent) => all[agent].sessionId);

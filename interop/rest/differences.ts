@@ -24,5 +24,6 @@ export const DIFFERENCES: [string, RegExp, RegExp][] = [
   ['Listing', /^list closed$/, /^- entry.titleSource /],
   ['Load', /^load (open|closed)$/, /^\+ body.promptTerminals\[\].stopReason = "cancelled"/],
   ['A killed agent', /^after the kill$/, /^. died /],
+  ['Worktree', /^worktree$/, /^- body.worktreeState /],
   ['File errors', /^\//, /^- body.hint /],
 ];

@@ -9,6 +9,7 @@ import { it } from 'node:test';
 import { Daemon, killIfAlive } from '../lib/daemon.ts';
 import { Sandbox } from '../lib/sandbox.ts';
 import { DIFFERENCES } from './differences.ts';
+import { git } from './git-scenario.ts';
 import { Probe } from './probe.ts';
 import { type Controls, crash, everyRoute, limits, MCP_SERVER } from './scenario.ts';
 
@@ -100,6 +101,7 @@ it('acpd differs from qwen serve only as its manual says', { timeout: 600_000 },
     ...(await compare(limits, '--max-sessions 1 --prompt-deadline-ms 120000', {
       policy: { permissionStrategy: 'consensus' },
     })),
+    ...(await compare(git, '--max-sessions 2', {})),
     ...(await compare(crash, '--max-sessions 2', { policy: { permissionStrategy: 'designated' } })),
   ];
   const meant = found.map(([step, fact]) =>

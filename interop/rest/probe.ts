@@ -18,7 +18,9 @@ const HEADERS = ['retry-after', 'x-accel-buffering'];
 export function facts(value: Json, path: string, exact = false): string[] {
   const key = path.replace(/.*\.|\[\]/g, '');
   if (value === null || typeof value !== 'object') {
-    const compared = exact ? !/^(error|hint|modifiedMs|durationMs|nextCursor)$/.test(key) : COMPARED.has(key);
+    const compared = exact
+      ? !/^(error|hint|modifiedMs|durationMs|computedAt|nextCursor)$/.test(key)
+      : COMPARED.has(key);
     const shown = compared || value === null || typeof value === 'boolean';
     return [shown ? `${path} = ${JSON.stringify(value)}` : `${path} : ${typeof value}`];
   }

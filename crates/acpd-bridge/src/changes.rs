@@ -2,6 +2,7 @@
 
 use crate::workspace::{Workspaces, on_worker};
 use crate::{Error, Gates, Result, Settings};
+use acpd_git::overview::Overview;
 use acpd_git::{Checkout, Checkpoints, History, Limits};
 use acpd_wire::changes::Kept;
 use std::path::{Path, PathBuf};
@@ -40,7 +41,7 @@ impl Recorder {
 
     /// Fails unless the directory is still in a workspace, and in a work tree.
     pub async fn require(&self, directory: &Path) -> Result<Checkout> {
-        let outside = || Error::NoChanges(format!("{directory:?} is not in a git work tree, so it has no checkpoints"));
+        let outside = || Error::NoRepository(directory.into());
         self.find(&self.workspaces.locate(directory).await?).await?.ok_or_else(outside)
     }
 
@@ -85,6 +86,20 @@ impl Recorder {
     ) -> Result<T> {
         let (checkpoints, session) = (self.checkpoints.clone(), session.to_owned());
         self.in_repository(checkout, move |checkout| work(checkpoints.history(&session, checkout))).await
+    }
+
+    pub async fn overview<T: Send + 'static>(
+        &self,
+        directory: &Path,
+        read: impl FnOnce(&Overview) -> acpd_git::Result<T> + Send + 'static,
+    ) -> Result<Option<T>> {
+        let Some(checkout) = self.find(directory).await? else { return Ok(None) };
+        let (gate, private) =
+            (format!("showing {}", checkout.repository().display()), self.workspaces.private_paths().await?);
+        match tokio::time::timeout(PATIENCE, self.in_turn(gate, move || read(&Overview { checkout, private }))).await {
+            Ok(Err(Error::NoGit)) => Ok(None),
+            read => read.map_err(|_| too_slow(PATIENCE))?.map(Some),
+        }
     }
 
     /// For work on the stores alone.

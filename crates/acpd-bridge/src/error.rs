@@ -82,6 +82,9 @@ pub enum Error {
     /// Work on a session's files could not be done; the text says why.
     #[error("{0}")]
     NoChanges(String),
+    /// Checkpoints and worktrees take a repository.
+    #[error("{0:?} is not in a git work tree, so it has neither checkpoints nor worktrees")]
+    NoRepository(PathBuf),
     /// It takes the `git` program.
     #[error("{}", acpd_git::Error::NoGit)]
     NoGit,
@@ -134,7 +137,7 @@ impl Error {
             Error::AgentEnded { .. } => "channel_closed",
             Error::AgentTimeout { .. } => "agent_timeout",
             Error::Unsupported(_) => "not_supported",
-            Error::NoChanges(_) | Error::NoGit => "changes_unavailable",
+            Error::NoChanges(_) | Error::NoRepository(_) | Error::NoGit => "changes_unavailable",
             Error::FilesConflict { .. } => "files_conflict",
             Error::SessionBusy => "session_busy",
             Error::Disabled(_) => "disabled",

@@ -30,6 +30,7 @@ mod tasks;
 pub mod transcript;
 pub mod workspace;
 
+pub use acpd_git::overview;
 pub use acpd_wire::{
     Activity, AgentSessionId, AgentStatus, BallotId, ClientId, Failure, Json, Object, OpenRequest, Participant,
     PendingPrompt, Policy, PromptId, Role, RpcError, Sender, SessionId, Summary, TitleSource,

@@ -16,6 +16,7 @@ mod history;
 mod ledger;
 mod name;
 mod objects;
+pub mod overview;
 mod running;
 mod snapshot;
 mod store;

@@ -81,6 +81,16 @@ impl Bridge {
         self.authorize(caller, Action::ReadFiles).map(|()| &self.resources().files)
     }
 
+    /// Reads the repository of the first workspace, on another thread. It gives `None` if there is none, or no git.
+    pub async fn read_repository<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        read: impl FnOnce(&crate::overview::Overview) -> acpd_git::Result<T> + Send + 'static,
+    ) -> Result<Option<T>> {
+        self.authorize(caller, Action::ReadFiles)?;
+        self.resources().recorder.overview(&self.workspaces().into_iter().next().unwrap_or_default(), read).await
+    }
+
     /// The default one first.
     pub fn workspaces(&self) -> Vec<PathBuf> {
         self.resources().workspaces.roots()

@@ -20,7 +20,7 @@ impl Directory {
         let Some(request) = setup.wants_worktree.take() else { return Ok(Vec::new()) };
         let (resources, project) = (&self.resources, &setup.process.cwd);
         let from = forked.as_ref().map_or_else(|| project.clone(), |source| source.counterpart_of(project));
-        let outside = || Error::NoChanges(format!("{from:?} is not in a git work tree, so it can have no worktree"));
+        let outside = || Error::NoRepository(from.clone());
         let checkout = resources.recorder.find(&from).await?.ok_or_else(outside)?;
         let (root, tag) = (self.worktree_root()?, format!("{:08x}", uuid::Uuid::new_v4().as_fields().0));
         let repository = forked.as_ref().map_or(checkout.top(), |source| &source.repository).to_owned();

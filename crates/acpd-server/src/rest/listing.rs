@@ -68,12 +68,13 @@ pub(super) struct SessionStatus {
 
 impl From<Summary> for SessionEntry {
     fn from(summary: Summary) -> Self {
+        let workspace_cwd = summary.project();
         let clients: BTreeSet<_> = summary.participants.iter().filter_map(|one| one.client_id.as_ref()).collect();
         SessionEntry {
             client_count: clients.len(),
             session_id: summary.session_id.to_string(),
             agent: summary.agent,
-            workspace_cwd: summary.cwd,
+            workspace_cwd,
             created_at: Some(time_text(summary.created_at)),
             updated_at: Some(time_text(summary.updated_at)),
             display_name: summary.title,

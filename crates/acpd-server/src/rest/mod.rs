@@ -6,6 +6,7 @@ mod envelope;
 mod events;
 mod fault;
 mod files;
+mod git;
 mod history;
 mod input;
 mod listing;
@@ -83,6 +84,11 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(files::stat))
         .routes(routes!(files::list_directory))
         .routes(routes!(files::glob))
+        .routes(routes!(git::git_status))
+        .routes(routes!(git::git_diff))
+        .routes(routes!(git::git_hunks))
+        .routes(routes!(git::git_log))
+        .routes(routes!(git::git_commit))
 }
 
 pub(crate) fn router(app: &App) -> Router<App> {

@@ -14,6 +14,7 @@ use acpd_bridge::export::time_text;
 use acpd_bridge::transcript::Reading;
 use acpd_bridge::{Choice, Error, Opened, Setup};
 use acpd_wire::Object;
+use acpd_wire::changes::{Worktree, WorktreeRequest};
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
@@ -41,10 +42,48 @@ pub(super) struct CreateRequest {
     #[serde(rename = "_meta")]
     #[schema(value_type = Option<Object>)]
     meta: Option<Object>,
-    #[schema(ignore, value_type = Option<Object>)]
-    worktree: Option<IgnoredAny>,
+    /// Makes a new session in a worktree of its own.
+    worktree: Option<WantedWorktree>,
     #[schema(ignore, value_type = Option<Object>)]
     branch: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize, ToSchema)]
+struct WantedWorktree {
+    /// Its branch is `worktree-` and this.
+    #[schema(pattern = "^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$")]
+    slug: Option<String>,
+}
+
+impl WantedWorktree {
+    fn request(self) -> Result<WorktreeRequest> {
+        let is_plain = |slug: &str| {
+            let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
+            (1..=64).contains(&slug.len()) && !slug.starts_with(['.', '-']) && slug.bytes().all(is_allowed)
+        };
+        match self.slug.as_deref().is_none_or(is_plain) {
+            true => Ok(WorktreeRequest { branch: self.slug.map(|slug| format!("{BRANCH_PREFIX}{slug}")) }),
+            false => {
+                Err(Fault::invalid("worktree_invalid_slug", "A slug has 1 to 64 letters, digits and characters of _.-"))
+            }
+        }
+    }
+}
+
+const BRANCH_PREFIX: &str = "worktree-";
+
+#[derive(Serialize, ToSchema)]
+struct SessionWorktree {
+    slug: String,
+    path: String,
+    branch: String,
+}
+
+impl From<Worktree> for SessionWorktree {
+    fn from(Worktree { path, branch, .. }: Worktree) -> Self {
+        let slug = branch.strip_prefix(BRANCH_PREFIX).or(branch.rsplit('/').next()).unwrap_or_default().into();
+        SessionWorktree { slug, path: path.to_string_lossy().into(), branch }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -62,6 +101,11 @@ pub(super) struct Attached {
     has_active_prompt: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     model_applied: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    worktree: Option<SessionWorktree>,
+    /// Its directory in that worktree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    current_cwd: Option<String>,
 }
 
 fn setup(claimed: &ClaimedCaller, cwd: Option<PathBuf>, agent: Option<String>, mode: Option<String>) -> Result<Setup> {
@@ -79,7 +123,9 @@ fn attached(claimed: ClaimedCaller, opened: &Opened) -> (InSession, Attached) {
     let summary = at.session.summary();
     let attached = Attached {
         session_id: summary.session_id.to_string(),
-        workspace_cwd: summary.cwd,
+        workspace_cwd: summary.project(),
+        current_cwd: summary.worktree.is_some().then(|| summary.cwd.to_string_lossy().into()),
+        worktree: summary.worktree.map(Into::into),
         attached: opened.joined,
         client_id: client_id.to_string(),
         created_at: time_text(summary.created_at),
@@ -99,18 +145,18 @@ pub(super) async fn create(
     headers: HeaderMap,
     Body(request): Body<CreateRequest>,
 ) -> Reply<Attached> {
-    refuse_field("worktree", request.worktree)?;
     refuse_field("branch", request.branch)?;
     let id = request.session_id.map(|id| id.parse::<uuid::fmt::Hyphenated>().map(|id| id.to_string()));
     let id = id.transpose().map_err(|_| Fault::bad_field("sessionId", "expected a UUID"))?;
     let setup = Setup {
         key: idempotency_key(&headers, request.meta.as_ref()),
         id,
+        worktree: request.worktree.map(WantedWorktree::request).transpose()?,
         ..setup(&claimed, request.cwd, request.agent, request.approval_mode)?
     };
     let (bridge, caller) = (claimed.bridge.clone(), claimed.anonymous());
     let opened = match request.session_scope.unwrap_or(app.options.session_scope) {
-        Scope::Single if setup.id.is_none() => bridge.default_session(&caller, setup).await,
+        Scope::Single if setup.id.is_none() && setup.worktree.is_none() => bridge.default_session(&caller, setup).await,
         _ => bridge.create(&caller, setup).await,
     };
     let opened = match opened {
@@ -122,6 +168,7 @@ pub(super) async fn create(
                 Err(_) => fault.with("conflict", "persisted"),
             });
         }
+        Err(error @ Error::NoRepository(_)) => return Err(Fault::invalid("worktree_not_git_repo", error.to_string())),
         opened => opened?,
     };
     let (at, mut attached) = attached(claimed, &opened);

@@ -84,7 +84,7 @@ async fn what_the_sdk_can_ask_for_and_acpd_cannot_do_is_refused_and_not_ignored(
     let list = format!("/workspace/{}/sessions", daemon.workspace.display().to_string().replace('/', "%2F"));
     let delivered = json!({"prompt": say("echo")["prompt"], "delivery": {"kind": "channel"}});
     for (field, reply) in [
-        ("worktree", daemon.post("/session", json!({"worktree": {}})).await),
+        ("search", daemon.get("/workspace/git/log?search=a").await),
         ("branch", daemon.post("/session", json!({"branch": {"name": "b"}})).await),
         ("planMode", talk.post("/approval-mode", json!({"mode": "yolo", "planMode": true})).await),
         ("delivery", talk.post("/prompt", delivered).await),

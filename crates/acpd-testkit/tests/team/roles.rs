@@ -157,6 +157,11 @@ operator GET /file/bytes?path=a.txt
 operator GET /stat?path=a.txt
 operator GET /list?path=.
 operator GET /glob?pattern=*
+operator GET /workspace/git
+operator GET /workspace/git/diff
+operator GET /workspace/git/diff/file?path=a
+operator GET /workspace/git/log
+operator GET /workspace/git/log/commit?sha=0000000
 admin POST /session/{id}/approval-mode {"mode": "plan", "persist": true}
 admin POST /workspace/mcp/{server}/restart
 admin POST /workspace/mcp/{server}/{action}
