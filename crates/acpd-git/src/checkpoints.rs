@@ -53,9 +53,10 @@ impl Checkpoints {
         Ok(self.shared.running.end_all_but(&keys)?)
     }
 
-    /// Says that files in `directory` have changed by no turn's doing. A turn that is running there counts as shared.
-    pub fn disturb(&self, directory: &std::path::Path) -> Result<()> {
-        Ok(self.shared.running.disturb("none", directory)?)
+    /// Says that files in `directory` may change from now until [`leave`](Self::leave), whether or not that is recorded.
+    /// Any other turn there counts as shared.
+    pub fn enter(&self, name: &str, directory: &std::path::Path) -> Result<()> {
+        Ok(self.shared.running.begin(&digest(name.as_bytes()), directory)?)
     }
 
     /// Removes a history. What its forced undos replaced stays.

@@ -2,7 +2,7 @@
 
 use crate::{Error, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::process::CommandExt;
@@ -12,6 +12,10 @@ use std::time::{Duration, Instant};
 
 /// A command that takes longer is killed. A pipe in the place of a `.gitignore` would hold one for ever.
 const DEADLINE: Duration = Duration::from_secs(10 * 60);
+/// Git is first asked to stop, and has this long to remove its locks.
+const GRACE: Duration = Duration::from_secs(5);
+/// A hook's background job may keep stderr open, so git itself is looked at this often.
+const EXIT_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 /// This much of the end of what a command says on stderr is kept.
 const COMPLAINT_BYTES: usize = 4096;
 /// Of git's variables, only these come from the person. The others would point it at another repository.
@@ -168,14 +172,21 @@ pub fn read_all(from: &mut dyn BufRead) -> Result<Vec<u8>> {
 /// Gives the end of what the process says, and kills it at the deadline. It is not reaped before this returns.
 fn watch(pid: Pid, mut stderr: ChildStderr) -> String {
     let (end, mut said, mut buffer) = (Instant::now() + DEADLINE, Vec::new(), [0; 1024]);
+    let mut signals = [(end, Signal::TERM), (end + GRACE, Signal::KILL)].into_iter().peekable();
     loop {
-        let left = Timespec::try_from(end.saturating_duration_since(Instant::now())).ok();
-        match poll(&mut [PollFd::new(&stderr, PollFlags::IN)], left.as_ref()) {
-            Ok(0) => {
-                let _ = kill_process_group(pid, Signal::KILL);
-                break;
-            }
-            Err(rustix::io::Errno::INTR) => continue,
+        if let Some((_, signal)) = signals.next_if(|(time, _)| *time <= Instant::now()) {
+            let _ = kill_process_group(pid, signal);
+        }
+        let has_exited = !matches!(
+            waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT),
+            Ok(None)
+        );
+        match poll(
+            &mut [PollFd::new(&stderr, PollFlags::IN)],
+            Some(&if has_exited { Timespec::default() } else { EXIT_CHECK }),
+        ) {
+            Ok(0) if has_exited => break,
+            Ok(0) | Err(rustix::io::Errno::INTR) => continue,
             _ => {}
         }
         let Ok(count @ 1..) = stderr.read(&mut buffer) else { break };

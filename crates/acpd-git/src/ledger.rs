@@ -5,6 +5,7 @@ use crate::disk::{if_present, replace};
 use crate::objects::{Oid, Totals};
 use crate::snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
@@ -32,6 +33,9 @@ pub struct Step {
     pub doubt: Option<Doubt>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<String>,
+    /// Files that count as added, but are older than the turn. Its first checkpoint has no copy of them.
+    #[serde(default, skip_serializing_if = "HashSet::is_empty")]
+    pub older: HashSet<String>,
 }
 
 /// Why a step may hold changes that are not its turn's.

@@ -9,7 +9,8 @@ pub use undo::{Restored, Undo};
 
 use crate::disk::{Disk, now};
 use crate::ledger::{Doubt, Ledger, Line, Open, Recorded, Span, Step};
-use crate::name::{shown, upwards};
+use crate::name::{as_path, shown, split, upwards};
+use crate::objects::Objects;
 use crate::running::Running;
 use crate::snapshot::Snapshot;
 use crate::store::Store;
@@ -45,7 +46,7 @@ impl History {
     /// Records the files before a turn. Turns' numbers grow.
     ///
     /// `is_in_time` is asked once the files are read. If the turn has begun by then, nothing is recorded.
-    pub fn begin(&self, turn: u64, is_in_time: impl FnOnce() -> bool) -> Result<()> {
+    pub fn begin(&self, turn: u64, is_in_time: impl Fn() -> bool) -> Result<()> {
         let (store, directory) = (self.store.lock(), self.checkout.directory());
         let ledger = store.ledger(&self.key);
         store.objects.create()?;
@@ -54,18 +55,15 @@ impl History {
             self.close(&store, &ledger, open, || false)?;
         }
         ledger.close_turn()?;
-        self.shared.running.begin(&self.key, &directory)?;
-        let taken = Snapshot::take(&store.objects, &self.checkout, &self.shared.limits, None);
-        let recorded = taken.and_then(|snapshot| match is_in_time() {
+        // A turn that is no longer waited for may be over, and nobody would take its marker away.
+        if is_in_time() {
+            self.shared.running.begin(&self.key, &directory)?;
+        }
+        let snapshot = Snapshot::take(&store.objects, &self.checkout, &self.shared.limits, None)?;
+        match is_in_time() {
             true => ledger.set_open_turn(&Open { turn, directory, snapshot }, &store.objects.scratch()),
             false => Err(Error::Unavailable("The turn began before its checkpoint was made".into())),
-        });
-        // A turn that is no longer waited for may be over, and nobody would take its marker away.
-        recorded.inspect_err(|error| {
-            if matches!(error, Error::Unavailable(_)) {
-                drop(self.shared.running.end(&self.key));
-            }
-        })
+        }
     }
 
     /// Records the files after a turn, and gives the size of its changes. It may be called again.
@@ -112,7 +110,12 @@ impl History {
             let (mut disk, mut hidden) = (Disk::open(&self.checkout.top)?, objects.difference(&before, &second.tree)?);
             let left_out = HashSet::<&[u8]>::from_iter(second.left_out.iter().map(|(path, _)| &path[..]));
             hidden.retain(|it| {
-                let mut is_there = || disk.stat(&it.path).is_ok_and(|stat| stat.is_some_and(|it| !it.is_directory()));
+                // A disk that ignores case also finds a file under its former name.
+                let (parent, name) = split(&it.path);
+                let mut is_there = || {
+                    disk.stat(&it.path).is_ok_and(|stat| stat.is_some_and(|it| !it.is_directory()))
+                        && disk.entries(parent).map_or(true, |names| names.iter().any(|other| other == name))
+                };
                 it.after.is_none() && (upwards(&it.path).any(|path| left_out.contains(path)) || is_there())
             });
             if !hidden.is_empty() {
@@ -126,11 +129,36 @@ impl History {
         let (earlier, later) = (HashSet::<_>::from_iter(&first.left_out), HashSet::from_iter(&second.left_out));
         let left_out = earlier.symmetric_difference(&later).map(|(path, _)| shown(path));
         let left_out = std::collections::BTreeSet::from_iter(left_out).into_iter().take(MAX_NAMED).collect();
+        let older = self.added_but_older(objects, ledger, (&before, &second.tree), &files)?;
         let span = Span { at: timestamp(store)?, directory, before, after: second.tree.clone(), permissions };
         let totals = Totals::of(&files);
-        ledger.append(&Line::Step(Step { turn, span, totals, doubt, left_out }))?;
+        ledger.append(&Line::Step(Step { turn, span, totals, doubt, left_out, older }))?;
         ledger.close_turn()?;
         Ok(Some(totals))
+    }
+
+    /// Such a file was moved from where it was ignored, or lay where git could not see it. Undo would remove its only copy.
+    fn added_but_older(
+        &self,
+        objects: &Objects,
+        ledger: &Ledger,
+        (before, after): (&str, &str),
+        files: &[crate::FileChange],
+    ) -> Result<HashSet<String>> {
+        let added = HashSet::<&String>::from_iter(
+            files.iter().filter(|it| it.status == crate::Status::Added).map(|it| &it.path),
+        );
+        if added.is_empty() {
+            return Ok(HashSet::new());
+        }
+        // Files' times come from a coarser clock than ours, so one is compared with another.
+        let began = std::fs::metadata(ledger.file("open"))?.modified()?;
+        let is_older = |path: &Vec<u8>| {
+            let found = std::fs::symlink_metadata(self.checkout.top.join(as_path(path)));
+            found.and_then(|found| found.created().or_else(|_| found.modified())).is_ok_and(|made| made < began)
+        };
+        let paths = objects.difference(before, after)?.into_iter().map(|change| change.path);
+        Ok(paths.filter(|path| added.contains(&shown(path)) && is_older(path)).map(|path| shown(&path)).collect())
     }
 
     /// What was recorded in this directory. A turn whose end was never recorded is ended first.

@@ -66,6 +66,11 @@ impl History {
         }
         let mut plan = self.plan(&store.objects, &Vec::from_iter(steps.iter().map(|step| &step.span)))?;
         let mut why = "These files have been edited since, in ways that conflict";
+        let is_only_copy = |path: &&Vec<u8>| steps.iter().any(|step| step.older.contains(&shown(path)));
+        for path in plan.present.keys().filter(|path| plan.found.contains_key(*path)).filter(is_only_copy) {
+            plan.conflicts.insert(path.clone());
+            why = "These files are older than the turn, but its checkpoint lacks them, so the undo would remove them";
+        }
         for step in steps.iter().filter(|step| step.doubt.is_some()) {
             let changes = store.objects.difference(&step.span.before, &step.span.after)?;
             plan.conflicts.extend(changes.into_iter().map(|change| change.path));

@@ -28,6 +28,22 @@ impl Worktree {
     fn ready(&self) -> Result<Checkout> {
         let checkout =
             Checkout::at(&self.path).ok_or_else(|| refusal(format!("{:?} is no longer a worktree", self.path)))?;
+        if ["rebase-merge", "rebase-apply"].iter().any(|state| checkout.git_dir.join(state).exists()) {
+            return Err(refusal("The worktree is in the middle of a rebase; have the agent finish or abort it"));
+        }
+        let head = self.git().args("symbolic-ref -q HEAD").answer()?;
+        if head != Some(format!("refs/heads/{}", self.branch)) {
+            let on = head.as_deref().map_or("no branch", |head| head.trim_start_matches("refs/heads/"));
+            let own = &self.branch;
+            return Err(refusal(format!(
+                "The worktree is on {on}, and not on {own}; have the agent bring its work there"
+            )));
+        }
+        let beyond_reach = status::in_inner_repositories(&self.path)?;
+        if !beyond_reach.is_empty() {
+            let why = "A commit would leave out the work in these submodules or nested repositories";
+            return Err(Error::conflict(why, &beyond_reach));
+        }
         let unmerged = self.git().args("diff --name-only -z --diff-filter=U").output()?;
         let unmerged = BTreeSet::from_iter(records(&unmerged).map(Vec::from));
         match unmerged.is_empty() {
@@ -51,14 +67,11 @@ impl Worktree {
     }
 
     /// Commits what is left with this message, and merges it into the base branch. After a conflict, or if a file that
-    /// is not committed would be overwritten, nothing has changed.
-    pub fn merge(&self, message: &str) -> Result<Merged> {
+    /// is not committed would be overwritten, nothing has changed. `announce` is told of a checkout before its files change.
+    pub fn merge(&self, message: &str, announce: impl FnOnce(&Path) -> Result<()>) -> Result<Merged> {
         let (own, branch) = (self.ready()?, format!("refs/heads/{}", self.base));
         let no_base = || refusal(format!("There is no branch {:?} to merge into", self.base));
         let (base, checkout) = (resolve(&self.path, &branch)?.ok_or_else(no_base)?, self.checkout_of(&branch)?);
-        if checkout.as_ref() == Some(&self.path) {
-            return Err(refusal(format!("The worktree is on {:?} itself", self.base)));
-        }
         self.merged_tree(&base, &self.trial_commit(&own)?, checkout.as_deref())?;
         self.commit(message)?;
         let tip = resolve(&self.path, "HEAD")?.ok_or_else(|| refusal("The worktree has no commit"))?;
@@ -74,6 +87,7 @@ impl Worktree {
                 if Git::at(top).args("symbolic-ref -q HEAD").answer()? != Some(branch) {
                     return Err(refusal(format!("{top:?} has just left {:?}; try again", self.base)));
                 }
+                announce(top)?;
                 Git::at(top).args("merge -q --ff-only --no-autostash --no-squash --no-overwrite-ignore").arg(&commit)
             }
             // A fetch moves a branch only forward, and not while it is being rebased.

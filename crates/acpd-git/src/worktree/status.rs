@@ -29,6 +29,15 @@ pub fn uncommitted(top: &Path) -> Result<Vec<Vec<u8>>> {
     Ok(paths)
 }
 
+/// The submodules that have uncommitted work, and the repositories that are neither ignored nor submodules.
+pub fn in_inner_repositories(top: &Path) -> Result<Vec<Vec<u8>>> {
+    let path = |record: &[u8]| match Vec::from_iter(record.splitn(9, |byte| *byte == b' '))[..] {
+        [b"1", _, [b'S', _, edited, untracked], .., path] if [*edited, *untracked] != *b".." => Some(path.to_vec()),
+        _ => record.strip_prefix(b"? ")?.strip_suffix(b"/").map(Vec::from),
+    };
+    Ok(records(&status(top, "--porcelain=v2")?).filter_map(path).collect())
+}
+
 /// The ignored files that are not in an ignored directory.
 pub fn ignored_files(top: &Path) -> Result<Vec<Vec<u8>>> {
     let output = status(top, "--ignored=matching")?;

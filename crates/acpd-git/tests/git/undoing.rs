@@ -103,3 +103,28 @@ fn a_checkpoint_that_comes_late_is_not_trusted() {
     world.sh("echo days later >a");
     assert_eq!(world.conflicts(Undo::default()), ["a"]);
 }
+
+#[test]
+fn a_file_that_the_first_checkpoint_could_not_see_is_never_removed_unasked() {
+    for (start, script, path) in [
+        ("mkdir pkg; seq 9 >pkg/a; echo /pkg/.env >.gitignore; save; echo KEY >pkg/.env", "mv pkg lib", "lib/.env"),
+        ("git init -q web; (cd web; echo KEY >f; save); save; rm -rf web/.git", "git rm -q --cached web", "web/f"),
+    ] {
+        let world = World::new(start);
+        world.turn("true");
+        world.turn(script);
+        assert_eq!(world.conflicts(Undo::default()), [path]);
+        let kept = world.undo(FORCE).unwrap().kept.unwrap();
+        assert_eq!(std::fs::read_to_string(kept.join(path)).unwrap(), "KEY\n");
+    }
+}
+
+#[test]
+fn work_that_has_no_checkpoint_still_counts_as_company() {
+    let world = World::new("echo 1 >a; save");
+    let other = world.checkpoints.history("other", acpd_git::Checkout::find(&world.top).unwrap());
+    world.checkpoints.enter("other", &world.top).unwrap();
+    other.begin(1, || false).unwrap_err();
+    world.turn("echo 2 >a");
+    assert_eq!(world.conflicts(Undo::default()), ["a"]);
+}

@@ -55,18 +55,18 @@ fn merges_keep_the_persons_other_edits_and_run_the_hooks() {
     let [first, second, third] = [("t", "sed -i 1d a"), ("u", "echo end >>a"), ("v", "echo c >c")]
         .map(|(tag, script)| made(&world, tag, script));
     world.sh("echo staged >>b; git add b; echo unstaged >>b; printf '#!/bin/sh\\necho no; exit 1\\n' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit");
-    assert!(first.merge("first").unwrap_err().to_string().ends_with("failed: no"));
+    assert!(first.merge("first", |_| Ok(())).unwrap_err().to_string().ends_with("failed: no"));
     world.sh("rm .git/hooks/pre-commit");
     for worktree in [&first, &second] {
-        assert!(worktree.merge("work").unwrap().commit.is_some());
+        assert!(worktree.merge("work", |_| Ok(())).unwrap().commit.is_some());
     }
-    assert_eq!(second.merge("again").unwrap().commit, None);
+    assert_eq!(second.merge("again", |_| Ok(())).unwrap().commit, None);
     assert_eq!(
         world.sh("git status -s; sed -n '1p;$p' a; git log -1 --format=%s"),
         "MM b\n2\nend\nMerge branch 'acpd/u'\n"
     );
     world.sh("git checkout -qb elsewhere");
-    assert_eq!(third.merge("work").unwrap().checkout, None);
+    assert_eq!(third.merge("work", |_| Ok(())).unwrap().checkout, None);
     assert_eq!(world.sh("git show main:c; test ! -e c"), "c\n");
 }
 
@@ -86,7 +86,9 @@ fn a_merge_that_conflicts_or_would_overwrite_a_file_changes_nothing() {
         world.sh(ours);
         let state = || (world.files(), world.sh("git show-ref; git status -s; git -C ../worktrees/repo-t status -s"));
         let before = state();
-        let Err(Error::Conflict { files, .. }) = worktree.merge("work") else { panic!("{theirs} was merged") };
+        let Err(Error::Conflict { files, .. }) = worktree.merge("work", |_| Ok(())) else {
+            panic!("{theirs} was merged")
+        };
         assert!(files == [named] && state() == before, "{theirs}: {files:?}");
     }
 }
@@ -127,4 +129,35 @@ fn a_worktree_goes_only_if_no_work_goes_with_it() {
     assert_eq!(unmerged.remove().unwrap(), None);
     assert_eq!(world.sh("git show acpd/6:a | tail -1"), "1\n");
     assert_eq!(Worktree::all(&world.root.join("worktrees")).unwrap().len(), 7);
+}
+
+#[test]
+fn a_merge_that_would_take_other_work_or_leave_some_behind_is_refused() {
+    let world = World::new(&format!("{START} git init -q ../lib; (cd ../lib; echo 1 >l; save); git branch develop"));
+    for (n, (script, cause)) in [
+        ("git checkout -q develop; echo 1 >>a", "is on develop"),
+        ("git checkout -q --detach; echo 1 >>a", "is on no branch"),
+        ("echo 1 >>a; save; git rebase -q --exec false main || true", "rebase"),
+        ("git init -q inner; cd inner; echo 1 >f; save", "nested"),
+        (&format!("git submodule -q add {}/lib sub; save; echo 2 >sub/l", world.root.display()), "submodules"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let refusal = made(&world, &n.to_string(), script).merge("work", |_| Ok(())).unwrap_err().to_string();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+    assert_eq!(world.sh("git rev-list --count main develop"), "1\n");
+}
+
+#[test]
+fn a_merge_says_where_it_will_write_and_waits_for_no_job_of_a_hook() {
+    let world = World::new(&format!(
+        "{START} mkfifo ../gate; printf '#!/bin/sh\\ncat %s &\\n' $PWD/../gate >.git/hooks/post-merge; chmod +x .git/hooks/post-merge"
+    ));
+    let mut seen = None;
+    let announce = |top: &std::path::Path| Ok(seen = Some((top.to_owned(), world.read("b"))));
+    made(&world, "t", "echo 1 >b").merge("work", announce).unwrap();
+    assert_eq!((seen, world.read("b")), (Some((world.top.clone(), "0\n".into())), "1\n".into()));
+    world.sh("echo >../gate");
 }

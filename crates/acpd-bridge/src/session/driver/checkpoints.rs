@@ -78,6 +78,10 @@ impl Driver {
         match asked {
             Checkpoint::Skipped => Ok((Checkpointed::Done, None)),
             Checkpoint::Before(turn) => {
+                // The turn goes on even if it gets no checkpoint, and others must know that it works here.
+                if is_in_time() {
+                    drop(recorder.checkpoints.enter(id, &checkout.directory()));
+                }
                 recorder.in_history(id, checkout, move |history| history.begin(turn, is_in_time)).await?;
                 Ok((Checkpointed::Done, None))
             }

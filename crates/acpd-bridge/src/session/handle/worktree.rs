@@ -24,12 +24,11 @@ impl Session {
     pub async fn merge(&self, caller: &Caller, message: Option<String>) -> Result<Committed> {
         let checkpoints = self.0.resources.recorder.checkpoints.clone();
         self.in_worktree(caller, "merge", message, move |worktree, message| {
-            let merged = worktree.merge(message)?;
             // A turn that is running there must not take the merged files for its own work.
-            if let Some(Err(error)) = merged.checkout.map(|checkout| checkpoints.disturb(&checkout)) {
-                tracing::warn!("running turns could not be told of a merge: {error}");
-            }
-            Ok(Committed { commit: merged.commit, branch: worktree.base })
+            let name = format!("merge of {}", worktree.path.display());
+            let merged = worktree.merge(message, |checkout| checkpoints.enter(&name, checkout));
+            drop(checkpoints.leave(&name));
+            Ok(Committed { commit: merged?.commit, branch: worktree.base })
         })
         .await
     }

@@ -197,7 +197,8 @@ impl Machine {
             self.audit(AuditKind::Changes, Some(caller), detail);
             self.record_files(FilesChange::Notice(notice_of(&restored)));
             if !self.has_ended() {
-                self.emit(caller.client.as_deref(), restored);
+                // Viewers read the log, and may not read changes.
+                self.emit(caller.client.as_deref(), FilesRestored { files: Vec::new(), kept: None, ..restored });
             }
         }
         self.advance();
