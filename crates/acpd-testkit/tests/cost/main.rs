@@ -50,12 +50,15 @@ async fn longest_wait(daemon: &Endpoint, work: impl Future<Output = ()>) -> Dura
     use std::io::{Read, Write};
     use std::sync::mpsc::{RecvTimeoutError, channel};
     let (mut socket, (stop, stopped)) = (std::net::TcpStream::connect(daemon.address()).unwrap(), channel::<()>());
+    // A connection that shows no token is closed after 30 seconds.
+    let request =
+        format!("GET /health HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {}\r\n\r\n", acpd_testkit::TOKEN);
     // On a thread of its own, so that the test's own parsing does not count.
     let prober = std::thread::spawn(move || {
         let mut longest = Duration::ZERO;
         while stopped.recv_timeout(Duration::from_millis(5)) == Err(RecvTimeoutError::Timeout) {
             let asked = Instant::now();
-            socket.write_all(b"GET /health HTTP/1.1\r\nhost: localhost\r\n\r\n").unwrap();
+            socket.write_all(request.as_bytes()).unwrap();
             assert!(socket.read(&mut [0; 4096]).unwrap() > 0, "the daemon has gone");
             longest = longest.max(asked.elapsed());
         }
