@@ -115,10 +115,10 @@ impl Ledger {
         let text = format!("\n{}", serde_json::to_string(line).map_err(std::io::Error::other)?);
         let mut file = fs::File::options().create(true).append(true).mode(0o600).open(self.file("jsonl"))?;
         file.write_all(text.as_bytes())?;
-        Ok(if matches!(line, Line::Restore(_)) {
-            file.sync_data()?
-        } else {
-        })
+        if matches!(line, Line::Restore(_)) {
+            file.sync_data()?;
+        }
+        Ok(())
     }
 
     pub fn open_turn(&self) -> Result<Option<Open>> {
