@@ -34,43 +34,44 @@ for (const agent of agents) {
   describe(`${agent} in worktrees`, () => {
     const stage = new Stage(agent, undefined, makeRepository);
 
-    test('has one process for ten, works in the right one, and is told of an undo', SLOW, async () => {
+    test('has one process for ten, works in the right one, and after a restart is told of an undo', SLOW, async () => {
       const peer = await stage.connect('ws');
       for (let n = 0; n < 9; n++) {
         const _meta = { acpd: { worktree: { branch: `idle-${n}` } } };
         await peer.agent.request('session/new', { cwd: stage.cwd, mcpServers: [], _meta });
       }
-      await prompt(stage, '--worktree', '--branch', 'task', 'run touch made');
+      const said = await prompt(stage, '--worktree', '--branch', 'task', 'run pwd');
       const all = await worktrees(stage);
       assert.equal(Object.keys(all).length, 10);
       assert.equal(stage.daemon.processes().filter(({ command }) => /acpd keeper/.test(command)).length, 1);
       const { sessionId, path } = all.task;
+      assert.ok(said.includes(path), said);
       await prompt(stage, '-s', sessionId, `write ${join(path, 'written.txt')}`);
-      assert.match(await stage.daemon.command('diff', sessionId, '--stat'), /^added .* made\nadded .* written.txt\n$/);
-      assert.equal(stage.file('made'), undefined);
+      assert.match(await stage.daemon.command('diff', sessionId, '--stat'), /^added .* written.txt\n$/);
 
       await stage.daemon.command('undo', sessionId);
-      assert.deepEqual(
-        ['made', 'written.txt'].map((name) => existsSync(join(path, name))),
-        [true, false],
-      );
+      assert.ok(!existsSync(join(path, 'written.txt')));
+      await stage.daemon.stop();
+      await stage.daemon.start();
       let heard = '';
       stage.daemon.sandbox.model.onRequest = (body) => void (heard += strings(body).join('\n'));
-      await prompt(stage, '-s', sessionId, 'pong');
+      assert.ok((await prompt(stage, '-s', sessionId, 'run pwd')).includes(path));
+      assert.doesNotMatch(await stage.daemon.command('export', sessionId), /recap/);
       assert.match(heard, /The user undid changes .* written\.txt/);
     });
   });
 }
 
-if (agents.length >= 3) {
+// Codex's own sandbox keeps its shell from writing.
+const three = agents.filter((agent) => agent !== 'codex').slice(0, 3);
+if (three.length === 3) {
   describe('three agents at once', () => {
-    const three = agents.slice(0, 3);
     const stage = new Stage(three, undefined, makeRepository);
 
     test('end in a merge, an undo and a conflict', SLOW, async () => {
       await Promise.all(
         three.map((agent) =>
-          prompt(stage, '--agent', agent, '--worktree', '--branch', agent, `run sed -i s/first/${agent}/ a`),
+          prompt(stage, '--agent', agent, '--worktree', '--branch', agent, `run echo ${agent} | tee a`),
         ),
       );
       const all = await worktrees(stage);

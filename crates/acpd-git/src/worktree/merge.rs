@@ -7,9 +7,14 @@ use super::{Worktree, refusal, resolve, status};
 use crate::disk::Disk;
 use crate::git::Git;
 use crate::name::{as_path, join, records, upwards};
+use crate::objects::blob_size;
 use crate::{Checkout, Error, Result};
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+
+const BLOCK_BYTES: u64 = 4096;
+/// For refs, their logs and new directories.
+const SPARE_BYTES: u64 = 1 << 20;
 
 /// What a merge did.
 #[derive(Debug)]
@@ -142,7 +147,28 @@ impl Worktree {
         let changes = self.git().args("diff-tree -r -z --no-renames --name-status").arg(base).arg(&tree).output()?;
         let endangered = endangered(top, &Vec::from_iter(records(&changes)))?;
         let why = format!("The merge would overwrite these uncommitted or ignored files in {}", top.display());
-        if endangered.is_empty() { Ok(tree) } else { Err(Error::conflict(&why, &endangered)) }
+        if !endangered.is_empty() {
+            return Err(Error::conflict(&why, &endangered));
+        }
+        self.check_room(top, [base, &tree]).map(|()| tree)
+    }
+
+    /// On a full disk git stops half way, and leaves a checkout with some files new and one cut short.
+    fn check_room(&self, top: &Path, [before, after]: [&str; 2]) -> Result<()> {
+        let changes = self.git().args("diff-tree -r --no-renames --diff-filter=d").arg(before).arg(after).line()?;
+        let blobs: String =
+            changes.lines().filter_map(|line| line.split(' ').nth(3)).flat_map(|oid| [oid, "\n"]).collect();
+        let sizes = self.git().args("cat-file --batch-check --buffer").output_for(blobs.as_bytes())?;
+        let disk = rustix::fs::statvfs(top).map_err(std::io::Error::from)?;
+        let index = Checkout::at(top).and_then(|it| it.git_dir.join("index").metadata().ok()).map_or(0, |it| it.len());
+        let files: u64 =
+            String::from_utf8_lossy(&sizes).lines().filter_map(blob_size).map(|size| size + BLOCK_BYTES).sum();
+        let needed = files + index + SPARE_BYTES;
+        // Some file systems give no sizes at all.
+        match disk.f_blocks == 0 || disk.f_bavail.saturating_mul(disk.f_frsize) >= needed {
+            true => Ok(()),
+            false => Err(refusal(format!("Nothing was merged, since the disk of {top:?} lacks {needed} free bytes"))),
+        }
     }
 
     fn checkout_of(&self, branch: &str) -> Result<Option<PathBuf>> {

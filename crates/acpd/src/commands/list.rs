@@ -53,7 +53,7 @@ pub struct Ls {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Listed {
-    Own(Summary),
+    Own(Box<Summary>),
     External(ExternalSession),
 }
 
@@ -66,7 +66,7 @@ impl Listed {
     }
 
     fn is_waiting(&self) -> bool {
-        matches!(self, Listed::Own(Summary { state: Activity::Waiting, .. }))
+        matches!(self, Listed::Own(own) if own.state == Activity::Waiting)
     }
 
     fn updated_at(&self) -> Option<i64> {
@@ -162,7 +162,7 @@ impl Ls {
         let mut sessions = Vec::new();
         loop {
             let page = client.call_typed(&query).await?;
-            sessions.extend(page.sessions.into_iter().map(Listed::Own).filter(is_wanted));
+            sessions.extend(page.sessions.into_iter().map(|own| Listed::Own(own.into())).filter(is_wanted));
             query.cursor = page.next_cursor;
             if query.cursor.is_none() || sessions.len() >= limit {
                 break;
