@@ -168,3 +168,18 @@ async fn one_who_may_not_vote_sees_the_request_and_who_decides() {
     terminal.at(&notice, "").await;
     assert!(!terminal.screen().contains(CUE));
 }
+
+#[tokio::test]
+async fn a_tab_with_no_match_shows_nothing_and_quit_and_exit_leave() {
+    let daemon = numbered_daemon().await;
+    for command in ["/quit\r", "/exit\r"] {
+        let mut terminal = attached(&daemon).await;
+        terminal.at(IDLE, "/zz\t").await;
+        terminal.after("> /zz", "z").await;
+        terminal.after("> /zzz", "\x15").await;
+        terminal.at(IDLE, command).await;
+        assert_eq!(terminal.exit().await, Some(0));
+        assert!(!terminal.raw().contains("NO RECORDS"));
+    }
+    assert_eq!(daemon.agent.received("session/prompt").len(), 2);
+}

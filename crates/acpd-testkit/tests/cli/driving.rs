@@ -175,6 +175,8 @@ async fn a_rejection_takes_a_message_from_deny_and_from_the_chat() {
     terminal.after("was not sent", "").await;
     terminal.at(CUE, "echo Not that.\r").await;
     terminal.at("\nNot that.\n>", "").await;
+    let screen = terminal.screen();
+    assert!(screen.contains("You rejected the request.") && !screen.contains("queued: echo Not"), "{screen}");
     let rejected = json!({"outcome": "selected", "optionId": "reject"});
     assert_eq!(Vec::from_iter(daemon.agent.answers().iter().map(|it| &it["result"]["outcome"])), [&rejected; 2]);
     assert_eq!(prompts_sent(&daemon), ["ask", "echo Again. ;; ask", "echo Not that."]);
@@ -219,4 +221,15 @@ async fn a_fork_goes_to_another_agent_with_a_recap() {
     terminal.after(&format!("a fork of {}", source.trim()), "").await;
     terminal.at("\n>", "/recap\r").await;
     terminal.at("The user's new message follows.]\n\n\n>", "").await;
+}
+
+#[tokio::test]
+async fn a_steer_and_an_interrupt_need_a_session() {
+    let daemon = steering(true).start().await;
+    for flag in ["--steer", "--interrupt"] {
+        let refused = run(&daemon, &["prompt", flag, "echo a"]).await;
+        assert!(refused.code == 2 && refused.stderr.contains("--session"), "{refused:?}");
+    }
+    run(&daemon, &["prompt", "echo a"]).await.ok();
+    assert_eq!(run(&daemon, &["prompt", "-c", "--steer", "echo b"]).await.ok(), "b\n");
 }

@@ -108,3 +108,11 @@ async fn on_a_terminal_rm_asks_first() {
     assert_eq!(Terminal::start(&daemon, &["rm", "--yes", "s2"], &[]).exit().await, Some(0));
     assert_eq!(listed(&daemon, &[], "sessionId").await, [""; 0]);
 }
+
+#[tokio::test]
+async fn an_empty_list_names_an_unknown_agent() {
+    let daemon = numbered_daemon().await;
+    assert_eq!(run(&daemon, &["ls", "--agent", "script-agent"]).await.stderr, "No session matches.\n");
+    let said = run(&daemon, &["ls", "--agent", "codx"]).await.stderr;
+    assert!(said.contains("no agent \"codx\"; it has script-agent"), "{said}");
+}

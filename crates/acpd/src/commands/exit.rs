@@ -38,9 +38,9 @@ impl Exit {
     }
 
     pub fn of_error(error: &anyhow::Error) -> Exit {
-        match error.downcast_ref() {
-            Some(Error::Unreachable(_)) => Exit::NoDaemon,
-            Some(Error::Rpc(error)) => Exit::of_failure(error_kind(error).as_deref().unwrap_or_default()),
+        match (error.downcast_ref(), rpc_in(error)) {
+            (Some(Error::Unreachable(_)), _) => Exit::NoDaemon,
+            (_, Some(error)) => Exit::of_failure(error_kind(error).as_deref().unwrap_or_default()),
             _ => Exit::Failed,
         }
     }
@@ -63,12 +63,29 @@ impl From<Exit> for ExitCode {
     }
 }
 
+/// A call's error in a command's own words. The exit code and `--json` still follow the error.
+#[derive(Debug)]
+pub struct Reworded {
+    pub words: String,
+    pub error: RpcError,
+}
+
+impl std::fmt::Display for Reworded {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.words)
+    }
+}
+
+fn rpc_in(error: &anyhow::Error) -> Option<&RpcError> {
+    match error.downcast_ref() {
+        Some(Error::Rpc(error)) => Some(error),
+        _ => error.downcast_ref().map(|reworded: &Reworded| &reworded.error),
+    }
+}
+
 /// A command's failure, for a program that reads JSON-RPC errors.
 pub fn to_rpc(error: &anyhow::Error) -> RpcError {
-    match error.downcast_ref() {
-        Some(Error::Rpc(error)) => error.clone(),
-        _ => RpcError::new(RpcError::INTERNAL, format!("acpd: {error:#}")),
-    }
+    rpc_in(error).cloned().unwrap_or_else(|| RpcError::new(RpcError::INTERNAL, format!("acpd: {error:#}")))
 }
 
 /// Parses `--timeout`.

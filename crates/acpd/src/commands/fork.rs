@@ -1,8 +1,8 @@
 //! `acpd fork`.
 
-use super::remote;
+use super::{queue, remote};
 use crate::locate::Target;
-use crate::text::{print, safe_line, str_of};
+use crate::text::{note, print, safe_line, str_of};
 use acpd_wire::meta::{self, SetupMeta};
 use acpd_wire::method;
 
@@ -26,7 +26,21 @@ impl Fork {
         let mut client = remote::connect(&self.target).await?;
         let source = remote::find_or_import(&mut client, &self.id).await?;
         let mut params = remote::resume_params(&source.id, &source.cwd);
+        let is_handed_over = self.agent.is_some();
         meta::write(&mut params, &SetupMeta { agent: self.agent, ..SetupMeta::default() });
-        Ok(print(safe_line(str_of(&client.call(method::FORK, params).await?["sessionId"])))?)
+        print(safe_line(str_of(&client.call(method::FORK, params).await?["sessionId"])))?;
+        if is_handed_over && let Ok(details) = remote::details(&mut client, &source.id).await {
+            let (stay, them) = match queue::waiting(&details).len() {
+                0 => return Ok(()),
+                1 => ("1 waiting prompt stays".into(), "it"),
+                count => (format!("{count} waiting prompts stay"), "them"),
+            };
+            let (id, agent) = (&source.id, &source.agent);
+            note(format_args!("acpd: {stay} in {id}, and {agent} will run {them} there"));
+            note(format_args!(
+                "`acpd queue {id}` shows {them}; `acpd cancel --all {id}` removes {them} and stops any turn there."
+            ));
+        }
+        Ok(())
     }
 }

@@ -7,7 +7,7 @@ use super::time::{clock, now_ms};
 use crate::locate::Target;
 use crate::text::{BOLD, DIM, GREEN, Paint, RED, YELLOW, age, clip, lined_up, note, print, safe_json, safe_line};
 use acpd_client::{Client, Error};
-use acpd_wire::extension::ListSessions;
+use acpd_wire::extension::{GetStatus, ListSessions};
 use acpd_wire::{Activity, Json, Summary, UsageLimit};
 use clap::builder::styling::Style;
 use serde::Serialize;
@@ -107,7 +107,7 @@ impl Listed {
     }
 }
 
-fn state_of(session: &Summary) -> &'static str {
+pub fn state_of(session: &Summary) -> &'static str {
     match session.state {
         Activity::Idle | Activity::Asleep if session.held_until.is_some() || limit_of(session).is_some() => "limited",
         Activity::Idle | Activity::Asleep if session.failure.is_some() => "failed",
@@ -120,7 +120,7 @@ fn state_of(session: &Summary) -> &'static str {
 }
 
 /// What a session has still to do, and what holds it up.
-fn ahead_of(session: &Summary) -> String {
+pub fn ahead_of(session: &Summary) -> String {
     let is_busy = matches!(session.state, Activity::Waiting | Activity::Running);
     let queued = session.pending_prompts.saturating_sub(is_busy.into());
     let limit = match limit_of(session).map(|limit| limit.resets_at).or(session.held_until.map(Some)) {
@@ -175,9 +175,12 @@ impl Ls {
         }
         let has_more = query.cursor.is_some() || sessions.len() > limit;
         let unshown = sessions.split_off(limit.min(sessions.len()));
+        if let Some(agent) = self.agent.as_ref().filter(|_| sessions.is_empty()) {
+            name_unknown_agent(&mut client, agent).await;
+        }
         match self.json {
             true => print(safe_json(&Json::of(&sessions)))?,
-            false if sessions.is_empty() && is_filtered => note("There are no such sessions."),
+            false if sessions.is_empty() && (is_filtered || self.agent.is_some()) => note("No session matches."),
             false if sessions.is_empty() => note("There are no sessions. Start one with `acpd prompt`."),
             false => {
                 for session in sessions.iter_mut().filter(|session| session.is_waiting()) {
@@ -192,6 +195,18 @@ impl Ls {
             note("There are more; --limit 0 shows all.");
         }
         Ok(())
+    }
+}
+
+/// An agent that is no longer served may still have stored sessions, and is then no slip.
+async fn name_unknown_agent(client: &mut Client, agent: &str) {
+    let stored = ListSessions { agent: Some(agent.into()), limit: Some(1), ..ListSessions::default() };
+    if let Ok(status) = client.call_typed(&GetStatus {}).await
+        && status.agents.iter().all(|served| served.name != agent)
+        && remote::list(client, stored).await.is_ok_and(|stored| stored.is_empty())
+    {
+        let names = Vec::from_iter(status.agents.iter().map(|served| served.name.as_str())).join(", ");
+        note(format_args!("acpd: this daemon has no agent {agent:?}; it has {names}"));
     }
 }
 

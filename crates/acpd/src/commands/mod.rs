@@ -18,6 +18,7 @@ mod question;
 mod queue;
 pub mod remote;
 mod screen;
+mod settings;
 mod share;
 mod status;
 mod tidy;

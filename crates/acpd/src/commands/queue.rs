@@ -66,7 +66,7 @@ impl Queue {
     }
 }
 
-fn waiting(details: &SessionDetails) -> Vec<&PendingPrompt> {
+pub fn waiting(details: &SessionDetails) -> Vec<&PendingPrompt> {
     details.prompts.iter().filter(|prompt| !prompt.running).collect()
 }
 

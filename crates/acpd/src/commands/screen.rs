@@ -1,18 +1,20 @@
 //! Shows a session as lines of text: the agent's reply on stdout, and what goes on around it.
 
 use super::editor::{Entry, Pane};
-use super::time::describe_limit;
+use super::time::{describe_limit, now_ms};
 use crate::text::{BOLD, DIM, Paint, RED, YELLOW, clip, items, safe, safe_line, str_of};
 use acpd_wire::event::{Authorship, OwnEvent, PermissionResolved, kind};
 use acpd_wire::meta::WARNING_MARK;
 use acpd_wire::plain::notice_text;
-use acpd_wire::{Json, Object, request_title};
+use acpd_wire::{Json, Object, SessionId, UsageLimit, request_title};
 use clap::builder::styling::Style;
 use serde_json::Value;
 use std::collections::HashMap;
 use std::io::{self, IsTerminal, Write};
 
 const TITLE_COLUMNS: usize = 160;
+/// An agent's words about a usage limit are far shorter.
+const REPLY_END_BYTES: usize = 2048;
 
 pub struct Screen {
     /// Everything goes to stdout, rather than only the reply.
@@ -32,6 +34,11 @@ pub struct Screen {
     warning: String,
     /// The text of the last recap that was mentioned.
     pub recap: Option<String>,
+    /// The end of the latest reply, which an error may repeat.
+    reply_end: String,
+    /// The session's id, for the commands that are suggested.
+    session: String,
+    pub questions_shown: u64,
 }
 
 /// Where the text for stdout goes.
@@ -62,6 +69,9 @@ impl Screen {
             message: String::new(),
             warning: String::new(),
             recap: None,
+            reply_end: String::new(),
+            session: "ID".into(),
+            questions_shown: 0,
         }
     }
 
@@ -75,6 +85,10 @@ impl Screen {
 
     pub fn kept_reply(self) -> String {
         if let Output::Kept(reply) = self.output { reply } else { String::new() }
+    }
+
+    pub fn of(self, session: &SessionId) -> Self {
+        Screen { session: safe_line(session), ..self }
     }
 
     pub fn above(self, editor: Option<Pane>) -> Self {
@@ -93,6 +107,9 @@ impl Screen {
         if self.open_line == Some(Line::Cue) {
             self.end_line()?;
         }
+        self.reply_end.push_str(text);
+        self.reply_end
+            .drain(..self.reply_end.floor_char_boundary(self.reply_end.len().saturating_sub(REPLY_END_BYTES)));
         self.open_line = (!text.ends_with('\n')).then_some(Line::Reply);
         if self.is_verbatim { self.write(text) } else { self.write(&safe(text)) }
     }
@@ -111,6 +128,31 @@ impl Screen {
             self.end_line()?;
         }
         self.write_aside(&format!("{}\n", self.paint.with(style, safe(text))))
+    }
+
+    /// Tells of a turn that a usage limit has ended with the error `message`, and of the ways to go on.
+    pub fn limit(&mut self, message: &str, limit: UsageLimit) -> io::Result<()> {
+        self.end_line()?;
+        let words = message.trim_start_matches("Internal error").trim_start_matches(':').trim().trim_end_matches('.');
+        let is_said = std::mem::take(&mut self.reply_end).contains(words);
+        let words = if is_said { String::new() } else { format!("{words}. ") };
+        self.say(YELLOW, &(words + &describe_limit(limit)))?;
+        let fork = format!("`acpd fork {} --agent NAME` hands the task to another agent.", self.session);
+        match limit.resets_at {
+            None => self.say(DIM, &fork),
+            Some(time) if time <= now_ms() => Ok(()),
+            Some(_) => {
+                self.say(DIM, &format!("{fork} With `--resume-after-limit`, a session carries on at the reset."))
+            }
+        }
+    }
+
+    /// Comes before a question's text.
+    pub fn begin_question(&mut self) {
+        self.questions_shown += 1;
+        if let Output::Pane(pane) = &self.output {
+            pane.begin_question();
+        }
     }
 
     /// Leaves the cursor behind `text`, for the person to type.
@@ -247,12 +289,10 @@ impl Screen {
                 self.say(DIM, &format!("Votes so far: {tallies}; {} more must agree.", count.votes_needed))
             }
             // A steer ends with the turn that it joined, which is told once.
-            OwnEvent::TurnError(end) if !(end.steered && self.is_transcript) => {
-                if self.is_transcript {
-                    self.say(RED, &format!("The turn failed: {}", end.message))?;
-                }
-                end.usage_limit.map_or(Ok(()), |limit| self.say(YELLOW, &describe_limit(limit)))
-            }
+            OwnEvent::TurnError(end) if self.is_transcript && !end.steered => match end.usage_limit {
+                Some(limit) => self.limit(&end.message, limit),
+                None => self.say(RED, &format!("The turn failed: {}", end.message)),
+            },
             OwnEvent::ShellCommand(shell) => self.say(DIM, &format!("$ {}", shell.command)),
             OwnEvent::ShellOutput(shell) => shell.output.lines().try_for_each(|line| self.say(DIM, line)),
             OwnEvent::TurnChanges(changes) => self.say(DIM, &changes.to_string()),

@@ -1,9 +1,19 @@
 //! `acpd status`.
 
+use super::list::{ahead_of, state_of};
 use super::remote::Finder;
 use crate::locate::Target;
 use crate::text::{age, items, print, safe_json, safe_line, str_of};
+use acpd_client::Error;
+use acpd_wire::Summary;
+use acpd_wire::extension::ListSessions;
 use reqwest::Method;
+use std::time::Duration;
+
+const PAGE: usize = 200;
+const NAMED_SESSIONS: usize = 10;
+/// The status is wanted most when the daemon is in trouble, so it does not wait long for the sessions.
+const TIME_TO_LIST: Duration = Duration::from_secs(3);
 
 /// Show how the daemon is doing
 #[derive(clap::Args)]
@@ -18,7 +28,8 @@ pub struct Status {
 
 impl Status {
     pub async fn run(self) -> anyhow::Result<()> {
-        let endpoint = Finder::new(&self.target, None)?.endpoint()?;
+        let finder = Finder::new(&self.target, None)?;
+        let endpoint = finder.endpoint()?;
         let status = endpoint.call(Method::GET, "/acpd/status", None).await?;
         if self.json {
             return Ok(print(safe_json(&status))?);
@@ -43,7 +54,32 @@ impl Status {
         let counts = stats["sessions"].as_object().into_iter().flatten().filter(|(_, count)| **count != 0);
         let counts = Vec::from_iter(counts.map(|(state, count)| format!("{count} {state}")));
         rows.push(("Sessions", if counts.is_empty() { "none in memory".into() } else { counts.join(", ") }));
+        let mut limited = Vec::new();
+        // A daemon may serve no `/acp`, and the rest of its status still holds.
+        let _ = tokio::time::timeout(TIME_TO_LIST, find_limited(&finder, &mut limited)).await;
+        rows.extend(
+            limited.iter().take(NAMED_SESSIONS).map(|session| {
+                ("Limited", format!("{} ({}): {}", session.session_id, session.agent, ahead_of(session)))
+            }),
+        );
+        if limited.len() > NAMED_SESSIONS {
+            rows.push(("Limited", "and more, which `acpd ls` shows".into()));
+        }
         rows.extend(status["restartError"].as_str().map(|cause| ("Restart", format!("failed: {cause}"))));
         Ok(rows.iter().try_for_each(|(label, text)| print(format_args!("{label:<11}{}", safe_line(text))))?)
+    }
+}
+
+/// Adds the sessions that a usage limit has stopped, or whose prompts it holds.
+async fn find_limited(finder: &Finder, found: &mut Vec<Summary>) -> Result<(), Error> {
+    let mut client = finder.connect().await?;
+    let mut query = ListSessions { archived: Some(false), limit: Some(PAGE), ..ListSessions::default() };
+    loop {
+        let page = client.call_typed(&query).await?;
+        found.extend(page.sessions.into_iter().filter(|it| it.held_until.is_some() || state_of(it) == "limited"));
+        query.cursor = page.next_cursor;
+        if query.cursor.is_none() || found.len() > NAMED_SESSIONS {
+            return Ok(());
+        }
     }
 }

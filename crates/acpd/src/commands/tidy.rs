@@ -1,12 +1,12 @@
 //! `acpd rename`, `acpd close`, `acpd archive` and `acpd rm`.
 
 use super::question::yes_or_no;
-use super::{in_time, keyboard, remote};
+use super::{in_time, keyboard, queue, remote};
 use crate::locate::Target;
 use crate::text::{clip, note, print, safe_line};
 use acpd_client::Client;
-use acpd_wire::extension::{EndSession, Method};
-use acpd_wire::{Summary, method};
+use acpd_wire::extension::{EndSession, GetQueued, Method};
+use acpd_wire::{SessionId, Summary, method};
 use anyhow::ensure;
 use serde_json::json;
 use std::io::{self, IsTerminal, Write};
@@ -36,10 +36,27 @@ async fn call_for_each(found: (Client, Vec<Summary>), method: &str, done: &str) 
     // A reader that has left is no reason to stop half way.
     let mut printed = Ok(());
     for Summary { session_id, .. } in sessions {
+        let closes = [EndSession::NAME, method::ARCHIVE].contains(&method);
+        let discarded = if closes { waiting_texts(&mut client, &session_id).await } else { Vec::new() };
         super::changes::name_what_stays(&client.call(method, json!({"sessionId": session_id})).await?);
+        for text in discarded {
+            note(format_args!("Discarded a waiting prompt of {session_id}:\n{text}"));
+        }
         printed = printed.and_then(|()| print(format_args!("{done} {}", safe_line(&session_id))));
     }
     Ok(printed?)
+}
+
+/// A session that cannot be read must still be closed, so this does not fail.
+async fn waiting_texts(client: &mut Client, session: &SessionId) -> Vec<String> {
+    let Ok(details) = remote::details(client, session).await else { return Vec::new() };
+    let mut texts = Vec::new();
+    for prompt in queue::waiting(&details) {
+        let whole =
+            client.call_typed(&GetQueued { session_id: session.clone(), prompt_id: prompt.prompt_id.clone() }).await;
+        texts.push(whole.map_or_else(|_| prompt.text.clone(), |whole| whole.text));
+    }
+    texts
 }
 
 /// Give a session a title
@@ -65,6 +82,8 @@ impl Rename {
 }
 
 /// End sessions and their turns for everyone, and keep their history
+///
+/// Their waiting prompts are discarded, and printed on stderr.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  acpd close 3f2a 91c0")]
 pub struct Close {
@@ -79,6 +98,8 @@ impl Close {
 }
 
 /// Close sessions, and leave them out of the list
+///
+/// Their waiting prompts are discarded, and printed on stderr.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  acpd archive 3f2a 91c0\n  acpd archive --undo 3f2a")]
 pub struct Archive {

@@ -49,11 +49,9 @@ fn clock_from(now: &Zoned, ms: u64) -> String {
 /// A sentence to go with the error of a turn that met this limit.
 pub fn describe_limit(limit: UsageLimit) -> String {
     match limit.resets_at {
-        Some(time) if time > now_ms() => {
-            format!("The agent has reached its usage limit, which resets at {}.", clock(time))
-        }
-        Some(time) => format!("The agent had reached its usage limit, which was reset at {}.", clock(time)),
-        None => "The agent has reached its usage limit, and has not said when that resets.".into(),
+        Some(time) if time > now_ms() => format!("The agent's usage limit resets at {}.", clock(time)),
+        Some(time) => format!("The agent's usage limit was reset at {}.", clock(time)),
+        None => "The agent has not said when its usage limit resets.".into(),
     }
 }
 

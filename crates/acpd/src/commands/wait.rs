@@ -3,7 +3,7 @@
 use super::exit::{self, Exit};
 use super::remote;
 use super::screen::Screen;
-use super::time::{clock, describe_limit};
+use super::time::clock;
 use crate::locate::Target;
 use crate::text::{note, print, safe_json, safe_line};
 use acpd_client::{Client, Incoming};
@@ -44,23 +44,29 @@ pub struct Wait {
 struct Awaited {
     session: SessionId,
     obstacle: Option<String>,
+    /// It has only prompts that are held for a usage limit.
+    is_held: bool,
 }
 
 impl Wait {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), self.wait()).await.unwrap_or_else(|_| {
-            note("acpd: the time ran out; the turn goes on");
+        let mut left = Vec::new();
+        let waited = tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), self.wait(&mut left)).await;
+        waited.unwrap_or_else(|_| {
+            let are_held = !left.is_empty() && left.iter().all(|awaited| awaited.is_held);
+            let rest = if are_held { "the prompts stay held until the limit resets" } else { "the turn goes on" };
+            note(format_args!("acpd: the time ran out; {rest}"));
             Ok(Exit::Timeout)
         })
     }
 
-    async fn wait(&self) -> anyhow::Result<Exit> {
+    async fn wait(&self, left: &mut Vec<Awaited>) -> anyhow::Result<Exit> {
         let mut client = remote::connect(&self.target).await?;
         let sessions = remote::find_each(&mut client, &self.ids).await?.into_iter();
-        let mut left = Vec::from_iter(sessions.map(|it| Awaited { session: it.session_id, obstacle: None }));
+        left.extend(sessions.map(|it| Awaited { session: it.session_id, obstacle: None, is_held: false }));
         let mut first_failure = None;
         while !left.is_empty() {
-            let session = next_done(&mut client, &mut left).await?;
+            let session = next_done(&mut client, left).await?;
             let turn = last_turn(&mut client, &session).await?;
             let exit = self.report(&session, &turn)?;
             first_failure = first_failure.or(Some(exit).filter(|exit| *exit != Exit::Finished));
@@ -73,7 +79,7 @@ impl Wait {
 
     /// Prints the turn's reply, and gives the exit code of its end.
     fn report(&self, session: &SessionId, turn: &VecDeque<HistoryEntry>) -> anyhow::Result<Exit> {
-        let mut screen = if self.json { Screen::keeping_reply() } else { Screen::for_reply() };
+        let mut screen = if self.json { Screen::keeping_reply() } else { Screen::for_reply() }.of(session);
         if !self.json && self.ids.len() > 1 {
             print(format_args!("==> {} <==", safe_line(session)))?;
         }
@@ -81,8 +87,10 @@ impl Wait {
         let (exit, stop_reason, error) = match &end {
             Some(OwnEvent::TurnComplete(end)) => (Exit::of_stop_reason(&end.stop_reason), Some(&end.stop_reason), None),
             Some(OwnEvent::TurnError(end)) => {
-                note(format_args!("acpd: {}", end.message));
-                end.usage_limit.map(describe_limit).iter().for_each(note);
+                match end.usage_limit {
+                    Some(limit) => screen.limit(&end.message, limit)?,
+                    None => note(format_args!("acpd: {}", end.message)),
+                }
                 let failure =
                     Failure { message: end.message.clone(), code: end.code.clone(), usage_limit: end.usage_limit };
                 (Exit::of_failure(&end.code), None, Some(failure))
@@ -108,6 +116,8 @@ async fn next_done(client: &mut Client, left: &mut Vec<Awaited>) -> anyhow::Resu
             if summary.pending_prompts == 0 {
                 return Ok(left.remove(at).session);
             }
+            left[at].is_held =
+                summary.held_until.is_some() && !matches!(summary.state, Activity::Running | Activity::Waiting);
             let obstacle = obstacle(&summary);
             if obstacle != left[at].obstacle {
                 obstacle.iter().for_each(note);
@@ -147,6 +157,11 @@ fn concerns(next: &Incoming, left: &[Awaited]) -> bool {
 /// Reads the history backwards, as far as the prompt that began the last turn. Gives its entries, oldest first.
 async fn last_turn(client: &mut Client, session: &SessionId) -> anyhow::Result<VecDeque<HistoryEntry>> {
     let (mut turn, mut query) = (VecDeque::new(), GetHistory { session_id: session.clone(), ..GetHistory::default() });
+    let details = remote::details(client, session).await?;
+    // The turns in a new fork's history are its origin's.
+    if details.prompt_count == 0 && details.session.forked_from.is_some() {
+        return Ok(turn);
+    }
     let mut steers = HashSet::new();
     while query.until != Some(0) {
         let page = client.call_typed(&query).await?;

@@ -1,12 +1,12 @@
 //! Follows a session, and shows what happens in it.
 
 use super::input::Input;
-use super::settings::Setting;
 use super::slash;
 use super::typed::Awaited;
 use crate::commands::editor::Entry;
 use crate::commands::question::{self, RequestQueue, ShownRequest};
 use crate::commands::screen::Screen;
+use crate::commands::settings::Setting;
 use crate::commands::time::clock;
 use crate::commands::update::UpdateParams;
 use crate::commands::{queue, remote};
@@ -39,6 +39,8 @@ pub struct Chat {
     pub awaited: Vec<(RequestId, Awaited)>,
     /// The prompts from here that are not in the log yet, by their keys.
     pub unadmitted: HashMap<String, Delivery>,
+    /// What the latest rejection from here has the daemon tell the agent, until that is queued.
+    pub rejection_message: Option<String>,
     /// A question has gone from the screen since the last line was typed, so the next may be a late answer.
     pub missed_question: bool,
     /// Whether a person is typing, and the terminal shows it.
@@ -59,13 +61,14 @@ impl Chat {
         let mut chat = Chat {
             client,
             session: details.session.session_id.clone(),
-            screen: Screen::for_transcript().above(input.pane().cloned()),
+            screen: Screen::for_transcript().of(&details.session.session_id).above(input.pane().cloned()),
             input,
             questions: RequestQueue::taking_messages(),
             known_requests: HashSet::new(),
             voted: HashSet::new(),
             awaited: Vec::new(),
             unadmitted: HashMap::new(),
+            rejection_message: None,
             missed_question: false,
             is_interactive: io::stdin().is_terminal() && io::stdout().is_terminal(),
             running: prompts(true),
@@ -108,8 +111,8 @@ impl Chat {
                     self.input = Input::Ended;
                     return Ok(self.screen.say(YELLOW, "The session has been closed.")?);
                 },
-                line = self.input.next() => match line {
-                    Some(line) => self.typed(&line).await?,
+                line = self.input.next(self.screen.questions_shown) => match line {
+                    Some((line, purpose)) => self.typed(&line, purpose).await?,
                     None => self.input = Input::Ended,
                 },
                 _ = interrupt.recv() => break,
@@ -127,7 +130,8 @@ impl Chat {
     }
 
     fn has_unfinished_lines(&self) -> bool {
-        let is_command = |awaited: &Awaited| matches!(awaited, Awaited::Command(..) | Awaited::Done(_));
+        let is_command =
+            |awaited: &Awaited| matches!(awaited, Awaited::Command(..) | Awaited::Done(_) | Awaited::Switch(_));
         !self.unadmitted.is_empty() || self.awaited.iter().any(|(_, awaited)| is_command(awaited))
     }
 
@@ -229,7 +233,9 @@ impl Chat {
     fn happened(&mut self, event: &Notify) -> io::Result<()> {
         match OwnEvent::parse(&event.kind, event.data.text()) {
             Some(OwnEvent::PromptQueued(queued)) => {
-                let delivery = self.admit(&queued.meta.acpd).unwrap_or_default();
+                let start = queued.text.trim_end_matches('…');
+                let rejection = self.rejection_message.take_if(|message| message.starts_with(start));
+                let delivery = self.admit(&queued.meta.acpd).or(rejection.map(|_| Delivery::Steer)).unwrap_or_default();
                 // The details at the start may have been newer than this event.
                 match self.running.contains(&queued.prompt_id) || !self.queued.insert(queued.prompt_id) {
                     true => Ok(()),

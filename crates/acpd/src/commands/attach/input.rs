@@ -1,21 +1,26 @@
 //! Where the chat's lines come from.
 
-use crate::commands::editor::{Editor, Pane};
+use crate::commands::editor::{Editor, Pane, Purpose, TIME_TO_NOTICE};
 use crate::commands::keyboard;
+use rustix::termios::{QueueSelector, tcflush};
 use std::io::{self, IsTerminal};
 use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
 
 pub enum Input {
     Editor(Editor),
     /// From a pipe, or from a terminal that can only edit a line by itself.
-    Lines(mpsc::Receiver<String>),
+    Lines(Lines),
     /// The person is leaving.
     Ended,
 }
 
 impl Input {
     pub fn open() -> Self {
-        if Editor::is_possible() { Input::Editor(Editor::start()) } else { Input::Lines(keyboard::listen(io::stdin())) }
+        if Editor::is_possible() {
+            return Input::Editor(Editor::start());
+        }
+        Input::Lines(Lines { typed: keyboard::listen(io::stdin()), questions_shown: 0, deaf_until: None })
     }
 
     pub fn pane(&self) -> Option<&Pane> {
@@ -32,11 +37,43 @@ impl Input {
     }
 
     /// Gives `None` once, when the person leaves. Cancel safe.
-    pub async fn next(&mut self) -> Option<String> {
+    pub async fn next(&mut self, questions_shown: u64) -> Option<(String, Purpose)> {
         match self {
             Input::Editor(editor) => editor.next().await,
-            Input::Lines(lines) => lines.recv().await,
+            Input::Lines(lines) => Some((lines.next(questions_shown).await?, Purpose::Answer)),
             Input::Ended => std::future::pending().await,
         }
+    }
+}
+
+pub struct Lines {
+    typed: mpsc::Receiver<String>,
+    questions_shown: u64,
+    deaf_until: Option<Instant>,
+}
+
+impl Lines {
+    /// A terminal cannot be given a draft back, so what is typed there around a new question is dropped. Cancel safe.
+    async fn next(&mut self, questions_shown: u64) -> Option<String> {
+        if std::mem::replace(&mut self.questions_shown, questions_shown) != questions_shown && io::stdin().is_terminal()
+        {
+            self.deaf_until = Some(Instant::now() + TIME_TO_NOTICE);
+        }
+        if let Some(time) = self.deaf_until {
+            self.drop_until(time).await?;
+            let _ = tcflush(io::stdin(), QueueSelector::IFlush);
+            // A line that was read just before may still be on its way here.
+            self.drop_until(time + TIME_TO_NOTICE / 5).await?;
+            self.deaf_until = None;
+        }
+        self.typed.recv().await
+    }
+
+    /// Gives `None` if the person leaves meanwhile.
+    async fn drop_until(&mut self, time: Instant) -> Option<()> {
+        while let Ok(line) = timeout_at(time, self.typed.recv()).await {
+            line?;
+        }
+        Some(())
     }
 }

@@ -2,7 +2,6 @@
 
 mod chat;
 mod input;
-mod settings;
 mod slash;
 mod typed;
 

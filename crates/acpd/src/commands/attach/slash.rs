@@ -1,6 +1,6 @@
 //! The chat's own commands, and their help and completions beside the agent's.
 
-use super::settings::Setting;
+use crate::commands::settings::Setting;
 use crate::text::{clip, items, safe_line, str_of};
 use serde_json::Value;
 
@@ -30,7 +30,7 @@ const OWN: [(Slash, &str, &str, &str); 10] = [
     (Slash::Mode, "/mode", "[ID]", "list the agent's modes, or switch to one"),
     (Slash::Model, "/model", "[ID]", "list its models, or switch to one"),
     (Slash::Recap, "/recap", "", "show what the agent was told of a history that it lacked"),
-    (Slash::Detach, "/detach", "", "leave, as Ctrl-D does; the turn goes on"),
+    (Slash::Detach, "/detach", "", "leave, as /quit, /exit and Ctrl-D do; the turn goes on"),
     (Slash::Help, "/help", "", "show this"),
 ];
 
@@ -40,6 +40,7 @@ const KEYS: &str = "Alt-Enter or Ctrl-O begins another line. Up and Ctrl-R find 
 /// The command that a line begins with, and the rest of the line.
 pub fn parse(line: &str) -> Option<(Slash, &str)> {
     let (name, rest) = first_word(line);
+    let name = if matches!(name, "/quit" | "/exit") { "/detach" } else { name };
     OWN.iter().find(|own| own.1 == name).map(|own| (own.0, rest))
 }
 

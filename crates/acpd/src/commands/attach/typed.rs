@@ -2,13 +2,14 @@
 
 use super::chat::Chat;
 use super::input::Input;
-use super::settings::Setting;
 use super::slash::{self, Slash};
+use crate::commands::editor::Purpose;
+use crate::commands::settings::{Setting, Switch};
 use crate::commands::{question, queue, remote};
-use crate::text::{DIM, YELLOW};
+use crate::text::{DIM, RED, YELLOW};
 use acpd_wire::extension::{CancelPrompt, EditQueued, GetQueued, GetSession, Method, MoveQueuedFirst};
 use acpd_wire::extension::{QueuedText, RemoveQueued, SessionDetails, VoteResult};
-use acpd_wire::meta::{self, Delivery, PromptMeta, VoteMeta};
+use acpd_wire::meta::{self, Delivery, PromptMeta};
 use acpd_wire::{BallotId, Json, RequestId, RpcResult, method};
 use clap::builder::styling::Style;
 use serde_json::json;
@@ -27,23 +28,28 @@ pub enum Awaited {
     Command(Slash, String),
     /// A change, and what to say once it is made, unless an event says that.
     Done(String),
+    Switch(Switch),
     /// The whole text of the waiting prompt with this id, to be edited.
     Text(String),
     Cancel,
 }
 
 impl Chat {
-    pub async fn typed(&mut self, line: &str) -> anyhow::Result<()> {
+    pub async fn typed(&mut self, line: &str, purpose: Purpose) -> anyhow::Result<()> {
         if self.is_interactive {
             self.screen.typed();
+        }
+        if purpose == Purpose::LateAnswer {
+            return self.object("That request is settled, so your answer was not sent.");
         }
         let is_late = std::mem::take(&mut self.missed_question) && question::is_answer(line);
         let command = slash::parse(line).filter(|_| !self.questions.asks_for_secret());
         match command {
-            Some((Slash::Deny, _)) | None if !self.questions.is_empty() => {
+            Some((Slash::Deny, _)) | None if purpose == Purpose::Answer && !self.questions.is_empty() => {
                 if let Some(vote) = self.questions.answer(line, &mut self.screen)? {
                     self.voted.insert(vote.request_id.clone());
-                    let has_message = meta::read(&vote.answer).is_some_and(|meta: VoteMeta| meta.message.is_some());
+                    self.rejection_message = question::message_of(&vote);
+                    let has_message = self.rejection_message.is_some();
                     self.call(&vote, Awaited::Vote { request: vote.request_id.clone(), has_message }).await?;
                 }
                 Ok(())
@@ -112,6 +118,11 @@ impl Chat {
         match (self.awaited.remove(at).1, outcome) {
             // The end of an admitted prompt has been shown as an event.
             (Awaited::Prompt(key), _) if self.unadmitted.remove(&key).is_none() => {}
+            (Awaited::Switch(switch), Err(error)) => self.screen.say(RED, &switch.refusal(&error))?,
+            (Awaited::Switch(switch), Ok(_)) => {
+                self.screen.say(DIM, &format!("The {} is now {}.", switch.what, switch.value))?;
+                switch.caveat().map_or(Ok(()), |caveat| self.object(&caveat))?
+            }
             (awaited, Err(error)) => {
                 question::report(&error, &mut self.screen)?;
                 // The request may still be open, and is then asked anew.
@@ -155,14 +166,15 @@ impl Chat {
         Ok(())
     }
 
-    async fn choose(&mut self, what: &str, wish: &str, details: &SessionDetails) -> anyhow::Result<()> {
+    async fn choose(&mut self, what: &'static str, wish: &str, details: &SessionDetails) -> anyhow::Result<()> {
+        if !wish.is_empty() {
+            let switch = Switch::to(what, wish, details);
+            let (method, params) = switch.request(&self.session);
+            return self.call_by_name(method, params.into(), Awaited::Switch(switch)).await;
+        }
         match Setting::all_of(details).into_iter().find(|setting| setting.what == what) {
             None => self.object(&format!("This agent has no {what}s.")),
-            Some(setting) if wish.is_empty() => Ok(self.screen.say(Style::new(), &setting.listing())?),
-            Some(setting) => {
-                let (method, params) = setting.request(&self.session, wish);
-                self.call_by_name(method, params.into(), Awaited::Done(format!("The {what} is now {wish}."))).await
-            }
+            Some(setting) => Ok(self.screen.say(Style::new(), &setting.listing())?),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The prompts that were typed before, in this run and in earlier ones.
 
-use super::pane::{Entry, Pane};
+use super::pane::Pane;
 use crate::data_dir::DataDir;
 use reedline::{FileBackedHistory, History, HistoryItem, HistoryItemId, HistorySessionId, Result, SearchQuery};
 use std::fs::{DirBuilder, File};
@@ -33,7 +33,7 @@ fn in_file() -> anyhow::Result<FileBackedHistory> {
 impl History for Prompts {
     fn save(&mut self, item: HistoryItem) -> Result<HistoryItem> {
         let state = self.pane.lock();
-        if state.entry == Entry::Prompt && !state.is_masked { self.kept.save(item) } else { Ok(item) }
+        if state.answering.is_none() && !state.is_masked { self.kept.save(item) } else { Ok(item) }
     }
 
     fn load(&self, id: HistoryItemId) -> Result<HistoryItem> {

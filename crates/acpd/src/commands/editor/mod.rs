@@ -1,15 +1,19 @@
 //! A line editor on a thread of its own, with output above the line that is being typed.
 
+mod guard;
 mod history;
+mod keys;
+mod menu;
 mod pane;
 mod quiet;
 
-pub use pane::{Entry, Pane};
+pub use guard::TIME_TO_NOTICE;
+pub use pane::{Entry, Pane, Purpose};
 
 use crate::text::Paint;
 use quiet::Quiet;
-use reedline::{ColumnarMenu, Completer, CompletionResult, EditCommand, Emacs, Highlighter, KeyCode, KeyModifiers};
-use reedline::{MenuBuilder, Reedline, ReedlineEvent, ReedlineMenu, Signal, Span, StyledText, Suggestion};
+use reedline::{ColumnarMenu, Completer, CompletionResult, EditCommand, Highlighter};
+use reedline::{MenuBuilder, Reedline, ReedlineMenu, Signal, Span, StyledText, Suggestion};
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::Ordering;
 use std::thread::JoinHandle;
@@ -23,7 +27,8 @@ const FRAME: Duration = Duration::from_millis(30);
 /// Dropping it gives the terminal back.
 pub struct Editor {
     pub pane: Pane,
-    lines: mpsc::Receiver<String>,
+    /// Each with the number of the question that it was typed for.
+    lines: mpsc::Receiver<(String, Option<u64>)>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -37,6 +42,7 @@ impl Editor {
     pub fn start() -> Self {
         let mut editor = Reedline::create();
         let pane = Pane::new(editor.repaint_signal());
+        let menu = menu::Completions(ColumnarMenu::default().with_name(MENU).with_marker(""));
         let editor = editor
             .with_external_printer(pane.clone())
             .with_poll_interval(FRAME)
@@ -45,10 +51,10 @@ impl Editor {
             .with_highlighter(Box::new(pane.clone()))
             .with_history(Box::new(history::Prompts::open(pane.clone())))
             .with_completer(Box::new(pane.clone()))
-            .with_menu(ReedlineMenu::EngineCompleter(Box::new(ColumnarMenu::default().with_name(MENU).with_marker(""))))
+            .with_menu(ReedlineMenu::EngineCompleter(Box::new(menu)))
             .with_quick_completions(true)
             .with_partial_completions(true)
-            .with_edit_mode(Box::new(keys()))
+            .with_edit_mode(Box::new(keys::Keys::new(pane.clone())))
             .with_ansi_colors(Paint::of(&io::stdout()).is_on())
             .use_bracketed_paste(true);
         let ((sender, lines), own_pane) = (mpsc::channel(16), pane.clone());
@@ -61,8 +67,9 @@ impl Editor {
     }
 
     /// Gives `None` once the person has left. Cancel safe.
-    pub async fn next(&mut self) -> Option<String> {
-        self.lines.recv().await
+    pub async fn next(&mut self) -> Option<(String, Purpose)> {
+        let (line, question) = self.lines.recv().await?;
+        Some((line, self.pane.lock().purpose(question)))
     }
 }
 
@@ -74,23 +81,14 @@ impl Drop for Editor {
     }
 }
 
-fn keys() -> Emacs {
-    let mut keys = reedline::default_emacs_keybindings();
-    let complete = ReedlineEvent::UntilFound(vec![ReedlineEvent::Menu(MENU.into()), ReedlineEvent::MenuNext]);
-    keys.add_binding(KeyModifiers::NONE, KeyCode::Tab, complete);
-    // Some terminals keep Alt-Enter for themselves.
-    keys.add_binding(KeyModifiers::CONTROL, KeyCode::Char('o'), ReedlineEvent::Edit(vec![EditCommand::InsertNewline]));
-    Emacs::new(keys)
-}
-
-fn read_lines(mut editor: Reedline, pane: &Pane, lines: &mpsc::Sender<String>) {
+fn read_lines(mut editor: Reedline, pane: &Pane, lines: &mpsc::Sender<(String, Option<u64>)>) {
     let _quiet = Quiet::begin();
     loop {
         let mut state = pane.lock();
-        if let Some(text) = state.refill.take() {
+        if let Some(text) = state.next_line(editor.current_buffer_contents()) {
             editor.run_edit_commands(&[EditCommand::Clear, EditCommand::InsertString(text)]);
-            state.is_masked = state.entry == Entry::Secret;
         }
+        let question = state.answering;
         drop(state);
         pane.begin_reading();
         match editor.read_line(pane) {
@@ -98,7 +96,7 @@ fn read_lines(mut editor: Reedline, pane: &Pane, lines: &mpsc::Sender<String>) {
                 pane.end_reading();
                 // The history is a convenience, and a full disk must not end the chat.
                 let _ = editor.sync_history();
-                if lines.blocking_send(line.trim_end().into()).is_err() {
+                if lines.blocking_send((line.trim_end().into(), question)).is_err() {
                     return;
                 }
             }

@@ -3,6 +3,7 @@
 //! Whole lines are printed above the line that is being typed. A line that is still growing is drawn as a part of the
 //! cue, so that a reply shows as it comes.
 
+use super::guard::Guard;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use reedline::{Color, ExternalOutput, Prompt, PromptEditMode, PromptHistorySearch, RepaintSignal, StatusLine};
 use std::borrow::Cow;
@@ -24,6 +25,16 @@ pub enum Entry {
     Secret,
 }
 
+/// What a line that has been entered may be taken for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Prompt,
+    /// It is for the question on the screen, if there is one.
+    Answer,
+    /// Its question has gone.
+    LateAnswer,
+}
+
 #[derive(Default)]
 pub(super) struct State {
     unshown: String,
@@ -31,13 +42,21 @@ pub(super) struct State {
     drawn: usize,
     /// The editor has ended the line that the next newline would end.
     skips_newline: bool,
-    cue: String,
+    prompt_cue: String,
     status: String,
-    pub entry: Entry,
+    /// The number of the latest question.
+    question: u64,
+    /// Its cue, while it is open.
+    asking: Option<(String, Entry)>,
+    pub guard: Guard,
+    /// The question that the line being typed is for. Only the editor's thread changes it, between two reads.
+    pub answering: Option<u64>,
+    /// The prompt that was being typed when that question took over the line.
+    draft: String,
     /// The line being typed may hold a secret, even if none is asked for any more.
     pub is_masked: bool,
-    /// Replaces the line being typed.
-    pub refill: Option<String>,
+    /// Replaces the prompt that is being typed.
+    refill: Option<String>,
     /// Each line that Tab can make, and what it does.
     pub completions: Vec<(String, String)>,
     is_reading: bool,
@@ -73,19 +92,28 @@ impl Pane {
         if state.is_closed { state.flush() } else { Ok(()) }
     }
 
+    /// From now on, nothing that was typed for an earlier question is an answer.
+    pub fn begin_question(&self) {
+        let mut state = self.lock();
+        state.question += 1;
+        state.asking = None;
+    }
+
     pub fn cue(&self, cue: &str, entry: Entry) {
         let mut state = self.lock();
-        if state.cue == cue && state.entry == entry {
-            return;
+        if entry == Entry::Prompt {
+            if state.asking.take().is_none() && state.prompt_cue == cue {
+                return;
+            }
+            state.prompt_cue = cue.into();
+        } else if state.asking.replace((cue.into(), entry)).is_none() {
+            state.guard = Guard::Unshown;
         }
-        let drops_secret = state.entry == Entry::Secret && entry != Entry::Secret;
-        (state.cue, state.entry) = (cue.into(), entry);
-        state.is_masked |= entry == Entry::Secret;
-        drop(state);
+        state.is_masked |= state.wants_secret();
+        if state.is_outdated() {
+            self.interruption.store(true, Ordering::Relaxed);
+        }
         self.repaint.request_repaint();
-        if drops_secret {
-            self.refill("");
-        }
     }
 
     /// A line under the one that is being typed.
@@ -95,7 +123,7 @@ impl Pane {
         }
     }
 
-    /// Replaces the line that is being typed.
+    /// Replaces the prompt that is being typed.
     pub fn refill(&self, text: &str) {
         self.lock().refill = Some(text.into());
         self.interruption.store(true, Ordering::Relaxed);
@@ -132,6 +160,67 @@ impl Pane {
 }
 
 impl State {
+    pub fn purpose(&self, question: Option<u64>) -> Purpose {
+        match question {
+            None => Purpose::Prompt,
+            Some(question) if question == self.question && self.asking.is_some() => Purpose::Answer,
+            Some(_) => Purpose::LateAnswer,
+        }
+    }
+
+    /// Whether a question is open that has not taken over the line yet.
+    pub fn question_waits(&self) -> bool {
+        self.asking.is_some() && self.answering != Some(self.question)
+    }
+
+    fn wants_secret(&self) -> bool {
+        matches!(self.asking, Some((_, Entry::Secret))) && !self.question_waits()
+    }
+
+    /// Whether the editor must return from its read, for [`next_line`](Self::next_line).
+    fn is_outdated(&self) -> bool {
+        match self.purpose(self.answering) {
+            Purpose::Prompt => self.question_waits() && self.guard == Guard::Passed,
+            Purpose::Answer => self.is_masked && !self.wants_secret(),
+            Purpose::LateAnswer => true,
+        }
+    }
+
+    /// Sets a draft aside for a question, or brings it back. Gives the text that replaces `typed`, if any does.
+    pub fn next_line(&mut self, typed: &str) -> Option<String> {
+        if self.answering.is_some()
+            && let Some(text) = self.refill.take()
+        {
+            self.draft = text;
+        }
+        if !self.is_outdated() {
+            return self.refill.take();
+        }
+        let line = match self.purpose(self.answering) {
+            Purpose::Prompt => {
+                self.draft = self.refill.take().unwrap_or_else(|| typed.into());
+                self.answering = Some(self.question);
+                Some(String::new())
+            }
+            Purpose::Answer => Some(String::new()),
+            Purpose::LateAnswer => {
+                self.answering = None;
+                // Half an answer may still serve as a prompt, unless it is a secret.
+                Some(std::mem::take(&mut self.draft)).filter(|draft| !draft.is_empty() || self.is_masked)
+            }
+        };
+        self.is_masked = self.wants_secret();
+        line
+    }
+
+    fn cue(&self) -> &str {
+        match (self.purpose(self.answering), &self.asking) {
+            (Purpose::Prompt, _) => &self.prompt_cue,
+            (Purpose::Answer, Some((cue, _))) => cue,
+            _ => "",
+        }
+    }
+
     fn flush(&mut self) -> io::Result<()> {
         let mut stdout = io::stdout().lock();
         stdout.write_all(std::mem::take(&mut self.unshown).as_bytes()).and_then(|()| stdout.flush())
@@ -147,6 +236,10 @@ fn max_growing_bytes() -> usize {
 impl ExternalOutput for Pane {
     fn drain(&mut self) -> io::Result<Vec<String>> {
         let mut state = self.lock();
+        state.guard.frame();
+        if state.is_outdated() {
+            self.interruption.store(true, Ordering::Relaxed);
+        }
         if state.unshown.is_empty() {
             return Ok(Vec::new());
         }
@@ -172,8 +265,8 @@ impl Prompt for Pane {
             state.drawn = state.unshown.len();
         }
         match &state.unshown[..state.drawn] {
-            "" => state.cue.clone().into(),
-            growing => format!("{growing}\n{}", state.cue).into(),
+            "" => state.cue().to_owned().into(),
+            growing => format!("{growing}\n{}", state.cue()).into(),
         }
     }
 

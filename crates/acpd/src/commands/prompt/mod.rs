@@ -3,9 +3,10 @@
 mod content;
 mod turn;
 
-use super::exit::{self, Exit};
+use super::exit::{self, Exit, Reworded};
 use super::project::Project;
 use super::remote::{self, Finder, SessionRef};
+use super::settings::Switch;
 use super::time;
 use super::update::UpdateParams;
 use crate::locate::Target;
@@ -14,8 +15,8 @@ use acpd_client::{Client, Error, Incoming};
 use acpd_wire::event::{Authorship, EventData, PromptQueued};
 use acpd_wire::extension::{ListSessions, Notification, Notify, StartAgent};
 use acpd_wire::meta::{self, Delivery, PromptMeta};
-use acpd_wire::{Message, RpcError, method};
-use anyhow::{Context, anyhow, bail};
+use acpd_wire::{Message, RpcError, SessionId, method};
+use anyhow::{anyhow, bail};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::pin::pin;
@@ -35,10 +36,10 @@ pub struct Prompt {
     /// What to say; - or nothing reads it from stdin
     text: Vec<String>,
     /// Go on with this session; the start of its id is enough
-    #[arg(long, short, value_name = "ID", conflicts_with_all = ["latest", "agent"])]
+    #[arg(long, short, value_name = "ID", group = "known", conflicts_with = "agent")]
     session: Option<String>,
     /// Go on with the latest session in this directory, or else in the nearest above it
-    #[arg(long = "continue", short = 'c')]
+    #[arg(long = "continue", short = 'c', group = "known")]
     latest: bool,
     /// The agent of the session [default: the daemon's first]
     #[arg(long, value_name = "NAME")]
@@ -62,10 +63,10 @@ pub struct Prompt {
     #[arg(long, short, value_name = "FILE")]
     file: Vec<PathBuf>,
     /// Say it in the running turn; it runs next if the agent cannot take that
-    #[arg(long, group = "when")]
+    #[arg(long, group = "when", requires = "known")]
     steer: bool,
     /// Cancel the running turn, and run this next
-    #[arg(long, group = "when")]
+    #[arg(long, group = "when", requires = "known")]
     interrupt: bool,
     /// Run it no sooner than this: 18:30, a span such as 90s, or a time in RFC 3339
     #[arg(long, value_name = "TIME", value_parser = time::later, group = "when")]
@@ -182,17 +183,17 @@ impl Prompt {
         }
     }
 
-    async fn choose(&self, client: &mut Client, session: &str) -> anyhow::Result<()> {
-        for (method, what, choice) in
-            [(method::SET_MODEL, "model", &self.model), (method::SET_MODE, "mode", &self.mode)]
-        {
-            let Some(choice) = choice else { continue };
-            match client.call(method, json!({"sessionId": session, format!("{what}Id"): choice})).await {
-                Err(Error::Rpc(error)) if error.code == RpcError::METHOD_NOT_FOUND => {
-                    bail!("this agent has no {what}s")
-                }
-                set => set.with_context(|| format!("cannot switch to the {what} {choice:?}"))?,
+    async fn choose(&self, client: &mut Client, session: &SessionId) -> anyhow::Result<()> {
+        for (what, wish) in [("model", &self.model), ("mode", &self.mode)] {
+            let Some(wish) = wish else { continue };
+            let switch = Switch::to(what, wish, &remote::details(client, session).await?);
+            let (method, params) = switch.request(session);
+            match client.call(method, params).await {
+                Err(Error::Rpc(error)) if error.code == RpcError::METHOD_NOT_FOUND => bail!(switch.refusal(&error)),
+                Err(Error::Rpc(error)) => bail!(Reworded { words: switch.refusal(&error), error }),
+                set => set?,
             };
+            switch.caveat().iter().for_each(note);
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use acpd_client::{Client, Error, Incoming};
 use acpd_wire::event::{Authorship, OwnEvent, PermissionResolved, QuestionResolved, kind};
 use acpd_wire::extension::{Notification, Notify};
 use acpd_wire::meta::{self, Delivery, PromptMeta};
-use acpd_wire::{Json, Message, Object, PromptId, RpcResult, SessionId, method};
+use acpd_wire::{Json, Message, Object, PromptId, RpcResult, SessionId, UsageLimit, method};
 use rustix::termios::{QueueSelector, tcflush};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -52,6 +52,8 @@ struct Turn {
     delivery: Delivery,
     /// Its id, if it has had to wait.
     queued_as: Option<PromptId>,
+    /// The usage limit that its turn has met.
+    limit: Option<UsageLimit>,
     screen: Screen,
     questions: RequestQueue,
     keyboard: Option<mpsc::Receiver<String>>,
@@ -65,14 +67,15 @@ pub async fn follow(
 ) -> anyhow::Result<Exit> {
     let mut turn = Turn {
         client: ready.client,
-        session: ready.session,
+        session: ready.session.clone(),
         key: ready.key,
         json,
         on_permission,
         is_running: false,
         delivery: meta::read(&ready.params).and_then(|wishes: PromptMeta| wishes.delivery).unwrap_or_default(),
         queued_as: None,
-        screen: Screen::for_reply(),
+        limit: None,
+        screen: Screen::for_reply().of(&ready.session),
         questions: RequestQueue::default(),
         keyboard: None,
     };
@@ -113,6 +116,10 @@ impl Turn {
         self.screen.end_line()?;
         let result: Value = outcome.as_ref().map_or_else(|error| Ok(json!({"error": error})), Json::parse)?;
         self.emit("end", &result)?;
+        if let (Err(error), Some(limit)) = (&outcome, self.limit) {
+            self.screen.limit(&error.cause(), limit)?;
+            return Ok(Exit::AgentError);
+        }
         Ok(Exit::of_stop_reason(&meta::stop_reason(&outcome.map_err(Error::Rpc)?.fields())))
     }
 
@@ -169,6 +176,7 @@ impl Turn {
             }
             Some(OwnEvent::Warning(_)) if self.queued_as.is_some() && self.queued_as == event.prompt_id => {}
             _ if !self.is_running => return Ok(()),
+            Some(OwnEvent::TurnError(end)) => self.limit = end.usage_limit.or(self.limit),
             // That someone else's steer has to wait is nothing to this turn.
             Some(OwnEvent::Warning(warning)) if warning.code == "steer_queued" => {
                 return self.emit(&event.kind, &event.data);

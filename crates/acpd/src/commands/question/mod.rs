@@ -159,6 +159,10 @@ pub fn with_message(mut vote: Vote, message: Option<&str>) -> Vote {
     vote
 }
 
+pub fn message_of(vote: &Vote) -> Option<String> {
+    meta::read(&vote.answer).and_then(|meta: meta::VoteMeta| meta.message)
+}
+
 pub fn yes_or_no(line: &str) -> Option<bool> {
     match line.trim().to_lowercase().as_str() {
         "y" | "yes" => Some(true),

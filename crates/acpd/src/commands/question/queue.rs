@@ -45,6 +45,7 @@ impl RequestQueue {
 
     fn show_first(&self, screen: &mut Screen) -> io::Result<()> {
         let Some((request, form)) = self.open.front() else { return Ok(()) };
+        screen.begin_question();
         match form {
             Some(_) if !request.is_form => request.show_title(screen)?,
             _ => request.show(screen)?,
@@ -93,6 +94,9 @@ impl RequestQueue {
         };
         match vote {
             Ok(Some(vote)) => {
+                if super::message_of(&vote).is_some() {
+                    screen.say(DIM, "You rejected the request. Your message goes to the agent.")?;
+                }
                 self.open.pop_front();
                 self.show_first(screen).map(|()| Some(vote))
             }
