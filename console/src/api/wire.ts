@@ -242,7 +242,11 @@ export type FilesRestored = { redo: boolean, turns: Array<number>, fileCount: nu
 /**
  * The first of them.
  */
-files: Array<string>, kept?: string | null, };
+files: Array<string>, kept?: string | null,
+/**
+ * The turns changed these too, and they are not restored.
+ */
+leftOut: Array<string>, };
 
 export type GetDiff = { sessionId: SessionId, turn?: number | null, path?: string | null, };
 

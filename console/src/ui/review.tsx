@@ -36,7 +36,9 @@ interface Step {
 }
 
 const restored = (result: FilesRestored): string =>
-  restoredInWords(result) + (result.kept ? `. Copies of what it replaced are in ${result.kept}` : '');
+  restoredInWords(result) +
+  (result.leftOut.length > 0 ? `. Not recorded, so not restored: ${result.leftOut.map(revealed).join(', ')}` : '') +
+  (result.kept ? `. Copies of what it replaced are in ${result.kept}` : '');
 
 const committed =
   (verb: string, done: string) =>
@@ -164,7 +166,9 @@ export function Review(props: Props) {
           </button>
         )}
         {list?.leftOut.map((path) => (
-          <p class="hint">{revealed(path)} changed too, but is too large to record, or unreadable.</p>
+          <p class="hint">
+            {revealed(path)} changed too, but is not recorded: it is too large, unreadable or now ignored.
+          </p>
         ))}
         {dropped && !turn && <p class="hint">The checkpoints up to turn {dropped.turn} were dropped to save room.</p>}
         {mayComment && !!list?.files.length && <p class="hint">Choose a line to comment on it.</p>}

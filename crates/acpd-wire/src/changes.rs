@@ -124,6 +124,8 @@ pub struct FilesRestored {
     pub files: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept: Option<PathBuf>,
+    /// The turns changed these too, and they are not restored.
+    pub left_out: Vec<String>,
 }
 
 impl fmt::Display for FilesRestored {

@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 /// A turn names at most this many of the files that it left out.
 const MAX_NAMED: usize = 100;
@@ -104,7 +105,9 @@ impl History {
             _ => Some(Doubt::RecordedLate),
         };
         let mut files = objects.files(&first.tree, &second.tree)?;
-        let (mut before, mut permissions) = (first.tree.clone(), first.permissions);
+        let (mut before, mut permissions, mut unrecorded) = (first.tree.clone(), first.permissions, Vec::new());
+        // Files' times come from a coarser clock than ours, so one is compared with another.
+        let began = std::fs::metadata(ledger.file("open"))?.modified()?;
         if files.iter().any(|file| file.status != crate::Status::Added && file.status != crate::Status::Modified) {
             // A file that is still there was not deleted. It has become ignored, too large or unreadable.
             let (mut disk, mut hidden) = (Disk::open(&self.checkout.top)?, objects.difference(&before, &second.tree)?);
@@ -119,6 +122,9 @@ impl History {
                 it.after.is_none() && (upwards(&it.path).any(|path| left_out.contains(path)) || is_there())
             });
             if !hidden.is_empty() {
+                let was_written =
+                    |path: &&Vec<u8>| self.metadata(path).and_then(|it| it.modified()).is_ok_and(|at| at >= began);
+                unrecorded.extend(hidden.iter().map(|it| &it.path).filter(was_written).map(|path| shown(path)));
                 before = objects.with(&before, hidden.iter().map(|it| (&it.path, &it.after)))?;
                 files = objects.files(&before, &second.tree)?;
             }
@@ -127,9 +133,9 @@ impl History {
             HashSet::<&String>::from_iter(files.iter().map(|file| file.old_path.as_ref().unwrap_or(&file.path)));
         permissions.retain(|(path, _)| changed.contains(&shown(path)));
         let (earlier, later) = (HashSet::<_>::from_iter(&first.left_out), HashSet::from_iter(&second.left_out));
-        let left_out = earlier.symmetric_difference(&later).map(|(path, _)| shown(path));
+        let left_out = earlier.symmetric_difference(&later).map(|(path, _)| shown(path)).chain(unrecorded);
         let left_out = std::collections::BTreeSet::from_iter(left_out).into_iter().take(MAX_NAMED).collect();
-        let older = self.added_but_older(objects, ledger, (&before, &second.tree), &files)?;
+        let older = self.added_but_older(objects, began, (&before, &second.tree), &files)?;
         let span = Span { at: timestamp(store)?, directory, before, after: second.tree.clone(), permissions };
         let totals = Totals::of(&files);
         ledger.append(&Line::Step(Step { turn, span, totals, doubt, left_out, older }))?;
@@ -141,7 +147,7 @@ impl History {
     fn added_but_older(
         &self,
         objects: &Objects,
-        ledger: &Ledger,
+        began: SystemTime,
         (before, after): (&str, &str),
         files: &[crate::FileChange],
     ) -> Result<HashSet<String>> {
@@ -151,14 +157,15 @@ impl History {
         if added.is_empty() {
             return Ok(HashSet::new());
         }
-        // Files' times come from a coarser clock than ours, so one is compared with another.
-        let began = std::fs::metadata(ledger.file("open"))?.modified()?;
         let is_older = |path: &Vec<u8>| {
-            let found = std::fs::symlink_metadata(self.checkout.top.join(as_path(path)));
-            found.and_then(|found| found.created().or_else(|_| found.modified())).is_ok_and(|made| made < began)
+            self.metadata(path).and_then(|it| it.created().or_else(|_| it.modified())).is_ok_and(|made| made < began)
         };
         let paths = objects.difference(before, after)?.into_iter().map(|change| change.path);
         Ok(paths.filter(|path| added.contains(&shown(path)) && is_older(path)).map(|path| shown(&path)).collect())
+    }
+
+    fn metadata(&self, path: &[u8]) -> std::io::Result<std::fs::Metadata> {
+        std::fs::symlink_metadata(self.checkout.top.join(as_path(path)))
     }
 
     /// What was recorded in this directory. A turn whose end was never recorded is ended first.

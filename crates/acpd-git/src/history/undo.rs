@@ -31,6 +31,8 @@ pub struct Restored {
     pub files: Vec<String>,
     /// The directory with copies of the files that force replaced.
     pub kept: Option<PathBuf>,
+    /// The files that those turns changed too, and that no checkpoint holds.
+    pub left_out: Vec<String>,
 }
 
 type Versions = BTreeMap<Vec<u8>, Option<Version>>;
@@ -82,7 +84,9 @@ impl History {
             };
         }
         let turns = steps.iter().map(|step| step.turn).collect();
-        self.carry_out(&store, plan, (!undo.force).then_some(why), turns, Some(None))
+        let restored = self.carry_out(&store, plan, (!undo.force).then_some(why), turns, Some(None))?;
+        let left_out = BTreeSet::from_iter(steps.iter().flat_map(|step| step.left_out.clone()));
+        Ok(Restored { left_out: left_out.into_iter().collect(), ..restored })
     }
 
     /// Takes back the last undo, by the same rules.
@@ -179,7 +183,7 @@ impl History {
             Error::Unavailable(format!("Only some files were restored, and none is lost; try again. {error}"))
         })?;
         ledger.append(&Line::Finished)?;
-        Ok(Restored { turns, files: wanted.keys().map(|path| shown(path)).collect(), kept })
+        Ok(Restored { turns, files: wanted.keys().map(|path| shown(path)).collect(), kept, left_out: Vec::new() })
     }
 
     fn kept_at(&self, time: u64) -> PathBuf {

@@ -54,7 +54,7 @@ impl Worktree {
         match unmerged.is_empty() {
             true => Ok(checkout),
             false => Err(Error::conflict(
-                "These files of the worktree have conflicts that are not marked as resolved",
+                "These files of the worktree have conflicts that `git add` has not marked as resolved",
                 &unmerged,
             )),
         }
@@ -75,7 +75,8 @@ impl Worktree {
     /// is not committed would be overwritten, nothing has changed. `announce` is told of a checkout before its files change.
     pub fn merge(&self, message: &str, announce: impl FnOnce(&Path) -> Result<()>) -> Result<Merged> {
         let (own, branch) = (self.ready()?, format!("refs/heads/{}", self.base));
-        let no_base = || refusal(format!("There is no branch {:?} to merge into", self.base));
+        let no_base =
+            || refusal(format!("There is no branch {:?} to merge into; merge {} with git", self.base, self.branch));
         let (base, checkout) = (resolve(&self.path, &branch)?.ok_or_else(no_base)?, self.checkout_of(&branch)?);
         self.merged_tree(&base, &self.trial_commit(&own)?, checkout.as_deref())?;
         self.commit(message)?;

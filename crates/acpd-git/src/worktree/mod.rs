@@ -41,8 +41,12 @@ impl Worktree {
         let head = resolve(&from.top, "HEAD")?.ok_or_else(|| refusal("The repository has no commit to begin from"))?;
         let base =
             git().args("symbolic-ref -q HEAD").answer()?.and_then(|it| Some(it.strip_prefix("refs/heads/")?.into()));
+        let is_detached = base.is_none();
         let worktree = Worktree::named(root, &from.top, tag, branch, base.unwrap_or_else(|| head.clone()))?;
         let (worktree, mut notes) = worktree.make(root, from, &head, false)?;
+        notes.extend(
+            is_detached.then(|| "Your checkout is on no branch, so you will have to merge this work with git.".into()),
+        );
         match status::uncommitted(&from.top) {
             Ok(lacking) if lacking.is_empty() => {}
             Ok(lacking) => notes.push(format!("The worktree lacks the uncommitted edits to {}.", some_of(&lacking))),

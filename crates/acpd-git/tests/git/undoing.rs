@@ -128,3 +128,11 @@ fn work_that_has_no_checkpoint_still_counts_as_company() {
     world.turn("echo 2 >a");
     assert_eq!(world.conflicts(Undo::default()), ["a"]);
 }
+
+#[test]
+fn an_undo_names_what_the_turn_changed_and_it_cannot_restore() {
+    let world = World::new("echo 1 >a; save; echo mine | tee notes >untouched; head -c 2000000 /dev/zero >big");
+    world.turn("true");
+    world.turn("printf 'notes\\nuntouched\\n' >.gitignore; echo other >notes; rm big");
+    assert_eq!(world.undo(Undo::default()).unwrap().left_out, ["big", "notes"]);
+}

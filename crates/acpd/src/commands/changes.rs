@@ -68,7 +68,10 @@ impl Diff {
             None => print_files(&list)?,
         }
         for path in &list.left_out {
-            note(format_args!("acpd: {} changed too, but is too large to record, or unreadable", safe_line(path)));
+            note(format_args!(
+                "acpd: {} changed too, but is not recorded: it is too large, unreadable or now ignored",
+                safe_line(path)
+            ));
         }
         if let Some(last) = list.turns.iter().rfind(|it| it.dropped && turn.is_none()) {
             note(format_args!("acpd: the checkpoints up to turn {} were dropped to save room", last.changes.turn));
@@ -123,7 +126,10 @@ pub struct Undo {
 impl Undo {
     pub async fn run(self) -> anyhow::Result<()> {
         let (mut client, session_id) = self.session.find().await?;
-        report(client.call_typed(&UndoChanges { session_id, turn: self.turn, force: Some(self.force) }).await?)
+        report(
+            client.call_typed(&UndoChanges { session_id, turn: self.turn, force: Some(self.force) }).await,
+            self.force,
+        )
     }
 }
 
@@ -141,13 +147,22 @@ pub struct Redo {
 impl Redo {
     pub async fn run(self) -> anyhow::Result<()> {
         let (mut client, session_id) = self.session.find().await?;
-        report(client.call_typed(&RedoChanges { session_id, force: Some(self.force) }).await?)
+        report(client.call_typed(&RedoChanges { session_id, force: Some(self.force) }).await, self.force)
     }
 }
 
-fn report(restored: FilesRestored) -> anyhow::Result<()> {
+fn report(outcome: Result<FilesRestored, acpd_client::Error>, was_forced: bool) -> anyhow::Result<()> {
+    let restored = match outcome {
+        Err(error) if !was_forced && acpd_client::error_kind(&error.to_rpc()).as_deref() == Some("files_conflict") => {
+            anyhow::bail!("{error}\nNothing has changed. With --force, such files are replaced, and copies are kept.")
+        }
+        outcome => outcome?,
+    };
     print(&restored)?;
     restored.files.iter().try_for_each(|path| print(format_args!("  {}", safe_line(path))))?;
+    for path in &restored.left_out {
+        note(format_args!("acpd: {} changed too, and is not restored, since it was not recorded", safe_line(path)));
+    }
     if let Some(kept) = restored.kept {
         note(format_args!("acpd: copies of what was replaced are in {}", kept.display()));
     }

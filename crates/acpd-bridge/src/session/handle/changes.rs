@@ -76,10 +76,11 @@ impl Session {
         self.command::<()>(&caller, Command::TakeFiles)?;
         let restored = self.0.resources.tasks.run_to_end(async move {
             let restored = this.0.resources.recorder.in_history(this.id(), checkout, work).await;
-            let restored = restored.map(|Restored { turns, mut files, kept }| {
+            let restored = restored.map(|Restored { turns, mut files, kept, mut left_out }| {
                 let file_count = files.len() as u64;
                 files.truncate(MAX_NAMED_FILES);
-                FilesRestored { redo, turns, file_count, files, kept }
+                left_out.truncate(MAX_NAMED_FILES);
+                FilesRestored { redo, turns, file_count, files, kept, left_out }
             });
             this.0.report(Input::FilesReleased(&caller, restored.clone().ok()));
             restored

@@ -198,7 +198,10 @@ impl Machine {
             self.record_files(FilesChange::Notice(notice_of(&restored)));
             if !self.has_ended() {
                 // Viewers read the log, and may not read changes.
-                self.emit(caller.client.as_deref(), FilesRestored { files: Vec::new(), kept: None, ..restored });
+                self.emit(
+                    caller.client.as_deref(),
+                    FilesRestored { files: Vec::new(), kept: None, left_out: Vec::new(), ..restored },
+                );
             }
         }
         self.advance();
