@@ -78,7 +78,13 @@ impl Listener {
     /// Accepts until closing time. Open streams go on until the app's shutdown.
     pub async fn run(self, sockets: Sockets) {
         let listener = Arc::new(self);
-        while let Some(accepted) = listener.closing.begun.run_until_cancelled(sockets.accept()).await {
+        loop {
+            let accepted = tokio::select! {
+                // A drain no longer waits for a connection that is taken after it has begun. The next daemon takes it.
+                biased;
+                () = listener.closing.begun.cancelled() => return,
+                accepted = sockets.accept() => accepted,
+            };
             match accepted {
                 Ok(arrival) => {
                     match arrival {
