@@ -20,7 +20,12 @@ impl Input {
         if Editor::is_possible() {
             return Input::Editor(Editor::start());
         }
-        Input::Lines(Lines { typed: keyboard::listen(io::stdin()), questions_shown: 0, deaf_until: None })
+        Input::Lines(Lines {
+            typed: keyboard::listen_with_times(io::stdin()),
+            questions_shown: 0,
+            deaf_until: None,
+            heard_from: None,
+        })
     }
 
     pub fn pane(&self) -> Option<&Pane> {
@@ -47,9 +52,11 @@ impl Input {
 }
 
 pub struct Lines {
-    typed: mpsc::Receiver<String>,
+    typed: mpsc::Receiver<(Instant, String)>,
     questions_shown: u64,
     deaf_until: Option<Instant>,
+    /// An entry that began before this is dropped.
+    heard_from: Option<Instant>,
 }
 
 impl Lines {
@@ -60,20 +67,18 @@ impl Lines {
             self.deaf_until = Some(Instant::now() + TIME_TO_NOTICE);
         }
         if let Some(time) = self.deaf_until {
-            self.drop_until(time).await?;
+            while let Ok(line) = timeout_at(time, self.typed.recv()).await {
+                line?;
+            }
             let _ = tcflush(io::stdin(), QueueSelector::IFlush);
-            // A line that was read just before may still be on its way here.
-            self.drop_until(time + TIME_TO_NOTICE / 5).await?;
-            self.deaf_until = None;
+            // A line that was read just before may not have been given its time yet.
+            (self.deaf_until, self.heard_from) = (None, Some(Instant::now() + TIME_TO_NOTICE / 5));
         }
-        self.typed.recv().await
-    }
-
-    /// Gives `None` if the person leaves meanwhile.
-    async fn drop_until(&mut self, time: Instant) -> Option<()> {
-        while let Ok(line) = timeout_at(time, self.typed.recv()).await {
-            line?;
+        loop {
+            let (began, text) = self.typed.recv().await?;
+            if self.heard_from.is_none_or(|time| began >= time) {
+                return Some(text);
+            }
         }
-        Some(())
     }
 }
