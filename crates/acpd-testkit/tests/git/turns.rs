@@ -56,7 +56,7 @@ async fn a_conflict_is_named_and_what_force_replaces_outlives_the_session() {
     let daemon = in_repository(Daemon::builder()).await;
     ok(&daemon, &["prompt", "run echo turn >a"]).await;
     sh(&daemon.workspace, "echo mine >a");
-    assert!(refused(&daemon, &["undo", "s1"]).await.ends_with(":\n  a\n"));
+    assert!(refused(&daemon, &["undo", "s1"]).await.contains(":\n  a\nNothing has changed. With --force"));
     ok(&daemon, &["undo", "s1", "--force"]).await;
     assert_eq!(sh(&daemon.workspace, "git status -s"), "");
     let (_, _, stderr) = run(&daemon, &["rm", "s1"]).await;

@@ -18,7 +18,8 @@ async fn a_command_refuses_a_file_that_is_too_large_by_its_name() {
 #[tokio::test]
 async fn connect_keeps_only_so_many_requests_waiting() {
     let daemon = capped().args(["--max-pending-prompts-per-session", "0"]).start().await;
-    let mut connect = daemon.command(&["connect"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    // For a daemon elsewhere, `connect` asks questions of its own about paths, and those count too.
+    let mut connect = daemon.owners_command(&["connect"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let (mut input, mut output) =
         (connect.stdin.take().unwrap(), BufReader::new(connect.stdout.take().unwrap()).lines());
     // Sends a request `count` times, and gives the first response.
@@ -37,5 +38,5 @@ async fn connect_keeps_only_so_many_requests_waiting() {
     let made = call(1, "session/new", json!({"cwd": daemon.workspace, "mcpServers": []})).await;
     let count = stated("Requests that wait in `acpd connect`") + 1;
     let refused = call(count, "session/prompt", Acp::prompt_params(text(&made["result"]["sessionId"]), "hang")).await;
-    assert_eq!([&refused["id"], &refused["error"]["code"]], [&json!(count), &json!(-32004)]);
+    assert_eq!([&refused["id"], &refused["error"]["code"]], [&json!(count), &json!(-32004)], "{refused}");
 }
