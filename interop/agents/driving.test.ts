@@ -24,7 +24,7 @@ const warnings = (peer: Peer): unknown[] =>
 const wasSteered = (peer: Peer): boolean => peer.events.some(({ kind }) => kind === 'mid_turn_message_injected');
 
 function vote(peer: Peer, { request }: Question, kind: PermissionOptionKind, message: string): Promise<unknown> {
-  const { requestId } = request._meta?.qwen as { requestId: string };
+  const requestId = (request._meta?.qwen as { requestId: string } | undefined)?.requestId;
   const outcome = { outcome: 'selected', optionId: request.options.find((it) => it.kind === kind)?.optionId };
   const params = { sessionId: request.sessionId, requestId, outcome, _meta: { acpd: { message } } };
   return peer.agent.request('session/permission', params);
