@@ -190,22 +190,15 @@ impl Command<'_> {
     }
 }
 
-/// What an input gives back at once.
-#[derive(Debug)]
-pub enum Reply {
-    Done(()),
-    Admitted(Admission),
-    Steered(Option<Admission>),
-    /// Says whether the input changed anything.
-    Touched(bool),
-    Counted(Counted),
-    Client(ClientId),
-    Attached(Option<ClientId>),
-}
-
 macro_rules! replies {
-    ($($variant:ident($value:ty)),*) => {$(
-        impl TryFrom<Reply> for $value {
+    ($($(#[$about:meta])* $variant:ident($value:ty)),*) => {
+        /// What an input gives back at once.
+        #[derive(Debug)]
+        pub enum Reply {
+            $($(#[$about])* $variant($value),)*
+        }
+
+        $(impl TryFrom<Reply> for $value {
             type Error = Error;
 
             fn try_from(reply: Reply) -> Result<Self> {
@@ -214,14 +207,15 @@ macro_rules! replies {
                     other => Err(Error::Panicked(format!("a session replied with {other:?}"))),
                 }
             }
-        }
-    )*};
+        })*
+    };
 }
 
 replies!(
     Done(()),
     Admitted(Admission),
     Steered(Option<Admission>),
+    /// Says whether the input changed anything.
     Touched(bool),
     Counted(Counted),
     Client(ClientId),
