@@ -4,6 +4,7 @@
 mod compare;
 mod edit;
 mod packs;
+mod weave;
 
 pub use compare::{Difference, FileChange, Status, Totals};
 
@@ -38,6 +39,7 @@ pub struct Objects {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Clash {
     Fails,
+    /// The lines that the change itself wrote or removed go its way, and no others.
     TakesTheChange,
 }
 
@@ -111,12 +113,16 @@ impl Objects {
             fits &= copied < MAX_MERGED_BYTES;
             Ok(())
         })?;
-        let merge = self.git().args(if clash == Clash::Fails { "merge-file -p" } else { "merge-file -p --theirs" });
-        let merged = merge.arg(file(0)).arg(file(1)).arg(file(2)).outcome()?;
-        if !fits || merged.code != Some(0) {
-            return Ok(None);
-        }
-        let oid = self.git().args("hash-object -w --no-filters --stdin").output_for(&merged.output)?;
+        let merged = match clash {
+            _ if !fits => None,
+            Clash::Fails => {
+                let merged = self.git().args("merge-file -p").arg(file(0)).arg(file(1)).arg(file(2)).outcome()?;
+                (merged.code == Some(0)).then_some(merged.output)
+            }
+            Clash::TakesTheChange => self.weave([0, 1, 2].map(file))?,
+        };
+        let Some(merged) = merged else { return Ok(None) };
+        let oid = self.git().args("hash-object -w --no-filters --stdin").output_for(&merged)?;
         Ok(Some(String::from_utf8_lossy(&oid).trim().into()))
     }
 }

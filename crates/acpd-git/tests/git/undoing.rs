@@ -26,6 +26,28 @@ fn edits_between_and_after_turns_are_not_the_turns_and_are_kept() {
 }
 
 #[test]
+fn an_edit_between_turns_is_not_shown_as_theirs_however_near_they_come() {
+    for (between, later, shown) in [
+        ("s/^5$/mine/", "s/^6$/turn/", "-6 +turn"),
+        ("s/^5$/mine/", "s/^[46]$/turn/", "-4 +turn -6 +turn"),
+        ("/^5$/a mine", "/mine/a turn", "+turn"),
+        ("/^5$/d", "s/^6$/turn/", "-6 +turn"),
+        ("s/^[56]$/mine&/", "s/mine6/turn/", "-6 +turn"),
+        ("s/^5$/mine/", "s/mine/turn/", "-5 +turn"),
+        ("/^5$/a mine\\nmine2", "s/mine2/turn/", "+turn"),
+        ("$a mine", "s/^9$/turn/", "-9 +turn"),
+    ] {
+        let world = World::new("seq 9 >a; save");
+        world.turn("sed -i 1d a");
+        world.sh(&format!("sed -i '{between}' a"));
+        world.turn(&format!("sed -i '{later}' a"));
+        let patch = String::from_utf8(world.history().patch(None, None, 1 << 20).unwrap()).unwrap();
+        let lines = Vec::from_iter(patch.lines().skip(4).filter(|line| line.starts_with(['+', '-'])));
+        assert_eq!(lines.join(" "), format!("-1 {shown}"), "{between}, {later}");
+    }
+}
+
+#[test]
 fn undos_go_back_a_turn_at_a_time_and_redos_forward() {
     let world = World::new("echo 0 >a");
     for script in ["echo 1 >a", "echo 2 >a", "true"] {
