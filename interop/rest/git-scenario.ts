@@ -25,6 +25,12 @@ export async function git(probe: Probe): Promise<void> {
   for (const path of ['/diff', '/diff/file', '/log', '/log?limit=1', '/log?skip=1', '/log?range=HEAD~1..HEAD'])
     await get(path);
 
+  sh(`git remote add origin ../nowhere; git update-ref refs/remotes/origin/main HEAD~1; git branch -qu origin/main
+    git symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/main; git tag -am Release v1
+    git checkout -qb topic; git config branch.topic.remote origin; git config branch.topic.merge refs/heads/topic
+    git checkout -q main`);
+  await get('/branches');
+
   await probe.call('worktree with a bad slug', 'POST /session', { body: { worktree: { slug: '../x' } } });
   const made = await probe.call('worktree', 'POST /session', { body: { worktree: { slug: 'task' } } });
   const [{ slug, branch, path }, isProjects] = [made.worktree, made.workspaceCwd === probe.sandbox.workspace];

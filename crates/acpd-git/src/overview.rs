@@ -14,6 +14,13 @@ use std::path::PathBuf;
 const MAX_BYTES: u64 = 1_000_000;
 /// The lines of further untracked files are not counted.
 const COUNTED_UNTRACKED: usize = 500;
+/// No more of each kind of ref are listed.
+const MAX_REFS: usize = 5000;
+/// The branches that were checked out lately are looked for in this many moves of `HEAD`.
+const RECENT_MOVES: usize = 200;
+const RECENT_BRANCHES: usize = 20;
+const REF_FORMAT: &str = "--format=%(refname:lstrip=2)%00%(symref)%00%(HEAD)%00%(creatordate:unix)%00%(subject)%00\
+                          %(upstream:short)%00%(upstream:track,nobracket)%00%(push:short)%00%(push:track,nobracket)";
 const COMMIT_FORMAT: &str = "--format=%H%x00%h%x00%an%x00%ae%x00%at%x00%D%x00%P%x00%s%x00%b";
 
 /// Files outside the checkout's directory are left out of its changes, and so are the `private` ones.
@@ -61,6 +68,39 @@ pub struct Commit {
     pub parents: Vec<String>,
     pub subject: String,
     pub body: String,
+}
+
+/// A branch or a tag.
+pub struct Ref {
+    pub name: String,
+    pub is_head: bool,
+    /// In seconds since 1970.
+    pub time: i64,
+    pub subject: String,
+    pub upstream: Option<Tracked>,
+    pub push: Option<Tracked>,
+}
+
+/// The branch that another pulls from or pushes to.
+#[derive(Default)]
+pub struct Tracked {
+    pub name: String,
+    pub is_gone: bool,
+    pub ahead: u64,
+    pub behind: u64,
+}
+
+#[derive(Default)]
+pub struct Refs {
+    pub local: Vec<Ref>,
+    pub remote: Vec<Ref>,
+    /// The newest first.
+    pub tags: Vec<Ref>,
+    /// The other branches that were checked out lately, the last one first.
+    pub recent: Vec<String>,
+    /// The branch, or the start of the commit's id if it `is_detached`.
+    pub head: String,
+    pub is_detached: bool,
 }
 
 #[derive(Default)]
@@ -185,6 +225,28 @@ impl Overview {
         Ok((text, is_cut))
     }
 
+    pub fn refs(&self) -> Result<Refs> {
+        let list = |words: &str| {
+            let list = self.git().args("for-each-ref").arg(REF_FORMAT).arg(format!("--count={MAX_REFS}"));
+            Result::Ok(Vec::from_iter(list.args(words).line()?.lines().filter_map(ref_in)))
+        };
+        let branch = self.git().args("symbolic-ref -q --short HEAD").answer()?;
+        let is_detached = branch.is_none();
+        let head = branch.map_or_else(|| self.git().args("rev-parse --short HEAD").line(), Ok)?;
+        // This fails before the first commit, and then there are no moves.
+        let moves = self.git().args("log -g --no-show-signature --format=%gs").arg(format!("-{RECENT_MOVES}"));
+        let (moves, local, mut recent) = (moves.outcome()?.output, list("refs/heads")?, Vec::<String>::new());
+        for line in String::from_utf8_lossy(&moves).lines().filter(|line| line.starts_with("checkout: ")) {
+            let name = line.rsplit(' ').next().unwrap_or_default().to_owned();
+            let is_other_branch = local.iter().any(|branch| branch.name == name && !branch.is_head);
+            if is_other_branch && !recent.contains(&name) && recent.len() < RECENT_BRANCHES {
+                recent.push(name);
+            }
+        }
+        let (remote, tags) = (list("refs/remotes")?, list("--sort=-creatordate refs/tags")?);
+        Ok(Refs { local, remote, tags, recent, head, is_detached })
+    }
+
     /// It is `None` if the range names no commit.
     pub fn log(&self, query: &LogQuery) -> Result<Option<Vec<Commit>>> {
         let log = self.git().args("log -z --no-show-signature --no-notes").arg(COMMIT_FORMAT);
@@ -223,6 +285,26 @@ impl Overview {
         let files = counts(&output).into_iter().filter(|(path, _)| self.is_shown(path)).map(|(_, file)| file).collect();
         Ok(Some((commit, files)))
     }
+}
+
+/// A ref that only points to another, such as `origin/HEAD`, is left out.
+fn ref_in(line: &str) -> Option<Ref> {
+    let [name, "", head, time, subject, upstream, pulled, push, pushed] = Vec::from_iter(line.split('\0'))[..] else {
+        return None;
+    };
+    let tracked = |name: &str, track: &str| {
+        let count = |word| track.split(", ").find_map(|part| part.strip_prefix(word)?.parse().ok()).unwrap_or(0);
+        let (ahead, behind) = (count("ahead "), count("behind "));
+        (!name.is_empty()).then(|| Tracked { name: name.into(), is_gone: track == "gone", ahead, behind })
+    };
+    Some(Ref {
+        name: name.into(),
+        is_head: head == "*",
+        time: time.parse().unwrap_or(0),
+        subject: subject.into(),
+        upstream: tracked(upstream, pulled),
+        push: tracked(push, pushed),
+    })
 }
 
 /// Reads the output of `--numstat -z`.

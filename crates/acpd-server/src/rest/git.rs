@@ -4,7 +4,7 @@ use super::fault::{Reply, Result};
 use super::input::{ClaimedCaller, FileQuery};
 use crate::qwen::{self, files::bad_query};
 use acpd_bridge::catalog::now_ms;
-use acpd_bridge::overview::{Commit, FileCount, LogQuery};
+use acpd_bridge::overview::{Commit, FileCount, LogQuery, Ref};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -278,4 +278,81 @@ pub(super) async fn git_commit(claimed: ClaimedCaller, query: FileQuery<CommitQu
     let (head, (commit, files)) = (head(&claimed, found.is_some()), found.unzip());
     let body = commit.as_ref().map(|commit| commit.body.clone());
     Ok(GitCommitDetail { head, commit: commit.map(Into::into), body, files: files.map(Into::into) }.into())
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct GitBranch {
+    name: String,
+    is_head: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    upstream: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    upstream_gone: Option<bool>,
+    ahead: u64,
+    behind: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    push_target: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    push_gone: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    push_ahead: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    push_behind: Option<u64>,
+    /// Seconds since 1970.
+    commit_date: i64,
+    commit_subject: String,
+}
+
+impl From<Ref> for GitBranch {
+    fn from(Ref { name, is_head, time, subject, upstream, push }: Ref) -> Self {
+        let (ahead, behind) = upstream.as_ref().map(|it| (it.ahead, it.behind)).unwrap_or_default();
+        let (push_ahead, push_behind) = push.as_ref().filter(|it| !it.is_gone).map(|it| (it.ahead, it.behind)).unzip();
+        GitBranch {
+            name,
+            is_head,
+            upstream_gone: upstream.as_ref().and_then(|it| it.is_gone.then_some(true)),
+            upstream: upstream.map(|it| it.name),
+            ahead,
+            behind,
+            push_gone: push.as_ref().and_then(|it| it.is_gone.then_some(true)),
+            push_target: push.map(|it| it.name),
+            push_ahead,
+            push_behind,
+            commit_date: time,
+            commit_subject: subject,
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct GitTag {
+    name: String,
+    /// Seconds since 1970.
+    date: i64,
+    subject: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct GitBranches {
+    #[serde(flatten)]
+    start: Head,
+    local: Vec<GitBranch>,
+    remote: Vec<GitBranch>,
+    tags: Vec<GitTag>,
+    /// The other branches that were checked out lately.
+    recent: Vec<String>,
+    head: String,
+    detached: bool,
+}
+
+/// The branches and tags, at most 5,000 of each kind
+#[utoipa::path(get, path = "/workspace/git/branches", responses((status = 200, body = GitBranches)))]
+pub(super) async fn git_branches(claimed: ClaimedCaller) -> Reply<GitBranches> {
+    let refs = claimed.bridge.read_repository(&claimed.claim, |overview| overview.refs()).await?;
+    let (start, refs) = (head(&claimed, refs.is_some()), refs.unwrap_or_default());
+    let [local, remote] = [refs.local, refs.remote].map(|branches| branches.into_iter().map(Into::into).collect());
+    let tags = refs.tags.into_iter().map(|it| GitTag { name: it.name, date: it.time, subject: it.subject }).collect();
+    Ok(GitBranches { start, local, remote, tags, recent: refs.recent, head: refs.head, detached: refs.is_detached }
+        .into())
 }

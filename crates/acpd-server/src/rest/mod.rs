@@ -89,6 +89,7 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(git::git_hunks))
         .routes(routes!(git::git_log))
         .routes(routes!(git::git_commit))
+        .routes(routes!(git::git_branches))
 }
 
 pub(crate) fn router(app: &App) -> Router<App> {

@@ -158,6 +158,7 @@ operator GET /stat?path=a.txt
 operator GET /list?path=.
 operator GET /glob?pattern=*
 operator GET /workspace/git
+operator GET /workspace/git/branches
 operator GET /workspace/git/diff
 operator GET /workspace/git/diff/file?path=a
 operator GET /workspace/git/log
