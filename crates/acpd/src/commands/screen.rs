@@ -122,12 +122,19 @@ impl Screen {
         }
     }
 
-    /// A line of progress. A reply that goes to a file is not broken for it.
+    /// A line of progress. A reply that goes to a file is not broken for it, unless this line goes there too.
     pub fn say(&mut self, style: Style, text: &str) -> io::Result<()> {
-        if !self.is_verbatim || self.open_line == Some(Line::Cue) || io::stderr().is_terminal() {
+        if !self.is_verbatim || self.open_line == Some(Line::Cue) || io::stderr().is_terminal() || self.shares_file() {
             self.end_line()?;
         }
         self.write_aside(&format!("{}\n", self.paint.with(style, safe(text))))
+    }
+
+    /// As after `2>&1`.
+    fn shares_file(&self) -> bool {
+        let [stdout, stderr] = [rustix::fs::fstat(io::stdout()), rustix::fs::fstat(io::stderr())]
+            .map(|found| found.ok().map(|file| (file.st_dev, file.st_ino)));
+        matches!(self.output, Output::Stdout) && stdout.is_some() && stdout == stderr
     }
 
     /// Tells of a turn that a usage limit has ended with the error `message`, and of the ways to go on.
