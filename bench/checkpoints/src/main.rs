@@ -67,9 +67,9 @@ fn median(mut times: Vec<f64>) -> f64 {
 
 fn main() -> Result<()> {
     println!(
-        "| Files | `git status` | Target | First | Before a turn | After it | Store at first | After 1,000 turns |"
+        "| Files | `git status` | Target | Copy, once | First | Before a turn | After it | Store at first | After 1,000 turns |"
     );
-    println!("|--:|--:|--:|--:|--:|--:|--:|--:|");
+    println!("|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
     for files in [1000, 100_000] {
         let scratch = tempfile::tempdir()?;
         let root = scratch.path().canonicalize()?;
@@ -77,7 +77,9 @@ fn main() -> Result<()> {
         make_repository(&top, files)?;
         let limits = Limits { max_file_bytes: 10 << 20, max_store_bytes: 2 << 30, private: Vec::new() };
         let checkpoints = Checkpoints::new(root.join("checkpoints"), root.join("kept"), limits);
-        let history = checkpoints.history("bench", Checkout::find(&top).ok_or("there is no repository")?);
+        let checkout = Checkout::find(&top).ok_or("there is no repository")?;
+        let copy = millis(|| Ok(checkpoints.prepare(&checkout)?))?;
+        let history = checkpoints.history("bench", checkout);
         let [first, _] = turn(&history, &top, files, 1)?;
         let (at_first, mut times) = (checkpoints.bytes(), [const { Vec::new() }; 3]);
         let turns =
@@ -91,8 +93,12 @@ fn main() -> Result<()> {
         }
         let ([status, before, after], size) = (times.map(median), |bytes| format!("{:.1} MB", bytes as f64 / 1e6));
         let at_last = if turns == STORED_TURNS { size(checkpoints.bytes()) } else { "not run".into() };
-        let times = [status, 1.5 * status + 10.0, first, before, after].map(|time| format!("{time:.1} ms")).join(" | ");
+        let times = [status, 1.5 * status + 10.0, copy, first, before, after].map(|time| format!("{time:.1} ms")).join(" | ");
         println!("| {files} | {times} | {} | {at_last} |", size(at_first));
     }
+    let outside = tempfile::tempdir()?;
+    let look = |_| millis(|| Checkout::find(outside.path()).map_or(Ok(()), |_| Err("there is a repository".into())));
+    let look = median((0..TIMED_TURNS).map(look).collect::<Result<_>>()?);
+    println!("\nOutside a repository, the look for one takes {:.1} µs.", look * 1000.0);
     Ok(())
 }

@@ -88,6 +88,23 @@ impl Recorder {
         self.in_repository(checkout, move |checkout| work(checkpoints.history(&session, checkout))).await
     }
 
+    pub async fn prepare(&self, directory: &Path) -> Result<()> {
+        let (Some(checkout), checkpoints) = (self.find(directory).await?, self.checkpoints.clone()) else {
+            return Ok(());
+        };
+        self.in_repository(checkout, move |checkout| checkpoints.prepare(&checkout)).await
+    }
+
+    /// For work that only reads a worktree. Neither a checkpoint nor a merge waits for it.
+    pub async fn read_worktree<T: Send + 'static>(
+        &self,
+        path: PathBuf,
+        read: impl FnOnce(acpd_git::Worktree) -> acpd_git::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let read = self.in_turn(format!("previewing {}", path.display()), move || read(worktree_at(&path)?));
+        tokio::time::timeout(PATIENCE, read).await.unwrap_or_else(|_| Err(too_slow(PATIENCE)))
+    }
+
     pub async fn overview<T: Send + 'static>(
         &self,
         directory: &Path,

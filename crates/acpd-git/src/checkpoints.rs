@@ -4,6 +4,7 @@ use crate::disk::paths_in;
 use crate::history::Shared;
 use crate::name::{self, digest};
 use crate::running::Running;
+use crate::snapshot::{Snapshot, cache_path};
 use crate::store::{Store, size_of};
 use crate::{Checkout, History, Limits, Result};
 use parking_lot::Mutex;
@@ -36,9 +37,24 @@ impl Checkpoints {
         Ok(paths_in(&self.directory.join("stores"))?)
     }
 
+    fn store_of(&self, checkout: &Checkout) -> Arc<Mutex<Store>> {
+        self.store(self.directory.join("stores").join(digest(name::bytes(&checkout.common_dir))))
+    }
+
+    /// Copies the files of a checkout that is new to its store. Its first checkpoint then reads only later changes.
+    pub fn prepare(&self, checkout: &Checkout) -> Result<()> {
+        let store = self.store_of(checkout);
+        let objects = &store.lock().objects;
+        if !cache_path(objects, &checkout.directory()).exists() {
+            objects.create()?;
+            Snapshot::take(objects, checkout, &self.shared.limits, None)?;
+        }
+        Ok(())
+    }
+
     /// The history with this name, which need not exist yet.
     pub fn history(&self, name: &str, checkout: Checkout) -> History {
-        let store = self.store(self.directory.join("stores").join(digest(name::bytes(&checkout.common_dir))));
+        let store = self.store_of(&checkout);
         History::new(digest(name.as_bytes()), checkout, store, self.shared.clone())
     }
 
@@ -59,13 +75,14 @@ impl Checkpoints {
         Ok(self.shared.running.begin(&digest(name.as_bytes()), directory)?)
     }
 
-    /// Removes a history. What its forced undos replaced stays.
+    /// Removes a history, and the stores that were prepared and never used. What its forced undos replaced stays.
     pub fn remove(&self, name: &str) -> Result<()> {
         let key = digest(name.as_bytes());
         self.leave(name)?;
         for path in self.all_stores()? {
             let ledger = Store::new(path.clone()).ledger(&key);
-            if ["jsonl", "open"].iter().any(|extension| ledger.file(extension).exists()) {
+            let is_unused = paths_in(&path.join("histories"))?.is_empty();
+            if is_unused || ["jsonl", "open"].iter().any(|extension| ledger.file(extension).exists()) {
                 self.store(path).lock().remove(&key)?;
             }
         }

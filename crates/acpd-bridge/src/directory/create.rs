@@ -35,6 +35,7 @@ impl Directory {
         if let Some(id) = setup.id.as_ref().filter(|id| resources.store.is_taken(id)) {
             return Err(Error::SessionExists(id.to_string()));
         }
+        resources.prepare_checkpoints(setup.cwd());
         let placement = resources.place(&setup.process, true).await?;
         let (instance, first_mode) = (Arc::clone(&placement.lease), self.first_mode(&setup.process, &placement).await);
         let params = setup_params(&setup.params, &setup.cwd());

@@ -65,3 +65,17 @@ fn a_lost_cache_or_lost_objects_stop_no_later_checkpoint() {
         assert_eq!(world.round_trip(&format!("echo {n} >>a")), ["a"]);
     }
 }
+
+#[test]
+fn files_that_are_copied_ahead_hide_no_later_edit_and_go_with_a_history_that_had_no_turn() {
+    let world = World::new("echo early >a; save");
+    let prepare =
+        || world.gently(|_| world.checkpoints.prepare(&acpd_git::Checkout::find(&world.top).unwrap())).unwrap();
+    prepare();
+    assert!(world.stored().contains("early"));
+    world.checkpoints.remove("one").unwrap();
+    assert_eq!(world.sh("ls ../data/checkpoints/stores"), "");
+    prepare();
+    world.sh("echo later >a");
+    assert_eq!(world.round_trip("echo 1 >b"), ["b"]);
+}

@@ -1,17 +1,29 @@
 //! Makes the checkpoints that the rules ask for.
 
-use super::{Driver, Inner};
+use super::{Driver, Inner, Resources};
 use crate::changes::too_slow;
 use crate::session::machine::{Checkpoint, Checkpointed, Input, Machine};
 use crate::{Error, Result};
 use acpd_git::Checkout;
 use acpd_wire::changes::TurnChanges;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 /// A session outside a repository looks for one after a turn, but no more often than this.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
+
+impl Resources {
+    /// Begins to copy a new session's files, while its agent starts and its first prompt is written.
+    pub fn prepare_checkpoints(self: &Arc<Self>, directory: PathBuf) {
+        if self.settings.checkpoints {
+            let this = self.clone();
+            // If this fails, the first checkpoint tries again and says why.
+            self.tasks.spawn(async move { drop(this.recorder.prepare(&directory).await) });
+        }
+    }
+}
 
 impl Driver {
     /// Tells the rules whether the session's directory is in a git work tree.
