@@ -160,7 +160,15 @@ export type CancelPrompt = { sessionId: SessionId, promptId?: PromptId | null, i
 
 export type CancelResult = { cancelled: boolean, };
 
-export type ChangeList = { files: Array<ChangedFile>, leftOut: Array<string>, turns: Array<RecordedTurn>, canRedo: boolean, };
+export type ChangeList = { files: Array<ChangedFile>, leftOut: Array<string>, turns: Array<RecordedTurn>, canRedo: boolean,
+/**
+ * A turn is under way, and is not among `turns` yet.
+ */
+inTurn: boolean,
+/**
+ * It is there when `files` is what a merge would bring in.
+ */
+merge?: MergePreview | null, };
 
 export type ChangedFile = { path: string, oldPath?: string | null, status: FileStatus, added: number, removed: number, binary: boolean, };
 
@@ -295,9 +303,27 @@ sessionId: SessionId | null,
 /**
  * What would be lost with it.
  */
-work: string | null, removed: boolean, path: string, branch: string, base: string, repository: string, };
+work: string | null,
+/**
+ * Someone has deleted its directory.
+ */
+missing: boolean, removed: boolean, path: string, branch: string, base: string, repository: string, };
 
-export type MergeChanges = { sessionId: SessionId, message?: string | null, };
+export type MergeChanges = { sessionId: SessionId, message?: string | null,
+/**
+ * The `id` of a preview. If the changes are now others, nothing is merged.
+ */
+reviewed?: string | null, };
+
+export type MergePreview = { base: string,
+/**
+ * Stands for these very changes.
+ */
+id: string,
+/**
+ * What would stop the merge.
+ */
+obstacle?: string | null, };
 
 /**
  * A `_meta` that holds acpd's own fields.

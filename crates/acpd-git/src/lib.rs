@@ -28,4 +28,4 @@ pub use error::{Error, Result};
 pub use history::{Changes, History, Restored, TurnRecord, Undo};
 pub use objects::{FileChange, Status, Totals};
 pub use snapshot::Limits;
-pub use worktree::{Merged, Worktree};
+pub use worktree::{Merged, Preview, Worktree};

@@ -42,6 +42,23 @@ pub struct ChangeList {
     pub left_out: Vec<String>,
     pub turns: Vec<RecordedTurn>,
     pub can_redo: bool,
+    /// A turn is under way, and is not among `turns` yet.
+    #[serde(default)]
+    pub in_turn: bool,
+    /// It is there when `files` is what a merge would bring in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merge: Option<MergePreview>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct MergePreview {
+    pub base: String,
+    /// Stands for these very changes.
+    pub id: String,
+    /// What would stop the merge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub obstacle: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -202,6 +219,8 @@ pub struct CommitChanges {
 pub struct MergeChanges {
     pub session_id: SessionId,
     pub message: Option<String>,
+    /// The `id` of a preview. If the changes are now others, nothing is merged.
+    pub reviewed: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -236,6 +255,9 @@ pub struct ListedWorktree {
     pub session_id: Option<SessionId>,
     /// What would be lost with it.
     pub work: Option<String>,
+    /// Someone has deleted its directory.
+    #[serde(default)]
+    pub missing: bool,
     pub removed: bool,
 }
 

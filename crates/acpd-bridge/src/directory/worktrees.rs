@@ -71,6 +71,7 @@ impl Directory {
                     worktree: worktree.clone(),
                     session_id: None,
                     work: Some(format!("it could not be checked or removed: {error}")),
+                    missing: false,
                     removed: false,
                 };
                 let found = this.inspect(worktree.clone(), prune).await.unwrap_or_else(unchecked);
@@ -94,11 +95,11 @@ impl Directory {
         let session_id = self.resources.store.catalog.session_in(&worktree.path).await?;
         let (path, removes) = (worktree.path.clone(), may_remove && session_id.is_none());
         let work = self.resources.recorder.changing(worktree.repository.clone(), move || {
-            acpd_git::Worktree::at(&path)?
-                .map_or(Ok(None), |found| if removes { found.remove() } else { Ok(found.work()) })
+            let Some(found) = acpd_git::Worktree::at(&path)? else { return Ok((true, None)) };
+            Ok((found.is_missing(), if removes { found.remove()? } else { found.work() }))
         });
-        let work = tokio::time::timeout(PATIENCE, work).await.map_err(|_| too_slow(PATIENCE))??;
-        Ok(ListedWorktree { worktree, session_id, removed: removes && work.is_none(), work })
+        let (missing, work) = tokio::time::timeout(PATIENCE, work).await.map_err(|_| too_slow(PATIENCE))??;
+        Ok(ListedWorktree { worktree, session_id, missing, removed: removes && work.is_none(), work })
     }
 }
 

@@ -4,11 +4,11 @@ use super::{History, dropped, no_checkpoint};
 use crate::ledger::{Recorded, Step};
 use crate::objects::{Clash, EMPTY_TREE, Oid, Version};
 use crate::store::Store;
-use crate::{Error, FileChange, Result, Totals};
+use crate::{FileChange, Result, Totals};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The files that were changed.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Changes {
     /// In the order of their paths.
     pub files: Vec<FileChange>,
@@ -59,10 +59,7 @@ impl History {
         let store = self.store.lock();
         let recorded = self.recorded(&store)?;
         let (before, after) = together(&store, &chosen(&recorded, turn, store.dropped_until()?)?)?;
-        let find = |path: &str| {
-            let file = store.objects.files(&before, &after)?.into_iter().find(|file| file.path == path);
-            file.ok_or_else(|| Error::Unavailable(format!("{path:?} is not among the changed files")))
-        };
+        let find = |path| FileChange::find(store.objects.files(&before, &after)?, path);
         let only = path.map(find).transpose()?;
         if before == after { Ok(Vec::new()) } else { store.objects.patch(&before, &after, only.as_ref(), max_bytes) }
     }
@@ -93,7 +90,7 @@ fn together(store: &Store, steps: &[&Step]) -> Result<(Oid, Oid)> {
     let mut files = BTreeMap::<Vec<u8>, (Option<Version>, Option<Version>)>::new();
     for change in objects.differences(runs)?.into_iter().flatten() {
         let (_, last) = files.entry(change.path).or_insert_with(|| (change.before.clone(), change.before.clone()));
-        // Where a turn built on another's edit, the two cannot be told apart, and the turn's result is shown.
+        // What has no lines, or was made anew by someone else, is shown as the turn left it.
         *last =
             objects.carry_over((&change.before, &change.after), last, Clash::TakesTheChange)?.unwrap_or(change.after);
     }

@@ -65,7 +65,12 @@ impl FileChange {
         parse_files(&output).ok_or_else(|| Error::unexpected("diff-tree"))
     }
 
-    /// The same for a patch. One for a single file is for reading, so it leaves binary content out.
+    pub(crate) fn find(files: Vec<Self>, path: &str) -> Result<Self> {
+        let file = files.into_iter().find(|file| file.path == path);
+        file.ok_or_else(|| Error::Unavailable(format!("{path:?} is not among the changed files")))
+    }
+
+    /// Compares two `sides` as a patch. One for a single file is for reading, so it leaves binary content out.
     pub(crate) fn patch(compare: Git, sides: &[&str], only: Option<&FileChange>, max_bytes: u64) -> Result<Vec<u8>> {
         let git =
             compare.env("GIT_LITERAL_PATHSPECS", "1").args(if only.is_some() { "-M -p" } else { "-M -p --binary" });

@@ -3,6 +3,7 @@
 //! The merge is made without any work tree, and the base branch then only moves forward. So no checkout is ever left
 //! in the middle of a merge.
 
+use super::trial::Trial;
 use super::{Worktree, refusal, resolve, status};
 use crate::disk::Disk;
 use crate::git::Git;
@@ -25,14 +26,21 @@ pub struct Merged {
     pub checkout: Option<PathBuf>,
 }
 
+/// Where a merge goes.
+pub(super) struct Target {
+    pub commit: String,
+    /// Its full name. A detached `HEAD` has none.
+    branch: Option<String>,
+    checkout: Option<PathBuf>,
+}
+
 impl Worktree {
     fn git(&self) -> Git {
         Git::at(&self.path)
     }
 
-    fn ready(&self) -> Result<Checkout> {
-        let checkout =
-            Checkout::at(&self.path).ok_or_else(|| refusal(format!("{:?} is no longer a worktree", self.path)))?;
+    pub(super) fn ready(&self) -> Result<Checkout> {
+        let checkout = self.checkout()?;
         if ["rebase-merge", "rebase-apply"].iter().any(|state| checkout.git_dir.join(state).exists()) {
             return Err(refusal("The worktree is in the middle of a rebase; have the agent finish or abort it"));
         }
@@ -49,7 +57,8 @@ impl Worktree {
             let why = "A commit would leave out the work in these submodules or nested repositories";
             return Err(Error::conflict(why, &beyond_reach));
         }
-        let unmerged = self.git().args("diff --name-only -z --diff-filter=U").output()?;
+        let unmerged =
+            self.git().setting("core.fsmonitor=").args("diff-files --name-only -z --diff-filter=U").output()?;
         let unmerged = BTreeSet::from_iter(records(&unmerged).map(Vec::from));
         match unmerged.is_empty() {
             true => Ok(checkout),
@@ -73,103 +82,85 @@ impl Worktree {
 
     /// Commits what is left with this message, and merges it into the base branch. After a conflict, or if a file that
     /// is not committed would be overwritten, nothing has changed. `announce` is told of a checkout before its files change.
-    pub fn merge(&self, message: &str, announce: impl FnOnce(&Path) -> Result<()>) -> Result<Merged> {
-        let (own, branch) = (self.ready()?, format!("refs/heads/{}", self.base));
-        let no_base =
-            || refusal(format!("There is no branch {:?} to merge into; merge {} with git", self.base, self.branch));
-        let (base, checkout) = (resolve(&self.path, &branch)?.ok_or_else(no_base)?, self.checkout_of(&branch)?);
-        self.merged_tree(&base, &self.trial_commit(&own)?, checkout.as_deref())?;
+    ///
+    /// With `reviewed`, the id of a [`Preview`](super::Preview), it merges those very changes or none.
+    pub fn merge(
+        &self,
+        message: &str,
+        reviewed: Option<&str>,
+        announce: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<Merged> {
+        let (own, target) = (self.ready()?, self.target()?);
+        let base = &target.commit;
+        let check = |trial: &Trial, tip: &str, changed: &str| {
+            let tree = trial.merge(base, tip)?.clean(&self.base)?;
+            if reviewed.is_some() && reviewed != Some(&trial.id_of([base, &tree])?) {
+                return Err(refusal(format!("Nothing was merged, since {changed}. Review them again")));
+            }
+            target.checkout.iter().try_for_each(|top| check_fit(trial, top, [base, &tree])).map(|()| tree)
+        };
+        let trial = Trial::aside(&own)?;
+        check(&trial, &trial.commit()?, "the changes are not those that were reviewed")?;
+        drop(trial);
         self.commit(message)?;
         let tip = resolve(&self.path, "HEAD")?.ok_or_else(|| refusal("The worktree has no commit"))?;
-        let leads_to = |from: &str, to: &str| self.git().args("merge-base --is-ancestor").arg(from).arg(to).answer();
-        if leads_to(&tip, &base)?.is_some() {
+        if self.leads_to(&tip, base)? {
             return Ok(Merged { commit: None, checkout: None });
         }
-        // A hook may have changed what was committed.
-        let tree = self.merged_tree(&base, &tip, checkout.as_deref())?;
-        let commit = if leads_to(&base, &tip)?.is_some() { tip } else { self.merge_commit(&tree, [&base, &tip])? };
-        match &checkout {
-            Some(top) => {
-                if Git::at(top).args("symbolic-ref -q HEAD").answer()? != Some(branch) {
+        let tree = check(&Trial::in_place(&own), &tip, "the changes were altered during the commit, as by a hook")?;
+        let commit = if self.leads_to(base, &tip)? { tip } else { self.merge_commit(&tree, [base, &tip])? };
+        match (&target.checkout, &target.branch) {
+            (None, Some(branch)) => {
+                // A fetch moves a branch only forward, and not while it is being rebased.
+                let fetch = self.git().args("fetch --no-tags --no-write-fetch-head --no-recurse-submodules .");
+                fetch.arg(format!("{commit}:{branch}"))
+            }
+            (top, branch) => {
+                let top = top.as_ref().unwrap_or(&self.repository);
+                if Git::at(top).args("symbolic-ref -q HEAD").answer()? != *branch {
                     return Err(refusal(format!("{top:?} has just left {:?}; try again", self.base)));
                 }
                 announce(top)?;
                 Git::at(top).args("merge -q --ff-only --no-autostash --no-squash --no-overwrite-ignore").arg(&commit)
             }
-            // A fetch moves a branch only forward, and not while it is being rebased.
-            None => {
-                let fetch = self.git().args("fetch --no-tags --no-write-fetch-head --no-recurse-submodules .");
-                fetch.arg(format!("{commit}:{branch}"))
-            }
         }
         .output()?;
-        Ok(Merged { commit: Some(commit), checkout })
+        Ok(Merged { commit: Some(commit), checkout: target.checkout })
     }
 
-    /// The commit that [`commit`](Self::commit) would make, on no branch.
-    fn trial_commit(&self, own: &Checkout) -> Result<String> {
-        let scratch = tempfile::tempdir_in(&own.git_dir)?;
-        let (index, original) = (scratch.path().join("index"), own.git_dir.join("index"));
-        // By an index's time git tells which of its entries may be out of date.
-        let written = std::fs::metadata(&original)?.modified()?;
-        std::fs::copy(&original, &index)?;
-        std::fs::File::options().write(true).open(&index)?.set_modified(written)?;
-        let git = || self.git().env("GIT_INDEX_FILE", &index);
-        git().args("add -A").output()?;
-        let commit = self.git().args("commit-tree -m trial -p HEAD").arg(git().args("write-tree").line()?);
-        resolve(&self.path, "MERGE_HEAD")?.iter().fold(commit, |commit, parent| commit.arg("-p").arg(parent)).line()
+    fn leads_to(&self, from: &str, to: &str) -> Result<bool> {
+        Ok(self.git().args("merge-base --is-ancestor").arg(from).arg(to).answer()?.is_some())
+    }
+
+    /// The base branch. For a worktree that began on no branch, it is the `HEAD` that is still detached there or after.
+    pub(super) fn target(&self) -> Result<Target> {
+        let branch = format!("refs/heads/{}", self.base);
+        if let Some(commit) = resolve(&self.path, &branch)? {
+            return Ok(Target { commit, checkout: self.checkout_of(&branch)?, branch: Some(branch) });
+        }
+        let refused = |why: String| refusal(format!("{why}; merge {} with git", self.branch));
+        if resolve(&self.path, &self.base)?.as_ref() != Some(&self.base) {
+            return Err(refused(format!("There is no branch {:?} to merge into", self.base)));
+        }
+        let (top, moved) = (&self.repository, || refused(format!("{:?} has moved on", self.repository)));
+        // These detach `HEAD` only for a while, and would leave the merge behind.
+        let is_passing = |it: &Checkout| {
+            ["rebase-merge", "rebase-apply", "BISECT_LOG"].iter().any(|at| it.git_dir.join(at).exists())
+        };
+        if Checkout::at(top).is_none_or(|it| is_passing(&it)) {
+            return Err(refused(format!("{top:?} is gone, or is in a rebase or a bisection")));
+        }
+        let commit = resolve(top, "HEAD")?.ok_or_else(moved)?;
+        match Git::at(top).args("symbolic-ref -q HEAD").answer()?.is_none() && self.leads_to(&self.base, &commit)? {
+            true => Ok(Target { commit, branch: None, checkout: Some(top.clone()) }),
+            false => Err(moved()),
+        }
     }
 
     fn merge_commit(&self, tree: &str, [base, tip]: [&str; 2]) -> Result<String> {
         let signs = self.git().args("config --bool commit.gpgSign").answer()?.is_some_and(|value| value == "true");
         let commit = self.git().args(if signs { "commit-tree -S -m" } else { "commit-tree -m" });
         commit.arg(format!("Merge branch '{}'", self.branch)).arg("-p").arg(base).arg("-p").arg(tip).arg(tree).line()
-    }
-
-    /// Fails unless the merge is clean, and fits into the base branch's `checkout`.
-    fn merged_tree(&self, base: &str, tip: &str, checkout: Option<&Path>) -> Result<String> {
-        let merged =
-            self.git().args("merge-tree --write-tree -z --name-only --no-messages").arg(base).arg(tip).outcome()?;
-        let mut parts = records(&merged.output);
-        let tree = match (merged.code, parts.next()) {
-            (Some(0), Some(tree)) => String::from_utf8_lossy(tree).into_owned(),
-            (Some(1), Some(_)) => {
-                let why = format!("These files conflict with {}", self.base);
-                return Err(Error::conflict(&why, &Vec::from_iter(parts.map(Vec::from))));
-            }
-            _ => {
-                return Err(Error::Git(format!(
-                    "merge-tree failed, and needs git 2.38 or later: {}",
-                    merged.complaint
-                )));
-            }
-        };
-        let Some(top) = checkout else { return Ok(tree) };
-        let changes = self.git().args("diff-tree -r -z --no-renames --name-status").arg(base).arg(&tree).output()?;
-        let endangered = endangered(top, &Vec::from_iter(records(&changes)))?;
-        let why = format!("The merge would overwrite these uncommitted or ignored files in {}", top.display());
-        if !endangered.is_empty() {
-            return Err(Error::conflict(&why, &endangered));
-        }
-        self.check_room(top, [base, &tree]).map(|()| tree)
-    }
-
-    /// On a full disk git stops half way, and leaves a checkout with some files new and one cut short.
-    fn check_room(&self, top: &Path, [before, after]: [&str; 2]) -> Result<()> {
-        let changes = self.git().args("diff-tree -r --no-renames --diff-filter=d").arg(before).arg(after).line()?;
-        let blobs: String =
-            changes.lines().filter_map(|line| line.split(' ').nth(3)).flat_map(|oid| [oid, "\n"]).collect();
-        let sizes = self.git().args("cat-file --batch-check --buffer").output_for(blobs.as_bytes())?;
-        let disk = rustix::fs::statvfs(top).map_err(std::io::Error::from)?;
-        let index = Checkout::at(top).and_then(|it| it.git_dir.join("index").metadata().ok()).map_or(0, |it| it.len());
-        let files: u64 =
-            String::from_utf8_lossy(&sizes).lines().filter_map(blob_size).map(|size| size + BLOCK_BYTES).sum();
-        let needed = files + index + SPARE_BYTES;
-        // Some file systems give no sizes at all.
-        match disk.f_blocks == 0 || disk.f_bavail.saturating_mul(disk.f_frsize) >= needed {
-            true => Ok(()),
-            false => Err(refusal(format!("Nothing was merged, since the disk of {top:?} lacks {needed} free bytes"))),
-        }
     }
 
     fn checkout_of(&self, branch: &str) -> Result<Option<PathBuf>> {
@@ -181,6 +172,36 @@ impl Worktree {
             }
         }
         Ok(None)
+    }
+}
+
+/// Fails unless the checkout at `top` can go from one tree to the other and lose nothing.
+fn check_fit(trial: &Trial, top: &Path, [before, after]: [&str; 2]) -> Result<()> {
+    let changes = trial.git().args("diff-tree -r -z --no-renames --name-status").arg(before).arg(after).output()?;
+    let endangered = endangered(top, &Vec::from_iter(records(&changes)))?;
+    if !endangered.is_empty() {
+        let why = format!(
+            "Commit or move your own files first. The merge would overwrite these uncommitted or ignored ones in {}",
+            top.display()
+        );
+        return Err(Error::conflict(&why, &endangered));
+    }
+    check_room(trial, top, [before, after])
+}
+
+/// On a full disk git stops half way, and leaves a checkout with some files new and one cut short.
+fn check_room(trial: &Trial, top: &Path, [before, after]: [&str; 2]) -> Result<()> {
+    let changes = trial.git().args("diff-tree -r --no-renames --diff-filter=d").arg(before).arg(after).line()?;
+    let blobs: String = changes.lines().filter_map(|line| line.split(' ').nth(3)).flat_map(|oid| [oid, "\n"]).collect();
+    let sizes = trial.git().args("cat-file --batch-check --buffer").output_for(blobs.as_bytes())?;
+    let disk = rustix::fs::statvfs(top).map_err(std::io::Error::from)?;
+    let index = Checkout::at(top).and_then(|it| it.git_dir.join("index").metadata().ok()).map_or(0, |it| it.len());
+    let files: u64 = String::from_utf8_lossy(&sizes).lines().filter_map(blob_size).map(|size| size + BLOCK_BYTES).sum();
+    let needed = files + index + SPARE_BYTES;
+    // Some file systems give no sizes at all.
+    match disk.f_blocks == 0 || disk.f_bavail.saturating_mul(disk.f_frsize) >= needed {
+        true => Ok(()),
+        false => Err(refusal(format!("Nothing was merged, since the disk of {top:?} lacks {needed} free bytes"))),
     }
 }
 

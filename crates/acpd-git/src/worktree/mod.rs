@@ -2,10 +2,13 @@
 
 mod copies;
 mod merge;
+mod preview;
 mod removal;
 mod status;
+mod trial;
 
 pub use merge::Merged;
+pub use preview::Preview;
 
 use crate::disk::{if_present, make_private_directory, paths_in, replace};
 use crate::git::Git;
@@ -15,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// A note names this many files.
+/// A message names this many files.
 const NAMED: usize = 10;
 
 /// A worktree that this crate has made. Its record lies beside it, so it outlasts whatever it was made for.
@@ -41,15 +44,16 @@ impl Worktree {
         let head = resolve(&from.top, "HEAD")?.ok_or_else(|| refusal("The repository has no commit to begin from"))?;
         let base =
             git().args("symbolic-ref -q HEAD").answer()?.and_then(|it| Some(it.strip_prefix("refs/heads/")?.into()));
-        let is_detached = base.is_none();
         let worktree = Worktree::named(root, &from.top, tag, branch, base.unwrap_or_else(|| head.clone()))?;
         let (worktree, mut notes) = worktree.make(root, from, &head, false)?;
-        notes.extend(
-            is_detached.then(|| "Your checkout is on no branch, so you will have to merge this work with git.".into()),
-        );
         match status::uncommitted(&from.top) {
             Ok(lacking) if lacking.is_empty() => {}
-            Ok(lacking) => notes.push(format!("The worktree lacks the uncommitted edits to {}.", some_of(&lacking))),
+            // Whoever may watch the work reads the notes, so they name no file.
+            Ok(lacking) => notes.push(format!(
+                "The worktree lacks the uncommitted edits to {} file{}, which `git status` names in your checkout.",
+                lacking.len(),
+                if lacking.len() == 1 { "" } else { "s" }
+            )),
             Err(error) => notes.push(format!("The worktree lacks any uncommitted edits. {error}")),
         }
         Ok((worktree, notes))
@@ -112,6 +116,19 @@ impl Worktree {
         self.copies = copies::copy_included(&from.top, &self.path)?;
         crate::disk::Disk::open(&self.path)?.directory(&from.scope, true)?;
         Ok(notes)
+    }
+
+    /// Someone has deleted its directory.
+    pub fn is_missing(&self) -> bool {
+        matches!(self.path.try_exists(), Ok(false))
+    }
+
+    /// Fails, and says why, if it can no longer be worked in.
+    pub fn checkout(&self) -> Result<Checkout> {
+        let Worktree { path, branch, .. } = self;
+        let what = || if self.is_missing() { "has been deleted" } else { "is no longer a worktree" };
+        let gone = || refusal(format!("{path:?} {}. What was committed there is on the branch {branch}", what()));
+        Checkout::at(path).ok_or_else(gone)
     }
 
     fn record_of(path: &Path) -> PathBuf {

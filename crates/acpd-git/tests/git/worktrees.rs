@@ -3,13 +3,13 @@
 use crate::world::{World, assert_same, files_in};
 use acpd_git::{Checkout, Error, Worktree};
 
-const START: &str = "seq 20 >a; echo 0 >b; printf '.env*\\nmodules/\\n*.log\\n' >.gitignore; echo .env >.worktreeinclude; save; echo KEY >.env\n";
+pub const START: &str = "seq 20 >a; echo 0 >b; printf '.env*\\nmodules/\\n*.log\\n' >.gitignore; echo .env >.worktreeinclude; save; echo KEY >.env\n";
 
 fn create(world: &World, tag: &str, branch: Option<&str>) -> Result<(Worktree, Vec<String>), Error> {
     Worktree::create(&world.root.join("worktrees"), &Checkout::find(&world.top).unwrap(), tag, branch)
 }
 
-fn made(world: &World, tag: &str, script: &str) -> Worktree {
+pub fn made(world: &World, tag: &str, script: &str) -> Worktree {
     let worktree = create(world, tag, None).unwrap().0;
     world.sh(&format!("cd {}; {script}", worktree.path.display()));
     worktree
@@ -22,7 +22,7 @@ fn a_worktree_gets_the_included_files_and_says_what_it_lacks() {
          printf '#!/bin/sh\\necho git-lfs was not found; exit 2\\n' >.git/hooks/post-checkout; chmod +x .git/hooks/post-checkout"
     ));
     let (worktree, notes) = create(&world, "t", Some("fix/it")).unwrap();
-    assert!(notes[0].contains("git-lfs was not found") && notes[1].ends_with(".worktreeinclude, a."), "{notes:?}");
+    assert!(notes[0].contains("git-lfs was not found") && notes[1].contains("edits to 3 files,"), "{notes:?}");
     let found = world.sh(&format!(
         "cd {}; git branch --show-current; git status -s --ignored; stat -c %a .env",
         worktree.path.display()
@@ -55,18 +55,18 @@ fn merges_keep_the_persons_other_edits_and_run_the_hooks() {
     let [first, second, third] = [("t", "sed -i 1d a"), ("u", "echo end >>a"), ("v", "echo c >c")]
         .map(|(tag, script)| made(&world, tag, script));
     world.sh("echo staged >>b; git add b; echo unstaged >>b; printf '#!/bin/sh\\necho no; exit 1\\n' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit");
-    assert!(first.merge("first", |_| Ok(())).unwrap_err().to_string().ends_with("failed: no"));
+    assert!(first.merge("first", None, |_| Ok(())).unwrap_err().to_string().ends_with("failed: no"));
     world.sh("rm .git/hooks/pre-commit");
     for worktree in [&first, &second] {
-        assert!(worktree.merge("work", |_| Ok(())).unwrap().commit.is_some());
+        assert!(worktree.merge("work", None, |_| Ok(())).unwrap().commit.is_some());
     }
-    assert_eq!(second.merge("again", |_| Ok(())).unwrap().commit, None);
+    assert_eq!(second.merge("again", None, |_| Ok(())).unwrap().commit, None);
     assert_eq!(
         world.sh("git status -s; sed -n '1p;$p' a; git log -1 --format=%s"),
         "MM b\n2\nend\nMerge branch 'acpd/u'\n"
     );
     world.sh("git checkout -qb elsewhere");
-    assert_eq!(third.merge("work", |_| Ok(())).unwrap().checkout, None);
+    assert_eq!(third.merge("work", None, |_| Ok(())).unwrap().checkout, None);
     assert_eq!(world.sh("git show main:c; test ! -e c"), "c\n");
 }
 
@@ -86,7 +86,7 @@ fn a_merge_that_conflicts_or_would_overwrite_a_file_changes_nothing() {
         world.sh(ours);
         let state = || (world.files(), world.sh("git show-ref; git status -s; git -C ../worktrees/repo-t status -s"));
         let before = state();
-        let Err(Error::Conflict { files, .. }) = worktree.merge("work", |_| Ok(())) else {
+        let Err(Error::Conflict { files, .. }) = worktree.merge("work", None, |_| Ok(())) else {
             panic!("{theirs} was merged")
         };
         assert!(files == [named] && state() == before, "{theirs}: {files:?}");
@@ -144,7 +144,7 @@ fn a_merge_that_would_take_other_work_or_leave_some_behind_is_refused() {
     .into_iter()
     .enumerate()
     {
-        let refusal = made(&world, &n.to_string(), script).merge("work", |_| Ok(())).unwrap_err().to_string();
+        let refusal = made(&world, &n.to_string(), script).merge("work", None, |_| Ok(())).unwrap_err().to_string();
         assert!(refusal.contains(cause), "{refusal}");
     }
     assert_eq!(world.sh("git rev-list --count main develop"), "1\n");
@@ -157,7 +157,75 @@ fn a_merge_says_where_it_will_write_and_waits_for_no_job_of_a_hook() {
     ));
     let mut seen = None;
     let announce = |top: &std::path::Path| Ok(seen = Some((top.to_owned(), world.read("b"))));
-    made(&world, "t", "echo 1 >b").merge("work", announce).unwrap();
+    made(&world, "t", "echo 1 >b").merge("work", None, announce).unwrap();
     assert_eq!((seen, world.read("b")), (Some((world.top.clone(), "0\n".into())), "1\n".into()));
     world.sh("echo >../gate");
+}
+
+fn previewed(worktree: &Worktree) -> Vec<String> {
+    worktree.preview().unwrap().files.into_iter().map(|file| file.path).collect()
+}
+
+#[test]
+fn a_preview_is_what_the_merge_brings_and_leaves_the_repository_as_it_is() {
+    let world =
+        World::new(&format!("{START} git config core.splitIndex true; echo '*.txt text' >.gitattributes; save"));
+    let worktree = made(&world, "t", r"echo c >c; save; sed -i 1d a; mv b moved; printf 'x\r\n' >new.txt; echo >x.log");
+    world.sh("echo end >>a; echo d >d; save; printf '#!/bin/sh\\ntouch %s\\n' $PWD/.git/ran >.git/hooks/post-index-change; chmod +x .git/hooks/post-index-change");
+    assert_eq!(world.gently(|_| previewed(&worktree)), ["a", "c", "moved", "new.txt"]);
+    let (preview, patch) = world.gently(|_| (worktree.preview().unwrap(), worktree.patch(None, 1 << 20).unwrap()));
+    assert_eq!(preview.obstacle, None);
+    worktree.merge("work", Some(&preview.id), |_| Ok(())).unwrap();
+    assert_eq!(String::from_utf8(patch).unwrap(), world.sh("git diff -M --binary HEAD^ HEAD"));
+    assert_eq!(previewed(&worktree), [""; 0]);
+}
+
+#[test]
+fn a_merge_of_what_was_reviewed_takes_nothing_else() {
+    let world = World::new(START);
+    let worktree = made(&world, "t", "echo 1 >b");
+    let merge = |id: &str| worktree.merge("work", Some(id), |_| Ok(()));
+    let early = worktree.preview().unwrap().id;
+    world.sh("echo 2 >../worktrees/repo-t/b");
+    assert!(merge(&early).unwrap_err().to_string().contains("not those that were reviewed"));
+    world.sh(
+        "printf '#!/bin/sh\\necho 3 >more; git add more\\n' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit",
+    );
+    assert!(merge(&worktree.preview().unwrap().id).unwrap_err().to_string().contains("hook"));
+    assert_eq!(world.sh("git rev-list --count main"), "1\n");
+    let late = worktree.preview().unwrap().id;
+    world.sh("rm .git/hooks/pre-commit; echo elsewhere >>a; save");
+    merge(&late).unwrap();
+    assert_eq!(world.sh("cat b more"), "2\n3\n");
+}
+
+#[test]
+fn a_preview_says_what_stands_in_the_way_and_still_shows_the_work() {
+    for (theirs, ours, obstacle) in [
+        ("", "echo 2 >b; echo 2 >c; save", "conflict with main: b"),
+        ("git init -q inner", "", "nested repositories: inner"),
+        ("", "git branch -m other", "no branch"),
+    ] {
+        let world = World::new(START);
+        let worktree = made(&world, "t", &format!("echo 1 >b; {theirs}"));
+        world.sh(ours);
+        let said = worktree.preview().unwrap().obstacle.unwrap();
+        assert!(said.contains(obstacle), "{said}");
+        assert_eq!(previewed(&worktree), ["b"]);
+        assert!(worktree.patch(Some("b"), 1 << 20).unwrap().ends_with(b"-0\n+1\n"));
+    }
+}
+
+#[test]
+fn a_worktree_from_a_detached_head_is_merged_there_unless_that_has_moved_away() {
+    let world = World::new(&format!("{START} git checkout -q --detach; echo 1 >>a; save"));
+    let [first, second, third] = ["t", "u", "v"].map(|tag| made(&world, tag, &format!("echo 1 >{tag}")));
+    for worktree in [first, second] {
+        worktree.merge("work", None, |_| Ok(())).unwrap();
+    }
+    assert_eq!(world.sh("cat t u; git status -s; git branch --show-current; git rev-list --count main"), "1\n1\n1\n");
+    for away in ["git bisect start", "git bisect reset; git checkout -qb topic", "git checkout -q --detach main"] {
+        world.sh(away);
+        assert!(third.merge("work", None, |_| Ok(())).unwrap_err().to_string().ends_with("merge acpd/v with git"));
+    }
 }

@@ -71,6 +71,7 @@ async fn undo_is_refused_during_a_turn_and_after_one_that_had_company() {
     let prompt = client.prompt(&session, "run echo 1 >one ;; hang").await;
     client.until_text(&session, "exit 0").await;
     assert!(refused(&daemon, &["undo", "s1", "--force"]).await.contains("in a turn"));
+    assert!(run(&daemon, &["diff", "s1"]).await.2.contains("a turn is under way"));
     ok(&daemon, &["prompt", "run echo 2 >two"]).await;
     client.cancel(&session).await;
     assert_eq!(client.stop_reason(&prompt).await, "cancelled");
@@ -82,6 +83,8 @@ async fn a_turn_keeps_its_checkpoints_and_ends_once_wherever_the_daemon_is_kille
     for moment in ["before", "during", "after"] {
         let (mut daemon, tools) = with_slow_git(&[]).await;
         let (mut client, session) = begin(&daemon).await;
+        // This waits behind the copy that a new session begins.
+        ok(&daemon, &["diff", "s1"]).await;
         let hold = format!("touch {}/hold", tools.path().display());
         sh(tools.path(), if moment == "before" { &hold } else { "true" });
         let last = match moment {
@@ -152,4 +155,24 @@ async fn retention_drops_old_checkpoints_before_it_deletes_a_session() {
         .await;
     ok(&daemon, &["undo", "s1"]).await;
     assert_eq!(std::fs::metadata(daemon.data.join("checkpoints")).unwrap().permissions().mode() & 0o077, 0);
+}
+
+#[tokio::test]
+async fn the_files_are_copied_before_the_first_prompt_comes() {
+    let daemon = in_repository(Daemon::builder()).await;
+    begin(&daemon).await;
+    let copies = || sh(&daemon.data, "ls checkpoints/stores/*/caches 2>/dev/null | wc -l");
+    eventually("the copy", async || copies() == "1\n").await;
+    ok(&daemon, &["rm", "s1"]).await;
+    assert_eq!(copies(), "0\n");
+}
+
+#[tokio::test]
+async fn the_line_of_changes_does_not_join_a_reply_in_the_same_file() {
+    let daemon = in_repository(Daemon::builder()).await;
+    let file = std::fs::File::create(daemon.root.join("both")).unwrap();
+    let mut prompt = daemon.command(&["prompt", "run echo 1 >>a ;; echo done"]);
+    prompt.stdout(file.try_clone().unwrap()).stderr(file).status().await.unwrap();
+    let both = sh(&daemon.root, "cat both");
+    assert!(both.contains("done\nTurn 1 changed"), "{both}");
 }

@@ -42,7 +42,10 @@ async fn of_three_tasks_in_one_process_one_is_merged_one_undone_and_one_conflict
     assert!(ok(&daemon, &["merge", "s1", "-m", "Second"]).await.starts_with("Merged into main as "));
     assert_eq!(sh(&daemon.workspace, "head -1 a; cat b; git log --format=%s"), "one\nmore\nSecond\nFirst\nfirst\n");
     ok(&daemon, &["undo", "s2"]).await;
-    assert!(refused(&daemon, &["merge", "s3"]).await.ends_with("conflict with main:\n  a\n"));
+    let (_, patch, stderr) = run(&daemon, &["diff", "s3"]).await;
+    assert!(patch.contains("-1\n+three\n") && stderr.ends_with("conflict with main: a\n"), "{patch}{stderr}");
+    let conflict = refused(&daemon, &["merge", "s3"]).await;
+    assert!(conflict.contains("Have the agent merge main") && conflict.ends_with("conflict with main:\n  a\n"));
 
     let third = directory(&daemon, "s3").await;
     let (_, _, stderr) = run(&daemon, &["rm", "s1", "s2", "s3"]).await;
@@ -67,13 +70,13 @@ async fn the_first_prompt_waits_for_the_set_up_whose_output_shows_and_a_fork_get
     let (_, stdout, stderr) =
         run(&daemon, &["prompt", "--worktree", &in_session("cat ready; head -1 sub/a; echo 1 >new")]).await;
     assert!(
-        stdout.contains("installed\n1") && stderr.contains("lacks the uncommitted edits to a."),
+        stdout.contains("installed\n1") && stderr.contains("lacks the uncommitted edits to 1 file,"),
         "{stdout}{stderr}"
     );
     let output = events(&daemon, "s1", "user_shell_output").await;
     assert!(output.iter().any(|it| it["output"].as_str().unwrap().contains("installed")));
     assert!(events(&daemon, "s1", "session_warning").await.iter().any(|it| it["code"] == "worktree_setup_failed"));
-    assert_eq!(ok(&daemon, &["diff", "s1", "--stat"]).await.lines().count(), 1);
+    assert_eq!(ok(&daemon, &["diff", "s1", "--turn", "1", "--stat"]).await.lines().count(), 1);
 
     let fork = ok(&daemon, &["fork", "s1"]).await;
     let (source, copy) = (directory(&daemon, "s1").await, directory(&daemon, fork.trim()).await);
@@ -100,4 +103,41 @@ async fn a_worktree_stays_while_any_session_is_in_it_and_none_is_left_by_a_failu
             .await
             .contains("not in a git work tree")
     );
+}
+
+#[tokio::test]
+async fn diff_shows_all_that_a_merge_brings_in_and_a_reviewed_merge_takes_no_more() {
+    for flags in [&[][..], &["--no-checkpoints"]] {
+        let daemon = in_repository(Daemon::builder().args(flags)).await;
+        sh(&daemon.workspace, "mkdir app");
+        let app = daemon.workspace.join("app");
+        ok(&daemon, &["prompt", "--worktree", "--cwd", app.to_str().unwrap(), &in_session("echo 1 >inherited")]).await;
+        let fork = ok(&daemon, &["fork", "s1"]).await;
+        let (fork, inside) = (fork.trim(), directory(&daemon, fork.trim()).await);
+        sh(&inside, "echo 1 >../outside; git add ..; git commit -qm outside; echo 1 >mine");
+        let review = async || {
+            let (_, patch, stderr) = run(&daemon, &["diff", fork]).await;
+            (patch, stderr.split('`').nth(1).unwrap().split(' ').skip(1).map(String::from).collect::<Vec<_>>())
+        };
+        let (_, stale) = review().await;
+        sh(&inside, "echo 2 >mine");
+        assert!(refused(&daemon, &Vec::from_iter(stale.iter().map(|it| &it[..]))).await.contains("Review them again"));
+        let (patch, merge) = review().await;
+        ok(&daemon, &Vec::from_iter(merge.iter().map(|it| &it[..]))).await;
+        assert_eq!(sh(&daemon.workspace, "git diff --name-only main@{1}"), "app/inherited\napp/mine\noutside\n");
+        assert_eq!(sh(&daemon.workspace, "git diff main@{1}"), patch);
+        assert!(run(&daemon, &["diff", fork]).await.2.contains("nothing to merge into main"));
+    }
+}
+
+#[tokio::test]
+async fn a_worktree_whose_directory_was_deleted_is_said_to_be_so() {
+    let daemon = in_repository(Daemon::builder()).await;
+    ok(&daemon, &["prompt", "--worktree", "--branch", "task", &in_session("echo 1 >b")]).await;
+    std::fs::remove_dir_all(directory(&daemon, "s1").await).unwrap();
+    for command in [&["diff", "s1"][..], &["diff", "s1", "--turn", "1"], &["undo", "s1"], &["merge", "s1"]] {
+        let said = refused(&daemon, command).await;
+        assert!(said.contains("has been deleted") && said.contains("branch task"), "{said}");
+    }
+    assert!(ok(&daemon, &["worktree", "ls"]).await.contains("its directory has been deleted"));
 }

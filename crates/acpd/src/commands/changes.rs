@@ -5,7 +5,7 @@ use crate::locate::Target;
 use crate::text::{BOLD, DIM, GREEN, Paint, RED, note, print, safe, safe_json, safe_line};
 use acpd_client::Client;
 use acpd_wire::changes::{
-    ChangeList, DeletionMeta, FilesRestored, GetDiff, ListChanges, Patch, RedoChanges, UndoChanges,
+    ChangeList, DeletionMeta, FilesRestored, GetDiff, ListChanges, MergePreview, Patch, RedoChanges, UndoChanges,
 };
 use acpd_wire::{Json, SessionId};
 use base64::Engine;
@@ -34,6 +34,8 @@ impl OneSession {
 /// Print what a session's turns changed, as a patch
 ///
 /// `git apply` takes it at the top of the work tree. Edits made between turns are not in it.
+///
+/// For a session with a worktree, it is all that `acpd merge` would bring in, whoever changed it.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  acpd diff 3f2a --stat\n  acpd diff 3f2a --turn 2")]
 pub struct Diff {
@@ -54,8 +56,8 @@ impl Diff {
     pub async fn run(self) -> anyhow::Result<()> {
         let ((mut client, session_id), turn) = (self.session.find().await?, self.turn);
         let list = client.call_typed(&ListChanges { session_id: session_id.clone(), turn }).await?;
-        let patch =
-            if self.stat { None } else { Some(client.call_typed(&GetDiff { session_id, turn, path: None }).await?) };
+        let patch = GetDiff { session_id: session_id.clone(), turn, path: None };
+        let patch = if self.stat { None } else { Some(client.call_typed(&patch).await?) };
         if self.json {
             let mut all = Json::of(&list).fields();
             for (key, value) in patch.iter().map(|patch| Json::of(patch).fields()).next().unwrap_or_default().iter() {
@@ -73,10 +75,24 @@ impl Diff {
                 safe_line(path)
             ));
         }
-        if let Some(last) = list.turns.iter().rfind(|it| it.dropped && turn.is_none()) {
+        if list.in_turn && turn.is_none() {
+            let what = if list.merge.is_some() { "may change more" } else { "is not shown until it ends" };
+            note(format_args!("acpd: a turn is under way, and {what}"));
+        }
+        if let Some(merge) = &list.merge {
+            note(format_args!("acpd: {}", safe_line(&about_merge(merge, &session_id, list.files.is_empty()))));
+        } else if let Some(last) = list.turns.iter().rfind(|it| it.dropped && turn.is_none()) {
             note(format_args!("acpd: the checkpoints up to turn {} were dropped to save room", last.changes.turn));
         }
         Ok(())
+    }
+}
+
+fn about_merge(MergePreview { base, id, obstacle }: &MergePreview, session: &SessionId, is_empty: bool) -> String {
+    match obstacle {
+        Some(obstacle) => format!("this cannot be merged yet. {obstacle}"),
+        None if is_empty => format!("there is nothing to merge into {base}; --turn N shows what a turn changed"),
+        None => format!("`acpd merge {session} --reviewed {id}` brings exactly this into {base}"),
     }
 }
 

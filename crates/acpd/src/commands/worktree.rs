@@ -35,13 +35,16 @@ impl Commit {
 
 /// Merge a session's worktree into the branch that it began from
 ///
-/// After a conflict, or if an uncommitted or ignored file would be overwritten, nothing has changed.
+/// `acpd diff` shows what it brings in. After a conflict, or if an uncommitted or ignored file would be overwritten, nothing has changed.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  acpd merge 3f2a")]
 pub struct Merge {
     /// The message for what is not committed yet [default: the session's title]
     #[arg(long, short, value_name = "TEXT")]
     message: Option<String>,
+    /// Merge only if the changes are still those that `acpd diff` showed with this id
+    #[arg(long, value_name = "ID")]
+    reviewed: Option<String>,
     #[command(flatten)]
     session: OneSession,
 }
@@ -49,7 +52,8 @@ pub struct Merge {
 impl Merge {
     pub async fn run(self) -> anyhow::Result<()> {
         let (mut client, session_id) = self.session.find().await?;
-        report("merge", "Merged into", client.call_typed(&MergeChanges { session_id, message: self.message }).await?)
+        let merge = MergeChanges { session_id, message: self.message, reviewed: self.reviewed };
+        report("merge", "Merged into", client.call_typed(&merge).await?)
     }
 }
 
@@ -94,7 +98,8 @@ impl Worktrees {
         }
         let rows = list.iter().map(|it| {
             let (session, path) = (it.session_id.as_deref().unwrap_or("-"), it.worktree.path.to_string_lossy());
-            [session, &it.worktree.branch, &path, it.work.as_deref().unwrap_or("-")].map(safe_line)
+            let work = it.work.as_deref().unwrap_or(if it.missing { "its directory has been deleted" } else { "-" });
+            [session, &it.worktree.branch, &path, work].map(safe_line)
         });
         Ok(print_columns(["SESSION", "BRANCH", "PATH", "WORK"], rows)?)
     }

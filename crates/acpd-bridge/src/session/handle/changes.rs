@@ -4,8 +4,8 @@ use super::Session;
 use crate::changes::{PATIENCE, too_slow};
 use crate::session::machine::{Command, Input, Machine};
 use crate::{Action, Caller, Error, Result};
-use acpd_git::{Checkout, FileChange, History, Restored, Status, Totals, TurnRecord, Undo};
-use acpd_wire::changes::{ChangeList, ChangedFile, FileStatus, FilesRestored, RecordedTurn, TurnChanges};
+use acpd_git::{Changes, Checkout, FileChange, History, Preview, Restored, Status, Totals, TurnRecord, Undo, Worktree};
+use acpd_wire::changes::{ChangeList, ChangedFile, FileStatus, FilesRestored, MergePreview, RecordedTurn, TurnChanges};
 
 /// A patch is held in memory, and sent as one message.
 const MAX_PATCH_BYTES: u64 = 16 * 1024 * 1024;
@@ -14,8 +14,17 @@ const MAX_NAMED_FILES: usize = 100;
 
 impl Session {
     /// The files that a turn changed, counting from 1. With `None`, those of all turns that are not undone.
+    /// For a session with a worktree, `None` gives what a merge would bring in, whoever changed it.
     pub async fn changes(&self, caller: &Caller, turn: Option<u64>) -> Result<ChangeList> {
-        let changes = self.read_history(caller, move |history| history.changes(turn)).await?;
+        let preview = self.read_worktree(caller, turn, |it| Ok((it.preview()?, it.base))).await?;
+        let mut changes = match preview.is_some() && !self.0.resources.settings.checkpoints {
+            true => Changes::default(),
+            false => self.read_history(caller, move |history| history.changes(turn)).await?,
+        };
+        let merge = preview.map(|(Preview { files, id, obstacle }, base)| {
+            (changes.files, changes.left_out) = (files, Vec::new());
+            MergePreview { base, id, obstacle }
+        });
         let recorded =
             |TurnRecord { turn, totals: Totals { files, added, removed }, is_undone, is_dropped }| RecordedTurn {
                 changes: TurnChanges { turn, files, added, removed },
@@ -27,12 +36,18 @@ impl Session {
             left_out: changes.left_out,
             turns: changes.turns.into_iter().map(recorded).collect(),
             can_redo: changes.can_redo,
+            in_turn: self.0.look(Machine::has_turn),
+            merge,
         })
     }
 
     /// The same as a patch that `git apply` takes, or its part for the file at `path`.
     pub async fn diff(&self, caller: &Caller, turn: Option<u64>, path: Option<String>) -> Result<Vec<u8>> {
-        self.read_history(caller, move |history| history.patch(turn, path.as_deref(), MAX_PATCH_BYTES)).await
+        let only = path.clone();
+        match self.read_worktree(caller, turn, move |it| it.patch(only.as_deref(), MAX_PATCH_BYTES)).await? {
+            Some(patch) => Ok(patch),
+            None => self.read_history(caller, move |it| it.patch(turn, path.as_deref(), MAX_PATCH_BYTES)).await,
+        }
     }
 
     /// Takes back the last turn that changed something, or all turns `from` one on. After a conflict nothing has changed.
@@ -52,7 +67,26 @@ impl Session {
             return Err(Error::NoChanges(format!("Checkpoints are off ({})", resources.settings.names.checkpoints)));
         }
         self.0.look_for_work_tree().await;
-        resources.recorder.require(self.cwd()).await.map_err(|error| self.0.fit_for_log(error))
+        let found = resources.recorder.require(self.cwd()).await;
+        // A deleted worktree is the likeliest cause, and has a better account of itself.
+        if let (Err(_), Some(worktree)) = (&found, self.0.worktree()) {
+            resources.recorder.read_worktree(worktree.path.clone(), |it| it.checkout()).await?;
+        }
+        found.map_err(|error| self.0.fit_for_log(error))
+    }
+
+    /// It is `None` if one turn is asked for, or the session has no worktree.
+    async fn read_worktree<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        turn: Option<u64>,
+        read: impl FnOnce(Worktree) -> acpd_git::Result<T> + Send + 'static,
+    ) -> Result<Option<T>> {
+        self.authorize(caller, Action::ReadChanges)?;
+        let (None, Some(worktree)) = (turn, self.0.worktree()) else { return Ok(None) };
+        let resources = &self.0.resources;
+        resources.workspaces.locate(&self.summary().project()).await.map_err(|error| self.0.fit_for_log(error))?;
+        resources.recorder.read_worktree(worktree.path.clone(), read).await.map(Some)
     }
 
     async fn read_history<T: Send + 'static>(

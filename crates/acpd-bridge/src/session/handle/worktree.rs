@@ -21,12 +21,13 @@ impl Session {
     }
 
     /// Commits what is left, by default under the session's title, and merges it into the base branch.
-    pub async fn merge(&self, caller: &Caller, message: Option<String>) -> Result<Committed> {
+    /// With `reviewed`, the id that [`changes`](Self::changes) gave, it merges those very changes or none.
+    pub async fn merge(&self, caller: &Caller, message: Option<String>, reviewed: Option<String>) -> Result<Committed> {
         let checkpoints = self.0.resources.recorder.checkpoints.clone();
         self.in_worktree(caller, "merge", message, move |worktree, message| {
             // A turn that is running there must not take the merged files for its own work.
             let name = format!("merge of {}", worktree.path.display());
-            let merged = worktree.merge(message, |checkout| checkpoints.enter(&name, checkout));
+            let merged = worktree.merge(message, reviewed.as_deref(), |checkout| checkpoints.enter(&name, checkout));
             drop(checkpoints.leave(&name));
             Ok(Committed { commit: merged?.commit, branch: worktree.base })
         })

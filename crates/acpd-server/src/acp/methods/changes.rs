@@ -43,8 +43,9 @@ impl Request {
         Ok(self.session_aside(&session_id).await?.commit(&self.connection.caller, message).await?)
     }
 
-    pub(super) async fn merge(&mut self, MergeChanges { session_id, message }: MergeChanges) -> Result<Committed> {
-        Ok(self.session_aside(&session_id).await?.merge(&self.connection.caller, message).await?)
+    pub(super) async fn merge(&mut self, params: MergeChanges) -> Result<Committed> {
+        let MergeChanges { session_id, message, reviewed } = params;
+        Ok(self.session_aside(&session_id).await?.merge(&self.connection.caller, message, reviewed).await?)
     }
 
     pub(super) async fn worktrees(&mut self, prune: bool) -> Result<WorktreeList> {
