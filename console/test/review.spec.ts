@@ -28,9 +28,14 @@ test('work in a worktree is reviewed, commented on and merged @phone', async ({ 
   await expect(review(page).locator('mark.hljs-number')).toHaveText(['10', '20']);
   await expect(review(page).locator('.review-line code')).toHaveText(['<img src=x>', /10/, /20/]);
   await expect(review(page).getByText('A binary file was added.')).toBeVisible();
+  await expect(review(page).getByText('large: open to see')).toBeVisible();
   await page.getByRole('button', { name: /limit = 20/ }).tap();
   await page.keyboard.type('Make it 30');
   await expectUsable(page);
+  await button(page, 'See all to merge').tap();
+  await button(page, 'Merge…').tap();
+  await expect(review(page).getByText('You have 1 comment that the agent has not seen.')).toBeVisible();
+  await button(page, 'Cancel').tap();
   await button(page, 'Send 1 comment').tap();
   await expect(prompts(page).last()).toContainText(/a\.js, line 1:\s+> const limit = 20;\s+Make it 30/);
 
@@ -39,10 +44,15 @@ test('work in a worktree is reviewed, commented on and merged @phone', async ({ 
   sh(acpd, 'echo mine >large');
   await confirm(page, 'Merge');
   await expect(review(page).getByRole('alert')).toContainText(/would overwrite[^]*large/);
-  sh(acpd, 'rm large');
+  await expect(review(page).locator('.review-line code')).toHaveCount(3);
+  await button(page, 'Merge…').tap();
+  sh(acpd, 'rm large; echo unseen >"$(echo ../data.worktrees/*/)late"');
+  await button(review(page), 'Merge').tap();
+  await expect(review(page).getByRole('alert')).toContainText('not those that were reviewed');
+  await expect(review(page).getByText('unseen')).toBeVisible();
   await confirm(page, 'Merge');
   await expect(review(page).getByRole('status')).toContainText('Merged into main');
-  expect(sh(acpd, 'cat a.js')).toBe('const limit = 20;\n');
+  expect(sh(acpd, 'cat a.js late')).toBe('const limit = 20;\nunseen\n');
 });
 
 test('an undo that conflicts asks again, and an approver only reads @desktop', async ({ page, other, acpd }) => {

@@ -121,7 +121,8 @@ function Lines({ conversation, file: { path }, turn, mayComment }: Props) {
 
 export function ReviewFile({ opens, ...props }: Props & { opens: boolean }) {
   const { path, oldPath, status, added, removed, binary } = props.file;
-  const [open, setOpen] = useState(opens && added + removed <= LARGE_LINES);
+  const isLarge = added + removed > LARGE_LINES;
+  const [open, setOpen] = useState(opens && !isLarge);
   const body = (): ComponentChild => {
     if (binary) return <p class="hint">A binary file was {status}.</p>;
     if (added + removed > 0) return <Lines {...props} />;
@@ -134,6 +135,7 @@ export function ReviewFile({ opens, ...props }: Props & { opens: boolean }) {
       <summary class="code-bar">
         <span class="path">{revealed(oldPath ? `${oldPath} → ${path}` : path)}</span>
         {status !== 'modified' && <span class="status">{status}</span>}
+        {isLarge && !open && <span class="status">large: open to see</span>}
         {binary ? (
           <span class="status">binary</span>
         ) : (

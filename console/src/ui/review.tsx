@@ -33,6 +33,8 @@ interface Step {
   run(message: string): Promise<string>;
   /** What to offer after a conflict. */
   forced?: Step;
+  /** It is about the files as they were shown, so it cannot be tried again. */
+  isOnce?: boolean;
 }
 
 const restored = (result: FilesRestored): string =>
@@ -58,6 +60,7 @@ function stepsFor({ conversation, view }: Props, list: ChangeList, turn: number 
   const live = list.turns.filter((it) => it.files > 0 && !it.undone && !it.dropped && it.turn >= (turn ?? 0));
   const [from, { worktree }] = [live[0]?.turn, view.session];
   const which = live.length > 1 ? `turns ${from} to ${live.at(-1)?.turn}` : `turn ${from}`;
+  const [{ merge }, unsent] = [list, commentsIn(conversation.id).length];
   const steps: (Step | false | null | undefined)[] = [
     from !== undefined &&
       withForce('Undo', `Take back the changes of ${which}? Later edits by others are kept.`, (force) =>
@@ -65,20 +68,23 @@ function stepsFor({ conversation, view }: Props, list: ChangeList, turn: number 
       ),
     list.canRedo &&
       withForce('Redo', 'Take back the last undo?', (force) => conversation.call('_acpd/changes/redo', { force })),
-    worktree && {
+    merge && {
       label: 'Commit',
-      question: `Commit all changes in the worktree to ${worktree.branch}?`,
+      question: `Commit all changes in the worktree to ${worktree?.branch}?`,
       takesMessage: 'required',
       run: (message) =>
         conversation.call('_acpd/changes/commit', { message }).then(committed('commit', 'Committed to')),
     },
-    worktree && {
+    merge && {
       label: 'Merge',
-      question: `Commit what is left in the worktree, and merge it into ${worktree.base}?`,
+      question:
+        (unsent > 0 ? `You have ${counted(unsent, 'comment')} that the agent has not seen. ` : '') +
+        `Merge the changes to ${counted(list.files.length, 'file')} into ${merge.base}${unsent > 0 ? ' anyway' : ''}?`,
       takesMessage: 'optional',
+      isOnce: true,
       run: (message) =>
         conversation
-          .call('_acpd/changes/merge', { message: message || undefined })
+          .call('_acpd/changes/merge', { message: message || undefined, reviewed: merge.id })
           .then(committed('merge', 'Merged into')),
     },
   ];
@@ -108,7 +114,7 @@ export function Review(props: Props) {
       );
     }
     return () => void (wanted = false);
-  }, [conversation, turn, latest, isOnline, busy]);
+  }, [conversation, turn, latest, isOnline, busy, isRunning]);
 
   const onSubmit = (event: SubmitEvent): void => {
     event.preventDefault();
@@ -121,7 +127,7 @@ export function Review(props: Props) {
         (text) => (say({ text }), setStep(undefined)),
         (error: unknown) => {
           say({ text: messageOf(error), isProblem: true });
-          if (error instanceof DaemonError && error.code === 'files_conflict') setStep(step.forced);
+          if (step.isOnce || (error instanceof DaemonError && error.code === 'files_conflict')) setStep(step.forced);
         },
       )
       .finally(() => setBusy(false));
@@ -143,7 +149,7 @@ export function Review(props: Props) {
           value={turn ?? ''}
           onChange={(event) => (setTurn(Number(event.currentTarget.value) || undefined), setStep(undefined))}
         >
-          <option value="">All turns</option>
+          <option value="">{view.session.worktree ? 'All to merge' : 'All turns'}</option>
           {found?.list.turns
             .filter((it) => it.files > 0 && !it.dropped)
             .map((it) => (
@@ -156,7 +162,14 @@ export function Review(props: Props) {
         <IconButton icon="close" label="Close" onClick={() => dialog.current?.close()} />
       </header>
       <div class="review-files" tabindex={0} role="region" aria-label="Changed files" key={found?.at}>
-        {list?.files.length === 0 && <p class="hint">No file is changed.</p>}
+        {list?.merge?.obstacle && <p class="problem">This cannot be merged yet. {revealed(list.merge.obstacle)}</p>}
+        {list?.merge && !list.merge.obstacle && list.files.length > 0 && (
+          <p class="hint">This is all that a merge brings into {revealed(list.merge.base)}.</p>
+        )}
+        {list?.files.length === 0 && (
+          <p class="hint">{list.merge ? 'There is nothing to merge.' : 'No file is changed.'}</p>
+        )}
+        {list && isRunning && !turn && <p class="hint">A turn is under way. Its changes show when it ends.</p>}
         {list?.files.slice(0, listed).map((file, index) => (
           <ReviewFile key={file.path} {...{ conversation, file, turn, mayComment }} opens={index < OPENED_FILES} />
         ))}
@@ -170,7 +183,9 @@ export function Review(props: Props) {
             {revealed(path)} changed too, but is not recorded: it is too large, unreadable or now ignored.
           </p>
         ))}
-        {dropped && !turn && <p class="hint">The checkpoints up to turn {dropped.turn} were dropped to save room.</p>}
+        {dropped && !turn && !list?.merge && (
+          <p class="hint">The checkpoints up to turn {dropped.turn} were dropped to save room.</p>
+        )}
         {mayComment && !!list?.files.length && <p class="hint">Choose a line to comment on it.</p>}
       </div>
       <form class="review-foot" onSubmit={onSubmit}>
@@ -214,6 +229,11 @@ export function Review(props: Props) {
                   {each.label}…
                 </button>
               ))}
+            {view.session.worktree && turn && mayOperate() && (
+              <button type="button" class="button" onClick={() => setTurn(undefined)}>
+                See all to merge
+              </button>
+            )}
           </div>
         )}
       </form>
