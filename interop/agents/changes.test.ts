@@ -61,26 +61,3 @@ for (const agent of agents) {
     });
   });
 }
-
-// Codex's own sandbox keeps its shell from writing.
-const three = agents.filter((agent) => agent !== 'codex').slice(0, 3);
-if (three.length === 3) {
-  describe('three agents at once', () => {
-    const stage = new Stage(three, undefined, makeRepository);
-
-    test('end in a merge, an undo and a conflict', SLOW, async () => {
-      await Promise.all(
-        three.map((agent) =>
-          prompt(stage, '--agent', agent, '--worktree', '--branch', agent, `run echo ${agent} | tee a`),
-        ),
-      );
-      const all = await worktrees(stage);
-      const [merged, undone, conflicting] = three.map((agent) => all[agent].sessionId);
-      await stage.daemon.command('merge', merged);
-      await stage.daemon.command('undo', undone);
-      assert.match(await stage.daemon.command('merge', undone), /nothing to merge/);
-      await assert.rejects(stage.daemon.command('merge', conflicting), /conflict with main:\n {2}a\n/);
-      assert.equal(stage.file('a'), `${three[0]}\n`);
-    });
-  });
-}

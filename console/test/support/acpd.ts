@@ -36,9 +36,12 @@ export class Acpd {
     if (flags.includes('second')) {
       sandbox.write('home/.config/acpd/acpd.toml', `[agents.second]\ncommand = ${JSON.stringify([SCRIPT_AGENT])}\n`);
     }
-    const acpd = new Acpd(
-      await new Daemon(sandbox, [...flags, '--', SCRIPT_AGENT, join(sandbox.root, 'agent')]).start(),
-    );
+    return Acpd.serve(sandbox, [...flags, '--', SCRIPT_AGENT, join(sandbox.root, 'agent')]);
+  }
+
+  /** The same with any agents. */
+  static async serve(sandbox: Sandbox, flags: string[]): Promise<Acpd> {
+    const acpd = new Acpd(await new Daemon(sandbox, flags).start());
     const base = flags.includes('--base-path') ? flags[flags.indexOf('--base-path') + 1] : '';
     acpd.daemon.url += base;
     acpd.url = `http://127.0.0.1:${await acpd.relay.listen()}${base}/`;
