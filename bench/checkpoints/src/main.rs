@@ -93,7 +93,8 @@ fn main() -> Result<()> {
         }
         let ([status, before, after], size) = (times.map(median), |bytes| format!("{:.1} MB", bytes as f64 / 1e6));
         let at_last = if turns == STORED_TURNS { size(checkpoints.bytes()) } else { "not run".into() };
-        let times = [status, 1.5 * status + 10.0, copy, first, before, after].map(|time| format!("{time:.1} ms")).join(" | ");
+        let times =
+            [status, 1.5 * status + 10.0, copy, first, before, after].map(|time| format!("{time:.1} ms")).join(" | ");
         println!("| {files} | {times} | {} | {at_last} |", size(at_first));
     }
     let outside = tempfile::tempdir()?;
