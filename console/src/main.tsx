@@ -1,11 +1,13 @@
 import { render } from 'preact';
-import { guestPass } from './api/credentials.ts';
+import { guestPass, isGuestOf } from './api/credentials.ts';
 import { keepGuestInSession, me, signInWithLink } from './state/account.ts';
 import { raiseAlerts } from './state/alerts.ts';
 import { reconnect, stayConnected } from './state/connection.ts';
+import { heldLink, needsHomeScreen } from './state/home-screen.ts';
 import { deliverPrompts } from './state/outbox.ts';
+import { keepSubscribed } from './state/push.ts';
 import { followRights } from './state/rights.ts';
-import { takeCode } from './state/route.ts';
+import { route, takeCode } from './state/route.ts';
 import { watchSessions } from './state/sessions.ts';
 import { complain, dismissStaleToasts } from './state/toast.ts';
 import './styles/app.css';
@@ -14,10 +16,21 @@ import { guardAnswers } from './ui/double-taps.ts';
 
 /** Says whether the address held a sign-in link. */
 async function followLink(): Promise<boolean> {
-  const code = takeCode();
-  if (code !== null) await signInWithLink(code).catch(complain);
-  keepGuestInSession();
+  const [url, code] = [location.href, takeCode()];
+  if (code !== null && needsHomeScreen && !isGuestOf(route.value.get('session'))) {
+    heldLink.value = { url, useHere: () => signIn(code).then(reconnect) };
+    return false;
+  }
+  await signIn(code);
   return code !== null;
+}
+
+async function signIn(code: string | null): Promise<void> {
+  if (code !== null) {
+    await signInWithLink(code).catch(complain);
+    heldLink.value = undefined;
+  }
+  keepGuestInSession();
 }
 
 render(<App />, document.body);
@@ -34,4 +47,5 @@ watchSessions();
 followRights();
 deliverPrompts();
 raiseAlerts();
+keepSubscribed();
 void stayConnected();

@@ -1,6 +1,6 @@
 import { say, script } from './support/acpd.ts';
-import { PLAIN_HOST } from './support/browser.ts';
 import { box, button, card, expect, offline, prompts, replies, send, test } from './support/fixtures.ts';
+import { NAMED_HOST } from './support/relay.ts';
 
 const counted = (letter: string): string => Array.from({ length: 200 }, (_, n) => `${letter}${n} `).join('');
 
@@ -104,14 +104,14 @@ test('ten tabs each use one WebSocket, and all can stop their turn @desktop', as
 });
 
 test.describe(() => {
-  test.use({ flags: `--allow-host ${PLAIN_HOST}` });
+  test.use({ flags: `--allow-host ${NAMED_HOST}` });
   for (const [host, sizes] of [
-    [PLAIN_HOST, ''],
+    [NAMED_HOST, ''],
     ['127.0.0.1', '@desktop'],
   ]) {
     test(`signing in, prompting, voting and copying work on http://${host} ${sizes}`, async ({ acpd, page }) => {
       await page.goto((await acpd.link(await acpd.newSession())).replace('127.0.0.1', host));
-      expect(await page.evaluate(() => isSecureContext)).toBe(host !== PLAIN_HOST);
+      expect(await page.evaluate(() => isSecureContext)).toBe(host !== NAMED_HOST);
       await send(page, script('ask', say(`\n\n\`\`\`sh\nping ${host}\n\`\`\``)));
       await button(page, 'Allow').click();
       await button(page, 'Copy code').click();

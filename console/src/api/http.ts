@@ -27,7 +27,7 @@ let clockOffset = 0;
 export const daemonNow = (): number => Date.now() + clockOffset;
 
 interface Call {
-  method?: 'GET' | 'POST';
+  method?: 'GET' | 'POST' | 'PUT' | 'DELETE';
   body?: object;
   token?: string;
   signal?: AbortSignal;

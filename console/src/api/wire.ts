@@ -662,6 +662,10 @@ worktree?: Worktree | null,
  */
 openRequests: number,
 /**
+ * Their ids, oldest first.
+ */
+requestIds?: Array<BallotId>,
+/**
  * Each once.
  */
 participants: Array<Participant>,

@@ -2,6 +2,7 @@
 import { effect, signal, untracked } from '@preact/signals';
 import type { Summary } from '../api/wire.ts';
 import { me } from './account.ts';
+import { pushChoice } from './push.ts';
 import { waitingForMe } from './rights.ts';
 import { route, sessionLink } from './route.ts';
 import { known, titleOf } from './sessions.ts';
@@ -44,7 +45,7 @@ function callFor(session: Summary): void {
   announcement.value = `${titleOf(session)}: ${text}`;
   timers.set(
     session.sessionId,
-    setTimeout(() => void notify(session, text), PATIENCE_MS),
+    setTimeout(() => pushChoice.value || void notify(session, text), PATIENCE_MS),
   );
 }
 
@@ -73,7 +74,8 @@ function changed(before: Summary | undefined, session: Summary): void {
     if (open) announcement.value = text;
     if (onScreen() === id || (!open && session.readers > 0)) return;
     finished.value = new Set([...finished.value, id]);
-    void notify(session, text);
+    // An end that nobody reads is pushed.
+    if (!pushChoice.value || session.readers > 0) void notify(session, text);
   } else if (!wasAtWork && onScreen() === id && session.state === 'running') {
     announcement.value = `${session.agent} is working`;
   }

@@ -1,4 +1,5 @@
 // Routes live in the fragment, so the console works under any base path: `#session=ID`, `#new`, or nothing.
+// `&request=ID` shows that request of the session first.
 import { signal } from '@preact/signals';
 
 export const route = signal(new URLSearchParams(location.hash.slice(1)));

@@ -2,10 +2,12 @@ import { guestPass, ownToken } from '../api/credentials.ts';
 import { isGuest, mayOperate, me, signInWithPasted } from '../state/account.ts';
 import { announcement } from '../state/alerts.ts';
 import { doubted, link, reconnect, status } from '../state/connection.ts';
+import { heldLink, isOnHomeScreen } from '../state/home-screen.ts';
 import { route } from '../state/route.ts';
 import { dismiss, toast } from '../state/toast.ts';
 import { Guarded } from './content.tsx';
 import { useSubmit } from './dialog.tsx';
+import { HomeScreen } from './home-screen.tsx';
 import { IconButton } from './icon.tsx';
 import { NewSession } from './new-session.tsx';
 import { Session } from './session.tsx';
@@ -37,7 +39,7 @@ function SignIn() {
           </>
         )}
         <label class="field">
-          Or paste a token
+          {isOnHomeScreen ? 'Paste your sign-in link, or a token' : 'Or paste a token'}
           <input name="token" type="password" required autocomplete="off" />
         </label>
         {failure}
@@ -81,7 +83,7 @@ export function App() {
       <div class="trouble" role="status">
         {TROUBLES.get(doubted.value ? 'offline' : link.value)}
       </div>
-      {me.value === null ? <SignIn /> : me.value && <Shell />}
+      {heldLink.value ? <HomeScreen {...heldLink.value} /> : me.value === null ? <SignIn /> : me.value && <Shell />}
       {toast.value && (
         <div class="toast" role="alert">
           <span>

@@ -3,6 +3,7 @@ import { isGuest, mayOperate, mayReview, me } from '../state/account.ts';
 import { Conversation } from '../state/conversation.ts';
 import { editIn } from '../state/edits.ts';
 import { reviewing } from '../state/reviewing.ts';
+import { route } from '../state/route.ts';
 import { known, placeOf, projectOf, titleOf } from '../state/sessions.ts';
 import { Composer } from './composer.tsx';
 import { Origin } from './fork.tsx';
@@ -49,6 +50,8 @@ function Foot({ conversation, view }: SessionProps) {
 export function Session({ id }: { id: string }) {
   const conversation = useMemo(() => new Conversation(id), [id]);
   useLayoutEffect(() => conversation.open(), [conversation]);
+  const linked = route.value.get('request') ?? undefined;
+  useLayoutEffect(() => void (conversation.pickedRequest.value = linked), [conversation, linked]);
   const [dialog, setDialog] = useState<DialogName>();
   const view = conversation.view.value;
   const failure = conversation.failure.value;

@@ -17,7 +17,12 @@ async function fromNetworkOrCache(request: Request, path: string): Promise<Respo
 async function show(hash: string): Promise<void> {
   const url = self.registration.scope + hash;
   const [tab] = await self.clients.matchAll({ type: 'window' });
-  await (tab ? (await tab.focus()).navigate(url) : self.clients.openWindow(url));
+  // A tab that this worker does not control cannot be steered.
+  const steered = await tab
+    ?.focus()
+    .then((focused) => focused.navigate(url))
+    .catch(() => null);
+  if (!steered) await self.clients.openWindow(url);
 }
 
 self.addEventListener('install', (event) => {
@@ -34,6 +39,16 @@ self.addEventListener('fetch', (event) => {
   if (url.startsWith(self.registration.scope) && (FIRST_LOAD.includes(path) || path.startsWith('assets/'))) {
     event.respondWith(fromNetworkOrCache(event.request, path));
   }
+});
+
+type Pushed = Record<'title' | 'body' | 'navigate' | 'tag', string>;
+
+self.addEventListener('push', (event) => {
+  if (!event.data) return;
+  const { title, body, navigate, tag } = (event.data.json() as { notification: Pushed }).notification;
+  // A later message about a session replaces the earlier one, and still has to be heard.
+  const options = { body, tag, renotify: true, icon: 'assets/icon.png', data: new URL(navigate).hash };
+  event.waitUntil(self.registration.showNotification(title, options));
 });
 
 self.addEventListener('notificationclick', (event) => {

@@ -2,7 +2,8 @@ import { defineConfig } from '@playwright/test';
 import { LAUNCH, SIZES } from '../support/browser.ts';
 
 export default defineConfig({
-  testMatch: 'three.ts',
+  testMatch: ['three.ts', 'push.ts'],
+  workers: 1,
   outputDir: '../../test-results',
   forbidOnly: true,
   reporter: 'list',

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { Daemon, SCRIPT_AGENT } from '../../../interop/lib/daemon.ts';
 import { Sandbox } from '../../../interop/lib/sandbox.ts';
-import { Relay } from './relay.ts';
+import { NAMED_HOST, Relay, selfSigned } from './relay.ts';
 
 const AGENT = {
   can: ['load', 'resume', 'close', 'list', 'fork', 'delete'],
@@ -21,30 +21,38 @@ export const ask = (toolCall: object, more: object = {}): string => `ask ${JSON.
 
 export class Acpd {
   readonly daemon: Daemon;
-  readonly relay = new Relay(() => Number(new URL(this.daemon.url).port));
+  readonly relay: Relay;
   /** The console's address, through the relay. */
   url = '';
 
-  private constructor(daemon: Daemon) {
+  private constructor(daemon: Daemon, relay: Relay) {
     this.daemon = daemon;
+    this.relay = relay;
   }
 
-  static async start(flags: string[] = [], agent: object = {}): Promise<Acpd> {
+  static async start(flags: string[] = [], agent: object = {}, scheme = 'http'): Promise<Acpd> {
     const sandbox = await Sandbox.create();
     sandbox.write('agent/config.json', { ...AGENT, ...agent });
     // `--agent second` serves this one too.
     if (flags.includes('second')) {
       sandbox.write('home/.config/acpd/acpd.toml', `[agents.second]\ncommand = ${JSON.stringify([SCRIPT_AGENT])}\n`);
     }
-    return Acpd.serve(sandbox, [...flags, '--', SCRIPT_AGENT, join(sandbox.root, 'agent')]);
+    return Acpd.serve(sandbox, [...flags, '--', SCRIPT_AGENT, join(sandbox.root, 'agent')], scheme);
   }
 
   /** The same with any agents. */
-  static async serve(sandbox: Sandbox, flags: string[]): Promise<Acpd> {
-    const acpd = new Acpd(await new Daemon(sandbox, flags).start());
+  static async serve(sandbox: Sandbox, flags: string[], scheme = 'http'): Promise<Acpd> {
+    const tls = scheme === 'https' ? selfSigned(sandbox.root) : undefined;
+    const relay = new Relay(() => Number(new URL(acpd.daemon.url).port), tls);
+    // A real proxy has a name that is not this machine's.
+    const origin = `${scheme}://${tls ? NAMED_HOST : '127.0.0.1'}:${await relay.listen()}`;
+    const acpd: Acpd = new Acpd(
+      await new Daemon(sandbox, tls ? ['--public-url', origin, ...flags] : flags).start(),
+      relay,
+    );
     const base = flags.includes('--base-path') ? flags[flags.indexOf('--base-path') + 1] : '';
     acpd.daemon.url += base;
-    acpd.url = `http://127.0.0.1:${await acpd.relay.listen()}${base}/`;
+    acpd.url = `${origin}${base}/`;
     return acpd;
   }
 

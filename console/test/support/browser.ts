@@ -1,8 +1,6 @@
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-
-/** Maps to loopback, but is not a secure context. */
-export const PLAIN_HOST = 'console.test';
+import { NAMED_HOST } from './relay.ts';
 
 const onPath = (process.env.PATH ?? '').split(delimiter).map((directory) => join(directory, 'chromium'));
 const executablePath = process.env.CHROMIUM ?? onPath.find(existsSync);
@@ -18,7 +16,7 @@ export const LAUNCH = {
   executablePath,
   // No other name resolves, so nothing that a test shows can leave the machine.
   args: [
-    `--host-resolver-rules=MAP ${PLAIN_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1`,
+    `--host-resolver-rules=MAP ${NAMED_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1`,
     '--no-proxy-server',
     '--disable-gpu',
     `--disable-features=${UNWANTED.join(',')}`,

@@ -1,6 +1,20 @@
 // The network between browser and daemon. Its port stays the same when the daemon restarts on another.
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
+import { join } from 'node:path';
+import { createServer as createTlsServer, type TlsOptions } from 'node:tls';
+
+/** The browser maps it to loopback, but it is not a secure context without TLS. */
+export const NAMED_HOST = 'console.test';
+
+/** Makes a certificate for loopback in this directory. */
+export function selfSigned(directory: string): { cert: Buffer; key: Buffer } {
+  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1';
+  execFileSync('openssl', `${request} -keyout key.pem -out cert.pem`.split(' '), { cwd: directory, stdio: 'pipe' });
+  return { cert: readFileSync(join(directory, 'cert.pem')), key: readFileSync(join(directory, 'key.pem')) };
+}
 
 export class Relay {
   /** `down` refuses connections; `deaf` carries requests to the daemon, and loses all that comes back. */
@@ -10,8 +24,9 @@ export class Relay {
   /** What the daemon has sent, while that is delayed. */
   #late?: [Socket, Buffer][];
 
-  constructor(daemonPort: () => number) {
-    this.#server = createServer({ noDelay: true }, (browser) => {
+  /** With a certificate, it is a proxy at which TLS ends. */
+  constructor(daemonPort: () => number, tls?: TlsOptions) {
+    const carry = (browser: Socket): void => {
       if (this.flow === 'down') return void browser.destroy();
       const daemon = connect({ port: daemonPort(), host: '127.0.0.1', noDelay: true });
       browser.pipe(daemon);
@@ -31,7 +46,8 @@ export class Relay {
           other.end();
         });
       }
-    });
+    };
+    this.#server = tls ? createTlsServer({ noDelay: true, ...tls }, carry) : createServer({ noDelay: true }, carry);
   }
 
   async listen(): Promise<number> {

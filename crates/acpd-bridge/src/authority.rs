@@ -50,7 +50,7 @@ impl Authority {
     /// Every lookup, list and watch of sessions asks this. It goes by the id alone, so a session that the caller may
     /// not see looks like one that does not exist.
     pub fn may_see(&self, caller: &Caller, session: &str) -> bool {
-        caller.may(Action::Watch) && caller.person.session.as_deref().is_none_or(|own| own == session)
+        caller.sees(session)
     }
 
     /// Whatever is about more than one session asks this, such as an agent's process or the workspaces.

@@ -168,6 +168,11 @@ impl Caller {
             && (!self.is_confined() || matches!(action, Action::Watch | Action::Vote | Action::ReadChanges))
     }
 
+    /// Whether the caller may know of the session with this id.
+    pub fn sees(&self, session: &str) -> bool {
+        self.may(Action::Watch) && self.person.session.as_deref().is_none_or(|own| own == session)
+    }
+
     /// Whether the caller may know of one session only, and of nothing else in the daemon.
     pub fn is_confined(&self) -> bool {
         self.person.session.is_some()

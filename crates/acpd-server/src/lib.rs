@@ -51,17 +51,19 @@ mod app;
 mod bodies;
 mod error;
 mod options;
+mod outbound;
 mod seats;
 mod sse;
 mod tally;
 mod tls;
 mod translation;
+mod vault;
 
 pub use access::INSIDER_REFUSAL;
 pub use admin::Order;
 pub use error::StartError;
 pub use options::{NotifyFormat, Options, Scope, Secrets};
 pub use server::Server;
-pub use tls::TlsFiles;
+pub use tls::{Acme, TlsFiles};
 
 use app::App;

@@ -1,6 +1,6 @@
 //! What an operator can tune about the network side. The defaults are the documented ones.
 
-use crate::tls::TlsFiles;
+use crate::tls::{Acme, TlsFiles};
 use acpd_bridge::{Action, Caller};
 use std::time::Duration;
 
@@ -37,6 +37,8 @@ pub struct Options {
     pub require_auth: bool,
     /// Serve HTTPS.
     pub tls: Option<TlsFiles>,
+    /// Without `tls`, serve HTTPS with a certificate from an authority.
+    pub acme: Option<Acme>,
     /// Where to post notifications.
     pub notify_url: Option<String>,
     /// What is posted there.
@@ -45,6 +47,8 @@ pub struct Options {
     pub notify_delay: Duration,
     /// Notifications also hold the session's title and what is asked.
     pub notify_details: bool,
+    /// Origins of push services that may be posted to although they are not public, or not HTTPS.
+    pub allow_push_origins: Vec<String>,
 }
 
 /// Whether a REST request for a session joins the directory's default one.
@@ -88,7 +92,7 @@ impl Options {
 
     /// `http` or `https`.
     pub fn scheme(&self) -> &'static str {
-        if self.tls.is_some() { "https" } else { "http" }
+        if self.tls.is_some() || self.acme.is_some() { "https" } else { "http" }
     }
 
     /// Whether `public_url` names a host other than loopback. No request from the network is then taken for local
@@ -118,10 +122,12 @@ impl Default for Options {
             allow_origins: Vec::new(),
             require_auth: false,
             tls: None,
+            acme: None,
             notify_url: None,
             notify_format: NotifyFormat::Json,
             notify_delay: Duration::from_secs(5),
             notify_details: false,
+            allow_push_origins: Vec::new(),
         }
     }
 }

@@ -58,7 +58,7 @@ impl Server {
         }
         let network = listener::adopt(socket, options.stall_timeout)?;
         let sockets = Sockets { network, owners: owners.map(listener::adopt_owners).transpose()? };
-        let tls = options.tls.as_ref().map(Tls::load).transpose()?.map(Arc::new);
+        let tls = Tls::load(options.tls.as_ref(), options.acme.as_ref(), Arc::new(bridge.catalog().clone()))?;
         let local_url = format!("{}://{}{}", options.scheme(), reachable(bound), options.base_path);
         let (ordering, orders) = mpsc::channel(1);
         let keys = Arc::new(Keys::load(bridge.catalog().clone(), &secrets).await?);
@@ -66,9 +66,10 @@ impl Server {
         let admin = Admin::new(app.clone(), keys.clone(), ordering);
         let (gate, closing) = (Gate::new(app.clone(), keys, bound, routes(&app, &admin)), Closing::default());
         let listener = Listener::new(app.clone(), gate, tls.clone(), closing.clone());
+        let push = admin.push.clone();
         let server = Server { app: app.clone(), admin, closing, tls, orders, local_url };
         Ok((server, move || {
-            notify::start(&app);
+            notify::Notifier::start(&app, push);
             app.tasks.spawn(listener.run(sockets));
         }))
     }
@@ -85,7 +86,7 @@ impl Server {
 
     /// Reads the certificate and key again, and says whether there are any. After a failure the old ones stay.
     pub fn reload_tls(&self) -> Result<bool, StartError> {
-        self.tls.as_ref().map_or(Ok(false), |tls| tls.reload().map(|()| true))
+        self.tls.as_ref().map_or(Ok(false), |tls| tls.reload())
     }
 
     /// Waits for an admin's `acpd stop` or `acpd restart`. Cancel safe.

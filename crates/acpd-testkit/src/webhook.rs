@@ -1,4 +1,4 @@
-//! The other end of `--notify-url`.
+//! The other end of `--notify-url`, or a push service.
 
 use crate::within;
 use std::collections::HashMap;
@@ -13,6 +13,7 @@ pub struct Webhook {
 
 /// A request that has not been answered.
 pub struct Post {
+    pub path: String,
     /// By their names in lower case.
     pub headers: HashMap<String, String>,
     pub body: String,
@@ -34,7 +35,8 @@ impl Webhook {
                 headers.map(|(name, value)| (name.to_lowercase(), value.into())).collect();
             let mut body = vec![0; headers["content-length"].parse().unwrap()];
             socket.read_exact(&mut body).await.unwrap();
-            Post { headers, body: String::from_utf8(body).unwrap(), socket }
+            let path = head.split(' ').nth(1).unwrap().into();
+            Post { path, headers, body: String::from_utf8_lossy(&body).into(), socket }
         })
         .await
     }

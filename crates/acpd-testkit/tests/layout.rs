@@ -23,14 +23,15 @@ const CRATES: &Table = &[
 const SERVER: &Table = &[
     ("server", BELOW),
     ("listener", "access app seats tally tls"),
-    ("acp admin console notify rest", BELOW),
+    ("acp admin console rest", BELOW),
+    ("notify", BELOW),
     ("dialect_status", "qwen"),
     ("qwen", "options"),
     ("access bodies probe", BELOW),
     ("app", BELOW),
     ("options seats", BELOW),
     ("tls", BELOW),
-    ("error sse tally translation", ""),
+    ("error outbound sse tally translation vault", ""),
 ];
 
 const BRIDGE: &Table = &[

@@ -46,6 +46,9 @@ pub struct Summary {
     pub worktree: Option<crate::changes::Worktree>,
     /// How many requests wait for a person.
     pub open_requests: usize,
+    /// Their ids, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub request_ids: Vec<crate::BallotId>,
     /// Each once.
     pub participants: Vec<Participant>,
     /// How many streams are following it.

@@ -4,7 +4,7 @@ use super::problem::Problem;
 use acpd_bridge::{Bridge, Caller};
 
 /// These tell a caller only of itself. `/acp` has its own list of methods.
-const OPEN: [&str; 4] = ["/acp", "/acpd/me", "/acpd/sign-in-codes", "/acpd/sign-out"];
+const OPEN: [&str; 5] = ["/acp", "/acpd/me", "/acpd/push", "/acpd/sign-in-codes", "/acpd/sign-out"];
 /// These find a session, which the bridge does only among those that the caller may see.
 const IN_A_SESSION: [&str; 2] = ["/session/", "/permission/"];
 

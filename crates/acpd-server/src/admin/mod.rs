@@ -2,12 +2,14 @@
 
 mod daemon;
 mod metrics;
+mod push;
 mod sign_in;
 mod tokens;
 mod workspaces;
 
 use crate::App;
 use crate::access::{Keys, Problem, SIGN_IN_PATH, read_small_body};
+use crate::notify::{self, Push};
 use axum::Router;
 use axum::extract::{FromRef, FromRequest, Request};
 use axum::http::{HeaderValue, StatusCode, header};
@@ -37,13 +39,14 @@ pub(crate) struct Admin {
     codes: Arc<sign_in::Codes>,
     orders: mpsc::Sender<Order>,
     started: jiff::Timestamp,
+    pub push: Option<Arc<Push>>,
     pub restart_error: Arc<OnceLock<String>>,
 }
 
 impl Admin {
     pub fn new(app: App, keys: Arc<Keys>, orders: mpsc::Sender<Order>) -> Self {
         let (codes, restart_error) = Default::default();
-        Admin { app, keys, codes, orders, started: jiff::Timestamp::now(), restart_error }
+        Admin { push: notify::web_push(&app), app, keys, codes, orders, started: jiff::Timestamp::now(), restart_error }
     }
 }
 
@@ -67,6 +70,7 @@ pub(crate) fn router(admin: Admin) -> Router<App> {
         .route("/acpd/sign-in-codes", post(sign_in::make_code))
         .route(SIGN_IN_PATH, post(sign_in::redeem))
         .route("/acpd/sign-out", post(sign_in::sign_out))
+        .route("/acpd/push", get(push::key).put(push::subscribe).delete(push::unsubscribe))
         .route("/metrics", get(metrics::scrape))
         .route_layer(axum::middleware::map_response(async |mut response: Response| {
             response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));

@@ -77,6 +77,10 @@ impl Listener {
 
     /// Accepts until closing time. Open streams go on until the app's shutdown.
     pub async fn run(self, sockets: Sockets) {
+        if let Some(tls) = self.tls.clone() {
+            tls.restore().await;
+            tokio::spawn(self.closing.begun.clone().run_until_cancelled_owned(tls.renew()));
+        }
         let listener = Arc::new(self);
         loop {
             let accepted = tokio::select! {
@@ -114,17 +118,17 @@ impl Listener {
         let (tasks, held) = (self.app.tasks.clone(), connection.clone());
         let first = self.closing.unanswered.token();
         // Two spawns, so that a plain connection's task has no room for TLS in it.
-        let task = match self.tls.as_ref().map(|tls| tls.acceptor()) {
+        let task = match self.tls.clone() {
             None => tasks.spawn(self.serve(socket, held, first)),
-            Some(acceptor) => tasks.spawn(async move {
-                let handshake = Box::pin(timeout(self.app.options.header_timeout, acceptor.accept(socket)));
+            Some(tls) => tasks.spawn(async move {
+                let handshake = Box::pin(timeout(self.app.options.header_timeout, tls.accept(socket)));
                 let stream = match self.app.shutdown.run_until_cancelled(handshake).await {
-                    Some(Ok(Ok(stream))) => Box::new(stream),
+                    Some(Ok(Ok(Some(stream)))) => Box::new(stream),
                     Some(Ok(Err(cause))) => {
                         self.app.drops.count("tls_handshake");
                         return tracing::debug!(%peer, "A TLS handshake failed: {cause}");
                     }
-                    Some(Err(_)) | None => return,
+                    Some(Ok(Ok(None)) | Err(_)) | None => return,
                 };
                 self.serve(stream, held, first).await;
             }),

@@ -1,23 +1,13 @@
-//! What a notification says. Without `--notify-details` it holds nothing that a user or an agent wrote.
+//! What a notification says. Without details it holds nothing that a user or an agent wrote.
 
-use crate::App;
-use acpd_wire::{SessionId, Summary};
+use super::decider::{Notice, Reason};
+use acpd_wire::SessionId;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 
 /// A phone shows no more, and ntfy turns a body over 4 KB into an attachment.
 const DETAIL_CHARS: usize = 300;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) enum Reason {
-    Waiting,
-    Finished,
-    Failed,
-    Limited,
-    Resumed,
-}
 
 /// Its fields are the JSON form.
 #[derive(Serialize)]
@@ -29,7 +19,7 @@ pub(super) struct Message {
     /// One sentence, under the name that chat services look for.
     pub text: String,
     pub url: String,
-    session_id: SessionId,
+    pub session_id: SessionId,
     agent: String,
     at: String,
     /// When the usage limit is reset, if the agent has said.
@@ -42,8 +32,9 @@ pub(super) struct Message {
 }
 
 impl Message {
-    /// `detail` is what is asked, or why the turn failed.
-    pub fn new(app: &App, event: Reason, session: &Summary, detail: Option<String>) -> Self {
+    /// `console` is the address of the console, with no slash at its end.
+    pub fn new(console: &str, notice: &Notice, with_details: bool) -> Self {
+        let (event, session) = (notice.reason, &notice.session);
         let doing = match event {
             Reason::Waiting => "is waiting for an answer",
             Reason::Finished => "has finished",
@@ -60,20 +51,24 @@ impl Message {
             0 => format!(", which is reset in {minutes} min"),
             hours => format!(", which is reset in {hours} h {} min", minutes % 60),
         });
-        let private = |text: Option<String>| {
-            text.filter(|_| app.options.notify_details).map(|text| text.chars().take(DETAIL_CHARS).collect())
+        let private = |text: &Option<String>| {
+            text.as_ref().filter(|_| with_details).map(|text| text.chars().take(DETAIL_CHARS).collect())
         };
         Message {
             id: uuid::Uuid::new_v4(),
             event,
             text: format!("{} {doing}{when}", session.agent),
-            url: format!("{}/#session={}", app.url, utf8_percent_encode(&session.session_id, ESCAPED)),
+            url: format!("{console}/#session={}", escaped(&session.session_id)),
             session_id: session.session_id.clone(),
             agent: session.agent.clone(),
             at: format!("{:.3}", jiff::Timestamp::now()),
             resets_at: reset.map(acpd_bridge::export::time_text),
-            title: private(session.title.clone()),
-            detail: private(detail),
+            title: private(&session.title),
+            detail: private(&notice.detail),
         }
     }
+}
+
+pub(super) fn escaped(text: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(text, ESCAPED)
 }

@@ -11,7 +11,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 const PROGRAMS: &str = "acpd acpx cargo cat chmod cp curl docker git grep head id install jq launchctl loginctl mkdir \
-                        rustup seq sqlite3 ssh sudo systemctl tail tar xargs";
+                        rustup seq sqlite3 ssh sudo systemctl tail tailscale tar xargs";
 /// Pictures and samples, and what other programs read. Rustdoc compiles the Rust, and the `recipes` suite runs nginx.
 const NOT_OURS: [&str; 7] = ["text", "rust", "ini", "nginx", "lua", "elisp", "http"];
 
@@ -104,6 +104,9 @@ async fn serve(arguments: &[&str]) -> Result<(), String> {
 }
 
 async fn start(builder: DaemonBuilder) -> Result<(), String> {
+    // An example with `--acme-domain` must not call a real authority.
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let builder = builder.args(["--acme-directory", &format!("https://{}/", silent.local_addr().unwrap())]);
     builder.stopped().try_start_again().await.map_err(|failure| failure.stderr)
 }
 

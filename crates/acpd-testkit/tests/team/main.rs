@@ -13,6 +13,7 @@ mod notifications;
 mod operations;
 mod owner;
 mod policies;
+mod push;
 mod roles;
 mod secrets;
 mod sharing;

@@ -2,21 +2,11 @@
 
 use crate::support::*;
 use acpd_testkit::{Daemon, Transport, Webhook, eventually};
-use serde_json::json;
 
 async fn notifying(flags: &[&str]) -> (Daemon, Webhook) {
     let webhook = Webhook::start().await;
     let builder = Daemon::builder().args(["--notify-url", &webhook.url, "--notify-delay-ms", "0"]);
     (builder.args(flags).start().await, webhook)
-}
-
-/// Starts a turn that nobody reads, and gives its session.
-async fn unwatched(daemon: &Daemon, script: &str) -> String {
-    let session = daemon.post("/session", json!({"sessionScope": "thread"})).await.expect(200)["sessionId"].take();
-    let session = session.as_str().unwrap();
-    let prompt = json!({"prompt": [{"type": "text", "text": script}]});
-    daemon.post(&format!("/session/{session}/prompt"), prompt).await.expect(202);
-    session.into()
 }
 
 #[tokio::test]

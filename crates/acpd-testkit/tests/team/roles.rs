@@ -180,6 +180,9 @@ viewer GET /metrics
 viewer GET /health?deep=1
 viewer GET /openapi.json
 viewer+ POST /acpd/sign-in-codes
+viewer+ GET /acpd/push
+viewer+ PUT /acpd/push {"endpoint": "", "keys": {"p256dh": "", "auth": ""}}
+viewer+ DELETE /acpd/push
 viewer+ POST /acpd/sign-out
 admin GET /acpd/audit
 admin GET /acpd/tokens
@@ -324,6 +327,11 @@ async fn a_notification_or_an_answer_gives_a_viewer_no_more_rights() {
     assert_eq!(heard.map(|method| daemon.agent.received(method).len()), [0, 1, 0, 0]);
 }
 
+/// These daemons are not on HTTPS, so whoever passes the gate with this call gets a 400.
+fn subscribes(words: &[&str]) -> bool {
+    words[1..3] == ["PUT", "/acpd/push"]
+}
+
 #[tokio::test]
 async fn each_of_the_daemons_own_routes_takes_its_role() {
     let (daemon, people) = start().await;
@@ -334,7 +342,8 @@ async fn each_of_the_daemons_own_routes_takes_its_role() {
         Reply::of(daemon.without_token().request(words[1], words[2]).json(&body)).await.expect(401);
         for (role, person) in &people {
             let reply = Reply::of(person.request(words[1], words[2]).json(&body)).await;
-            let expected = if may(role, words[0]) { 200..=204 } else { 403..=403 };
+            let admitted = if subscribes(&words) { 400..=400 } else { 200..=204 };
+            let expected = if may(role, words[0]) { admitted } else { 403..=403 };
             assert!(expected.contains(&reply.status), "{role} {words:?}: {reply:?}");
         }
     }
@@ -511,7 +520,7 @@ async fn no_route_tells_a_confined_token_of_anything_else() {
             let (status, told) = call(&own[0], own).await;
             // A link is a browser's credential, and no browser signs in another.
             let may = may_confined(role, words[0]) && !(role == "viewer" && words[2] == "/acpd/sign-in-codes");
-            assert!((status == 403) != may && status != 400, "{what}: {status} {told}");
+            assert!((status == 403) != may && (status == 400) == subscribes(&words), "{what}: {status} {told}");
             shared.assert_no_secret(&what, &told);
             if words[2].contains("/sign-") {
                 continue;

@@ -1,14 +1,8 @@
 //! How a browser gets a credential.
 
 use crate::support::*;
-use acpd_testkit::{Daemon, Endpoint, Transport};
+use acpd_testkit::{Daemon, Transport};
 use serde_json::json;
-
-async fn browser_of(maker: &Endpoint) -> Endpoint {
-    let code = maker.post("/acpd/sign-in-codes", json!({})).await.expect(200)["code"].clone();
-    let signed_in = maker.without_token().post("/acpd/sign-in", json!({"code": code})).await.expect(200);
-    maker.with_token(signed_in["token"].as_str().unwrap())
-}
 
 #[tokio::test]
 async fn a_code_buys_one_credential_with_its_makers_name_and_role() {

@@ -10,8 +10,8 @@ use acpd_wire::{Json, Role};
 use std::io::IsTerminal;
 use std::time::Duration;
 
-const ONLY_HERE: &str = "Only this machine can open this link. For others, start the daemon with --hostname 0.0.0.0 or \
-                         behind a proxy, and give its address as --public-url.";
+const ONLY_HERE: &str = "Only this machine can open this link. For others, serve the daemon over HTTPS, and give \
+                         that address as --public-url. `acpd web` lists the ways.";
 
 /// Print a link that shows one session, and nothing else, in the console
 ///

@@ -10,9 +10,10 @@ use qrcode::{EcLevel, QrCode};
 use reqwest::{Method, Url};
 use std::net::IpAddr;
 
-const FOR_A_PHONE: &str = "Only this machine can open this link. For a phone on a network that you trust, put\n  \
-                           hostname = \"0.0.0.0\"\n  public-url = \"http://THIS-MACHINE:PORT\"\n\
-                           at the top of ~/.config/acpd/acpd.toml, then run `acpd restart` and `acpd web` again.";
+const FOR_A_PHONE: &str = "Only this machine can open this link. Give a phone an HTTPS address, in one of these ways:\n  \
+                           With Tailscale: run `tailscale serve --bg PORT`, and set `public-url` to what it prints.\n  \
+                           On a server with a public name: set `acme-domain`, `hostname` and `port = 443`.\n\
+                           Settings go at the top of ~/.config/acpd/acpd.toml. Then run `acpd restart` and `acpd web`.";
 
 /// Print a link and a QR code that sign a browser in to the console
 ///

@@ -2,7 +2,7 @@
 
 use super::values::{self, choice, count, millis};
 use acpd_bridge::{Isolation, Policy, ServedBy, Settings};
-use acpd_server::{NotifyFormat, Options, Scope};
+use acpd_server::{Acme, NotifyFormat, Options, Scope};
 use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
 use clap::value_parser;
 use std::path::PathBuf;
@@ -85,6 +85,13 @@ pub struct Flags {
     /// The certificate's PEM key
     #[arg(long, value_name = "FILE", help_heading = "Network")]
     pub tls_key: Option<PathBuf>,
+    /// Serve HTTPS with a certificate for this name, got and renewed by ACME; this accepts the authority's terms
+    #[arg(long, value_name = "NAME", value_parser = values::domain, help_heading = "Network")]
+    pub acme_domain: Option<String>,
+    /// The directory of that authority
+    #[arg(long, value_name = "URL", value_parser = values::acme_directory, default_value = Acme::LETS_ENCRYPT)]
+    #[arg(help_heading = "Network")]
+    pub acme_directory: String,
     /// The address that people use, when a proxy or tunnel is in front
     #[arg(long, value_name = "URL", value_parser = values::public_url, help_heading = "Network")]
     pub public_url: Option<String>,
@@ -189,6 +196,9 @@ pub struct Flags {
     /// Also post the session's title and what is asked
     #[arg(long, help_heading = "Notifications")]
     pub notify_details: bool,
+    /// Let browsers name this push service, although it is not a public HTTPS address; repeatable
+    #[arg(long, value_name = "ORIGIN", value_parser = values::http_origin, help_heading = "Notifications")]
+    pub allow_push_origin: Vec<String>,
 
     #[command(flatten)]
     pub limits: Limits,

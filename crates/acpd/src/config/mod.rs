@@ -15,7 +15,7 @@ use acpd_bridge::agent::presets::AgentSpec;
 use acpd_bridge::catalog::{TokenDigest, token_digest};
 use acpd_bridge::permission::rules::Rules;
 use acpd_bridge::{Policy, Settings};
-use acpd_server::{Options, StartError, TlsFiles};
+use acpd_server::{Acme, Options, StartError, TlsFiles};
 use anyhow::{Context, anyhow, bail, ensure};
 use layers::Layers;
 use std::ffi::OsString;
@@ -220,6 +220,10 @@ fn options(flags: &Flags) -> anyhow::Result<Options> {
         (None, None) => None,
         _ => bail!("--tls-cert and --tls-key go together"),
     };
+    let acme = flags.acme_domain.clone().map(|domain| Acme { domain, directory: flags.acme_directory.clone() });
+    ensure!(tls.is_none() || acme.is_none(), "--acme-domain gets its own certificate, so leave out --tls-cert");
+    // The authority checks port 443, so that is where the name leads, whichever port it is forwarded to.
+    let public_url = flags.public_url.clone().or(acme.as_ref().map(|acme| format!("https://{}", acme.domain)));
     tls.as_ref().map(TlsFiles::check).transpose()?;
     let lets_any_site_in = flags.allow_origin.iter().chain(&flags.allow_host).any(|allowed| allowed == "*");
     ensure!(
@@ -239,15 +243,17 @@ fn options(flags: &Flags) -> anyhow::Result<Options> {
         stall_timeout: flags.times.stall_timeout_ms,
         header_timeout: flags.times.header_timeout_ms,
         base_path: flags.base_path.clone().unwrap_or_default(),
-        public_url: flags.public_url.as_ref().map(|url| with_base_path(url, flags.base_path.as_deref())),
+        public_url: public_url.as_ref().map(|url| with_base_path(url, flags.base_path.as_deref())),
         allow_hosts: flags.allow_host.iter().chain(bound_name).cloned().collect(),
         allow_origins: flags.allow_origin.clone(),
         require_auth: flags.require_auth,
         tls,
+        acme,
         notify_url: notify_url.map(String::from),
         notify_format: flags.notify_format,
         notify_delay: flags.notify_delay_ms,
         notify_details: flags.notify_details,
+        allow_push_origins: flags.allow_push_origin.clone(),
     })
 }
 

@@ -51,6 +51,21 @@ pub fn origin(text: &str) -> Result<String, &'static str> {
     is_origin.then_some(origin).ok_or("write only a scheme, a host and a port, such as https://app.example:8443")
 }
 
+pub fn http_origin(text: &str) -> Result<String, &'static str> {
+    http_url(text).and_then(|_| origin(text))
+}
+
+pub fn domain(text: &str) -> Result<String, &'static str> {
+    let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    let is_name = text.split('.').all(is_label) && text.parse::<std::net::IpAddr>().is_err();
+    is_name.then(|| text.to_ascii_lowercase()).ok_or("write one name such as hub.example.com, with no port or wildcard")
+}
+
+pub fn acme_directory(text: &str) -> Result<String, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| url.scheme() == "https");
+    url.map(String::from).ok_or("write a URL that starts with https://")
+}
+
 pub fn host(text: &str) -> Result<String, &'static str> {
     let name = text.strip_prefix("*.").unwrap_or(text);
     let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:[]".contains(c));

@@ -9,7 +9,7 @@ use std::net::SocketAddr;
 pub fn print(config: &Config, bound: SocketAddr, server: &Server, has_generated_token: bool) {
     let (flags, options) = (&config.flags, &config.options);
     let mut notes = config.notes.clone();
-    if !bound.ip().is_loopback() && options.tls.is_none() {
+    if !bound.ip().is_loopback() && options.scheme() == "http" {
         notes.push("Tokens and sessions cross the network in the clear. Use --tls-cert, a TLS proxy or a VPN.".into());
     }
     if has_generated_token {

@@ -89,6 +89,7 @@ impl Machine {
             later_prompts,
             held_until,
             open_requests,
+            request_ids: self.state.ballots.iter().map(|ballot| ballot.id.clone()).collect(),
             participants,
             readers,
             ..self.row(0).into()

@@ -39,6 +39,7 @@ pub struct Credential {
     /// It ends with this one.
     pub(super) maker: Option<Arc<Credential>>,
     pub(super) revoked: CancellationToken,
+    pub(super) subscription: parking_lot::Mutex<Option<Arc<str>>>,
     /// Both are 0 until its first use.
     used_ms: AtomicU64,
     stored_use_ms: AtomicU64,
@@ -81,7 +82,7 @@ impl Credential {
     }
 
     pub(super) fn token(id: String, digest: Digest, person: Person, created_ms: u64, expires_ms: Option<u64>) -> Self {
-        let (browser, maker, revoked, used_ms, stored_use_ms) = Default::default();
+        let (browser, maker, revoked, subscription, used_ms, stored_use_ms) = Default::default();
         let local = false;
         Credential {
             id,
@@ -93,6 +94,7 @@ impl Credential {
             digest,
             maker,
             revoked,
+            subscription,
             used_ms,
             stored_use_ms,
         }

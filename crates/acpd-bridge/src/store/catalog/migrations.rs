@@ -39,6 +39,8 @@ pub const STEPS: [&str; 2] = [
     DELETE FROM flags WHERE name = 'rebuilt';
     ALTER TABLE credentials ADD COLUMN session TEXT;
     ALTER TABLE credentials ADD COLUMN used_ms INTEGER;
+    ALTER TABLE credentials ADD COLUMN subscription TEXT;
+    CREATE TABLE keys (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
     ALTER TABLE credentials ADD COLUMN local INTEGER NOT NULL DEFAULT 0;
     UPDATE credentials SET used_ms = unixepoch() * 1000 WHERE parent_digest IS NOT NULL;",
 ];

@@ -10,10 +10,12 @@ mod database;
 mod device;
 mod generated;
 mod keyless;
+mod keys;
 mod links;
 mod migrations;
 mod repeats;
 mod sessions;
+mod subscriptions;
 #[cfg(test)]
 mod tests;
 mod tokens;

@@ -60,6 +60,7 @@ impl From<SessionRow> for Summary {
             forked_from: row.forked_from,
             worktree: row.worktree,
             open_requests: 0,
+            request_ids: Vec::new(),
             participants: Vec::new(),
             readers: 0,
             failure: row.failure,

@@ -249,13 +249,14 @@ fn read_row(row: &Row, known: &[Arc<Credential>]) -> rusqlite::Result<Option<Cre
         Some(session) => of(links::guest(&id, role, session, maker)).in_browser(&name, false),
         None => of(maker.person.clone()).in_browser(&name, local),
     };
+    *made.subscription.lock() = row.get("subscription")?;
     Ok(Some(made.made_by(maker)).filter(Credential::is_live))
 }
 
 fn read_all(db: &Connection, shared: Option<Credential>) -> rusqlite::Result<Vec<Arc<Credential>>> {
     let prunes = shared.is_some();
     let mut known: Vec<_> = shared.into_iter().chain(Keyless::ALL.map(Keyless::credential)).map(Arc::new).collect();
-    let mut select = db.prepare(&format!("SELECT {COLUMNS} FROM credentials ORDER BY rowid"))?;
+    let mut select = db.prepare(&format!("SELECT {COLUMNS}, subscription FROM credentials ORDER BY rowid"))?;
     let mut rows = select.query([])?;
     let mut lapsed = Vec::new();
     while let Some(row) = rows.next()? {

@@ -1,0 +1,159 @@
+//! Web Push (RFC 8030): notifications for browsers that are not open.
+
+mod payload;
+mod signer;
+mod subscription;
+
+pub(crate) use subscription::Subscription;
+
+use super::courier::{Courier, Parcel};
+use super::decider::{Notice, Reason};
+use crate::Options;
+use crate::outbound::{Reach, check_public};
+use crate::vault::Vault;
+use acpd_bridge::{Action, Caller, Error, Person};
+use futures_util::future::BoxFuture;
+use reqwest::{Client, RequestBuilder, StatusCode, Url, header};
+use signer::Signer;
+use std::sync::Arc;
+use tokio::sync::{Notify, OnceCell};
+use tokio_util::sync::CancellationToken;
+
+/// How long a push service keeps a message for a device that is off.
+const KEEP_SECONDS: u32 = 12 * 60 * 60;
+
+/// A browser that has asked for notifications.
+pub(crate) struct Subscriber {
+    pub credential: String,
+    pub person: Person,
+    pub subscription: Subscription,
+}
+
+/// Where subscriptions are kept: one for each credential, for as long as that is live.
+pub(crate) trait Subscribers: Send + Sync {
+    fn all(&self) -> BoxFuture<'_, Result<Vec<Subscriber>, Error>>;
+    fn get<'a>(&'a self, credential: &'a str) -> BoxFuture<'a, Result<Option<Subscription>, Error>>;
+    fn set<'a>(&'a self, credential: &'a str, new: Option<&'a Subscription>) -> BoxFuture<'a, Result<(), Error>>;
+}
+
+pub(crate) struct Push {
+    console: String,
+    /// `--allow-push-origin`.
+    allowed: Vec<String>,
+    vault: Arc<dyn Vault>,
+    subscribers: Arc<dyn Subscribers>,
+    pub(super) subscribed: Notify,
+    signer: OnceCell<Signer>,
+    /// One for each `Reach`.
+    clients: [OnceCell<Client>; 3],
+    courier: Courier,
+}
+
+impl Push {
+    /// There is none unless the console is served over HTTPS.
+    pub fn new(
+        console: &str,
+        options: &Options,
+        vault: Arc<dyn Vault>,
+        subscribers: Arc<dyn Subscribers>,
+        shutdown: CancellationToken,
+    ) -> Option<Arc<Push>> {
+        (options.web && console.starts_with("https:")).then(|| {
+            let (console, allowed) = (console.to_owned(), options.allow_push_origins.clone());
+            let ((subscribed, signer, clients), courier) = (Default::default(), Courier::new(shutdown));
+            Arc::new(Push { console, allowed, vault, subscribers, subscribed, signer, clients, courier })
+        })
+    }
+
+    /// What a browser subscribes with. Its push service then takes messages from this server only.
+    pub async fn public_key(&self) -> Result<String, Error> {
+        Ok(self.signer().await?.public_key())
+    }
+
+    pub async fn subscribe(&self, credential: &str, subscription: &Subscription) -> Result<(), Error> {
+        self.reach(&subscription.check().map_err(Error::Invalid)?).await.map_err(Error::Invalid)?;
+        self.subscribers.set(credential, Some(subscription)).await?;
+        self.subscribed.notify_one();
+        Ok(())
+    }
+
+    pub async fn unsubscribe(&self, credential: &str) -> Result<(), Error> {
+        self.subscribers.set(credential, None).await
+    }
+
+    /// Tells those who may see the session. Of a request it tells only those whose role may answer.
+    pub async fn tell(self: &Arc<Self>, notice: &Notice) {
+        let subscribers = match self.subscribers.all().await {
+            Ok(subscribers) => subscribers,
+            Err(cause) => return tracing::warn!("a notification is dropped: {cause}"),
+        };
+        for Subscriber { credential, person, subscription } in subscribers {
+            let caller = Caller { person, ..Caller::owner() };
+            if caller.sees(&notice.session.session_id) && (notice.waiting.is_none() || caller.may(Action::Vote)) {
+                let payload = payload::of(&self.console, notice, subscription.details);
+                let (push, topic, reason) = (self.clone(), subscription.topic(&payload.tag), notice.reason);
+                let recipient = format!("the push service of {}", caller.person.name.as_deref().unwrap_or("an admin"));
+                let post = Post { push, credential, subscription, text: payload.text, topic, reason };
+                self.courier.send(recipient, notice.waiting.clone(), post);
+            }
+        }
+    }
+
+    async fn signer(&self) -> Result<&Signer, Error> {
+        self.signer.get_or_try_init(|| Signer::load(&*self.vault)).await
+    }
+
+    async fn reach(&self, endpoint: &Url) -> Result<Reach, String> {
+        let origin = endpoint.origin().ascii_serialization();
+        if self.allowed.contains(&origin) {
+            return Ok(Reach::of_chosen(&origin));
+        }
+        let refusal =
+            |cause| format!("The push service {origin} is refused: {cause}, nor named by --allow-push-origin");
+        check_public(endpoint).await.map(|()| Reach::Public).map_err(refusal)
+    }
+}
+
+struct Post {
+    push: Arc<Push>,
+    credential: String,
+    subscription: Subscription,
+    text: String,
+    topic: String,
+    reason: Reason,
+}
+
+impl Post {
+    /// The credential may have ended since, or its browser may have changed its mind.
+    async fn is_wanted(&self) -> Result<bool, Error> {
+        Ok(self.push.subscribers.get(&self.credential).await?.as_ref() == Some(&self.subscription))
+    }
+}
+
+impl Parcel for Post {
+    async fn request(&self) -> Result<Option<RequestBuilder>, String> {
+        let (push, endpoint) = (&self.push, self.subscription.check()?);
+        let reach = push.reach(&endpoint).await?;
+        let client = push.clients[reach as usize].get_or_try_init(|| reach.client()).await?;
+        let signer = push.signer().await.map_err(|cause| cause.to_string())?;
+        if !self.is_wanted().await.map_err(|cause| cause.to_string())? {
+            return Ok(None);
+        }
+        let request = client
+            .post(endpoint.clone())
+            .header(header::AUTHORIZATION, signer.authorization(&endpoint, &push.console)?)
+            .header(header::CONTENT_ENCODING, "aes128gcm")
+            .header(header::CONTENT_TYPE, "application/octet-stream")
+            .header("TTL", KEEP_SECONDS)
+            .header("Topic", &self.topic)
+            .header("Urgency", if self.reason == Reason::Waiting { "high" } else { "normal" });
+        Ok(Some(request.body(self.subscription.seal(self.text.as_bytes())?)))
+    }
+
+    async fn refused(&self, status: StatusCode) {
+        if matches!(status, StatusCode::NOT_FOUND | StatusCode::GONE) && self.is_wanted().await.unwrap_or(false) {
+            // After a failure the next message gets the same answer, and tries again.
+            let _ = self.push.unsubscribe(&self.credential).await;
+        }
+    }
+}

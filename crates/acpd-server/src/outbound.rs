@@ -1,0 +1,116 @@
+//! The HTTP clients with which the server calls others.
+
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::{Client, Url, redirect};
+use std::error::Error;
+use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
+
+const ATTEMPT_TIME: Duration = Duration::from_secs(10);
+/// It is the same for a name that does not resolve, so that nobody learns which private names exist.
+const NOT_PUBLIC: &str = "it is not a public HTTPS address";
+
+/// Where a client may go. None follows a redirect.
+#[derive(Clone, Copy)]
+pub(crate) enum Reach {
+    /// To an address in plain HTTP that the operator chose.
+    Plain,
+    /// To any address that the operator chose.
+    Chosen,
+    /// To an address that has passed [`check_public`]. Its name is checked again for each connection.
+    Public,
+}
+
+impl Reach {
+    pub fn of_chosen(url: &str) -> Reach {
+        if url.starts_with("http:") { Reach::Plain } else { Reach::Chosen }
+    }
+
+    /// Reading the system's certificates blocks, and fails where there are none, so plain HTTP goes without.
+    pub async fn client(self) -> Result<Client, String> {
+        let build = move || {
+            #[allow(deprecated, reason = "the daemon's one TLS provider is ring")]
+            let _ = rustls::crypto::ring::default_provider().install_default();
+            let builder = Client::builder()
+                .user_agent(concat!("acpd/", env!("CARGO_PKG_VERSION")))
+                .redirect(redirect::Policy::none())
+                .pool_max_idle_per_host(0)
+                .timeout(ATTEMPT_TIME);
+            let builder = match self {
+                Reach::Plain => builder.tls_certs_only([]),
+                Reach::Chosen => builder,
+                // A proxy would resolve the name by itself.
+                Reach::Public => builder.https_only(true).no_proxy().dns_resolver(PublicNames),
+            };
+            builder.build().map_err(|error| root_cause(&error))
+        };
+        tokio::task::spawn_blocking(build).await.map_err(|error| error.to_string())?
+    }
+}
+
+/// For an address that a client has named.
+pub(crate) async fn check_public(url: &Url) -> Result<(), &'static str> {
+    let host = url.host_str().filter(|_| url.scheme() == "https").ok_or(NOT_PUBLIC)?;
+    public_addresses(host.trim_matches(['[', ']'])).await.map(drop)
+}
+
+async fn public_addresses(host: &str) -> Result<Addrs, &'static str> {
+    let found = Vec::from_iter(tokio::net::lookup_host((host, 0)).await.map_err(|_| NOT_PUBLIC)?);
+    match found.iter().all(|address| is_public(address.ip())) {
+        true => Ok(Box::new(found.into_iter())),
+        false => Err(NOT_PUBLIC),
+    }
+}
+
+/// Whether an address is on the internet, and not on this machine, its networks or a range that is set aside.
+fn is_public(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => {
+            let is_set_aside =
+                matches!(address.octets(), [0 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]);
+            !(is_set_aside || address.is_private() || address.is_loopback() || address.is_link_local())
+        }
+        IpAddr::V6(address) => match address.segments() {
+            // These two ranges lead to the IPv4 address that they hold.
+            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+                is_public(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into())
+            }
+            [first, ..] => (0x2000..0x4000).contains(&first),
+        },
+    }
+}
+
+struct PublicNames;
+
+impl Resolve for PublicNames {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move { Ok(public_addresses(name.as_str()).await?) })
+    }
+}
+
+pub(crate) fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_not_public_in_any_spelling_of_a_private_one() {
+        let private = "0.0.0.0 10.1.1.1 100.64.0.1 127.0.0.1 169.254.0.1 172.16.0.1 192.168.0.1 255.255.255.255 :: ::1 \
+                       fe80::1 fd00::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:7f00:1::";
+        private.split(' ').for_each(|text| assert!(!is_public(text.parse().unwrap()), "{text}"));
+        "203.0.113.1 2001:db8::1 64:ff9b::cb00:7101".split(' ').for_each(|it| assert!(is_public(it.parse().unwrap())));
+    }
+
+    #[tokio::test]
+    async fn a_name_that_has_come_to_mean_this_machine_is_not_connected_to() {
+        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        server.set_nonblocking(true).unwrap();
+        let url = format!("https://localhost:{}/", server.local_addr().unwrap().port());
+        let error = Reach::Public.client().await.unwrap().post(url).send().await.unwrap_err();
+        assert_eq!(root_cause(&error), NOT_PUBLIC);
+        assert_eq!(server.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+    }
+}
