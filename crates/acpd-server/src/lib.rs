@@ -32,10 +32,14 @@
 // From the outside in: a module uses none of an earlier group.
 mod server;
 
+mod admin;
+
+mod listening;
+mod uplink;
+
 mod listener;
 
 mod acp;
-mod admin;
 
 mod console;
 mod notify;
@@ -52,7 +56,9 @@ mod bodies;
 mod error;
 mod options;
 mod outbound;
+mod pipe;
 mod seats;
+mod site;
 mod sse;
 mod tally;
 mod tls;
@@ -65,5 +71,19 @@ pub use error::StartError;
 pub use options::{NotifyFormat, Options, Scope, Secrets};
 pub use server::Server;
 pub use tls::{Acme, TlsFiles};
+
+/// What acpd's hub shares with the daemon. It may change in any version.
+#[doc(hidden)]
+pub mod parts {
+    pub use crate::access::{Door, Gate, Place, Problem, SIGN_IN_PATH, read_json, read_small_body};
+    pub use crate::acp::websocket_response;
+    pub use crate::admin::{AuditQuery, CODE_LIFE, MAX_CODES, NewToken, SignIn, browser_label, no_store};
+    pub use crate::console::router as console;
+    pub use crate::listener::Sockets;
+    pub use crate::listening::Listening;
+    pub use crate::pipe::Pipe;
+    pub use crate::site::Site;
+    pub use crate::vault::Vault;
+}
 
 use app::App;

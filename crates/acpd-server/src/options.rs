@@ -39,6 +39,8 @@ pub struct Options {
     pub tls: Option<TlsFiles>,
     /// Without `tls`, serve HTTPS with a certificate from an authority.
     pub acme: Option<Acme>,
+    /// The file that keeps the daemon's membership of a hub. Without one it cannot join any.
+    pub hub_file: Option<std::path::PathBuf>,
     /// Where to post notifications.
     pub notify_url: Option<String>,
     /// What is posted there.
@@ -123,6 +125,7 @@ impl Default for Options {
             require_auth: false,
             tls: None,
             acme: None,
+            hub_file: None,
             notify_url: None,
             notify_format: NotifyFormat::Json,
             notify_delay: Duration::from_secs(5),

@@ -1,31 +1,22 @@
 //! Puts the parts together, and takes them down in order.
 
-use crate::access::{Gate, Keys, Problem};
+use crate::access::{DaemonDoor, Keys};
 use crate::admin::{Admin, Order};
-use crate::listener::{self, Closing, Listener, Sockets};
-use crate::tls::Tls;
+use crate::listening::Listening;
+use crate::uplink::Uplink;
 use crate::{App, Options, Secrets, StartError, acp, admin, console, notify, rest};
 use acpd_bridge::Bridge;
 use axum::Router;
-use axum::http::{Method, StatusCode, Uri};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
-use std::time::Duration;
 use tokio::sync::mpsc;
-use tokio::time::timeout;
-
-/// How long requests have to get their response, and streams to write their last events.
-const CLOSING_TIME: Duration = Duration::from_secs(2);
 
 /// Serves a bridge on one socket. It runs on tasks of its own, until [`Server::stop`].
 pub struct Server {
-    app: App,
     admin: Admin,
-    closing: Closing,
-    tls: Option<Arc<Tls>>,
+    listening: Listening,
     orders: mpsc::Receiver<Order>,
-    local_url: String,
 }
 
 impl Server {
@@ -56,27 +47,25 @@ impl Server {
         if secrets.optional && !bound.ip().is_loopback() {
             return Err(StartError::OpenToTheNetwork(bound.ip()));
         }
-        let network = listener::adopt(socket, options.stall_timeout)?;
-        let sockets = Sockets { network, owners: owners.map(listener::adopt_owners).transpose()? };
-        let tls = Tls::load(options.tls.as_ref(), options.acme.as_ref(), Arc::new(bridge.catalog().clone()))?;
-        let local_url = format!("{}://{}{}", options.scheme(), reachable(bound), options.base_path);
+        let (listening, sockets) = Listening::new(socket, owners, options, Arc::new(bridge.catalog().clone()))?;
         let (ordering, orders) = mpsc::channel(1);
         let keys = Arc::new(Keys::load(bridge.catalog().clone(), &secrets).await?);
-        let app = App::new(bridge, options, &local_url);
-        let admin = Admin::new(app.clone(), keys.clone(), ordering);
-        let (gate, closing) = (Gate::new(app.clone(), keys, bound, routes(&app, &admin)), Closing::default());
-        let listener = Listener::new(app.clone(), gate, tls.clone(), closing.clone());
+        let app = App::new(bridge, listening.site.clone());
+        let uplink = Uplink::new(app.clone(), keys.clone());
+        let admin = Admin::new(app.clone(), keys.clone(), uplink.clone(), ordering);
+        let gate = listening.gate(DaemonDoor { app: app.clone(), keys }, routes(&app, &admin));
+        let serving = listening.serve(sockets, gate.clone());
         let push = admin.push.clone();
-        let server = Server { app: app.clone(), admin, closing, tls, orders, local_url };
-        Ok((server, move || {
+        Ok((Server { admin, listening, orders }, move || {
             notify::Notifier::start(&app, push);
-            app.tasks.spawn(listener.run(sockets));
+            uplink.start(gate);
+            app.tasks.spawn(serving);
         }))
     }
 
     /// How a program on this machine reaches it, base path included.
     pub fn local_url(&self) -> &str {
-        &self.local_url
+        &self.listening.local_url
     }
 
     /// Makes `/acpd/status` say why the last restart was undone.
@@ -86,7 +75,7 @@ impl Server {
 
     /// Reads the certificate and key again, and says whether there are any. After a failure the old ones stay.
     pub fn reload_tls(&self) -> Result<bool, StartError> {
-        self.tls.as_ref().map_or(Ok(false), |tls| tls.reload())
+        self.listening.reload_tls()
     }
 
     /// Waits for an admin's `acpd stop` or `acpd restart`. Cancel safe.
@@ -97,17 +86,13 @@ impl Server {
     /// Stops accepting and lets the requests under way get their responses. Streams stay open.
     pub async fn drain(&mut self) {
         self.orders.close();
-        self.closing.begun.cancel();
-        self.closing.unanswered.close();
-        let _ = timeout(CLOSING_TIME, self.closing.unanswered.wait()).await;
+        self.listening.drain().await;
     }
 
     /// Ends every stream and connection. Stop or suspend the bridge first, so that clients hear how their turns ended.
     pub async fn stop(self) {
-        self.closing.begun.cancel();
-        self.app.shutdown.cancel();
-        self.app.tasks.close();
-        let _ = timeout(CLOSING_TIME, self.app.tasks.wait()).await;
+        self.admin.uplink.stop();
+        self.listening.stop().await;
     }
 }
 
@@ -119,17 +104,5 @@ fn routes(app: &App, admin: &Admin) -> Router {
     if app.options.web {
         routes = routes.merge(console::router());
     }
-    let unknown = async |method: Method, uri: Uri| Problem::not_found(format!("No route is {method} {}", uri.path()));
-    let mismatched = async |method: Method, uri: Uri| {
-        Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", format!("{} takes no {method}", uri.path()))
-    };
-    routes.method_not_allowed_fallback(mismatched).fallback(unknown).with_state(app.clone())
-}
-
-fn reachable(bound: SocketAddr) -> SocketAddr {
-    match bound.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, bound.port()).into(),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, bound.port()).into(),
-        _ => bound,
-    }
+    routes.with_state(app.clone())
 }

@@ -4,7 +4,9 @@ use acpd_bridge::Error;
 use acpd_bridge::catalog::Catalog;
 use futures_util::future::BoxFuture;
 
-pub(crate) trait Vault: Send + Sync {
+/// Values by name.
+pub trait Vault: Send + Sync {
+    /// Gives `None` if nothing has that name.
     fn read<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<String>, Error>>;
 
     /// Stores `new` if the value is still `old`, and says whether it was.

@@ -75,6 +75,12 @@ impl DaemonBuilder {
         self
     }
 
+    /// Runs `acpd hub serve`, with the defaults `--port 0`, `--data-dir` and `--token`.
+    pub fn hub(mut self) -> Self {
+        self.0.program.push("hub".into());
+        self.without("--workspace").without("--adopt-window-ms").agent_command(&[])
+    }
+
     /// Leaves out one of the default flags.
     pub fn without(mut self, flag: &str) -> Self {
         self.0.defaults.retain(|(name, _)| *name != flag);
@@ -231,7 +237,7 @@ impl Daemon {
         let stderr = File::options().create(true).append(true).open(self.root.join("stderr")).unwrap();
         let mut child = command.stdout(File::create(self.root.join("stdout")).unwrap()).stderr(stderr).spawn().unwrap();
         self.caps.iter().for_each(|(resource, value)| process::cap(child.id(), *resource, *value));
-        let url = || Some(self.stdout().split_once("acpd listening on ")?.1.split_once('\n')?.0.to_owned());
+        let url = || Some(self.stdout().split_once(" listening on ")?.1.split_once('\n')?.0.to_owned());
         eventually("the daemon to listen", async || url().is_some() || child.try_wait().unwrap().is_some()).await;
         let Some(url) = url() else { return Err(Failure { status: child.wait().unwrap(), stderr: self.stderr() }) };
         self.endpoint = self.endpoint.at(&url.replace("0.0.0.0", "127.0.0.1"));

@@ -7,6 +7,7 @@
 //! - [`Acp`]: a raw client with one API for every [`Transport`]. It reads only while a test waits on it, so a client
 //!   that is left alone is a stalled one, and one that is dropped has vanished without a goodbye.
 //! - [`Proxy`]: a TCP relay that cuts, swallows and freezes.
+//! - [`hub`]: joins a daemon to a hub. [`Postgres`] is a database for its replicas.
 //! - [`Disk`]: fails the daemon's calls on its data directory.
 //! - [`Webhook`]: takes what the daemon posts to `--notify-url`.
 //! - [`Embedded`]: the bridge and the agent inside the test, on a paused clock.
@@ -40,7 +41,9 @@ mod daemon;
 pub mod disk;
 mod embedded;
 mod endpoint;
+pub mod hub;
 pub mod limits;
+mod postgres;
 pub mod process;
 mod proxy;
 mod sse;
@@ -53,6 +56,7 @@ pub use disk::{Disk, Fault};
 pub use embedded::{Conversation, Embedded, Logged};
 pub use endpoint::{Endpoint, Reply};
 pub use limits::{stated, stated_time};
+pub use postgres::Postgres;
 pub use proxy::{Flow, Proxy};
 pub use rustix::process::Signal;
 pub use sse::{Sse, SseEvent};

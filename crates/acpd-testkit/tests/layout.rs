@@ -14,7 +14,8 @@ use std::path::{Path, PathBuf};
 
 const CRATES: &Table = &[
     ("acpd", BELOW),
-    ("acpd-server", "acpd-bridge acpd-wire"),
+    ("acpd-hub", "acpd-server acpd-bridge acpd-wire"),
+    ("acpd-server", "acpd-bridge acpd-client acpd-wire"),
     ("acpd-bridge", "acpd-git acpd-process acpd-wire"),
     ("acpd-client", "acpd-wire"),
     ("acpd-git acpd-process acpd-wire", ""),
@@ -22,16 +23,19 @@ const CRATES: &Table = &[
 
 const SERVER: &Table = &[
     ("server", BELOW),
-    ("listener", "access app seats tally tls"),
-    ("acp admin console rest", BELOW),
+    ("admin", BELOW),
+    ("listening uplink", BELOW),
+    ("listener", "access seats site tally tls"),
+    ("acp console rest", BELOW),
     ("notify", BELOW),
     ("dialect_status", "qwen"),
     ("qwen", "options"),
     ("access bodies probe", BELOW),
     ("app", BELOW),
+    ("site", BELOW),
     ("options seats", BELOW),
     ("tls", BELOW),
-    ("error outbound sse tally translation vault", ""),
+    ("error outbound pipe sse tally translation vault", ""),
 ];
 
 const BRIDGE: &Table = &[
@@ -49,11 +53,28 @@ const BRIDGE: &Table = &[
     ("budget caller clock exit gates seldom stats", ""),
 ];
 
+const HUB: &Table = &[
+    ("server", BELOW),
+    ("routes", BELOW),
+    ("door warden", BELOW),
+    ("dispatch presence", BELOW),
+    ("feed relay reports", BELOW),
+    ("hub", BELOW),
+    ("person", BELOW),
+    ("roster", BELOW),
+    ("tunnel", BELOW),
+    ("headers inflow store", ""),
+];
+
 const SESSION: &Table = &[("handle", BELOW), ("driver", "machine"), ("machine", BELOW), ("options params", "")];
 
 /// Each row has a crate, a folder in its `src`, and the table for the modules in that folder.
-const MODULES: &[(&str, &str, &Table)] =
-    &[("acpd-server", "", SERVER), ("acpd-bridge", "", BRIDGE), ("acpd-bridge", "session", SESSION)];
+const MODULES: &[(&str, &str, &Table)] = &[
+    ("acpd-hub", "", HUB),
+    ("acpd-server", "", SERVER),
+    ("acpd-bridge", "", BRIDGE),
+    ("acpd-bridge", "session", SESSION),
+];
 
 const IO_LOCKS_AND_CLOCKS: &str = "std::fs std::io std::net std::process std::thread std::env tokio rustix rusqlite \
                                    parking_lot Mutex RwLock Instant::now SystemTime Timestamp::now Now::read now_ms( .elapsed(";

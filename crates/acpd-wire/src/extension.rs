@@ -401,6 +401,8 @@ pub struct SessionChanged {
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct SessionDeleted {
     pub id: SessionId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -21,6 +21,7 @@ pub mod event;
 pub mod extension;
 mod fit;
 mod framing;
+pub mod hub;
 mod id;
 mod json;
 mod message;

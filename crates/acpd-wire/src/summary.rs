@@ -55,6 +55,12 @@ pub struct Summary {
     pub readers: usize,
     /// How the last turn failed, if it did.
     pub failure: Option<Failure>,
+    /// In a hub's list, the host that has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// In a hub's list, its host is not connected, so this is what was last heard.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub offline: bool,
 }
 
 impl Summary {

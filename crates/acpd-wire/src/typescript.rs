@@ -51,6 +51,7 @@ fn generate() -> String {
     ];
     types.add::<event::RequestRef>();
     types.add::<crate::changes::DeletionMeta>();
+    types.add::<crate::hub::HostList>();
     types.add::<meta::InitializeMeta>();
     types.add::<meta::InitializeResultMeta>();
     types.add::<meta::PromptMeta>();

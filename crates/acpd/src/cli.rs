@@ -1,6 +1,6 @@
 //! Parses the arguments and starts the command.
 
-use crate::{commands, conceal, config, demo, help, manage, manual, restart, serve};
+use crate::{commands, conceal, config, demo, help, hub, manage, manual, restart, serve};
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use std::process::ExitCode;
@@ -16,6 +16,12 @@ pub enum Command {
     Manage(manage::Command),
     #[command(after_help = "Example:\n  acpd restart")]
     Restart(restart::Restart),
+    /// Reach many machines at one address: run a hub, manage its hosts, or join one
+    #[command(subcommand)]
+    #[command(
+        after_help = "Examples:\n  acpd hub serve --acme-domain hub.example.com\n  acpd hub invite laptop\n  acpd hub join hub.example.com CODE"
+    )]
+    Hub(hub::Command),
     Completions(manual::Completions),
     Man(manual::Man),
     #[command(name = demo::SUBCOMMAND, hide = true)]
@@ -66,7 +72,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         conceal::hide_commands_token();
     }
     let runtime = match command {
-        Command::Serve(_) => serve::runtime::build()?,
+        Command::Serve(_) | Command::Hub(hub::Command::Serve(_)) => serve::runtime::build()?,
         _ => tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .on_thread_park(serve::allocator::trim_now_and_then())
@@ -75,6 +81,10 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     let outcome = match command {
         // The flags are sound. They are parsed once more, over the layers below them.
         Command::Serve(_) => serve::runtime::run(&runtime, serve::run(std::env::args_os().skip(2).collect())),
+        Command::Hub(command @ hub::Command::Serve(_)) => {
+            serve::runtime::run(&runtime, command.run()).map(|()| ExitCode::SUCCESS)
+        }
+        Command::Hub(command) => runtime.block_on(command.run()).map(|()| ExitCode::SUCCESS),
         Command::Session(command) => runtime.block_on(commands::run(command)),
         Command::Manage(command) => runtime.block_on(command.run()).map(|()| ExitCode::SUCCESS),
         Command::Restart(restart) => runtime.block_on(restart.run()),

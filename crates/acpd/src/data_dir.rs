@@ -10,6 +10,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+/// A data directory with this file is a hub's.
+pub const HUB_LOCK_FILE: &str = "hub.lock";
 const ADDRESS_FILE: &str = "daemon.json";
 /// Holds a file for each workspace that a command has added, so that it is known while no daemon runs.
 const ADDED_DIR: &str = "added-workspaces";
@@ -66,6 +68,10 @@ impl DataDir {
         paths.into_iter().map(DataDir).collect()
     }
 
+    pub fn is_a_hubs(&self) -> bool {
+        self.0.join(HUB_LOCK_FILE).exists()
+    }
+
     /// Holds the keepers' sockets.
     pub fn keepers(&self) -> PathBuf {
         self.0.join("keepers")
@@ -73,6 +79,7 @@ impl DataDir {
 
     /// Locks the directory against a daemon, for as long as the first value lives. It refuses an agent, as a daemon would.
     pub fn open(&self) -> anyhow::Result<(acpd_bridge::DataDir, acpd_bridge::catalog::Catalog)> {
+        anyhow::ensure!(!self.is_a_hubs(), "{} is a hub's; start that with `acpd hub serve` first", self.0.display());
         let ceiling = self.last_address().and_then(|(address, _)| address.ceiling);
         let is_insider = acpd_process::is_insider(&self.keepers(), ceiling).context("cannot tell who runs this")?;
         anyhow::ensure!(!is_insider, acpd_server::INSIDER_REFUSAL);

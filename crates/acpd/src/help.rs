@@ -8,7 +8,7 @@ const GROUPS: [(&str, &[&str]); 7] = [
     ("Answer what it asks", &["approve", "deny"]),
     ("Review what it changed", &["diff", "undo", "redo", "commit", "merge", "worktree"]),
     ("Keep track of sessions", &["ls", "rename", "export", "close", "archive", "rm"]),
-    ("Work from elsewhere", &["web", "share", "connect"]),
+    ("Work from elsewhere", &["web", "share", "connect", "hub"]),
     ("Run the daemon", &["serve", "status", "doctor", "restart", "stop", "workspace", "token", "audit"]),
     ("Set up your shell", &["completions", "man"]),
 ];

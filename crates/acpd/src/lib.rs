@@ -7,6 +7,7 @@ mod config;
 mod data_dir;
 mod demo;
 mod help;
+mod hub;
 mod input;
 mod locate;
 mod manage;

@@ -18,6 +18,9 @@ pub struct Target {
     /// The daemon's address [default: ACPD_URL, else that of the one running on this machine]
     #[arg(long, global = true)]
     pub url: Option<String>,
+    /// At a hub, the host that is meant [default: the session's, else your only one]
+    #[arg(long, value_name = "NAME", global = true, value_parser = crate::config::values::host_name)]
+    pub host: Vec<String>,
     /// The token to send [default: ACPD_TOKEN; your own daemon on this machine needs none]
     #[arg(long, global = true)]
     pub token: Option<String>,
@@ -97,13 +100,14 @@ impl Target {
             .or_else(|| variable("QWEN_SERVER_TOKEN").filter(|_| socket.is_none()).map(Ok));
         let token = token.transpose()?.map(|token| token.trim().to_owned());
         let ca_cert = self.ca_cert.clone().or_else(|| variable("ACPD_CA_CERT").map(PathBuf::from));
-        Ok(Daemon {
-            url: url.trim_end_matches('/').to_owned(),
-            token,
-            ca_cert,
-            socket,
-            data_dir: local.map(|(dir, _)| dir.0),
-        })
+        let url = match (url.trim_end_matches('/'), &self.host[..]) {
+            (url, []) => url.to_owned(),
+            (url, [host]) => format!("{}/hosts/{host}", url.strip_suffix("/acp").unwrap_or(url)),
+            _ => bail!("this command takes one --host"),
+        };
+        // A host is elsewhere, even if its hub is on this machine.
+        let local = local.filter(|(dir, _)| !(dir.is_a_hubs() && url.contains("/hosts/")));
+        Ok(Daemon { url, token, ca_cert, socket, data_dir: local.map(|(dir, _)| dir.0) })
     }
 }
 
@@ -150,7 +154,7 @@ fn nearest() -> anyhow::Result<DataDir> {
     }
 }
 
-fn parse_url(text: &str) -> anyhow::Result<Url> {
+pub fn parse_url(text: &str) -> anyhow::Result<Url> {
     let whole = match text.split_once("://") {
         Some(("ws", rest)) => format!("http://{rest}"),
         Some(("wss", rest)) => format!("https://{rest}"),

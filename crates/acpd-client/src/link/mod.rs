@@ -54,7 +54,7 @@ impl Link {
         let patience = if starts_agent { ANSWER_TIMEOUT } else { endpoint.patience() };
         let socket = match endpoint.transport {
             Some(Transport::Http) => None,
-            only => match socket::upgrade(endpoint, &client).await {
+            only => match socket::upgrade(endpoint, &client, endpoint.acp_url()).await {
                 Ok(socket) => Some(socket),
                 Err(socket::UpgradeError::Blocked(_)) if only.is_none() => None,
                 Err(socket::UpgradeError::Blocked(error) | socket::UpgradeError::Final(error)) => return Err(error),

@@ -24,8 +24,16 @@ pub enum UpgradeError {
     Final(Error),
 }
 
-pub async fn upgrade(endpoint: &Endpoint, client: &reqwest::Client) -> Result<Upgraded, UpgradeError> {
-    let request = client.get(endpoint.acp_url()).header(CONNECTION, "upgrade").header(UPGRADE, "websocket");
+impl Endpoint {
+    /// Opens a WebSocket at a route other than `/acp`, and gives the bare stream. HTTPS goes through `HTTPS_PROXY`.
+    pub async fn websocket(&self, path: &str) -> Result<Upgraded, Error> {
+        let upgraded = upgrade(self, &self.http()?, self.url(path)).await;
+        upgraded.map_err(|(UpgradeError::Blocked(error) | UpgradeError::Final(error))| error)
+    }
+}
+
+pub async fn upgrade(endpoint: &Endpoint, client: &reqwest::Client, url: String) -> Result<Upgraded, UpgradeError> {
+    let request = client.get(url).header(CONNECTION, "upgrade").header(UPGRADE, "websocket");
     let key = handshake::client::generate_key();
     let request = request.header(SEC_WEBSOCKET_VERSION, 13).header(SEC_WEBSOCKET_KEY, &key);
     let response = match tokio::time::timeout(endpoint.patience(), request.send()).await {

@@ -2,7 +2,7 @@
 
 use super::Grant;
 use super::problem::Problem;
-use crate::App;
+use crate::site::Site;
 use acpd_wire::{SharedText, aside};
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
@@ -10,13 +10,15 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
+use serde::de::DeserializeOwned;
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use tokio::sync::Semaphore;
 
 /// For a route that takes a name or a path at most. A stranger can reach one of them.
-pub(super) const MAX_SMALL_BODY_BYTES: usize = 8 * 1024;
+const MAX_SMALL_BODY_BYTES: usize = 8 * 1024;
 /// One person's bodies that are still arriving may together be this many times the largest one.
 const FULL_BODIES_AT_ONCE: usize = 4;
 /// One can then arrive while another is handled.
@@ -38,26 +40,46 @@ impl Default for Arriving {
     }
 }
 
+pub(super) fn is_small(body: &impl HttpBody) -> bool {
+    body.size_hint().exact().is_some_and(|size| (1..=MAX_SMALL_BODY_BYTES as u64).contains(&size))
+}
+
 /// The whole body, or 413 past the caller's limit, 408 when no more of it comes for `stall_timeout`, or 400 if it is
 /// not UTF-8.
-pub(crate) async fn read_body(app: &App, request: Request) -> Result<SharedText, Problem> {
+pub(crate) async fn read_body(site: &Site, request: Request) -> Result<SharedText, Problem> {
     let (head, body) = request.into_parts();
-    let (limit, setting) = app.options.max_body_of(head.extensions.get::<Grant>().map(|grant| &grant.caller));
-    let bytes = read_within(app, &head, body, limit, setting).await?;
+    let (limit, setting) = site.options.max_body_of(head.extensions.get::<Grant>().map(|grant| &grant.caller));
+    let bytes = read_within(site, &head, body, limit, setting).await?;
     let text = aside::run(bytes.len(), || String::from_utf8(bytes.into()));
     text.map(Into::into).map_err(|cause| Problem::invalid(format!("The request body is not UTF-8: {cause}")))
 }
 
-pub(crate) async fn read_small_body(app: &App, head: &Parts, body: Body) -> Result<Bytes, Problem> {
-    read_within(app, head, body, MAX_SMALL_BODY_BYTES, " for this route").await
+/// The whole body of a route that takes a name or a path at most.
+pub async fn read_small_body(site: &Site, head: &Parts, body: Body) -> Result<Bytes, Problem> {
+    read_within(site, head, body, MAX_SMALL_BODY_BYTES, " for this route").await
 }
 
-async fn read_within(app: &App, head: &Parts, mut body: Body, limit: usize, setting: &str) -> Result<Bytes, Problem> {
+/// The same, as JSON.
+pub async fn read_json<T: DeserializeOwned>(site: &Site, request: Request) -> Result<T, Problem> {
+    let media_type = request.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    if !media_type.is_some_and(|value| value.to_ascii_lowercase().starts_with("application/json")) {
+        let message = "Send the body with `Content-Type: application/json`";
+        return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", message));
+    }
+    let (head, body) = request.into_parts();
+    let bytes = read_small_body(site, &head, body).await?;
+    let json = acpd_wire::clean(&bytes);
+    let wrong = |cause: &dyn Display| Problem::invalid(format!("The body is wrong: {cause}"));
+    acpd_wire::check_limits(&json).map_err(|over| wrong(&over))?;
+    serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|cause| wrong(&cause))
+}
+
+async fn read_within(site: &Site, head: &Parts, mut body: Body, limit: usize, setting: &str) -> Result<Bytes, Problem> {
     let too_large = || {
         let message = format!("The request body is over the limit of {limit} bytes{setting}");
         Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message)
     };
-    let patience = app.options.stall_timeout;
+    let patience = site.options.stall_timeout;
     let too_slow = |_| {
         let message = format!("No more of the request body came for {patience:?}; see --stall-timeout-ms");
         Problem::new(StatusCode::REQUEST_TIMEOUT, "body_timeout", message)

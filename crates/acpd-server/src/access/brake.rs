@@ -1,8 +1,9 @@
 //! Slows an address that keeps failing to sign in. A valid token never comes here, so nobody can be locked out.
 
+use super::door::Door;
 use super::problem::{INSIDER, Problem};
-use crate::App;
 use crate::seats::Accepted;
+use crate::site::Site;
 use acpd_bridge::agent::process::Peer;
 use acpd_bridge::catalog::{AuditKind, AuditRecord, now_ms};
 use axum::http::{StatusCode, header};
@@ -45,18 +46,18 @@ impl Default for Brake {
 
 impl Brake {
     /// Counts a failure, and gives the answer that replaces the 401, if any.
-    pub async fn apply(&self, app: &App, peer: IpAddr) -> Option<Response> {
+    pub async fn apply(&self, site: &Site, door: &impl Door, peer: IpAddr) -> Option<Response> {
         let failures = self.window.lock().count(peer, Instant::now());
         let is_braked = failures > FREE_FAILURES;
         if failures == 1 || failures == FREE_FAILURES + 1 {
             tracing::warn!(%peer, failures, "A sign-in failed");
-            audit(app, json!({"reason": "invalid_token", "peer": peer, "failures": failures}));
+            audit(door, json!({"reason": "invalid_token", "peer": peer, "failures": failures}));
         }
         if !is_braked {
             return None;
         }
         if let Ok(_place) = self.delayed.try_acquire() {
-            app.shutdown.run_until_cancelled(tokio::time::sleep(DELAY)).await;
+            site.shutdown.run_until_cancelled(tokio::time::sleep(DELAY)).await;
         }
         let message = "Too many failed sign-ins from this address, and this one failed too. A valid token still works";
         let problem = Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_failures", message);
@@ -64,18 +65,18 @@ impl Brake {
     }
 
     /// Records the first of each minute, so that an agent cannot fill the audit trail.
-    pub fn note_insider(&self, app: &App, connection: &Accepted) {
+    pub fn note_insider(&self, door: &impl Door, connection: &Accepted) {
         let Some(Peer::Insider { pid }) = connection.process.get() else { return };
         if self.insiders.lock().count(connection.peer, Instant::now()) == 1 {
             tracing::warn!(pid, "An agent or a terminal tried to act as the daemon's owner");
-            audit(app, json!({"reason": INSIDER, "pid": pid}));
+            audit(door, json!({"reason": INSIDER, "pid": pid}));
         }
     }
 }
 
-fn audit(app: &App, detail: serde_json::Value) {
+fn audit(door: &impl Door, detail: serde_json::Value) {
     let (at_ms, kind) = (now_ms(), AuditKind::Refusal);
-    app.bridge.record(AuditRecord { at_ms, kind, session: None, person: None, client: None, via: None, detail });
+    door.record(AuditRecord { at_ms, kind, session: None, person: None, client: None, via: None, detail });
 }
 
 impl Window {

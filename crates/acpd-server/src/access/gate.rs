@@ -1,17 +1,18 @@
 //! The checks that every request passes, in their order.
 //!
-//! Invariant: a request reaches a route without a [`Grant`] only if [`is_open`] names that route.
+//! Invariant: a request reaches a route without a grant only if [`is_open`] or `is_open_post` names that route.
 
-use super::body::{MAX_SMALL_BODY_BYTES, read_small_body};
+use super::body::{is_small, read_small_body};
 use super::brake::Brake;
-use super::grant::{self, Grant, Keys};
+use super::door::Door;
 use super::hosts::Hosts;
 use super::origins::{self, Origins};
 use super::place::Place;
 use super::problem::{self, Problem};
-use super::{confined, head, revocation};
+use super::{grant, head, revocation};
+use crate::Options;
 use crate::seats::Accepted;
-use crate::{App, Options};
+use crate::site::Site;
 use acpd_bridge::agent::process::Peer;
 use axum::Router;
 use axum::body::{Body, HttpBody};
@@ -23,47 +24,55 @@ use hyper_util::service::TowerToHyperService;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use tokio_util::sync::CancellationToken;
 
-pub(crate) const SIGN_IN_PATH: &str = "/acpd/sign-in";
+/// Trades the code of a link for a browser's credential.
+pub const SIGN_IN_PATH: &str = "/acpd/sign-in";
 
-#[derive(Clone)]
-pub(crate) struct Gate(Arc<Checks>);
+/// The routes, behind the checks.
+pub struct Gate<D>(Arc<Checks<D>>);
 
-struct Checks {
-    app: App,
-    keys: Arc<Keys>,
+struct Checks<D> {
+    site: Arc<Site>,
+    door: D,
     hosts: Hosts,
     origins: Origins,
     brake: Brake,
     routes: TowerToHyperService<Router>,
 }
 
-impl Gate {
-    pub fn new(app: App, keys: Arc<Keys>, bound: SocketAddr, routes: Router) -> Self {
-        let (hosts, origins) = (Hosts::new(&app.options, bound.ip()), Origins::new(&app.options, bound));
-        Gate(Arc::new(Checks {
-            app,
-            keys,
-            hosts,
-            origins,
-            brake: Brake::default(),
-            routes: TowerToHyperService::new(routes),
-        }))
+enum Verdict {
+    /// The request goes on to its route, and ends with its token if it showed one.
+    Admitted(Option<CancellationToken>),
+    Answered(Response),
+}
+
+impl<D> Clone for Gate<D> {
+    fn clone(&self) -> Self {
+        Gate(self.0.clone())
+    }
+}
+
+impl<D: Door> Gate<D> {
+    pub(crate) fn new(site: Arc<Site>, door: D, bound: SocketAddr, routes: Router) -> Self {
+        let (hosts, origins) = (Hosts::new(&site.options, bound.ip()), Origins::new(&site.options, bound));
+        let (brake, routes) = (Brake::default(), TowerToHyperService::new(routes));
+        Gate(Arc::new(Checks { site, door, hosts, origins, brake, routes }))
     }
 
-    pub fn answer(
+    pub(crate) fn answer(
         &self,
         connection: &Arc<Accepted>,
         mut request: Request<Incoming>,
-    ) -> impl Future<Output = Response> + use<> {
+    ) -> impl Future<Output = Response> + use<D> {
         let (checks, connection) = (self.0.clone(), connection.clone());
         async move {
             let is_h1 = request.version() < Version::HTTP_2;
-            let (has_body, is_small) = (!request.body().is_end_stream(), has_small_body(&request));
+            let (has_body, is_small) = (!request.body().is_end_stream(), is_small(request.body()));
             let mut origin = None;
-            let (mut response, is_read) = match checks.judge(&connection, &mut request, &mut origin) {
-                Ok(None) => (checks.route(&connection, request).await, is_small),
-                Ok(Some(response)) => (response, false),
+            let (mut response, is_read) = match checks.judge(&connection, &mut request, &mut origin).await {
+                Ok(Verdict::Admitted(ended)) => (checks.route(&connection, request, ended).await, is_small),
+                Ok(Verdict::Answered(response)) => (response, false),
                 Err(problem) => (problem.into_response(), false),
             };
             let refused = response.status().is_client_error() || response.status().is_server_error();
@@ -84,63 +93,64 @@ impl Gate {
     }
 }
 
-impl Checks {
-    /// `None` lets the request on to its route. Sets `origin` once that is accepted, so that a page can read later
-    /// refusals too.
-    fn judge(
+impl<D: Door> Checks<D> {
+    /// Sets `origin` once that is accepted, so that a page can read later refusals too.
+    async fn judge(
         &self,
         connection: &Accepted,
         request: &mut Request<Incoming>,
         origin: &mut Option<HeaderValue>,
-    ) -> Result<Option<Response>, Problem> {
-        let options = &self.app.options;
+    ) -> Result<Verdict, Problem> {
+        let options = &self.site.options;
         let host = head::check(request)?;
         let place = Place::of(connection, request, host, &self.hosts, options)?;
         if let Some(sent) = request.headers().get(header::ORIGIN) {
             self.origins.check(sent, host)?;
             *origin = Some(sent.clone());
             if request.method() == Method::OPTIONS {
-                return Ok(Some(origins::preflight(request.headers())));
+                return Ok(Verdict::Answered(origins::preflight(request.headers())));
             }
         }
         if !options.base_path.is_empty() {
             if request.uri().path() == options.base_path {
-                return Ok(Some(Redirect::temporary(&format!("{}/", options.base_path)).into_response()));
+                return Ok(Verdict::Answered(Redirect::temporary(&format!("{}/", options.base_path)).into_response()));
             }
             *request.uri_mut() = without_base(request.uri(), &options.base_path)?;
         }
 
         let secret = grant::presented(request.headers());
         let process = connection.process.get().filter(|process| **process != Peer::Owner);
-        match self.keys.admit(secret.as_deref(), place) {
-            Some(_) if !connection.seat.trust() => return Err(Problem::full(self.app.seats.limit())),
-            Some(grant) => {
-                if grant.caller.is_confined() && !is_open(request.method(), request.uri(), options) {
-                    confined::check(&self.app.bridge, &grant.caller, request.uri().path())?;
-                }
-                if !request.body().is_end_stream() && !has_small_body(request) {
-                    request.extensions_mut().insert(grant.arriving.clone());
-                }
-                request.extensions_mut().insert(grant);
-            }
-            None if is_open(request.method(), request.uri(), options) => {}
-            None if secret.is_some() => return Err(Problem::wrong_token()),
-            None => return Err(process.map_or_else(Problem::unauthorized, Problem::not_the_owner)),
+        let is_open = is_open(request.method(), request.uri(), options) || Self::is_open_post(request);
+        let shown = secret.is_some();
+        match self.door.identify(request, secret.as_deref(), place).await? {
+            Some(_) if !connection.seat.trust() => Err(Problem::full(self.site.seats.limit())),
+            Some(grant) => Ok(Verdict::Admitted(Some(self.door.let_in(grant, request, is_open)?))),
+            None if is_open => Ok(Verdict::Admitted(None)),
+            None if shown => Err(Problem::wrong_token()),
+            None => Err(process.map_or_else(Problem::unauthorized, Problem::not_the_owner)),
         }
-        Ok(None)
     }
 
-    async fn route(&self, connection: &Accepted, request: Request<Incoming>) -> Response {
-        let ended = request.extensions().get::<Grant>().map(|grant| grant.ended.clone());
+    fn is_open_post(request: &Request<Incoming>) -> bool {
+        let path = request.uri().path();
+        request.method() == Method::POST && (path == SIGN_IN_PATH || D::OPEN_POSTS.contains(&path))
+    }
+
+    async fn route(
+        &self,
+        connection: &Accepted,
+        request: Request<Incoming>,
+        ended: Option<CancellationToken>,
+    ) -> Response {
         let may_end_itself = revocation::ends_a_token(request.method(), request.uri().path());
-        let is_sign_in = request.uri().path() == SIGN_IN_PATH;
+        let is_sign_in = Self::is_open_post(&request);
         // hyper closes an HTTP/1.1 connection unannounced if a route answers before its body has come.
-        let reads_first = ended.is_some() && !may_end_itself && has_small_body(&request);
+        let reads_first = ended.is_some() && !may_end_itself && is_small(request.body());
         let route = async move {
             let mut request = request.map(Body::new);
             if reads_first {
                 let (head, body) = request.into_parts();
-                match read_small_body(&self.app, &head, body).await {
+                match read_small_body(&self.site, &head, body).await {
                     Ok(bytes) => request = Request::from_parts(head, bytes.into()),
                     Err(problem) => return problem.into_response(),
                 }
@@ -164,12 +174,14 @@ impl Checks {
     /// Counts a refusal, and brakes it if it is one failed sign-in too many.
     async fn note_refusal(&self, connection: &Accepted, response: Response) -> Response {
         let code = response.extensions().get::<problem::Code>().map(|code| code.0);
-        self.app.refusals.count(code.or(response.status().canonical_reason()).unwrap_or("other"));
+        self.site.refusals.count(code.or(response.status().canonical_reason()).unwrap_or("other"));
         match code {
             Some(origins::REFUSED) => ([(header::VARY, "Origin")], response).into_response(),
-            Some(problem::WRONG_TOKEN) => self.brake.apply(&self.app, connection.peer).await.unwrap_or(response),
+            Some(problem::WRONG_TOKEN) => {
+                self.brake.apply(&self.site, &self.door, connection.peer).await.unwrap_or(response)
+            }
             Some(problem::INSIDER) => {
-                self.brake.note_insider(&self.app, connection);
+                self.brake.note_insider(&self.door, connection);
                 response
             }
             _ => response,
@@ -177,16 +189,11 @@ impl Checks {
     }
 }
 
-fn has_small_body(request: &Request<Incoming>) -> bool {
-    request.body().size_hint().exact().is_some_and(|size| (1..=MAX_SMALL_BODY_BYTES as u64).contains(&size))
-}
-
-/// The few requests that need no token.
+/// The few reads that need no token.
 fn is_open(method: &Method, uri: &Uri, options: &Options) -> bool {
     let reads = method == Method::GET || method == Method::HEAD;
     match uri.path() {
         "/health" => reads && !options.require_auth && !asks_for_depth(uri),
-        SIGN_IN_PATH => method == Method::POST,
         "/" | "/manifest.webmanifest" | "/sw.js" | "/icon.svg" => reads && options.web,
         path => reads && options.web && path.starts_with("/assets/"),
     }

@@ -5,7 +5,7 @@ use super::place::Place;
 use super::problem::Problem;
 use crate::Secrets;
 use acpd_bridge::catalog::{Catalog, Credential, Keyless, Tokens};
-use acpd_bridge::{Caller, Error};
+use acpd_bridge::{Caller, Error, Role};
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, header};
@@ -60,7 +60,7 @@ impl Keys {
         } else {
             (self.optional && place.seems_direct && !place.is_behind_proxy).then_some(Keyless::Anyone)
         };
-        let held = secret.and_then(|secret| self.tokens.verify(secret));
+        let held = secret.and_then(|secret| self.tokens.verify(secret)).filter(|held| !held.is_for_hub());
         let held = held.or_else(|| self.tokens.keyless(keyless?))?;
         // The browsers and links that needed no token last only for as long as the daemon asks for none.
         if held.keyless() == Some(Keyless::Anyone) && !self.optional {
@@ -68,6 +68,16 @@ impl Keys {
         }
         let local = place.is_owners || (place.seems_local && (held.local || !place.is_behind_proxy));
         Some(self.grant(held, local))
+    }
+
+    /// For a request that came through the hub, where the daemon allows at most the role `cap`.
+    pub fn admit_from_hub(&self, held: Arc<Credential>, cap: Role) -> Option<Grant> {
+        if held.keyless() == Some(Keyless::Anyone) && !self.optional {
+            return None;
+        }
+        let mut grant = self.grant(held, false);
+        grant.caller.person.role = grant.caller.person.role.min(cap);
+        Some(grant)
     }
 
     fn grant(&self, held: Arc<Credential>, local: bool) -> Grant {

@@ -17,8 +17,9 @@ const PROXY_HEADERS: [HeaderName; 6] = [
     HeaderName::from_static("x-real-ip"),
 ];
 
+/// Where a request comes from.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Place {
+pub struct Place {
     /// It came over the Unix socket, from the daemon's user and from outside every agent's process tree.
     pub is_owners: bool,
     /// It came from this machine, and shows no sign of a proxy or an agent.
@@ -31,7 +32,7 @@ pub(super) struct Place {
 
 impl Place {
     /// Checks the `Host` of a request from the network.
-    pub fn of<B>(
+    pub(super) fn of<B>(
         connection: &Accepted,
         request: &Request<B>,
         host: &str,

@@ -22,9 +22,12 @@ pub const INSIDER_REFUSAL: &str = "Refused: this command runs inside an agent or
 
 /// Becomes `{"error": message, "code": code}`.
 #[derive(Clone, Debug)]
-pub(crate) struct Problem {
+pub struct Problem {
+    /// The response's.
     pub status: StatusCode,
+    /// For programs.
     pub code: &'static str,
+    /// For people.
     pub message: String,
 }
 
@@ -32,6 +35,7 @@ pub(crate) struct Problem {
 #[derive(Clone)]
 pub(crate) struct Code(pub &'static str);
 
+#[allow(missing_docs, reason = "each is named after what it refuses")]
 impl Problem {
     pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
         Problem { status, code, message: message.into() }
@@ -39,6 +43,14 @@ impl Problem {
 
     pub fn invalid(message: impl Into<String>) -> Self {
         Problem::new(StatusCode::BAD_REQUEST, "invalid_request", message)
+    }
+
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Problem::new(StatusCode::FORBIDDEN, "forbidden", message)
+    }
+
+    pub fn second_browser() -> Self {
+        Problem::forbidden("A browser cannot sign in another; use a token")
     }
 
     pub fn not_found(message: impl Into<String>) -> Self {
@@ -50,7 +62,7 @@ impl Problem {
         Problem::new(StatusCode::UNAUTHORIZED, WRONG_TOKEN, message)
     }
 
-    pub(super) fn unauthorized() -> Self {
+    pub fn unauthorized() -> Self {
         let message = format!("Unauthorized: send `Authorization: Bearer TOKEN`. {WHERE_TO_GET_ONE}");
         Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", message)
     }
@@ -63,7 +75,7 @@ impl Problem {
         Problem::new(StatusCode::FORBIDDEN, "forbidden", message)
     }
 
-    pub(super) fn wrong_token() -> Self {
+    pub fn wrong_token() -> Self {
         let message = format!("Unauthorized: the token is wrong, revoked or expired. {WHERE_TO_GET_ONE}");
         Problem::new(StatusCode::UNAUTHORIZED, WRONG_TOKEN, message)
     }

@@ -1,6 +1,7 @@
 //! Ends what a token has under way when it is revoked or expires, whichever route that is.
 
 use super::problem::Problem;
+use acpd_wire::hub::TUNNEL_PATH;
 use axum::body::{Body, HttpBody};
 use axum::http::Method;
 use axum::response::{IntoResponse, Response};
@@ -10,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 /// Such a request reads no body, and is answered even if the token that it ends is its own.
 pub(super) fn ends_a_token(method: &Method, path: &str) -> bool {
-    path == "/acpd/sign-out" || (method == Method::DELETE && path.starts_with("/acpd/tokens/"))
+    path == "/acpd/sign-out" || (method == Method::DELETE && (path.starts_with("/acpd/tokens/") || path == TUNNEL_PATH))
 }
 
 /// The route is dropped as if its client had gone, so a body that comes late does nothing. A response that is still

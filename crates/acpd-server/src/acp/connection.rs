@@ -214,7 +214,7 @@ impl Connection {
             loop {
                 let message = match changes.recv().await {
                     Ok(ListChange::Changed(session)) => SessionChanged { session }.to_message(),
-                    Ok(ListChange::Deleted(id)) => SessionDeleted { id }.to_message(),
+                    Ok(ListChange::Deleted(id)) => SessionDeleted { id, host: None }.to_message(),
                     Err(RecvError::Lagged(_)) => ChangesMissed {}.to_message(),
                     Err(RecvError::Closed) => return,
                 };

@@ -15,6 +15,8 @@ mod peer;
 mod turns;
 mod websocket;
 
+pub use websocket::websocket_response;
+
 use crate::App;
 use acpd_wire::{Malformed, Message, RequestId, RpcError, SharedText, aside, check_limits, mend, one_line};
 use axum::Router;

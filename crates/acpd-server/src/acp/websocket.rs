@@ -5,10 +5,10 @@ use super::http::{CONNECTION_ID, HttpError, max_queued};
 use super::intake::{Arrival, Intake, READ_BYTES};
 use super::outlet::OutletReader;
 use crate::App;
-use crate::access::Grant;
+use crate::access::{Grant, Problem};
 use acpd_wire::{SharedText, aside};
 use axum::extract::Request;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, header};
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
@@ -31,18 +31,24 @@ const FRAGMENT_BYTES: usize = 128 * 1024;
 /// How long a close frame may take to leave.
 const GOODBYE: Duration = Duration::from_secs(1);
 
+/// The answer that accepts a WebSocket handshake.
+pub fn websocket_response(request: &Request) -> Result<Response, Problem> {
+    let mut response = create_response_with_body(request, Default::default)
+        .map_err(|error| Problem::invalid(format!("Not a WebSocket handshake: {error}")))?;
+    let lists = request.headers().get_all(header::SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|list| list.to_str().ok());
+    if lists.flat_map(|list| list.split(',')).any(|protocol| protocol.trim() == SUBPROTOCOL) {
+        response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(SUBPROTOCOL));
+    }
+    Ok(response)
+}
+
 pub(super) fn upgrade(
     app: App,
     grant: Grant,
     agent: Option<String>,
     mut request: Request,
 ) -> Result<Response, HttpError> {
-    let mut response = create_response_with_body(&request, Default::default)
-        .map_err(|error| HttpError::new(StatusCode::BAD_REQUEST, format!("Not a WebSocket handshake: {error}")))?;
-    let lists = request.headers().get_all(header::SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|list| list.to_str().ok());
-    if lists.flat_map(|list| list.split(',')).any(|protocol| protocol.trim() == SUBPROTOCOL) {
-        response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(SUBPROTOCOL));
-    }
+    let mut response = websocket_response(&request)?;
     let connection = Connection::open(app.clone(), grant, agent, max_queued(request.headers())?, None);
     response
         .headers_mut()

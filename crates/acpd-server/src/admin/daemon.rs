@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 
 const MAX_AUDIT_PAGE: usize = 1000;
 
-pub async fn status(State(Admin { app, started, restart_error, .. }): State<Admin>, grant: Grant) -> Answer {
+pub async fn status(State(Admin { app, uplink, started, restart_error, .. }): State<Admin>, grant: Grant) -> Answer {
     app.bridge.authorize(&grant.caller, Action::Watch)?;
     let stats = app.bridge.stats();
     let mut status = json!({
@@ -36,23 +36,36 @@ pub async fn status(State(Admin { app, started, restart_error, .. }): State<Admi
             "agentCrashes": stats.agent_crashes,
         },
     });
+    if let Some(link) = uplink.status() {
+        status["hub"] = link;
+    }
     if let Some(cause) = restart_error.get() {
         status["restartError"] = json!(cause);
     }
     Ok(Json(status))
 }
 
+/// Asks for a page of the audit trail.
 #[derive(Deserialize)]
 pub struct AuditQuery {
-    session: Option<String>,
-    after: Option<u64>,
+    /// How the id of its session begins.
+    pub session: Option<String>,
+    /// The number of the last record that is known.
+    pub after: Option<u64>,
     limit: Option<usize>,
+}
+
+impl AuditQuery {
+    /// The most records that the page may have.
+    pub fn limit(&self) -> usize {
+        self.limit.unwrap_or(MAX_AUDIT_PAGE).min(MAX_AUDIT_PAGE)
+    }
 }
 
 pub async fn audit(State(app): State<App>, grant: Grant, page: Result<Query<AuditQuery>, QueryRejection>) -> Answer {
     app.bridge.authorize(&grant.caller, Action::ManageDaemon)?;
     let Query(page) = page.map_err(|cause| Problem::invalid(cause.body_text()))?;
-    let limit = page.limit.unwrap_or(MAX_AUDIT_PAGE).min(MAX_AUDIT_PAGE);
+    let limit = page.limit();
     let trail = app.bridge.catalog().audit_trail(page.session.as_deref(), page.after.unwrap_or(0), limit).await?;
     let last = trail.last().map(|(number, _)| *number);
     Ok(Json(json!({"records": Vec::from_iter(trail.iter().map(|(_, record)| record)), "last": last})))

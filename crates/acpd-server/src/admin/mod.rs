@@ -1,22 +1,27 @@
 //! The daemon's own routes: `/acpd/*` and `/metrics`.
 
 mod daemon;
+mod hub;
 mod metrics;
 mod push;
 mod sign_in;
 mod tokens;
 mod workspaces;
 
+pub use daemon::AuditQuery;
+pub use sign_in::{CODE_LIFE, MAX_CODES, SignIn, browser_label};
+pub use tokens::NewToken;
+
 use crate::App;
-use crate::access::{Keys, Problem, SIGN_IN_PATH, read_small_body};
+use crate::access::{Keys, Problem, SIGN_IN_PATH, read_json};
 use crate::notify::{self, Push};
+use crate::uplink::Uplink;
 use axum::Router;
 use axum::extract::{FromRef, FromRequest, Request};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, header};
 use axum::response::Response;
 use axum::routing::{delete, get, post, put};
 use serde::de::DeserializeOwned;
-use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
 use tokio::sync::{mpsc, oneshot};
 
@@ -36,6 +41,7 @@ pub enum Order {
 pub(crate) struct Admin {
     app: App,
     keys: Arc<Keys>,
+    pub uplink: Arc<Uplink>,
     codes: Arc<sign_in::Codes>,
     orders: mpsc::Sender<Order>,
     started: jiff::Timestamp,
@@ -44,9 +50,18 @@ pub(crate) struct Admin {
 }
 
 impl Admin {
-    pub fn new(app: App, keys: Arc<Keys>, orders: mpsc::Sender<Order>) -> Self {
+    pub fn new(app: App, keys: Arc<Keys>, uplink: Arc<Uplink>, orders: mpsc::Sender<Order>) -> Self {
         let (codes, restart_error) = Default::default();
-        Admin { push: notify::web_push(&app), app, keys, codes, orders, started: jiff::Timestamp::now(), restart_error }
+        Admin {
+            push: notify::web_push(&app),
+            app,
+            keys,
+            uplink,
+            codes,
+            orders,
+            started: jiff::Timestamp::now(),
+            restart_error,
+        }
     }
 }
 
@@ -66,17 +81,21 @@ pub(crate) fn router(admin: Admin) -> Router<App> {
         .route("/acpd/tokens/{name}", delete(tokens::revoke))
         .route("/acpd/workspaces", get(workspaces::list).post(workspaces::add).delete(workspaces::remove))
         .route("/acpd/environment", put(workspaces::set_environment))
+        .route("/acpd/hub", post(hub::join).delete(hub::leave))
         .route("/acpd/me", get(sign_in::me))
         .route("/acpd/sign-in-codes", post(sign_in::make_code))
         .route(SIGN_IN_PATH, post(sign_in::redeem))
         .route("/acpd/sign-out", post(sign_in::sign_out))
         .route("/acpd/push", get(push::key).put(push::subscribe).delete(push::unsubscribe))
         .route("/metrics", get(metrics::scrape))
-        .route_layer(axum::middleware::map_response(async |mut response: Response| {
-            response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-            response
-        }))
+        .route_layer(axum::middleware::map_response(no_store))
         .with_state(admin)
+}
+
+/// Keeps a response out of every cache.
+pub async fn no_store(mut response: Response) -> Response {
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
 }
 
 /// A small JSON body.
@@ -86,16 +105,6 @@ impl<T: DeserializeOwned> FromRequest<Admin> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, admin: &Admin) -> Answer<Self> {
-        let media_type = request.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        if !media_type.is_some_and(|value| value.to_ascii_lowercase().starts_with("application/json")) {
-            let message = "Send the body with `Content-Type: application/json`";
-            return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", message));
-        }
-        let (head, body) = request.into_parts();
-        let bytes = read_small_body(&admin.app, &head, body).await?;
-        let json = acpd_wire::clean(&bytes);
-        let wrong = |cause: &dyn Display| Problem::invalid(format!("The body is wrong: {cause}"));
-        acpd_wire::check_limits(&json).map_err(|over| wrong(&over))?;
-        serde_json::from_str(json.trim_start_matches('\u{feff}')).map(Body).map_err(|cause| wrong(&cause))
+        read_json(&admin.app, request).await.map(Body)
     }
 }

@@ -1,11 +1,11 @@
 //! Signs a browser in without showing it the token: a link carries a code, and the code buys one credential.
 
 use super::{Admin, Answer, Body, tokens};
-use crate::access::{Grant, Problem};
+use crate::access::{Grant, Problem, Tunnelled};
 use acpd_bridge::{Caller, Person, Via};
 use axum::Json;
 use axum::extract::{FromRequest, RawQuery, Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -13,9 +13,10 @@ use sha2::{Digest, Sha256};
 use std::time::Duration;
 use tokio::time::Instant;
 
-const CODE_LIFE: Duration = Duration::from_secs(5 * 60);
+/// How long the code of a sign-in link is good.
+pub const CODE_LIFE: Duration = Duration::from_secs(5 * 60);
 /// Per credential. One more ends its oldest.
-const MAX_CODES: usize = 16;
+pub const MAX_CODES: usize = 16;
 
 /// The codes that are still good, oldest first.
 #[derive(Default)]
@@ -24,13 +25,22 @@ pub struct Codes(Mutex<Vec<Code>>);
 struct Code {
     digest: [u8; 32],
     maker: Grant,
-    /// Its browser is to count as local behind a proxy too.
-    local: bool,
+    way: Way,
     ends: Instant,
 }
 
+/// How a code's browser is to come in.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Direct,
+    /// It counts as local behind a proxy too.
+    Local,
+    /// It comes only through the hub, which sees its secret.
+    Hub,
+}
+
 impl Codes {
-    fn issue(&self, maker: Grant, local: bool, now: Instant) -> String {
+    fn issue(&self, maker: Grant, way: Way, now: Instant) -> String {
         let secret = uuid::Uuid::new_v4().simple().to_string();
         let mut codes = self.0.lock();
         codes.retain(|code| now < code.ends);
@@ -38,7 +48,7 @@ impl Codes {
         if let Some(oldest) = own.map(|(at, _)| at).nth(MAX_CODES - 1) {
             codes.remove(oldest);
         }
-        codes.push(Code { digest: Sha256::digest(&secret).into(), maker, local, ends: now + CODE_LIFE });
+        codes.push(Code { digest: Sha256::digest(&secret).into(), maker, way, ends: now + CODE_LIFE });
         secret
     }
 
@@ -60,33 +70,55 @@ fn about(person: &Person) -> Value {
 }
 
 /// The code goes in the URL's fragment, which a browser sends to no server or proxy.
-pub async fn make_code(State(admin): State<Admin>, RawQuery(query): RawQuery, grant: Grant) -> Answer {
-    let local = query.is_some_and(|query| query.split('&').any(|pair| pair == "local=true"));
+pub async fn make_code(
+    State(admin): State<Admin>,
+    RawQuery(query): RawQuery,
+    tunnelled: Option<axum::Extension<Tunnelled>>,
+    grant: Grant,
+) -> Answer {
+    let asks = |wish: &str| query.as_ref().is_some_and(|query| query.split('&').any(|pair| pair == wish));
+    let local = asks("local=true");
     if local && grant.caller.via != Some(Via::Socket) {
         let message = "Only the daemon's owner makes a local link, with `acpd web --local` on its machine";
         return Err(Problem::new(StatusCode::FORBIDDEN, "forbidden", message));
     }
     // What it signed in would outlast its own revocation.
     if grant.held.browser.is_some() {
-        return Err(Problem::new(StatusCode::FORBIDDEN, "forbidden", "A browser cannot sign in another; use a token"));
+        return Err(Problem::second_browser());
     }
-    let code = admin.codes.issue(grant, local, Instant::now());
+    let way = match () {
+        _ if local => Way::Local,
+        _ if tunnelled.is_some() || (asks("hub=true") && admin.app.hub.read().is_some()) => Way::Hub,
+        _ => Way::Direct,
+    };
+    let code = admin.codes.issue(grant, way, Instant::now());
+    let through_hub = admin.app.hub_link(&code).filter(|_| way == Way::Hub);
+    let url = through_hub.unwrap_or_else(|| format!("{}/#code={code}", admin.app.url));
     let expires_at = format!("{:.3}", jiff::Timestamp::now().saturating_add(CODE_LIFE).unwrap_or_default());
-    Ok(Json(json!({"code": code, "expiresAt": expires_at, "url": format!("{}/#code={code}", admin.app.url)})))
+    Ok(Json(json!({"code": code, "expiresAt": expires_at, "url": url, "throughHub": way == Way::Hub})))
 }
 
+/// The body of a sign-in.
 #[derive(Deserialize)]
 pub struct SignIn {
-    code: String,
+    /// From a link.
+    pub code: String,
+}
+
+/// What a browser calls itself.
+pub fn browser_label(headers: &HeaderMap) -> String {
+    headers.get(header::USER_AGENT).and_then(|agent| agent.to_str().ok()).unwrap_or("browser").to_owned()
 }
 
 pub async fn redeem(State(admin): State<Admin>, request: Request) -> Answer {
-    let label = request.headers().get(header::USER_AGENT).and_then(|agent| agent.to_str().ok()).map(str::to_owned);
+    let (label, is_tunnelled) = (browser_label(request.headers()), request.extensions().get::<Tunnelled>().is_some());
     let Body::<SignIn>(sign_in) = Body::from_request(request, &admin).await?;
-    let (code, label, keys) = (sign_in.code.trim(), label.as_deref().unwrap_or("browser"), &admin.keys);
+    let (code, tokens) = (sign_in.code.trim(), &admin.keys.tokens);
     let (token, browser) = match admin.codes.take(code, Instant::now()) {
-        Some(code) => keys.tokens.create_browser(&code.maker.held, label, code.local).await?,
-        None => keys.tokens.open_link(code, label).await?.ok_or_else(Problem::wrong_code)?,
+        Some(code) if (code.way == Way::Hub) != is_tunnelled => return Err(Problem::wrong_code()),
+        Some(code) if is_tunnelled => tokens.create_hub_browser(&code.maker.held, &label).await?,
+        Some(code) => tokens.create_browser(&code.maker.held, &label, code.way == Way::Local).await?,
+        None => tokens.open_link(code, &label).await?.ok_or_else(Problem::wrong_code)?,
     };
     tokens::audit(
         &admin.app,
@@ -125,7 +157,7 @@ mod tests {
         let (ended, arriving) = Default::default();
         let maker = Grant { caller: Caller::owner(), credential: "shared".into(), ended, held, arriving };
         let (codes, now) = (Codes::default(), Instant::now());
-        let issued: Vec<_> = (0..=MAX_CODES).map(|_| codes.issue(maker.clone(), false, now)).collect();
+        let issued: Vec<_> = (0..=MAX_CODES).map(|_| codes.issue(maker.clone(), Way::Direct, now)).collect();
 
         assert!(codes.take(&issued[0], now).is_none());
         assert!(codes.take(&issued[1], now + Duration::from_secs(299)).is_some());

@@ -12,13 +12,20 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+/// The body of `POST /acpd/tokens`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct NewToken {
-    name: String,
-    role: Role,
-    session: Option<SessionId>,
-    expires_in_ms: Option<u64>,
+    /// Whose it is.
+    pub name: String,
+    /// What they may do.
+    pub role: Role,
+    /// On a daemon, the only session that it sees.
+    pub session: Option<SessionId>,
+    /// On a hub, the only hosts that it may use.
+    pub hosts: Option<Vec<String>>,
+    /// How long it lasts.
+    pub expires_in_ms: Option<u64>,
 }
 
 pub async fn list(State(Admin { app, keys, .. }): State<Admin>, grant: Grant) -> Answer {
@@ -33,6 +40,9 @@ pub async fn create(
 ) -> Answer<(StatusCode, Json<Value>)> {
     app.bridge.authorize(&grant.caller, Action::ManageTokens)?;
     let Body(new) = body?;
+    if new.hosts.is_some() {
+        return Err(Problem::invalid("Only a hub's token can be limited to hosts, and this is a daemon"));
+    }
     if let Some(id) = &new.session {
         app.bridge.stored_session(&grant.caller, id).await?;
     }

@@ -1,6 +1,5 @@
 //! The web console's static files. `console/check --write` builds them from `console/`.
 
-use crate::App;
 use axum::Router;
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -43,7 +42,8 @@ const HEADERS: [(HeaderName, &str); 7] = [
     (header::VARY, "Accept-Encoding"),
 ];
 
-pub(crate) fn router() -> Router<App> {
+/// The routes of the files.
+pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
     FILES.into_iter().fold(Router::new(), |router, (path, content_type, content)| {
         let file = Arc::new(File { content_type, content, packed: OnceCell::new() });
         router.route(path, get(async move |request: HeaderMap| file.serve(&request).await))

@@ -4,11 +4,12 @@ mod socket;
 mod stream;
 mod streams;
 
-pub(crate) use stream::Sockets;
+pub use stream::Sockets;
+pub(crate) use streams::{Streams, watched};
 
-use crate::App;
-use crate::access::{Gate, MAX_HEAD_BYTES};
+use crate::access::{Door, Gate, MAX_HEAD_BYTES};
 use crate::seats::Accepted;
+use crate::site::Site;
 use crate::tls::Tls;
 use acpd_bridge::agent::process::Peer;
 use futures_util::FutureExt;
@@ -23,7 +24,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 use stream::{Arrival, Stream};
-use streams::Streams;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::sync::Notify;
@@ -33,9 +33,9 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 /// What is buffered for one stream before its writer has to wait.
-const BUFFER_BYTES: usize = 64 * 1024;
+pub(crate) const BUFFER_BYTES: usize = 64 * 1024;
 /// Where hyper gives up on a request's head, with a bare 431. It also counts a few bytes for each header.
-const HEAD_BUFFER_BYTES: usize = MAX_HEAD_BYTES + 8 * 1024;
+pub(crate) const HEAD_BUFFER_BYTES: usize = MAX_HEAD_BYTES + 8 * 1024;
 /// What the kernel holds of one socket beyond the bytes in flight. More makes a flood slower and a stall dearer.
 #[cfg(target_os = "linux")]
 const UNSENT_BYTES: u32 = 128 * 1024;
@@ -50,32 +50,32 @@ pub(crate) struct Closing {
     pub unanswered: TaskTracker,
 }
 
-pub(crate) struct Listener {
-    app: App,
+pub(crate) struct Listener<D> {
+    site: Arc<Site>,
     closing: Closing,
-    gate: Gate,
+    gate: Gate<D>,
     tls: Option<Arc<Tls>>,
     http: auto::Builder<Streams>,
 }
 
-impl Listener {
-    pub fn new(app: App, gate: Gate, tls: Option<Arc<Tls>>, closing: Closing) -> Self {
-        let mut http = auto::Builder::new(Streams(app.clone()));
+impl<D: Door> Listener<D> {
+    pub fn new(site: Arc<Site>, gate: Gate<D>, tls: Option<Arc<Tls>>, closing: Closing) -> Self {
+        let mut http = auto::Builder::new(Streams(site.clone()));
         http.http1()
             .timer(TokioTimer::new())
-            .header_read_timeout(app.options.header_timeout)
+            .header_read_timeout(site.options.header_timeout)
             .max_buf_size(HEAD_BUFFER_BYTES);
         http.http2()
             .timer(TokioTimer::new())
             .max_concurrent_streams(MAX_H2_STREAMS)
             .max_header_list_size(HEAD_BUFFER_BYTES as u32)
             .max_send_buf_size(BUFFER_BYTES)
-            .keep_alive_interval(app.options.stall_timeout / 2)
-            .keep_alive_timeout(app.options.stall_timeout);
-        Listener { app, closing, gate, tls, http }
+            .keep_alive_interval(site.options.stall_timeout / 2)
+            .keep_alive_timeout(site.options.stall_timeout);
+        Listener { site, closing, gate, tls, http }
     }
 
-    /// Accepts until closing time. Open streams go on until the app's shutdown.
+    /// Accepts until closing time. Open streams go on until the site's shutdown.
     pub async fn run(self, sockets: Sockets) {
         if let Some(tls) = self.tls.clone() {
             tls.restore().await;
@@ -97,12 +97,12 @@ impl Listener {
                     }
                     // A newcomer gets to show its token, and a displaced stranger to close, before the next one comes.
                     tokio::task::yield_now().await;
-                    listener.app.seats.make_room().await;
+                    listener.site.seats.make_room().await;
                 }
                 Err(cause) if cause.kind() == std::io::ErrorKind::ConnectionAborted => {}
                 Err(cause) => {
                     tracing::warn!("Cannot accept a connection: {cause}");
-                    listener.app.seats.displace_stranger();
+                    listener.site.seats.displace_stranger();
                     sleep(Duration::from_millis(100)).await;
                 }
             }
@@ -113,19 +113,19 @@ impl Listener {
         let _ = stream.set_nodelay(true);
         let peer = peer.ip().to_canonical();
         let is_near = peer.is_loopback() || stream.local_addr().is_ok_and(|own| own.ip().to_canonical() == peer);
-        let connection = Accepted::new(peer, is_near, self.app.seats.take());
+        let connection = Accepted::new(peer, is_near, self.site.seats.take());
         let socket = self.watched(Stream::Left(stream), &connection);
-        let (tasks, held) = (self.app.tasks.clone(), connection.clone());
+        let (tasks, held) = (self.site.tasks.clone(), connection.clone());
         let first = self.closing.unanswered.token();
         // Two spawns, so that a plain connection's task has no room for TLS in it.
         let task = match self.tls.clone() {
             None => tasks.spawn(self.serve(socket, held, first)),
             Some(tls) => tasks.spawn(async move {
-                let handshake = Box::pin(timeout(self.app.options.header_timeout, tls.accept(socket)));
-                let stream = match self.app.shutdown.run_until_cancelled(handshake).await {
+                let handshake = Box::pin(timeout(self.site.options.header_timeout, tls.accept(socket)));
+                let stream = match self.site.shutdown.run_until_cancelled(handshake).await {
                     Some(Ok(Ok(Some(stream)))) => Box::new(stream),
                     Some(Ok(Err(cause))) => {
-                        self.app.drops.count("tls_handshake");
+                        self.site.drops.count("tls_handshake");
                         return tracing::debug!(%peer, "A TLS handshake failed: {cause}");
                     }
                     Some(Ok(Ok(None)) | Err(_)) | None => return,
@@ -138,9 +138,9 @@ impl Listener {
 
     /// The Unix socket has no TLS. Its peer is examined once, so a connection keeps the rights of whoever made it.
     fn admit_process(self: Arc<Self>, stream: UnixStream) {
-        let connection = Accepted::new(Ipv4Addr::LOCALHOST.into(), true, self.app.seats.take());
+        let connection = Accepted::new(Ipv4Addr::LOCALHOST.into(), true, self.site.seats.take());
         let (held, first) = (connection.clone(), self.closing.unanswered.token());
-        let task = self.app.tasks.clone().spawn(async move {
+        let task = self.site.tasks.clone().spawn(async move {
             let _ = held.process.set(Peer::of(&stream).await);
             let socket = self.watched(Stream::Right(stream), &held);
             self.serve(socket, held, first).await;
@@ -149,7 +149,7 @@ impl Listener {
     }
 
     fn watched(&self, stream: Stream, connection: &Arc<Accepted>) -> Socket {
-        Socket::new(stream, connection.clone(), self.app.options.stall_timeout, self.app.drops.clone())
+        Socket::new(stream, connection.clone(), self.site.options.stall_timeout, self.site.drops.clone())
     }
 
     async fn serve<Io>(self: Arc<Self>, io: Io, connection: Arc<Accepted>, first: TaskTrackerToken)
@@ -164,7 +164,7 @@ impl Listener {
             let (listener, connection) = (self.clone(), connection.clone());
             // The gate checks the token in its first poll, so no other request of this connection comes in between.
             let answer = async move {
-                let (path, base) = (request.uri().path(), &*listener.app.options.base_path);
+                let (path, base) = (request.uri().path(), &*listener.site.options.base_path);
                 connection.seat.expect(path.strip_prefix(base).unwrap_or(path));
                 listener.gate.answer(&connection, request).await
             };
@@ -174,7 +174,7 @@ impl Listener {
             })
         });
         let mut serving = pin!(self.http.serve_connection_with_upgrades(TokioIo::new(io), service));
-        let patience = self.app.options.header_timeout;
+        let patience = self.site.options.header_timeout;
         // hyper's own deadline covers only HTTP/1.1.
         let overstayed = || async {
             sleep(patience).await;
@@ -184,14 +184,14 @@ impl Listener {
         };
         // A graceful shutdown would drop a connection whose first request is still on its way.
         let closed = async {
-            self.app.shutdown.run_until_cancelled(has_spoken.notified()).await;
+            self.site.shutdown.run_until_cancelled(has_spoken.notified()).await;
             self.closing.begun.cancelled().await;
         };
         tokio::select! {
             biased;
             outcome = &mut serving => {
                 if outcome.is_err_and(|error| error.downcast_ref().is_some_and(hyper::Error::is_parse)) {
-                    self.app.drops.count("malformed");
+                    self.site.drops.count("malformed");
                 }
                 return;
             }

@@ -15,10 +15,10 @@ pub(super) fn descriptor(stream: &Stream) -> BorrowedFd<'_> {
 }
 
 /// The listening sockets.
-pub(crate) struct Sockets {
-    pub network: TcpListener,
+pub struct Sockets {
+    pub(crate) network: TcpListener,
     /// The one in the data directory.
-    pub owners: Option<UnixListener>,
+    pub(crate) owners: Option<UnixListener>,
 }
 
 pub(super) enum Arrival {

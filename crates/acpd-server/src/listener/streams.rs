@@ -3,13 +3,14 @@
 //! Such a client holds the stream back by flow control while its socket stays healthy. hyper has no deadline for that,
 //! and stops polling the body, so only the task that runs the stream can notice.
 
-use crate::App;
+use crate::site::Site;
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use tokio::time::{Instant, Sleep, sleep};
 
@@ -23,17 +24,17 @@ tokio::task_local! {
 
 /// Runs each stream on a task of its own.
 #[derive(Clone)]
-pub(super) struct Streams(pub App);
+pub(crate) struct Streams(pub Arc<Site>);
 
 impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Streams {
     fn execute(&self, stream: F) {
-        let (app, mut stream) = (self.0.clone(), Box::pin(stream));
+        let (site, mut stream) = (self.0.clone(), Box::pin(stream));
         let mut deadline: Option<(Instant, Pin<Box<Sleep>>)> = None;
         let watched = poll_fn(move |context| {
             if stream.as_mut().poll(context).is_ready() {
                 return Poll::Ready(());
             }
-            let (handed_over, patience) = (HANDED_OVER.with(Cell::get), app.options.stall_timeout);
+            let (handed_over, patience) = (HANDED_OVER.with(Cell::get), site.options.stall_timeout);
             deadline.take_if(|(since, _)| Some(*since) != handed_over);
             let Some(since) = handed_over else { return Poll::Pending };
             ready!(deadline.get_or_insert_with(|| (since, Box::pin(sleep(patience)))).1.as_mut().poll(context));
@@ -41,7 +42,7 @@ impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Streams
             if let Some(times) = REPORTS.count() {
                 tracing::info!(times, "Dropped an HTTP/2 stream whose client took no bytes for {patience:?}");
             }
-            app.drops.count("stalled");
+            site.drops.count("stalled");
             Poll::Ready(())
         });
         tokio::spawn(HANDED_OVER.scope(Cell::new(None), watched));
@@ -49,7 +50,7 @@ impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Streams
 }
 
 /// A response's body that tells its stream's task of each piece that is taken.
-pub(super) fn watched(body: Body) -> Body {
+pub(crate) fn watched(body: Body) -> Body {
     Body::new(Pieces { body, rest: Bytes::new() })
 }
 

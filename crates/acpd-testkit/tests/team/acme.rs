@@ -109,3 +109,11 @@ async fn a_failed_check_is_reported_with_what_the_authority_met() {
     eventually("a warning", async || daemon.stderr().contains("No certificate for localhost")).await;
     assert!(daemon.stderr().contains(&format!(":{}", pebble.checked_port)), "{}", daemon.stderr());
 }
+
+#[tokio::test]
+async fn a_hub_has_its_certificate_issued_and_renewed_too() {
+    let pebble = Pebble::start(10).await;
+    let _hub = pebble.daemon(pebble.checked_port).hub().args(["--hostname", "127.0.0.1"]).start().await;
+    let first = pebble.next_served(pebble.checked_port, &[]).await;
+    pebble.next_served(pebble.checked_port, &first).await;
+}

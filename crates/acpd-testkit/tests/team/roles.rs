@@ -191,6 +191,8 @@ admin DELETE /acpd/tokens/new
 admin POST /acpd/workspaces {"path": "/usr"}
 admin DELETE /acpd/workspaces {"path": "/usr"}
 owner PUT /acpd/environment
+admin POST /acpd/hub {}
+admin DELETE /acpd/hub
 admin POST /acpd/stop
 "#;
 

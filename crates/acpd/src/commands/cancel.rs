@@ -20,7 +20,7 @@ pub struct Cancel {
 
 impl Cancel {
     pub async fn run(self) -> anyhow::Result<()> {
-        let mut client = remote::connect(&self.target).await?;
+        let mut client = remote::connect(&self.target, &[&self.id]).await?;
         let session = remote::find(&mut client, &self.id).await?.session_id;
         let details = remote::details(&mut client, &session).await?;
         let (mut cancelled, mut refusal) = (0, None);

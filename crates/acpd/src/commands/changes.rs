@@ -23,7 +23,7 @@ pub struct OneSession {
 impl OneSession {
     pub async fn find(&self) -> anyhow::Result<(Client, SessionId)> {
         super::in_time(async {
-            let mut client = remote::connect(&self.target).await?;
+            let mut client = remote::connect(&self.target, &[&self.id]).await?;
             let session = remote::find(&mut client, &self.id).await?.session_id;
             Ok((client, session))
         })

@@ -110,8 +110,8 @@ async fn cast(client: &mut Client, question: &ShownRequest, vote: Vote, verb: &s
 
 impl Which {
     async fn find(&self) -> anyhow::Result<(Client, ShownRequest)> {
-        let finder = Finder::new(&self.target, None)?;
-        let mut client = finder.connect().await?;
+        let mut finder = Finder::new(&self.target, None)?;
+        let mut client = finder.connect_to(self.id.as_slice(), serde_json::json!({})).await?;
         let summary = match &self.id {
             Some(id) => remote::find(&mut client, id).await?,
             None => only_waiting(&finder, &mut client).await?,

@@ -58,7 +58,7 @@ impl Doctor {
             Ok(Found::Running(daemon)) => {
                 daemon.data_dir.iter().try_for_each(|dir| report.data_dir(dir))?;
                 let served = report.daemon(&self.target, Some(&daemon.url)).await?;
-                served.filter(|_| daemon.data_dir.is_some())
+                served.filter(|_| daemon.data_dir.is_some_and(|dir| !DataDir(dir).is_a_hubs()))
             }
             Ok(Found::Stopped(dir)) => {
                 report.data_dir(&dir.0)?;
@@ -129,6 +129,25 @@ impl Report {
         self.add(Verdict::Note, "address", &finding, "Choose another with --port or --hostname.")
     }
 
+    /// A daemon's link to its hub, or a hub's hosts.
+    async fn hub(&mut self, target: &Target) -> anyhow::Result<()> {
+        let status = match target.locate()?.call(reqwest::Method::GET, "/acpd/status", None).await {
+            Ok(status) => status,
+            Err(cause) => return Ok(self.add(Verdict::Note, "hub", &format!("not checked: {cause:#}"), "")?),
+        };
+        if let Some(link) = status.get("hub") {
+            let (verdict, remedy) = match link["connected"] == true {
+                true => (Verdict::Ok, ""),
+                false => (Verdict::Broken, "The daemon keeps trying. Check the hub, and HTTPS_PROXY if you need one."),
+            };
+            self.add(verdict, "hub", &super::status::hub_link(link), remedy)?;
+        } else if status["isHub"] == true {
+            let finding = format!("{} of {} hosts are online", status["hostsOnline"], status["hosts"]);
+            self.add(Verdict::Ok, "hub", &finding, "`acpd doctor --host NAME` checks one.")?;
+        }
+        Ok(())
+    }
+
     /// Gives the names of its agents, if it answers. A temporary daemon has no `url` worth telling.
     async fn daemon(&mut self, target: &Target, url: Option<&str>) -> anyhow::Result<Option<Vec<String>>> {
         let reached = async {
@@ -160,6 +179,9 @@ impl Report {
                 let finding = format!("answers at {url}, but is version {other}");
                 self.add(Verdict::Note, "daemon", &finding, "`acpd restart` runs the binary that is now on its disk.")?;
             }
+        }
+        if url.is_some() {
+            self.hub(target).await?;
         }
         let mut names = Vec::new();
         let workspace = status.workspaces.first().cloned().unwrap_or_default();

@@ -32,8 +32,8 @@ pub struct Export {
 
 impl Export {
     pub async fn run(self) -> anyhow::Result<()> {
-        let finder = Finder::new(&self.target, None)?;
-        let session = remote::find(&mut finder.connect().await?, &self.id).await?;
+        let mut finder = Finder::new(&self.target, None)?;
+        let session = remote::find(&mut finder.connect_to(&[&self.id], serde_json::json!({})).await?, &self.id).await?;
         let by_name =
             self.output.as_ref().and_then(|path| path.extension()?.to_str()).filter(|end| FORMATS.contains(end));
         let format = self.format.as_deref().or(by_name).unwrap_or(FORMATS[0]);

@@ -23,7 +23,7 @@ pub struct Fork {
 
 impl Fork {
     pub async fn run(self) -> anyhow::Result<()> {
-        let mut client = remote::connect(&self.target).await?;
+        let mut client = remote::connect(&self.target, &[&self.id]).await?;
         let source = remote::find_or_import(&mut client, &self.id).await?;
         let mut params = remote::resume_params(&source.id, &source.cwd);
         let is_handed_over = self.agent.is_some();

@@ -12,6 +12,7 @@ use acpd_wire::{Activity, Json, Summary, UsageLimit};
 use clap::builder::styling::Style;
 use serde::Serialize;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -21,6 +22,8 @@ const STATES: [&str; 8] = ["waiting", "running", "limited", "failed", "idle", "a
 const PAGE: usize = 200;
 /// How many of the ids that begin alike are fetched at a time.
 const ALIKE_IDS: usize = 10;
+const ASKED_HOSTS: usize = 32;
+const TIME_TO_ASK: std::time::Duration = std::time::Duration::from_secs(2);
 
 /// List sessions: those that wait for a person, then the latest
 #[derive(clap::Args)]
@@ -90,7 +93,12 @@ impl Listed {
         }
     }
 
-    fn cells(&self, id_chars: usize) -> [String; 7] {
+    fn host(&self) -> String {
+        let Listed::Own(session) = self else { return String::new() };
+        safe_line(session.host.as_deref().unwrap_or_default()) + if session.offline { " (offline)" } else { "" }
+    }
+
+    fn cells(&self, id_chars: usize) -> [String; 8] {
         let (agent, title, ahead) = match self {
             Listed::Own(session) => (&session.agent, &session.title, ahead_of(session)),
             Listed::External(session) => (&session.agent, &session.title, String::new()),
@@ -98,6 +106,7 @@ impl Listed {
         [
             safe_line(self.id()).chars().take(id_chars).collect(),
             self.state().into(),
+            self.host(),
             safe_line(agent),
             clip(&safe_line(title.as_deref().unwrap_or_default()), TITLE_COLUMNS),
             safe_line(&self.cwd().to_string_lossy()),
@@ -140,7 +149,7 @@ fn limit_of(session: &Summary) -> Option<UsageLimit> {
 impl Ls {
     pub async fn run(self) -> anyhow::Result<()> {
         let finder = Finder::new(&self.target, None)?;
-        let mut client = finder.connect().await?;
+        let (mut client, is_hub) = finder.greet(serde_json::json!({})).await?;
         let under = match &self.cwd {
             Some(given) => Some(Project::find(&finder, &mut client, Some(given)).await?.directory),
             None => None,
@@ -175,7 +184,7 @@ impl Ls {
         }
         let has_more = query.cursor.is_some() || sessions.len() > limit;
         let unshown = sessions.split_off(limit.min(sessions.len()));
-        if let Some(agent) = self.agent.as_ref().filter(|_| sessions.is_empty()) {
+        if let Some(agent) = self.agent.as_ref().filter(|_| sessions.is_empty() && !is_hub) {
             name_unknown_agent(&mut client, agent).await;
         }
         match self.json {
@@ -183,11 +192,11 @@ impl Ls {
             false if sessions.is_empty() && (is_filtered || self.agent.is_some()) => note("No session matches."),
             false if sessions.is_empty() => note("There are no sessions. Start one with `acpd prompt`."),
             false => {
-                for session in sessions.iter_mut().filter(|session| session.is_waiting()) {
-                    if let Listed::Own(session) = session {
-                        name_request(&mut client, session).await;
-                    }
-                }
+                let waiting = sessions.iter_mut().filter_map(|session| match session {
+                    Listed::Own(own) if own.state == Activity::Waiting && !own.offline => Some(&mut **own),
+                    _ => None,
+                });
+                name_requests(&finder, &mut client, waiting.collect()).await;
                 print_table(&sessions, id_chars(&mut client, &sessions, &unshown).await?)?;
             }
         }
@@ -210,6 +219,25 @@ async fn name_unknown_agent(client: &mut Client, agent: &str) {
     }
 }
 
+/// At a hub it asks each session's host, and waits only briefly for those.
+async fn name_requests(finder: &Finder, client: &mut Client, sessions: Vec<&mut Summary>) {
+    let mut by_host = BTreeMap::<_, Vec<_>>::new();
+    for session in sessions {
+        match session.host.clone() {
+            Some(host) => by_host.entry(host).or_default().push(session),
+            None => name_request(client, session).await,
+        }
+    }
+    let asking = by_host.into_iter().take(ASKED_HOSTS).map(async |(host, sessions)| {
+        let mut client = finder.at(&host).ok()?.connect().await.ok()?;
+        for session in sessions {
+            name_request(&mut client, session).await;
+        }
+        Some(())
+    });
+    let _ = tokio::time::timeout(TIME_TO_ASK, futures_util::future::join_all(asking)).await;
+}
+
 /// Puts what a session is waiting for in place of its title.
 async fn name_request(client: &mut Client, session: &mut Summary) {
     if let Ok(details) = remote::details(client, &session.session_id).await
@@ -223,8 +251,15 @@ fn print_table(sessions: &[Listed], id_chars: usize) -> io::Result<()> {
     let paint = Paint::of(&io::stdout());
     let mut rows = Vec::from_iter(sessions.iter().map(|session| session.cells(id_chars)));
     let ahead = if rows.iter().any(|[.., ahead]| !ahead.is_empty()) { "AHEAD" } else { "" };
-    rows.insert(0, ["ID", "STATE", "AGENT", "TITLE", "DIRECTORY", "AGE", ahead].map(String::from));
-    rows.iter().zip(lined_up(&rows, &mut [0; 7])).try_for_each(|(row, line)| {
+    rows.insert(0, ["ID", "STATE", "HOST", "AGENT", "TITLE", "DIRECTORY", "AGE", ahead].map(String::from));
+    let lines = match rows.iter().skip(1).any(|[_, _, host, ..]| !host.is_empty()) {
+        true => lined_up(&rows, &mut [0; 8]),
+        false => lined_up(
+            &Vec::from_iter(rows.iter().cloned().map(|[a, b, _, c, d, e, f, g]| [a, b, c, d, e, f, g])),
+            &mut [0; 7],
+        ),
+    };
+    rows.iter().zip(lines).try_for_each(|(row, line)| {
         let style = match row[1].as_str() {
             "STATE" => BOLD,
             "waiting" | "limited" => YELLOW,

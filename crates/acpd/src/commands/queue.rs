@@ -37,7 +37,7 @@ pub struct Queue {
 
 impl Queue {
     pub async fn run(self) -> anyhow::Result<()> {
-        let mut client = remote::connect(&self.target).await?;
+        let mut client = remote::connect(&self.target, &[&self.id]).await?;
         let session_id = remote::find(&mut client, &self.id).await?.session_id;
         let details = remote::details(&mut client, &session_id).await?;
         let done = match (&self.remove, &self.first, &self.edit[..]) {

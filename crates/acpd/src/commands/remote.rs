@@ -7,11 +7,13 @@ use acpd_client::{Client, Endpoint, Error, Locate};
 use acpd_wire::extension::{
     GetSession, GetStatus, HistoryEntry, HistoryPage, ListAgentSessions, ListSessions, SessionDetails,
 };
+use acpd_wire::hub::HostList;
 use acpd_wire::meta::{self, InitializeMeta, PromptMeta, SetupMeta};
 use acpd_wire::{Object, SessionId, Summary, method};
-use anyhow::bail;
+use anyhow::{Context, bail, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// How many of the sessions that an id may mean are looked at, and how many of them are named.
@@ -34,7 +36,7 @@ impl Finder {
         let agent = agent.or(daemon.endpoint()?.agent);
         let url = daemon.data_dir.is_none().then_some(daemon.url);
         let data_dir = daemon.data_dir.or(target.data_dir.clone());
-        Ok(Finder { target: Target { url, data_dir, ..target.clone() }, agent })
+        Ok(Finder { target: Target { url, data_dir, host: Vec::new(), ..target.clone() }, agent })
     }
 
     /// Known for a daemon on this machine.
@@ -51,11 +53,36 @@ impl Finder {
 
     /// Starts no agent.
     pub async fn connect(&self) -> Result<Client, Error> {
-        self.connect_with(json!({})).await
+        Ok(self.greet(json!({})).await?.0)
     }
 
-    /// `abilities` are ACP's `clientCapabilities`.
-    pub async fn connect_with(&self, abilities: Value) -> Result<Client, Error> {
+    /// The same, but at a hub it goes on to the host of the sessions `ids`, and leads there from then on.
+    pub async fn connect_to(&mut self, ids: &[impl AsRef<str>], abilities: Value) -> anyhow::Result<Client> {
+        let (mut client, is_hub) = self.greet(abilities.clone()).await?;
+        if !is_hub {
+            return Ok(client);
+        }
+        let host = if ids.is_empty() { self.only_host().await? } else { host_of(&mut client, ids).await? };
+        *self = self.at(&host)?;
+        Ok(self.greet(abilities).await?.0)
+    }
+
+    /// For one host of this hub.
+    pub fn at(&self, host: &str) -> anyhow::Result<Finder> {
+        Finder::new(&Target { host: vec![host.into()], ..self.target.clone() }, self.agent.clone())
+    }
+
+    async fn only_host(&self) -> anyhow::Result<String> {
+        let list = self.endpoint()?.call(reqwest::Method::GET, "/acpd/hosts", None).await?;
+        match &serde_json::from_value::<HostList>(list)?.hosts[..] {
+            [] => bail!("you have no host at this hub; `acpd hub invite` adds one"),
+            [only] => Ok(only.name.clone()),
+            hosts => bail!("choose a host with --host: {}", some_of(hosts.iter().map(|host| &host.name))),
+        }
+    }
+
+    /// `abilities` are ACP's `clientCapabilities`. It also says whether a hub has answered.
+    pub async fn greet(&self, abilities: Value) -> Result<(Client, bool), Error> {
         let wishes =
             InitializeMeta { wait_for_agent: Some(false), echo_prompts: Some(true), lean_commands: Some(true) };
         let initialize = json!({
@@ -64,7 +91,8 @@ impl Finder {
             "clientInfo": {"name": "acpd", "version": env!("CARGO_PKG_VERSION")},
             "_meta": {"acpd": wishes},
         });
-        Client::connect(self.clone(), initialize).await.map(|(client, _)| client)
+        let (client, hello) = Client::connect(self.clone(), initialize).await?;
+        Ok((client, hello.fields().child("_meta").child("acpd").get("isHub") == Some(true)))
     }
 }
 
@@ -74,8 +102,31 @@ impl Locate for Finder {
     }
 }
 
-pub async fn connect(target: &Target) -> anyhow::Result<Client> {
-    Ok(Finder::new(target, None)?.connect().await?)
+/// Connects to the daemon that has the sessions `ids`.
+pub async fn connect(target: &Target, ids: &[impl AsRef<str>]) -> anyhow::Result<Client> {
+    Finder::new(target, None)?.connect_to(ids, json!({})).await
+}
+
+/// A host names its own sessions, so one that claims another's id must not be chosen, however well its id fits.
+async fn host_of(hub: &mut Client, ids: &[impl AsRef<str>]) -> anyhow::Result<String> {
+    let mut hosts = BTreeSet::new();
+    for id in ids.iter().map(AsRef::as_ref) {
+        let known = candidates(hub, id).await?;
+        let claimants = BTreeSet::from_iter(known.iter().filter_map(|session| session.host.clone()));
+        ensure!(
+            claimants.len() < 2,
+            "several hosts have a session {id:?}; choose with --host: {}",
+            some_of(claimants.iter())
+        );
+        ensure!(known.len() < CANDIDATES, "the ids of many sessions begin with {id:?}; give more of it, or --host");
+        hosts.extend(pick(known, id, |session| &session.session_id)?.host);
+    }
+    ensure!(
+        hosts.len() < 2,
+        "these sessions are on several hosts; give those of one at a time: {}",
+        some_of(hosts.iter())
+    );
+    hosts.pop_first().context("the hub does not say which host has that session")
 }
 
 /// Enough of a session to resume it.

@@ -47,8 +47,8 @@ pub struct Share {
 
 impl Share {
     pub async fn run(self) -> anyhow::Result<()> {
-        let finder = Finder::new(&self.target, None)?;
-        let mut client = finder.connect().await?;
+        let mut finder = Finder::new(&self.target, None)?;
+        let mut client = finder.connect_to(&[&self.id], serde_json::json!({})).await?;
         let session_id = remote::find(&mut client, &self.id).await?.session_id;
         if let Some(share_id) = self.revoke {
             client.call_typed(&RevokeShare { session_id, share_id }).await?;
@@ -60,8 +60,11 @@ impl Share {
         }
         let expires_in_ms = self.expires.map(|life| life.as_millis() as u64);
         let mut made = client.call_typed(&CreateShare { session_id, role: self.role, expires_in_ms }).await?;
-        // A daemon without --public-url does not know the tunnel or the name by which it was reached.
-        if let Some((_, fragment)) = made.url.split_once('#').filter(|_| is_local(&made.url)) {
+        // A daemon without --public-url does not know the tunnel or the name by which it was reached. A code
+        // with a host's name is for the hub.
+        if let Some((_, fragment)) =
+            made.url.split_once('#').filter(|(_, fragment)| is_local(&made.url) && !fragment.contains('@'))
+        {
             made.url = format!("{}/#{fragment}", finder.endpoint()?.base());
         }
         self.show(&made)

@@ -42,10 +42,21 @@ impl Status {
         let is_owner = endpoint.socket.is_some() && endpoint.token.is_none();
         let nameless = if is_owner { "the owner" } else { "the shared token" };
         let (version, url, stats) = (str_of(&status["version"]), str_of(&status["url"]), &status["stats"]);
+        let is_hub = status["isHub"] == true;
         let mut rows = vec![
-            ("Daemon", format!("acpd {version} at {url}, pid {}, started {started}", status["pid"])),
+            (
+                if is_hub { "Hub" } else { "Daemon" },
+                format!("acpd {version} at {url}, pid {}, started {started}", status["pid"]),
+            ),
             ("You", format!("{} ({})", me["name"].as_str().unwrap_or(nameless), str_of(&me["role"]))),
         ];
+        if is_hub {
+            let [all, online, here] = ["hosts", "hostsOnline", "tunnelsHere"].map(|key| &status[key]);
+            rows.push(("Hosts", format!("{online} of {all} online, {here} at this replica")));
+            rows.push(("Database", str_of(&status["database"]).into()));
+            return print_rows(&rows);
+        }
+        rows.extend(status.get("hub").map(|link| ("Hub", hub_link(link))));
         rows.extend(items(&status["workspaces"]).iter().map(|path| ("Workspace", str_of(path).into())));
         rows.extend(items(&status["agentStatuses"]).iter().map(|agent| {
             let failure = agent["failure"].as_str().map(|cause| format!(", last failure: {cause}")).unwrap_or_default();
@@ -66,7 +77,22 @@ impl Status {
             rows.push(("Limited", "and more, which `acpd ls` shows".into()));
         }
         rows.extend(status["restartError"].as_str().map(|cause| ("Restart", format!("failed: {cause}"))));
-        Ok(rows.iter().try_for_each(|(label, text)| print(format_args!("{label:<11}{}", safe_line(text))))?)
+        print_rows(&rows)
+    }
+}
+
+fn print_rows(rows: &[(&str, String)]) -> anyhow::Result<()> {
+    Ok(rows.iter().try_for_each(|(label, text)| print(format_args!("{label:<11}{}", safe_line(text))))?)
+}
+
+/// The state of a daemon's link to its hub.
+pub fn hub_link(link: &serde_json::Value) -> String {
+    let [url, name, role] = ["url", "name", "role"].map(|key| str_of(&link[key]));
+    let since = crate::text::time(&link["sinceMs"]).unwrap_or_default();
+    match (link["connected"] == true, link["error"].as_str()) {
+        (true, _) => format!("connected to {url} as {name} (at most {role}) since {since}"),
+        (false, None) => format!("connecting to {url} as {name}"),
+        (false, Some(cause)) => format!("not connected to {url} as {name} since {since}: {cause}"),
     }
 }
 

@@ -25,7 +25,7 @@ pub struct Sessions {
 impl Sessions {
     /// One wrong id changes nothing.
     async fn find(&self) -> anyhow::Result<(Client, Vec<Summary>)> {
-        let mut client = remote::connect(&self.target).await?;
+        let mut client = remote::connect(&self.target, &self.ids).await?;
         let sessions = remote::find_each(&mut client, &self.ids).await?;
         Ok((client, sessions))
     }
@@ -74,7 +74,7 @@ pub struct Rename {
 
 impl Rename {
     pub async fn run(self) -> anyhow::Result<()> {
-        let mut client = remote::connect(&self.target).await?;
+        let mut client = remote::connect(&self.target, &[&self.id]).await?;
         let session = remote::find(&mut client, &self.id).await?.session_id;
         client.call(method::SET_TITLE, json!({"sessionId": session, "title": self.title.join(" ")})).await?;
         Ok(print(format_args!("Renamed {}", safe_line(&session)))?)

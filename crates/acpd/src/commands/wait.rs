@@ -61,7 +61,7 @@ impl Wait {
     }
 
     async fn wait(&self, left: &mut Vec<Awaited>) -> anyhow::Result<Exit> {
-        let mut client = remote::connect(&self.target).await?;
+        let mut client = remote::connect(&self.target, &self.ids).await?;
         let sessions = remote::find_each(&mut client, &self.ids).await?.into_iter();
         left.extend(sessions.map(|it| Awaited { session: it.session_id, obstacle: None, is_held: false }));
         let mut first_failure = None;

@@ -40,16 +40,18 @@ impl Web {
         if let Some(id) = &self.session {
             let session = remote::find(&mut finder.connect().await?, id).await?;
             opens = format!("&session={}", encoded(&session.session_id));
+            opens.extend(session.host.map(|host| format!("&host={}", encoded(&host))));
         }
         let mut endpoint = finder.endpoint()?;
         if self.local {
             anyhow::ensure!(endpoint.socket.is_some(), "--local works only on the daemon's machine, as its user");
             endpoint.token = None;
         }
-        let route = if self.local { "/acpd/sign-in-codes?local=true" } else { "/acpd/sign-in-codes" };
+        let route = if self.local { "/acpd/sign-in-codes?local=true" } else { "/acpd/sign-in-codes?hub=true" };
         let made = endpoint.call(Method::POST, route, None).await?;
         // A daemon without --public-url does not know the tunnel or the name by which it was reached.
         let link = safe_line(&match str_of(&made["url"]) {
+            url if made["throughHub"] == true => format!("{url}{opens}"),
             url if self.local || is_local(url) => format!("{}/#code={}{opens}", endpoint.base(), str_of(&made["code"])),
             url => format!("{url}{opens}"),
         });

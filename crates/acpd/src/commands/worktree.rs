@@ -80,7 +80,8 @@ pub struct Worktrees {
 
 impl Worktrees {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (mut client, prunes) = (super::in_time(remote::connect(&self.target)).await?, self.action == "prune");
+        let (mut client, prunes) =
+            (super::in_time(remote::connect(&self.target, &[""; 0])).await?, self.action == "prune");
         let list = match prunes {
             true => client.call_typed(&PruneWorktrees {}).await?.worktrees,
             false => client.call_typed(&ListWorktrees {}).await?.worktrees,

@@ -26,7 +26,8 @@ use std::time::Duration;
 /// How long a start waits for a workspace's file system. Running turns reach no client meanwhile.
 const WORKSPACE_PATIENCE: Duration = Duration::from_secs(3);
 /// A shorter token can be guessed, since a right guess is never slowed.
-const STRONG_TOKEN_CHARS: usize = 16;
+pub const STRONG_TOKEN_CHARS: usize = 16;
+pub const WEAK_TOKEN: &str = "The token is short enough to be guessed. Use `acpd token create` instead.";
 
 pub struct Config {
     pub flags: Flags,
@@ -66,9 +67,11 @@ impl Config {
             Some(path) => DataDir(absolute(path)?),
             None => DataDir::default_for(flags.port, &workspaces[0])?,
         };
-        let token = layers.blame("token", layers.blame("token-file", token(&flags)))?;
+        ensure!(!data_dir.is_a_hubs(), "{} is a hub's; give the daemon a --data-dir of its own", data_dir.0.display());
+        let token = shared_token(flags.token.as_deref(), flags.token_file.as_deref());
+        let token = layers.blame("token", layers.blame("token-file", token))?;
         if !address.ip().is_loopback() && token.as_ref().is_some_and(|token| token.len() < STRONG_TOKEN_CHARS) {
-            notes.push("The token is short enough to be guessed. Use `acpd token create` instead.".into());
+            notes.push(WEAK_TOKEN.into());
         }
         let token = match token {
             Some(token) if is_masked(&token) => {
@@ -84,7 +87,7 @@ impl Config {
         let named = layers.blame("agent", flags.agent.iter().map(|name| agents::by_name(name, &tables)).collect())?;
         let agents = agents::choose(&flags, if flags.agent.is_empty() { tables } else { named }, &mut notes)?;
         let settings = settings(&flags, &agents, &workspaces[0], &mut notes)?;
-        let options = options(&flags)?;
+        let options = Options { hub_file: Some(data_dir.0.join("hub.json")), ..options(&flags)? };
         if flags.no_auth && options.is_published_elsewhere() {
             notes.push("--no-auth has no effect: behind --public-url, a request may come from anywhere.".into());
         } else if flags.no_auth {
@@ -107,10 +110,19 @@ impl Config {
 }
 
 /// Of a name's addresses the IPv4 one wins, which is where most clients look for `localhost`.
+pub fn resolve_address(hostname: &str, port: u16) -> anyhow::Result<SocketAddr> {
+    let name = hostname.trim_matches(['[', ']']);
+    let found = (name, port).to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    found.with_context(|| format!("--hostname {name:?} is not an address, nor a name that has one"))
+}
+
+/// The name that a listener was bound by, unless that was an address.
+pub fn bound_name(hostname: &str) -> Option<String> {
+    hostname.trim_matches(['[', ']']).parse::<IpAddr>().is_err().then(|| hostname.into())
+}
+
 fn address(flags: &Flags) -> anyhow::Result<SocketAddr> {
-    let name = flags.hostname.trim_matches(['[', ']']);
-    let found = (name, flags.port).to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
-    let address = found.with_context(|| format!("--hostname {name:?} is not an address, nor a name that has one"))?;
+    let address = resolve_address(&flags.hostname, flags.port)?;
     ensure!(!flags.no_auth || address.ip().is_loopback(), StartError::OpenToTheNetwork(address.ip()));
     Ok(address)
 }
@@ -139,9 +151,9 @@ fn unless_hung<T: Send + 'static>(path: PathBuf, look: impl FnOnce(&Path) -> T +
     answer.recv_timeout(WORKSPACE_PATIENCE).ok()
 }
 
-fn token(flags: &Flags) -> anyhow::Result<Option<String>> {
-    let given = flags.token.as_ref().map(|token| token.trim().to_owned());
-    let Some(token) = flags.token_file.as_deref().map(read_token).transpose()?.or(given) else { return Ok(None) };
+pub fn shared_token(given: Option<&str>, file: Option<&Path>) -> anyhow::Result<Option<String>> {
+    let given = given.map(|token| token.trim().to_owned());
+    let Some(token) = file.map(read_token).transpose()?.or(given) else { return Ok(None) };
     ensure!(!token.is_empty(), "the token is empty; give one, or leave the setting out");
     let fits_header = token.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ');
     ensure!(fits_header, "the token must be one line of ASCII, or no client could send it");
@@ -214,17 +226,29 @@ fn settings(
     })
 }
 
-fn options(flags: &Flags) -> anyhow::Result<Options> {
-    let tls = match (&flags.tls_cert, &flags.tls_key) {
-        (Some(cert), Some(key)) => Some(TlsFiles { cert: cert.clone(), key: key.clone() }),
+/// The two ways to serve HTTPS, of which at most one is chosen.
+pub fn certificate(
+    cert: Option<&Path>,
+    key: Option<&Path>,
+    domain: Option<&str>,
+    directory: &str,
+) -> anyhow::Result<(Option<TlsFiles>, Option<Acme>)> {
+    let tls = match (cert, key) {
+        (Some(cert), Some(key)) => Some(TlsFiles { cert: cert.into(), key: key.into() }),
         (None, None) => None,
         _ => bail!("--tls-cert and --tls-key go together"),
     };
-    let acme = flags.acme_domain.clone().map(|domain| Acme { domain, directory: flags.acme_directory.clone() });
+    let acme = domain.map(|domain| Acme { domain: domain.into(), directory: directory.into() });
     ensure!(tls.is_none() || acme.is_none(), "--acme-domain gets its own certificate, so leave out --tls-cert");
+    tls.as_ref().map(TlsFiles::check).transpose()?;
+    Ok((tls, acme))
+}
+
+fn options(flags: &Flags) -> anyhow::Result<Options> {
+    let (cert, key) = (flags.tls_cert.as_deref(), flags.tls_key.as_deref());
+    let (tls, acme) = certificate(cert, key, flags.acme_domain.as_deref(), &flags.acme_directory)?;
     // The authority checks port 443, so that is where the name leads, whichever port it is forwarded to.
     let public_url = flags.public_url.clone().or(acme.as_ref().map(|acme| format!("https://{}", acme.domain)));
-    tls.as_ref().map(TlsFiles::check).transpose()?;
     let lets_any_site_in = flags.allow_origin.iter().chain(&flags.allow_host).any(|allowed| allowed == "*");
     ensure!(
         !(flags.no_auth && lets_any_site_in),
@@ -233,7 +257,6 @@ fn options(flags: &Flags) -> anyhow::Result<Options> {
     // Checked here because the parser's complaint would quote it, and it may hold a password.
     let notify_url = flags.notify_url.as_deref().map(values::http_url).transpose();
     let notify_url = notify_url.map_err(|cause| anyhow!("--notify-url is wrong: {cause}"))?;
-    let bound_name = Some(&flags.hostname).filter(|name| name.trim_matches(['[', ']']).parse::<IpAddr>().is_err());
     Ok(Options {
         acp_http: !flags.no_acp_http,
         web: !flags.no_web,
@@ -244,11 +267,12 @@ fn options(flags: &Flags) -> anyhow::Result<Options> {
         header_timeout: flags.times.header_timeout_ms,
         base_path: flags.base_path.clone().unwrap_or_default(),
         public_url: public_url.as_ref().map(|url| with_base_path(url, flags.base_path.as_deref())),
-        allow_hosts: flags.allow_host.iter().chain(bound_name).cloned().collect(),
+        allow_hosts: flags.allow_host.iter().cloned().chain(bound_name(&flags.hostname)).collect(),
         allow_origins: flags.allow_origin.clone(),
         require_auth: flags.require_auth,
         tls,
         acme,
+        hub_file: None,
         notify_url: notify_url.map(String::from),
         notify_format: flags.notify_format,
         notify_delay: flags.notify_delay_ms,

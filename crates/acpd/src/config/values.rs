@@ -72,6 +72,10 @@ pub fn host(text: &str) -> Result<String, &'static str> {
     (is_name || text == "*").then(|| text.to_owned()).ok_or("write a name such as box.example or *.example, not a URL")
 }
 
+pub fn host_name(text: &str) -> Result<String, &'static str> {
+    acpd_wire::hub::is_host_name(text).then(|| text.to_owned()).ok_or("a host's name has 1 to 63 of a-z, 0-9 and -")
+}
+
 pub fn base_path(text: &str) -> Result<String, &'static str> {
     let is_plain = |part: &str| {
         !matches!(part, "." | "..") && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.~@".contains(c))

@@ -20,6 +20,8 @@ const NOTHING_TO_SHOW: &str = "acpd keeps no token that it could show, and comma
 #[derive(clap::Subcommand)]
 pub enum Action {
     /// Make a token and print it; it cannot be shown again
+    ///
+    /// At a hub, each --host names one that the token may use. With none it may use all.
     Create {
         /// Whose it is, as the audit trail will say
         name: String,
@@ -49,8 +51,12 @@ pub enum Action {
 impl Action {
     pub async fn run(self, target: Target) -> anyhow::Result<()> {
         ensure!(!matches!(self, Action::Show), NOTHING_TO_SHOW);
+        // Here the flag names the hosts that a hub's new token may use.
+        let (hosts, target) = (target.host.clone(), Target { host: Vec::new(), ..target });
+        ensure!(hosts.is_empty() || matches!(self, Action::Create { .. }), "--host goes only with `token create`");
         let answer = match target.find()? {
-            Found::Running(daemon) => self.through(&daemon, &target).await?,
+            Found::Running(daemon) => self.through(&daemon, &target, &hosts).await?,
+            Found::Stopped(_) if !hosts.is_empty() => bail!("--host limits a hub's token, and no hub is running here"),
             Found::Stopped(dir) => self.within(&dir).await?,
         };
         Ok(match self {
@@ -61,12 +67,16 @@ impl Action {
         }?)
     }
 
-    async fn through(&self, daemon: &Daemon, target: &Target) -> anyhow::Result<Value> {
+    async fn through(&self, daemon: &Daemon, target: &Target, hosts: &[String]) -> anyhow::Result<Value> {
         match self {
             Action::Create { name, role, session, expires } => {
                 let mut body = json!({"name": name, "role": role, "expiresInMs": expires.map(millis)});
+                if !hosts.is_empty() {
+                    body["hosts"] = json!(hosts);
+                }
                 if let Some(id) = session {
-                    body["session"] = json!(remote::find(&mut remote::connect(target).await?, id).await?.session_id);
+                    body["session"] =
+                        json!(remote::find(&mut remote::connect(target, &[id]).await?, id).await?.session_id);
                 }
                 daemon.call(Method::POST, "/acpd/tokens", Some(body)).await
             }
@@ -141,7 +151,10 @@ fn print_table(tokens: &[Value]) -> std::io::Result<()> {
                 if token["id"] == "generated" { "generated" } else { nameless(&token["via"]) },
             ),
             text(&token["person"]["role"], ""),
-            text(&token["person"]["session"], "all"),
+            match token["hosts"].as_array() {
+                Some(hosts) => safe_line(&format!("all on {}", Vec::from_iter(hosts.iter().map(str_of)).join(","))),
+                None => text(&token["person"]["session"], "all"),
+            },
             time(&token["createdMs"]).unwrap_or_default(),
             expires.unwrap_or("never".into()),
             time(&token["lastUsedMs"]).unwrap_or("-".into()),

@@ -1,6 +1,5 @@
 //! The daemon's log, on stderr.
 
-use crate::config::Flags;
 use std::io::{self, IsTerminal};
 use tracing::level_filters::LevelFilter;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
@@ -11,10 +10,10 @@ use tracing_subscriber::prelude::*;
 const WAITING_LINES: usize = 4096;
 
 /// Dropping the guard writes what is waiting.
-pub fn start(flags: &Flags) -> WorkerGuard {
+pub fn start(level: LevelFilter, format: &str) -> WorkerGuard {
     let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(WAITING_LINES).finish(io::stderr());
     let lines = tracing_subscriber::fmt::layer().with_writer(writer).log_internal_errors(false);
-    let lines = match flags.log_format.as_str() {
+    let lines = match format {
         "json" => lines.json().flatten_event(true).with_span_list(false).boxed(),
         _ => lines
             .with_target(false)
@@ -22,8 +21,16 @@ pub fn start(flags: &Flags) -> WorkerGuard {
             .boxed(),
     };
     // At their finer levels, libraries log headers and frames, and with them tokens and prompts.
-    let filter =
-        Targets::new().with_default(flags.log_level.min(LevelFilter::WARN)).with_target("acpd", flags.log_level);
+    let filter = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("acpd", level);
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(filter));
     guard
+}
+
+/// Says what SIGHUP has done.
+pub fn reloaded(outcome: Result<bool, acpd_server::StartError>) {
+    match outcome {
+        Ok(true) => tracing::info!("The certificate was read again"),
+        Ok(false) => tracing::info!("SIGHUP changes nothing without TLS; `acpd restart` applies new settings"),
+        Err(cause) => tracing::error!("The old certificate stays: {cause}"),
+    }
 }

@@ -1,9 +1,9 @@
 //! `acpd serve`: the daemon's life, from its settings to its last signal.
 
 pub mod allocator;
-mod logging;
+pub mod logging;
 pub mod runtime;
-mod signals;
+pub mod signals;
 mod welcome;
 
 use crate::config::Config;
@@ -64,7 +64,7 @@ async fn serve(
     signals: &mut Signals,
 ) -> anyhow::Result<Ending> {
     let data_dir = &config.data_dir;
-    let _log = logging::start(&config.flags);
+    let _log = logging::start(config.flags.log_level, &config.flags.log_format);
     if let Some(cause) = restarter.lock().panic() {
         tracing::error!("The daemon has restarted, because it {cause}");
     }
@@ -179,7 +179,7 @@ fn check_alone(config: &Config) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).with_context(|| format!("cannot listen on {address} (see --port and --hostname)"))
 }
 
@@ -209,11 +209,7 @@ async fn next_ending(server: &mut Server, signals: &mut Signals, restarter: &Mut
             order = server.next_order() => order,
             request = signals.next() => {
                 let Request::Reload = request else { return Ending::Stop };
-                match server.reload_tls() {
-                    Ok(true) => tracing::info!("The certificate was read again"),
-                    Ok(false) => tracing::info!("SIGHUP changes nothing without TLS; `acpd restart` applies new settings"),
-                    Err(cause) => tracing::error!("The old certificate stays: {cause}"),
-                }
+                logging::reloaded(server.reload_tls());
                 continue;
             }
         };

@@ -43,6 +43,8 @@ pub enum AuditKind {
     Workspace,
     /// An agent's MCP servers, tools or stored mode were changed.
     Agent,
+    /// A host was invited to a hub, joined or left it, or had its tunnel replaced.
+    Hub,
 }
 
 /// Who did what, and when.

@@ -81,7 +81,8 @@ impl Credential {
         self.maker.as_ref().filter(|_| self.is_link())?.person.name.as_deref()
     }
 
-    pub(super) fn token(id: String, digest: Digest, person: Person, created_ms: u64, expires_ms: Option<u64>) -> Self {
+    /// One that depends on no other. Making it stores nothing.
+    pub fn token(id: String, digest: Digest, person: Person, created_ms: u64, expires_ms: Option<u64>) -> Self {
         let (browser, maker, revoked, subscription, used_ms, stored_use_ms) = Default::default();
         let local = false;
         Credential {
@@ -100,17 +101,20 @@ impl Credential {
         }
     }
 
-    pub(super) fn made_by(self, maker: &Arc<Credential>) -> Self {
+    /// It ends with `maker`, and once it has not been used for long.
+    pub fn made_by(self, maker: &Arc<Credential>) -> Self {
         let expires_ms = self.expires_ms.into_iter().chain(maker.expires_ms).min();
         Credential { expires_ms, maker: Some(maker.clone()), revoked: maker.revoked.child_token(), ..self }
     }
 
-    pub(super) fn in_browser(self, label: &str, local: bool) -> Self {
+    /// A browser holds it.
+    pub fn in_browser(self, label: &str, local: bool) -> Self {
         let label = label.chars().filter(|letter| !letter.is_control()).take(200).collect();
         Credential { browser: Some(label), local, ..self }
     }
 
-    pub(super) fn used_at(self, used_ms: Option<u64>) -> Self {
+    /// Its last use is as it was stored.
+    pub fn used_at(self, used_ms: Option<u64>) -> Self {
         let at = used_ms.unwrap_or(0);
         Credential { used_ms: at.into(), stored_use_ms: at.into(), ..self }
     }
@@ -135,7 +139,7 @@ impl Credential {
     }
 
     /// Says whether this use is to be stored, which one in each hour is.
-    pub(super) fn note_use(&self, now: u64) -> bool {
+    pub fn note_use(&self, now: u64) -> bool {
         self.used_ms.fetch_max(now, Relaxed);
         let is_due = |stored: u64| (now.saturating_sub(stored) >= HOUR_MS).then_some(now);
         self.stored_use_ms.fetch_update(Relaxed, Relaxed, is_due).is_ok()
@@ -171,4 +175,9 @@ impl Serialize for Credential {
 /// What is kept of `secret`.
 pub fn digest(secret: &str) -> Digest {
     Sha256::digest(secret).into()
+}
+
+/// A digest as text.
+pub fn hex(digest: &Digest) -> String {
+    digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }

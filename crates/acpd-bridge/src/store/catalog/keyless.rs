@@ -22,7 +22,8 @@ impl Keyless {
         [self as u8; 32]
     }
 
-    pub(super) fn credential(self) -> Credential {
+    /// What its browsers and links are made with.
+    pub fn credential(self) -> Credential {
         Credential::token(format!("{self:?}"), self.digest(), Person::new(None, Role::Admin), 0, None)
     }
 }

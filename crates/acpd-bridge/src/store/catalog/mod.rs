@@ -9,6 +9,7 @@ mod credential;
 mod database;
 mod device;
 mod generated;
+mod hub;
 mod keyless;
 mod keys;
 mod links;
@@ -23,13 +24,13 @@ mod worker;
 
 pub use crate::clock::now_ms;
 pub use audit::{AuditKind, AuditRecord};
-pub use credential::{Credential, Digest as TokenDigest, digest as token_digest};
+pub use credential::{Credential, Digest as TokenDigest, digest as token_digest, hex};
 pub use generated::ID as GENERATED_TOKEN_ID;
 pub use keyless::Keyless;
 pub use sessions::SessionQuery;
 pub(crate) use sessions::SessionRow;
 pub(crate) use tokens::check_confinable;
-pub use tokens::{Tokens, new_secret};
+pub use tokens::{Tokens, check_token_name, new_id, new_secret};
 
 use crate::Result;
 use std::path::{Path, PathBuf};

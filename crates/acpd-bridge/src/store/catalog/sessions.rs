@@ -63,6 +63,8 @@ impl From<SessionRow> for Summary {
             request_ids: Vec::new(),
             participants: Vec::new(),
             readers: 0,
+            host: None,
+            offline: false,
             failure: row.failure,
         }
     }

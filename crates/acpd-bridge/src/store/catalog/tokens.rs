@@ -69,31 +69,11 @@ impl Tokens {
         session: Option<SessionId>,
         expires_ms: Option<u64>,
     ) -> Result<(String, Arc<Credential>)> {
-        let fits = |letter: char| letter.is_alphanumeric() || "._@+-".contains(letter);
-        if !name.starts_with(char::is_alphanumeric) || !name.chars().all(fits) || name.chars().count() > MAX_NAME_CHARS
-        {
-            return Err(Error::Invalid(format!(
-                "A token's name has 1 to {MAX_NAME_CHARS} letters, digits or `._@+-` and starts with a letter or \
-                 digit; {name:?} does not"
-            )));
-        }
+        check_token_name(name)?;
         session.as_ref().map_or(Ok(()), |_| check_confinable(role))?;
         let (secret, person) = (new_secret(), Person { session, ..Person::new(Some(name.to_owned()), role) });
         let token = Credential::token(new_id(), digest(&secret), person, now_ms(), expires_ms);
-        let has_room = |known: &[Arc<Credential>], new: &Credential| {
-            let named = known.iter().filter(|held| held.maker.is_none() && is_stored(held));
-            let name = new.person.name.as_deref().unwrap_or_default();
-            Err(Error::Invalid(match () {
-                _ if named.clone().any(|held| held.person.name == new.person.name) => format!(
-                    "A token named {name:?} exists already, though it may have expired; end it with `acpd token revoke`"
-                ),
-                _ if named.count() >= MAX_TOKENS => {
-                    format!("A daemon has at most {MAX_TOKENS} named tokens; end one with `acpd token revoke`")
-                }
-                _ => return Ok(()),
-            }))
-        };
-        Ok((secret, self.insert(token, has_room).await?))
+        Ok((secret, self.insert(token, has_room_for_token).await?))
     }
 
     /// Makes a credential that ends with `token`, and can also be revoked by itself.
@@ -103,11 +83,21 @@ impl Tokens {
         label: &str,
         local: bool,
     ) -> Result<(String, Arc<Credential>)> {
+        self.create_browser_as(new_id(), token, label, local).await
+    }
+
+    pub(super) async fn create_browser_as(
+        &self,
+        id: String,
+        token: &Arc<Credential>,
+        label: &str,
+        local: bool,
+    ) -> Result<(String, Arc<Credential>)> {
         if token.maker.is_some() {
             return Err(Error::Invalid("Only a token can sign a browser in".into()));
         }
         let (secret, now) = (new_secret(), now_ms());
-        let browser = Credential::token(new_id(), digest(&secret), token.person.clone(), now, None);
+        let browser = Credential::token(id, digest(&secret), token.person.clone(), now, None);
         let browser = browser.made_by(token).in_browser(label, local).used_at(Some(now));
         let browser = self.insert(browser, |_, _| Ok(())).await?;
         let is_sibling = |held: &&Arc<Credential>| !held.is_link() && held.is_or_comes_from(&token.id);
@@ -163,7 +153,7 @@ impl Tokens {
             .cloned()
     }
 
-    fn note_use_at(&self, held: &Credential, now: u64) {
+    pub(super) fn note_use_at(&self, held: &Credential, now: u64) {
         if is_stored(held) && held.note_use(now) {
             self.catalog.thread.defer(|pending| _ = pending.uses.insert(held.id.clone(), now));
         }
@@ -191,6 +181,32 @@ impl Tokens {
         };
         self.catalog.thread.run_synced(change).await?
     }
+}
+
+pub(super) fn has_room_for_token(known: &[Arc<Credential>], new: &Credential) -> Result<()> {
+    let named = known.iter().filter(|held| held.maker.is_none() && is_stored(held));
+    let name = new.person.name.as_deref().unwrap_or_default();
+    Err(Error::Invalid(match () {
+        _ if named.clone().any(|held| held.person.name == new.person.name) => format!(
+            "A token named {name:?} exists already, though it may have expired; end it with `acpd token revoke`"
+        ),
+        _ if named.count() >= MAX_TOKENS => {
+            format!("A daemon has at most {MAX_TOKENS} named tokens; end one with `acpd token revoke`")
+        }
+        _ => return Ok(()),
+    }))
+}
+
+/// Refuses a name that a token may not have.
+pub fn check_token_name(name: &str) -> Result<()> {
+    let fits = |letter: char| letter.is_alphanumeric() || "._@+-".contains(letter);
+    if !name.starts_with(char::is_alphanumeric) || !name.chars().all(fits) || name.chars().count() > MAX_NAME_CHARS {
+        return Err(Error::Invalid(format!(
+            "A token's name has 1 to {MAX_NAME_CHARS} letters, digits or `._@+-` and starts with a letter or \
+                 digit; {name:?} does not"
+        )));
+    }
+    Ok(())
 }
 
 /// The others come from the daemon's settings, and can be neither listed nor revoked.
@@ -289,6 +305,7 @@ pub fn new_secret() -> String {
     format!("acpd_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
 }
 
-pub(super) fn new_id() -> String {
+/// An id that no credential has had.
+pub fn new_id() -> String {
     format!("{:012x}", Uuid::new_v4().as_u128() >> 80)
 }

@@ -46,7 +46,8 @@ impl Request {
         let (code, share) =
             connection.app.bridge.share(&connection.caller, &connection.grant.held, id, role, life).await?;
         const ESCAPED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-        let url = format!("{}/#code={code}&session={}", connection.app.url, utf8_percent_encode(id, ESCAPED));
+        let link = connection.app.hub_link(&code).unwrap_or_else(|| format!("{}/#code={code}", connection.app.url));
+        let url = format!("{link}&session={}", utf8_percent_encode(id, ESCAPED));
         Ok(NewShare { share, url })
     }
 

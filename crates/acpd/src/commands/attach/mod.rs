@@ -32,7 +32,7 @@ pub struct Attach {
 impl Attach {
     pub async fn run(self) -> anyhow::Result<()> {
         let abilities = json!({"elicitation": {"form": {}, "url": {}}});
-        let mut client = Finder::new(&self.target, None)?.connect_with(abilities).await?;
+        let mut client = Finder::new(&self.target, None)?.connect_to(self.id.as_slice(), abilities).await?;
         let session = match &self.id {
             Some(id) => remote::find_or_import(&mut client, id).await?,
             None => {

@@ -129,8 +129,8 @@ impl Prompt {
     }
 
     async fn prepare(&self, content: content::Content) -> anyhow::Result<Ready> {
-        let finder = Finder::new(&self.target, self.agent.clone())?;
-        let mut client = finder.connect().await?;
+        let mut finder = Finder::new(&self.target, self.agent.clone())?;
+        let mut client = finder.connect_to(self.session.as_slice(), json!({})).await?;
         let known = match &self.session {
             Some(id) => Some(remote::find_or_import(&mut client, id).await?),
             None if self.latest => {
