@@ -271,6 +271,36 @@ export type HistoryEntry = { id: number, at: number, kind: string, data: unknown
 export type HistoryPage = { entries: Array<HistoryEntry>, after: number, until: number, epoch: string, };
 
 /**
+ * A daemon that has joined a hub.
+ */
+export type Host = {
+/**
+ * Its API is at `/hosts/NAME`.
+ */
+name: string,
+/**
+ * The most that the hub's people may do there.
+ */
+role: Role,
+/**
+ * It has a tunnel.
+ */
+online: boolean,
+/**
+ * When it last connected or went away, in milliseconds since 1970.
+ */
+lastSeenAt: number, };
+
+/**
+ * The answer of `GET /acpd/hosts`.
+ */
+export type HostList = {
+/**
+ * In the order of their names.
+ */
+hosts: Array<Host>, };
+
+/**
  * In `initialize`.
  */
 export type InitializeMeta = { waitForAgent?: boolean | null, echoPrompts?: boolean | null, leanCommands?: boolean | null, };
@@ -544,7 +574,7 @@ export type SessionClosed = { reason: CloseReason, closedBy?: ClientId | null, }
 
 export type SessionCreated = { session: Summary, };
 
-export type SessionDeleted = { id: SessionId, };
+export type SessionDeleted = { id: SessionId, host?: string | null, };
 
 export type SessionDetails = { session: Summary, titleSource: TitleSource | null, promptCount: number, prompts: Array<PendingPrompt>, requests: Array<OpenRequest>, epoch: string, lastEventId: number, modes?: acp.Modes, models?: acp.Models, configOptions?: Array<acp.ConfigOption>, };
 
@@ -676,7 +706,15 @@ readers: number,
 /**
  * How the last turn failed, if it did.
  */
-failure: Failure | null, };
+failure: Failure | null,
+/**
+ * In a hub's list, the host that has it.
+ */
+host?: string | null,
+/**
+ * In a hub's list, its host is not connected, so this is what was last heard.
+ */
+offline?: boolean, };
 
 export type TerminalExit = { terminalId: string, exitCode: number | null, signal: string | null, };
 

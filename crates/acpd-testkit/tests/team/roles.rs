@@ -191,7 +191,7 @@ admin DELETE /acpd/tokens/new
 admin POST /acpd/workspaces {"path": "/usr"}
 admin DELETE /acpd/workspaces {"path": "/usr"}
 owner PUT /acpd/environment
-admin POST /acpd/hub {}
+admin POST /acpd/hub
 admin DELETE /acpd/hub
 admin POST /acpd/stop
 "#;
@@ -344,7 +344,13 @@ async fn each_of_the_daemons_own_routes_takes_its_role() {
         Reply::of(daemon.without_token().request(words[1], words[2]).json(&body)).await.expect(401);
         for (role, person) in &people {
             let reply = Reply::of(person.request(words[1], words[2]).json(&body)).await;
-            let admitted = if subscribes(&words) { 400..=400 } else { 200..=204 };
+            let admitted = match words[1..3] {
+                _ if subscribes(&words) => 400..=400,
+                // These daemons have no hub to join or leave.
+                ["POST", "/acpd/hub"] => 400..=400,
+                ["DELETE", "/acpd/hub"] => 404..=404,
+                _ => 200..=204,
+            };
             let expected = if may(role, words[0]) { admitted } else { 403..=403 };
             assert!(expected.contains(&reply.status), "{role} {words:?}: {reply:?}");
         }
