@@ -66,10 +66,11 @@ impl Server {
         let key = hmac::Key::new(hmac::HMAC_SHA256, store.secret("replicas").await?.as_bytes());
         let (listening, sockets) = Listening::new(socket, owners, options, store.clone())?;
         let replica = (new_id(), replica_url.unwrap_or_else(|| listening.local_url.clone()));
-        for (earlier, seen_ms) in store.beat(&replica.0, &replica.1).await? {
-            if !store.is_shared() {
-                store.bury(&earlier, seen_ms).await?;
-            }
+        // An earlier run's routes would lead other replicas here in vain. One that lives claims its own again.
+        let earlier_here = store.replicas_at(&replica.1).await?;
+        let others = store.beat(&replica.0, &replica.1).await?;
+        for (earlier, seen_ms) in if store.is_shared() { earlier_here } else { others } {
+            store.bury(&earlier, seen_ms).await?;
         }
         let shared = shared.map(|digest| (digest, shared_id(&key, &digest)));
         let (site, changes, started) =

@@ -107,6 +107,12 @@ impl Store {
         Ok(rows.iter().map(|row| (row.text(0), row.number(1))).collect())
     }
 
+    /// The replicas that have had this address, each with its last beat.
+    pub async fn replicas_at(&self, url: &str) -> Result<Vec<(String, u64)>> {
+        let rows = self.read(sql!("SELECT id, seen_ms FROM replicas WHERE url = $1", url)).await?;
+        Ok(rows.iter().map(|row| (row.text(0), row.number(1))).collect())
+    }
+
     /// Takes a replica's routes from it. Its hosts were last seen at `seen_ms`.
     pub async fn bury(&self, replica: &str, seen_ms: u64) -> Result<()> {
         let routes = "UPDATE hosts SET replica = NULL, seen_ms = CASE WHEN seen_ms > $2 THEN seen_ms ELSE $2 END

@@ -2,8 +2,9 @@
 
 use crate::{as_owner, fails};
 use acpd_testkit::hub::{self, through};
-use acpd_testkit::{Daemon, Proxy, Reply, Transport, eventually, sequence};
+use acpd_testkit::{Daemon, Flow, Proxy, Reply, Signal, Transport, eventually, sequence};
 use serde_json::json;
+use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -154,4 +155,32 @@ async fn leaving_and_revoking_end_the_host_and_all_that_came_through_it() {
             eventually("the host to say why", async || status().await.contains("no longer knows this host")).await;
         }
     }
+}
+
+#[tokio::test]
+async fn a_host_that_wakes_from_a_suspend_does_not_wait_for_its_dead_socket() {
+    let hub = hub::start().await;
+    let (mut daemon, network) = (Daemon::start().await, Proxy::start(&hub).await);
+    hub::join(&network.endpoint, &daemon, "laptop", &[]).await;
+    // To the daemon, the clock jumps. The time is what is under test, so there is no event to wait for.
+    daemon.signal(Signal::STOP);
+    tokio::time::sleep(Duration::from_millis(12_500)).await;
+    let before = network.connections();
+    daemon.signal(Signal::CONT);
+    eventually("a new tunnel", async || network.connections() > before).await;
+    eventually("the reason", async || daemon.stderr().contains("this machine was suspended")).await;
+    eventually("the host", async || through(&hub, "laptop").get("/acpd/me").await.status == 200).await;
+}
+
+#[tokio::test]
+#[ignore = "it waits half a minute for pings"]
+async fn both_ends_give_up_a_tunnel_that_has_gone_silent() {
+    let hub = hub::start().await;
+    let (daemon, network) = (Daemon::start().await, Proxy::start(&hub).await);
+    hub::join(&network.endpoint, &daemon, "laptop", &[]).await;
+    network.set(Flow::Freeze, Flow::Freeze);
+    eventually("the hub to notice", async || hub.get("/acpd/hosts").await.json["hosts"][0]["online"] == false).await;
+    eventually("the host to notice", async || daemon.stderr().contains("the hub does not answer")).await;
+    network.cut();
+    eventually("the host", async || through(&hub, "laptop").get("/acpd/me").await.status == 200).await;
 }

@@ -62,7 +62,7 @@ async fn nothing_is_lost_doubled_or_reordered_however_often_the_daemon_is_killed
         kill(&run, &mut daemon, setting("CHAOS_KILLS", 40))
     );
     run.audit_the_agent(&daemon, Some(&steerer.session));
-    steerer.audit(&daemon).await;
+    steerer.audit(&daemon, &daemon.agent).await;
     assert_eq!(daemon.agent.received("$start").len(), 1);
     stops_and_leaves_nothing(daemon).await;
 }

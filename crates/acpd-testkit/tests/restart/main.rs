@@ -16,6 +16,7 @@ mod upgrade;
 
 use acpd_testkit::process::Process;
 use acpd_testkit::{Daemon, DaemonBuilder, Endpoint, Sse, SseEvent, eventually};
+use load::{agent_text, allow, is_turn_end};
 use serde_json::{Value, json};
 
 /// A daemon whose agents wait for its successor.
@@ -35,18 +36,6 @@ async fn stops_and_leaves_nothing(mut daemon: Daemon) {
 
 async fn agents_end(daemon: &Daemon) {
     eventually("every process to end", async || daemon.processes().is_empty()).await;
-}
-
-fn allow() -> Value {
-    json!({"outcome": {"outcome": "selected", "optionId": "allow"}})
-}
-
-fn is_turn_end(event: &Value) -> bool {
-    event["type"] == "turn_complete" || event["type"] == "turn_error"
-}
-
-fn agent_text(update: &Value) -> &str {
-    update["content"]["text"].as_str().filter(|_| update["sessionUpdate"] == "agent_message_chunk").unwrap_or_default()
 }
 
 /// A REST client of one session, which keeps its cursor and every numbered event.

@@ -6,7 +6,6 @@ pub mod editor;
 pub mod rest;
 pub mod steerer;
 
-use crate::{agent_text, allow};
 use acpd_testkit::{Daemon, PATIENCE};
 use serde_json::{Value, json};
 use std::cell::{Cell, RefCell};
@@ -28,6 +27,18 @@ pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().expect(name))
 }
 
+pub fn allow() -> Value {
+    json!({"outcome": {"outcome": "selected", "optionId": "allow"}})
+}
+
+pub fn is_turn_end(event: &Value) -> bool {
+    event["type"] == "turn_complete" || event["type"] == "turn_error"
+}
+
+pub fn agent_text(update: &Value) -> &str {
+    update["content"]["text"].as_str().filter(|_| update["sessionUpdate"] == "agent_message_chunk").unwrap_or_default()
+}
+
 /// What the clients and the test share.
 #[derive(Default)]
 pub struct Run {
@@ -36,6 +47,8 @@ pub struct Run {
     pause: Duration,
     /// One prompt in this many is large, and so is one reply.
     big_every: u64,
+    /// The statuses after which a REST client repeats its call.
+    outages: &'static [u16],
     finishing: Cell<bool>,
     pauses: Cell<u64>,
     /// The prompts of each session, in the order they were sent.
@@ -47,6 +60,12 @@ pub struct Run {
 impl Run {
     pub fn new(seed: u64, pause: Duration, big_every: u64) -> Run {
         Run { seed, pause, big_every, ..Run::default() }
+    }
+
+    /// A hub and its balancer answer in place of a daemon that they cannot reach.
+    #[allow(dead_code, reason = "only the hub's chaos test calls it")]
+    pub fn behind_a_hub(self) -> Run {
+        Run { outages: &[502, 503], ..self }
     }
 
     pub fn random(&self, about: impl std::hash::Hash, below: u64) -> u64 {

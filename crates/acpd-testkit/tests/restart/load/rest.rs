@@ -11,21 +11,21 @@ use std::time::Duration;
 
 const RETRY: Duration = Duration::from_millis(10);
 
-async fn answered(request: RequestBuilder) -> Response {
+async fn answered(run: &Run, request: RequestBuilder) -> Response {
     within("an answer", async {
         loop {
             match request.try_clone().unwrap().send().await {
-                Ok(response) => return response,
-                Err(_) => tokio::time::sleep(RETRY).await,
+                Ok(response) if !run.outages.contains(&response.status().as_u16()) => return response,
+                _ => tokio::time::sleep(RETRY).await,
             }
         }
     })
     .await
 }
 
-async fn call(request: RequestBuilder, statuses: &[u16]) -> Value {
+async fn call(run: &Run, request: RequestBuilder, statuses: &[u16]) -> Value {
     loop {
-        let response = answered(request.try_clone().unwrap()).await;
+        let response = answered(run, request.try_clone().unwrap()).await;
         let status = response.status().as_u16();
         let Ok(body) = response.text().await else { continue };
         assert!(statuses.contains(&status), "{status} {body} for {request:?}");
@@ -49,7 +49,7 @@ impl<'a> Client<'a> {
     async fn create(run: &'a Run, name: &'a str, daemon: &Endpoint) -> Client<'a> {
         let daemon = daemon.at(&daemon.url);
         let request = daemon.request("POST", "/session").header("idempotency-key", name);
-        let made = call(request.json(&json!({"sessionScope": "thread", "cwd": daemon.workspace})), &[200]).await;
+        let made = call(run, request.json(&json!({"sessionScope": "thread", "cwd": daemon.workspace})), &[200]).await;
         let daemon = daemon.with_header("x-qwen-client-id", made["clientId"].as_str().unwrap());
         let (session, outstanding) = (made["sessionId"].as_str().unwrap().into(), VecDeque::new());
         Client {
@@ -72,14 +72,15 @@ impl<'a> Client<'a> {
     async fn submit(&mut self) {
         let turn = self.run.next_turn(self.name, &self.session);
         let request = self.request("POST", "/prompt").header("idempotency-key", &turn.name);
-        let admitted = call(request.json(&json!({"prompt": turn.prompt()})), &[202]).await;
+        let admitted = call(self.run, request.json(&json!({"prompt": turn.prompt()})), &[202]).await;
         self.outstanding.push_back(admitted["promptId"].clone());
     }
 
     /// Reads and acts on what has arrived, or finds that the stream has broken.
     async fn read(&mut self) {
         if self.stream.is_none() {
-            let response = answered(self.request("GET", "/events").header("last-event-id", self.cursor)).await;
+            let response =
+                answered(self.run, self.request("GET", "/events").header("last-event-id", self.cursor)).await;
             assert_eq!(response.status(), 200);
             let epoch = response.headers()["x-qwen-event-epoch"].to_str().unwrap();
             assert_eq!(self.epoch.get_or_insert(epoch.into()), epoch);
@@ -104,7 +105,7 @@ impl<'a> Client<'a> {
         if event["type"] == "permission_request" {
             // A vote whose answer was lost is late the second time.
             let vote = self.request("POST", &format!("/permission/{}", data["requestId"].as_str().unwrap()));
-            call(vote.json(&allow()), &[200, 404]).await;
+            call(self.run, vote.json(&allow()), &[200, 404]).await;
         } else if is_turn_end(&event) {
             self.heard.turn_ends(self.run, &self.session, data);
             assert_eq!(self.outstanding.pop_front().as_ref(), Some(&data["promptId"]));
@@ -139,7 +140,7 @@ pub async fn visit(run: &Run, name: &str, daemon: &Endpoint) {
         let mut client = Client::create(run, &visit, daemon).await;
         client.submit().await;
         client.finish_a_turn().await;
-        call(client.request("DELETE", ""), &[204, 404]).await;
+        call(run, client.request("DELETE", ""), &[204, 404]).await;
         run.note_progress(name);
         run.rest(1).await;
     }

@@ -2,7 +2,7 @@
 
 use super::Run;
 use acpd_client::{Client, Incoming};
-use acpd_testkit::{Daemon, within};
+use acpd_testkit::{Endpoint, Store, within};
 use acpd_wire::{Message, RequestId};
 use serde_json::{Value, json};
 use std::collections::HashMap;
@@ -27,7 +27,7 @@ pub struct Steerer<'a> {
 }
 
 impl<'a> Steerer<'a> {
-    pub async fn begin(run: &'a Run, daemon: &Daemon) -> Steerer<'a> {
+    pub async fn begin(run: &'a Run, daemon: &Endpoint) -> Steerer<'a> {
         let mut endpoint = acpd_client::Endpoint::new(&daemon.url).unwrap();
         endpoint.token = Some(acpd_testkit::TOKEN.into());
         let (mut client, _) = Client::connect(endpoint, json!({"protocolVersion": 1})).await.unwrap();
@@ -87,7 +87,7 @@ impl<'a> Steerer<'a> {
     }
 
     /// The agent read each message once at most, and once unless it was cancelled. The history has what the agent read.
-    pub async fn audit(mut self, daemon: &Daemon) {
+    pub async fn audit(mut self, daemon: &Endpoint, agent: &Store) {
         let key_in = |text: &str| text.split_once('<').unwrap().1.split_once('>').unwrap().0.to_owned();
         let mut viewer = daemon.acp(acpd_testkit::Transport::WebSocket).await;
         viewer.load(&self.session).await;
@@ -95,7 +95,7 @@ impl<'a> Steerer<'a> {
             self.sent.get_mut(&key_in(echo)).unwrap().echoes.push(echo.into());
         }
         let (mut read, mut steered) = (HashMap::<String, Vec<String>>::new(), 0);
-        for entry in daemon.agent.session(&self.session) {
+        for entry in agent.session(&self.session) {
             steered += usize::from(entry["steered"].is_string());
             if let Some(text) = entry["user"].as_str().or(entry["steered"].as_str()) {
                 read.entry(key_in(text)).or_default().push(text.into());
