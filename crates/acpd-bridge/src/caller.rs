@@ -33,6 +33,8 @@ pub enum Action {
     Shell,
     /// Do something that takes effect without the vote that the policy asks for.
     BypassVote,
+    /// Let a confined session reach a host, where the operator has had every session confined.
+    WidenSandbox,
     /// Give a guest a vote of their own in a consensus.
     AddVoter,
     /// Create, list and revoke tokens.
@@ -55,7 +57,7 @@ impl Action {
             Watch => Role::Viewer,
             Vote | ReadChanges => Role::Approver,
             Create | Prompt | Cancel | Configure | End | Share | ReadFiles | ChangeFiles | Shell => Role::Operator,
-            BypassVote | AddVoter | ManageTokens | ManageWorkspaces | ManageAgent | SignInAgent | ManageDaemon => {
+            BypassVote | WidenSandbox | AddVoter | ManageTokens | ManageWorkspaces | ManageAgent | SignInAgent | ManageDaemon => {
                 Role::Admin
             }
         }
@@ -78,6 +80,7 @@ impl fmt::Display for Action {
             Action::ReadFiles => "read files",
             Action::Shell => "run shell commands",
             Action::BypassVote => "step around the vote that the permission policy asks for",
+            Action::WidenSandbox => "allow a host, since the daemon confines every session",
             Action::AddVoter => "add a voter to a consensus",
             Action::ManageTokens => "manage tokens",
             Action::ManageWorkspaces => "manage workspaces",

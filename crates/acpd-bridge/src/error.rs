@@ -88,6 +88,9 @@ pub enum Error {
     /// It takes the `git` program.
     #[error("{}", acpd_git::Error::NoGit)]
     NoGit,
+    /// The session was to be confined, and cannot be.
+    #[error("The session cannot be confined, since {0}")]
+    NoSandbox(String),
     /// Nothing was changed, because of these files.
     #[error("Nothing was changed. {why}:{}", listed(files))]
     FilesConflict { why: String, files: Vec<String> },
@@ -139,6 +142,7 @@ impl Error {
             Error::Unsupported(_) => "not_supported",
             Error::NoChanges(_) | Error::NoRepository(_) | Error::NoGit => "changes_unavailable",
             Error::FilesConflict { .. } => "files_conflict",
+            Error::NoSandbox(_) => "sandbox_unavailable",
             Error::SessionBusy => "session_busy",
             Error::Disabled(_) => "disabled",
             Error::Storage(_) | Error::InUse(_) => "storage_error",

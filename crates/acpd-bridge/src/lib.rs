@@ -54,5 +54,5 @@ pub use session::{
     Admission, Amendment, Cancel, Choice, Choose, Counted, ListChange, NewPrompt, Options, Reader, Session, Steers,
     View, forwarding_needs, with_boolean_options,
 };
-pub use settings::{Isolation, ServedBy, SettingNames, Settings};
+pub use settings::{Isolation, SandboxSettings, ServedBy, SettingNames, Settings};
 pub use stats::{Counters, Stats, TURN_BUCKET_SECONDS};

@@ -1,8 +1,10 @@
 //! What an operator can tune. The defaults are the documented ones.
 
 use crate::{Action, Caller, Result};
+use acpd_process::sandbox::Host;
 use acpd_wire::Policy;
 use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// Which sessions share an agent process.
@@ -27,6 +29,38 @@ pub enum ServedBy {
     Host,
     /// The prompting client if it can, else acpd.
     Client,
+}
+
+/// What a confined session gets besides its own directories and its agent's needs.
+#[derive(Clone, Debug, Default)]
+pub struct SandboxSettings {
+    /// Every session is confined, and not only those that ask for it.
+    pub enabled: bool,
+    /// It can read these. A relative path starts at the session's directory.
+    pub read: Vec<PathBuf>,
+    /// It can change these too.
+    pub write: Vec<PathBuf>,
+    /// It inherits the variables with these names. One that ends in `*` is a prefix.
+    pub env: Vec<String>,
+    /// It can reach these.
+    pub network: Vec<Host>,
+}
+
+/// The hosts that `@registries` stands for. Each serves packages, and none serves git or arbitrary files.
+const REGISTRIES: &str = "crates.io index.crates.io static.crates.io registry.npmjs.org registry.yarnpkg.com \
+                          repo.yarnpkg.com jsr.io npm.jsr.io pypi.org files.pythonhosted.org proxy.golang.org \
+                          sum.golang.org repo.maven.apache.org repo1.maven.org plugins.gradle.org \
+                          plugins-artifacts.gradle.org rubygems.org index.rubygems.org api.nuget.org repo.packagist.org \
+                          conda.anaconda.org";
+
+impl SandboxSettings {
+    /// The hosts that `HOST`, `*.DOMAIN`, `HOST:PORT` or `@registries` stands for.
+    pub fn hosts(text: &str) -> std::result::Result<Vec<Host>, String> {
+        match text {
+            "@registries" => REGISTRIES.split_whitespace().map(|name| format!("{name}:443").parse()).collect(),
+            host => host.parse().map(|host| vec![host]),
+        }
+    }
 }
 
 /// The limits, deadlines and policies of a bridge. Name those that differ, and take the rest from the default:
@@ -95,9 +129,11 @@ pub struct Settings {
     /// A turn waits no longer for a checkpoint.
     pub checkpoint_timeout: Duration,
     /// Where worktrees are made. By default it is beside the data directory, with `.worktrees` added to that name.
-    pub worktree_dir: Option<std::path::PathBuf>,
+    pub worktree_dir: Option<PathBuf>,
     /// A shell command that runs in each new worktree, before its first prompt.
     pub worktree_setup: Option<String>,
+    /// How sessions are confined.
+    pub sandbox: SandboxSettings,
     /// Delete sessions that are not open and were last used longer ago than this.
     pub retain_for: Option<Duration>,
     /// Delete the oldest sessions that are not open while all logs and checkpoints together are larger than this.
@@ -173,6 +209,7 @@ impl Default for Settings {
             checkpoint_timeout: Duration::from_secs(20),
             worktree_dir: None,
             worktree_setup: None,
+            sandbox: SandboxSettings::default(),
             retain_for: None,
             retain_bytes: None,
             names: &RUST_NAMES,

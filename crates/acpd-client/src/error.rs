@@ -83,6 +83,7 @@ fn own_kinds(code: i64) -> &'static [&'static str] {
             "invalid_request",
             "request_already_settled",
             "request_not_found",
+            "sandbox_unavailable",
             "session_busy",
             "session_id_conflict",
             "workspace_mismatch",

@@ -55,8 +55,13 @@ impl Checkout {
 
     /// For commands that list the index. Git writes trees when it expands a sparse one, and those go to `scratch`.
     pub(crate) fn reading(&self, scratch: &Path) -> Git {
-        let git = Git::at(&self.top).setting("core.fsmonitor=").setting("core.hooksPath=/dev/null");
+        let git = Git::at(&self.top).without_hooks();
         self.lend_objects(git).env("GIT_OBJECT_DIRECTORY", scratch).env("GIT_NO_LAZY_FETCH", "1")
+    }
+
+    /// The paths in the index that stand for other repositories.
+    pub(crate) fn gitlinks(&self) -> crate::Result<Vec<Vec<u8>>> {
+        gitlinks(Git::at(&self.top))
     }
 
     /// Lets one command read the repository's objects.
@@ -72,4 +77,10 @@ impl Checkout {
             git.env("GIT_LITERAL_PATHSPECS", "1").arg("--").arg(as_path(&self.scope))
         }
     }
+}
+
+pub(crate) fn gitlinks(git: Git) -> crate::Result<Vec<Vec<u8>>> {
+    let index = git.without_hooks().args("ls-files -z -s --sparse").output()?;
+    let links = name::records(&index).filter(|entry| entry.starts_with(b"160000 "));
+    Ok(links.filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1).map(Vec::from)).collect())
 }

@@ -160,6 +160,19 @@ pub fn replace(path: &Path, scratch: &Path, content: &[u8]) -> io::Result<()> {
 }
 
 /// Takes a missing file for no error.
+/// Removes a directory that an untrusted program has filled, however deep and whatever its modes. It follows no link.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    let run = |words: [&str; 3]| std::process::Command::new(words[0]).args(&words[1..]).arg(path).output();
+    if path.symlink_metadata().is_ok_and(|found| found.is_dir()) && !run(["rm", "-rf", "--"])?.status.success() {
+        run(["chmod", "-R", "u+rwX"])?;
+        let ended = run(["rm", "-rf", "--"])?;
+        if !ended.status.success() {
+            return Err(io::Error::other(String::from_utf8_lossy(&ended.stderr).lines().next().unwrap_or_default()));
+        }
+    }
+    Ok(())
+}
+
 pub fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     outcome.map(Some).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(None) } else { Err(error) })
 }

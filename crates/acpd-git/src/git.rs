@@ -8,6 +8,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{ChildStderr, Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A command that takes longer is killed. A pipe in the place of a `.gitignore` would hold one for ever.
@@ -22,8 +23,12 @@ const COMPLAINT_BYTES: usize = 4096;
 const INHERITED: [&str; 6] =
     ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH", "GIT_AUTHOR_", "GIT_COMMITTER_"];
 
+/// Gives a command that runs another one in a sandbox, and what must be kept until that has ended.
+pub type Confine = Arc<dyn Fn(&Command) -> io::Result<(Command, Box<dyn Send>)> + Send + Sync>;
+
 pub struct Git {
     command: Command,
+    confine: Option<Confine>,
     /// The subcommand, for messages.
     name: String,
 }
@@ -49,7 +54,16 @@ impl Git {
         command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0").env("LC_MESSAGES", "C");
         // Git enters the directory itself, so that a hung mount cannot hold up the start.
         command.process_group(0).arg("-C").arg(directory);
-        Git { command, name: String::new() }
+        Git { command, confine: None, name: String::new() }
+    }
+
+    pub fn confined(self, confine: &Confine) -> Self {
+        Git { confine: Some(confine.clone()), ..self }
+    }
+
+    /// Call it before [`args`](Self::args).
+    pub fn without_hooks(self) -> Self {
+        self.setting("core.fsmonitor=").setting("core.hooksPath=/dev/null")
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -134,6 +148,11 @@ impl Git {
         write: impl FnOnce(&mut dyn Write) -> Result<()> + Send,
         read: impl FnOnce(&mut dyn BufRead) -> Result<T>,
     ) -> Result<Ended<Result<T>>> {
+        let mut _held = None;
+        if let Some(confine) = &self.confine {
+            let (command, held) = confine(&self.command)?;
+            (self.command, _held) = (command, Some(held));
+        }
         let spawned = self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = spawned
             .map_err(|error| if error.kind() == io::ErrorKind::NotFound { Error::NoGit } else { error.into() })?;

@@ -1,11 +1,13 @@
 //! The interface to a running program, which is a child process in production and may be a task in tests.
 
+use crate::sandbox::{Host, Refusal, Sandbox};
 use bytes::{Bytes, BytesMut};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use tokio::sync::watch;
 
 pub use crate::exit::Exit;
 
@@ -20,6 +22,8 @@ pub struct Launch {
     pub env: Vec<(String, Option<String>)>,
     /// A command rather than an agent: stdin is empty, stderr joins stdout, and no later daemon adopts it.
     pub terminal: bool,
+    /// It must run in this sandbox, or not at all. `env` then changes the sandbox's variables.
+    pub sandbox: Option<Sandbox>,
 }
 
 /// Starts programs.
@@ -28,6 +32,11 @@ pub trait ChannelFactory: Send + Sync + 'static {
     ///
     /// It waits for as long as the launch's directory hangs. Dropping the future stops whatever it had started.
     fn open(&self, launch: Launch) -> BoxFuture<'_, io::Result<Channel>>;
+
+    /// Whether it honours [`Launch::sandbox`]. If not, it is given no such launch.
+    fn confines(&self) -> bool {
+        false
+    }
 
     /// Takes over the programs that an earlier daemon with the same directory left running, and cleans up
     /// after those that cannot be taken over. Called once, at start-up.
@@ -105,6 +114,14 @@ pub trait Control: Send + Sync {
     fn jobs(&self) -> BoxFuture<'_, Vec<std::time::Duration>> {
         Box::pin(async { Vec::new() })
     }
+
+    /// The hosts that its sandbox has refused so far. The sender goes with the program.
+    fn refusals(&self) -> watch::Receiver<Vec<Refusal>> {
+        watch::channel(Vec::new()).1
+    }
+
+    /// Lets its sandbox reach these hosts too.
+    fn allow(&self, _hosts: Vec<Host>) {}
 
     /// Stores a few kilobytes for the daemon that adopts this channel.
     fn set_note(&self, _note: String) {}

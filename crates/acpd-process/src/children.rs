@@ -37,6 +37,10 @@ impl ChildProcesses {
 }
 
 impl ChannelFactory for ChildProcesses {
+    fn confines(&self) -> bool {
+        true
+    }
+
     fn open(&self, launch: Launch) -> BoxFuture<'_, io::Result<Channel>> {
         Box::pin(async move {
             let program = Program::find(launch, &self.env).await?;

@@ -6,6 +6,7 @@ use crate::os::{self, Tree, TreeTag};
 use crate::output::Stdout;
 use crate::peers::KnownKeeper;
 use crate::protocol::{self, FromKeeper, Greeting, KILL_AFTER, MessageReader, Start, TERMINATE_AFTER, ToKeeper};
+use crate::sandbox::{Host, Refusal};
 use crate::spool::Spool;
 use futures_util::future::{BoxFuture, OptionFuture};
 use parking_lot::Mutex;
@@ -102,6 +103,7 @@ pub struct KeeperConnection {
     /// The stop that was asked for. A change also wakes the task that flushes the socket.
     stop: watch::Sender<Option<Stop>>,
     state: watch::Receiver<ProgramState>,
+    refusals: watch::Receiver<Vec<Refusal>>,
     handover: tokio::sync::Mutex<mpsc::Receiver<Result<Handover, String>>>,
 }
 
@@ -112,8 +114,10 @@ impl KeeperConnection {
         let (state_sender, state) = watch::channel(ProgramState::default());
         let (handovers, handover) = mpsc::channel(1);
         let tree = Tree::tagged(cleanup.tag);
-        tokio::spawn(ConnectionTask { control: control.clone(), stops, state: state_sender, handovers }.run(cleanup));
-        Arc::new(KeeperConnection { id, tree, control, stop, state, handover: handover.into() })
+        let (refusals, refused) = watch::channel(Vec::new());
+        let task = ConnectionTask { control: control.clone(), stops, state: state_sender, refusals, handovers };
+        tokio::spawn(task.run(cleanup));
+        Arc::new(KeeperConnection { id, tree, control, stop, state, refusals: refused, handover: handover.into() })
     }
 
     /// Has a new keeper start its program. Dropping the future stops both.
@@ -126,7 +130,7 @@ impl KeeperConnection {
         }
         let mut guard = StopOnDrop(Some(self.clone()));
         let name = start.program.name().to_owned();
-        self.send(&ToKeeper::Start(start));
+        self.send(&ToKeeper::Start(start.into()));
         let channel = self.channel().await;
         if channel.is_ok() {
             guard.0 = None;
@@ -213,6 +217,14 @@ impl Control for KeeperConnection {
         Box::pin(async { look.await.ok().and_then(Result::ok).unwrap_or_else(|| vec![Duration::ZERO]) })
     }
 
+    fn refusals(&self) -> watch::Receiver<Vec<Refusal>> {
+        self.refusals.clone()
+    }
+
+    fn allow(&self, hosts: Vec<Host>) {
+        self.send(&ToKeeper::Allow(hosts));
+    }
+
     fn set_note(&self, note: String) {
         self.control.unsent.lock().note = Some(note);
         self.flush();
@@ -224,6 +236,7 @@ struct ConnectionTask {
     control: Arc<ControlSocket>,
     stops: watch::Receiver<Option<Stop>>,
     state: watch::Sender<ProgramState>,
+    refusals: watch::Sender<Vec<Refusal>>,
     handovers: mpsc::Sender<Result<Handover, String>>,
 }
 
@@ -282,6 +295,7 @@ impl ConnectionTask {
                 }
                 FromKeeper::Refused(cause) => drop(self.handovers.try_send(Err(cause))),
                 FromKeeper::Exited(exit) => self.state.send_modify(|state| state.exit = Some(exit)),
+                FromKeeper::HostsRefused(all) => drop(self.refusals.send_replace(all)),
                 FromKeeper::Gone => facts.tree_is_gone = true,
             }
         }

@@ -4,6 +4,7 @@ use crate::channel::{Exit, Stop};
 use crate::input::StdinRelay;
 use crate::os::{self, Tree};
 use crate::protocol::{self, FromKeeper, Greeting, KILL_AFTER, MessageReader, Start, TERMINATE_AFTER, ToKeeper};
+use crate::sandbox::{Network, Upkeep};
 use crate::spawn::spawn;
 use crate::spool::Spool;
 use crate::stderr::Stderr;
@@ -115,6 +116,8 @@ struct Keeper {
     listener: Option<UnixListener>,
     child_signals: signals::Signal,
     stop_signals: Option<signals::Signal>,
+    upkeep: Option<Upkeep>,
+    network: Option<Network>,
 }
 
 impl Keeper {
@@ -129,7 +132,13 @@ impl Keeper {
         let spool = (own_process && !terminal).then(Spool::create).transpose()?;
         let tree = if own_process { Tree::below_this_process(*tag)? } else { Tree::tagged(*tag) };
 
-        let mut command = program.command(*tag)?;
+        let mut cancelled = Box::pin(async {
+            tokio::select! {
+                () = daemon.stops_or_leaves() => {}
+                Some(_) = OptionFuture::from(stop_signals.as_mut().map(signals::Signal::recv)) => {}
+            }
+        });
+        let (mut command, confinement) = unless(&mut cancelled, program.command(*tag)).await?;
         let (stdout, stdout_writer) = io::pipe()?;
         let (stdin, stderr) = if terminal {
             command.stdin(Stdio::null()).stderr(stdout_writer.try_clone()?);
@@ -140,18 +149,18 @@ impl Keeper {
             (Some(stdin), Some(stderr))
         };
         command.stdout(stdout_writer);
-        let cancelled = async {
-            tokio::select! {
-                () = daemon.stops_or_leaves() => {}
-                Some(_) = OptionFuture::from(stop_signals.as_mut().map(signals::Signal::recv)) => {}
-            }
-        };
-        let program = spawn(command, program.directory(), tree, cancelled).await?;
+        let program = spawn(command, program.directory(), tree, &mut cancelled).await?;
+        let ((upkeep, opening), tree) = (confinement.unzip(), tree.led_by(program));
+        let opened = unless(cancelled, async { OptionFuture::from(opening.map(|it| it.open())).await.transpose() }).await;
+        if opened.is_err() {
+            tree.kill().await;
+            let _ = rustix::process::waitpid(Some(program), WaitOptions::NOHANG);
+        }
         Ok(Keeper {
             phase: Phase::Serving,
             program,
             terminal,
-            tree: tree.led_by(program),
+            tree,
             exit: None,
             stdin: StdinRelay::new(stdin),
             stdout,
@@ -163,6 +172,8 @@ impl Keeper {
             listener,
             child_signals,
             stop_signals,
+            upkeep,
+            network: opened?.flatten(),
         })
     }
 
@@ -178,7 +189,7 @@ impl Keeper {
                 never = self.stdin.run() => match never {},
                 never = self.stderr.drain() => match never {},
                 Some(message) = OptionFuture::from(daemon.as_mut().map(DaemonConnection::next)) => match message {
-                    Ok(message) => self.handle(message),
+                    Ok(message) => self.handle(message).await,
                     Err(error) if error.kind() == ErrorKind::InvalidData => {}
                     Err(_) => {
                         daemon = None;
@@ -192,11 +203,21 @@ impl Keeper {
                 Some(_) = OptionFuture::from(self.stop_signals.as_mut().map(signals::Signal::recv)) => {
                     self.stop(Stop::Graceful);
                 }
+                Some(Ok(())) = OptionFuture::from(self.network.as_mut().map(|it| it.refusals.changed())) => {
+                    if let Some(daemon) = &daemon {
+                        self.report_refusals(daemon).await;
+                    }
+                }
+                Some(Some(path)) = OptionFuture::from(self.upkeep.as_mut().map(|it| it.breach.recv())) => {
+                    self.stderr.add(&format!("the sandbox was ended, since {path:?} was replaced from outside"));
+                    self.stop(Stop::Immediate);
+                }
                 Some(()) = OptionFuture::from(deadline.map(sleep_until)) => self.escalate().await,
             }
         }
         let ended = self.tree.kill().await;
         self.reap(daemon.as_ref()).await;
+        OptionFuture::from(self.upkeep.take().map(Upkeep::finish)).await;
         if let Some(daemon) = daemon.filter(|_| ended) {
             daemon.report(&FromKeeper::Gone).await;
         }
@@ -215,17 +236,25 @@ impl Keeper {
         attached.extend(self.spool.iter().flatten().map(File::as_fd));
         let ready = FromKeeper::Ready { spooled: self.spool.is_some(), note: self.note.clone() };
         let _ = protocol::send(&daemon.socket, &ready, &attached).await;
+        self.report_refusals(daemon).await;
         if let Some(exit) = &self.exit {
             daemon.report(&FromKeeper::Exited(exit.clone())).await;
         }
     }
 
-    fn handle(&mut self, message: ToKeeper) {
+    async fn report_refusals(&mut self, daemon: &DaemonConnection) {
+        if let Some(all) = self.network.as_mut().map(|network| network.refusals.borrow_and_update().clone()) {
+            daemon.report(&FromKeeper::HostsRefused(all)).await;
+        }
+    }
+
+    async fn handle(&mut self, message: ToKeeper) {
         match message {
             ToKeeper::Start(_) => {}
             ToKeeper::Note(note) => self.note = Some(note),
             ToKeeper::AwaitSuccessor(window) => self.successor_window = window,
             ToKeeper::Stop(how) => self.stop(how),
+            ToKeeper::Allow(hosts) => drop(OptionFuture::from(self.network.as_mut().map(|it| it.allow(hosts))).await),
         }
     }
 
@@ -288,9 +317,11 @@ impl Keeper {
             };
             match waited {
                 Ok(Some((pid, status))) if pid == self.program && self.exit.is_none() => {
-                    let exit = self.exit.insert(self.stderr.exit(ExitStatus::from_raw(status.as_raw())));
+                    let exit = self.exit.insert(self.stderr.exit(ExitStatus::from_raw(status.as_raw()))).clone();
                     if let Some(daemon) = daemon {
-                        daemon.report(&FromKeeper::Exited(exit.clone())).await;
+                        // A command often ends because of a refusal, and nobody listens after its end.
+                        self.report_refusals(daemon).await;
+                        daemon.report(&FromKeeper::Exited(exit)).await;
                     }
                 }
                 Ok(Some(_orphan)) => {}
@@ -298,6 +329,14 @@ impl Keeper {
                 Err(_no_children) => return false,
             }
         }
+    }
+}
+
+async fn unless<T>(cancelled: impl Future<Output = ()>, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    tokio::select! {
+        biased;
+        done = work => done,
+        () = cancelled => Err(io::Error::other("the start was cancelled")),
     }
 }
 

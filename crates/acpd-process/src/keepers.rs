@@ -98,6 +98,10 @@ impl Keepers {
 }
 
 impl ChannelFactory for Keepers {
+    fn confines(&self) -> bool {
+        true
+    }
+
     fn open(&self, launch: Launch) -> BoxFuture<'_, io::Result<Channel>> {
         Box::pin(async move {
             let program = Program::find(launch, &self.env).await?;

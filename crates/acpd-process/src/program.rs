@@ -2,6 +2,7 @@
 
 use crate::channel::Launch;
 use crate::os::TreeTag;
+use crate::sandbox::{Opening, Sandbox, Upkeep};
 use crate::{descriptors, threads};
 use serde::{Deserialize, Serialize};
 use std::ffi::{CString, OsString};
@@ -35,6 +36,7 @@ pub struct Program {
     env: Environment,
     descriptor_limit: Option<u64>,
     pub terminal: bool,
+    sandbox: Option<Sandbox>,
 }
 
 impl Program {
@@ -45,7 +47,7 @@ impl Program {
         threads::in_directory(&launch.cwd.clone(), || Program::search(launch)).await
     }
 
-    fn search(Launch { command, cwd, env, terminal }: Launch) -> io::Result<Program> {
+    fn search(Launch { command, cwd, env, terminal, sandbox }: Launch) -> io::Result<Program> {
         let name = command.first().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "the command is empty"))?;
         let missing = |cause: String| io::Error::new(ErrorKind::NotFound, format!("cannot start `{name}`: {cause}"));
         if !cwd.is_dir() {
@@ -53,6 +55,7 @@ impl Program {
         }
         let search_path = match env.iter().rfind(|(name, _)| name == "PATH") {
             Some((_, value)) => value.as_ref().map(OsString::from),
+            None if let Some(sandbox) = &sandbox => sandbox.env.get("PATH").map(OsString::from),
             None => std::env::var_os("PATH"),
         };
         let search_path = search_path.unwrap_or_else(|| "/usr/bin:/bin".into());
@@ -67,6 +70,7 @@ impl Program {
             env,
             descriptor_limit: descriptors::first_limit(),
             terminal,
+            sandbox,
         })
     }
 
@@ -78,8 +82,8 @@ impl Program {
         self.cwd.as_ref()
     }
 
-    /// The command that runs it in a new process group, with `tag`.
-    pub fn command(&self, tag: TreeTag) -> io::Result<Command> {
+    /// The command that runs it in a new process group, with `tag`, and what its sandbox needs from then on.
+    pub async fn command(&self, tag: TreeTag) -> io::Result<(Command, Option<(Upkeep, Opening)>)> {
         let mut command = Command::new(&self.path);
         command.args(self.command.iter().skip(1)).env("PWD", &self.cwd).process_group(0);
         withhold_secrets(&mut command);
@@ -88,6 +92,13 @@ impl Program {
                 Some(value) => command.env(name, value),
                 None => command.env_remove(name),
             };
+        }
+        let mut confinement = None;
+        if let Some(sandbox) = self.sandbox.clone() {
+            let directory = self.directory().to_owned();
+            let confine = move || sandbox.confine_with_proxy(&command, &directory);
+            let (confined, held, opening) = threads::in_directory(self.directory(), confine).await?;
+            (command, confinement) = (confined, Some((Upkeep::start(held), opening)));
         }
         let (descriptor_limit, directory) = (self.descriptor_limit, CString::new(self.cwd.as_encoded_bytes())?);
         let prepare = move || {
@@ -101,6 +112,6 @@ impl Program {
         unsafe {
             command.pre_exec(prepare)
         };
-        Ok(command)
+        Ok((command, confinement))
     }
 }

@@ -5,6 +5,7 @@
 use crate::channel::{Exit, Stop};
 use crate::os::{self, TreeTag};
 use crate::program::Program;
+use crate::sandbox::{Host, Refusal};
 use rustix::io::FdFlags;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::de::DeserializeOwned;
@@ -38,11 +39,13 @@ pub struct Greeting {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToKeeper {
     /// This is the first line of the first connection.
-    Start(Start),
+    Start(Box<Start>),
     Note(String),
     /// Another daemon is starting. The keeper waits at least this long for it, whatever the adopt window.
     AwaitSuccessor(Duration),
     Stop(Stop),
+    /// Only a keeper whose program is confined is sent this.
+    Allow(Vec<Host>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -64,6 +67,8 @@ pub enum FromKeeper {
     /// This replaces `Ready`, and says why there is no program to hand over.
     Refused(String),
     Exited(Exit),
+    /// All that the sandbox's proxy has refused so far.
+    HostsRefused(Vec<Refusal>),
     /// No process of the tree is left.
     Gone,
 }

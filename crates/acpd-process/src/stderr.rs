@@ -44,6 +44,11 @@ impl Stderr {
         Exit { code: status.code(), signal: status.signal().map(signal_name), stderr }
     }
 
+    /// Adds the keeper's own word on why the program ends.
+    pub fn add(&mut self, cause: &str) {
+        self.tail.extend(format!("\nacpd: {cause}").bytes());
+    }
+
     fn keep_tail(&mut self) {
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
     }

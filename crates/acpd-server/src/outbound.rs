@@ -2,6 +2,7 @@
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, Url, redirect};
+use acpd_bridge::agent::process::sandbox::is_public;
 use std::error::Error;
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
@@ -59,24 +60,6 @@ async fn public_addresses(host: &str) -> Result<Addrs, &'static str> {
     match found.iter().all(|address| is_public(address.ip())) {
         true => Ok(Box::new(found.into_iter())),
         false => Err(NOT_PUBLIC),
-    }
-}
-
-/// Whether an address is on the internet, and not on this machine, its networks or a range that is set aside.
-fn is_public(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(address) => {
-            let is_set_aside =
-                matches!(address.octets(), [0 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]);
-            !(is_set_aside || address.is_private() || address.is_loopback() || address.is_link_local())
-        }
-        IpAddr::V6(address) => match address.segments() {
-            // These two ranges lead to the IPv4 address that they hold.
-            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
-                is_public(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into())
-            }
-            [first, ..] => (0x2000..0x4000).contains(&first),
-        },
     }
 }
 

@@ -83,6 +83,8 @@ methods! {
     "_acpd/session/history", GetHistory -> HistoryPage;
     "_acpd/session/cancel", CancelPrompt -> CancelResult;
     "_acpd/session/end", EndSession -> Empty;
+    "_acpd/network/allow", AllowNetwork -> Empty;
+    "_acpd/sandbox/status", GetSandboxStatus -> SandboxStatus;
     "_acpd/queue/get", GetQueued -> QueuedText;
     "_acpd/queue/edit", EditQueued -> Empty;
     "_acpd/queue/first", MoveQueuedFirst -> Empty;
@@ -116,6 +118,27 @@ pub struct Empty {}
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct GetStatus {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct GetSandboxStatus {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct SandboxStatus {
+    /// Every session is confined.
+    pub imposed: bool,
+    /// Why no session can be confined, and the remedy.
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct AllowNetwork {
+    pub session_id: SessionId,
+    pub host: String,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]

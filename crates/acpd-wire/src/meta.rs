@@ -141,6 +141,10 @@ pub struct SetupMeta {
     pub draft: Option<bool>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<crate::changes::WorktreeRequest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unattended: Option<bool>,
 }
 
 /// In `session/resume` and `session/load`.

@@ -44,6 +44,15 @@ pub struct Summary {
     /// The worktree that was made for it, and that its directory is in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<crate::changes::Worktree>,
+    /// Its agent, and all that acts for it, runs in a sandbox.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sandbox: bool,
+    /// acpd answers its requests, except those that a rule leaves to people.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unattended: bool,
+    /// The hosts that its sandbox has refused and nobody has allowed. A list leaves them out for a session that sleeps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refused_hosts: Vec<String>,
     /// How many requests wait for a person.
     pub open_requests: usize,
     /// Their ids, oldest first.

@@ -43,10 +43,17 @@ impl Environment {
         self.0.iter().map(|(name, value)| (name.clone(), Some(value.clone())))
     }
 
+    pub(crate) fn variables(&self) -> BTreeMap<String, String> {
+        self.0.clone()
+    }
+
     /// The preset sees the variables as the operator's, and the agent's own table still beats them.
+    pub(crate) fn under(&self, spec: &AgentSpec) -> AgentSpec {
+        AgentSpec { env: self.assignments().chain(spec.env.iter().cloned()).collect(), ..spec.clone() }
+    }
+
     pub(crate) fn launch(&self, spec: &AgentSpec, cwd: &Path) -> Launch {
-        let env = self.assignments().chain(spec.env.iter().cloned()).collect();
-        let mut launch = AgentSpec { env, ..spec.clone() }.launch(cwd);
+        let mut launch = self.under(spec).launch(cwd);
         launch.env.splice(..0, self.removals());
         launch
     }
@@ -105,15 +112,20 @@ impl GivenEnvironments {
     }
 }
 
-/// Gives terminals and shell commands the environment of their directory. An agent's comes with its launch.
+/// Gives terminals and shell commands the environment of their directory. An agent's comes with its launch, and a
+/// confined command's with its sandbox.
 pub(crate) struct InEnvironments(pub Arc<dyn ChannelFactory>, pub Arc<GivenEnvironments>);
 
 impl ChannelFactory for InEnvironments {
     fn open(&self, mut launch: Launch) -> BoxFuture<'_, io::Result<Channel>> {
-        if let Some(environment) = self.1.around(&launch.cwd).filter(|_| launch.terminal) {
+        if let Some(environment) = self.1.around(&launch.cwd).filter(|_| launch.terminal && launch.sandbox.is_none()) {
             launch.env.splice(..0, environment.removals().chain(environment.assignments()));
         }
         self.0.open(launch)
+    }
+
+    fn confines(&self) -> bool {
+        self.0.confines()
     }
 
     fn adopt(&self) -> BoxFuture<'_, Vec<Channel>> {

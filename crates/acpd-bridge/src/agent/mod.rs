@@ -6,6 +6,7 @@ pub(crate) mod instance;
 mod peer;
 pub(crate) mod pool;
 pub mod presets;
+pub(crate) mod sandbox;
 
 pub use acpd_process::{self as process, channel, memory};
 pub use environments::{Environment, Environments};

@@ -8,6 +8,7 @@ use crate::session::options::answer_for_clients;
 use crate::session::{check_forwarded, forwarding_needs};
 use crate::{Action, AgentStatus, Caller, Result, Session};
 use acpd_wire::Json;
+use acpd_wire::extension::SandboxStatus;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,6 +41,13 @@ impl Bridge {
         pool.specs.iter().map(status).collect()
     }
 
+    /// Whether sessions can be confined here, and whether they all are.
+    pub async fn sandbox_status(&self, caller: &Caller) -> Result<SandboxStatus> {
+        self.authorize(caller, Action::Watch)?;
+        let failure = self.resources().pool.sandboxes.check().await.err().map(|error| error.to_string());
+        Ok(SandboxStatus { imposed: self.resources().settings.sandbox.enabled, failure })
+    }
+
     /// By default the first agent, in the first workspace. Starts nothing.
     pub fn agent(&self, caller: &Caller, name: Option<&str>) -> Result<Agent> {
         self.agent_in(caller, name, self.workspaces().into_iter().next().unwrap_or_default())
@@ -47,7 +55,12 @@ impl Bridge {
 
     /// The session's agent, in the session's directory. Starts nothing.
     pub fn agent_of(&self, caller: &Caller, session: &Session) -> Result<Agent> {
-        self.agent_in(caller, Some(session.agent()), session.cwd().into())
+        let mut agent = self.agent_in(caller, Some(session.agent()), session.cwd().into())?;
+        // An unconfined process there could run what the confined one has written.
+        if session.summary().sandbox {
+            agent.key = Key { owner: agent.key.owner, ..session.driver().key() };
+        }
+        Ok(agent)
     }
 
     /// `cwd` is canonical already, so this does not touch the disk.
@@ -57,7 +70,7 @@ impl Bridge {
         if self.resources().workspaces.root_of(&cwd).is_none() {
             return Err(crate::Error::OutsideWorkspace { path: cwd, roots: self.workspaces() });
         }
-        let key = Key { agent, cwd, owner: caller.person.name.clone() };
+        let key = self.resources().pool.key(agent, cwd, caller.person.name.clone());
         Ok(Agent { bridge: self.clone(), caller: caller.clone(), key })
     }
 
@@ -71,7 +84,8 @@ impl Agent {
     /// The same agent in another directory under a workspace. `None` changes nothing.
     pub async fn in_dir(mut self, cwd: Option<PathBuf>) -> Result<Agent> {
         if let Some(cwd) = cwd {
-            self.key.cwd = self.bridge.resolve_dir(&cwd).await?;
+            let cwd = self.bridge.resolve_dir(&cwd).await?;
+            self.key = self.bridge.resources().pool.key(self.key.agent, cwd, self.key.owner);
         }
         Ok(self)
     }
@@ -83,7 +97,7 @@ impl Agent {
 
     /// The directory that it runs in, in canonical form.
     pub fn cwd(&self) -> &Path {
-        &self.key.cwd
+        self.key.sandbox.as_ref().map_or(&self.key.cwd, |confinement| confinement.cwd())
     }
 
     fn running(&self) -> Option<Lease> {
@@ -139,8 +153,10 @@ impl Agent {
     async fn call_as(&self, action: Action, call: Call<'_>) -> Result<Json> {
         self.bridge.authorize(&self.caller, action)?;
         let pool = &self.bridge.resources().pool;
-        let (lease, _) = pool.lease(&self.key, Purpose::Call).await?;
         let sign_in = (action == Action::SignInAgent).then(|| (call.method, call.params.clone()));
+        // A sign-in must reach the agent's own files, of which a sandbox has only copies.
+        let key = Key { sandbox: self.key.sandbox.clone().filter(|_| sign_in.is_none()), ..self.key.clone() };
+        let (lease, _) = pool.lease(&key, Purpose::Call).await?;
         let result = lease.call(call).await?;
         if let Some((method, params)) = sign_in {
             pool.sign_ins.note(&lease, method, params);

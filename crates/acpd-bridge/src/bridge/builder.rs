@@ -116,7 +116,8 @@ impl Builder {
             return Err(Error::Invalid(format!("Two agents are named {:?}; give each a name of its own", second.name)));
         }
         let store = Store::open(&self.data_dir)?;
-        self.private_paths.push(store.path().into());
+        let sandboxes = std::path::absolute(store.path()).map_err(Error::storage)?.with_added_extension("sandboxes");
+        self.private_paths.extend([store.path().into(), sandboxes.clone()]);
         let beside_data = || std::path::absolute(store.path()).map(|data| data.with_added_extension("worktrees"));
         let worktrees = self.settings.worktree_dir.clone().map_or_else(beside_data, Ok).map_err(Error::storage)?;
         let workspaces = Workspaces::open(self.workspaces, self.private_paths).await?;
@@ -149,6 +150,7 @@ impl Builder {
                 self.agents,
                 self.channels.unwrap_or_else(|| Arc::new(ChildProcesses::new())),
                 self.environments,
+                sandboxes,
                 pool_context,
             ),
             recorder,
@@ -187,8 +189,9 @@ impl Prepared {
         }
         directory.recover().await;
         resume_agents();
-        housekeeping::start(directory);
-        if resources.settings.preheat {
+        housekeeping::start(directory).await;
+        // A confined session has a process of its own.
+        if resources.settings.preheat && !resources.settings.sandbox.enabled {
             let agent = bridge.agent(&Caller::owner(), None)?;
             resources.tasks.spawn(async move {
                 match agent.preheat().await {

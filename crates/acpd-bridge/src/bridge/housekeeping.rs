@@ -9,7 +9,7 @@ const SYNC_DELAY: Duration = Duration::from_secs(2);
 const RETENTION_INTERVAL: Duration = Duration::from_secs(10 * 60);
 const DRAFT_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
 
-pub(super) fn start(directory: &Arc<Directory>) {
+pub(super) async fn start(directory: &Arc<Directory>) {
     until_closing(directory, async |directory| {
         loop {
             directory.resources.store.sync_wanted().await;
@@ -19,6 +19,12 @@ pub(super) fn start(directory: &Arc<Directory>) {
     });
     until_closing(directory, async |directory| directory.keep_sweeping().await);
     until_closing(directory, async |directory| directory.abandon(&directory.resources.tasks.panicked().await));
+    let unused = directory.find_unused_sandboxes().await;
+    until_closing(directory, async |directory| {
+        for id in unused {
+            directory.resources.pool.sandboxes.remove(&id).await;
+        }
+    });
     let settings = &directory.resources.settings;
     let has_retention = settings.retain_for.is_some() || settings.retain_bytes.is_some();
     let interval = if has_retention { RETENTION_INTERVAL } else { DRAFT_INTERVAL };

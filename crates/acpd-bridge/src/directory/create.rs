@@ -36,8 +36,8 @@ impl Directory {
             return Err(Error::SessionExists(id.to_string()));
         }
         resources.prepare_checkpoints(setup.cwd());
-        let placement = resources.place(&setup.process, true).await?;
-        let (instance, first_mode) = (Arc::clone(&placement.lease), self.first_mode(&setup.process, &placement).await);
+        let placement = resources.place(&setup.key(), true).await?;
+        let (instance, first_mode) = (Arc::clone(&placement.lease), self.first_mode(&setup, &placement).await);
         let params = setup_params(&setup.params, &setup.cwd());
         let made = instance.call_holding(Call::new(method::NEW, params, resources.settings.initialize_timeout)).await;
         let (result, hold) = made.map_err(|error| instance.after_failed_setup(error))?;
@@ -53,11 +53,11 @@ impl Directory {
 
     /// Copies the agent's replay of a session that acpd has never seen.
     pub(super) async fn import(&self, caller: &Caller, id: &str, setup: CheckedSetup) -> Result<Opened> {
-        let placement = self.resources.place(&setup.process, true).await?;
+        let placement = self.resources.place(&setup.key(), true).await?;
         if !placement.hello.can_restore() {
             return Err(Error::SessionNotFound(id.into()));
         }
-        let first_mode = self.first_mode(&setup.process, &placement).await;
+        let first_mode = self.first_mode(&setup, &placement).await;
         let driver = self.begin(&setup, id.into(), &id.into(), State::default(), self.resources.store.new_log()?)?;
         let joined = driver.join(placement, Origin::Imported(first_mode)).await.map(Some);
         self.finish(driver, caller, joined, setup, "imported").await
@@ -69,8 +69,10 @@ impl Directory {
             return Err(Error::Unsupported("A fork from a cursor".into()));
         }
         // Agents store nothing of a session until it has had a prompt, and some look for it by the fork's directory.
+        // What a confined agent has stored may be in its own sandbox.
         let may_fork_itself = setup.process.agent == source.identity.agent
             && setup.worktree.is_none()
+            && !setup.is_confined
             && source.look(|machine| machine.was_prompted() && machine.check_open().is_ok())
             && resources.pool.last_hello(&setup.process.agent).is_none_or(|hello| hello.can("fork"));
         let awake = if may_fork_itself { Some(source.wake().await?) } else { None };
@@ -128,13 +130,17 @@ impl Directory {
         tokio::task::spawn_blocking(copy).await.map_err(Error::storage)?.map_err(Error::storage)
     }
 
-    async fn first_mode(&self, process: &Key, Placement { lease, hello, .. }: &Placement) -> FirstMode {
+    async fn first_mode(&self, setup: &CheckedSetup, Placement { lease, hello, .. }: &Placement) -> FirstMode {
+        let process = &setup.process;
         let persisted = match hello.known {
             Some(_) => self.resources.store.persisted_mode(&process.agent, &process.cwd).await,
             None => None,
         };
         let caveat = hello.known.and_then(|known| lease.spec.asking_caveat(known));
-        FirstMode { chosen: lease.spec.chosen_mode(), persisted, caveat }
+        // In that mode the agent makes no requests, so the operator's rules would judge nothing.
+        let is_free = setup.is_unattended && !self.resources.rules.may_object();
+        let unattended = hello.known.filter(|_| is_free).and_then(|known| known.unattended_mode());
+        FirstMode { chosen: lease.spec.chosen_mode().or(unattended.map(Into::into)), persisted, caveat }
     }
 
     /// The session takes the agent's id if that is free and safe, so that the agent's own commands know it by that id.
@@ -169,7 +175,7 @@ impl Directory {
             return Err(Error::SessionExists(id.to_string()));
         }
         let (Key { agent, owner, .. }, creation_key) = (setup.process.clone(), setup.creation_key.clone());
-        let (created_ms, epoch, is_default, is_draft) = (now_ms(), Uuid::new_v4(), setup.is_default, setup.is_draft);
+        let (created_ms, epoch, is_default, is_draft) = (now_ms(), setup.epoch, setup.is_default, setup.is_draft);
         let forked_from = setup.forked_from.clone();
         let identity = Identity {
             id: id.clone(),
@@ -183,6 +189,8 @@ impl Directory {
             is_draft,
             creation_key,
             forked_from,
+            is_confined: setup.is_confined,
+            is_unattended: setup.is_unattended,
         };
         let checkpoint = state.named(identity, agent_id.clone(), setup.params.clone());
         let driver = Driver::new(self.resources.clone(), writer, Recovered::at(checkpoint, 0));

@@ -10,6 +10,7 @@ use crate::{Action, Caller, Error, Result};
 use acpd_wire::changes::Kept;
 use acpd_wire::event::CloseReason;
 use acpd_wire::{AgentSessionId, SessionId, method};
+use futures_util::future::OptionFuture;
 use serde_json::json;
 use std::sync::Arc;
 
@@ -67,14 +68,22 @@ impl Directory {
         driver.report(Input::Deleted(caller));
         self.remove(&identity.id, identity.creation_key.as_deref()).await;
         let (agent_id, was_prompted) = driver.look(|machine| (machine.agent_id().clone(), machine.was_prompted()));
-        if !in_agent || self.is_needed(&identity.agent, &agent_id).await {
-            return Ok(());
-        }
+        let (key, in_agent) = (driver.key(), in_agent && !self.is_needed(&identity.agent, &agent_id).await);
+        let mut asked = None;
         match awake.filter(|awake| awake.hello.can("delete")) {
-            Some(awake) => awake.instance.tell(method::DELETE, json!({"sessionId": agent_id}).into()),
-            None if was_prompted => self.ask_agent_to_delete(driver.key(), agent_id),
-            None => {}
+            _ if !in_agent => {}
+            Some(awake) if key.sandbox.is_none() => {
+                awake.instance.tell(method::DELETE, json!({"sessionId": agent_id}).into())
+            }
+            _ if was_prompted => asked = Some(self.clone().ask_agent_to_delete(key.clone(), agent_id)),
+            _ => {}
         }
+        let this = self.clone();
+        // This goes on in the background, since the agent may have to be started first.
+        self.resources.tasks.spawn(async move {
+            OptionFuture::from(asked).await;
+            key.sandbox.into_iter().for_each(|sandbox| this.end_sandbox(sandbox.id));
+        });
         Ok(())
     }
 
@@ -88,7 +97,7 @@ impl Directory {
         resources.authority.audit(caller, AuditKind::Session, Some(id), json!({"action": CloseReason::Deleted}));
         // Agents make file names of ids, and nothing says that the agent ever gave this one.
         if is_safe(id) && !self.is_needed(&key.agent, id).await {
-            self.ask_agent_to_delete(key, id.into());
+            resources.tasks.spawn(self.clone().ask_agent_to_delete(key, id.into()));
         }
         Ok(())
     }
@@ -125,19 +134,16 @@ impl Directory {
         instances.iter().any(|instance| instance.spec.name == key.agent && instance.has_route(agent_id))
     }
 
-    /// It does so in the background, since the agent may have to be started first.
-    fn ask_agent_to_delete(self: &Arc<Self>, key: Key, agent_id: AgentSessionId) {
+    async fn ask_agent_to_delete(self: Arc<Self>, key: Key, agent_id: AgentSessionId) {
         if self.resources.pool.last_hello(&key.agent).is_some_and(|hello| !hello.can("delete")) {
             return;
         }
-        let this = self.clone();
-        self.resources.tasks.spawn(async move {
             let asked = async {
-                this.resources.workspaces.locate(&key.cwd).await?;
-                let (lease, hello) = this.resources.pool.lease(&key, Purpose::Errand).await?;
-                if hello.can("delete") && !this.is_open_in(&key, &agent_id) {
+                self.resources.workspaces.locate(&key.cwd).await?;
+                let (lease, hello) = self.resources.pool.lease(&key, Purpose::Errand).await?;
+                if hello.can("delete") && !self.is_open_in(&key, &agent_id) {
                     let (params, timeout) =
-                        (json!({"sessionId": agent_id}), this.resources.settings.initialize_timeout);
+                        (json!({"sessionId": agent_id}), self.resources.settings.initialize_timeout);
                     lease.call(Call::new(method::DELETE, params, timeout)).await?;
                 }
                 Result::Ok(())
@@ -146,6 +152,5 @@ impl Directory {
                 let (agent, session) = (&key.agent, agent_id.as_str());
                 tracing::warn!(agent, session, "the agent may keep its copy of a deleted session: {error}");
             }
-        });
     }
 }

@@ -71,7 +71,7 @@ impl Directory {
     fn summaries(&self, caller: &Caller, rows: Vec<SessionRow>) -> Vec<Summary> {
         let summary = |row: SessionRow| match self.loaded.announced(&row.id) {
             Some(driver) => driver.look(Machine::summary),
-            None => row.into(),
+            None => Summary { sandbox: row.sandbox.is_some() || self.resources.settings.sandbox.enabled, ..row.into() },
         };
         let mut summaries = Vec::from_iter(rows.into_iter().filter(|row| self.may_see(caller, &row.id)).map(summary));
         summaries.iter_mut().for_each(|summary| caller.hide_other_sessions(summary));

@@ -8,6 +8,7 @@ mod delete;
 mod list;
 mod loaded;
 mod open;
+mod sandboxes;
 mod setup;
 mod upkeep;
 mod watch;

@@ -6,7 +6,7 @@ use crate::session::Session;
 use crate::session::machine::Command;
 use crate::session::params::for_the_agent;
 use crate::{Action, Caller, Error, Result};
-use acpd_wire::{ClientId, Object};
+use acpd_wire::{ClientId, Object, Summary};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -39,11 +39,14 @@ impl Directory {
     pub async fn fork(self: &Arc<Self>, caller: &Caller, source: &Session, setup: Setup) -> Result<Opened> {
         self.resources.authority.authorize(caller, Action::Watch, Some(source.id()))?;
         let agent = setup.agent.or_else(|| Some(source.agent().into()));
-        let project = source.driver().key().cwd;
+        let project = source.driver().project();
         let cwd = setup.cwd.filter(|cwd| cwd != source.cwd()).unwrap_or_else(|| project.clone());
         let needs_own = source.driver().worktree().is_some() && cwd == project;
         let worktree = setup.worktree.or_else(|| needs_own.then(Default::default));
-        let setup = self.check_setup(caller, Setup { agent, cwd: Some(cwd), worktree, ..setup }).await?;
+        let Summary { sandbox, unattended, .. } = source.summary();
+        let (sandbox, unattended) = (sandbox || setup.sandbox, unattended || setup.unattended);
+        let setup = Setup { agent, cwd: Some(cwd), worktree, sandbox, unattended, ..setup };
+        let setup = self.check_setup(caller, setup).await?;
         let setup = CheckedSetup { forked_from: Some(source.id().clone()), ..setup };
         self.make_once(caller, setup, Some(source.clone())).await
     }
@@ -56,6 +59,7 @@ impl Directory {
             if let Some(id) = this.resources.store.catalog.default_session(&process.agent, &process.cwd).await?
                 && let Some(session) = if_present(this.find_open(&caller, &id).await)?
             {
+                check_confinement(&session, &setup)?;
                 return Opened::existing(session, &caller, setup.mode, setup.attach).await;
             }
             let setup = CheckedSetup { is_default: true, ..this.check_setup(&caller, setup).await? };
@@ -85,15 +89,18 @@ impl Directory {
                 }
             }
             let _making = if setup.wants_worktree.is_some() { Some(this.making_worktrees.read().await) } else { None };
-            let forked = source.as_ref().map(Session::driver).filter(|source| source.key().cwd == setup.process.cwd);
+            let forked = source.as_ref().map(Session::driver).filter(|source| source.project() == setup.process.cwd);
             setup.notes = this.make_worktree(&mut setup, forked.and_then(|source| source.worktree().cloned())).await?;
-            let worktree = setup.worktree.clone();
+            let (worktree, sandbox) = (setup.worktree.clone(), setup.key().sandbox);
             let made = match source {
                 Some(source) => this.make_fork(&caller, &source, setup).await,
                 None => this.make_new(&caller, setup).await,
             };
             if let Some(worktree) = worktree.filter(|_| made.is_err()) {
                 this.discard_worktree(worktree).await;
+            }
+            if let Some(sandbox) = sandbox.filter(|_| made.is_err()) {
+                this.end_sandbox(sandbox.id);
             }
             made.map_err(|error| this.resources.authority.refuse(&caller, None, error))
         });
@@ -115,6 +122,9 @@ impl Directory {
             if this.resources.store.is_deleted(&id)? || !caller.may(Action::Create) || id.is_empty() {
                 return Err(Error::SessionNotFound(id));
             }
+            if setup.unattended {
+                return Err(Error::Invalid("Only a new session or a fork can be unattended".into()));
+            }
             let setup = this.check_setup(&caller, Setup { key: None, id: None, ..setup }).await?;
             this.import(&caller, &id, setup).await
         });
@@ -124,6 +134,7 @@ impl Directory {
     /// A closed session opens again, and takes its owner's new set-up, whose secrets may have changed. Whoever may
     /// only watch changes nothing.
     async fn reopen(&self, session: Session, caller: &Caller, mut setup: Setup) -> Result<Opened> {
+        check_confinement(&session, &setup)?;
         let mut client = None;
         let (driver, joined) = (session.driver(), session.summary().state.is_awake());
         if caller.may(Action::Create) && !self.resources.authority.closing.is_cancelled() {
@@ -153,6 +164,14 @@ impl Directory {
         let named = named.filter(|named| *named != old)?;
         let is_gone = workspaces.off_thread(session.cwd(), move || matches!(old.try_exists(), Ok(false))).await.ok()?;
         if is_gone { workspaces.locate(&named).await.ok() } else { None }
+    }
+}
+
+/// Whoever asks for a sandbox must not be given a session that has none.
+fn check_confinement(session: &Session, setup: &Setup) -> Result<()> {
+    match (setup.sandbox || setup.unattended) && !session.summary().sandbox {
+        true => Err(Error::NoSandbox("it was made without a sandbox. A fork of it can have one".into())),
+        false => Ok(()),
     }
 }
 

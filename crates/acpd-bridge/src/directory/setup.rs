@@ -2,12 +2,14 @@
 
 use super::Directory;
 use crate::agent::instance::Key;
+use crate::session::driver::confinement;
 use crate::session::params::{check_key, for_the_agent};
 use crate::store::digest;
 use crate::{Action, Caller, Error, Result};
 use acpd_wire::changes::{Worktree, WorktreeRequest};
 use acpd_wire::{Json, Object, SessionId};
 use std::path::PathBuf;
+use uuid::Uuid;
 
 /// A set-up is in memory, and in each checkpoint.
 const MAX_SETUP_BYTES: usize = 1024 * 1024;
@@ -36,10 +38,18 @@ pub struct Setup {
     pub attach: Option<Caller>,
     /// Gives a new session a worktree of the repository that `cwd` is in.
     pub worktree: Option<WorktreeRequest>,
+    /// Confines the session, or fails.
+    pub sandbox: bool,
+    /// Gives it a worktree and a sandbox, and has acpd answer its requests.
+    pub unattended: bool,
 }
 
 pub(super) struct CheckedSetup {
+    /// It is for the project. [`key`](Self::key) has the session's own sandbox too.
     pub process: Key,
+    pub epoch: Uuid,
+    pub is_confined: bool,
+    pub is_unattended: bool,
     pub params: Object,
     pub id: Option<SessionId>,
     pub mode: Option<String>,
@@ -61,6 +71,13 @@ impl CheckedSetup {
         let project = &self.process.cwd;
         self.worktree.as_ref().map_or_else(|| project.clone(), |worktree| worktree.counterpart_of(project))
     }
+
+    /// Names the processes that may serve the session.
+    pub fn key(&self) -> Key {
+        let additional = self.params.get("additionalDirectories").unwrap_or_default();
+        let sandbox = self.is_confined.then(|| confinement(self.epoch, &self.cwd(), additional, self.worktree.as_ref()));
+        Key { sandbox, ..self.process.clone() }
+    }
 }
 
 impl Directory {
@@ -73,8 +90,19 @@ impl Directory {
         let process = self.process_key(caller, setup.agent.as_deref(), setup.cwd).await?;
         let creation_key = setup.key.map(|text| digest(Json::of(&(&process.owner, text)).text()));
         let (params, id) = (self.check_params(caller, setup.params).await?, setup.id.map(Into::into));
+        let (resources, is_unattended) = (&self.resources, setup.unattended);
+        let is_confined = setup.sandbox || is_unattended || resources.settings.sandbox.enabled;
+        if is_unattended {
+            resources.settings.check_unvoted(caller).map_err(|error| resources.authority.refuse(caller, None, error))?;
+        }
+        if is_confined {
+            resources.pool.sandboxes.check().await?;
+        }
         Ok(CheckedSetup {
             process,
+            epoch: Uuid::new_v4(),
+            is_confined,
+            is_unattended,
             params,
             id,
             mode: setup.mode,
@@ -83,7 +111,7 @@ impl Directory {
             is_default: false,
             is_draft: setup.is_draft,
             forked_from: None,
-            wants_worktree: setup.worktree,
+            wants_worktree: setup.worktree.or_else(|| is_unattended.then(Default::default)),
             worktree: None,
             notes: Vec::new(),
         })
@@ -93,7 +121,7 @@ impl Directory {
     pub(super) async fn process_key(&self, caller: &Caller, agent: Option<&str>, cwd: Option<PathBuf>) -> Result<Key> {
         let (agent, workspaces) = (self.resources.pool.spec(agent)?.name.clone(), &self.resources.workspaces);
         let cwd = cwd.or_else(|| workspaces.roots().into_iter().next()).unwrap_or_default();
-        Ok(Key { agent, cwd: workspaces.locate(&cwd).await?, owner: caller.person.name.clone() })
+        Ok(self.resources.pool.key(agent, workspaces.locate(&cwd).await?, caller.person.name.clone()))
     }
 
     /// Gives the params of a set-up as they are stored.

@@ -2,6 +2,7 @@
 
 use super::Directory;
 use super::setup::CheckedSetup;
+use crate::agent::sandbox::for_git;
 use crate::catalog::AuditKind;
 use crate::changes::{PATIENCE, too_slow, worktree_at};
 use crate::workspace::on_worker;
@@ -23,13 +24,22 @@ impl Directory {
         let outside = || Error::NoRepository(from.clone());
         let checkout = resources.recorder.find(&from).await?.ok_or_else(outside)?;
         let (root, tag) = (self.worktree_root()?, format!("{:08x}", uuid::Uuid::new_v4().as_fields().0));
+        let wish = acpd_git::Wish { tag, branch: request.branch, is_confined: setup.is_confined };
         let repository = forked.as_ref().map_or(checkout.top(), |source| &source.repository).to_owned();
         let made = resources.recorder.changing(repository, move || match forked {
-            Some(source) => worktree_at(&source.path)?.fork(&root, &checkout, &tag, request.branch.as_deref()),
-            None => acpd_git::Worktree::create(&root, &checkout, &tag, request.branch.as_deref()),
+            Some(source) => worktree_at(&source.path)?.fork(&root, &checkout, &wish),
+            None => acpd_git::Worktree::create(&root, &checkout, &wish),
         });
-        let (worktree, notes) = made.await?;
-        setup.worktree = Some(described(worktree));
+        let (worktree, mut notes) = made.await?;
+        setup.worktree = Some(described(worktree.clone()));
+        let key = setup.key();
+        // If the sandbox cannot be described, the agent's start says so.
+        if let Some(confinement) = &key.sandbox
+            && let Ok(confine) = resources.pool.sandbox(&key, confinement).await.map(for_git)
+            && let Err(error) = on_worker(move || worktree.run_checkout_hook(&confine)).await.and_then(|ran| Ok(ran?))
+        {
+            notes.push(format!("The worktree was made, but {error}"));
+        }
         Ok(notes)
     }
 

@@ -36,7 +36,10 @@ impl Session {
     /// Gives the recap, which is empty if nothing was said, and writes the export that it names.
     pub(crate) async fn recap(&self, history: Forgotten) -> Result<String> {
         let resources = &self.driver().resources;
-        let path = resources.store.export_path(self.id());
+        let mut path = resources.store.export_path(self.id());
+        if let Some(sandbox) = self.driver().key().sandbox {
+            path = resources.pool.sandboxes.handouts(&sandbox.id).join("transcript.md");
+        }
         let file = tokio::fs::File::create(&path).await;
         let (export, id, slices) = (file.is_ok().then_some(path), self.id().clone(), self.export(Format::Markdown));
         let writing = resources.tasks.spawn(async move {

@@ -91,7 +91,7 @@ impl Command {
         cwd: PathBuf,
         env: Vec<(String, Option<String>)>,
     ) -> io::Result<Self> {
-        channels.open(Launch { command, cwd, env, terminal: true }).await.map(Command)
+        channels.open(Launch { command, cwd, env, terminal: true, sandbox: None }).await.map(Command)
     }
 
     /// Passes on the output, in whole characters, until the command exits. It is killed when `kill` resolves.

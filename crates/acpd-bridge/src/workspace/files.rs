@@ -37,12 +37,14 @@ pub struct Target {
     pub dirs: Vec<PathBuf>,
     /// Absolute or relative, with any links and dots.
     pub path: PathBuf,
+    /// Nothing at or under these may be written.
+    pub read_only: Vec<PathBuf>,
 }
 
 impl Target {
     /// A path that must stay inside `dir`.
     pub fn new(dir: impl Into<PathBuf>, path: impl Into<PathBuf>) -> Self {
-        Target { dirs: vec![dir.into()], path: path.into() }
+        Target { dirs: vec![dir.into()], path: path.into(), read_only: Vec::new() }
     }
 
     /// A path from a result, as seen from the first directory: `.` for that itself, and unchanged if it is elsewhere.

@@ -101,12 +101,18 @@ impl HostServices {
     }
 
     /// Answers one request. Dropping the future of `terminal/wait_for_exit` leaves the command running.
-    pub async fn call(&self, method: &str, params: &Json, on_output: OutputSink) -> Result<Json, RpcError> {
+    pub async fn call(
+        &self,
+        method: &str,
+        params: &Json,
+        read_only: Vec<PathBuf>,
+        on_output: OutputSink,
+    ) -> Result<Json, RpcError> {
         let result = match method {
             method::READ_TEXT_FILE => self.read(parse(params)?).await?,
             method::WRITE_TEXT_FILE => {
                 let WriteFile { path, content } = parse(params)?;
-                self.files.write_text(self.target(path), content).await?;
+                self.files.write_text(Target { read_only, ..self.target(path) }, content).await?;
                 json!({})
             }
             "terminal/create" => json!({ "terminalId": self.create(parse(params)?, on_output).await? }),
@@ -193,7 +199,7 @@ impl HostServices {
     }
 
     fn target(&self, path: PathBuf) -> Target {
-        Target { dirs: self.dirs.clone(), path }
+        Target { dirs: self.dirs.clone(), path, read_only: Vec::new() }
     }
 
     fn terminal(&self, params: &Json) -> Result<(String, Terminal), RpcError> {

@@ -9,7 +9,6 @@ mod local;
 pub(crate) mod pattern;
 mod private;
 mod quotas;
-mod resolve;
 mod roots;
 mod workers;
 
@@ -21,6 +20,6 @@ pub use files::{
 };
 pub(crate) use host::{HostServices, OutputSink, TerminalEvent};
 pub(crate) use local::LocalFiles;
-pub(crate) use resolve::resolve;
+pub(crate) use acpd_process::resolve;
 pub(crate) use roots::Workspaces;
 pub(crate) use workers::on_worker;

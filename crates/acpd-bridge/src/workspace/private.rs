@@ -1,6 +1,6 @@
 //! Where the daemon's own files are, as far as their disks will say.
 
-use super::resolve::resolve;
+use super::resolve;
 use super::workers::on_worker;
 use parking_lot::Mutex;
 use std::fs;

@@ -6,7 +6,7 @@
 use super::trial::Trial;
 use super::{Worktree, refusal, resolve, status};
 use crate::disk::Disk;
-use crate::git::Git;
+use crate::git::{Confine, Git};
 use crate::name::{as_path, join, records, upwards};
 use crate::objects::blob_size;
 use crate::{Checkout, Error, Result};
@@ -35,16 +35,13 @@ pub(super) struct Target {
 }
 
 impl Worktree {
-    fn git(&self) -> Git {
-        Git::at(&self.path)
-    }
-
-    pub(super) fn ready(&self) -> Result<Checkout> {
-        let checkout = self.checkout()?;
-        if ["rebase-merge", "rebase-apply"].iter().any(|state| checkout.git_dir.join(state).exists()) {
+    /// Without `confine` it does not see what a confined agent has left undone in its own git.
+    pub(super) fn ready(&self, confine: Option<&Confine>) -> Result<Checkout> {
+        let (checkout, git) = (self.checkout()?, || self.inside(confine).unwrap_or_else(|_| self.git()));
+        if ["rebase-merge", "rebase-apply"].iter().any(|state| self.agents_git_dir(&checkout).join(state).exists()) {
             return Err(refusal("The worktree is in the middle of a rebase; have the agent finish or abort it"));
         }
-        let head = self.git().args("symbolic-ref -q HEAD").answer()?;
+        let head = git().args("symbolic-ref -q HEAD").answer()?;
         if head != Some(format!("refs/heads/{}", self.branch)) {
             let on = head.as_deref().map_or("no branch", |head| head.trim_start_matches("refs/heads/"));
             let own = &self.branch;
@@ -57,8 +54,7 @@ impl Worktree {
             let why = "A commit would leave out the work in these submodules or nested repositories";
             return Err(Error::conflict(why, &beyond_reach));
         }
-        let unmerged =
-            self.git().setting("core.fsmonitor=").args("diff-files --name-only -z --diff-filter=U").output()?;
+        let unmerged = git().setting("core.fsmonitor=").args("diff-files --name-only -z --diff-filter=U").output()?;
         let unmerged = BTreeSet::from_iter(records(&unmerged).map(Vec::from));
         match unmerged.is_empty() {
             true => Ok(checkout),
@@ -69,14 +65,18 @@ impl Worktree {
         }
     }
 
-    /// Commits all changes that are not ignored. It gives `None` if there are none.
-    pub fn commit(&self, message: &str) -> Result<Option<String>> {
-        let is_merging = self.ready()?.git_dir.join("MERGE_HEAD").exists();
-        self.git().args("add -A").output()?;
-        if !is_merging && self.git().args("diff-index --cached --quiet HEAD --").answer()?.is_some() {
+    /// Commits all changes that are not ignored. It gives `None` if there are none. A worktree that
+    /// [`is_confined`](Self::is_confined) takes `confine`.
+    pub fn commit(&self, message: &str, confine: Option<&Confine>) -> Result<Option<String>> {
+        let exchange = || confine.filter(|_| self.is_confined()).map_or(Ok(()), |confine| self.exchange(confine));
+        exchange()?;
+        let is_merging = self.agents_git_dir(&self.ready(confine)?).join("MERGE_HEAD").exists();
+        self.inside(confine)?.args("add -A").output()?;
+        if !is_merging && self.inside(confine)?.args("diff-index --cached --quiet HEAD --").answer()?.is_some() {
             return Ok(None);
         }
-        self.git().args("commit -q -F -").output_for(message.as_bytes())?;
+        self.inside(confine)?.args("commit -q -F -").output_for(message.as_bytes())?;
+        exchange()?;
         resolve(&self.path, "HEAD")
     }
 
@@ -88,9 +88,11 @@ impl Worktree {
         &self,
         message: &str,
         reviewed: Option<&str>,
+        confine: Option<&Confine>,
         announce: impl FnOnce(&Path) -> Result<()>,
     ) -> Result<Merged> {
-        let (own, target) = (self.ready()?, self.target()?);
+        confine.filter(|_| self.is_confined()).map(|confine| self.exchange(confine)).transpose()?;
+        let (own, target) = (self.ready(confine)?, self.target()?);
         let base = &target.commit;
         let check = |trial: &Trial, tip: &str, changed: &str| {
             let tree = trial.merge(base, tip)?.clean(&self.base)?;
@@ -102,7 +104,11 @@ impl Worktree {
         let trial = Trial::aside(&own)?;
         check(&trial, &trial.commit()?, "the changes are not those that were reviewed")?;
         drop(trial);
-        self.commit(message)?;
+        self.commit(message, confine)?;
+        // The agent's own git made that commit, and could have put anything in it. Only the files can be reviewed.
+        if self.is_confined() && Trial::aside(&own)?.differs_from_head()? {
+            return Err(refusal("Nothing was merged, since the sandbox's commit differs from the worktree's files"));
+        }
         let tip = resolve(&self.path, "HEAD")?.ok_or_else(|| refusal("The worktree has no commit"))?;
         if self.leads_to(&tip, base)? {
             return Ok(Merged { commit: None, checkout: None });
@@ -121,14 +127,14 @@ impl Worktree {
                     return Err(refusal(format!("{top:?} has just left {:?}; try again", self.base)));
                 }
                 announce(top)?;
-                Git::at(top).args("merge -q --ff-only --no-autostash --no-squash --no-overwrite-ignore").arg(&commit)
+                self.git_at(top).args("merge -q --ff-only --no-autostash --no-squash --no-overwrite-ignore").arg(&commit)
             }
         }
         .output()?;
         Ok(Merged { commit: Some(commit), checkout: target.checkout })
     }
 
-    fn leads_to(&self, from: &str, to: &str) -> Result<bool> {
+    pub(super) fn leads_to(&self, from: &str, to: &str) -> Result<bool> {
         Ok(self.git().args("merge-base --is-ancestor").arg(from).arg(to).answer()?.is_some())
     }
 

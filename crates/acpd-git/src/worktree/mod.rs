@@ -3,6 +3,7 @@
 mod copies;
 mod merge;
 mod preview;
+mod private;
 mod removal;
 mod status;
 mod trial;
@@ -36,16 +37,27 @@ pub struct Worktree {
     copies: Vec<(Vec<u8>, String)>,
 }
 
+/// What a new worktree is to be.
+#[derive(Clone, Debug, Default)]
+pub struct Wish {
+    /// It makes the worktree's name unique.
+    pub tag: String,
+    /// By default the branch is named after the tag.
+    pub branch: Option<String>,
+    /// It is for a sandbox, so making it runs no hook.
+    pub is_confined: bool,
+}
+
 impl Worktree {
-    /// Makes a worktree under `root`, on a new branch from `HEAD`. `tag` makes its name unique. Also gives what a
+    /// Makes a worktree under `root`, on a new branch from `HEAD`. Also gives what a
     /// person should know of it.
-    pub fn create(root: &Path, from: &Checkout, tag: &str, branch: Option<&str>) -> Result<(Self, Vec<String>)> {
+    pub fn create(root: &Path, from: &Checkout, wish: &Wish) -> Result<(Self, Vec<String>)> {
         let git = || Git::at(&from.top);
         let head = resolve(&from.top, "HEAD")?.ok_or_else(|| refusal("The repository has no commit to begin from"))?;
         let base =
             git().args("symbolic-ref -q HEAD").answer()?.and_then(|it| Some(it.strip_prefix("refs/heads/")?.into()));
-        let worktree = Worktree::named(root, &from.top, tag, branch, base.unwrap_or_else(|| head.clone()))?;
-        let (worktree, mut notes) = worktree.make(root, from, &head, false)?;
+        let worktree = Worktree::named(root, &from.top, wish, base.unwrap_or_else(|| head.clone()))?;
+        let (worktree, mut notes) = worktree.make(root, from, &head, false, wish.is_confined)?;
         match status::uncommitted(&from.top) {
             Ok(lacking) if lacking.is_empty() => {}
             // Whoever may watch the work reads the notes, so they name no file.
@@ -60,16 +72,17 @@ impl Worktree {
     }
 
     /// Makes another with the same base, commits and files. `from` is a directory in this one.
-    pub fn fork(&self, root: &Path, from: &Checkout, tag: &str, branch: Option<&str>) -> Result<(Self, Vec<String>)> {
+    pub fn fork(&self, root: &Path, from: &Checkout, wish: &Wish) -> Result<(Self, Vec<String>)> {
         let head = resolve(&self.path, "HEAD")?.ok_or_else(|| refusal("The worktree has no commit to begin from"))?;
-        Worktree::named(root, &self.repository, tag, branch, self.base.clone())?.make(root, from, &head, true)
+        let is_confined = wish.is_confined || self.is_confined();
+        Worktree::named(root, &self.repository, wish, self.base.clone())?.make(root, from, &head, true, is_confined)
     }
 
-    fn named(root: &Path, repository: &Path, tag: &str, branch: Option<&str>, base: String) -> Result<Self> {
+    fn named(root: &Path, repository: &Path, Wish { tag, branch, .. }: &Wish, base: String) -> Result<Self> {
         if root.starts_with(repository) {
             return Err(refusal(format!("Worktrees would be inside the repository, in {root:?}")));
         }
-        let branch = branch.map_or_else(|| format!("acpd/{tag}"), str::to_owned);
+        let branch = branch.clone().unwrap_or_else(|| format!("acpd/{tag}"));
         let check = || Git::at(repository).args("check-ref-format").arg(format!("refs/heads/{branch}")).answer();
         if branch.starts_with('-') || branch.contains('\0') || ["HEAD", "@"].contains(&&*branch) || check()?.is_none() {
             return Err(refusal(format!("{branch:?} cannot be the name of a branch")));
@@ -82,10 +95,10 @@ impl Worktree {
         Ok(Worktree { path, branch, base, repository: repository.into(), copies: Vec::new() })
     }
 
-    fn make(mut self, root: &Path, from: &Checkout, commit: &str, with_edits: bool) -> Result<(Self, Vec<String>)> {
+    fn make(mut self, root: &Path, from: &Checkout, commit: &str, with_edits: bool, is_confined: bool) -> Result<(Self, Vec<String>)> {
         make_private_directory(root).map_err(|error| refusal(format!("{root:?} cannot be made: {error}")))?;
         fs::create_dir(&self.path)?;
-        let filled = self.save().and_then(|()| self.fill(from, commit, with_edits));
+        let filled = self.save().and_then(|()| self.fill(from, commit, with_edits, is_confined));
         match filled.and_then(|notes| self.save().map(|()| notes)) {
             Ok(notes) => Ok((self, notes)),
             // Nobody has been given it, so it holds no work.
@@ -96,17 +109,19 @@ impl Worktree {
         }
     }
 
-    fn fill(&mut self, from: &Checkout, commit: &str, with_edits: bool) -> Result<Vec<String>> {
-        let add =
-            Git::at(&from.top).args("worktree add -q --no-track -b").arg(&self.branch).arg(&self.path).arg(commit);
+    fn fill(&mut self, from: &Checkout, commit: &str, with_edits: bool, is_confined: bool) -> Result<Vec<String>> {
+        let git = |top: &Path| if is_confined { Git::at(top).without_hooks() } else { Git::at(top) };
+        let add = git(&from.top).args("worktree add -q --no-track -b").arg(&self.branch).arg(&self.path).arg(commit);
         let (added, mut notes) = (add.output(), Vec::new());
         // Git keeps a worktree whose post-checkout hook fails, as that of a missing git-lfs does.
         if let Err(error) = added {
             Checkout::at(&self.path).ok_or_else(|| refusal(error.to_string()))?;
             notes.push(format!("The worktree was made, but {error}"));
         }
+        // A confined agent may have committed any address as a submodule's, so a fork gets only those known already.
+        let update = if is_confined && with_edits { "--recursive" } else { "--recursive --init" };
         if self.path.join(".gitmodules").exists()
-            && let Err(error) = Git::at(&self.path).args("submodule update -q --init --recursive --jobs 4").output()
+            && let Err(error) = git(&self.path).args("submodule update -q --jobs 4").args(update).output()
         {
             notes.push(format!("The worktree lacks submodules, since {error}"));
         }
@@ -115,7 +130,16 @@ impl Worktree {
         }
         self.copies = copies::copy_included(&from.top, &self.path)?;
         crate::disk::Disk::open(&self.path)?.directory(&from.scope, true)?;
+        is_confined.then(|| self.confine()).transpose()?;
         Ok(notes)
+    }
+
+    fn git(&self) -> Git {
+        self.git_at(&self.path)
+    }
+
+    fn git_at(&self, top: &Path) -> Git {
+        if self.is_confined() { Git::at(top).without_hooks() } else { Git::at(top) }
     }
 
     /// Someone has deleted its directory.

@@ -24,7 +24,7 @@ impl Worktree {
         Ok(Preview {
             files: FileChange::list(trial.comparing(), &[&before, &after])?,
             id: trial.id_of([&before, &after])?,
-            obstacle: self.ready().err().or(obstacle).map(in_words),
+            obstacle: self.ready(None).err().or(obstacle).map(in_words),
         })
     }
 

@@ -1,9 +1,10 @@
 //! Removes a worktree, but only if that loses nothing.
 
 use super::{Worktree, copies, resolve, some_of, status};
-use crate::disk::{Disk, if_present, paths_in};
+use crate::checkout::gitlinks;
+use crate::disk::{Disk, if_present, paths_in, remove_tree};
 use crate::git::Git;
-use crate::name::{as_path, records, shown};
+use crate::name::{as_path, shown};
 use crate::{Checkout, Result};
 use std::collections::HashSet;
 use std::fs;
@@ -30,7 +31,11 @@ impl Worktree {
         if !edited.is_empty() {
             return Ok(Some(format!("it has edited ignored files: {}", some_of(&edited))));
         }
-        if let Some(work) = work_in(&self.path, &self.copies.iter().map(|(path, _)| &path[..]).collect())? {
+        if self.has_private_commits()? {
+            return Ok(Some("its agent has commits or a stash that only its sandbox holds".into()));
+        }
+        let copies = self.copies.iter().map(|(path, _)| &path[..]).collect();
+        if let Some(work) = work_in(&self.path, &copies, self.trusted_repositories()?)? {
             return Ok(Some(work));
         }
         Ok(self
@@ -52,7 +57,7 @@ impl Worktree {
 
     /// The same for one that nobody has worked in, whatever is in it.
     pub fn discard(&self) -> Result<()> {
-        if_present(fs::remove_dir_all(&self.path))?;
+        [&self.path, &self.private_top()].into_iter().try_for_each(|top| remove_tree(top))?;
         if Checkout::at(&self.repository).is_some() {
             // This fails if git no longer knows the worktree.
             Git::at(&self.repository).args("worktree remove --force").arg(&self.path).outcome()?;
@@ -68,7 +73,7 @@ impl Worktree {
 }
 
 /// Looks at the files of a work tree, and at the repositories inside it, whose commits would go with it.
-fn work_in(top: &Path, copies: &HashSet<&[u8]>) -> Result<Option<String>> {
+fn work_in(top: &Path, copies: &HashSet<&[u8]>, trusted: Option<Vec<Vec<u8>>>) -> Result<Option<String>> {
     let (uncommitted, mut ignored) = (status::uncommitted(top)?, status::ignored_files(top)?);
     ignored.retain(|path| !copies.contains(&path[..]));
     for (what, paths) in [("uncommitted changes", uncommitted), ("ignored files of its own", ignored)] {
@@ -76,16 +81,14 @@ fn work_in(top: &Path, copies: &HashSet<&[u8]>) -> Result<Option<String>> {
             return Ok(Some(format!("it has {what}: {}", some_of(&paths))));
         }
     }
-    let index = Git::at(top).args("ls-files -z -s").output()?;
-    let links = records(&index).filter(|entry| entry.starts_with(b"160000 "));
-    for path in links.filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1)) {
+    for path in &gitlinks(Git::at(top))? {
         let inner = top.join(as_path(path));
-        let has_work = match Checkout::at(&inner) {
+        let has_work = match Checkout::at(&inner).filter(|_| trusted.as_ref().is_none_or(|it| it.contains(path))) {
             None => !paths_in(&inner)?.is_empty(),
             Some(_) => {
                 let unpushed =
                     Git::at(&inner).args("rev-list -1 HEAD --branches --glob=refs/stas[h] --not --remotes --");
-                !unpushed.output()?.is_empty() || work_in(&inner, &HashSet::new())?.is_some()
+                !unpushed.output()?.is_empty() || work_in(&inner, &HashSet::new(), None)?.is_some()
             }
         };
         if has_work {

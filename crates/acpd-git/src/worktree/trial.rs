@@ -37,11 +37,7 @@ impl<'a> Trial<'a> {
     pub fn aside(checkout: &'a Checkout) -> Result<Self> {
         // A temporary directory may be in memory, and a worktree's own lies on the disk that a commit would use.
         let scratch = tempfile::Builder::new().prefix("acpd-trial").tempdir_in(&checkout.git_dir)?;
-        let (index, original) = (scratch.path().join("index"), checkout.git_dir.join("index"));
-        // By an index's time git tells which of its entries may be out of date.
-        let written = std::fs::metadata(&original)?.modified()?;
-        std::fs::copy(&original, &index)?;
-        std::fs::File::options().write(true).open(&index)?.set_modified(written)?;
+        super::private::copy_with_time(&checkout.git_dir.join("index"), &scratch.path().join("index"))?;
         Ok(Trial { checkout, scratch: Some(scratch) })
     }
 
@@ -64,6 +60,11 @@ impl<'a> Trial<'a> {
         let commit = commit.args("commit-tree -m trial -p HEAD").arg(self.git().args("write-tree").line()?);
         let merging = resolve(&self.checkout.top, "MERGE_HEAD")?;
         merging.iter().fold(commit, |commit, parent| commit.arg("-p").arg(parent)).line()
+    }
+
+    /// Whether committing all the files would change anything.
+    pub fn differs_from_head(&self) -> Result<bool> {
+        Ok(self.comparing().args("--quiet HEAD").arg(self.commit()?).answer()?.is_none())
     }
 
     pub fn merge(&self, base: &str, tip: &str) -> Result<Outcome> {

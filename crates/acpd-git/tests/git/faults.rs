@@ -20,7 +20,7 @@ fn child() {
         "merge" => {
             std::fs::write(root.join("pid"), std::process::id().to_string()).unwrap();
             let worktree = Worktree::at(&root.join("worktrees/repo-t")).unwrap().unwrap();
-            worktree.merge("work", None, |_| Ok(())).unwrap();
+            worktree.merge("work", None, None, |_| Ok(())).unwrap();
         }
         _ => history.begin(1, || true).unwrap(),
     }
@@ -153,10 +153,10 @@ fn a_merge_that_is_killed_loses_no_file_and_can_be_finished() {
         assert_whole(&now, &before, &merged);
 
         world.sh("find .git -name index.lock -delete");
-        if let Err(error) = worktree.merge("work", None, |_| Ok(())) {
+        if let Err(error) = worktree.merge("work", None, None, |_| Ok(())) {
             let Error::Conflict { files, .. } = error else { panic!("{moment}: {error}") };
             world.sh(&format!("git stash -q -u -- {}", files.join(" ")));
-            worktree.merge("work", None, |_| Ok(())).unwrap();
+            worktree.merge("work", None, None, |_| Ok(())).unwrap();
         }
         assert_same(&merged, &world.files());
         assert_eq!(world.sh("git fsck --no-dangling; git status -s"), "MM own\n?? new\n");
@@ -200,7 +200,7 @@ fn until_it_fits<T>(world: &World, others: &std::path::Path, work: impl Fn() -> 
 fn with_less_and_less_missing() {
     std::env::var_os("SMALL_DISK").expect("this fills its disk");
     let (world, worktree, merged) = before_a_merge("seq 60000 >3");
-    until_it_fits(&world, &worktree.path, || worktree.merge("work", None, |_| Ok(())));
+    until_it_fits(&world, &worktree.path, || worktree.merge("work", None, None, |_| Ok(())));
     assert_same(&merged, &world.files());
 
     until_it_fits(&world, &worktree.path, || world.history().begin(1, || true));

@@ -6,7 +6,7 @@ use acpd_git::{Checkout, Error, Worktree};
 pub const START: &str = "seq 20 >a; echo 0 >b; printf '.env*\\nmodules/\\n*.log\\n' >.gitignore; echo .env >.worktreeinclude; save; echo KEY >.env\n";
 
 fn create(world: &World, tag: &str, branch: Option<&str>) -> Result<(Worktree, Vec<String>), Error> {
-    Worktree::create(&world.root.join("worktrees"), &Checkout::find(&world.top).unwrap(), tag, branch)
+    Worktree::create(&world.root.join("worktrees"), &Checkout::find(&world.top).unwrap(), &wish(tag, branch))
 }
 
 pub fn made(world: &World, tag: &str, script: &str) -> Worktree {
@@ -44,7 +44,7 @@ fn a_fork_has_the_same_files() {
     let source =
         made(&world, "t", "echo c >c; save; rm b; mkdir b; echo in >b/in; echo 1 >>a; ln -s a link; echo 2 >>.env");
     let from = Checkout::find(&source.path).unwrap();
-    let fork = source.fork(&world.root.join("worktrees"), &from, "u", None).unwrap().0;
+    let fork = source.fork(&world.root.join("worktrees"), &from, &wish("u", None)).unwrap().0;
     assert_same(&files_in(&source.path, false), &files_in(&fork.path, false));
     assert_eq!((&fork.base[..], &fork.repository), ("main", &world.top));
 }
@@ -55,18 +55,18 @@ fn merges_keep_the_persons_other_edits_and_run_the_hooks() {
     let [first, second, third] = [("t", "sed -i 1d a"), ("u", "echo end >>a"), ("v", "echo c >c")]
         .map(|(tag, script)| made(&world, tag, script));
     world.sh("echo staged >>b; git add b; echo unstaged >>b; printf '#!/bin/sh\\necho no; exit 1\\n' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit");
-    assert!(first.merge("first", None, |_| Ok(())).unwrap_err().to_string().ends_with("failed: no"));
+    assert!(first.merge("first", None, None, |_| Ok(())).unwrap_err().to_string().ends_with("failed: no"));
     world.sh("rm .git/hooks/pre-commit");
     for worktree in [&first, &second] {
-        assert!(worktree.merge("work", None, |_| Ok(())).unwrap().commit.is_some());
+        assert!(worktree.merge("work", None, None, |_| Ok(())).unwrap().commit.is_some());
     }
-    assert_eq!(second.merge("again", None, |_| Ok(())).unwrap().commit, None);
+    assert_eq!(second.merge("again", None, None, |_| Ok(())).unwrap().commit, None);
     assert_eq!(
         world.sh("git status -s; sed -n '1p;$p' a; git log -1 --format=%s"),
         "MM b\n2\nend\nMerge branch 'acpd/u'\n"
     );
     world.sh("git checkout -qb elsewhere");
-    assert_eq!(third.merge("work", None, |_| Ok(())).unwrap().checkout, None);
+    assert_eq!(third.merge("work", None, None, |_| Ok(())).unwrap().checkout, None);
     assert_eq!(world.sh("git show main:c; test ! -e c"), "c\n");
 }
 
@@ -86,7 +86,7 @@ fn a_merge_that_conflicts_or_would_overwrite_a_file_changes_nothing() {
         world.sh(ours);
         let state = || (world.files(), world.sh("git show-ref; git status -s; git -C ../worktrees/repo-t status -s"));
         let before = state();
-        let Err(Error::Conflict { files, .. }) = worktree.merge("work", None, |_| Ok(())) else {
+        let Err(Error::Conflict { files, .. }) = worktree.merge("work", None, None, |_| Ok(())) else {
             panic!("{theirs} was merged")
         };
         assert!(files == [named] && state() == before, "{theirs}: {files:?}");
@@ -144,7 +144,7 @@ fn a_merge_that_would_take_other_work_or_leave_some_behind_is_refused() {
     .into_iter()
     .enumerate()
     {
-        let refusal = made(&world, &n.to_string(), script).merge("work", None, |_| Ok(())).unwrap_err().to_string();
+        let refusal = made(&world, &n.to_string(), script).merge("work", None, None, |_| Ok(())).unwrap_err().to_string();
         assert!(refusal.contains(cause), "{refusal}");
     }
     assert_eq!(world.sh("git rev-list --count main develop"), "1\n");
@@ -157,7 +157,7 @@ fn a_merge_says_where_it_will_write_and_waits_for_no_job_of_a_hook() {
     ));
     let mut seen = None;
     let announce = |top: &std::path::Path| Ok(seen = Some((top.to_owned(), world.read("b"))));
-    made(&world, "t", "echo 1 >b").merge("work", None, announce).unwrap();
+    made(&world, "t", "echo 1 >b").merge("work", None, None, announce).unwrap();
     assert_eq!((seen, world.read("b")), (Some((world.top.clone(), "0\n".into())), "1\n".into()));
     world.sh("echo >../gate");
 }
@@ -175,7 +175,7 @@ fn a_preview_is_what_the_merge_brings_and_leaves_the_repository_as_it_is() {
     assert_eq!(world.gently(|_| previewed(&worktree)), ["a", "c", "moved", "new.txt"]);
     let (preview, patch) = world.gently(|_| (worktree.preview().unwrap(), worktree.patch(None, 1 << 20).unwrap()));
     assert_eq!(preview.obstacle, None);
-    worktree.merge("work", Some(&preview.id), |_| Ok(())).unwrap();
+    worktree.merge("work", Some(&preview.id), None, |_| Ok(())).unwrap();
     assert_eq!(String::from_utf8(patch).unwrap(), world.sh("git diff -M --binary HEAD^ HEAD"));
     assert_eq!(previewed(&worktree), [""; 0]);
 }
@@ -184,7 +184,7 @@ fn a_preview_is_what_the_merge_brings_and_leaves_the_repository_as_it_is() {
 fn a_merge_of_what_was_reviewed_takes_nothing_else() {
     let world = World::new(START);
     let worktree = made(&world, "t", "echo 1 >b");
-    let merge = |id: &str| worktree.merge("work", Some(id), |_| Ok(()));
+    let merge = |id: &str| worktree.merge("work", Some(id), None, |_| Ok(()));
     let early = worktree.preview().unwrap().id;
     world.sh("echo 2 >../worktrees/repo-t/b");
     assert!(merge(&early).unwrap_err().to_string().contains("not those that were reviewed"));
@@ -221,11 +221,15 @@ fn a_worktree_from_a_detached_head_is_merged_there_unless_that_has_moved_away() 
     let world = World::new(&format!("{START} git checkout -q --detach; echo 1 >>a; save"));
     let [first, second, third] = ["t", "u", "v"].map(|tag| made(&world, tag, &format!("echo 1 >{tag}")));
     for worktree in [first, second] {
-        worktree.merge("work", None, |_| Ok(())).unwrap();
+        worktree.merge("work", None, None, |_| Ok(())).unwrap();
     }
     assert_eq!(world.sh("cat t u; git status -s; git branch --show-current; git rev-list --count main"), "1\n1\n1\n");
     for away in ["git bisect start", "git bisect reset; git checkout -qb topic", "git checkout -q --detach main"] {
         world.sh(away);
-        assert!(third.merge("work", None, |_| Ok(())).unwrap_err().to_string().ends_with("merge acpd/v with git"));
+        assert!(third.merge("work", None, None, |_| Ok(())).unwrap_err().to_string().ends_with("merge acpd/v with git"));
     }
+}
+
+fn wish(tag: &str, branch: Option<&str>) -> acpd_git::Wish {
+    acpd_git::Wish { tag: tag.into(), branch: branch.map(Into::into), is_confined: false }
 }

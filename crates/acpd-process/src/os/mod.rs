@@ -8,6 +8,11 @@ mod system;
 #[cfg_attr(not(target_os = "linux"), path = "portable_kin.rs")]
 mod kin;
 
+#[cfg_attr(target_os = "linux", path = "linux_sandbox.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "portable_sandbox.rs")]
+mod sandbox;
+
+pub use sandbox::{NetworkNamespace, leave_keyring};
 pub use kin::{Ceiling, PeerHandle, close_memory, first_argument, lineage};
 pub use system::{RECEIVE, ShortPath, Tree, TreeTag, anonymous_file, boot_id, current_exe, move_from_pipe, widen_pipe};
 

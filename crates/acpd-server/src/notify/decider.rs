@@ -16,13 +16,14 @@ pub(crate) enum Reason {
     Failed,
     Limited,
     Resumed,
+    Blocked,
 }
 
 /// Something to tell of.
 pub(crate) struct Notice {
     pub reason: Reason,
     pub session: Summary,
-    /// Why the turn failed, or what is asked. A summary does not have the second.
+    /// Why the turn failed, which host was refused, or what is asked. A summary does not have the last.
     pub detail: Option<String>,
     pub waiting: Option<Waiting>,
 }
@@ -64,6 +65,7 @@ impl Decider {
         let held = summary.held_until.is_some();
         let working = matches!(summary.state, Activity::Running | Activity::Waiting) && summary.pending_prompts > 0;
         let shift = self.schedule.note(id, Workload { working, held, requests }, Instant::now());
+        let is_blocked = self.schedule.note_refusals(id, summary.refused_hosts.len());
         if summary.readers > 0 || summary.state == Activity::Closed {
             return Vec::new();
         }
@@ -73,13 +75,10 @@ impl Decider {
             Some(_) => Reason::Failed,
             None => Reason::Finished,
         });
-        let detail = || summary.failure.as_ref().map(|it| it.message.clone());
-        Vec::from_iter(reason.map(|reason| Notice {
-            reason,
-            session: summary.clone(),
-            detail: detail(),
-            waiting: None,
-        }))
+        let blocked = is_blocked.then(|| (Reason::Blocked, summary.refused_hosts.last().cloned()));
+        let ended = reason.map(|reason| (reason, summary.failure.as_ref().map(|it| it.message.clone())));
+        let notice = |(reason, detail)| Notice { reason, session: summary.clone(), detail, waiting: None };
+        blocked.into_iter().chain(ended).map(notice).collect()
     }
 
     pub fn forget(&mut self, session: &str) {

@@ -40,6 +40,7 @@ impl Message {
             Reason::Finished => "has finished",
             Reason::Failed => "has failed",
             Reason::Limited => "has reached a usage limit",
+            Reason::Blocked => "was refused a host by its sandbox",
             Reason::Resumed => "goes on after a usage limit",
         };
         let own_reset = session.failure.as_ref().and_then(|failure| failure.usage_limit?.resets_at);

@@ -23,11 +23,21 @@ pub(super) enum Shift {
     Resumed,
 }
 
+#[derive(Clone, Copy, Default)]
+enum Refusals {
+    #[default]
+    Unseen,
+    /// The session has this many hosts that its sandbox has refused.
+    Seen(usize),
+    Told,
+}
+
 struct Entry {
     working: bool,
     held: bool,
     /// When each open request is due; `None` once a notification has covered it.
     requests: HashMap<BallotId, Option<Instant>>,
+    refusals: Refusals,
 }
 
 /// Holds only the sessions that are working, asking or held.
@@ -50,13 +60,22 @@ impl Schedule {
         let requests: HashMap<_, _> = workload.requests.iter().map(|id| (id.clone(), due(id))).collect();
         let Workload { working, held, .. } = workload;
         if working || held || !requests.is_empty() {
-            self.sessions.insert(session.into(), Entry { working, held, requests });
+            let refusals = before.as_ref().map(|entry| entry.refusals).unwrap_or_default();
+            self.sessions.insert(session.into(), Entry { working, held, requests, refusals });
         }
         match before? {
             Entry { working: true, .. } if !working => Some(Shift::Stopped),
             Entry { held: true, .. } if working && !held => Some(Shift::Resumed),
             _ => None,
         }
+    }
+
+    /// Says whether a host has just been refused for the first time since the session began to work.
+    pub fn note_refusals(&mut self, session: &str, count: usize) -> bool {
+        let Some(entry) = self.sessions.get_mut(session) else { return false };
+        let is_new = matches!(entry.refusals, Refusals::Seen(before) if count > before);
+        entry.refusals = if is_new || matches!(entry.refusals, Refusals::Told) { Refusals::Told } else { Refusals::Seen(count) };
+        is_new
     }
 
     pub fn forget(&mut self, session: &str) {

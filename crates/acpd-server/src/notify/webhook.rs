@@ -51,6 +51,7 @@ fn for_ntfy(request: RequestBuilder, message: &Message) -> RequestBuilder {
         Reason::Finished => ("white_check_mark", "default"),
         Reason::Failed => ("warning", "default"),
         Reason::Limited => ("hourglass", "default"),
+        Reason::Blocked => ("no_entry", "default"),
         Reason::Resumed => ("arrow_forward", "low"),
     };
     // Text from users and agents goes only in the body.

@@ -7,7 +7,7 @@ use crate::locate::{Found, Target};
 use crate::text::{DIM, GREEN, Paint, RED, print, safe, safe_json};
 use acpd_bridge::agent::presets::{AgentSpec, Known};
 use acpd_client::{Client, Error, error_kind};
-use acpd_wire::extension::GetStatus;
+use acpd_wire::extension::{GetSandboxStatus, GetStatus, SandboxStatus};
 use acpd_wire::{RpcError, method};
 use anyhow::{Context, bail};
 use rustix::fs::Access;
@@ -183,6 +183,14 @@ impl Report {
         if url.is_some() {
             self.hub(target).await?;
         }
+        // An older daemon does not know the question.
+        match client.call_typed(&GetSandboxStatus {}).await {
+            Ok(SandboxStatus { failure: None, .. }) => self.add(Verdict::Ok, "sandbox", "sessions can be confined", "")?,
+            Ok(SandboxStatus { failure: Some(failure), imposed }) => {
+                self.add(if imposed { Verdict::Broken } else { Verdict::Note }, "sandbox", &failure, "")?
+            }
+            Err(_) => {}
+        }
         let mut names = Vec::new();
         let workspace = status.workspaces.first().cloned().unwrap_or_default();
         for agent in &status.agents {
@@ -222,6 +230,7 @@ impl Report {
             }
         };
         let _ = std::fs::remove_dir_all(&dir.0);
+        let _ = std::fs::remove_dir_all(dir.0.with_added_extension("sandboxes"));
         served
     }
 
@@ -271,6 +280,7 @@ fn diagnose(name: &str, tried: Result<(), Error>) -> (Verdict, String, String) {
         (Some("forbidden"), _) => (Verdict::Note, "It was not tried; use a token that may create sessions.".into()),
         // The daemon has added how to sign in.
         _ if error.code == RpcError::AUTH_REQUIRED => (Verdict::Broken, String::new()),
+        (Some("sandbox_unavailable"), _) => (Verdict::Broken, String::new()),
         (Some("agent_unavailable"), Some(known)) => {
             (Verdict::Broken, format!("Install it on the daemon's PATH: npm install -g {}", known.package()))
         }

@@ -1,6 +1,6 @@
 //! `acpd fork`.
 
-use super::{queue, remote};
+use super::{queue, remote, sandbox};
 use crate::locate::Target;
 use crate::text::{note, print, safe_line, str_of};
 use acpd_wire::meta::{self, SetupMeta};
@@ -17,6 +17,9 @@ pub struct Fork {
     /// The agent of the copy [default: the session's own]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
+    /// Confine the copy; that of a confined session always is
+    #[arg(long)]
+    sandbox: bool,
     #[command(flatten)]
     target: Target,
 }
@@ -27,8 +30,11 @@ impl Fork {
         let source = remote::find_or_import(&mut client, &self.id).await?;
         let mut params = remote::resume_params(&source.id, &source.cwd);
         let is_handed_over = self.agent.is_some();
-        meta::write(&mut params, &SetupMeta { agent: self.agent, ..SetupMeta::default() });
-        print(safe_line(str_of(&client.call(method::FORK, params).await?["sessionId"])))?;
+        let setup = SetupMeta { agent: self.agent, sandbox: self.sandbox.then_some(true), ..SetupMeta::default() };
+        meta::write(&mut params, &setup);
+        let id = str_of(&client.call(method::FORK, params).await?["sessionId"]).into();
+        sandbox::check_new(&mut client, &id, &setup).await?;
+        print(safe_line(&id))?;
         if is_handed_over && let Ok(details) = remote::details(&mut client, &source.id).await {
             let (stay, them) = match queue::waiting(&details).len() {
                 0 => return Ok(()),

@@ -103,11 +103,16 @@ impl Listed {
             Listed::Own(session) => (&session.agent, &session.title, ahead_of(session)),
             Listed::External(session) => (&session.agent, &session.title, String::new()),
         };
+        let confinement = match self {
+            Listed::Own(session) if session.unattended => " (unattended)",
+            Listed::Own(session) if session.sandbox => " (sandbox)",
+            _ => "",
+        };
         [
             safe_line(self.id()).chars().take(id_chars).collect(),
             self.state().into(),
             self.host(),
-            safe_line(agent),
+            safe_line(agent) + confinement,
             clip(&safe_line(title.as_deref().unwrap_or_default()), TITLE_COLUMNS),
             safe_line(&self.cwd().to_string_lossy()),
             self.updated_at().map_or("-".into(), age),

@@ -17,6 +17,7 @@ mod prompt;
 mod question;
 mod queue;
 pub mod remote;
+mod sandbox;
 mod screen;
 mod settings;
 mod share;
@@ -48,6 +49,7 @@ pub enum Command {
     Ls(list::Ls),
     Approve(decide::Approve),
     Deny(decide::Deny),
+    AllowNetwork(sandbox::AllowNetwork),
     Cancel(cancel::Cancel),
     Queue(queue::Queue),
     Fork(fork::Fork),
@@ -78,6 +80,7 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Ls(ls) => briefly(ls.run()).await,
         Command::Approve(approve) => briefly(approve.run()).await,
         Command::Deny(deny) => briefly(deny.run()).await,
+        Command::AllowNetwork(allow) => briefly(allow.run()).await,
         Command::Cancel(cancel) => briefly(cancel.run()).await,
         Command::Queue(queue) => briefly(queue.run()).await,
         Command::Fork(fork) => briefly(fork.run()).await,

@@ -5,13 +5,11 @@ use super::remote;
 use crate::locate::Target;
 use crate::text::{note, print, print_columns, safe_json, safe_line};
 use acpd_client::Client;
-use acpd_wire::changes::{CommitChanges, Committed, ListWorktrees, MergeChanges, PruneWorktrees, WorktreeRequest};
+use acpd_wire::changes::{CommitChanges, Committed, ListWorktrees, MergeChanges, PruneWorktrees};
 use acpd_wire::event::OwnEvent;
 use acpd_wire::extension::HistoryPage;
-use acpd_wire::meta::SetupMeta;
 use acpd_wire::{Json, SessionId};
 use serde_json::json;
-use std::path::Path;
 
 const COMMIT_DIGITS: usize = 12;
 
@@ -106,12 +104,10 @@ impl Worktrees {
     }
 }
 
-/// Makes a session in a new worktree of `project`, and says where that is and what it lacks.
-pub async fn new_session(client: &mut Client, project: &Path, branch: Option<String>) -> anyhow::Result<SessionId> {
-    let meta = SetupMeta { worktree: Some(WorktreeRequest { branch }), ..SetupMeta::default() };
-    let id = remote::new_session_with(client, project, meta).await?;
+/// Says where a new session's worktree is, and what it lacks.
+pub async fn introduce(client: &mut Client, id: &SessionId) -> anyhow::Result<()> {
     // An older daemon ignores the request, and the agent would work in the person's own checkout.
-    let Some(worktree) = remote::details(client, &id).await?.session.worktree else {
+    let Some(worktree) = remote::details(client, id).await?.session.worktree else {
         client.call(acpd_wire::method::DELETE, json!({"sessionId": id})).await?;
         anyhow::bail!("this daemon makes no worktrees; update it with `acpd restart`");
     };
@@ -122,5 +118,5 @@ pub async fn new_session(client: &mut Client, project: &Path, branch: Option<Str
             note(format_args!("acpd: {}", warning.message));
         }
     }
-    Ok(id)
+    Ok(())
 }

@@ -14,6 +14,8 @@ use std::path::{Path, PathBuf};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
+const SANDBOX_KEYS: [&str; 5] = ["enabled", "read", "write", "env", "network"];
+
 #[derive(Default)]
 pub struct ConfigFile {
     pub path: PathBuf,
@@ -65,6 +67,20 @@ impl ConfigFile {
         Reader { path: &std::path::absolute(&path)?, text: &text }.read().map(Some)
     }
 
+    fn add(&mut self, key: &str, value: &DeValue<'_>, origin: String) -> anyhow::Result<()> {
+        let values = match value {
+            DeValue::Array(items) => items.iter().map(|item| text_of(item.get_ref())).collect(),
+            value => text_of(value).map(|text| vec![text]),
+        };
+        let values = values.with_context(|| {
+            format!("{origin}: the only tables are [agents.NAME], [sandbox] and [[rule]]; settings go above them")
+        })?;
+        let key = key.replace('_', "-");
+        ensure!(self.settings.iter().all(|other| other.key != key), "{origin}: `{key}` is set twice");
+        self.settings.push(Setting { key, values, origin });
+        Ok(())
+    }
+
     /// A setting's value, for commands that need one or two.
     pub fn value(&self, key: &str) -> Option<&str> {
         self.settings.iter().find(|setting| setting.key == key)?.values.first().map(String::as_str)
@@ -100,18 +116,16 @@ impl Reader<'_> {
                     file.rules = Rules::new(rules.into_iter().map(|rule| self.rule(rule)).collect::<Result<_, _>>()?)?;
                 }
                 ("rule" | "rules", _) => bail!("{origin}: start each rule with [[rule]]"),
-                (key, value) => {
-                    let values = match &value {
-                        DeValue::Array(items) => items.iter().map(|item| text_of(item.get_ref())).collect(),
-                        value => text_of(value).map(|text| vec![text]),
-                    };
-                    let values = values.with_context(|| {
-                        format!("{origin}: the only tables are [agents.NAME] and [[rule]]; settings go above them")
-                    })?;
-                    let key = key.replace('_', "-");
-                    ensure!(file.settings.iter().all(|other| other.key != key), "{origin}: `{key}` is set twice");
-                    file.settings.push(Setting { key, values, origin });
+                ("sandbox", DeValue::Table(table)) => {
+                    for (key, value) in in_order(table) {
+                        let (origin, key) = (self.origin(key.span()), key.get_ref().as_ref());
+                        let advice = suggestion(key, SANDBOX_KEYS);
+                        ensure!(SANDBOX_KEYS.contains(&key), "{origin}: [sandbox] has no setting `{key}`{advice}");
+                        let key = if key == "enabled" { "sandbox".into() } else { format!("sandbox-{key}") };
+                        file.add(&key, value.get_ref(), origin)?;
+                    }
                 }
+                (key, value) => file.add(key, &value, origin)?,
             }
         }
         Ok(file)

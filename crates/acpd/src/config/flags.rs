@@ -5,9 +5,13 @@ use acpd_bridge::{Isolation, Policy, ServedBy, Settings};
 use acpd_server::{Acme, NotifyFormat, Options, Scope};
 use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
 use clap::value_parser;
+use acpd_bridge::SandboxSettings;
 use std::path::PathBuf;
 use std::time::Duration;
 use tracing::level_filters::LevelFilter;
+
+/// What one value stands for.
+type Hosts = Vec<acpd_bridge::agent::process::sandbox::Host>;
 
 pub const DEFAULT_PORT: u16 = 4170;
 
@@ -175,6 +179,21 @@ pub struct Flags {
     /// A shell command that runs in each new worktree, before its first prompt
     #[arg(long, value_name = "COMMAND", help_heading = "Sessions")]
     pub worktree_setup: Option<String>,
+    /// Confine every session in a sandbox
+    #[arg(long, help_heading = "Sandbox")]
+    pub sandbox: bool,
+    /// A path that a confined session can read; may be repeated
+    #[arg(long, value_name = "PATH", help_heading = "Sandbox")]
+    pub sandbox_read: Vec<String>,
+    /// A path that a confined session can change; may be repeated
+    #[arg(long, value_name = "PATH", help_heading = "Sandbox")]
+    pub sandbox_write: Vec<String>,
+    /// A variable that a confined session inherits; may be repeated
+    #[arg(long, value_name = "NAME", help_heading = "Sandbox")]
+    pub sandbox_env: Vec<String>,
+    /// HOST, *.DOMAIN, HOST:PORT or @registries, which a confined session can reach; may be repeated
+    #[arg(long, value_name = "HOST", value_parser = SandboxSettings::hosts, help_heading = "Sandbox")]
+    pub sandbox_network: Vec<Hosts>,
     /// The MCP clients that a Qwen agent may run
     #[arg(long, value_name = "N", value_parser = count(1), help_heading = "Sessions")]
     pub mcp_client_budget: Option<usize>,

@@ -14,7 +14,7 @@ use crate::data_dir::{DataDir, read_token};
 use acpd_bridge::agent::presets::AgentSpec;
 use acpd_bridge::catalog::{TokenDigest, token_digest};
 use acpd_bridge::permission::rules::Rules;
-use acpd_bridge::{Policy, Settings};
+use acpd_bridge::{Policy, SandboxSettings, Settings};
 use acpd_server::{Acme, Options, StartError, TlsFiles};
 use anyhow::{Context, anyhow, bail, ensure};
 use layers::Layers;
@@ -220,6 +220,14 @@ fn settings(
         checkpoint_timeout: times.checkpoint_timeout_ms,
         worktree_dir: flags.worktree_dir.clone(),
         worktree_setup: flags.worktree_setup.clone(),
+        sandbox: SandboxSettings {
+            enabled: flags.sandbox,
+            // A relative path starts at each session's directory.
+            read: flags.sandbox_read.iter().map(|path| resolve(Path::new(""), path)).collect(),
+            write: flags.sandbox_write.iter().map(|path| resolve(Path::new(""), path)).collect(),
+            env: flags.sandbox_env.clone(),
+            network: flags.sandbox_network.concat(),
+        },
         retain_for: flags.retain_for,
         retain_bytes: flags.retain_bytes,
         names: &flags::NAMES,

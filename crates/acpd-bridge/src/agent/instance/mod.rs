@@ -13,11 +13,13 @@ pub(crate) use supervisor::supervise;
 
 use super::channel::{Channel, Control, Once, Stop};
 use super::presets::AgentSpec;
+use super::sandbox::Confinement;
 use super::{AgentNotice, Hello};
 use crate::clock::now_ms;
 use crate::tasks::Tasks;
 use crate::workspace::Workspaces;
 use crate::{Error, Result, Settings};
+use acpd_process::sandbox::{Host, Refusal};
 use acpd_wire::{Message, method};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -41,6 +43,8 @@ pub(crate) struct Key {
     pub agent: String,
     pub cwd: PathBuf,
     pub owner: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<Confinement>,
 }
 
 /// What a later daemon needs to adopt an instance.
@@ -208,6 +212,18 @@ impl Instance {
         }
     }
 
+    /// Lets its sandbox reach these hosts too.
+    pub fn allow(&self, hosts: Vec<Host>) {
+        if let Some(control) = self.control.lock().clone().filter(|_| !hosts.is_empty()) {
+            control.allow(hosts);
+        }
+    }
+
+    /// The hosts that its sandbox has refused so far.
+    pub fn refusals(&self) -> Option<watch::Receiver<Vec<Refusal>>> {
+        self.control.lock().as_ref().map(|control| control.refusals())
+    }
+
     /// Frees a session in the agent, if the agent has a way to.
     pub fn close_session(&self, agent_session_id: &str) {
         if let Some(close) = self.hello().and_then(|hello| hello.close_method()) {
@@ -219,7 +235,7 @@ impl Instance {
     pub fn lease_for(self: &Arc<Self>, key: &Key, purpose: Purpose) -> Option<Lease> {
         let mut state = self.state.lock();
         let fits = matches!(state.life, Life::Serving)
-            && (&state.key.agent, &state.key.cwd) == (&key.agent, &key.cwd)
+            && (&state.key.agent, &state.key.cwd, &state.key.sandbox) == (&key.agent, &key.cwd, &key.sandbox)
             && (!state.claimed || state.key.owner == key.owner || purpose == Purpose::Preheat)
             && !(state.used && purpose == Purpose::Session { alone: true });
         if !fits {

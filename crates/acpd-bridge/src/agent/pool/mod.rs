@@ -7,9 +7,12 @@ use super::channel::{Channel, ChannelFactory, Stop};
 use super::environments::{Environments, GivenEnvironments, InEnvironments};
 use super::instance::{Instance, Key, Lease, Note, PoolContext, Purpose, supervise};
 use super::presets::AgentSpec;
+use super::sandbox::{Confinement, Sandboxes};
 use crate::{Error, Gates, Limit, Result};
 use acpd_process::descriptors::Exhausted;
+use acpd_process::sandbox::Sandbox;
 use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -64,6 +67,7 @@ pub(crate) struct Pool {
     pub channels: Arc<dyn ChannelFactory>,
     pub context: Arc<PoolContext>,
     pub environments: Arc<GivenEnvironments>,
+    pub sandboxes: Sandboxes,
     pub sign_ins: sign_ins::SignIns,
     state: Mutex<State>,
     /// One start at a time passes for each agent and directory, so that two callers who could share a process do.
@@ -77,11 +81,13 @@ impl Pool {
         specs: Vec<AgentSpec>,
         channels: Arc<dyn ChannelFactory>,
         environments: Environments,
+        sandboxes: PathBuf,
         context: PoolContext,
     ) -> Arc<Self> {
         let environments = Arc::new(GivenEnvironments::new(environments, context.workspaces.clone()));
         Arc::new(Pool {
             specs,
+            sandboxes: Sandboxes::new(context.settings.clone(), context.workspaces.clone(), sandboxes, channels.confines()),
             channels: Arc::new(InEnvironments(channels, environments.clone())),
             environments,
             context: context.into(),
@@ -99,6 +105,31 @@ impl Pool {
             name: name.unwrap_or_default().into(),
             known: self.specs.iter().map(|spec| spec.name.clone()).collect(),
         })
+    }
+
+    /// Names the processes that take a person's calls outside any session, and their unconfined sessions.
+    pub fn key(&self, agent: String, cwd: PathBuf, owner: Option<String>) -> Key {
+        let sandbox = self.context.settings.sandbox.enabled.then(|| {
+            let whose = Sha256::digest(acpd_wire::Json::of(&(&agent, &cwd, &owner)).text());
+            Confinement { id: format!("{whose:.32x}"), directories: vec![cwd.clone()], worktree: None }
+        });
+        Key { agent, cwd, owner, sandbox }
+    }
+
+    /// The sandbox for the commands that go with a key's agent.
+    pub async fn sandbox(&self, key: &Key, confinement: &Confinement) -> Result<Sandbox> {
+        self.sandboxes.for_command(confinement, self.spec(Some(&key.agent))?, self.environments.around(&key.cwd)).await
+    }
+
+    /// Stops the processes in a sandbox once nobody uses them, and then removes its files.
+    pub async fn end_sandbox(&self, id: &str) {
+        for instance in self.instances().iter().filter(|it| it.key().sandbox.is_some_and(|it| it.id == id)) {
+            instance.retire(Some(self.context.settings.restart_grace));
+            instance.gone().await;
+        }
+        if !self.context.suspended.is_cancelled() {
+            self.sandboxes.remove(id).await;
+        }
     }
 
     pub fn instances(&self) -> Vec<Arc<Instance>> {
@@ -159,9 +190,15 @@ impl Pool {
         let (preset, cwd) = (spec.clone(), key.cwd.clone());
         let environment = self.environments.around(&cwd);
         let fingerprint = environment.as_ref().map(|environment| environment.fingerprint());
-        let launch = move || environment.map_or_else(|| preset.launch(&cwd), |given| given.launch(&preset, &cwd));
-        let launch = self.context.workspaces.off_thread(&key.cwd, launch).await?;
-        let _gate = self.gates.enter(format!("{} {}", key.agent, key.cwd.display())).await;
+        let launch = match &key.sandbox {
+            Some(confinement) => self.sandboxes.for_agent(confinement, spec, environment).await?,
+            None => {
+                let launch = move || environment.map_or_else(|| preset.launch(&cwd), |it| it.launch(&preset, &cwd));
+                self.context.workspaces.off_thread(&key.cwd, launch).await?
+            }
+        };
+        let sandbox = key.sandbox.as_ref().map_or("", |confinement| &confinement.id);
+        let _gate = self.gates.enter(format!("{} {} {sandbox}", key.agent, key.cwd.display())).await;
         if let Some(lease) = self.running(key, purpose) {
             return Ok(lease);
         }
@@ -300,7 +337,11 @@ impl Pool {
             let note = channel.note.as_deref().and_then(|note| serde_json::from_str::<Note>(note).ok());
             match note.and_then(|note| Some((self.spec(Some(&note.key.agent)).ok()?.clone(), note))) {
                 Some((spec, Note { key, hello, retiring, environment })) => {
+                    let is_loose = self.context.settings.sandbox.enabled && key.sandbox.is_none();
                     let (instance, run) = self.enlist(channel, spec, key, Some(hello), environment);
+                    if is_loose {
+                        instance.stop(Stop::Graceful, Some("it ran outside a sandbox, which is now required".into()));
+                    }
                     retiring
                         .into_iter()
                         .for_each(|stuck| instance.retire(stuck.then_some(self.context.settings.restart_grace)));

@@ -1,9 +1,13 @@
 //! Claude Code, through its ACP adapter.
 
+use super::AgentSpec;
 use super::known::{Aside, Preset};
+use super::needs::{Needs, project_name};
+use acpd_process::sandbox::Access;
 use acpd_wire::plain::notice;
 use acpd_wire::{Json, Object};
 use serde_json::json;
+use std::path::Path;
 
 pub(super) const PRESET: Preset = Preset {
     name: "claude",
@@ -19,7 +23,34 @@ pub(super) const PRESET: Preset = Preset {
     sign_in_hint: "On the daemon's machine, run `claude` and then `/login`, or start acpd with ANTHROPIC_API_KEY set.",
     env: |_, _| Vec::new(),
     own_mode: |_| None,
+    needs,
+    idle_hosts: "statsig.anthropic.com *.datadoghq.com *.sentry.io cdn.growthbook.io downloads.claude.ai",
 };
+
+fn needs(spec: &AgentSpec, cwd: &Path, needs: &mut Needs) {
+    let home = needs.state(spec, "CLAUDE_CONFIG_DIR", "~/.claude");
+    needs.settings(&home, "settings.json CLAUDE.md .claude.json agents commands hooks output-styles plugins rules skills");
+    needs.settings(&spec.expanded("~"), ".claude.json");
+    needs.follow(&home.join("settings.json"));
+    needs.logins.push(home.join(".credentials.json"));
+    let project = home.join("projects").join(project_name(cwd));
+    needs.records(project.clone());
+    // It writes its notes without asking, so a link among them would lead an unconfined start anywhere.
+    needs.places.push((project.join("memory"), Access::Guarded));
+    needs.inherit("ANTHROPIC_* CLAUDE_* DISABLE_* MAX_THINKING_TOKENS MAX_MCP_OUTPUT_TOKENS MCP_TIMEOUT API_TIMEOUT_MS");
+    needs.inherit("BASH_DEFAULT_TIMEOUT_MS BASH_MAX_TIMEOUT_MS");
+    needs.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+    needs.reach("api.anthropic.com console.anthropic.com platform.claude.com");
+    if spec.variable("CLAUDE_CODE_USE_BEDROCK").is_some() {
+        let region = spec.variable("AWS_REGION").unwrap_or("us-east-1".into());
+        needs.inherit("AWS_REGION AWS_BEARER_TOKEN_BEDROCK");
+        needs.reach(&format!("bedrock-runtime.{region}.amazonaws.com bedrock.{region}.amazonaws.com"));
+    }
+    if spec.variable("CLAUDE_CODE_USE_VERTEX").is_some() {
+        needs.inherit("CLOUD_ML_REGION VERTEX_REGION_*");
+        super::gemini::reach_vertex(spec.variable("CLOUD_ML_REGION"), needs);
+    }
+}
 
 const RAW_MESSAGES: &str = "emitRawSDKMessages";
 

@@ -1,7 +1,11 @@
 //! Gemini CLI.
 
+use super::AgentSpec;
 use super::known::Preset;
+use super::needs::Needs;
+use acpd_process::sandbox::Access;
 use acpd_wire::{Json, Object, RpcError};
+use std::path::Path;
 
 pub(super) const PRESET: Preset = Preset {
     name: "gemini",
@@ -14,7 +18,32 @@ pub(super) const PRESET: Preset = Preset {
     // Otherwise it starts a second copy of itself, which doubles its memory and start-up time.
     env: |_, _| vec![("GEMINI_CLI_NO_RELAUNCH", "true".into())],
     own_mode: |spec| spec.approval_mode_flag().map(|mode| mode.replace("auto_edit", "autoEdit")),
+    needs,
+    idle_hosts: "play.googleapis.com www.googleapis.com",
 };
+
+fn needs(spec: &AgentSpec, _: &Path, needs: &mut Needs) {
+    let home = spec.expanded(spec.variable("GEMINI_CLI_HOME").as_deref().unwrap_or("~")).join(".gemini");
+    needs.places.push((home.clone(), Access::Private));
+    needs.settings(&home, "settings.json .env GEMINI.md google_accounts.json gemini-credentials.json installation_id");
+    needs.settings(&home, "projects.json trustedFolders.json agents commands extensions policies skills");
+    needs.follow(&home.join(".env"));
+    needs.logins.push(home.join("oauth_creds.json"));
+    needs.records(home.join("tmp"));
+    // It keeps programs among its records.
+    needs.places.push((home.join("tmp/bin"), Access::Guarded));
+    needs.inherit("GEMINI_* GOOGLE_API_KEY GOOGLE_CLOUD_PROJECT GOOGLE_CLOUD_PROJECT_ID GOOGLE_CLOUD_LOCATION");
+    needs.inherit("GOOGLE_GENAI_* GOOGLE_GEMINI_BASE_URL GOOGLE_VERTEX_BASE_URL NO_BROWSER");
+    // Its own sandbox is a container, whose engine is out of reach.
+    needs.set("GEMINI_SANDBOX", "false");
+    needs.reach("generativelanguage.googleapis.com cloudcode-pa.googleapis.com");
+    reach_vertex(spec.variable("GOOGLE_CLOUD_LOCATION"), needs);
+}
+
+pub(super) fn reach_vertex(region: Option<String>, needs: &mut Needs) {
+    needs.reach("oauth2.googleapis.com aiplatform.googleapis.com");
+    region.iter().for_each(|region| needs.reach(&format!("{region}-aiplatform.googleapis.com")));
+}
 
 /// It reads a file before it writes it, and gives up on any error, so it could never create one.
 pub(super) fn empty_if_missing(error: RpcError) -> Result<Json, RpcError> {

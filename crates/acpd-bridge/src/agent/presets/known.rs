@@ -1,6 +1,8 @@
 //! The five agents that have a preset, and how one is recognised.
 
+use super::needs::Needs;
 use super::{AgentSpec, claude, codex, gemini, opencode, qwen};
+use acpd_process::sandbox::Host;
 use acpd_wire::{Json, Object, RpcError, method};
 use std::path::{Path, PathBuf};
 
@@ -21,6 +23,10 @@ pub(super) struct Preset {
     pub env: fn(&AgentSpec, &Path) -> Defaults,
     /// The mode chosen with the agent's own flags or variables.
     pub own_mode: fn(&AgentSpec) -> Option<String>,
+    /// Adds what it needs in a sandbox, for a session in this directory.
+    pub needs: fn(&AgentSpec, &Path, &mut Needs),
+    /// It calls these by itself and works without them, so a sandbox refuses them without a word.
+    pub idle_hosts: &'static str,
 }
 
 /// What a notification says that the agent sends only because acpd asked for it.
@@ -136,6 +142,21 @@ impl Known {
         exit_code: Option<i32>,
     ) -> Option<(&'static str, Json)> {
         (self == Known::Qwen).then(|| qwen::shell_history_call(session_id, command, output, exit_code))
+    }
+
+    /// The mode in which it leaves confinement to acpd's sandbox, if its asking mode has a tighter one of its own.
+    pub(crate) fn unattended_mode(self) -> Option<&'static str> {
+        (self == Known::Codex).then_some(codex::FULL_ACCESS)
+    }
+
+    /// Whether it calls this host by itself, and works without it.
+    pub(crate) fn does_without(self, host: &Host) -> bool {
+        self.preset().idle_hosts.split_whitespace().any(|idle| idle.parse().is_ok_and(|idle: Host| idle.covers(host)))
+    }
+
+    /// Whether a permission request with these params is really a form.
+    pub(crate) fn asks_with_permission(self, params: &Object) -> bool {
+        self == Known::Qwen && qwen::has_questions(params)
     }
 
     /// Whether two of its processes must not start together until one has run, since both would set up its storage.

@@ -7,10 +7,11 @@ mod codex;
 pub(crate) mod driving;
 mod gemini;
 mod known;
+pub(crate) mod needs;
 mod opencode;
 mod qwen;
 mod setting;
-mod settings_file;
+pub(crate) mod settings_file;
 pub(crate) mod waking;
 
 pub(crate) use known::Aside;
@@ -92,7 +93,7 @@ impl AgentSpec {
         let replaced = |name: &str| env.iter().any(|(other, value)| other == name && value.is_some());
         let own: Vec<_> = self.env.iter().filter(|(name, _)| !replaced(name)).cloned().collect();
         env.extend(own);
-        Launch { command: self.command.clone(), cwd: cwd.to_owned(), env, terminal: false }
+        Launch { command: self.command.clone(), cwd: cwd.to_owned(), env, terminal: false, sandbox: None }
     }
 
     /// What the operator should be told at start-up: every way in which this agent may write unasked.
@@ -132,7 +133,7 @@ impl AgentSpec {
         self.env.iter().any(|(other, value)| other == name && value.is_none())
     }
 
-    fn home(&self) -> Option<PathBuf> {
+    pub(crate) fn home(&self) -> Option<PathBuf> {
         self.variable("HOME").map(PathBuf::from).or_else(std::env::home_dir)
     }
 

@@ -5,20 +5,23 @@ use std::io;
 use std::path::Path;
 
 /// Far above any real settings. A repository may hold anything under such a name, a link to `/dev/zero` included.
-const MAX_BYTES: u64 = 4 * 1024 * 1024;
+const MAX_BYTES: u64 = 16 * 1024 * 1024;
 
 /// A missing or blank file is an empty one. The error names the file.
 pub(super) fn read(path: &Path) -> io::Result<Object> {
-    let text = std::fs::metadata(path).and_then(|found| match found.is_file() && found.len() <= MAX_BYTES {
-        true => std::fs::read_to_string(path),
-        false => Err(io::Error::other(format!("it is not a regular file of at most {MAX_BYTES} bytes"))),
-    });
-    match text.and_then(|text| parse(&text)) {
+    match text(path).and_then(|text| parse(&text)) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
             Ok(Object::default())
         }
         read => read.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))),
     }
+}
+
+pub(crate) fn text(path: &Path) -> io::Result<String> {
+    std::fs::metadata(path).and_then(|found| match found.is_file() && found.len() <= MAX_BYTES {
+        true => std::fs::read_to_string(path),
+        false => Err(io::Error::other(format!("it is not a regular file of at most {MAX_BYTES} bytes"))),
+    })
 }
 
 pub(super) fn parse(text: &str) -> io::Result<Object> {

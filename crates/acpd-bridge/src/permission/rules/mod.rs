@@ -83,6 +83,11 @@ impl Rules {
         self.0.is_empty()
     }
 
+    /// Whether a rule could keep a request from being allowed.
+    pub(crate) fn may_object(&self) -> bool {
+        self.0.iter().any(|rule| rule.effect != Effect::Allow)
+    }
+
     /// What the rules say of a request's `toolCall` in a session whose canonical directory is `cwd`.
     pub fn judge(&self, tool_call: &Json, cwd: &Path) -> Option<Verdict> {
         if self.is_empty() {

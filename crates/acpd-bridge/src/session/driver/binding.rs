@@ -105,6 +105,7 @@ impl Driver {
             Process { channel: lease.id.clone(), is_editors: lease.environment.get().is_some(), hello: hello.clone() };
         slot.give_to(Arc::<Driver>::downgrade(self));
         inner.binding = Some(Binding { lease, hello, routes: Vec::new(), users: Arc::default(), _slot: slot });
+        self.connect_sandbox(inner);
         process
     }
 
@@ -117,7 +118,7 @@ impl Driver {
             }
             let mut located = this.resources.workspaces.locate(this.cwd()).await;
             if located.is_ok() && this.worktree().is_some() {
-                located = this.resources.workspaces.locate(&this.key().cwd).await;
+                located = this.resources.workspaces.locate(&this.project()).await;
             }
             let placed = match located {
                 Ok(_) => {

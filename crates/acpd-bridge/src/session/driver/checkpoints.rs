@@ -28,7 +28,7 @@ impl Resources {
 impl Driver {
     /// Tells the rules whether the session's directory is in a git work tree.
     pub async fn look_for_work_tree(self: &Arc<Self>) {
-        if self.resources.settings.checkpoints
+        if self.look(Machine::looks_at_files)
             && let Ok(found) = self.resources.recorder.find(self.cwd()).await
             && found.is_some() != self.look(Machine::is_in_work_tree)
         {
@@ -86,6 +86,12 @@ impl Driver {
             self.report(Input::InWorkTree(false));
             return Ok((Checkpointed::Impossible, None));
         };
+        if self.look(Machine::is_confined) {
+            self.look_after_git(&checkout, !matches!(asked, Checkpoint::Before(_))).await;
+        }
+        if !self.resources.settings.checkpoints {
+            return Ok((Checkpointed::Done, None));
+        }
         let is_in_time = move || !too_late.is_cancelled();
         match asked {
             Checkpoint::Skipped => Ok((Checkpointed::Done, None)),

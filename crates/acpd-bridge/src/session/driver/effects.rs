@@ -6,7 +6,8 @@ use crate::budget::Lines;
 use crate::session::machine::{Effect, Input, Machine, Ticket};
 use crate::workspace::{OutputSink, ShellResult, run_shell};
 use crate::{Caller, Error, Result};
-use acpd_wire::{Json, PromptId, RequestId};
+use acpd_wire::{Json, PromptId, RequestId, method};
+use futures_util::FutureExt;
 use std::sync::Arc;
 
 impl Driver {
@@ -52,6 +53,7 @@ impl Driver {
             Effect::Serve { id, method, params, sender_of } => self.serve(inner, id, method, params, sender_of),
             Effect::StopServing(id) => inner.services.abort(&id),
             Effect::AbortShells => inner.services.abort_shells(),
+            Effect::AllowHosts(hosts) => instance.iter().for_each(|instance| instance.allow(hosts.clone())),
             Effect::Chosen(number, outcome) => {
                 drop(inner.choice_waiters.remove(&number).map(|waiter| waiter.send(outcome)))
             }
@@ -69,7 +71,7 @@ impl Driver {
                 }
                 inner.services.forget_peers(&inner.machine);
                 if outcome == "completed" {
-                    resources.pool.forgive(&self.identity.agent, &self.key().cwd);
+                    resources.pool.forgive(&self.identity.agent, &self.project());
                 }
                 self.look_for_new_work_tree(inner);
             }
@@ -119,7 +121,16 @@ impl Driver {
         });
         let (server, work) = match inner.services.client_for(&method, &params, sender_of.as_ref()) {
             Some(peer) => (Some(peer.clone()), peer.call(&method, params.clone())),
-            None => (None, inner.services.ask_host(&self.resources, &inner.machine, &method, params.clone(), sink)),
+            None => {
+                let host = inner.services.host(&self.resources, &inner.machine, self.channels(&inner.machine));
+                let (this, method, params) = (self.clone(), method.clone(), params.clone());
+                let work = async move {
+                    let sandbox = if method == method::WRITE_TEXT_FILE { this.sandbox().await } else { Ok(None) };
+                    let read_only = sandbox.map_err(|error| error.to_rpc())?.map(|sandbox| sandbox.guarded());
+                    host.call(&method, &params, read_only.unwrap_or_default(), sink).await
+                };
+                (None, work.boxed())
+            }
         };
         let (this, request) = (self.clone(), id.clone());
         let task = self.resources.tasks.spawn(async move {
@@ -141,8 +152,8 @@ impl Driver {
         let abort_on_drop = abort.clone().drop_guard();
         let ran = self.resources.tasks.run_to_end(running.track_future(async move {
             let show = |output: &str| this.report(Input::ShellOutput(&caller, output));
-            let (workspaces, channels) = (&this.resources.workspaces, &*this.resources.pool.channels);
-            let ran = run_shell(workspaces, channels, this.cwd(), &command, abort, show).await;
+            let (workspaces, channels) = (&this.resources.workspaces, this.look(|machine| this.channels(machine)));
+            let ran = run_shell(workspaces, &*channels, this.cwd(), &command, abort, show).await;
             this.report(Input::ShellEnded { caller: &caller, command: &command, result: ran.as_ref().ok() });
             ran
         }));

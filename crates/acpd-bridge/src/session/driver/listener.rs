@@ -3,7 +3,7 @@
 use super::{Driver, STORAGE_RETRY, Sleeper};
 use crate::Error;
 use crate::agent::instance::{Heard, Line, Listener};
-use crate::permission::rules::Verdict;
+use crate::permission::rules::{Effect, Verdict};
 use crate::session::machine::Input;
 use acpd_wire::{Json, method};
 use futures_util::FutureExt;
@@ -29,9 +29,10 @@ impl Driver {
     }
 
     /// The operator's rules follow links in the workspace, so they run off the daemon's thread. If the workspace does
-    /// not answer there is no verdict, and a person decides.
+    /// not answer, a person decides.
     async fn judge(&self, tool_calls: Vec<(u64, Json)>) -> Vec<(u64, Verdict)> {
         let (rules, cwd) = (self.resources.rules.clone(), self.cwd().to_owned());
+        let ends = Vec::from_iter(tool_calls.iter().map(|(end, _)| *end));
         let judge = move |(end, tool_call)| Some((end, rules.judge(&tool_call, &cwd)?));
         let judged = self
             .resources
@@ -39,7 +40,7 @@ impl Driver {
             .off_thread_roaming(self.cwd(), || tool_calls.into_iter().filter_map(judge).collect());
         judged.await.unwrap_or_else(|error| {
             tracing::warn!(session = self.identity.id.as_str(), "the rules could not judge a request: {error}");
-            Vec::new()
+            ends.into_iter().map(|end| (end, Verdict { effect: Effect::Ask, rule: String::new() })).collect()
         })
     }
 }

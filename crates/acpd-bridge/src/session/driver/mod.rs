@@ -10,6 +10,7 @@ mod discretion;
 mod effects;
 mod listener;
 mod resources;
+mod sandbox;
 mod services;
 mod slots;
 mod worktree;
@@ -17,6 +18,7 @@ mod worktree;
 pub use account::Queues;
 pub use binding::Awake;
 pub use resources::{ListChange, Placement, Resources};
+pub use sandbox::confinement;
 pub use slots::{Sleeper, Slots};
 
 use super::machine::{Audience, Change, Choose, Command, Identity, Input, Machine, Reply, State};
@@ -99,10 +101,15 @@ impl Driver {
         self.cwd.get()
     }
 
-    /// Names the processes that may serve it.
+    /// Its directory, or the one that its worktree was made from.
+    pub fn project(&self) -> std::path::PathBuf {
+        self.worktree().map_or_else(|| self.cwd().into(), |worktree| worktree.original_of(self.cwd()))
+    }
+
+    /// Names the processes that may serve it. It takes the session's lock.
     pub fn key(&self) -> Key {
-        let cwd = self.worktree().map_or_else(|| self.cwd().into(), |worktree| worktree.original_of(self.cwd()));
-        Key { agent: self.identity.agent.clone(), cwd, owner: self.identity.owner.clone() }
+        let sandbox = self.look(|machine| self.confinement(machine));
+        Key { agent: self.identity.agent.clone(), cwd: self.project(), owner: self.identity.owner.clone(), sandbox }
     }
 
     pub fn look<T>(&self, look: impl FnOnce(&Machine) -> T) -> T {

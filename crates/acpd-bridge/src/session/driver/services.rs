@@ -2,12 +2,11 @@
 
 use super::Resources;
 use crate::agent::Peer;
+use crate::agent::channel::ChannelFactory;
 use crate::session::machine::Machine;
 use crate::tasks::Tasks;
-use crate::workspace::{HostServices, OutputSink};
-use acpd_wire::{Json, PromptId, RequestId, RpcError};
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use crate::workspace::HostServices;
+use acpd_wire::{Json, PromptId, RequestId};
 use std::collections::HashMap;
 use std::sync::Arc;
 use tokio::task::AbortHandle;
@@ -47,25 +46,12 @@ impl Services {
         }
     }
 
-    pub fn ask_host(
-        &mut self,
-        resources: &Resources,
-        machine: &Machine,
-        method: &str,
-        params: Json,
-        sink: OutputSink,
-    ) -> BoxFuture<'static, Result<Json, RpcError>> {
+    pub fn host(&mut self, resources: &Resources, machine: &Machine, channels: Arc<dyn ChannelFactory>) -> Arc<HostServices> {
         let host = self.host.get_or_insert_with(|| {
             let dirs = [machine.identity().cwd.clone()].into_iter().chain(machine.additional_directories()).collect();
-            Arc::new(HostServices::new(
-                resources.workspaces.clone(),
-                resources.files.clone(),
-                resources.pool.channels.clone(),
-                dirs,
-            ))
+            Arc::new(HostServices::new(resources.workspaces.clone(), resources.files.clone(), channels, dirs))
         });
-        let (host, method) = (host.clone(), method.to_owned());
-        async move { host.call(&method, &params, sink).await }.boxed()
+        host.clone()
     }
 
     pub fn serving(&mut self, id: RequestId, task: AbortHandle) {

@@ -24,9 +24,9 @@ impl Driver {
         let (this, caller, (running, abort)) = (self.clone(), caller.clone(), self.inner.lock().services.shells());
         self.resources.tasks.spawn(running.track_future(async move {
             let show = |output: &str| this.report(Input::ShellOutput(&caller, output));
-            let (workspaces, channels) = (&this.resources.workspaces, &*this.resources.pool.channels);
+            let (workspaces, channels) = (&this.resources.workspaces, this.look(|machine| this.channels(machine)));
             let top = this.worktree().map_or(this.cwd(), |worktree| &worktree.path);
-            let ran = run_shell_for(SETUP_TIMEOUT, workspaces, channels, top, &command, abort, show).await;
+            let ran = run_shell_for(SETUP_TIMEOUT, workspaces, &*channels, top, &command, abort, show).await;
             this.report(Input::WorktreeSetUp { caller: &caller, command: &command, result: ran.as_ref().ok() });
         }));
     }

@@ -204,6 +204,11 @@ impl Session {
         self.command(caller, Command::Rename(title))
     }
 
+    /// Lets a confined session reach `HOST`, `*.DOMAIN`, `HOST:PORT` or `@registries` from now on.
+    pub fn allow_network(&self, caller: &Caller, host: &str) -> Result<()> {
+        self.command(caller, Command::AllowHosts(host))
+    }
+
     /// Archiving also closes the session.
     pub fn set_archived(&self, caller: &Caller, archived: bool) -> Result<()> {
         self.command(caller, Command::Archive(archived))

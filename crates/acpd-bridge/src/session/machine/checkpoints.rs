@@ -66,6 +66,15 @@ impl Machine {
         self.state.turn.is_some()
     }
 
+    pub fn turn_started_ms(&self) -> Option<u64> {
+        self.state.turn.as_ref().map(|turn| turn.started_ms)
+    }
+
+    /// A confined session's git is looked after at the same moments, also with checkpoints off.
+    pub fn looks_at_files(&self) -> bool {
+        self.settings.checkpoints || self.is_confined()
+    }
+
     /// The open turn, if it is the one that the session is in.
     fn open_turn(&self) -> Option<&OpenTurn> {
         self.state.files.open.as_ref().filter(|open| self.has_turn() && open.turn == self.state.files.turns)
@@ -88,7 +97,7 @@ impl Machine {
         }
         match (&self.state.files.open, self.state.running()) {
             (Some(open), _) if open.is_recorded.is_some() => return true,
-            (None, Some(turn)) if self.settings.checkpoints && self.state.files.in_work_tree => {
+            (None, Some(turn)) if self.looks_at_files() && self.state.files.in_work_tree => {
                 self.record_files(FilesChange::Opened(turn.prompt.id.clone()))
             }
             (None, _) => return true,

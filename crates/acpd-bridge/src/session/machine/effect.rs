@@ -73,6 +73,7 @@ pub enum Effect {
     },
     StopServing(RequestId),
     AbortShells,
+    AllowHosts(Vec<acpd_process::sandbox::Host>),
 
     /// The change of an option with this number is made, or is refused.
     Chosen(u64, Result<Json>),

@@ -7,6 +7,7 @@ use crate::permission::rules::Verdict;
 use crate::session::options::{Choice, Options};
 use crate::workspace::{ShellResult, TerminalEvent};
 use crate::{Action, Caller, Error, Result};
+use acpd_process::sandbox::Refusal;
 use acpd_wire::meta::Delivery;
 use acpd_wire::{ClientId, Json, Object, PromptId, RequestId, RpcError};
 use serde_json::json;
@@ -78,6 +79,12 @@ pub enum Input<'a> {
         caller: &'a Caller,
         command: &'a str,
         result: Option<&'a ShellResult>,
+    },
+    /// Its sandbox has refused these, some of them perhaps long ago.
+    HostsRefused(&'a [Refusal]),
+    Warning {
+        code: &'a str,
+        message: &'a str,
     },
     InWorkTree(bool),
     Checkpointed(super::Checkpoint, super::Checkpointed),
@@ -158,6 +165,8 @@ pub enum Command<'a> {
     AttachClient,
     DetachClient,
     StartShell(&'a str),
+    /// Lets its sandbox reach the hosts that this text stands for.
+    AllowHosts(&'a str),
     /// Keeps turns away from the files, which the caller is about to change.
     TakeFiles,
 }
@@ -170,7 +179,7 @@ impl Command<'_> {
             Command::Prompt(_) | Command::Steer(_) | Command::Amend(_, Amendment::Text(_)) => Action::Prompt,
             Command::Cancel(_) | Command::CancelSubagent(_) | Command::Amend(..) => Action::Cancel,
             Command::Vote { .. } => Action::Vote,
-            Command::Choose(..) | Command::Rename(_) | Command::Archive(_) => Action::Configure,
+            Command::Choose(..) | Command::Rename(_) | Command::Archive(_) | Command::AllowHosts(_) => Action::Configure,
             Command::Close => Action::End,
             Command::AttachClient | Command::DetachClient => Action::Watch,
             Command::StartShell(_) => Action::Shell,

@@ -22,7 +22,13 @@ impl Machine {
 
     pub(super) fn announce(&mut self, caller: &Caller, how: &str) {
         self.record(Change::Unborn(false));
-        self.audit(AuditKind::Session, Some(caller), json!({"action": how}));
+        let mut detail = json!({"action": how});
+        for (name, is_so) in [("sandbox", self.is_confined()), ("unattended", self.state.identity.is_unattended)] {
+            if is_so {
+                detail[name] = true.into();
+            }
+        }
+        self.audit(AuditKind::Session, Some(caller), detail);
         self.hide_agent_id();
     }
 

@@ -23,6 +23,7 @@ mod queue;
 mod recap;
 mod requests;
 mod revoked;
+mod sandbox;
 mod setup;
 mod shell;
 mod state;

@@ -1,5 +1,6 @@
 //! The agent's requests. Each gets exactly one answer.
 
+use super::sandbox::UNATTENDED;
 use super::state::Change;
 use super::{Alarm, Counted, Effect, Link, Machine, NewPrompt, prompt_needs};
 use crate::agent::presets::driving::{ASK_FOR_STEERS, Steering};
@@ -64,7 +65,8 @@ impl Machine {
             }
             _ => {
                 self.record(Change::CallOpened(id.clone()));
-                let turn = self.state.running().filter(|_| served == ServedBy::Client);
+                // A client would do it outside the sandbox.
+                let turn = self.state.running().filter(|_| served == ServedBy::Client && !self.is_confined());
                 let sender_of = turn.map(|turn| turn.prompt.id.clone());
                 let (known, params) = (self.live.hello.known, params.with("sessionId", &self.state.identity.id));
                 let params = known.into_iter().fold(params, |params, known| known.in_standard_terms(&method, params));
@@ -152,6 +154,8 @@ impl Machine {
         };
         ballot.shown_params();
         let ruled = verdict.and_then(|verdict| Some((answer_by_rule(&ballot, verdict)?, verdict.rule.clone())));
+        let is_for_people = verdict.is_some_and(|verdict| verdict.effect == rules::Effect::Ask);
+        let ruled = ruled.or_else(|| Some((self.unattended_answer(&ballot).filter(|_| !is_for_people)?, UNATTENDED.into())));
         self.record(Change::Asked(ballot.into()));
         match ruled {
             Some((answer, rule)) => self.settle(&id, answer, SettledBy::Rule(rule)),

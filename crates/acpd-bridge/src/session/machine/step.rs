@@ -82,6 +82,9 @@ impl Machine {
             Input::Served { id, method, by_host, outcome } => self.request_served(id, method, by_host, outcome),
             Input::WorktreeMade { caller, notes, command } => self.worktree_made(caller, notes, command),
             Input::WorktreeSetUp { caller, command, result } => self.worktree_set_up(caller, command, result),
+            Input::HostsRefused(refusals) => self.hosts_refused(refusals),
+            Input::Warning { code, message } if !self.has_ended() => self.warn(code, message),
+            Input::Warning { .. } => {}
             Input::InWorkTree(is_in) => self.found_work_tree(is_in),
             Input::Checkpointed(asked, outcome) => self.checkpoint_made(asked, outcome),
             Input::FilesReleased(caller, restored) => self.release_files(caller, restored),
@@ -130,6 +133,7 @@ impl Machine {
             }
             Command::AttachClient => return Ok(Reply::Client(self.attach_client(caller))),
             Command::DetachClient => self.detach_client(caller)?,
+            Command::AllowHosts(text) => self.allow_hosts(caller, text)?,
             Command::TakeFiles => self.take_files()?,
             Command::StartShell(command) => self.start_shell(caller, command)?,
         }

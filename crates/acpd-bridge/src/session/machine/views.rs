@@ -44,6 +44,8 @@ impl Machine {
             id: identity.id,
             agent_id: state.alias().cloned(),
             agent: identity.agent,
+            sandbox: self.is_confined().then(|| identity.epoch.simple().to_string()),
+            is_unattended: identity.is_unattended,
             worktree: identity.worktree.filter(|worktree| identity.cwd.starts_with(&worktree.path)),
             cwd: identity.cwd,
             additional_directories: self.additional_directories(),
@@ -92,6 +94,7 @@ impl Machine {
             request_ids: self.state.ballots.iter().map(|ballot| ballot.id.clone()).collect(),
             participants,
             readers,
+            refused_hosts: self.state.refused_hosts.iter().map(ToString::to_string).collect(),
             ..self.row(0).into()
         }
     }
@@ -195,7 +198,9 @@ impl Machine {
         snapshots.iter_mut().filter(|(key, _)| !is_still_true(key)).for_each(|(_, event)| *event = 0);
         let history = self.state.history_until(until);
         let (last_turn_after, forgotten) = (history.last_turn_after, Some(history));
+        let allowed_hosts = self.state.allowed_hosts.clone();
         move |options| State {
+            allowed_hosts,
             title,
             snapshots,
             open_tools,

@@ -25,6 +25,9 @@ pub(crate) struct SessionRow {
     pub forked_from: Option<SessionId>,
     /// With one, the table has the project's directory in the place of `cwd`, so that lists find the session there.
     pub worktree: Option<Worktree>,
+    /// The id of its sandbox, if it is confined.
+    pub sandbox: Option<String>,
+    pub is_unattended: bool,
     pub title: Option<String>,
     pub created_ms: u64,
     pub updated_ms: u64,
@@ -59,6 +62,9 @@ impl From<SessionRow> for Summary {
             held_until: None,
             forked_from: row.forked_from,
             worktree: row.worktree,
+            sandbox: row.sandbox.is_some(),
+            unattended: row.is_unattended,
+            refused_hosts: Vec::new(),
             open_requests: 0,
             request_ids: Vec::new(),
             participants: Vec::new(),
@@ -149,6 +155,12 @@ impl Catalog {
         self.thread.run(|db| db.prepare(sql)?.query_row([path], read_id).optional()).await
     }
 
+    /// The ids of all sessions' sandboxes.
+    pub(crate) async fn sandboxes(&self) -> Result<std::collections::HashSet<String>> {
+        let sql = "SELECT sandbox FROM sessions WHERE sandbox IS NOT NULL";
+        self.thread.run(|db| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect()).await
+    }
+
     /// Whether `agent` knows any session of acpd's by `agent_id`.
     pub(crate) async fn has_agent_id(&self, agent: &str, agent_id: &str) -> Result<bool> {
         let key = (agent.to_owned(), agent_id.to_owned());
@@ -179,7 +191,8 @@ impl Catalog {
 }
 
 const COLUMNS: &str = "id, agent, cwd, owner, title, created_ms, updated_ms, closed, archived, is_default, bytes,
-                       agent_id, failure, additional_directories, is_unlisted, forked_from, worktree";
+                       agent_id, failure, additional_directories, is_unlisted, forked_from, worktree, sandbox,
+                       is_unattended";
 /// The titles are searched in their index alone. Joined like this, only a match costs a look into the table.
 const BY_TITLE: &str = "(SELECT id, updated_ms, lowercase_title FROM sessions INDEXED BY sessions_by_time)
                         CROSS JOIN sessions USING (id, updated_ms, lowercase_title)";
@@ -253,7 +266,7 @@ pub fn store(db: &Connection, id: &SessionId, row: Option<&SessionRow>) -> rusql
     let Some(row) = row else {
         return db.prepare_cached("DELETE FROM sessions WHERE id = ?")?.execute([id.as_str()]).map(drop);
     };
-    db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+    db.prepare_cached("REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
         .execute(params![
             row.id.as_str(),
             row.agent,
@@ -273,6 +286,8 @@ pub fn store(db: &Connection, id: &SessionId, row: Option<&SessionRow>) -> rusql
             row.is_unlisted,
             row.forked_from.as_deref(),
             row.worktree.as_ref().map(|worktree| Json::of(worktree).to_string()),
+            row.sandbox,
+            row.is_unattended,
         ])?;
     Ok(())
 }
@@ -289,6 +304,8 @@ fn read_row(row: &Row) -> rusqlite::Result<SessionRow> {
         agent: row.get(1)?,
         cwd: worktree.as_ref().map(|worktree| worktree.counterpart_of(&project)).unwrap_or(project),
         worktree,
+        sandbox: row.get(17)?,
+        is_unattended: row.get(18)?,
         additional_directories: database::from_json(row.get_ref(13)?.as_str()?)?,
         owner: row.get(3)?,
         title: row.get(4)?,

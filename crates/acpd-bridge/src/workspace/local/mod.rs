@@ -15,7 +15,7 @@ use super::roots::Workspaces;
 use confine::Confinement;
 use futures_util::future::BoxFuture;
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::Semaphore;
@@ -87,7 +87,15 @@ impl FileSystem for LocalFiles {
     }
 
     fn write_text(&self, target: Target, content: String) -> BoxFuture<'_, FileResult<()>> {
-        self.run(target, move |within, path| write::text(within, path, &content))
+        let read_only = target.read_only.clone();
+        self.run(target, move |within, path| {
+            // Some file systems ignore case.
+            let is_under = |top: &PathBuf| path.ancestors().any(|it| it.as_os_str().eq_ignore_ascii_case(top));
+            match read_only.iter().any(|top| is_under(top) || super::resolve(top).is_ok_and(|top| is_under(&top))) {
+                true => Err(FileErrorKind::PermissionDenied.because("the sandbox keeps it read-only")),
+                false => write::text(within, path, &content),
+            }
+        })
     }
 }
 

@@ -11,7 +11,7 @@ use acpd_wire::changes::{
     CommitChanges, GetDiff, ListChanges, ListWorktrees, MergeChanges, PruneWorktrees, RedoChanges, UndoChanges,
 };
 use acpd_wire::extension::{
-    AgentSessions, CancelPrompt, CancelResult, CreateShare, EditQueued, Empty, EndSession, GetHistory, GetQueued,
+    AgentSessions, AllowNetwork, GetSandboxStatus, SandboxStatus, CancelPrompt, CancelResult, CreateShare, EditQueued, Empty, EndSession, GetHistory, GetQueued,
     GetSession, GetStatus, HistoryEntry, HistoryPage, ListAgentSessions, ListSessions, ListShares, Method,
     MoveQueuedFirst, QueuedText, RemoveQueued, RevokeShare, SessionDetails, SessionList, StartAgent, Status, Vote,
     VoteResult, WatchSessions,
@@ -36,6 +36,8 @@ impl Request {
             GetHistory::NAME => self.answer(Self::history).await,
             CancelPrompt::NAME => self.answer(Self::cancel).await,
             EndSession::NAME => self.answer(Self::end).await,
+            AllowNetwork::NAME => self.answer(Self::allow_network).await,
+            GetSandboxStatus::NAME => self.answer(Self::sandbox_status).await,
             GetQueued::NAME => self.answer(Self::queued_text).await,
             EditQueued::NAME => self.answer(Self::edit_queued).await,
             MoveQueuedFirst::NAME => self.answer(Self::move_queued_first).await,
@@ -63,6 +65,15 @@ impl Request {
     ) -> Result<Json> {
         let params = self.typed_params()?;
         Ok(Json::of(&handler(self, params).await?))
+    }
+
+    async fn allow_network(&mut self, AllowNetwork { session_id, host }: AllowNetwork) -> Result<Empty> {
+        self.find_session(&session_id).await?.allow_network(&self.connection.caller, &host)?;
+        Ok(Empty {})
+    }
+
+    async fn sandbox_status(&mut self, _: GetSandboxStatus) -> Result<SandboxStatus> {
+        Ok(self.connection.app.bridge.sandbox_status(&self.connection.caller).await?)
     }
 
     async fn daemon_status(&mut self, _: GetStatus) -> Result<Status> {

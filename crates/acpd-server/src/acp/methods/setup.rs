@@ -20,7 +20,7 @@ impl Request {
     }
 
     fn setup(&self) -> Result<Setup> {
-        let SetupMeta { agent, idempotency_key, draft, worktree } = self.meta()?;
+        let SetupMeta { agent, idempotency_key, draft, worktree, sandbox, unattended } = self.meta()?;
         Ok(Setup {
             // A fork stays with its source's agent, whichever endpoint asks for it.
             agent: agent.or_else(|| self.connection.agent.clone().filter(|_| self.method != method::FORK)),
@@ -29,6 +29,8 @@ impl Request {
             key: idempotency_key,
             is_draft: draft == Some(true),
             worktree,
+            sandbox: sandbox == Some(true),
+            unattended: unattended == Some(true),
             ..Setup::default()
         })
     }

@@ -14,11 +14,12 @@ use crate::text::{note, print, safe_json, safe_line};
 use acpd_client::{Client, Error, Incoming};
 use acpd_wire::event::{Authorship, EventData, PromptQueued};
 use acpd_wire::extension::{ListSessions, Notification, Notify, StartAgent};
-use acpd_wire::meta::{self, Delivery, PromptMeta};
+use acpd_wire::meta::{self, Delivery, PromptMeta, SetupMeta};
+use acpd_wire::changes::WorktreeRequest;
 use acpd_wire::{Message, RpcError, SessionId, method};
 use anyhow::{anyhow, bail};
 use serde_json::{Value, json};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
@@ -30,6 +31,7 @@ const TIME_TO_ARRIVE_MS: u64 = 1000;
 ///
 /// Only the reply goes to stdout, and progress to stderr. Ctrl-C cancels the turn.
 #[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("apart").multiple(true)))]
 #[command(after_help = format!("Examples:\n  acpd prompt \"why does the build fail?\"\n  \
                                 git diff | acpd prompt --continue --on-permission deny -\n\n{}", exit::HELP))]
 pub struct Prompt {
@@ -48,10 +50,16 @@ pub struct Prompt {
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
     /// Work on a new branch from HEAD, in a git worktree of the session's own
-    #[arg(long, conflicts_with_all = ["session", "latest"])]
+    #[arg(long, group = "apart", conflicts_with_all = ["session", "latest"])]
     worktree: bool,
+    /// Confine the agent to its directory and its model
+    #[arg(long)]
+    sandbox: bool,
+    /// Work in a worktree and a sandbox, with package registries, no questions and --resume-after-limit
+    #[arg(long, group = "apart", conflicts_with_all = ["session", "latest", "on_permission"])]
+    unattended: bool,
     /// The name of that branch [default: acpd/ and eight digits]
-    #[arg(long, value_name = "NAME", requires = "worktree")]
+    #[arg(long, value_name = "NAME", requires = "apart")]
     branch: Option<String>,
     /// Switch the session to this model first
     #[arg(long, value_name = "ID")]
@@ -154,9 +162,11 @@ impl Prompt {
             Some(known) => {
                 client.call(method::RESUME, remote::resume_params(&known.id, &cwd)).await.map(|_| known.id.clone())?
             }
-            None if self.worktree => super::worktree::new_session(&mut client, &cwd, self.branch.clone()).await?,
-            None => remote::new_session(&mut client, &cwd, None).await?,
+            None => self.new_session(&mut client, &cwd).await?,
         };
+        if self.sandbox && known.is_some() && !remote::details(&mut client, &session).await?.session.sandbox {
+            bail!("the session was made without a sandbox; `acpd fork --sandbox {session}` makes a copy that has one")
+        }
         if let Some(known) = known.as_ref().filter(|known| known.cwd != cwd)
             && remote::details(&mut client, &session).await?.session.cwd == known.cwd
         {
@@ -171,6 +181,21 @@ impl Prompt {
         let (mut params, key) = remote::prompt_params(&session, blocks);
         meta::write(&mut params, &self.wishes());
         Ok(Ready { client, session, params, key })
+    }
+
+    async fn new_session(&self, client: &mut Client, cwd: &Path) -> anyhow::Result<SessionId> {
+        let setup = SetupMeta {
+            worktree: (self.worktree || self.unattended).then(|| WorktreeRequest { branch: self.branch.clone() }),
+            sandbox: self.sandbox.then_some(true),
+            unattended: self.unattended.then_some(true),
+            ..SetupMeta::default()
+        };
+        let id = remote::new_session_with(client, cwd, setup.clone()).await?;
+        super::sandbox::check_new(client, &id, &setup).await?;
+        if setup.worktree.is_some() {
+            super::worktree::introduce(client, &id).await?;
+        }
+        Ok(id)
     }
 
     fn wishes(&self) -> PromptMeta {

@@ -2,6 +2,7 @@
 //!
 //! Those rules are coarse, and hold wherever the variables arrive. A plugin replaces them with exact ones.
 
+mod needs;
 mod plugin;
 
 use super::known::{Defaults, Preset};
@@ -26,6 +27,8 @@ pub(super) const PRESET: Preset = Preset {
     sign_in_hint: "On the daemon's machine, run `opencode auth login`.",
     env,
     own_mode: |_| None,
+    needs: needs::add,
+    idle_hosts: "",
 };
 
 fn env(spec: &AgentSpec, cwd: &Path) -> Defaults {

@@ -17,6 +17,11 @@ pub(super) fn impatient_npm(spec: &AgentSpec) -> Defaults {
     env
 }
 
+pub(super) fn folder(spec: &AgentSpec) -> Option<PathBuf> {
+    let cache = spec.variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(spec.home()?.join(".cache")))?;
+    Some(cache.join("acpd"))
+}
+
 /// Writes the plugin to the user's cache and gives its path, unless opencode would not load it.
 pub(super) fn install(spec: &AgentSpec) -> Option<PathBuf> {
     let is_pure = spec.command.iter().any(|word| word == "--pure") || spec.variable("OPENCODE_PURE").is_some();
@@ -24,8 +29,7 @@ pub(super) fn install(spec: &AgentSpec) -> Option<PathBuf> {
     if is_pure || spec.known().is_none() {
         return None;
     }
-    let cache = spec.variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(spec.home()?.join(".cache")))?;
-    let folder = cache.join("acpd");
+    let folder = folder(spec)?;
     let write = || -> io::Result<PathBuf> {
         std::fs::create_dir_all(&folder)?;
         let mut staged = tempfile::NamedTempFile::new_in(&folder)?;

@@ -8,8 +8,9 @@ pub use policy::QwenPolicy;
 
 use super::AgentSpec;
 use super::known::Preset;
+use super::needs::{Needs, project_name};
 use acpd_wire::{Json, Object};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub(super) const PRESET: Preset = Preset {
     name: "qwen",
@@ -22,7 +23,28 @@ pub(super) const PRESET: Preset = Preset {
     // Otherwise it starts one more copy of itself, at about 190 MB.
     env: |_, _| vec![("QWEN_CODE_NO_RELAUNCH", "true".into())],
     own_mode: |spec| spec.approval_mode_flag().map(|mode| mode.replace('_', "-")),
+    needs,
+    idle_hosts: "*.rum.aliyuncs.com",
 };
+
+fn needs(spec: &AgentSpec, cwd: &Path, needs: &mut Needs) {
+    let home = needs.state(spec, "QWEN_HOME", "~/.qwen");
+    needs.settings(&home, "settings.json .env QWEN.md output-language.md installation_id trustedFolders.json");
+    needs.settings(&home, "agents commands extensions rules skills");
+    ["settings.json", ".env"].iter().for_each(|name| needs.follow(&home.join(name)));
+    needs.logins.push(home.join("oauth_creds.json"));
+    let runtime = needs.state(spec, "QWEN_RUNTIME_DIR", &home.to_string_lossy());
+    needs.records(runtime.join("projects").join(project_name(cwd)).join("chats"));
+    needs.inherit("QWEN_* OPENAI_* DASHSCOPE_API_KEY BAILIAN_* NO_BROWSER");
+    // Its own sandbox is a container, whose engine is out of reach.
+    needs.set("QWEN_SANDBOX", "false");
+    needs.set("QWEN_CODE_DISABLE_PRECONNECT", "1");
+    needs.reach("chat.qwen.ai portal.qwen.ai dashscope.aliyuncs.com dashscope-intl.aliyuncs.com *.dashscope.aliyuncs.com");
+}
+
+pub(super) fn has_questions(request: &Object) -> bool {
+    request.child("toolCall").child("_meta").raw("qwenQuestions").is_some()
+}
 
 pub(super) const CLOSE: &str = "qwen/control/session/close";
 pub(super) const SESSION_RESOURCES: &str = "qwen/status/session/resources";

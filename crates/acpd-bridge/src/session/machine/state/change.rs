@@ -4,6 +4,7 @@ use super::{AttachedClient, Attachment, Forgotten, Keyed, Memory, Prompt, QueueC
 use crate::permission::{Ballot, Cast, Deciders, Voter};
 use crate::session::options::Options;
 use crate::{Caller, Person, Via};
+use acpd_process::sandbox::Host;
 use acpd_wire::event::Outcome;
 use acpd_wire::{AgentSessionId, BallotId, ClientId, Failure, Object, PromptId, RequestId, Sender, TitleSource};
 use serde::{Deserialize, Serialize};
@@ -39,6 +40,8 @@ pub enum Change {
     Moved(std::path::PathBuf),
     Unborn(bool),
     Setup(Object),
+    HostRefused(Host),
+    HostsAllowed(Vec<Host>),
     Closed(bool),
     Archived(bool),
     Titled(Title),
@@ -168,6 +171,11 @@ impl State {
             Change::Moved(cwd) => self.identity.cwd = cwd,
             Change::Unborn(unborn) => self.unborn = unborn,
             Change::Setup(setup) => self.setup = setup,
+            Change::HostRefused(host) => self.refused_hosts.push(host),
+            Change::HostsAllowed(hosts) => {
+                self.refused_hosts.retain(|refused| !hosts.iter().any(|host| host.covers(refused)));
+                self.allowed_hosts.extend(hosts);
+            }
             Change::Closed(closed) => {
                 self.closed = closed;
                 self.clients.clear();

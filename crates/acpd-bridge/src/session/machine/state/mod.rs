@@ -12,6 +12,7 @@ pub use queue::QueueChange;
 use crate::Person;
 use crate::permission::Ballot;
 use crate::session::options::Options;
+use acpd_process::sandbox::Host;
 use acpd_wire::event::Outcome;
 use acpd_wire::{
     AgentSessionId, BallotId, ClientId, Failure, Object, PromptId, RequestId, Sender, SessionId, TitleSource,
@@ -69,6 +70,10 @@ pub struct State {
     pub(super) resumes_after_limit: bool,
 
     pub(super) files: files::Files,
+    /// People have let its sandbox reach these.
+    pub(super) allowed_hosts: Vec<Host>,
+    /// Its sandbox has refused these, and nobody has allowed them since.
+    pub(super) refused_hosts: Vec<Host>,
 
     pub(super) turn: Option<Turn>,
     pub(super) queue: VecDeque<Prompt>,
@@ -115,6 +120,10 @@ pub struct Identity {
     pub forked_from: Option<SessionId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree: Option<acpd_wire::changes::Worktree>,
+    /// It was made with a sandbox, and keeps that whatever the settings are.
+    pub is_confined: bool,
+    /// acpd answers its requests.
+    pub is_unattended: bool,
 }
 
 /// A stretch of the history, by the ids of its events.
