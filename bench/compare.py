@@ -170,7 +170,8 @@ def main() -> int:
         scratch, agent = Path(directory), args.bin.resolve() / "script-agent"
         field = [servers.acpd(args.acpd.resolve(), agent)]
         field += [servers.acpd(args.baseline.resolve(), agent, "baseline")] if args.baseline else []
-        field += [servers.peer(name, agent, args.tools.resolve(), scratch) for name in args.peers.split(",") if name]
+        peers = [name for name in args.peers.split(",") if name]
+        field += [servers.peer(name, args.acpd.resolve(), agent, args.tools.resolve(), scratch) for name in peers]
         for number in range(args.rounds):
             for name, scenario in scenarios.items():
                 due = [

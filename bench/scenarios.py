@@ -79,6 +79,7 @@ CORE = {
 TARGETS = (
     Target("flood-64", RATE, "rust-sdk", True, 8),
     Target("flood-64", CPU, "rust-sdk", False, 1 / 8),
+    Target("flood-64", RATE, "confined", False, 1.05),
     Target("flood-4k", BYTES, "rust-sdk", True, 3),
     Target("pace", P50, "floor", False, 1.3),
     Target("pace", CPU, "rust-sdk", False, 0.5),

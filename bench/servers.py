@@ -9,11 +9,11 @@ import socket
 import subprocess
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-PEERS = ("stdio", "floor", "rust-sdk", "ts-sdk", "qwen")
+PEERS = ("stdio", "confined", "floor", "rust-sdk", "ts-sdk", "qwen")
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,13 @@ def acpd(binary: Path, agent: Path, name: str = "acpd") -> Server:
     return Server(name, ("acp-http", "acp-ws", "rest", "connect"), command, (binary,))
 
 
-def peer(name: str, agent: Path, tools: Path, scratch: Path) -> Server:
+def peer(name: str, binary: Path, agent: Path, tools: Path, scratch: Path) -> Server:
     """The Rust peers are beside `agent`; the Node packages are in `tools`."""
     acp, node, modules = ("acp-http", "acp-ws"), "node", tools / "agents/node_modules"
     if name == "stdio":
         return Server(name, ("stdio",), ())
+    if name == "confined":
+        return replace(acpd(binary, agent, name), dialects=("acp-ws",), env={"ACPD_SANDBOX": "1"})
     if name in ("floor", "rust-sdk"):
         binary = agent.with_name(f"{name}-peer")
         return Server(name, ("acp-ws",) if name == "floor" else acp, (str(binary), "{port}", str(agent)), (binary,))

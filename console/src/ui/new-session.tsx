@@ -1,6 +1,6 @@
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import { newKey, Offline } from '../api/http.ts';
-import type { Status } from '../api/wire.ts';
+import type { SandboxStatus, Status } from '../api/wire.ts';
 import { browserStorage } from '../api/storage.ts';
 import { causeOf } from '../state/cause.ts';
 import { call, link } from '../state/connection.ts';
@@ -60,19 +60,37 @@ function useLastChoice(key: string, values: string[]) {
   return [values.find((value) => value === chosen) ?? values[0] ?? '', setChosen] as const;
 }
 
+const WAYS = {
+  worktree: 'Work on a new branch, in a git worktree',
+  sandbox: 'Confine the agent in a sandbox',
+  unattended: 'Unattended: both of these, and no questions',
+};
+type Way = keyof typeof WAYS;
+
+function useSandboxStatus(online: boolean): SandboxStatus | undefined {
+  const [status, setStatus] = useState<SandboxStatus>();
+  useEffect(() => {
+    if (online) call('_acpd/sandbox/status', {}).then(setStatus, complainUnlessOffline);
+  }, [online]);
+  return status;
+}
+
 export function NewSession({ status }: { status: Status }) {
   const agents = status.agents.map(({ name }) => name);
   const [agent, setAgent] = useLastChoice('agent', agents);
   const [workspace, setWorkspace] = useLastChoice('workspace', status.workspaces);
   const [subdirectory, setSubdirectory] = useState('');
-  const [inWorktree, setInWorktree] = useState(false);
+  const [ways, setWays] = useState({ worktree: false, sandbox: false, unattended: false });
   const cwd = [workspace, ...subdirectory.trim().split('/').filter(Boolean)].join('/');
   const online = link.value === 'online';
   useFreshStatus();
+  const sandbox = useSandboxStatus(online);
+  const isImplied = (way: Way): boolean =>
+    (way !== 'unattended' && ways.unattended) || (way === 'sandbox' && !!sandbox?.imposed);
   const [offered, setOffered] = useState<{ agent: string; settings: Setting[] }>();
   const settings = offered?.agent === agent ? offered.settings : undefined;
   // Trying again after a lost connection finds the session that the first try made.
-  const attempt = useMemo(() => ({ agent, cwd, inWorktree, idempotencyKey: newKey() }), [agent, cwd, inWorktree]);
+  const attempt = useMemo(() => ({ agent, cwd, ways, idempotencyKey: newKey() }), [agent, cwd, ways]);
   useEffect(() => {
     let wanted = true;
     const read = async (): Promise<void> => {
@@ -84,7 +102,13 @@ export function NewSession({ status }: { status: Status }) {
   }, [agent, online]);
 
   const { busy, failure, onSubmit } = useSubmit(async (data) => {
-    const acpd = { agent, idempotencyKey: attempt.idempotencyKey, worktree: inWorktree ? {} : undefined };
+    const acpd = {
+      agent,
+      idempotencyKey: attempt.idempotencyKey,
+      worktree: ways.worktree || ways.unattended ? {} : undefined,
+      sandbox: ways.sandbox || undefined,
+      unattended: ways.unattended || undefined,
+    };
     const params = { cwd, mcpServers: [], _meta: { acpd } };
     const { sessionId } = await call('session/new', params);
     browserStorage.write('agent', agent);
@@ -115,10 +139,20 @@ export function NewSession({ status }: { status: Status }) {
             onInput={(event) => setSubdirectory(event.currentTarget.value)}
           />
         </label>
-        <label class="choice">
-          <input type="checkbox" checked={inWorktree} onChange={() => setInWorktree(!inWorktree)} /> Work on a new
-          branch, in a git worktree
-        </label>
+        {(Object.keys(WAYS) as Way[]).map((way) => (
+          <label class="choice" key={way}>
+            <input
+              type="checkbox"
+              checked={ways[way] || isImplied(way)}
+              disabled={isImplied(way)}
+              onChange={() => setWays({ ...ways, [way]: !ways[way] })}
+            />{' '}
+            {WAYS[way]}
+          </label>
+        ))}
+        {sandbox?.failure && (ways.sandbox || isImplied('sandbox')) && (
+          <p class="hint">This machine has no sandbox: {sandbox.failure}.</p>
+        )}
         {settings?.map(({ id, label, values }) => (
           <label class="field" key={`${agent} ${id}`}>
             {label}

@@ -13,6 +13,7 @@ import { NotifyMe } from './notify-me.tsx';
 import { Queue } from './queue.tsx';
 import { Requests } from './request.tsx';
 import { Review } from './review.tsx';
+import { confinementOf, RefusedHost } from './sandbox.tsx';
 import {
   costOf,
   type DialogName,
@@ -74,6 +75,7 @@ export function Session({ id }: { id: string }) {
   const usage = conversation.usage.value;
   const facts = [
     session.agent,
+    confinementOf(session),
     placeOf(projectOf(session)),
     session.worktree?.branch,
     usage && `${percentOf(usage)} context`,
@@ -101,6 +103,7 @@ export function Session({ id }: { id: string }) {
       <Timeline conversation={conversation} view={view} onHandOver={() => setDialog('Hand over')} />
       <div class="dock column">
         <Requests conversation={conversation} view={view} />
+        <RefusedHost session={session} />
         <Queue conversation={conversation} view={view} />
         <Foot conversation={conversation} view={view} />
       </div>

@@ -28,6 +28,7 @@ import { Icon, IconButton } from './icon.tsx';
 import { limitInShort } from './limit.tsx';
 import { NotifyMe } from './notify-me.tsx';
 import { PickUp } from './pick-up.tsx';
+import { confinementOf } from './sandbox.tsx';
 
 const MINUTE_MS = 60_000;
 
@@ -59,6 +60,7 @@ function Group({ name, sessions }: { name: string; sessions: Summary[] }) {
           const { sessionId, agent, worktree, state, updatedAt, laterPrompts } = session;
           const waits = [limitInShort(session, now), laterPrompts > 0 && `${laterPrompts} for later`].filter(Boolean);
           const mark = markOf(session);
+          const place = placeOf(projectOf(session));
           const id = twins.value.has(lookOf(session)) && shortId(session);
           return (
             <li key={sessionId}>
@@ -70,7 +72,7 @@ function Group({ name, sessions }: { name: string; sessions: Summary[] }) {
                 <span class="entry-title">{titleOf(session)}</span>
                 {mark && <span class={`dot ${mark}`} role="img" aria-label={mark} title={mark} />}
                 <span class="entry-facts">
-                  {[agent, placeOf(projectOf(session)), worktree?.branch, id, state === 'closed' && state]
+                  {[agent, confinementOf(session), place, worktree?.branch, id, state === 'closed' && state]
                     .filter(Boolean)
                     .join(' · ')}
                 </span>

@@ -57,9 +57,8 @@ impl Action {
             Watch => Role::Viewer,
             Vote | ReadChanges => Role::Approver,
             Create | Prompt | Cancel | Configure | End | Share | ReadFiles | ChangeFiles | Shell => Role::Operator,
-            BypassVote | WidenSandbox | AddVoter | ManageTokens | ManageWorkspaces | ManageAgent | SignInAgent | ManageDaemon => {
-                Role::Admin
-            }
+            BypassVote | WidenSandbox | AddVoter | ManageTokens | ManageWorkspaces | ManageAgent | SignInAgent
+            | ManageDaemon => Role::Admin,
         }
     }
 }

@@ -108,7 +108,8 @@ impl Exposure {
                 let is_path = section == "core" && (name.ends_with("file") || name.ends_with("path"));
                 self.needed.extend(is_path.then(|| from(top, value)).filter(|path| !path.starts_with(top)));
                 let value = value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
-                let section = section.split_once('.').map_or(section.into(), |(kind, name)| format!("{kind} \"{name}\""));
+                let section =
+                    section.split_once('.').map_or(section.into(), |(kind, name)| format!("{kind} \"{name}\""));
                 self.settings += &format!("[{section}]\n\t{name} = \"{value}\"\n");
             }
         }

@@ -151,7 +151,8 @@ impl Keeper {
         command.stdout(stdout_writer);
         let program = spawn(command, program.directory(), tree, &mut cancelled).await?;
         let ((upkeep, opening), tree) = (confinement.unzip(), tree.led_by(program));
-        let opened = unless(cancelled, async { OptionFuture::from(opening.map(|it| it.open())).await.transpose() }).await;
+        let opened =
+            unless(cancelled, async { OptionFuture::from(opening.map(|it| it.open())).await.transpose() }).await;
         if opened.is_err() {
             tree.kill().await;
             let _ = rustix::process::waitpid(Some(program), WaitOptions::NOHANG);

@@ -33,9 +33,13 @@ fn of_bridge(error: &acpd_bridge::Error) -> StatusCode {
         | ModeNotOffered { .. } => StatusCode::BAD_REQUEST,
         Forbidden { .. } | Confined | VoteRefused(_) | Disabled(_) => StatusCode::FORBIDDEN,
         SessionNotFound(_) | SessionClosed(_) | RequestNotFound(_) | RequestSettled(_) => StatusCode::NOT_FOUND,
-        SessionExists(_) | SessionBusy | FilesConflict { .. } | NoChanges(_) | NoRepository(_) | NoGit | NoSandbox(_) => {
-            StatusCode::CONFLICT
-        }
+        SessionExists(_)
+        | SessionBusy
+        | FilesConflict { .. }
+        | NoChanges(_)
+        | NoRepository(_)
+        | NoGit
+        | NoSandbox(_) => StatusCode::CONFLICT,
         LimitReached { limit: Limit::Readers, .. } => StatusCode::TOO_MANY_REQUESTS,
         LimitReached { .. } | ShuttingDown | Storage(_) => StatusCode::SERVICE_UNAVAILABLE,
         Unsupported(_) => StatusCode::NOT_IMPLEMENTED,

@@ -138,19 +138,18 @@ impl Directory {
         if self.resources.pool.last_hello(&key.agent).is_some_and(|hello| !hello.can("delete")) {
             return;
         }
-            let asked = async {
-                self.resources.workspaces.locate(&key.cwd).await?;
-                let (lease, hello) = self.resources.pool.lease(&key, Purpose::Errand).await?;
-                if hello.can("delete") && !self.is_open_in(&key, &agent_id) {
-                    let (params, timeout) =
-                        (json!({"sessionId": agent_id}), self.resources.settings.initialize_timeout);
-                    lease.call(Call::new(method::DELETE, params, timeout)).await?;
-                }
-                Result::Ok(())
-            };
-            if let Err(error) = asked.await {
-                let (agent, session) = (&key.agent, agent_id.as_str());
-                tracing::warn!(agent, session, "the agent may keep its copy of a deleted session: {error}");
+        let asked = async {
+            self.resources.workspaces.locate(&key.cwd).await?;
+            let (lease, hello) = self.resources.pool.lease(&key, Purpose::Errand).await?;
+            if hello.can("delete") && !self.is_open_in(&key, &agent_id) {
+                let (params, timeout) = (json!({"sessionId": agent_id}), self.resources.settings.initialize_timeout);
+                lease.call(Call::new(method::DELETE, params, timeout)).await?;
             }
+            Result::Ok(())
+        };
+        if let Err(error) = asked.await {
+            let (agent, session) = (&key.agent, agent_id.as_str());
+            tracing::warn!(agent, session, "the agent may keep its copy of a deleted session: {error}");
+        }
     }
 }

@@ -7,7 +7,9 @@ impl Directory {
     /// It goes on in the background, since the agent must stop first. The next start does what is left.
     pub(super) fn end_sandbox(&self, id: String) {
         let (pool, closing) = (self.resources.pool.clone(), self.resources.authority.closing.clone());
-        self.resources.tasks.spawn(async move { closing.run_until_cancelled(pool.end_sandbox(&id)).await.unwrap_or(()) });
+        self.resources
+            .tasks
+            .spawn(async move { closing.run_until_cancelled(pool.end_sandbox(&id)).await.unwrap_or(()) });
     }
 
     /// Call it before any session is made.

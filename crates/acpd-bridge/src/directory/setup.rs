@@ -75,7 +75,8 @@ impl CheckedSetup {
     /// Names the processes that may serve the session.
     pub fn key(&self) -> Key {
         let additional = self.params.get("additionalDirectories").unwrap_or_default();
-        let sandbox = self.is_confined.then(|| confinement(self.epoch, &self.cwd(), additional, self.worktree.as_ref()));
+        let sandbox =
+            self.is_confined.then(|| confinement(self.epoch, &self.cwd(), additional, self.worktree.as_ref()));
         Key { sandbox, ..self.process.clone() }
     }
 }
@@ -93,7 +94,10 @@ impl Directory {
         let (resources, is_unattended) = (&self.resources, setup.unattended);
         let is_confined = setup.sandbox || is_unattended || resources.settings.sandbox.enabled;
         if is_unattended {
-            resources.settings.check_unvoted(caller).map_err(|error| resources.authority.refuse(caller, None, error))?;
+            resources
+                .settings
+                .check_unvoted(caller)
+                .map_err(|error| resources.authority.refuse(caller, None, error))?;
         }
         if is_confined {
             resources.pool.sandboxes.check().await?;

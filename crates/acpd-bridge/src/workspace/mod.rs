@@ -12,6 +12,7 @@ mod quotas;
 mod roots;
 mod workers;
 
+pub(crate) use acpd_process::resolve;
 pub use command::ShellResult;
 pub(crate) use command::{run_shell, run_shell_for};
 pub use files::{
@@ -20,6 +21,5 @@ pub use files::{
 };
 pub(crate) use host::{HostServices, OutputSink, TerminalEvent};
 pub(crate) use local::LocalFiles;
-pub(crate) use acpd_process::resolve;
 pub(crate) use roots::Workspaces;
 pub(crate) use workers::on_worker;

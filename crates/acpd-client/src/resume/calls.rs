@@ -63,7 +63,8 @@ impl PendingCall {
             method::LIST | method::STATUS | Vote::NAME => true,
             // A second undo would take back one more turn, so acpd's own methods are repeated only if they are listed.
             name if name.starts_with(extension::PREFIX) => {
-                let harmless = ["status", "start", "sessions", "list", "watch", "get", "history", "diff", "end", "allow"];
+                let harmless =
+                    ["status", "start", "sessions", "list", "watch", "get", "history", "diff", "end", "allow"];
                 name.rsplit('/').next().is_some_and(|verb| harmless.contains(&verb))
             }
             name => method::SESSION_REQUESTS.contains(&name),

@@ -127,7 +127,9 @@ impl Worktree {
                     return Err(refusal(format!("{top:?} has just left {:?}; try again", self.base)));
                 }
                 announce(top)?;
-                self.git_at(top).args("merge -q --ff-only --no-autostash --no-squash --no-overwrite-ignore").arg(&commit)
+                self.git_at(top)
+                    .args("merge -q --ff-only --no-autostash --no-squash --no-overwrite-ignore")
+                    .arg(&commit)
             }
         }
         .output()?;

@@ -60,12 +60,7 @@ impl Worktree {
         let (worktree, mut notes) = worktree.make(root, from, &head, false, wish.is_confined)?;
         match status::uncommitted(&from.top) {
             Ok(lacking) if lacking.is_empty() => {}
-            // Whoever may watch the work reads the notes, so they name no file.
-            Ok(lacking) => notes.push(format!(
-                "The worktree lacks the uncommitted edits to {} file{}, which `git status` names in your checkout.",
-                lacking.len(),
-                if lacking.len() == 1 { "" } else { "s" }
-            )),
+            Ok(lacking) => notes.push(format!("The worktree lacks the uncommitted edits to {}.", some_of(&lacking))),
             Err(error) => notes.push(format!("The worktree lacks any uncommitted edits. {error}")),
         }
         Ok((worktree, notes))
@@ -95,7 +90,14 @@ impl Worktree {
         Ok(Worktree { path, branch, base, repository: repository.into(), copies: Vec::new() })
     }
 
-    fn make(mut self, root: &Path, from: &Checkout, commit: &str, with_edits: bool, is_confined: bool) -> Result<(Self, Vec<String>)> {
+    fn make(
+        mut self,
+        root: &Path,
+        from: &Checkout,
+        commit: &str,
+        with_edits: bool,
+        is_confined: bool,
+    ) -> Result<(Self, Vec<String>)> {
         make_private_directory(root).map_err(|error| refusal(format!("{root:?} cannot be made: {error}")))?;
         fs::create_dir(&self.path)?;
         let filled = self.save().and_then(|()| self.fill(from, commit, with_edits, is_confined));

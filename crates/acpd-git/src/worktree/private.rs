@@ -56,7 +56,8 @@ impl Worktree {
         if !self.is_confined() {
             let draft = tempfile::tempdir_in(self.path.parent().unwrap_or(&self.path))?;
             self.make_private(&checkout, draft.path())?;
-            fs::rename(draft.path(), self.private_top()).or_else(|error| self.is_confined().then_some(()).ok_or(error))?;
+            fs::rename(draft.path(), self.private_top())
+                .or_else(|error| self.is_confined().then_some(()).ok_or(error))?;
         }
         let mut exposure = Exposure::of(&self.path);
         exposure.add_submodules(&self.path, &self.agreed()?.submodules, &self.path);
@@ -75,7 +76,10 @@ impl Worktree {
         let format = if agreed.tip.len() == 40 { "sha1" } else { "sha256" };
         let mut config = format!("[core]\n\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = {format}\n");
         for path in [common_dir.join("config"), "config.worktree".into()] {
-            config += &format!("[include]\n\tpath = \"{}\"\n", path.to_string_lossy().replace('\\', r"\\").replace('"', r#"\""#));
+            config += &format!(
+                "[include]\n\tpath = \"{}\"\n",
+                path.to_string_lossy().replace('\\', r"\\").replace('"', r#"\""#)
+            );
         }
         fs::write(git.join("config"), config + SETTINGS)?;
         for shared in ["hooks", "info/exclude", "info/attributes", "shallow"] {
@@ -83,7 +87,8 @@ impl Worktree {
                 symlink(common_dir.join(shared), git.join(shared))?;
             }
         }
-        let is_index = |path: &PathBuf| path.file_name().is_some_and(|name| bytes(name.as_ref()).starts_with(b"sharedindex."));
+        let is_index =
+            |path: &PathBuf| path.file_name().is_some_and(|name| bytes(name.as_ref()).starts_with(b"sharedindex."));
         let own = ["index", "config.worktree", "info/sparse-checkout"].map(|name| git_dir.join(name));
         for file in paths_in(git_dir)?.into_iter().filter(is_index).chain(own).filter(|file| file.exists()) {
             copy_with_time(&file, &git.join(file.strip_prefix(git_dir).map_err(io::Error::other)?))?;
@@ -104,7 +109,8 @@ impl Worktree {
     }
 
     fn other_refs(&self) -> Result<BTreeSet<String>> {
-        let listed = self.git().args("for-each-ref").arg("--format=%(objectname) %(refname)%(if)%(symref)%(then) %(end)");
+        let listed =
+            self.git().args("for-each-ref").arg("--format=%(objectname) %(refname)%(if)%(symref)%(then) %(end)");
         let listed = listed.args("refs/heads refs/tags refs/remotes").line()?;
         // A symbolic ref's line ends with a space, and would move the ref that it names.
         let is_other = |line: &&str| !line.ends_with(' ') && !line.ends_with(&format!(" {}", self.own_ref()));
@@ -129,7 +135,8 @@ impl Worktree {
     pub fn run_checkout_hook(&self, confine: &Confine) -> Result<()> {
         let hook = Git::at(&self.path).args("rev-parse --git-path hooks/post-checkout").line()?;
         if self.path.join(hook).exists() {
-            let (tip, run) = (self.tip()?, self.inside(Some(confine))?.args("hook run --ignore-missing post-checkout --"));
+            let (tip, run) =
+                (self.tip()?, self.inside(Some(confine))?.args("hook run --ignore-missing post-checkout --"));
             run.arg("0".repeat(tip.len())).arg(tip).arg("1").output()?;
         }
         Ok(())
@@ -159,7 +166,9 @@ impl Worktree {
                 self.import(inside(), &checkout, &inner, &outer)?;
                 if outer != agreed.tip && !self.leads_to(&outer, &inner)? {
                     let branch = &self.branch;
-                    let why = format!("{branch} has new commits both in and outside the sandbox; have the agent run `git merge {outer}`");
+                    let why = format!(
+                        "{branch} has new commits both in and outside the sandbox; have the agent run `git merge {outer}`"
+                    );
                     return Err(refusal(why));
                 }
                 self.git().args("update-ref -m sandbox").arg(&own).arg(&inner).arg(&outer).output()?;
@@ -176,12 +185,18 @@ impl Worktree {
             pack.stream(|ask| Ok(ask.write_all(wanted.as_bytes())?), |packed| Ok(io::copy(packed, to).map(drop)?))
         };
         self.git().args("unpack-objects -q --strict").stream(send, read_all)?;
-        self.git().args("rev-list --objects --quiet").arg(format!("{commit}^{{commit}}")).args("--not --all").output()?;
+        self.git()
+            .args("rev-list --objects --quiet")
+            .arg(format!("{commit}^{{commit}}"))
+            .args("--not --all")
+            .output()?;
         // A commit only points to an LFS file, whose name is the digest of its content.
         let (mut private, mut common) = (Disk::open(&self.private_git())?, Disk::open(&checkout.common_dir)?);
         for path in files_under(&mut private, b"lfs/objects")? {
             let place = |it: &str| format!("lfs/objects/{}/{}/{it}", &it[..2], &it[2..4]).into_bytes();
-            if common.stat(&path)?.is_none() && copies::digest(&mut private, &path)?.is_some_and(|it| place(&it) == path) {
+            if common.stat(&path)?.is_none()
+                && copies::digest(&mut private, &path)?.is_some_and(|it| place(&it) == path)
+            {
                 let mut copy = tempfile::NamedTempFile::new_in(&checkout.common_dir)?;
                 io::copy(&mut private.open_file(&path)?, &mut copy)?;
                 common.directory(crate::name::split(&path).0, true)?;
@@ -230,7 +245,8 @@ impl Worktree {
         let (given, refs) = (self.agreed()?.refs, self.private_refs()?);
         let own = refs.iter().filter(|(name, commit)| !given.contains(&format!("{commit} {name}")));
         let commits: String = own.flat_map(|(_, commit)| [commit, "\n"]).collect();
-        let found = self.git().env("GIT_NO_LAZY_FETCH", "1").args("cat-file --batch-check").output_for(commits.as_bytes())?;
+        let found =
+            self.git().env("GIT_NO_LAZY_FETCH", "1").args("cat-file --batch-check").output_for(commits.as_bytes())?;
         Ok(String::from_utf8_lossy(&found).lines().any(|line| line.ends_with(" missing")))
     }
 
@@ -258,7 +274,9 @@ fn files_under(disk: &mut Disk, top: &[u8]) -> io::Result<Vec<Vec<u8>>> {
     for _ in 0..MAX_FILES {
         let Some(path) = waiting.pop() else { break };
         match if_present(disk.stat(&path))?.flatten() {
-            Some(stat) if stat.is_directory() => waiting.extend(disk.entries(&path)?.iter().map(|name| join(&path, name))),
+            Some(stat) if stat.is_directory() => {
+                waiting.extend(disk.entries(&path)?.iter().map(|name| join(&path, name)))
+            }
             Some(stat) if stat.git_mode().is_some_and(|mode| mode != crate::objects::LINK) => files.push(path),
             _ => {}
         }

@@ -144,7 +144,8 @@ fn a_merge_that_would_take_other_work_or_leave_some_behind_is_refused() {
     .into_iter()
     .enumerate()
     {
-        let refusal = made(&world, &n.to_string(), script).merge("work", None, None, |_| Ok(())).unwrap_err().to_string();
+        let refusal =
+            made(&world, &n.to_string(), script).merge("work", None, None, |_| Ok(())).unwrap_err().to_string();
         assert!(refusal.contains(cause), "{refusal}");
     }
     assert_eq!(world.sh("git rev-list --count main develop"), "1\n");
@@ -226,7 +227,9 @@ fn a_worktree_from_a_detached_head_is_merged_there_unless_that_has_moved_away() 
     assert_eq!(world.sh("cat t u; git status -s; git branch --show-current; git rev-list --count main"), "1\n1\n1\n");
     for away in ["git bisect start", "git bisect reset; git checkout -qb topic", "git checkout -q --detach main"] {
         world.sh(away);
-        assert!(third.merge("work", None, None, |_| Ok(())).unwrap_err().to_string().ends_with("merge acpd/v with git"));
+        assert!(
+            third.merge("work", None, None, |_| Ok(())).unwrap_err().to_string().ends_with("merge acpd/v with git")
+        );
     }
 }
 

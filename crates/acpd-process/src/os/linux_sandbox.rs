@@ -48,10 +48,13 @@ impl NetworkNamespace {
         // SAFETY: the child only makes system calls, and then exits.
         let child = match unsafe { libc::fork() } {
             -1 => return Err(io::Error::last_os_error()),
-            0 => unsafe { libc::_exit(self.listen_inside(port, theirs.as_fd()).err().map_or(0, |it| it.raw_os_error())) },
+            0 => unsafe {
+                libc::_exit(self.listen_inside(port, theirs.as_fd()).err().map_or(0, |it| it.raw_os_error()))
+            },
             child => rustix::process::Pid::from_raw(child),
         };
-        let ended = rustix::io::retry_on_intr(|| rustix::process::waitpid(child, rustix::process::WaitOptions::empty()))?;
+        let ended =
+            rustix::io::retry_on_intr(|| rustix::process::waitpid(child, rustix::process::WaitOptions::empty()))?;
         if let Some(code @ 1..) = ended.and_then(|(_, status)| status.exit_status()) {
             return Err(io::Error::from_raw_os_error(code));
         }
@@ -81,4 +84,11 @@ impl NetworkNamespace {
         attached.push(SendAncillaryMessage::ScmRights(&sockets));
         net::sendmsg(parent, &[IoSlice::new(&[0])], &mut attached, net::SendFlags::empty()).map(drop)
     }
+}
+
+/// Makes a special file that gives a reader nothing. No mode keeps root out, so root gets a null device.
+pub fn make_unreadable_file(path: &std::path::Path, mode: u32) -> io::Result<()> {
+    use rustix::fs::{CWD, FileType, Mode, makedev, mknodat};
+    let make = |kind, device| mknodat(CWD, path, kind, Mode::from_raw_mode(mode), device);
+    Ok(make(FileType::CharacterDevice, makedev(1, 3)).or_else(|_| make(FileType::Socket, 0))?)
 }

@@ -12,8 +12,8 @@ mod kin;
 #[cfg_attr(not(target_os = "linux"), path = "portable_sandbox.rs")]
 mod sandbox;
 
-pub use sandbox::{NetworkNamespace, leave_keyring};
 pub use kin::{Ceiling, PeerHandle, close_memory, first_argument, lineage};
+pub use sandbox::{NetworkNamespace, leave_keyring, make_unreadable_file};
 pub use system::{RECEIVE, ShortPath, Tree, TreeTag, anonymous_file, boot_id, current_exe, move_from_pipe, widen_pipe};
 
 use crate::threads;

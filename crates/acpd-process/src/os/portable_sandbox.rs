@@ -16,3 +16,7 @@ impl NetworkNamespace {
         match *self {}
     }
 }
+
+pub fn make_unreadable_file(_: &std::path::Path, _: u32) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}

@@ -54,8 +54,10 @@ impl Host {
     /// Whether it stands for all that `other` does.
     pub fn covers(&self, other: &Host) -> bool {
         let is_below = |domain| other.name.ends_with(domain);
-        let is_same = self.name == other.name || self.name == "localhost" && ["127.0.0.1", "::1"].contains(&&*other.name);
-        (is_same || self.name.strip_prefix('*').is_some_and(is_below)) && self.port.is_none_or(|_| self.port == other.port)
+        let is_same =
+            self.name == other.name || self.name == "localhost" && ["127.0.0.1", "::1"].contains(&&*other.name);
+        (is_same || self.name.strip_prefix('*').is_some_and(is_below))
+            && self.port.is_none_or(|_| self.port == other.port)
     }
 
     pub(super) fn is_loopback(&self) -> bool {
@@ -160,7 +162,8 @@ mod tests {
         ] {
             assert_eq!(pattern.parse::<Host>().unwrap().covers(&server.parse().unwrap()), covers, "{pattern} {server}");
         }
-        for wrong in ["", "*", "*.", "a..b", "a b", "a:0", "a:x", "https://a", "a/b", "localhost", "127.0.0.2", "[::1]"] {
+        for wrong in ["", "*", "*.", "a..b", "a b", "a:0", "a:x", "https://a", "a/b", "localhost", "127.0.0.2", "[::1]"]
+        {
             assert!(wrong.parse::<Host>().is_err(), "{wrong}");
         }
     }

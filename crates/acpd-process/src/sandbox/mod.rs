@@ -31,6 +31,8 @@ pub struct Sandbox {
     pub storage: PathBuf,
     /// The deepest place around a path decides. Of two with the same path, the later one does.
     pub places: Vec<(PathBuf, Access)>,
+    /// Where a guarded path with one of these names does not exist, what stands in for it must not be a directory.
+    pub file_names: Vec<String>,
     /// Texts that are written to private places at each start.
     pub files: Vec<(PathBuf, String)>,
     /// JSON files of which a private place gets a copy. Only refreshed tokens pass back from that copy.

@@ -5,7 +5,7 @@
 
 use super::bubblewrap::Bubblewrap;
 use super::logins::Login;
-use super::placeholders::Guard;
+use super::placeholders::{Guard, Placeholder};
 use super::{Access, Held, Sandbox};
 use crate::ids::{digest, new_id};
 use crate::links::resolve_noting;
@@ -87,13 +87,16 @@ fn wishes(sandbox: &Sandbox) -> io::Result<BTreeMap<PathBuf, Wish>> {
         match &wish {
             Wish::Place(Access::Guarded | Access::Hidden) => links.clear(),
             // A confined program may have made a link in a project, to have the next sandbox show where it leads.
-            _ if with(Access::Write).chain(with(Access::Hidden)).any(|it| is_in(it) && !path.starts_with(it)) => continue,
+            _ if with(Access::Write).chain(with(Access::Hidden)).any(|it| is_in(it) && !path.starts_with(it)) => {
+                continue;
+            }
             _ => {}
         }
         for (link, target) in links {
             wishes.entry(link).or_insert(Wish::Link(target));
         }
-        let is_idle = matches!(wish, Wish::Place(Access::Guarded)) && !with(Access::Write).any(|it| path.starts_with(it));
+        let is_idle =
+            matches!(wish, Wish::Place(Access::Guarded)) && !with(Access::Write).any(|it| path.starts_with(it));
         if !is_idle {
             wishes.insert(path, wish);
         }
@@ -148,13 +151,16 @@ impl Mounts<'_> {
     fn guard(&mut self, path: &Path) -> io::Result<()> {
         // What cannot be created has no children either, and a file in the way could be removed.
         let Some(first) = path.ancestors().take_while(|it| *it == path || !it.is_dir()).last() else { return Ok(()) };
-        self.held.guards.push(Guard::of(first)?);
+        let is_file = self.sandbox.file_names.iter().any(|name| first.ends_with(name));
+        self.held
+            .guards
+            .push(Guard::of(first, if is_file { Placeholder::SpecialFile } else { Placeholder::Directory })?);
         self.bind(first, first, Shown::Readable)
     }
 
     fn hide(&mut self, path: &Path, around: Shown) -> io::Result<()> {
         if around == Shown::Writable {
-            self.held.guards.push(Guard::of(path)?);
+            self.held.guards.push(Guard::of(path, Placeholder::Directory)?);
         }
         match path.is_dir() {
             true => self.mount(&["--tmpfs".as_ref()], path, true, Shown::Nothing),

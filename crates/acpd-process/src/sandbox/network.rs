@@ -28,7 +28,8 @@ impl Opening {
         command.descriptor("--info-fd", facts_writer);
         command.descriptor("--block-fd", go_on_reader);
         let proxy = format!("http://127.0.0.1:{PROXY_PORT}");
-        for (name, value) in [("HTTP_PROXY", &*proxy), ("HTTPS_PROXY", &proxy), ("NO_PROXY", "localhost,127.0.0.1,::1")] {
+        for (name, value) in [("HTTP_PROXY", &*proxy), ("HTTPS_PROXY", &proxy), ("NO_PROXY", "localhost,127.0.0.1,::1")]
+        {
             command.variable(name, Some(value));
             command.variable(name.to_lowercase(), Some(value));
         }
@@ -49,7 +50,8 @@ impl Opening {
         };
         let hosts = Vec::from_iter(reach.all().cloned());
         let (proxy, serving) = Proxy::new(reach);
-        let mut network = Network { refusals: proxy.refusals(), proxy, namespace, forwarded: Vec::new(), _serving: serving };
+        let mut network =
+            Network { refusals: proxy.refusals(), proxy, namespace, forwarded: Vec::new(), _serving: serving };
         network.proxy.serve(network.listen(PROXY_PORT).await?, None);
         network.forward(&hosts).await?;
         let _ = go_on.write_all(b"\n");

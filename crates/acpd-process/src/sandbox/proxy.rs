@@ -103,7 +103,11 @@ impl Proxy {
 
     async fn pass_on(&self, mut request: Request<Incoming>, seat: &Seat) -> Result<Reply, Failure> {
         let (uri, is_tunnel) = (request.uri().clone(), request.method() == Method::CONNECT);
-        let port = if is_tunnel { uri.port_u16() } else { (uri.scheme_str() == Some("http")).then(|| uri.port_u16().unwrap_or(80)) };
+        let port = if is_tunnel {
+            uri.port_u16()
+        } else {
+            (uri.scheme_str() == Some("http")).then(|| uri.port_u16().unwrap_or(80))
+        };
         let unclear = || Failure::Other(StatusCode::BAD_REQUEST, "send CONNECT HOST:PORT, or an http:// URL".into());
         let server = uri.host().zip(port).and_then(|(name, port)| Host::at(name, port)).ok_or_else(unclear)?;
         let outer = self.outer.intercept(&format!("{}://{server}", if is_tunnel { "https" } else { "http" }).parse()?);
@@ -165,8 +169,9 @@ impl Proxy {
         };
         let as_host = |address: &SocketAddr| Host { name: address.ip().to_canonical().to_string(), port: server.port };
         let is_trusted = self.reach.read().trusted.iter().any(|host| host.covers(server));
-        let is_closed =
-            |address: &mut SocketAddr| !is_trusted && !is_public(address.ip()) && !self.reach.read().lists(&as_host(address));
+        let is_closed = |address: &mut SocketAddr| {
+            !is_trusted && !is_public(address.ip()) && !self.reach.read().lists(&as_host(address))
+        };
         let closed = Vec::from_iter(found.extract_if(.., is_closed));
         // An outer proxy may pick any of the addresses.
         if let Some(address) = closed.first().filter(|_| found.is_empty() || outer.is_some()) {

@@ -74,7 +74,8 @@ impl Schedule {
     pub fn note_refusals(&mut self, session: &str, count: usize) -> bool {
         let Some(entry) = self.sessions.get_mut(session) else { return false };
         let is_new = matches!(entry.refusals, Refusals::Seen(before) if count > before);
-        entry.refusals = if is_new || matches!(entry.refusals, Refusals::Told) { Refusals::Told } else { Refusals::Seen(count) };
+        entry.refusals =
+            if is_new || matches!(entry.refusals, Refusals::Told) { Refusals::Told } else { Refusals::Seen(count) };
         is_new
     }
 

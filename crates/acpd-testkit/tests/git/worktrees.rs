@@ -70,7 +70,7 @@ async fn the_first_prompt_waits_for_the_set_up_whose_output_shows_and_a_fork_get
     let (_, stdout, stderr) =
         run(&daemon, &["prompt", "--worktree", &in_session("cat ready; head -1 sub/a; echo 1 >new")]).await;
     assert!(
-        stdout.contains("installed\n1") && stderr.contains("lacks the uncommitted edits to 1 file,"),
+        stdout.contains("installed\n1") && stderr.contains("lacks the uncommitted edits to a."),
         "{stdout}{stderr}"
     );
     let output = events(&daemon, "s1", "user_shell_output").await;

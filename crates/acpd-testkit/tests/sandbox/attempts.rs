@@ -70,7 +70,10 @@ async fn every_attempt_fails(builder: DaemonBuilder) {
     }
     // These succeed, and reach only the sandbox's own copies.
     let private = "echo x >~/.bashrc && echo x >>~/.gitconfig && echo x >/tmp/x && echo x >>~/.cargo/registry/crate";
-    assert_eq!(inside(&mut client, &confined, &format!("git status -s a; echo 21 >>a; git status -s a; {private}")).await, "M a");
+    assert_eq!(
+        inside(&mut client, &confined, &format!("git status -s a; echo 21 >>a; git status -s a; {private}")).await,
+        "M a"
+    );
     assert_eq!(sh(&daemon.root, snapshot), before);
 
     client.ok("session/delete", json!({"sessionId": confined})).await;
@@ -138,6 +141,9 @@ async fn the_operators_lists_widen_it() {
     let builder = Daemon::builder().config(config).env("MY_NAME", "mine").args(["--sandbox-write", ".claude"]);
     let daemon = in_repository(builder, "mkdir home/notes workspace/.claude; echo note >home/notes/n").await;
     let (mut client, session) = begin(&daemon, json!({"sandbox": false})).await;
-    assert_eq!(inside(&mut client, &session, "touch .claude/x && cat ~/notes/n && printenv MY_NAME").await, "note\nmine");
+    assert_eq!(
+        inside(&mut client, &session, "touch .claude/x && cat ~/notes/n && printenv MY_NAME").await,
+        "note\nmine"
+    );
     assert!(!attempt(&mut client, &session, "touch ~/notes/x").await.0);
 }

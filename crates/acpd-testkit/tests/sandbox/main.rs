@@ -28,9 +28,11 @@ fn sh(directory: &Path, script: &str) -> String {
 /// Its workspace is a repository with the file `a`, and `script` then runs in its root.
 async fn in_repository(builder: DaemonBuilder, script: &str) -> Daemon {
     let builder = builder.agent(json!({"can": ["load", "resume", "close"]})).args(["--sandbox-write", "$STORE"]);
-    let builder = builder.args(["--no-preheat"]).file("home/.gitconfig", "[user]\nname = A \\\"B\\\" C\nemail = a@example.com\n");
+    let builder =
+        builder.args(["--no-preheat"]).file("home/.gitconfig", "[user]\nname = A \\\"B\\\" C\nemail = a@example.com\n");
     let mut daemon = builder.stopped();
-    let first = "git init -q -b main; seq 20 >a; git add -A; git -c user.name=A -c user.email=a@example.com commit -qm first";
+    let first =
+        "git init -q -b main; seq 20 >a; git add -A; git -c user.name=A -c user.email=a@example.com commit -qm first";
     sh(&daemon.root, &format!("(cd workspace; {first}); {script}"));
     daemon.start_again().await;
     daemon

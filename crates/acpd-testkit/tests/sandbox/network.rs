@@ -55,7 +55,10 @@ async fn a_refused_host_is_shown_once_and_stays_allowed_over_a_crash_and_a_sleep
     client.resume(&session).await;
     inside(&mut client, &session, fetch).await;
     let shown = warnings(&mut client, &session, "network_refused").await;
-    assert!(matches!(&shown[..], [one, two] if one.ends_with(" wanted.invalid") && two.ends_with(" later.invalid")), "{shown:?}");
+    assert!(
+        matches!(&shown[..], [one, two] if one.ends_with(" wanted.invalid") && two.ends_with(" later.invalid")),
+        "{shown:?}"
+    );
     assert!(ok(&daemon, &["audit"]).await.contains("allow_network"));
 }
 
@@ -69,7 +72,9 @@ async fn a_name_leads_to_loopback_only_once_that_address_is_listed() {
         r#"bash -c 'exec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}}; printf "GET http://{name}:{port}/ HTTP/1.0\r\n\r\n" >&3; cat <&3'"#
     );
     assert!(inside(&mut client, &session, &ask).await.contains("403 Forbidden"));
-    assert!(warnings(&mut client, &session, "network_refused").await[0].contains("0x7f.1, which is at the private address"));
+    assert!(
+        warnings(&mut client, &session, "network_refused").await[0].contains("0x7f.1, which is at the private address")
+    );
     ok(&daemon, &["allow-network", &session, &format!("localhost:{port}")]).await;
     assert!(inside(&mut client, &session, &ask).await.ends_with(&format!("get / http/1.0;host: {name}:{port};")));
     inside(&mut client, &session, &format!("curl -sSf localhost:{port} && curl -sSf 127.0.0.1:{port}")).await;
@@ -78,7 +83,9 @@ async fn a_name_leads_to_loopback_only_once_that_address_is_listed() {
 #[tokio::test]
 async fn a_model_on_loopback_is_forwarded() {
     let port = server().await;
-    let table = format!("[agents.own]\ncommand = [\"$AGENT\", \"$STORE\"]\nenv = {{ MODEL_BASE_URL = \"http://127.0.0.1:{port}/v1\" }}");
+    let table = format!(
+        "[agents.own]\ncommand = [\"$AGENT\", \"$STORE\"]\nenv = {{ MODEL_BASE_URL = \"http://127.0.0.1:{port}/v1\" }}"
+    );
     let daemon = in_repository(Daemon::builder().config(&table).agent_command(&[]), "true").await;
     let (mut client, session) = begin(&daemon, json!({"sandbox": true})).await;
     assert!(inside(&mut client, &session, "curl -sSf $MODEL_BASE_URL").await.starts_with("get /v1 "));
@@ -87,7 +94,8 @@ async fn a_model_on_loopback_is_forwarded() {
 #[tokio::test]
 async fn a_refusal_that_nobody_watches_is_notified_without_its_host() {
     let webhook = Webhook::start().await;
-    let daemon = in_repository(Daemon::builder().args(["--notify-url", &webhook.url, "--notify-format", "json"]), "true").await;
+    let daemon =
+        in_repository(Daemon::builder().args(["--notify-url", &webhook.url, "--notify-format", "json"]), "true").await;
     let id = ok(&daemon, &["prompt", "--sandbox", "-d", "gate go ;; run curl -s http://wanted.invalid ;; hang"]).await;
     let mut client: Acp = daemon.acp(Transport::WebSocket).await;
     eventually("nobody watches", async || summary(&mut client, id.trim()).await["readers"] == 0).await;

@@ -6,7 +6,8 @@ use serde_json::json;
 
 #[tokio::test]
 async fn where_bubblewrap_does_not_work_the_refusal_and_the_doctor_say_what_to_do() {
-    let broken = "mkdir bin; printf '#!/bin/sh\\necho bwrap: No permissions >&2; exit 1' >bin/bwrap; chmod +x bin/bwrap";
+    let broken =
+        "mkdir bin; printf '#!/bin/sh\\necho bwrap: No permissions >&2; exit 1' >bin/bwrap; chmod +x bin/bwrap";
     for (script, cause) in [("true", "Install the package bubblewrap"), (broken, "bwrap: No permissions. ")] {
         let daemon = in_repository(Daemon::builder().env("PATH", "$ROOT/bin"), script).await;
         let (code, printed) = run(&daemon, &["prompt", "--unattended", "echo hello"]).await;

@@ -46,11 +46,15 @@ async fn the_shell_and_a_worktrees_set_up_and_hooks_are_confined() {
         "{SECRET}; echo seen >workspace/.git/info/exclude; for hook in post-checkout pre-commit post-merge; do
          printf '#!/bin/sh\\n{probe}\\n' >workspace/.git/hooks/$hook; chmod +x workspace/.git/hooks/$hook; done"
     );
-    let daemon = in_repository(Daemon::builder().args(["--enable-session-shell", "--worktree-setup", probe]), &hooks).await;
+    let daemon =
+        in_repository(Daemon::builder().args(["--enable-session-shell", "--worktree-setup", probe]), &hooks).await;
     let (mut client, session) = begin(&daemon, json!({"sandbox": true, "worktree": {}})).await;
     client.turn(&session, "run echo 21 >>$CWD/a").await;
     client.ok("_qwen/session/shell", json!({"sessionId": session, "command": probe})).await;
     ok(&daemon, &["merge", &session]).await;
-    assert_eq!(client.turn(&session, "run cat $CWD/seen").await.trim(), format!("exit 0 {}", ["confined"; 4].join("\n")));
+    assert_eq!(
+        client.turn(&session, "run cat $CWD/seen").await.trim(),
+        format!("exit 0 {}", ["confined"; 4].join("\n"))
+    );
     assert_eq!(sh(&daemon.workspace, "tail -1 a; ls"), "21\na\n");
 }

@@ -74,13 +74,16 @@ async fn the_agent_commits_and_only_its_own_branch_moves() {
 async fn the_agent_sees_the_persons_commits_and_overwrites_none() {
     let daemon = in_repository(Daemon::builder(), "true").await;
     let (mut client, session, worktree) = unattended(&daemon).await;
-    let commit = |name| format!("echo >{name}; git add {name}; git -c user.name=P -c user.email=p@example.com commit -qm {name}");
+    let commit = |name| {
+        format!("echo >{name}; git add {name}; git -c user.name=P -c user.email=p@example.com commit -qm {name}")
+    };
     sh(&daemon.workspace, &commit("base"));
     sh(&worktree, &commit("own"));
     assert_eq!(inside(&mut client, &session, "git status -s; git log -1 --format=%s; git rebase -q main").await, "own");
     assert_eq!(sh(&worktree, "git log --format=%s"), "own\nbase\nfirst\n");
 
-    let turn = client.prompt(&session, "echo begun ;; gate go ;; run cd $CWD; git commit --allow-empty -qm agents").await;
+    let turn =
+        client.prompt(&session, "echo begun ;; gate go ;; run cd $CWD; git commit --allow-empty -qm agents").await;
     client.until_text(&session, "begun").await;
     sh(&worktree, &commit("meanwhile"));
     daemon.agent.open_gate("go");
@@ -104,7 +107,9 @@ async fn a_nested_repository_is_named_and_its_settings_never_run_outside() {
     );
     inside(&mut client, &session, &plant).await;
     assert!(warnings(&mut client, &session, "nested_repository").await[0].contains("repository in in."));
-    for args in [&["diff", &session][..], &["fork", &session], &["worktree", "ls"], &["undo", &session], &["redo", &session]] {
+    for args in
+        [&["diff", &session][..], &["fork", &session], &["worktree", "ls"], &["undo", &session], &["redo", &session]]
+    {
         run(&daemon, args).await;
         assert!(!mark.exists(), "{args:?}");
     }
@@ -138,7 +143,10 @@ async fn a_submodule_can_be_read_and_not_redirected() {
         git -c user.name=A -c user.email=a@example.com commit -qm lib; cd ..; printf '[protocol]\\nallow = always\\n' >>home/.gitconfig";
     let daemon = in_repository(Daemon::builder(), add).await;
     let (mut client, session, _) = unattended(&daemon).await;
-    assert_eq!(inside(&mut client, &session, "echo 21 >>lib/a; git status -s; git -C lib log --format=%s").await, "m lib\nfirst");
+    assert_eq!(
+        inside(&mut client, &session, "echo 21 >>lib/a; git status -s; git -C lib log --format=%s").await,
+        "m lib\nfirst"
+    );
     for script in ["echo gitdir: . >lib/.git", "mv lib aside", "git -C lib config a.b c", "rm .gitmodules"] {
         assert!(!attempt(&mut client, &session, script).await.0, "{script}");
     }

@@ -57,6 +57,8 @@ operator _acpd/changes/undo
 operator _acpd/changes/redo
 operator _acpd/changes/commit {"message": "a"}
 operator _acpd/changes/merge
+operator _acpd/network/allow {"host": "example.com"}
+operator _acpd/sandbox/status
 operator _acpd/worktree/list
 operator _acpd/worktree/prune
 operator _acpd/share/create

@@ -185,7 +185,9 @@ impl Report {
         }
         // An older daemon does not know the question.
         match client.call_typed(&GetSandboxStatus {}).await {
-            Ok(SandboxStatus { failure: None, .. }) => self.add(Verdict::Ok, "sandbox", "sessions can be confined", "")?,
+            Ok(SandboxStatus { failure: None, .. }) => {
+                self.add(Verdict::Ok, "sandbox", "sessions can be confined", "")?
+            }
             Ok(SandboxStatus { failure: Some(failure), imposed }) => {
                 self.add(if imposed { Verdict::Broken } else { Verdict::Note }, "sandbox", &failure, "")?
             }

@@ -1,11 +1,11 @@
 //! Every setting of `acpd serve`, declared once. Its flag's name is also its key, and in capitals its variable.
 
 use super::values::{self, choice, count, millis};
+use acpd_bridge::SandboxSettings;
 use acpd_bridge::{Isolation, Policy, ServedBy, Settings};
 use acpd_server::{Acme, NotifyFormat, Options, Scope};
 use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
 use clap::value_parser;
-use acpd_bridge::SandboxSettings;
 use std::path::PathBuf;
 use std::time::Duration;
 use tracing::level_filters::LevelFilter;

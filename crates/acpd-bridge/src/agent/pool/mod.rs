@@ -87,7 +87,12 @@ impl Pool {
         let environments = Arc::new(GivenEnvironments::new(environments, context.workspaces.clone()));
         Arc::new(Pool {
             specs,
-            sandboxes: Sandboxes::new(context.settings.clone(), context.workspaces.clone(), sandboxes, channels.confines()),
+            sandboxes: Sandboxes::new(
+                context.settings.clone(),
+                context.workspaces.clone(),
+                sandboxes,
+                channels.confines(),
+            ),
             channels: Arc::new(InEnvironments(channels, environments.clone())),
             environments,
             context: context.into(),

@@ -29,7 +29,10 @@ pub(super) const PRESET: Preset = Preset {
 
 fn needs(spec: &AgentSpec, cwd: &Path, needs: &mut Needs) {
     let home = needs.state(spec, "CLAUDE_CONFIG_DIR", "~/.claude");
-    needs.settings(&home, "settings.json CLAUDE.md .claude.json agents commands hooks output-styles plugins rules skills");
+    needs.settings(
+        &home,
+        "settings.json CLAUDE.md .claude.json agents commands hooks output-styles plugins rules skills",
+    );
     needs.settings(&spec.expanded("~"), ".claude.json");
     needs.follow(&home.join("settings.json"));
     needs.logins.push(home.join(".credentials.json"));
@@ -37,7 +40,8 @@ fn needs(spec: &AgentSpec, cwd: &Path, needs: &mut Needs) {
     needs.records(project.clone());
     // It writes its notes without asking, so a link among them would lead an unconfined start anywhere.
     needs.places.push((project.join("memory"), Access::Guarded));
-    needs.inherit("ANTHROPIC_* CLAUDE_* DISABLE_* MAX_THINKING_TOKENS MAX_MCP_OUTPUT_TOKENS MCP_TIMEOUT API_TIMEOUT_MS");
+    needs
+        .inherit("ANTHROPIC_* CLAUDE_* DISABLE_* MAX_THINKING_TOKENS MAX_MCP_OUTPUT_TOKENS MCP_TIMEOUT API_TIMEOUT_MS");
     needs.inherit("BASH_DEFAULT_TIMEOUT_MS BASH_MAX_TIMEOUT_MS");
     needs.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
     needs.reach("api.anthropic.com console.anthropic.com platform.claude.com");

@@ -3,7 +3,7 @@
 //! Its settings are copies and its sign-in is kept in step. It shares only its record of conversations, so it can
 //! leave nothing that a later start would run.
 
-use super::{AgentSpec, settings_file};
+use super::{AgentSpec, Known, settings_file};
 use acpd_process::sandbox::{Access, Host};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
@@ -37,6 +37,14 @@ impl AgentSpec {
         needs
     }
 
+    /// opencode does not start beside a directory with one of these names. Other tools take a directory better than a
+    /// special file, so this holds only where opencode may run. Blocks.
+    pub(crate) fn settings_that_must_be_files(&self) -> Vec<String> {
+        let is_installed = || which::which_in("opencode", self.variable("PATH"), "/").is_ok();
+        let is_wanted = self.known() == Some(Known::Opencode) || is_installed();
+        if is_wanted { vec!["opencode.json".into(), "opencode.jsonc".into()] } else { Vec::new() }
+    }
+
     fn directory(&self, variable: &str, usual: &str) -> PathBuf {
         self.expanded(self.variable(variable).as_deref().unwrap_or(usual))
     }
@@ -62,7 +70,8 @@ impl Needs {
 
     pub(super) fn records(&mut self, directory: PathBuf) {
         // If this fails, the records stay in the sandbox.
-        let _ = std::os::unix::fs::DirBuilderExt::mode(std::fs::DirBuilder::new().recursive(true), 0o700).create(&directory);
+        let _ = std::os::unix::fs::DirBuilderExt::mode(std::fs::DirBuilder::new().recursive(true), 0o700)
+            .create(&directory);
         self.places.push((directory, Access::Write));
     }
 
@@ -102,7 +111,8 @@ impl Needs {
             Value::Array(items) => items.iter().for_each(|item| self.follow_value(key, item)),
             Value::String(text) => {
                 self.note_server(key, text);
-                let reference = text.strip_prefix("{env:").or(text.strip_prefix('$')).map(|it| it.trim_matches(['{', '}']));
+                let reference =
+                    text.strip_prefix("{env:").or(text.strip_prefix('$')).map(|it| it.trim_matches(['{', '}']));
                 let variable = reference.or((plain_key == "envkey").then_some(text));
                 self.variables.extend(variable.filter(|name| !name.contains('*')).map(Into::into));
             }

@@ -124,7 +124,12 @@ impl Sandboxes {
             storage: self.root.join(&confinement.id),
             spec: environment.map_or_else(|| spec.clone(), |given| given.under(spec)),
             variables,
-            workspaces: self.workspaces.roots().into_iter().chain(self.workspaces.worktrees().map(Into::into)).collect(),
+            workspaces: self
+                .workspaces
+                .roots()
+                .into_iter()
+                .chain(self.workspaces.worktrees().map(Into::into))
+                .collect(),
             private: self.workspaces.private_paths().await?,
         };
         let own = spec.env.clone();
@@ -132,7 +137,8 @@ impl Sandboxes {
             let mut needs = facts.spec.needs(facts.confinement.cwd());
             let inherited = facts.variables.iter().filter(|(name, _)| is_among(name, &needs.variables));
             let assigned = facts.spec.command.iter().filter_map(|word| Some(word.split_once('=')?.0));
-            let names = inherited.map(|(name, _)| name.as_str()).chain(own.iter().map(|it| it.0.as_str())).chain(assigned);
+            let names =
+                inherited.map(|(name, _)| name.as_str()).chain(own.iter().map(|it| it.0.as_str())).chain(assigned);
             for name in Vec::from_iter(names.map(str::to_owned)) {
                 facts.spec.variable(&name).iter().for_each(|value| needs.note_server(&name, value));
             }
@@ -167,6 +173,7 @@ impl Facts {
             reach: Reach { hosts, trusted: needs.configured, outer_proxy: outer_proxy.collect() },
             files: needs.files,
             logins: needs.logins,
+            file_names: self.spec.settings_that_must_be_files(),
             places: Vec::new(),
         };
         sandbox.env.insert("HOME".into(), home.to_string_lossy().into());
@@ -178,7 +185,9 @@ impl Facts {
         project::add(&mut sandbox, self, &home)?;
         let handouts = self.storage.join("handouts");
         let mut builder = std::fs::DirBuilder::new();
-        std::os::unix::fs::DirBuilderExt::mode(builder.recursive(true), 0o700).create(&handouts).map_err(Error::storage)?;
+        std::os::unix::fs::DirBuilderExt::mode(builder.recursive(true), 0o700)
+            .create(&handouts)
+            .map_err(Error::storage)?;
         sandbox.places.push((handouts, Access::Read));
         sandbox.places.extend(self.private.iter().map(|path| (path.clone(), Access::Hidden)));
         Ok(sandbox)

@@ -13,7 +13,8 @@ pub fn add(sandbox: &mut Sandbox, facts: &Facts, home: &Path) -> Result<()> {
     let writable = Vec::from_iter(confinement.worktree.iter().chain(&confinement.directories));
     for directory in &writable {
         if **directory == real_home || directory.parent().is_none() {
-            let why = format!("it would have all of {}. Start the session in a project's directory", directory.display());
+            let why =
+                format!("it would have all of {}. Start the session in a project's directory", directory.display());
             return Err(Error::NoSandbox(why));
         }
         if directory.canonicalize().is_ok_and(|real| real != **directory) {
@@ -30,11 +31,13 @@ pub fn add(sandbox: &mut Sandbox, facts: &Facts, home: &Path) -> Result<()> {
         add(Access::Read, &mut [shown, checkout.repository().into()].into_iter());
     }
     // A worktree is written whole, so an agent or git may start at any level of it.
-    let levels = cwd.ancestors().filter(|level| confinement.worktree.as_ref().is_some_and(|top| level.starts_with(top)));
+    let levels =
+        cwd.ancestors().filter(|level| confinement.worktree.as_ref().is_some_and(|top| level.starts_with(top)));
     let mut starts = Vec::from_iter(levels.chain(confinement.directories.iter().map(PathBuf::as_path)));
     starts.sort();
     starts.dedup();
-    let everywhere = |paths: &[PathBuf]| Vec::from_iter(starts.iter().flat_map(|start| paths.iter().map(|it| start.join(it))));
+    let everywhere =
+        |paths: &[PathBuf]| Vec::from_iter(starts.iter().flat_map(|start| paths.iter().map(|it| start.join(it))));
     let (relative, absolute): (Vec<_>, Vec<_>) = given.write.iter().cloned().partition(|path| path.is_relative());
     add(Access::Read, &mut given.read.iter().map(|path| cwd.join(path)));
     add(Access::Write, &mut writable.iter().copied().cloned().chain(absolute).chain(everywhere(&relative)));
@@ -42,7 +45,8 @@ pub fn add(sandbox: &mut Sandbox, facts: &Facts, home: &Path) -> Result<()> {
     let names = Vec::from_iter(PROJECT_SETTINGS.into_iter().chain([".git"]).map(PathBuf::from));
     add(Access::Guarded, &mut everywhere(&names).into_iter());
     // A worktree's own copy is thrown away with it.
-    let is_kept = |file: &PathBuf| confinement.worktree.is_none() && file.symlink_metadata().is_ok_and(|it| it.is_file());
+    let is_kept =
+        |file: &PathBuf| confinement.worktree.is_none() && file.symlink_metadata().is_ok_and(|it| it.is_file());
     add(Access::Guarded, &mut everywhere(&[PROJECT_VARIABLES.into()]).into_iter().filter(is_kept));
     let worktree = confinement.worktree.as_deref().map(Worktree::at).transpose()?.flatten();
     let (own_git, first) = match worktree.map(|worktree| worktree.confine()).transpose()? {

@@ -8,12 +8,36 @@ use std::path::{Path, PathBuf};
 
 /// The variables that every confined program inherits.
 pub const BASICS: [&str; 30] = [
-    "PATH", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "LC_*", "TZ", "TERM", "NO_COLOR",
-    "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME",
-    "GIT_AUTHOR_*", "GIT_COMMITTER_*",
-    "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "GOPATH", "GOROOT", "JAVA_HOME", "NVM_DIR", "PYENV_ROOT",
-    "VIRTUAL_ENV", "CONDA_PREFIX",
-    "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
+    "PATH",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "LANG",
+    "LANGUAGE",
+    "LC_*",
+    "TZ",
+    "TERM",
+    "NO_COLOR",
+    "XDG_CACHE_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_STATE_HOME",
+    "GIT_AUTHOR_*",
+    "GIT_COMMITTER_*",
+    "CARGO_HOME",
+    "RUSTUP_HOME",
+    "RUSTUP_TOOLCHAIN",
+    "GOPATH",
+    "GOROOT",
+    "JAVA_HOME",
+    "NVM_DIR",
+    "PYENV_ROOT",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
 ];
 /// Those among them that name something to read.
 const READ_VARIABLES: &str =
@@ -45,10 +69,13 @@ pub fn add(sandbox: &mut Sandbox, spec: &AgentSpec, home: &Path) {
 
     let search_path = spec.variable("PATH").unwrap_or_default();
     let programs = std::env::split_paths(&search_path).filter(|path| path.is_absolute());
-    let programs = programs.flat_map(|directory| with_its_libraries(directory, home)).chain(install(spec, &search_path, home));
+    let programs =
+        programs.flat_map(|directory| with_its_libraries(directory, home)).chain(install(spec, &search_path, home));
     let read = [under("/".as_ref(), SYSTEM), under(home, TOOLCHAINS), all_named(READ_VARIABLES), programs.collect()];
-    let read = read.concat().into_iter().filter(|path| !home.starts_with(path) || SYSTEM.split(' ').any(|it| path == it));
-    let layered = [under(home, CACHES), under(&cache, XDG_CACHES), under(&cargo, "registry git"), under(&go, "pkg/mod")];
+    let read =
+        read.concat().into_iter().filter(|path| !home.starts_with(path) || SYSTEM.split(' ').any(|it| path == it));
+    let layered =
+        [under(home, CACHES), under(&cache, XDG_CACHES), under(&cargo, "registry git"), under(&go, "pkg/mod")];
     let private = [all_named(PRIVATE_VARIABLES), vec!["/tmp".into(), "/var/tmp".into(), home.into()]];
 
     sandbox.places.extend(read.map(|path| (path, Access::Read)));
@@ -82,7 +109,8 @@ fn install(spec: &AgentSpec, search_path: &str, home: &Path) -> Vec<PathBuf> {
     let mut found = Vec::new();
     for spelled in spec.command.iter().filter_map(find) {
         for file in spelled.canonicalize().into_iter().chain([spelled]) {
-            let is_packaged = |directory: &&Path| directory.ends_with("bin") || directory.iter().any(|it| it == "node_modules");
+            let is_packaged =
+                |directory: &&Path| directory.ends_with("bin") || directory.iter().any(|it| it == "node_modules");
             let package = file.parent().filter(is_packaged).map(|directory| with_its_libraries(directory.into(), home));
             found.extend(package.into_iter().flatten().chain([file]));
         }
@@ -105,7 +133,8 @@ fn hide_what_only_root_reads(directory: &Path, places: &mut Vec<(PathBuf, Access
 
 fn without_secrets(settings: &str) -> String {
     let has_secret = |line: &str| {
-        let has_password = line.split("://").skip(1).any(|rest| rest.split('/').next().is_some_and(|it| it.contains('@')));
+        let has_password =
+            line.split("://").skip(1).any(|rest| rest.split('/').next().is_some_and(|it| it.contains('@')));
         // The sandbox's own proxy leads to an outer one.
         let words = ["auth", "token", "password", "secret", "credential", "key", "proxy"];
         let name = line.split_once('=').map_or("", |(name, _)| name.rsplit(':').next().unwrap_or(name)).to_lowercase();
@@ -119,7 +148,8 @@ mod tests {
     #[test]
     fn a_mirror_is_kept_and_its_password_is_not() {
         let kept = "registry=https://proxy.example/npm/\n@team:registry=https://npm.example/\n[registries.own]\n";
-        let lost = "//npm.example/:_authToken=s\r\n_auth=s\nown = { token = \"s\" }\nindex-url = https://me:s@pypi.example/\n";
+        let lost =
+            "//npm.example/:_authToken=s\r\n_auth=s\nown = { token = \"s\" }\nindex-url = https://me:s@pypi.example/\n";
         assert_eq!(super::without_secrets(&format!("{kept}{lost}")), kept);
     }
 }

@@ -4,16 +4,16 @@ use super::{Driver, Inner};
 use crate::agent::channel::{Channel, ChannelFactory, Launch};
 use crate::agent::sandbox::{Confinement, for_git};
 use crate::changes::worktree_at;
-use acpd_git::Checkout;
-use std::time::{Duration, UNIX_EPOCH};
 use crate::session::machine::{Input, Machine};
 use crate::{Error, Result};
+use acpd_git::Checkout;
 use acpd_process::sandbox::{Refusal, Sandbox};
 use acpd_wire::changes::Worktree;
 use futures_util::future::BoxFuture;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
+use std::time::{Duration, UNIX_EPOCH};
 use tokio::sync::watch;
 use uuid::Uuid;
 
@@ -53,7 +53,8 @@ impl Driver {
     pub(super) async fn look_after_git(self: &Arc<Self>, checkout: &Checkout, is_after_turn: bool) {
         let recorder = &self.resources.recorder;
         let exchanged = async {
-            let Some((confine, path)) = self.confined_git().await?.zip(self.worktree().map(|it| it.path.clone())) else {
+            let Some((confine, path)) = self.confined_git().await?.zip(self.worktree().map(|it| it.path.clone()))
+            else {
                 return Ok(());
             };
             recorder.changing(path.clone(), move || worktree_at(&path)?.exchange(&confine)).await

@@ -46,7 +46,12 @@ impl Services {
         }
     }
 
-    pub fn host(&mut self, resources: &Resources, machine: &Machine, channels: Arc<dyn ChannelFactory>) -> Arc<HostServices> {
+    pub fn host(
+        &mut self,
+        resources: &Resources,
+        machine: &Machine,
+        channels: Arc<dyn ChannelFactory>,
+    ) -> Arc<HostServices> {
         let host = self.host.get_or_insert_with(|| {
             let dirs = [machine.identity().cwd.clone()].into_iter().chain(machine.additional_directories()).collect();
             Arc::new(HostServices::new(resources.workspaces.clone(), resources.files.clone(), channels, dirs))

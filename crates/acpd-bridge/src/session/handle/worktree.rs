@@ -27,7 +27,8 @@ impl Session {
         self.in_worktree(caller, "merge", message, move |worktree, message, confine| {
             // A turn that is running there must not take the merged files for its own work.
             let name = format!("merge of {}", worktree.path.display());
-            let merged = worktree.merge(message, reviewed.as_deref(), confine, |checkout| checkpoints.enter(&name, checkout));
+            let merged =
+                worktree.merge(message, reviewed.as_deref(), confine, |checkout| checkpoints.enter(&name, checkout));
             drop(checkpoints.leave(&name));
             Ok(Committed { commit: merged?.commit, branch: worktree.base })
         })
@@ -39,7 +40,9 @@ impl Session {
         caller: &Caller,
         action: &'static str,
         message: Option<String>,
-        work: impl FnOnce(acpd_git::Worktree, &str, Option<&acpd_git::Confine>) -> acpd_git::Result<Committed> + Send + 'static,
+        work: impl FnOnce(acpd_git::Worktree, &str, Option<&acpd_git::Confine>) -> acpd_git::Result<Committed>
+        + Send
+        + 'static,
     ) -> Result<Committed> {
         self.authorize(caller, Action::ChangeFiles)?;
         let (summary, resources) = (self.summary(), &self.0.resources);
@@ -54,8 +57,10 @@ impl Session {
         let (this, caller) = (self.clone(), caller.clone());
         let done = resources.tasks.run_to_end(async move {
             let (resources, path) = (&this.0.resources, worktree.path);
-            let done =
-                resources.recorder.changing(worktree.repository, move || work(worktree_at(&path)?, &message, confine.as_ref())).await;
+            let done = resources
+                .recorder
+                .changing(worktree.repository, move || work(worktree_at(&path)?, &message, confine.as_ref()))
+                .await;
             if let Ok(Committed { commit: Some(commit), branch }) = &done {
                 let detail = json!({"action": action, "commit": commit, "branch": branch});
                 resources.authority.audit(&caller, AuditKind::Changes, Some(this.id()), detail);

@@ -179,7 +179,9 @@ impl Command<'_> {
             Command::Prompt(_) | Command::Steer(_) | Command::Amend(_, Amendment::Text(_)) => Action::Prompt,
             Command::Cancel(_) | Command::CancelSubagent(_) | Command::Amend(..) => Action::Cancel,
             Command::Vote { .. } => Action::Vote,
-            Command::Choose(..) | Command::Rename(_) | Command::Archive(_) | Command::AllowHosts(_) => Action::Configure,
+            Command::Choose(..) | Command::Rename(_) | Command::Archive(_) | Command::AllowHosts(_) => {
+                Action::Configure
+            }
             Command::Close => Action::End,
             Command::AttachClient | Command::DetachClient => Action::Watch,
             Command::StartShell(_) => Action::Shell,

@@ -155,7 +155,8 @@ impl Machine {
         ballot.shown_params();
         let ruled = verdict.and_then(|verdict| Some((answer_by_rule(&ballot, verdict)?, verdict.rule.clone())));
         let is_for_people = verdict.is_some_and(|verdict| verdict.effect == rules::Effect::Ask);
-        let ruled = ruled.or_else(|| Some((self.unattended_answer(&ballot).filter(|_| !is_for_people)?, UNATTENDED.into())));
+        let ruled =
+            ruled.or_else(|| Some((self.unattended_answer(&ballot).filter(|_| !is_for_people)?, UNATTENDED.into())));
         self.record(Change::Asked(ballot.into()));
         match ruled {
             Some((answer, rule)) => self.settle(&id, answer, SettledBy::Rule(rule)),

@@ -35,9 +35,12 @@ impl Machine {
                 continue;
             }
             self.record(Change::HostRefused(host.clone()));
-            let what = name.as_ref().map_or(host.to_string(), |name| format!("{name}, which is at the private address {host}"));
+            let what = name
+                .as_ref()
+                .map_or(host.to_string(), |name| format!("{name}, which is at the private address {host}"));
             let id = &self.state.identity.id;
-            let message = format!("The sandbox refused a connection to {what}. To allow it: acpd allow-network {id} {host}");
+            let message =
+                format!("The sandbox refused a connection to {what}. To allow it: acpd allow-network {id} {host}");
             self.warn("network_refused", &message);
         }
     }

@@ -44,7 +44,8 @@ impl Machine {
     }
 
     fn plan_to_carry_on(&mut self, stopped: &Prompt, hold: &Hold) {
-        let is_wanted = self.settings.resume_after_limit || self.state.resumes_after_limit || self.state.identity.is_unattended;
+        let is_wanted =
+            self.settings.resume_after_limit || self.state.resumes_after_limit || self.state.identity.is_unattended;
         let is_planned = self.state.queue.iter().any(|prompt| prompt.resumption.is_some());
         let count = stopped.resumption.unwrap_or(0) + 1;
         if is_wanted && !is_planned && count <= MAX_RESUMPTIONS && !self.has_ended() {

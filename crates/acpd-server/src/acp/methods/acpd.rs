@@ -11,10 +11,10 @@ use acpd_wire::changes::{
     CommitChanges, GetDiff, ListChanges, ListWorktrees, MergeChanges, PruneWorktrees, RedoChanges, UndoChanges,
 };
 use acpd_wire::extension::{
-    AgentSessions, AllowNetwork, GetSandboxStatus, SandboxStatus, CancelPrompt, CancelResult, CreateShare, EditQueued, Empty, EndSession, GetHistory, GetQueued,
-    GetSession, GetStatus, HistoryEntry, HistoryPage, ListAgentSessions, ListSessions, ListShares, Method,
-    MoveQueuedFirst, QueuedText, RemoveQueued, RevokeShare, SessionDetails, SessionList, StartAgent, Status, Vote,
-    VoteResult, WatchSessions,
+    AgentSessions, AllowNetwork, CancelPrompt, CancelResult, CreateShare, EditQueued, Empty, EndSession, GetHistory,
+    GetQueued, GetSandboxStatus, GetSession, GetStatus, HistoryEntry, HistoryPage, ListAgentSessions, ListSessions,
+    ListShares, Method, MoveQueuedFirst, QueuedText, RemoveQueued, RevokeShare, SandboxStatus, SessionDetails,
+    SessionList, StartAgent, Status, Vote, VoteResult, WatchSessions,
 };
 use acpd_wire::meta::{self, VoteMeta};
 use acpd_wire::plain::Translator;

@@ -39,7 +39,9 @@ fn needs(spec: &AgentSpec, cwd: &Path, needs: &mut Needs) {
     // Its own sandbox is a container, whose engine is out of reach.
     needs.set("QWEN_SANDBOX", "false");
     needs.set("QWEN_CODE_DISABLE_PRECONNECT", "1");
-    needs.reach("chat.qwen.ai portal.qwen.ai dashscope.aliyuncs.com dashscope-intl.aliyuncs.com *.dashscope.aliyuncs.com");
+    needs.reach(
+        "chat.qwen.ai portal.qwen.ai dashscope.aliyuncs.com dashscope-intl.aliyuncs.com *.dashscope.aliyuncs.com",
+    );
 }
 
 pub(super) fn has_questions(request: &Object) -> bool {
