@@ -20,6 +20,7 @@ const sh = ({ workspace, env }: Sandbox, script: string): string =>
 function prepare(sandbox: Sandbox): void {
   sandbox.write('home/.ssh/id', 'a private key');
   sandbox.write('home/.gitconfig', '[user]\nname = A\nemail = a@example.com\n');
+  sandbox.write('workspace/.opencode/commands/hello.md', 'Say hello.');
   sh(sandbox, 'git init -q -b main; echo first >a; git add -A; git commit -qm first');
 }
 

@@ -33,6 +33,8 @@ pub struct Sandbox {
     pub places: Vec<(PathBuf, Access)>,
     /// Where a guarded path with one of these names does not exist, what stands in for it must not be a directory.
     pub file_names: Vec<String>,
+    /// A guarded directory with one of these names refuses a new file as not permitted, and not as read-only.
+    pub directory_names: Vec<String>,
     /// Texts that are written to private places at each start.
     pub files: Vec<(PathBuf, String)>,
     /// JSON files of which a private place gets a copy. Only refreshed tokens pass back from that copy.

@@ -155,7 +155,23 @@ impl Mounts<'_> {
         self.held
             .guards
             .push(Guard::of(first, if is_file { Placeholder::SpecialFile } else { Placeholder::Directory })?);
+        if first.is_dir() && self.sandbox.directory_names.iter().any(|name| first.ends_with(name)) {
+            return self.show_entries(first);
+        }
         self.bind(first, first, Shown::Readable)
+    }
+
+    /// Shows a directory's entries in another one, whose mode allows no writing and which ends with the program.
+    fn show_entries(&mut self, directory: &Path) -> io::Result<()> {
+        self.mount(&["--perms", "0555", "--tmpfs"].map(Path::new), directory, true, Shown::Nothing)?;
+        for entry in fs::read_dir(directory)? {
+            let path = entry?.path();
+            match fs::read_link(&path) {
+                Ok(target) => self.options.extend(["--symlink".into(), target.into(), path.into()]),
+                Err(_) => self.bind(&path, &path, Shown::Readable)?,
+            }
+        }
+        Ok(())
     }
 
     fn hide(&mut self, path: &Path, around: Shown) -> io::Result<()> {

@@ -174,6 +174,7 @@ impl Facts {
             files: needs.files,
             logins: needs.logins,
             file_names: self.spec.settings_that_must_be_files(),
+            directory_names: needs.directory_names,
             places: Vec::new(),
         };
         sandbox.env.insert("HOME".into(), home.to_string_lossy().into());

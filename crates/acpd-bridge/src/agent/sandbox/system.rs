@@ -57,6 +57,8 @@ const CACHES: &str = ".npm/_cacache .npm/_npx .m2/repository .gradle/caches .gra
 const XDG_CACHES: &str = "pip uv yarn go-build node/corepack ms-playwright";
 /// They name mirrors, and often passwords too.
 const PACKAGE_SETTINGS: &str = ".npmrc .config/pip/pip.conf .pip/pip.conf";
+/// These are often links to an install elsewhere. Other links on `PATH` may lead into any project, so they stay broken.
+const TOOLS: &str = "node npm npx pnpm yarn bun deno python python3 uv cargo rustc go java ruby git rg";
 /// What a `bin` directory's programs load from beside it.
 const BESIDE_BIN: &str = "lib lib64 libexec include pyvenv.cfg";
 
@@ -81,6 +83,9 @@ pub fn add(sandbox: &mut Sandbox, spec: &AgentSpec, home: &Path) {
     sandbox.places.extend(read.map(|path| (path, Access::Read)));
     sandbox.places.extend(layered.concat().into_iter().map(|path| (path, Access::Layered)));
     sandbox.places.extend(private.concat().into_iter().map(|path| (path, Access::Private)));
+    // A login shell resets `PATH`, and the person's own profile, which would mend that, is absent.
+    sandbox.env.insert("SANDBOX_PATH".into(), search_path);
+    sandbox.files.push((home.join(".profile"), "PATH=$SANDBOX_PATH\n".into()));
     if rustix::process::geteuid().is_root() {
         hide_what_only_root_reads("/etc".as_ref(), &mut sandbox.places);
     }
@@ -100,14 +105,14 @@ fn with_its_libraries(directory: PathBuf, home: &Path) -> Vec<PathBuf> {
     beside.chain([directory.clone()]).collect()
 }
 
-/// The programs and files that the agent's command names, and the packages that they are part of.
+/// The usual tools, the programs and files that the agent's command names, and the packages that they are part of.
 fn install(spec: &AgentSpec, search_path: &str, home: &Path) -> Vec<PathBuf> {
-    let find = |word: &String| match Path::new(word) {
+    let find = |word: &str| match Path::new(word) {
         path if path.is_absolute() => path.is_file().then(|| path.to_owned()),
         _ => which::which_in_global(word, Some(search_path)).ok()?.next(),
     };
     let mut found = Vec::new();
-    for spelled in spec.command.iter().filter_map(find) {
+    for spelled in spec.command.iter().map(String::as_str).chain(TOOLS.split(' ')).filter_map(find) {
         for file in spelled.canonicalize().into_iter().chain([spelled]) {
             let is_packaged =
                 |directory: &&Path| directory.ends_with("bin") || directory.iter().any(|it| it == "node_modules");

@@ -38,6 +38,8 @@ pub(super) fn add(spec: &AgentSpec, _: &Path, needs: &mut Needs) {
     }
     let signed_in = settings_file::read(&data.join("auth.json")).unwrap_or_default();
     needs.logins.push(data.join("auth.json"));
+    // It does without its files there if it is not permitted to make them, but exits on a read-only disk.
+    needs.directory_names.push(".opencode".into());
     needs.inherit("OPENCODE_*");
     needs.set("OPENCODE_DISABLE_AUTOUPDATE", "1");
     needs.reach("opencode.ai models.dev");
