@@ -11,6 +11,8 @@ export interface Methods {
   '_acpd/session/history': { params: GetHistory; result: HistoryPage };
   '_acpd/session/cancel': { params: CancelPrompt; result: CancelResult };
   '_acpd/session/end': { params: EndSession; result: Empty };
+  '_acpd/network/allow': { params: AllowNetwork; result: Empty };
+  '_acpd/sandbox/status': { params: GetSandboxStatus; result: SandboxStatus };
   '_acpd/queue/get': { params: GetQueued; result: QueuedText };
   '_acpd/queue/edit': { params: EditQueued; result: Empty };
   '_acpd/queue/first': { params: MoveQueuedFirst; result: Empty };
@@ -134,6 +136,8 @@ voters: Array<string>,
  * Whether the caller is among them.
  */
 isOwn: boolean, };
+
+export type AllowNetwork = { sessionId: SessionId, host: string, };
 
 /**
  * Whose prompt it is. It lets a client that reconnected know its own.
@@ -261,6 +265,8 @@ export type GetDiff = { sessionId: SessionId, turn?: number | null, path?: strin
 export type GetHistory = { sessionId: SessionId, until?: number | null, limit?: number | null, };
 
 export type GetQueued = { sessionId: SessionId, promptId: PromptId, };
+
+export type GetSandboxStatus = Record<symbol, never>;
 
 export type GetSession = { sessionId: SessionId, };
 
@@ -568,6 +574,16 @@ export type RevokeShare = { sessionId: SessionId, shareId: string, };
  */
 export type Role = "viewer" | "approver" | "operator" | "admin";
 
+export type SandboxStatus = {
+/**
+ * Every session is confined.
+ */
+imposed: boolean,
+/**
+ * Why no session can be confined, and the remedy.
+ */
+failure: string | null, };
+
 export type SessionChanged = { session: Summary, };
 
 export type SessionClosed = { reason: CloseReason, closedBy?: ClientId | null, };
@@ -590,7 +606,7 @@ export type SessionList = { sessions: Array<Summary>, nextCursor: string | null,
 /**
  * In `session/new` and `session/fork`, and in a load or a resume that imports a session.
  */
-export type SetupMeta = { agent?: string | null, idempotencyKey?: string | null, draft?: boolean | null, worktree?: WorktreeRequest | null, };
+export type SetupMeta = { agent?: string | null, idempotencyKey?: string | null, draft?: boolean | null, worktree?: WorktreeRequest | null, sandbox?: boolean | null, unattended?: boolean | null, };
 
 /**
  * In the result of new, load, resume and fork.
@@ -687,6 +703,18 @@ forkedFrom?: SessionId | null,
  * The worktree that was made for it, and that its directory is in.
  */
 worktree?: Worktree | null,
+/**
+ * Its agent, and all that acts for it, runs in a sandbox.
+ */
+sandbox?: boolean,
+/**
+ * acpd answers its requests, except those that a rule leaves to people.
+ */
+unattended?: boolean,
+/**
+ * The hosts that its sandbox has refused and nobody has allowed. A list leaves them out for a session that sleeps.
+ */
+refusedHosts?: Array<string>,
 /**
  * How many requests wait for a person.
  */

@@ -1,10 +1,9 @@
 //! The HTTP clients with which the server calls others.
 
+use acpd_bridge::agent::process::sandbox::is_public;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, Url, redirect};
-use acpd_bridge::agent::process::sandbox::is_public;
 use std::error::Error;
-use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 const ATTEMPT_TIME: Duration = Duration::from_secs(10);
