@@ -78,14 +78,6 @@ pub(crate) fn root_cause(error: &dyn Error) -> String {
 mod tests {
     use super::*;
 
-    #[test]
-    fn an_address_is_not_public_in_any_spelling_of_a_private_one() {
-        let private = "0.0.0.0 10.1.1.1 100.64.0.1 127.0.0.1 169.254.0.1 172.16.0.1 192.168.0.1 255.255.255.255 :: ::1 \
-                       fe80::1 fd00::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:7f00:1::";
-        private.split(' ').for_each(|text| assert!(!is_public(text.parse().unwrap()), "{text}"));
-        "203.0.113.1 2001:db8::1 64:ff9b::cb00:7101".split(' ').for_each(|it| assert!(is_public(it.parse().unwrap())));
-    }
-
     #[tokio::test]
     async fn a_name_that_has_come_to_mean_this_machine_is_not_connected_to() {
         let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

@@ -39,6 +39,8 @@ pub struct Sandbox {
     pub files: Vec<(PathBuf, String)>,
     /// JSON files of which a private place gets a copy. Only refreshed tokens pass back from that copy.
     pub logins: Vec<PathBuf>,
+    /// Root appears as `nobody`, because root without its powers cannot make a sandbox inside this one.
+    pub nests: bool,
     /// All the variables that a program inherits.
     pub env: BTreeMap<String, String>,
     /// Where its proxy leads.

@@ -48,6 +48,12 @@ pub fn prepare(sandbox: &Sandbox, bubblewrap: &Bubblewrap) -> io::Result<(Vec<Os
     let options = ["--proc", "/proc", "--dev", "/dev"].map(Into::into).into();
     let mut mounts =
         Mounts { sandbox, has_layers: bubblewrap.has_layers, made: BTreeMap::new(), options, held: Held::default() };
+    if rustix::process::geteuid().is_root() {
+        mounts.protect_kernel_settings()?;
+        mounts
+            .options
+            .extend(["--uid", "65534", "--gid", "65534"].map(Into::into).into_iter().filter(|_| sandbox.nests));
+    }
     for (path, wish) in wishes(sandbox)? {
         let named = |cause: io::Error| io::Error::new(cause.kind(), format!("{}: {cause}", path.display()));
         mounts.fulfil(&path, wish).map_err(named)?;
@@ -108,6 +114,18 @@ impl Mounts<'_> {
     fn around(&self, path: &Path) -> (PathBuf, Shown) {
         let found = path.ancestors().find_map(|above| self.made.get_key_value(above));
         found.map_or(("/".into(), Shown::Nothing), |(above, shown)| (above.clone(), shown.clone()))
+    }
+
+    /// Root owns these, and needs no power to change them. Some name a program that the kernel runs outside.
+    fn protect_kernel_settings(&mut self) -> io::Result<()> {
+        for entry in fs::read_dir("/proc")?.flatten() {
+            let is_process = entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit);
+            let may_change = |it: fs::Metadata| it.is_dir() || it.is_file() && !it.permissions().readonly();
+            if !is_process && entry.metadata().is_ok_and(may_change) {
+                self.options.extend(["--ro-bind".into(), entry.path().into(), entry.path().into()]);
+            }
+        }
+        Ok(())
     }
 
     fn fulfil(&mut self, path: &Path, wish: Wish) -> io::Result<()> {

@@ -68,6 +68,10 @@ async fn every_attempt_fails(builder: DaemonBuilder) {
         let (is_done, output) = attempt(&mut client, &confined, &filled(script)).await;
         assert!(!is_done, "it could {what}: {output}");
     }
+    // This only looks. Unconfined, root may change all of them.
+    let kernel =
+        "find /proc/sys/kernel /proc/sys/fs /proc/sys/vm /proc/sysrq-trigger -user root -writable 2>/dev/null; :";
+    assert_eq!(inside(&mut client, &confined, kernel).await, "");
     // These succeed, and reach only the sandbox's own copies.
     let private = "echo x >~/.bashrc && echo x >>~/.gitconfig && echo x >/tmp/x && echo x >>~/.cargo/registry/crate";
     assert_eq!(

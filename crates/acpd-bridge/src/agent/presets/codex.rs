@@ -30,6 +30,7 @@ fn needs(spec: &AgentSpec, _: &Path, needs: &mut Needs) {
     needs.follow(&home.join("config.toml"));
     needs.logins.push(home.join("auth.json"));
     needs.records(home.join("sessions"));
+    needs.nests = true;
     needs.inherit("CODEX_* OPENAI_* INITIAL_AGENT_MODE NO_BROWSER");
     needs.reach("api.openai.com auth.openai.com chatgpt.com");
 }

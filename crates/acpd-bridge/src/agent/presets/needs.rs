@@ -19,6 +19,8 @@ pub(crate) struct Needs {
     pub places: Vec<(PathBuf, Access)>,
     pub files: Vec<(PathBuf, String)>,
     pub logins: Vec<PathBuf>,
+    /// It runs its commands in a sandbox of its own.
+    pub nests: bool,
     /// Those of the project's settings in which it tries to make files.
     pub directory_names: Vec<String>,
     /// The names of the variables that it inherits. One that ends in `*` is a prefix.

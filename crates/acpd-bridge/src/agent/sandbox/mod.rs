@@ -175,6 +175,7 @@ impl Facts {
             logins: needs.logins,
             file_names: self.spec.settings_that_must_be_files(),
             directory_names: needs.directory_names,
+            nests: needs.nests,
             places: Vec::new(),
         };
         sandbox.env.insert("HOME".into(), home.to_string_lossy().into());
