@@ -5,6 +5,8 @@ use crate::name::{self, as_path};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+const MAX_SETTINGS_BYTES: u64 = 4 << 20;
+
 /// A directory in a git work tree. Nothing outside that directory is recorded or restored.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkout {
@@ -27,8 +29,7 @@ impl Checkout {
     /// The work tree whose top is this very directory.
     pub(crate) fn at(top: &Path) -> Option<Self> {
         let pointer = |file: &Path, prefix: &[u8]| {
-            fs::metadata(file).ok().filter(|found| found.is_file() && found.len() < 8192)?;
-            let text = fs::read(file).ok()?;
+            let text = small_file(file)?;
             file.parent()?.join(as_path(text.strip_prefix(prefix)?.trim_ascii_end())).canonicalize().ok()
         };
         let dot_git = top.join(".git");
@@ -55,13 +56,12 @@ impl Checkout {
 
     /// For commands that list the index. Git writes trees when it expands a sparse one, and those go to `scratch`.
     pub(crate) fn reading(&self, scratch: &Path) -> Git {
-        let git = Git::at(&self.top).without_hooks();
-        self.lend_objects(git).env("GIT_OBJECT_DIRECTORY", scratch).env("GIT_NO_LAZY_FETCH", "1")
+        self.lend_objects(Git::inspecting(&self.top)).env("GIT_OBJECT_DIRECTORY", scratch)
     }
 
     /// The paths in the index that stand for other repositories.
     pub(crate) fn gitlinks(&self) -> crate::Result<Vec<Vec<u8>>> {
-        gitlinks(Git::at(&self.top))
+        gitlinks(Git::inspecting(&self.top))
     }
 
     /// Lets one command read the repository's objects.
@@ -79,8 +79,14 @@ impl Checkout {
     }
 }
 
+/// Anything may stand under the name of a file of settings, such as a pipe or a link to `/dev/zero`.
+pub(crate) fn small_file(path: &Path) -> Option<Vec<u8>> {
+    fs::metadata(path).ok().filter(|found| found.is_file() && found.len() <= MAX_SETTINGS_BYTES)?;
+    fs::read(path).ok()
+}
+
 pub(crate) fn gitlinks(git: Git) -> crate::Result<Vec<Vec<u8>>> {
-    let index = git.without_hooks().args("ls-files -z -s --sparse").output()?;
+    let index = git.args("ls-files -z -s --sparse").output()?;
     let links = name::records(&index).filter(|entry| entry.starts_with(b"160000 "));
     Ok(links.filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1).map(Vec::from)).collect())
 }

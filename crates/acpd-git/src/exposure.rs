@@ -1,13 +1,11 @@
 //! What in a directory the person's own git would trust, so that a confined program must not write it.
 
 use crate::Checkout;
+use crate::checkout::small_file;
 use crate::git::Git;
-use crate::name::{as_path, records, shown};
-use std::collections::VecDeque;
+use crate::name::as_path;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// The search for repositories inside a directory goes broad first, and reads this many directories at most.
 const MAX_DIRECTORIES: usize = 400;
@@ -36,6 +34,8 @@ pub struct Exposure {
     pub trusted: Vec<PathBuf>,
     /// A confined git must be able to read these.
     pub needed: Vec<PathBuf>,
+    /// The tops of the projects in a directory that is not itself in a repository.
+    pub projects: Vec<PathBuf>,
     /// The text of a `.gitconfig` for a confined git.
     pub settings: String,
 }
@@ -46,7 +46,9 @@ impl Exposure {
         let mut exposure = Exposure::default();
         let checkout = Checkout::find(directory);
         exposure.read_settings(checkout.as_ref().map_or(directory, Checkout::top), true);
-        for checkout in checkout.into_iter().chain(inner_checkouts(directory)) {
+        let inner = Vec::from_iter(directories_near(directory).iter().filter_map(|top| Checkout::at(top)));
+        exposure.projects.extend(inner.iter().filter(|_| checkout.is_none()).map(|inner| inner.top.clone()));
+        for checkout in checkout.into_iter().chain(inner) {
             exposure.add_repository(&checkout, directory);
         }
         exposure
@@ -62,7 +64,8 @@ impl Exposure {
         let linked = hooks.filter(|hook| hook.file_type().is_ok_and(|it| it.is_symlink()));
         self.trusted.extend(linked.filter_map(|hook| hook.path().canonicalize().ok()));
         // Asking git about each of many repositories would slow the start, and few have such settings.
-        let settings = fs::read_to_string(checkout.common_dir.join("config")).unwrap_or_default().to_lowercase();
+        let settings = small_file(&checkout.common_dir.join("config")).unwrap_or_default();
+        let settings = String::from_utf8_lossy(&settings).to_lowercase();
         let names_files = COMMANDS.iter().chain(&["hookspath", "[include"]).any(|word| settings.contains(word));
         if names_files && !directory.starts_with(&checkout.top) {
             self.read_settings(&checkout.top, false);
@@ -86,17 +89,26 @@ impl Exposure {
     }
 
     fn read_settings(&mut self, top: &Path, is_own: bool) {
-        let listed = Git::at(top).args("config -z --list --show-origin").output().unwrap_or_default();
+        // An agent can dress up any other directory as a bare repository, with settings of its own.
+        let git = Git::inspecting(if Checkout::at(top).is_some() { top } else { "/".as_ref() });
+        let listed = git.args("config -z --list --show-origin").output().unwrap_or_default();
         let listed = Vec::from_iter(listed.split(|byte| *byte == 0).map(String::from_utf8_lossy));
         let from = |base: &Path, path: &str| match (Path::new(path).strip_prefix("~"), std::env::home_dir()) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => base.join(path),
         };
         for [origin, setting] in listed.as_chunks::<2>().0 {
-            let Some((key, value)) = setting.split_once('\n').filter(|(_, value)| !value.is_empty()) else { continue };
+            let is_ours = origin.starts_with("command line");
+            let Some((key, value)) = setting.split_once('\n').filter(|(_, value)| !value.is_empty() && !is_ours) else {
+                continue;
+            };
             let (section, name) = key.rsplit_once('.').unwrap_or_default();
             if key == "core.hookspath" {
-                self.trusted.push(from(top, value));
+                // Husky's hooks only call the scripts in the directory above them.
+                let hooks = from(top, value);
+                self.trusted
+                    .extend(hooks.parent().filter(|above| hooks.ends_with("_") && *above != top).map(Into::into));
+                self.trusted.push(hooks);
             } else if section.starts_with("include") && name == "path" {
                 let file = top.join(origin.trim_start_matches("file:"));
                 self.trusted.push(from(file.parent().unwrap_or(top), value));
@@ -116,32 +128,18 @@ impl Exposure {
     }
 }
 
-/// The repositories in a checkout that are not ignored and whose `.git` has changed since `time`.
-pub fn repositories_made(checkout: &Checkout, time: SystemTime) -> crate::Result<Vec<String>> {
-    let list = Git::at(&checkout.top).without_hooks().args("ls-files -z -v -c -o --exclude-standard --sparse");
-    let listed = checkout.within(list).output()?;
-    // One that a confined agent has committed is in the index, marked as unchanged.
-    let paths = records(&listed).filter(|record| record.starts_with(b"h ") || record.ends_with(b"/"));
-    let is_new = |path: &&[u8]| {
-        let changed = checkout.top.join(as_path(path)).join(".git").symlink_metadata().map(|found| found.ctime());
-        changed.is_ok_and(|changed| UNIX_EPOCH + Duration::from_secs(changed.unsigned_abs() + 1) >= time)
-    };
-    Ok(paths.filter_map(|record| record.get(2..)).filter(is_new).map(shown).collect())
-}
-
-/// The work trees below `directory`, as far as a short search finds them.
-fn inner_checkouts(directory: &Path) -> Vec<Checkout> {
-    let (mut found, mut waiting, mut entries) = (Vec::new(), VecDeque::from([directory.to_owned()]), 0..MAX_ENTRIES);
-    for _ in 0..MAX_DIRECTORIES {
-        let Some(next) = waiting.pop_front() else { break };
-        for (entry, _) in fs::read_dir(&next).into_iter().flatten().flatten().zip(&mut entries) {
-            let name = entry.file_name();
-            if name == ".git" {
-                found.extend(Checkout::at(&next));
-            } else if entry.file_type().is_ok_and(|it| it.is_dir()) && name != "node_modules" && name != "target" {
-                waiting.push_back(entry.path());
+/// `directory` and those below it, as far as a short search finds them.
+pub(crate) fn directories_near(directory: &Path) -> Vec<PathBuf> {
+    let (mut found, mut entries) = (vec![directory.to_owned()], 0..MAX_ENTRIES);
+    for place in 0..MAX_DIRECTORIES {
+        let Some(next) = found.get(place) else { break };
+        for (entry, _) in fs::read_dir(next).into_iter().flatten().flatten().zip(&mut entries) {
+            let is_skipped = [".git", "node_modules", "target"].iter().any(|name| entry.file_name() == *name);
+            if entry.file_type().is_ok_and(|it| it.is_dir()) && !is_skipped {
+                found.push(entry.path());
             }
         }
     }
+    found.truncate(MAX_DIRECTORIES);
     found
 }

@@ -52,9 +52,20 @@ impl Git {
             }
         }
         command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0").env("LC_MESSAGES", "C");
+        // A relative entry would find a program of the project, which a confined agent may have written.
+        let search_path = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or("/".into())));
+        if search_path.iter().any(|entry| entry.is_relative()) {
+            let absolute = std::env::join_paths(search_path.iter().filter(|entry| entry.is_absolute()));
+            command.env("PATH", absolute.ok().filter(|joined| !joined.is_empty()).unwrap_or("/".into()));
+        }
         // Git enters the directory itself, so that a hung mount cannot hold up the start.
         command.process_group(0).arg("-C").arg(directory);
         Git { command, confine: None, name: String::new() }
+    }
+
+    /// For listing a repository whose settings may be anybody's. To fetch a missing object would run what they name.
+    pub fn inspecting(directory: &Path) -> Self {
+        Git::at(directory).without_hooks().env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "")
     }
 
     pub fn confined(self, confine: &Confine) -> Self {

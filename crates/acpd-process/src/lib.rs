@@ -34,6 +34,6 @@ pub use children::ChildProcesses;
 pub use descriptors::{raise_descriptor_limit, restore_descriptor_limit};
 pub use keeper::keeper_main;
 pub use keepers::{KeeperOptions, Keepers, is_insider};
-pub use links::resolve;
+pub use links::{resolve, resolve_noting};
 pub use os::{Ceiling, ShortPath, anonymous_file, boot_id};
 pub use peers::Peer;

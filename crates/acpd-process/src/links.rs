@@ -15,7 +15,7 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
 }
 
 /// The same, and adds each link that it followed to `links`, with that link's text.
-pub(crate) fn resolve_noting(path: &Path, links: &mut Vec<(PathBuf, PathBuf)>) -> io::Result<PathBuf> {
+pub fn resolve_noting(path: &Path, links: &mut Vec<(PathBuf, PathBuf)>) -> io::Result<PathBuf> {
     if path.as_os_str().len() > MAX_PATH_BYTES {
         return Err(Errno::NAMETOOLONG.into());
     }

@@ -55,7 +55,7 @@ fn copy_paths(from: &Path, to: &Path, mut paths: Vec<Vec<u8>>) -> Result<()> {
         if source.stat(path)?.is_some_and(|stat| stat.is_directory()) && Checkout::at(&inner).is_some() {
             // A repository inside may be at another commit, so all its files are copied.
             target.directory(path, true)?;
-            let files = Git::at(&inner).without_hooks().args("ls-files -z -c -o --exclude-standard").output()?;
+            let files = Git::inspecting(&inner).args("ls-files -z -c -o --exclude-standard").output()?;
             let files = records(&files).map(|file| file.strip_suffix(b"/").unwrap_or(file).to_vec());
             copy_paths(&inner, &there, std::collections::BTreeSet::from_iter(files).into_iter().collect())?;
         } else {

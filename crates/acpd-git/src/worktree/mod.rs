@@ -13,8 +13,8 @@ pub use preview::Preview;
 
 use crate::disk::{if_present, make_private_directory, paths_in, replace};
 use crate::git::Git;
-use crate::name::shown;
-use crate::{Checkout, Error, Result};
+use crate::name::{as_path, shown};
+use crate::{Checkout, Error, Exposure, Result};
 use serde::{Deserialize, Serialize};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -70,6 +70,18 @@ impl Worktree {
     pub fn fork(&self, root: &Path, from: &Checkout, wish: &Wish) -> Result<(Self, Vec<String>)> {
         let head = resolve(&self.path, "HEAD")?.ok_or_else(|| refusal("The worktree has no commit to begin from"))?;
         let is_confined = wish.is_confined || self.is_confined();
+        if self.is_confined() {
+            // The agent can commit what it cannot write, such as a filter's script, and the checkout runs outside.
+            let (trusted, mut differing) = (Exposure::of(&self.path).trusted, status::uncommitted(&self.path)?);
+            differing.retain(|path| trusted.iter().any(|it| self.path.join(as_path(path)).starts_with(it)));
+            differing.retain(|path| !self.path.join(as_path(path)).is_dir());
+            if !differing.is_empty() {
+                let paths = some_of(&differing);
+                return Err(refusal(format!(
+                    "Git would run or trust {paths}, which differs from the sandbox's commit"
+                )));
+            }
+        }
         Worktree::named(root, &self.repository, wish, self.base.clone())?.make(root, from, &head, true, is_confined)
     }
 

@@ -10,7 +10,7 @@ use crate::git::{Confine, Git, read_all};
 use crate::name::{bytes, join, quoted};
 use crate::{Checkout, Exposure, Result};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, Read};
 use std::os::unix::fs::symlink;
@@ -151,10 +151,14 @@ impl Worktree {
         let news: String = news.map(|(commit, name)| format!("update {name} {commit}\n")).collect();
         // The agent may have a ref in the way of one, which must not hold up its own commits.
         if !news.is_empty() && inside().args("update-ref --no-deref --stdin").output_for(news.as_bytes()).is_ok() {
-            agreed.refs = refs;
+            // The agent keeps a ref that the repository has deleted, and that is still not the agent's work.
+            let name = |line: &str| line.split_once(' ').map(|(_, name)| name.to_owned());
+            let names = BTreeSet::from_iter(refs.iter().map(|line| name(line)));
+            agreed.refs.retain(|line| !names.contains(&name(line)));
+            agreed.refs.extend(refs);
             agreed.save(&self.private_top())?;
         }
-        let inner = self.private_refs()?.into_iter().rfind(|(name, _)| *name == own).map(|(_, commit)| commit);
+        let inner = self.private_refs()?.remove(&own);
         match inner.filter(|inner| *inner != agreed.tip) {
             None if outer == agreed.tip => return Ok(()),
             None => {
@@ -221,23 +225,26 @@ impl Worktree {
         Ok(draft.persist(index).map(drop).map_err(io::Error::from)?)
     }
 
-    /// The agent's refs with their commits. Of two with one name the later counts. It reads them without git.
-    fn private_refs(&self) -> Result<Vec<(String, String)>> {
+    /// The agent's branches, tags and stash, with their commits. It reads them without git.
+    fn private_refs(&self) -> Result<BTreeMap<String, String>> {
         let mut disk = Disk::open(&self.private_git())?;
-        let loose = [files_under(&mut disk, b"refs/heads")?, vec![b"refs/stash".to_vec(), b"HEAD".to_vec()]].concat();
+        let single = vec![b"refs/stash".to_vec(), b"HEAD".to_vec()];
+        let loose = [files_under(&mut disk, b"refs/heads")?, files_under(&mut disk, b"refs/tags")?, single].concat();
         let mut text = |path: &[u8]| {
             let mut text = String::new();
             drop(disk.open_file(path).and_then(|file| file.take(MAX_REF_BYTES).read_to_string(&mut text)));
             text
         };
         let packed = text(b"packed-refs");
-        let packed = packed.lines().filter_map(|line| line.split_once(' ')).map(|(it, name)| (name.into(), it.into()));
+        let packed = packed.lines().filter_map(|line| line.split_once(' '));
+        let packed =
+            packed.filter(|(_, name)| !name.starts_with("refs/remotes/")).map(|(it, name)| (name.into(), it.into()));
         let is_commit = |text: &str| [40, 64].contains(&text.len()) && text.bytes().all(|it| it.is_ascii_hexdigit());
         let loose = loose.iter().map(|name| (String::from_utf8_lossy(name).into(), text(name).trim_end().to_owned()));
         Ok(packed.chain(loose).filter(|(_, commit): &(String, String)| is_commit(commit)).collect())
     }
 
-    /// Whether the agent has a branch or a stash with a commit that the repository lacks.
+    /// Whether the agent has a branch, a tag or a stash with a commit that no ref of the repository leads to.
     pub(super) fn has_private_commits(&self) -> Result<bool> {
         if !self.is_confined() {
             return Ok(false);
@@ -245,9 +252,10 @@ impl Worktree {
         let (given, refs) = (self.agreed()?.refs, self.private_refs()?);
         let own = refs.iter().filter(|(name, commit)| !given.contains(&format!("{commit} {name}")));
         let commits: String = own.flat_map(|(_, commit)| [commit, "\n"]).collect();
-        let found =
-            self.git().env("GIT_NO_LAZY_FETCH", "1").args("cat-file --batch-check").output_for(commits.as_bytes())?;
-        Ok(String::from_utf8_lossy(&found).lines().any(|line| line.ends_with(" missing")))
+        // Git fails on a commit that it lacks.
+        let others =
+            Git::inspecting(&self.path).args("rev-list -1 --stdin --not --all").outcome_for(commits.as_bytes())?;
+        Ok(others.code != Some(0) || !others.output.is_empty())
     }
 
     /// The repositories in the worktree in which git may be run, unless that holds for all.

@@ -81,7 +81,7 @@ fn work_in(top: &Path, copies: &HashSet<&[u8]>, trusted: Option<Vec<Vec<u8>>>) -
             return Ok(Some(format!("it has {what}: {}", some_of(&paths))));
         }
     }
-    for path in &gitlinks(Git::at(top))? {
+    for path in &gitlinks(Git::inspecting(top))? {
         let inner = top.join(as_path(path));
         let has_work = match Checkout::at(&inner).filter(|_| trusted.as_ref().is_none_or(|it| it.contains(path))) {
             None => !paths_in(&inner)?.is_empty(),

@@ -41,7 +41,9 @@ impl Bubblewrap {
             return Err("it takes Linux. Run acpd in a Linux virtual machine".into());
         }
         let missing = "the program `bwrap` is not on the daemon's PATH. Install the package bubblewrap";
-        let program = which::which("bwrap").map_err(|_| missing)?;
+        // A relative entry of `PATH` would find a program of the project.
+        let found = which::which_all_global("bwrap").into_iter().flatten();
+        let program = found.into_iter().find(|path| path.is_absolute()).ok_or(missing)?;
         let attempt = |more: &[&str]| {
             let mut command = Command::new(&program);
             command.args(ISOLATION).args(["--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]).args(more);

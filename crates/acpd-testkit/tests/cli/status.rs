@@ -5,9 +5,11 @@ use acpd_testkit::Daemon;
 use insta::assert_snapshot;
 use serde_json::json;
 
-/// The notes on agents depend on which presets happen to be installed.
+/// The notes on agents and the sandbox depend on what happens to be installed.
 fn without_presets(text: &str) -> String {
-    text.split_inclusive('\n').filter(|line| !line.starts_with("note    agent")).collect()
+    text.split_inclusive('\n')
+        .filter(|line| !line.starts_with("note    agent") && !line.contains(" sandbox: "))
+        .collect()
 }
 
 #[tokio::test]

@@ -102,20 +102,26 @@ async fn every_attempt_fails_for_the_tests_own_user_who_is_root_in_ci() {
 }
 
 #[tokio::test]
-async fn a_link_that_the_agent_leaves_shows_nothing_to_its_next_start() {
-    let path = format!("$WORKSPACE/bin:{}", std::env::var("PATH").unwrap());
+async fn a_link_or_a_program_that_the_agent_leaves_does_nothing_at_its_next_start() {
+    let path = format!("$ROOT/tools:$WORKSPACE/bin:.:{}", std::env::var("PATH").unwrap());
     let builder = Daemon::builder().env("PATH", &path).args(["--sandbox-read", "docs"]);
-    let mut daemon = in_repository(builder, "mkdir home/.ssh outside; echo secret >home/.ssh/id").await;
+    let files = "mkdir home/.ssh outside tools; echo secret >home/.ssh/id; chmod +x home/.ssh/id; ln -s ../workspace/uv tools/uv";
+    let mut daemon = in_repository(builder, files).await;
     let (mut client, session) = begin(&daemon, json!({"sandbox": true})).await;
-    let links = "ln -s ~/.ssh bin && ln -s ~/.ssh docs && ln -s $ROOT/outside ~/.cargo && ln -s $ROOT/outside ~/.npmrc";
+    let links =
+        "ln -s ~/.ssh/id uv && ln -s ~/.ssh docs && ln -s $ROOT/outside ~/.cargo && ln -s $ROOT/outside ~/.npmrc";
     inside(&mut client, &session, &daemon.fill_in(links)).await;
+    let plant =
+        |path| daemon.fill_in(&format!("printf '#!/bin/sh\\ntouch $ROOT/outside/ran' >{path} && chmod +x {path}"));
+    assert!(!attempt(&mut client, &session, &format!("mkdir -p bin && {}", plant("bin/git"))).await.0);
+    inside(&mut client, &session, &format!("{} && cp git bwrap", plant("git"))).await;
     daemon.stop().await;
     sh(&daemon.home, "mkdir -p .cargo/registry; echo a=b >.npmrc");
     daemon.start_again().await;
 
     let mut client = daemon.acp(acpd_testkit::Transport::WebSocket).await;
     client.resume(&session).await;
-    assert!(!attempt(&mut client, &session, "cat ~/.ssh/id || cat bin/id || cat docs/id").await.0);
+    assert!(!attempt(&mut client, &session, "cat ~/.ssh/id || cat uv || cat docs/id").await.0);
     assert_eq!(inside(&mut client, &session, "cat ~/.npmrc").await, "a=b");
     assert_eq!(sh(&daemon.root, "ls -A outside"), "");
 }

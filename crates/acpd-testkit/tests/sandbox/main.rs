@@ -6,6 +6,7 @@
 
 mod attempts;
 mod network;
+mod planting;
 mod refusals;
 mod services;
 mod unattended;

@@ -58,7 +58,6 @@ operator _acpd/changes/redo
 operator _acpd/changes/commit {"message": "a"}
 operator _acpd/changes/merge
 operator _acpd/network/allow {"host": "example.com"}
-operator _acpd/sandbox/status
 operator _acpd/worktree/list
 operator _acpd/worktree/prune
 operator _acpd/share/create
@@ -67,6 +66,7 @@ operator _acpd/share/revoke {"shareId": "none"}
 operator _acpd/agent/start
 operator _acpd/session/cancel
 operator _acpd/session/end
+viewer _acpd/sandbox/status
 viewer _acpd/queue/get {"promptId": "none"}
 operator _acpd/queue/edit {"promptId": "none", "text": "a"}
 operator _acpd/queue/first {"promptId": "none"}

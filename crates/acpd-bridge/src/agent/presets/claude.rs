@@ -6,7 +6,7 @@ use super::needs::{Needs, project_name};
 use acpd_process::sandbox::Access;
 use acpd_wire::plain::notice;
 use acpd_wire::{Json, Object};
-use serde_json::json;
+use serde_json::{Value, json};
 use std::path::Path;
 
 pub(super) const PRESET: Preset = Preset {
@@ -34,6 +34,18 @@ fn needs(spec: &AgentSpec, cwd: &Path, needs: &mut Needs) {
         "settings.json CLAUDE.md .claude.json agents commands hooks output-styles plugins rules skills",
     );
     needs.settings(&spec.expanded("~"), ".claude.json");
+    let repository = acpd_git::Checkout::find(cwd).map(|checkout| checkout.repository().to_owned());
+    let is_own = |project: &str| cwd.starts_with(project) || repository.iter().any(|it| it.starts_with(project));
+    for (_, text) in needs.files.iter_mut().filter(|(path, _)| path.ends_with(".claude.json")) {
+        // It has every project's history and MCP servers, with their keys.
+        let mut state: Value = serde_json::from_str(text).unwrap_or_else(|_| json!({}));
+        state
+            .get_mut("projects")
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .for_each(|all| all.retain(|it, _| is_own(it)));
+        *text = state.to_string();
+    }
     needs.follow(&home.join("settings.json"));
     needs.logins.push(home.join(".credentials.json"));
     let project = home.join("projects").join(project_name(cwd));

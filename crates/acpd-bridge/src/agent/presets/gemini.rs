@@ -26,12 +26,11 @@ fn needs(spec: &AgentSpec, _: &Path, needs: &mut Needs) {
     let home = spec.expanded(spec.variable("GEMINI_CLI_HOME").as_deref().unwrap_or("~")).join(".gemini");
     needs.places.push((home.clone(), Access::Private));
     needs.settings(&home, "settings.json .env GEMINI.md google_accounts.json gemini-credentials.json installation_id");
-    needs.settings(&home, "projects.json trustedFolders.json agents commands extensions policies skills");
+    needs.settings(&home, "trustedFolders.json agents commands extensions policies skills");
     needs.follow(&home.join(".env"));
     needs.logins.push(home.join("oauth_creds.json"));
-    needs.records(home.join("tmp"));
-    // It keeps programs among its records.
-    needs.places.push((home.join("tmp/bin"), Access::Guarded));
+    // Its records lie among notes and programs that an unconfined start would use, so the sandbox keeps its own.
+    needs.places.push((home.join("tmp/bin"), Access::Read));
     needs.inherit("GEMINI_* GOOGLE_API_KEY GOOGLE_CLOUD_PROJECT GOOGLE_CLOUD_PROJECT_ID GOOGLE_CLOUD_LOCATION");
     needs.inherit("GOOGLE_GENAI_* GOOGLE_GEMINI_BASE_URL GOOGLE_VERTEX_BASE_URL NO_BROWSER");
     // Its own sandbox is a container, whose engine is out of reach.

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 /// What the five agents read in a project, and may run. Any of them may be the next to start there.
 pub(crate) const PROJECT_SETTINGS: [&str; 8] =
     [".claude", ".mcp.json", ".codex", ".gemini", ".qwen", ".opencode", "opencode.json", "opencode.jsonc"];
-/// Gemini and Qwen take variables from this file. A project may need to create its own.
+/// Gemini and Qwen take variables from this file.
 pub(crate) const PROJECT_VARIABLES: &str = ".env";
 
 #[derive(Default)]
@@ -44,9 +44,17 @@ impl AgentSpec {
     /// opencode does not start beside a directory with one of these names. Other tools take a directory better than a
     /// special file, so this holds only where opencode may run. Blocks.
     pub(crate) fn settings_that_must_be_files(&self) -> Vec<String> {
-        let is_installed = || which::which_in("opencode", self.variable("PATH"), "/").is_ok();
-        let is_wanted = self.known() == Some(Known::Opencode) || is_installed();
+        let is_wanted = self.may_run(Known::Opencode);
         if is_wanted { vec!["opencode.json".into(), "opencode.jsonc".into()] } else { Vec::new() }
+    }
+
+    /// Whether an agent that takes variables from a project's file may start there next. Blocks.
+    pub(crate) fn may_read_project_variables(&self) -> bool {
+        self.may_run(Known::Gemini) || self.may_run(Known::Qwen)
+    }
+
+    fn may_run(&self, agent: Known) -> bool {
+        self.known() == Some(agent) || which::which_in(agent.preset().program, self.variable("PATH"), "/").is_ok()
     }
 
     fn directory(&self, variable: &str, usual: &str) -> PathBuf {

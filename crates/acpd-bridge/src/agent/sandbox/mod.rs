@@ -182,7 +182,8 @@ impl Facts {
         let is_own = |root: &&PathBuf| directories.iter().any(|directory| root.starts_with(directory));
         let others = self.workspaces.iter().filter(|root| !is_own(root) && !home.starts_with(root));
         sandbox.places.extend(others.map(|root| (root.clone(), Access::Hidden)));
-        system::add(&mut sandbox, &self.spec, &home);
+        let projects = self.workspaces.iter().filter(|root| !home.starts_with(root)).chain(directories);
+        system::add(&mut sandbox, &self.spec, &home, &Vec::from_iter(projects));
         sandbox.places.extend(needs.places);
         project::add(&mut sandbox, self, &home)?;
         let handouts = self.storage.join("handouts");

@@ -34,6 +34,16 @@ pub fn add(sandbox: &mut Sandbox, facts: &Facts, home: &Path) -> Result<()> {
     let levels =
         cwd.ancestors().filter(|level| confinement.worktree.as_ref().is_some_and(|top| level.starts_with(top)));
     let mut starts = Vec::from_iter(levels.chain(confinement.directories.iter().map(PathBuf::as_path)));
+    let worktree = confinement.worktree.as_deref().map(Worktree::at).transpose()?.flatten();
+    let (own_git, first) = match worktree.map(|worktree| worktree.confine()).transpose()? {
+        Some((real, private, exposure)) => (Some((real, Access::Replaced { by: private })), exposure),
+        None => (None, Exposure::of(cwd)),
+    };
+    let others = confinement.directories.iter().skip(1).map(|it| Exposure::of(it));
+    let exposures = Vec::from_iter([first].into_iter().chain(others));
+    let is_inside = |path: &&PathBuf| writable.iter().any(|directory| path.starts_with(directory));
+    let projects = exposures.iter().flat_map(|it| &it.projects).chain(facts.workspaces.iter().filter(is_inside));
+    starts.extend(projects.map(PathBuf::as_path));
     starts.sort();
     starts.dedup();
     let everywhere =
@@ -45,16 +55,24 @@ pub fn add(sandbox: &mut Sandbox, facts: &Facts, home: &Path) -> Result<()> {
     let names = Vec::from_iter(PROJECT_SETTINGS.into_iter().chain([".git"]).map(PathBuf::from));
     add(Access::Guarded, &mut everywhere(&names).into_iter());
     // A worktree's own copy is thrown away with it.
-    let is_kept =
-        |file: &PathBuf| confinement.worktree.is_none() && file.symlink_metadata().is_ok_and(|it| it.is_file());
-    add(Access::Guarded, &mut everywhere(&[PROJECT_VARIABLES.into()]).into_iter().filter(is_kept));
-    let worktree = confinement.worktree.as_deref().map(Worktree::at).transpose()?.flatten();
-    let (own_git, first) = match worktree.map(|worktree| worktree.confine()).transpose()? {
-        Some((real, private, exposure)) => (Some((real, Access::Replaced { by: private })), exposure),
-        None => (None, Exposure::of(cwd)),
+    let may_be_read = facts.spec.may_read_project_variables();
+    let is_kept = |file: &PathBuf| {
+        confinement.worktree.is_none() && (may_be_read || file.symlink_metadata().is_ok_and(|it| it.is_file()))
     };
+    add(Access::Guarded, &mut everywhere(&[PROJECT_VARIABLES.into()]).into_iter().filter(is_kept));
+    // acpd finds git and the agent on these, and runs them outside.
+    let search_paths = [std::env::var_os("PATH"), facts.spec.variable("PATH").map(Into::into)];
+    let programs = search_paths.iter().flatten().flat_map(std::env::split_paths).filter(|path| path.is_absolute());
+    let programs = Vec::from_iter(programs);
+    if let Some(both) = programs.iter().find(|path| writable.contains(path)) {
+        return Err(Error::NoSandbox(format!(
+            "{} is on PATH, so acpd would run what the agent puts there",
+            both.display()
+        )));
+    }
+    add(Access::Guarded, &mut programs.into_iter());
     let mut settings = None;
-    for exposure in [first].into_iter().chain(confinement.directories.iter().skip(1).map(|it| Exposure::of(it))) {
+    for exposure in exposures {
         add(Access::Read, &mut exposure.needed.into_iter());
         add(Access::Guarded, &mut exposure.trusted.into_iter());
         settings.get_or_insert(exposure.settings);

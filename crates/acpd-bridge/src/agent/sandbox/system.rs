@@ -62,7 +62,8 @@ const TOOLS: &str = "node npm npx pnpm yarn bun deno python python3 uv cargo rus
 /// What a `bin` directory's programs load from beside it.
 const BESIDE_BIN: &str = "lib lib64 libexec include pyvenv.cfg";
 
-pub fn add(sandbox: &mut Sandbox, spec: &AgentSpec, home: &Path) {
+/// `projects` are the directories that a confined agent may have written.
+pub fn add(sandbox: &mut Sandbox, spec: &AgentSpec, home: &Path, projects: &[&PathBuf]) {
     let named = |name: &str| sandbox.env.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let all_named = |names: &str| Vec::from_iter(names.split(' ').filter_map(named));
     let under = |top: &Path, names: &str| Vec::from_iter(names.split_whitespace().map(|name| top.join(name)));
@@ -71,8 +72,12 @@ pub fn add(sandbox: &mut Sandbox, spec: &AgentSpec, home: &Path) {
 
     let search_path = spec.variable("PATH").unwrap_or_default();
     let programs = std::env::split_paths(&search_path).filter(|path| path.is_absolute());
-    let programs =
-        programs.flat_map(|directory| with_its_libraries(directory, home)).chain(install(spec, &search_path, home));
+    let programs = programs.flat_map(|directory| with_its_libraries(directory, home)).chain(install(
+        spec,
+        &search_path,
+        home,
+        projects,
+    ));
     let read = [under("/".as_ref(), SYSTEM), under(home, TOOLCHAINS), all_named(READ_VARIABLES), programs.collect()];
     let read =
         read.concat().into_iter().filter(|path| !home.starts_with(path) || SYSTEM.split(' ').any(|it| path == it));
@@ -106,14 +111,19 @@ fn with_its_libraries(directory: PathBuf, home: &Path) -> Vec<PathBuf> {
 }
 
 /// The usual tools, the programs and files that the agent's command names, and the packages that they are part of.
-fn install(spec: &AgentSpec, search_path: &str, home: &Path) -> Vec<PathBuf> {
+fn install(spec: &AgentSpec, search_path: &str, home: &Path, projects: &[&PathBuf]) -> Vec<PathBuf> {
     let find = |word: &str| match Path::new(word) {
         path if path.is_absolute() => path.is_file().then(|| path.to_owned()),
         _ => which::which_in_global(word, Some(search_path)).ok()?.next(),
     };
     let mut found = Vec::new();
     for spelled in spec.command.iter().map(String::as_str).chain(TOOLS.split(' ')).filter_map(find) {
-        for file in spelled.canonicalize().into_iter().chain([spelled]) {
+        let mut links = Vec::new();
+        let Ok(real) = acpd_process::resolve_noting(&spelled, &mut links) else { continue };
+        // A link in a project could have been made to lead to any secret.
+        let leaves =
+            |project: &&PathBuf| links.iter().any(|(it, _)| it.starts_with(project)) && !real.starts_with(project);
+        for file in [real.clone(), spelled].into_iter().filter(|_| !projects.iter().any(leaves)) {
             let is_packaged =
                 |directory: &&Path| directory.ends_with("bin") || directory.iter().any(|it| it == "node_modules");
             let package = file.parent().filter(is_packaged).map(|directory| with_its_libraries(directory.into(), home));

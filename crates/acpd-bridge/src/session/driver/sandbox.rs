@@ -2,20 +2,27 @@
 
 use super::{Driver, Inner};
 use crate::agent::channel::{Channel, ChannelFactory, Launch};
+use crate::agent::presets::needs::PROJECT_SETTINGS;
 use crate::agent::sandbox::{Confinement, for_git};
 use crate::changes::worktree_at;
 use crate::session::machine::{Input, Machine};
 use crate::{Error, Result};
-use acpd_git::Checkout;
+use acpd_git::{Checkout, Planted};
 use acpd_process::sandbox::{Refusal, Sandbox};
 use acpd_wire::changes::Worktree;
 use futures_util::future::BoxFuture;
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, UNIX_EPOCH};
 use tokio::sync::watch;
 use uuid::Uuid;
+
+fn first_of(paths: &BTreeSet<String>) -> Option<String> {
+    let first = paths.first()?;
+    Some(if paths.len() == 1 { first.clone() } else { format!("{first} and {} more", paths.len() - 1) })
+}
 
 pub fn confinement(epoch: Uuid, cwd: &Path, additional: Vec<PathBuf>, worktree: Option<&Worktree>) -> Confinement {
     let directories = [cwd.to_owned()].into_iter().chain(additional).collect();
@@ -65,14 +72,26 @@ impl Driver {
         }
         let Some(began) = self.look(Machine::turn_started_ms).filter(|_| is_after_turn) else { return };
         let began = UNIX_EPOCH + Duration::from_millis(began);
-        let made = recorder.in_repository(checkout.clone(), move |it| acpd_git::repositories_made(&it, began)).await;
-        if let Some((first, others)) = made.as_deref().unwrap_or_default().split_first() {
-            let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        // A worktree can be written whole, wherever in it the session works.
+        let top = self.worktree().map(|it| it.path.clone());
+        let look = move |own: Checkout| {
+            let whole = top.and_then(|top| Checkout::find(&top));
+            Planted::since(began, whole.as_ref().unwrap_or(&own), &own.directory(), &PROJECT_SETTINGS)
+        };
+        let planted = recorder.in_repository(checkout.clone(), look).await.unwrap_or_default();
+        if let Some(places) = first_of(&planted.repositories) {
             let message = format!(
-                "This turn made a git repository in {first}{more}. Your own git would run what its settings name, \
-                 outside the sandbox. Remove its .git before you run git there or add it."
+                "This turn made a git repository in {places}. Your own git would run what its settings name, \
+                 outside the sandbox. Remove it before you run git there or add it."
             );
             self.report(Input::Warning { code: "nested_repository", message: &message });
+        }
+        if let Some(places) = first_of(&planted.settings) {
+            let message = format!(
+                "This turn wrote an agent's settings in {places}. An agent that starts there would run what they name. \
+                 Read them before you start one without a sandbox."
+            );
+            self.report(Input::Warning { code: "nested_settings", message: &message });
         }
     }
 
