@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 const GROUPS: [(&str, &[&str]); 7] = [
     ("Work with an agent", &["prompt", "attach", "wait", "queue", "cancel", "fork"]),
-    ("Answer what it asks", &["approve", "deny"]),
+    ("Answer what it asks", &["approve", "deny", "allow-network"]),
     ("Review what it changed", &["diff", "undo", "redo", "commit", "merge", "worktree"]),
     ("Keep track of sessions", &["ls", "rename", "export", "close", "archive", "rm"]),
     ("Work from elsewhere", &["web", "share", "connect", "hub"]),
@@ -21,7 +21,7 @@ pub fn grouped(command: Command) -> Command {
         let _ = write!(template, "\n{heading}{group}:{heading:#}\n");
         for listed in names.iter().filter_map(|name| command.find_subcommand(name)) {
             let about = listed.get_about().cloned().unwrap_or_default();
-            let _ = writeln!(template, "  {literal}{:<13}{literal:#}{about}", listed.get_name());
+            let _ = writeln!(template, "  {literal}{:<15}{literal:#}{about}", listed.get_name());
         }
     }
     let _ =
