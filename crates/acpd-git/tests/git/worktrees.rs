@@ -22,7 +22,10 @@ fn a_worktree_gets_the_included_files_and_says_what_it_lacks() {
          printf '#!/bin/sh\\necho git-lfs was not found; exit 2\\n' >.git/hooks/post-checkout; chmod +x .git/hooks/post-checkout"
     ));
     let (worktree, notes) = create(&world, "t", Some("fix/it")).unwrap();
-    assert!(notes[0].contains("git-lfs was not found") && notes[1].contains("edits to 3 files,"), "{notes:?}");
+    assert!(
+        notes[0].contains("git-lfs was not found") && notes[1].contains("edits to .gitignore, .worktreeinclude, a."),
+        "{notes:?}"
+    );
     let found = world.sh(&format!(
         "cd {}; git branch --show-current; git status -s --ignored; stat -c %a .env",
         worktree.path.display()

@@ -24,7 +24,7 @@ pub struct AllowNetwork {
 
 impl AllowNetwork {
     pub async fn run(self) -> anyhow::Result<()> {
-        let mut client = remote::connect(&self.target).await?;
+        let mut client = remote::connect(&self.target, &[&self.id]).await?;
         let session_id = remote::find(&mut client, &self.id).await?.session_id;
         client.call_typed(&extension::AllowNetwork { session_id, host: self.allowed.clone() }).await?;
         Ok(print(safe_line(&format!("The session can now reach {}", self.allowed)))?)
