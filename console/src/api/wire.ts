@@ -13,6 +13,7 @@ export interface Methods {
   '_acpd/session/end': { params: EndSession; result: Empty };
   '_acpd/network/allow': { params: AllowNetwork; result: Empty };
   '_acpd/sandbox/status': { params: GetSandboxStatus; result: SandboxStatus };
+  '_acpd/search': { params: Search; result: Found };
   '_acpd/queue/get': { params: GetQueued; result: QueuedText };
   '_acpd/queue/edit': { params: EditQueued; result: Empty };
   '_acpd/queue/first': { params: MoveQueuedFirst; result: Empty };
@@ -260,6 +261,27 @@ files: Array<string>, kept?: string | null,
  */
 leftOut: Array<string>, };
 
+/**
+ * What a search found.
+ */
+export type Found = {
+/**
+ * The best first.
+ */
+hits: Array<Hit>,
+/**
+ * How many sessions are still being indexed, so that their hits may be missing.
+ */
+indexing: number,
+/**
+ * The search gave up before it had looked at the oldest messages.
+ */
+timedOut: boolean,
+/**
+ * The hosts that gave no answer, if a hub was asked.
+ */
+unsearched?: Array<Unsearched>, };
+
 export type GetDiff = { sessionId: SessionId, turn?: number | null, path?: string | null, };
 
 export type GetHistory = { sessionId: SessionId, until?: number | null, limit?: number | null, };
@@ -275,6 +297,60 @@ export type GetStatus = Record<symbol, never>;
 export type HistoryEntry = { id: number, at: number, kind: string, data: unknown, promptId?: PromptId | null, originatorClientId?: ClientId | null, extra?: Record<string, unknown> | null, };
 
 export type HistoryPage = { entries: Array<HistoryEntry>, after: number, until: number, epoch: string, };
+
+/**
+ * One message, tool call or title that has all the words.
+ */
+export type Hit = {
+/**
+ * Its session.
+ */
+sessionId: SessionId,
+/**
+ * The last event of its message or tool call. For a title, the session's last.
+ */
+eventId: number,
+/**
+ * Where the words are.
+ */
+kind: HitKind,
+/**
+ * Milliseconds since 1970.
+ */
+at: number,
+/**
+ * The words in their context, on one line.
+ */
+snippet: string,
+/**
+ * The snippet in pieces. The second, the fourth and so on are what matched.
+ */
+pieces: Array<string>,
+/**
+ * A higher one is better. Those of different daemons can be compared.
+ */
+score: number,
+/**
+ * The session's title.
+ */
+title: string | null,
+/**
+ * The session's agent.
+ */
+agent: string,
+/**
+ * The session's directory.
+ */
+cwd: string,
+/**
+ * The host that has the session, if a hub was asked.
+ */
+host?: string | null, };
+
+/**
+ * What a hit is in.
+ */
+export type HitKind = "title" | "prompt" | "reply" | "tool";
 
 /**
  * A daemon that has joined a hub.
@@ -583,6 +659,26 @@ imposed: boolean,
  * Why no session can be confined, and the remedy.
  */
 failure: string | null, };
+/**
+ * The params of `_acpd/search`.
+ */
+export type Search = {
+/**
+ * Words in any order, and phrases in quotes.
+ */
+query: string,
+/**
+ * Only in this agent's sessions.
+ */
+agent?: string | null,
+/**
+ * Only in sessions in this directory or below it.
+ */
+cwd?: string | null,
+/**
+ * 20 by default, and 1,000 at most. 0 means the most.
+ */
+limit?: number | null, };
 
 export type SessionChanged = { session: Summary, };
 
@@ -770,6 +866,19 @@ export type TurnError = { promptId: PromptId, message: string, code: string, usa
 export type Unanswered = "aborted" | "withdrawn" | "timeout" | "turn_ended" | "agent_gone" | "unknown";
 
 export type UndoChanges = { sessionId: SessionId, turn?: number | null, force?: boolean | null, };
+
+/**
+ * A host whose hits are missing.
+ */
+export type Unsearched = {
+/**
+ * Its name at the hub.
+ */
+host: string,
+/**
+ * It follows the name in a sentence, as `is offline` does.
+ */
+reason: string, };
 
 /**
  * The agent's account may use its model no more for now.

@@ -7,6 +7,7 @@ import type { BallotId, Notify, SessionDetails } from '../api/wire.ts';
 import { call, link, listeners, listenFor, status } from './connection.ts';
 import { Draft } from './draft.ts';
 import { discard } from './outbox.ts';
+import { itemAt, type Place } from './place.ts';
 import { known } from './sessions.ts';
 import { complainUnlessOffline, messageOf } from './toast.ts';
 import { type Item, Transcript } from './transcript.ts';
@@ -22,6 +23,8 @@ const GLANCE_MS = 250;
 const KEPT_WEIGHT = 150;
 /** How far back a failed turn's prompt is looked for. */
 const PROMPT_PAGES = 100;
+/** So many events are shown after a place that lies far back, and twice as many each time the reader asks for more. */
+const EVENTS_AFTER_PLACE = 300;
 const FRAME_MS = 30;
 const REFRESH_MS = 25;
 
@@ -63,6 +66,10 @@ export class Conversation {
   readonly failure = signal('');
   /** Whether the reader is at the end. */
   readonly following = signal(true);
+  /** The item that a link has led to. Each visit gives a new object, so that the view moves there again. */
+  readonly sought = signal<{ key: number; isMarked: boolean } | undefined>(undefined);
+  /** Reads on, if the items stop short of the session's end. */
+  readonly readLater = signal<(() => void) | undefined>(undefined);
   /** When the session's last event came, by the daemon's clock. */
   heardAt = daemonNow();
 
@@ -78,6 +85,7 @@ export class Conversation {
   /** What a reader who scrolled back was reading. The screen keeps it, though the transcript has moved on since. */
   #held?: Transcript;
   #paging = false;
+  #visits = 0;
   #burst = { began: 0, events: 0 };
   #paintTimer?: number;
   #paintCost = 0;
@@ -140,6 +148,7 @@ export class Conversation {
 
   follow(atEnd: boolean): void {
     if (this.following.value === atEnd) return;
+    if (atEnd) this.readLater.value = undefined;
     this.following.value = atEnd;
     this.#allowance = this.#transcript.weight + (atEnd ? 1 : 5) * KEPT_WEIGHT;
     if (atEnd && this.#held) this.#paint();
@@ -163,6 +172,38 @@ export class Conversation {
     } finally {
       this.#paging = false;
     }
+  }
+
+  /** Shows a place, however far back it is. What lies between it and the last page is not read. */
+  async show(place: Place, isMarked = true, events = EVENTS_AFTER_PLACE): Promise<void> {
+    const [visit, until, live] = [++this.#visits, place.eventId + events, this.#transcript];
+    const isApart = until < live.after;
+    const last = isApart ? await this.#history(until) : undefined;
+    const transcript = last ? new Transcript(last.after, last.entries) : live;
+    const isRead = (): boolean => {
+      const item = itemAt(transcript.shown, place);
+      return transcript.after < place.eventId && !!item && item.key !== transcript.items[0]?.key;
+    };
+    for (let pages = 0; pages < PROMPT_PAGES && transcript.after > 0 && !isRead(); pages++) {
+      const page = await this.#history(transcript.after);
+      if (visit !== this.#visits) return;
+      if (page.until === transcript.after) transcript.prepend(new Transcript(page.after, page.entries));
+    }
+    if (visit !== this.#visits) return;
+    const { shown, after } = transcript;
+    const [item, end] = [itemAt(shown, place), shown.findLast(({ lastEvent }) => lastEvent)];
+    const next = { kind: end?.kind ?? place.kind, eventId: end?.lastEvent ?? until };
+    batch(() => {
+      this.follow(false);
+      this.#allowance = this.#transcript.weight + 5 * KEPT_WEIGHT;
+      this.#held = transcript === this.#transcript ? undefined : transcript;
+      this.readLater.value = isApart
+        ? () => void this.show(next, false, 2 * events).catch(complainUnlessOffline)
+        : undefined;
+      this.items.value = shown;
+      this.earlier.value = after;
+      this.sought.value = item && { key: item.key, isMarked };
+    });
   }
 
   /** All of a prompt, which may lie pages before its turn's end. */

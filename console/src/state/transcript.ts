@@ -61,6 +61,7 @@ export type Item = Body & {
   subagent?: string;
   /** The event before its first, where that is known: the history can be read again up to there. */
   after?: number;
+  lastEvent?: number;
 };
 
 let lastKey = 0;
@@ -84,7 +85,7 @@ export class Transcript {
   readonly #asked = new Map<string, RequestParams>();
   /** Prompts that were taken from the queue: their end stops nothing. */
   readonly #removed = new Set<string>();
-  #origin: Pick<Item, 'subagent' | 'after'> = {};
+  #origin: Pick<Item, 'subagent' | 'after' | 'lastEvent'> = {};
   #turnEnded = false;
   /** The text of the prompts in the queue. */
   readonly #queued = new Map<string, string>();
@@ -99,7 +100,7 @@ export class Transcript {
   }
 
   take(entry: Entry, after?: number): void {
-    this.#origin = { subagent: entry.extra?.sessionId, after };
+    this.#origin = { subagent: entry.extra?.sessionId, after, lastEvent: entry.id };
     try {
       if (entry.kind === 'session_update') this.#update(entry.data, entry);
       else this.#event(entry);
@@ -207,7 +208,11 @@ export class Transcript {
         const { promptId, name = null } = entry.extra?._meta?.acpd ?? {};
         const last = this.items.at(-1);
         if (last?.kind === 'prompt' && last.promptId === promptId) {
-          this.items[this.items.length - 1] = { ...last, blocks: [...last.blocks, update.content] };
+          this.items[this.items.length - 1] = {
+            ...last,
+            blocks: [...last.blocks, update.content],
+            lastEvent: entry.id,
+          };
         } else
           this.#add({ kind: 'prompt', promptId, name, steered: this.#isSteer(promptId), blocks: [update.content] });
         return;
@@ -252,7 +257,7 @@ export class Transcript {
       return this.#add({ ...chunk, plain: chunk.text.length > TEXT_CHARS });
     }
     if (last.text.length + chunk.text.length > TEXT_CHARS) return this.#add({ ...chunk, plain: true });
-    this.items[end] = { ...last, text: last.text + chunk.text };
+    this.items[end] = { ...last, text: last.text + chunk.text, lastEvent: this.#origin.lastEvent };
   }
 
   #tool(patch: ToolCall, starts: boolean, event: number): void {

@@ -2,9 +2,11 @@ import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
 import { isGuest, mayOperate, mayReview, me } from '../state/account.ts';
 import { Conversation } from '../state/conversation.ts';
 import { editIn } from '../state/edits.ts';
+import { placeIn } from '../state/place.ts';
 import { reviewing } from '../state/reviewing.ts';
 import { route } from '../state/route.ts';
 import { known, placeOf, projectOf, titleOf } from '../state/sessions.ts';
+import { complainUnlessOffline } from '../state/toast.ts';
 import { Composer } from './composer.tsx';
 import { Origin } from './fork.tsx';
 import { useFocusFallback } from './hooks.ts';
@@ -56,6 +58,11 @@ export function Session({ id }: { id: string }) {
   const [dialog, setDialog] = useState<DialogName>();
   const view = conversation.view.value;
   const failure = conversation.failure.value;
+  const [isOpen, address] = [!!view, route.value];
+  useLayoutEffect(() => {
+    const place = placeIn(address);
+    if (isOpen && place) conversation.show(place).catch(complainUnlessOffline);
+  }, [conversation, isOpen, address]);
   // The list hears of titles and watchers first.
   const session = known.value?.get(id) ?? view?.session;
   const inDock = [view?.requests.map(({ requestId }) => requestId), view?.prompts.map(({ promptId }) => promptId)];

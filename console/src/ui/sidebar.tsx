@@ -23,6 +23,7 @@ import {
 } from '../state/sessions.ts';
 import { complain } from '../state/toast.ts';
 import { age } from './format.ts';
+import { Hits } from './hits.tsx';
 import { useNow } from './hooks.ts';
 import { Icon, IconButton } from './icon.tsx';
 import { limitInShort } from './limit.tsx';
@@ -126,6 +127,7 @@ export function Sidebar() {
             Show more
           </button>
         )}
+        <Hits />
       </div>
       <div class="sidebar-foot">
         <span class="hint">{[me.value?.name, me.value?.role].filter(Boolean).join(' · ')}</span>

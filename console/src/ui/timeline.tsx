@@ -121,16 +121,16 @@ function ItemView({ item, cwd }: { item: Item; cwd: string }) {
   }
 }
 
-function Row({ item, cwd }: { item: Item; cwd: string }) {
+function Row({ item, cwd, marks }: { item: Item; cwd: string; marks: string }) {
   return useMemo(
     () => (
-      <div class={`row row-${item.kind}${item.subagent ? ' nested' : ''}`}>
+      <div class={`row row-${item.kind}${item.subagent ? ' nested' : ''}${marks}`}>
         <Guarded>
           <ItemView item={item} cwd={cwd} />
         </Guarded>
       </div>
     ),
-    [item, cwd],
+    [item, cwd, marks],
   );
 }
 
@@ -150,6 +150,8 @@ export function Timeline({ conversation, view, onHandOver }: Props) {
   const { session } = view;
 
   const earlier = conversation.earlier.value;
+  const [sought, readLater] = [conversation.sought.value, conversation.readLater.value];
+  const marksOf = ({ key }: Item): string => (key !== sought?.key ? '' : sought.isMarked ? ' sought found' : ' sought');
   const online = link.value === 'online';
   const last = items.findLast((item) => item.kind !== 'skipped');
   const idle = !isAtWork(session) && unsent.length === 0 && session.state !== 'closed';
@@ -163,7 +165,7 @@ export function Timeline({ conversation, view, onHandOver }: Props) {
     // The reader may have scrolled up since the last event said so.
     if (box.scrollTop < lastTop.current && !isNearEnd(box)) conversation.follow(false);
     // The end can also come up to the reader, who then has nowhere to scroll.
-    if (isNearEnd(box) && !unfolding.current) conversation.follow(true);
+    if (isNearEnd(box) && !unfolding.current && !conversation.readLater.peek()) conversation.follow(true);
     if (conversation.following.peek()) {
       anchor.release();
       box.scrollTop = box.scrollHeight;
@@ -175,13 +177,17 @@ export function Timeline({ conversation, view, onHandOver }: Props) {
     const box = scroller.current;
     if (!box) return;
     // Only the reader moves it up. Content that grows leaves the end behind without that.
-    if (isNearEnd(box)) conversation.follow(true);
+    if (isNearEnd(box) && !readLater) conversation.follow(true);
     else if (box.scrollTop < lastTop.current) conversation.follow(false);
     if (!conversation.following.peek()) anchor.hold(box);
     lastTop.current = box.scrollTop;
     if (box.scrollTop < NEAR_TOP_PX) void conversation.readEarlier();
   };
 
+  useLayoutEffect(() => {
+    scroller.current?.querySelector('.sought')?.scrollIntoView({ block: sought?.isMarked ? 'start' : 'end' });
+    anchor.release();
+  }, [sought, anchor]);
   // After every change, since a row or a card that goes moves the view up just as a reader would.
   useLayoutEffect(keepPlace);
   useEffect(() => {
@@ -220,8 +226,13 @@ export function Timeline({ conversation, view, onHandOver }: Props) {
             </button>
           )}
           {items.map((item) => (
-            <Row key={item.key} item={item} cwd={session.cwd} />
+            <Row key={item.key} item={item} cwd={session.cwd} marks={marksOf(item)} />
           ))}
+          {readLater && (
+            <button type="button" class="link earlier" onClick={readLater}>
+              Show later
+            </button>
+          )}
           {items.length + unsent.length === 0 && earlier === 0 && (
             <p class="blank">
               {session.agent} is ready in <strong>{baseName(session.cwd)}</strong>.

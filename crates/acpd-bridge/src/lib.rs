@@ -21,6 +21,7 @@ mod hooks;
 pub mod inspect;
 mod log;
 pub mod permission;
+mod search;
 mod seldom;
 mod session;
 mod settings;

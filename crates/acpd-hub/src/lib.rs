@@ -12,6 +12,7 @@ mod server;
 mod routes;
 
 mod door;
+mod search;
 mod warden;
 
 mod dispatch;

@@ -131,7 +131,7 @@ impl Reader<'_> {
     }
 }
 
-fn is_fit(id: &str) -> bool {
+pub fn is_fit(id: &str) -> bool {
     (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains(char::is_control)
 }
 

@@ -43,7 +43,7 @@ const BRIDGE: &Table = &[
     ("bridge export", BELOW),
     ("directory", BELOW),
     ("session", BELOW),
-    ("authority changes hooks permission transcript", BELOW),
+    ("authority changes hooks permission search transcript", BELOW),
     ("store", "budget caller clock error log seldom"),
     ("agent", "clock error gates settings tasks workspace"),
     ("workspace", "error"),
@@ -56,7 +56,7 @@ const BRIDGE: &Table = &[
 const HUB: &Table = &[
     ("server", BELOW),
     ("routes", BELOW),
-    ("door warden", BELOW),
+    ("door search warden", BELOW),
     ("dispatch presence", BELOW),
     ("feed relay reports", BELOW),
     ("hub", BELOW),

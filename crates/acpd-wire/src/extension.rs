@@ -10,6 +10,7 @@ use crate::changes::{
     PruneWorktrees, RedoChanges, UndoChanges, WorktreeList,
 };
 use crate::event::EventData;
+use crate::search::{Found, Search};
 use crate::{AgentStatus, BallotId, ClientId, Json, Message, Object, OpenRequest, PendingPrompt, Policy, PromptId};
 use crate::{Role, SessionId, Summary, TitleSource};
 use serde::de::{DeserializeOwned, Error};
@@ -85,6 +86,7 @@ methods! {
     "_acpd/session/end", EndSession -> Empty;
     "_acpd/network/allow", AllowNetwork -> Empty;
     "_acpd/sandbox/status", GetSandboxStatus -> SandboxStatus;
+    "_acpd/search", Search -> Found;
     "_acpd/queue/get", GetQueued -> QueuedText;
     "_acpd/queue/edit", EditQueued -> Empty;
     "_acpd/queue/first", MoveQueuedFirst -> Empty;

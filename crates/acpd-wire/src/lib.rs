@@ -30,6 +30,7 @@ pub mod method;
 mod people;
 pub mod plain;
 mod request;
+pub mod search;
 mod shared;
 mod snapshot;
 mod structure;

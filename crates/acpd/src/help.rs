@@ -7,7 +7,7 @@ const GROUPS: [(&str, &[&str]); 7] = [
     ("Work with an agent", &["prompt", "attach", "wait", "queue", "cancel", "fork"]),
     ("Answer what it asks", &["approve", "deny", "allow-network"]),
     ("Review what it changed", &["diff", "undo", "redo", "commit", "merge", "worktree"]),
-    ("Keep track of sessions", &["ls", "rename", "export", "close", "archive", "rm"]),
+    ("Keep track of sessions", &["ls", "search", "rename", "export", "close", "archive", "rm"]),
     ("Work from elsewhere", &["web", "share", "connect", "hub"]),
     ("Run the daemon", &["serve", "status", "doctor", "restart", "stop", "workspace", "token", "audit"]),
     ("Set up your shell", &["completions", "man"]),

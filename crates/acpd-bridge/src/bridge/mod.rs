@@ -189,6 +189,7 @@ impl Bridge {
         // The last answers to the agents must leave before their stdin closes.
         tokio::task::yield_now().await;
         tokio::join!(resources.pool.close(Some(how)), terminals);
+        self.directory.close_index().await;
         self.directory.record_stop().await;
         resources.pool.context.suspended.cancel();
         self.release();

@@ -5,6 +5,7 @@ use crate::catalog::SessionQuery;
 use crate::directory::{Creation, Listing, Opened, Reach, Setup, Watch};
 use crate::{Caller, ListChange, Result, Session};
 use acpd_wire::changes::{Kept, ListedWorktree};
+use acpd_wire::search::{Found, Search};
 
 impl Bridge {
     /// Makes a new session.
@@ -63,6 +64,11 @@ impl Bridge {
     /// No page has them again.
     pub async fn list_waiting_first(&self, caller: &Caller, query: SessionQuery) -> Result<Listing> {
         self.directory.list_waiting_first(caller, query).await
+    }
+
+    /// Finds prompts, replies, titles, commands and paths in the sessions that the caller may see.
+    pub async fn search(&self, caller: &Caller, search: Search) -> Result<Found> {
+        self.directory.search(caller, search).await
     }
 
     /// Each new session, with the id of the client that made it.

@@ -105,6 +105,7 @@ impl Directory {
     /// Removes a session from memory, from the disk and from the list, and ends the credentials that are confined to it.
     pub(super) async fn remove(&self, id: &SessionId, creation_key: Option<&str>) {
         self.loaded.remove(id);
+        self.resources.unindexed.session_deleted(id);
         // The marker goes with the log, so a crash before that has the next daemon do this again.
         self.resources.recorder.remove(id).await;
         self.resources.store.remove_session(id, creation_key).await;

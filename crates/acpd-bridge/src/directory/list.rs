@@ -49,7 +49,7 @@ impl Directory {
         !is_listed && self.may_see(caller, id)
     }
 
-    async fn check_query(&self, caller: &Caller, mut query: SessionQuery) -> Result<SessionQuery> {
+    pub(super) async fn check_query(&self, caller: &Caller, mut query: SessionQuery) -> Result<SessionQuery> {
         self.resources.authority.authorize(caller, Action::Watch, caller.person.session.as_deref())?;
         // Resolving a path would tell a confined caller what is on the disk.
         if let Some(cwd) = query.cwd.as_mut().filter(|_| !caller.is_confined()) {

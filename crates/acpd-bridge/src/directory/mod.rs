@@ -5,10 +5,12 @@
 
 mod create;
 mod delete;
+mod indexing;
 mod list;
 mod loaded;
 mod open;
 mod sandboxes;
+mod search;
 mod setup;
 mod upkeep;
 mod watch;
@@ -20,6 +22,7 @@ pub use open::Opened;
 pub use setup::Setup;
 pub use watch::{Creation, Watch};
 
+use crate::search::Index;
 use crate::session::Session;
 use crate::session::driver::{Driver, Resources};
 use crate::session::machine::Machine;
@@ -43,13 +46,17 @@ pub(crate) struct Directory {
     creations: broadcast::Sender<Creation>,
     /// These sessions have come to rest. Their markers go once the catalog has their rows.
     resting: Mutex<Vec<SessionId>>,
+    index: Arc<Index>,
+    /// Searches take turns.
+    searching: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Directory {
     pub fn new(resources: Arc<Resources>) -> Arc<Self> {
         let creations = broadcast::Sender::new(ANNOUNCEMENTS);
-        let (loaded, gates, resting, making_worktrees) = Default::default();
-        Arc::new(Directory { resources, loaded, gates, making_worktrees, creations, resting })
+        let (loaded, gates, resting, making_worktrees, searching) = Default::default();
+        let index = Arc::new(Index::new(resources.store.path()));
+        Arc::new(Directory { resources, loaded, gates, making_worktrees, creations, resting, index, searching })
     }
 
     /// Any session that acpd has, closed or not.

@@ -154,6 +154,7 @@ impl Directory {
     /// Records a clean stop, if everything can be brought to the disk.
     pub async fn record_stop(&self) {
         let store = &self.resources.store;
+        let _ = store.catalog.scrub().await;
         if self.resources.tasks.check().is_ok() && self.sync().await && store.catalog.flush().await.is_ok() {
             self.resting.lock().drain(..).for_each(|id| store.unmark(&id));
             store.finish();

@@ -1,4 +1,4 @@
-//! The hub's own `/acp`, a WebSocket that lists and watches the sessions of all a person's hosts.
+//! The hub's own `/acp`, a WebSocket that lists, watches and searches the sessions of all a person's hosts.
 
 use super::{Answer, Shared};
 use crate::hub::{Change, Hub};
@@ -7,10 +7,12 @@ use acpd_server::parts::{Problem, websocket_response};
 use acpd_wire::extension::{
     ChangesMissed, Empty, GetStatus, ListSessions, Method, Notification, Status, WatchSessions,
 };
+use acpd_wire::search::Search;
 use acpd_wire::{Json, Message, RpcError, method};
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::Response;
+use futures_util::stream::FuturesUnordered;
 use futures_util::{SinkExt, StreamExt};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
@@ -23,6 +25,8 @@ use tokio_tungstenite::tungstenite::Message as Frame;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
 const MAX_MESSAGE_BYTES: usize = 64 * 1024;
+/// While this many searches of a connection wait for hosts, it is not read.
+const MAX_SEARCHES: usize = 16;
 /// When many hosts come at once, a watcher is asked to list again no more often than this.
 const MISSED_EVERY: Duration = Duration::from_millis(250);
 
@@ -45,12 +49,18 @@ async fn serve(hub: &Hub, person: &Person, upgrade: OnUpgrade) -> Option<()> {
     let mut pings = interval_at(Instant::now() + period, period);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (mut watch, mut is_alive) = (Watch { changes: None, has_missed: false, quiet_until: Instant::now() }, true);
+    let mut searches = FuturesUnordered::new();
     loop {
         let message = tokio::select! {
-            frame = socket.next() => {
+            Some(answered) = searches.next() => answered,
+            frame = socket.next(), if searches.len() < MAX_SEARCHES => {
                 is_alive = true;
                 let Frame::Text(text) = frame?.ok()? else { continue };
                 match Message::parse(&acpd_wire::clean(text.as_bytes())) {
+                    Ok(Message::Request { id, method, params }) if &*method == Search::NAME => {
+                        searches.push(async move { Message::Response { id, outcome: search(hub, person, &params).await } });
+                        continue;
+                    }
                     Ok(Message::Request { id, method, params }) => {
                         Message::Response { id, outcome: answer(hub, person, &mut watch, &method, &params).await }
                     }
@@ -83,8 +93,7 @@ async fn answer(hub: &Hub, person: &Person, watch: &mut Watch, name: &str, param
         }
         ListSessions::NAME => {
             let query = if params.is_null() { Ok(ListSessions::default()) } else { params.parse() };
-            let query = query.map_err(|cause| refusal(Problem::invalid(format!("The params are wrong: {cause}"))))?;
-            Ok(Json::of(&hub.store.list(query, person.hosts()).await.map_err(refusal)?))
+            Ok(Json::of(&hub.store.list(query.map_err(wrong_params)?, person.hosts()).await.map_err(refusal)?))
         }
         WatchSessions::NAME => {
             watch.changes.get_or_insert_with(|| hub.changes.subscribe());
@@ -93,11 +102,20 @@ async fn answer(hub: &Hub, person: &Person, watch: &mut Watch, name: &str, param
         other => Err(RpcError::new(
             RpcError::METHOD_NOT_FOUND,
             format!(
-                "A hub only lists sessions. For {other}, name a host: with --host NAME, or at {}/hosts/NAME",
+                "A hub only lists and searches sessions. For {other}, name a host: with --host NAME, or at {}/hosts/NAME",
                 hub.site.url
             ),
         )),
     }
+}
+
+async fn search(hub: &Hub, person: &Person, params: &Json) -> Result<Json, RpcError> {
+    let found = crate::search::search(hub, person, params.parse().map_err(wrong_params)?).await;
+    Ok(Json::of(&found.map_err(refusal)?))
+}
+
+fn wrong_params(cause: impl std::fmt::Display) -> RpcError {
+    refusal(Problem::invalid(format!("The params are wrong: {cause}")))
 }
 
 fn refusal(problem: Problem) -> RpcError {

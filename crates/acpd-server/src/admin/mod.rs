@@ -4,6 +4,7 @@ mod daemon;
 mod hub;
 mod metrics;
 mod push;
+mod search;
 mod sign_in;
 mod tokens;
 mod workspaces;
@@ -75,6 +76,7 @@ pub(crate) fn router(admin: Admin) -> Router<App> {
     Router::new()
         .route("/acpd/status", get(daemon::status))
         .route("/acpd/audit", get(daemon::audit))
+        .route("/acpd/search", post(search::search))
         .route("/acpd/stop", post(daemon::stop))
         .route("/acpd/restart", post(daemon::restart))
         .route("/acpd/tokens", get(tokens::list).post(tokens::create))

@@ -96,6 +96,40 @@ async fn it_never_sees_a_persons_token_or_cookies() {
 }
 
 #[tokio::test]
+async fn its_hits_are_bounded_carry_its_own_name_and_crowd_out_no_others() {
+    let hub = hub::start().await;
+    let (mut evil, (_daemon, good)) = (Hostile::join(&hub).await, hub::host(&hub, "good").await);
+    let mut client = good.acp(Transport::WebSocket).await;
+    let session = client.new_session().await;
+    client.turn(&session, "echo quokka").await;
+    eventually("the index", async || client.ok("_acpd/search", json!({"query": ""})).await["indexing"] == 0).await;
+
+    let mut client = hub.acp(Transport::WebSocket).await;
+    let hit = |id: &str, snippet: usize| {
+        json!({"sessionId": id, "eventId": 1, "kind": "reply", "at": u64::MAX, "snippet": "x".repeat(snippet),
+               "pieces": [], "score": u32::MAX, "agent": "a", "cwd": "/", "host": "good"})
+    };
+    let mut search = async |hits: Vec<Value>| {
+        let unsearched = [json!({"host": "good", "reason": "is broken"})];
+        let body = json!({"hits": hits, "indexing": u64::MAX, "timedOut": false, "unsearched": unsearched}).to_string();
+        tokio::join!(client.ok("_acpd/search", json!({"query": "quokka", "limit": 4})), evil.answer(200, &[], &body)).0
+    };
+    let sources = |found: &Value| {
+        let hits = found["hits"].as_array().unwrap().iter();
+        Vec::from_iter(
+            hits.map(|hit| format!("{} {}", hit["host"].as_str().unwrap(), hit["sessionId"].as_str().unwrap())),
+        )
+    };
+    let own = format!("good {session}");
+    let found = search([vec![hit("long", 5000), hit("a\nb", 1)], vec![hit("fake", 1); 50]].concat()).await;
+    assert_eq!(sources(&found), ["evil fake", "evil fake", &own, &own]);
+    assert!(found["unsearched"].is_null() && found["hits"][0]["at"] != u64::MAX, "{found}");
+    let found = search(vec![hit("fake", 1000); 1000]).await;
+    assert_eq!(sources(&found), [&*own, &own]);
+    assert_eq!(found["unsearched"], json!([{"host": "evil", "reason": "gave an answer that cannot be used"}]));
+}
+
+#[tokio::test]
 async fn nothing_that_it_sends_acts_in_the_hubs_origin() {
     let hub = hub::start().await;
     let (mut evil, way) = (Hostile::join(&hub).await, through(&hub, "evil"));

@@ -26,6 +26,7 @@ viewer _qwen/notify
 viewer+ _acpd/status
 viewer+ _acpd/session/list
 viewer+ _acpd/session/watch
+viewer+ _acpd/search {"query":"word"}
 viewer+ _acpd/session/get
 viewer+ _acpd/session/history
 viewer _acpd/agent/sessions
@@ -178,6 +179,7 @@ const OWN_ROUTES: &str = r#"
 viewer+ GET /acpd/me
 viewer GET /acpd/status
 viewer GET /acpd/workspaces
+viewer POST /acpd/search {"query": "word"}
 viewer GET /metrics
 viewer GET /health?deep=1
 viewer GET /openapi.json

@@ -19,6 +19,7 @@ mod queue;
 pub mod remote;
 mod sandbox;
 mod screen;
+mod search;
 mod settings;
 mod share;
 mod status;
@@ -47,6 +48,7 @@ pub enum Command {
     Attach(attach::Attach),
     #[command(alias = "list")]
     Ls(list::Ls),
+    Search(search::Search),
     Approve(decide::Approve),
     Deny(decide::Deny),
     AllowNetwork(sandbox::AllowNetwork),
@@ -78,6 +80,7 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Wait(wait) => wait.run().await.map(ExitCode::from),
         Command::Attach(attach) => attach.run().await.map(done),
         Command::Ls(ls) => briefly(ls.run()).await,
+        Command::Search(search) => briefly(search.run()).await,
         Command::Approve(approve) => briefly(approve.run()).await,
         Command::Deny(deny) => briefly(deny.run()).await,
         Command::AllowNetwork(allow) => briefly(allow.run()).await,

@@ -84,7 +84,9 @@ impl Driver {
         if machine.is_deleted() || machine.is_unborn() {
             return;
         }
-        self.resources.store.catalog.put_session(machine.row(self.log.head().bytes));
+        let row = machine.row(self.log.head().bytes);
+        self.resources.unindexed.row_changed(&row);
+        self.resources.store.catalog.put_session(row);
         if self.resources.list_changes.receiver_count() > 0 && !machine.is_unlisted() {
             let _ = self.resources.list_changes.send(ListChange::Changed(Arc::new(machine.summary())));
         }

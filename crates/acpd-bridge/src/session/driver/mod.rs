@@ -30,6 +30,7 @@ use acpd_wire::Json;
 use acpd_wire::aside::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
@@ -43,6 +44,8 @@ pub struct Driver {
     cwd: cwd::Cwd,
     pub resources: Arc<Resources>,
     pub log: Arc<Log>,
+    /// Its last event when it was last put down for the search index.
+    searched_until: AtomicU64,
     /// The lock is never held across an `await`.
     inner: Mutex<Inner>,
 }
@@ -93,6 +96,7 @@ impl Driver {
             identity,
             resources,
             log,
+            searched_until: 0.into(),
             inner: Mutex::new(inner),
         })
     }
@@ -185,6 +189,14 @@ impl Driver {
         if let Some((_, earlier)) = std::mem::replace(&mut inner.timer, timer) {
             earlier.abort();
         }
+    }
+
+    /// Whether it has had this many events since the last yes. The index asks, so that no event has to tell it.
+    pub fn has_grown_by(&self, events: u64) -> bool {
+        let last_id = self.log.head().last_id;
+        self.searched_until
+            .fetch_update(Relaxed, Relaxed, |until| (last_id >= until + events).then_some(last_id))
+            .is_ok()
     }
 
     /// Why its log cannot be written, if that is so.

@@ -38,6 +38,7 @@ pub struct Resources {
     pub recorder: Recorder,
     pub slots: Slots,
     pub queues: Queues,
+    pub unindexed: crate::search::Queue,
     /// Writes a recap of a session's history. Exports lie above sessions, so the bridge passes it in.
     pub recap: fn(Arc<Driver>, Forgotten) -> BoxFuture<'static, Result<String>>,
     pub workspaces: Arc<Workspaces>,

@@ -63,6 +63,10 @@ impl Machine {
         }
     }
 
+    pub fn title_source(&self) -> Option<TitleSource> {
+        self.state.title.as_ref().map(|title| title.source)
+    }
+
     pub fn summary(&self) -> Summary {
         let participant = |caller: Caller| Participant {
             label: caller.label(),
@@ -115,7 +119,7 @@ impl Machine {
         });
         View {
             session: self.summary(),
-            title_source: state.title.as_ref().map(|title| title.source),
+            title_source: self.title_source(),
             prompt_count: state.prompt_count,
             options: state.options.clone(),
             prompts: prompts.collect(),

@@ -15,6 +15,7 @@ mod keys;
 mod links;
 mod migrations;
 mod repeats;
+mod scrubbing;
 mod sessions;
 mod subscriptions;
 #[cfg(test)]
@@ -27,6 +28,7 @@ pub use audit::{AuditKind, AuditRecord};
 pub use credential::{Credential, Digest as TokenDigest, digest as token_digest, hex};
 pub use generated::ID as GENERATED_TOKEN_ID;
 pub use keyless::Keyless;
+pub(crate) use scrubbing::empty_wal;
 pub use sessions::SessionQuery;
 pub(crate) use sessions::SessionRow;
 pub(crate) use tokens::check_confinable;
@@ -87,6 +89,11 @@ impl Catalog {
     pub async fn flush(&self) -> Result<()> {
         self.thread.flush().await?;
         self.thread.sync().await
+    }
+
+    /// Clears the files of deleted sessions' rows now, where that would else wait a few seconds.
+    pub(crate) async fn scrub(&self) -> Result<()> {
+        self.thread.scrub().await
     }
 
     /// The workspaces that were added at run time, oldest first.

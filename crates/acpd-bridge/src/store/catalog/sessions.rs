@@ -1,6 +1,6 @@
 //! The session list. Every row can be rebuilt from its session's log.
 
-use super::{Catalog, clamp, database, text};
+use super::{Catalog, clamp, database, scrubbing, text};
 use crate::{Error, Result};
 use acpd_wire::changes::Worktree;
 use acpd_wire::{Activity, AgentSessionId, Failure, Json, SessionId, Summary};
@@ -139,6 +139,17 @@ impl Catalog {
         Ok(SessionPage { next_cursor: rows.last().filter(|_| more).map(cursor_after), rows })
     }
 
+    /// Each session's id, the time of its last use and the size of its log.
+    pub(crate) async fn stamps(&self) -> Result<Vec<(SessionId, u64, u64)>> {
+        let read = |row: &Row| Ok((read_id(row)?, row.get(1)?, row.get(2)?));
+        let sql = "SELECT id, updated_ms, bytes FROM sessions";
+        self.thread.run(move |db| db.prepare(sql)?.query_map([], read)?.collect()).await
+    }
+
+    pub(crate) async fn count_sessions(&self) -> Result<usize> {
+        self.thread.run(|db| db.query_row("SELECT count(*) FROM sessions", [], |row| row.get(0))).await
+    }
+
     /// The newest default session of this agent in this directory that is not closed.
     pub(crate) async fn default_session(&self, agent: &str, cwd: &Path) -> Result<Option<SessionId>> {
         let key = (text(cwd), agent.to_owned());
@@ -264,7 +275,8 @@ fn read_cursor(cursor: &str) -> Option<(i64, String)> {
 /// With no row, it removes the session.
 pub fn store(db: &Connection, id: &SessionId, row: Option<&SessionRow>) -> rusqlite::Result<()> {
     let Some(row) = row else {
-        return db.prepare_cached("DELETE FROM sessions WHERE id = ?")?.execute([id.as_str()]).map(drop);
+        let deleted = db.prepare_cached("DELETE FROM sessions WHERE id = ?")?.execute([id.as_str()])?;
+        return if deleted > 0 { scrubbing::ask_for(db) } else { Ok(()) };
     };
     db.prepare_cached("REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
         .execute(params![

@@ -1,7 +1,7 @@
 //! The thread that owns the connection. Frequent writes gather in memory and are committed together.
 
 use super::audit::{self, Journal};
-use super::{SessionRow, database, sessions, tokens};
+use super::{SessionRow, database, scrubbing, sessions, tokens};
 use crate::{Error, Result};
 use acpd_wire::SessionId;
 use parking_lot::Mutex;
@@ -56,8 +56,14 @@ impl CatalogThread {
             Arc::new(Mutex::new(Pending { sessions: HashMap::new(), audit, uses: HashMap::new(), noticed: false }));
         // The spare room is for `WriteSoon`, of which at most one follows each query.
         let (jobs, inbox) = sync_channel(2 * MAX_QUERIES + 2);
-        let worker =
-            Worker { db, path: path.to_owned(), pending: pending.clone(), due: None, upgrade: Some(around_upgrade) };
+        let worker = Worker {
+            db,
+            path: path.to_owned(),
+            pending: pending.clone(),
+            due: None,
+            scrub_due: None,
+            upgrade: Some(around_upgrade),
+        };
         let thread = thread::Builder::new().name("catalog".into()).spawn(|| worker.serve(inbox));
         let places = Arc::new(Semaphore::new(MAX_QUERIES));
         Ok(CatalogThread { pending, jobs, places, thread: Some(thread.map_err(Error::storage)?) })
@@ -76,6 +82,10 @@ impl CatalogThread {
 
     pub async fn flush(&self) -> Result<()> {
         self.send(Worker::write_pending).await
+    }
+
+    pub async fn scrub(&self) -> Result<()> {
+        self.send(|worker| worker.write_pending().map(|()| worker.scrub())).await
     }
 
     pub async fn sync(&self) -> Result<()> {
@@ -136,20 +146,45 @@ struct Worker {
     path: PathBuf,
     pending: Arc<Mutex<Pending>>,
     due: Option<Instant>,
+    scrub_due: Option<Instant>,
     /// It is taken once the upgrade has been made.
     upgrade: Option<AroundUpgrade>,
 }
 
 impl Worker {
     fn serve(mut self, inbox: Receiver<Job>) {
+        self.plan_scrub();
         loop {
-            let wait = self.due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
+            if self.scrub_due.is_some_and(|due| due <= Instant::now()) {
+                self.scrub();
+            }
+            let next = self.due.into_iter().chain(self.scrub_due).min();
+            let wait = next.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
             match inbox.recv_timeout(wait) {
                 Ok(Job::WriteSoon) => self.due = self.due.or(Some(Instant::now() + LINGER)),
                 Ok(Job::Query(query, _place)) => query(&mut self),
                 Err(RecvTimeoutError::Timeout) => drop(self.write_pending()),
                 Ok(Job::Close) | Err(RecvTimeoutError::Disconnected) => return drop(self.write_pending()),
             }
+        }
+    }
+
+    fn plan_scrub(&mut self) {
+        if self.scrub_due.is_none() && scrubbing::is_wanted(&self.db) {
+            self.scrub_due = Some(Instant::now() + scrubbing::DELAY);
+        }
+    }
+
+    /// Does the scrub that is planned, if there is one.
+    fn scrub(&mut self) {
+        if self.scrub_due.take().is_some()
+            && let Err(error) = scrubbing::scrub(&self.db)
+        {
+            tracing::warn!(
+                "A deleted session's title is still in the catalog. {}",
+                database::report(&self.path, &error)
+            );
+            self.plan_scrub();
         }
     }
 
@@ -214,6 +249,10 @@ impl Worker {
         let mut pending = self.pending.lock();
         let Err(error) = written else {
             pending.audit.stored(records.len());
+            drop(pending);
+            if rows.values().any(Option::is_none) {
+                self.plan_scrub();
+            }
             return Ok(());
         };
         for (id, row) in rows {

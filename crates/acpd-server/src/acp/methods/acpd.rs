@@ -18,6 +18,7 @@ use acpd_wire::extension::{
 };
 use acpd_wire::meta::{self, VoteMeta};
 use acpd_wire::plain::Translator;
+use acpd_wire::search::{Found, Search};
 use acpd_wire::{Json, Object, RpcError, update_kind};
 use std::path::PathBuf;
 
@@ -32,6 +33,7 @@ impl Request {
             ListAgentSessions::NAME => self.answer(Self::agent_sessions).await,
             ListSessions::NAME => self.answer(Self::sessions).await,
             WatchSessions::NAME => self.answer(Self::watch).await,
+            Search::NAME => self.answer(Self::search).await,
             GetSession::NAME => self.answer(Self::details).await,
             GetHistory::NAME => self.answer(Self::history).await,
             CancelPrompt::NAME => self.answer(Self::cancel).await,
@@ -106,6 +108,11 @@ impl Request {
         let query = SessionQuery { agent, cwd, title_contains, id_prefix, archived, cursor, limit: limit.unwrap_or(0) };
         let listing = self.connection.app.bridge.list_waiting_first(&self.connection.caller, query).await?;
         Ok(SessionList { sessions: listing.sessions, next_cursor: listing.next_cursor })
+    }
+
+    async fn search(&mut self, search: Search) -> Result<Found> {
+        self.lane = None;
+        Ok(self.connection.app.bridge.search(&self.connection.caller, search).await?)
     }
 
     async fn watch(&mut self, _: WatchSessions) -> Result<Empty> {

@@ -8,6 +8,7 @@ use acpd_wire::extension::{
     ShareList, Vote, WatchSessions,
 };
 use acpd_wire::method;
+use acpd_wire::search::Search;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ const FOR_CONFINED: &[&str] = &[
     WatchSessions::NAME,
     GetSession::NAME,
     GetHistory::NAME,
+    Search::NAME,
     ListChanges::NAME,
     GetDiff::NAME,
     "_qwen/health",

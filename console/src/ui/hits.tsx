@@ -1,0 +1,58 @@
+// The hits of a search, below the sessions whose titles match.
+import { useEffect } from 'preact/hooks';
+import type { Hit } from '../api/wire.ts';
+import { daemonNow } from '../api/http.ts';
+import { followSearch, found, hitLink } from '../state/hits.ts';
+import { counted } from '../state/notes.ts';
+import { route } from '../state/route.ts';
+import { listed } from '../state/sessions.ts';
+import { age } from './format.ts';
+
+const KINDS = { title: 'Title', prompt: 'Prompt', reply: 'Reply', tool: 'Tool' };
+
+function HitEntry({ hit }: { hit: Hit }) {
+  const link = hitLink(hit);
+  const isOpen = new URLSearchParams(link.slice(1)).toString() === route.value.toString();
+  return (
+    <li>
+      <a class="entry hit" href={link} aria-current={isOpen && 'location'}>
+        <span class="hit-snippet" dir="auto">
+          {hit.pieces.map((piece, at) => (at % 2 === 1 ? <mark>{piece}</mark> : piece))}
+        </span>
+        <span class="entry-facts">
+          {[KINDS[hit.kind], hit.host, hit.kind !== 'title' && hit.title, hit.agent].filter(Boolean).join(' · ')}
+        </span>
+        <span class="entry-age">{age(hit.at, daemonNow())}</span>
+      </a>
+    </li>
+  );
+}
+
+export function Hits() {
+  useEffect(followSearch, []);
+  if (!found.value) return null;
+  const { indexing, timedOut, unsearched = [] } = found.value;
+  const isListed = ({ sessionId }: Hit): boolean => listed.value.some((session) => session.sessionId === sessionId);
+  const hits = found.value.hits.filter((hit) => hit.kind !== 'title' || !isListed(hit));
+  return (
+    <>
+      <h2>In conversations</h2>
+      {hits.length > 0 ? (
+        <ul aria-label="In conversations">
+          {hits.map((hit) => (
+            <HitEntry hit={hit} />
+          ))}
+        </ul>
+      ) : (
+        <p class="hint">No message matches.</p>
+      )}
+      {indexing > 0 && <p class="hint">Still indexing {counted(indexing, 'session')}, so hits may be missing.</p>}
+      {unsearched.map(({ host, reason }) => (
+        <p class="hint">
+          The host {host} {reason}, so its hits are missing.
+        </p>
+      ))}
+      {timedOut && <p class="hint">The search gave up before the oldest messages. Add a rarer word.</p>}
+    </>
+  );
+}
