@@ -2,7 +2,7 @@
 import { effect, signal } from '@preact/signals';
 import type { Found, Hit } from '../api/wire.ts';
 import { call, link } from './connection.ts';
-import { sessionLink } from './route.ts';
+import { route, sessionLink } from './route.ts';
 import { search } from './sessions.ts';
 import { complainUnlessOffline } from './toast.ts';
 
@@ -16,6 +16,9 @@ export const found = signal<Found | undefined>(undefined);
 
 export const hitLink = ({ sessionId, kind, eventId }: Hit): string =>
   sessionLink(sessionId) + (kind === 'title' ? '' : `&${kind}=${eventId}`);
+
+export const isOpen = (hit: Hit): boolean =>
+  new URLSearchParams(hitLink(hit).slice(1)).toString() === route.value.toString();
 
 /** Keeps `found` current until the returned function is called. */
 export function followSearch(): () => void {

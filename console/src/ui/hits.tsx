@@ -2,20 +2,17 @@
 import { useEffect } from 'preact/hooks';
 import type { Hit } from '../api/wire.ts';
 import { daemonNow } from '../api/http.ts';
-import { followSearch, found, hitLink } from '../state/hits.ts';
+import { followSearch, found, hitLink, isOpen } from '../state/hits.ts';
 import { counted } from '../state/notes.ts';
-import { route } from '../state/route.ts';
 import { listed } from '../state/sessions.ts';
 import { age } from './format.ts';
 
 const KINDS = { title: 'Title', prompt: 'Prompt', reply: 'Reply', tool: 'Tool' };
 
 function HitEntry({ hit }: { hit: Hit }) {
-  const link = hitLink(hit);
-  const isOpen = new URLSearchParams(link.slice(1)).toString() === route.value.toString();
   return (
     <li>
-      <a class="entry hit" href={link} aria-current={isOpen && 'location'}>
+      <a class="entry hit" href={hitLink(hit)} aria-current={isOpen(hit) && 'location'}>
         <span class="hit-snippet" dir="auto">
           {hit.pieces.map((piece, at) => (at % 2 === 1 ? <mark>{piece}</mark> : piece))}
         </span>

@@ -5,6 +5,7 @@ import type { SessionDetails } from '../api/wire.ts';
 import { mayOperate, mayReview } from '../state/account.ts';
 import { link } from '../state/connection.ts';
 import type { Conversation } from '../state/conversation.ts';
+import { found, isOpen } from '../state/hits.ts';
 import { outbox } from '../state/outbox.ts';
 import { reviewing } from '../state/reviewing.ts';
 import type { Item } from '../state/transcript.ts';
@@ -16,6 +17,7 @@ import { baseName } from './format.ts';
 import { Icon, IconButton } from './icon.tsx';
 import { AfterLimit, limitInWords } from './limit.tsx';
 import { Markdown, PlainText } from './markdown.tsx';
+import { spot } from './spot.ts';
 import { StatusIcon, ToolRow } from './tool.tsx';
 import { SendAgain, UnsentPrompts, Working } from './turn.tsx';
 import { Words } from './words.tsx';
@@ -185,7 +187,10 @@ export function Timeline({ conversation, view, onHandOver }: Props) {
   };
 
   useLayoutEffect(() => {
-    scroller.current?.querySelector('.sought')?.scrollIntoView({ block: sought?.isMarked ? 'start' : 'end' });
+    const [row, hit] = [scroller.current?.querySelector('.sought'), found.peek()?.hits.find(isOpen)];
+    const words = row && hit && sought?.isMarked ? spot(row, hit) : undefined;
+    if (words) words.scrollIntoView({ block: 'center' });
+    else row?.scrollIntoView({ block: sought?.isMarked ? 'start' : 'end' });
     anchor.release();
   }, [sought, anchor]);
   // After every change, since a row or a card that goes moves the view up just as a reader would.
@@ -229,7 +234,7 @@ export function Timeline({ conversation, view, onHandOver }: Props) {
             <Row key={item.key} item={item} cwd={session.cwd} marks={marksOf(item)} />
           ))}
           {readLater && (
-            <button type="button" class="link earlier" onClick={readLater}>
+            <button type="button" class="link earlier later" onClick={readLater}>
               Show later
             </button>
           )}
