@@ -48,7 +48,7 @@ pub use store::{DataDir, catalog};
 // For acpd's own fronts.
 #[doc(hidden)]
 pub use gates::Gates;
-pub use log::{Event, Events, kind};
+pub use log::{Damage, Event, Events, kind, read_log};
 #[doc(hidden)]
 pub use seldom::Seldom;
 pub use session::{

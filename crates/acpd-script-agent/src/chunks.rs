@@ -3,6 +3,7 @@
 use crate::steps::Script;
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -74,6 +75,19 @@ impl Script {
             out.clear();
             numbered(&mut out, &head, seq, monotonic_ns(), SMALL_CHUNK_BYTES);
             self.write(&out).await;
+        }
+    }
+
+    pub async fn recite(&mut self, rate: u64, path: &str) {
+        let text = std::fs::read_to_string(path).expect("a text");
+        let (mut rest, mut due) = (text.as_str(), Instant::now());
+        while !rest.is_empty() && !self.is_cancelled() {
+            let random = BuildHasherDefault::<DefaultHasher>::new().hash_one(rest.len());
+            due += Duration::from_micros((random >> 8) % (2_000_000 / rate.max(1)).max(1));
+            self.agent.host.sleep_until(due).await;
+            let chunk;
+            (chunk, rest) = rest.split_at(rest.floor_char_boundary(4 + (random % 13) as usize));
+            self.say(chunk).await;
         }
     }
 

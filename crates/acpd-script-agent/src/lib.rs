@@ -15,6 +15,7 @@
 //! | `echo TEXT` | one message chunk |
 //! | `flood N BYTES`, `big BYTES` | N numbered chunks (or one), in 64 KiB writes |
 //! | `pace N RATE` | N numbered, timestamped 64-byte chunks at RATE a second, one write each |
+//! | `recite RATE PATH` | a file's text in chunks of 4 to 16 bytes, at uneven times and about RATE a second |
 //! | `mix N [FIRST]` | N chunks numbered from FIRST, each followed by a tool call, diff or plan like a real agent's |
 //! | `play N FILE` | the same with the updates in a recording, after its command lists |
 //! | `commands` | a command list of 563 KB, as Qwen Code sends |

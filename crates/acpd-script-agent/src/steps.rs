@@ -134,6 +134,7 @@ impl Script {
             "flood" => self.flood(number(first), number(second) as usize).await,
             "big" => self.flood(1, number(first) as usize).await,
             "pace" => self.pace(number(first), number(second)).await,
+            "recite" => self.recite(number(first), second).await,
             "mix" => self.mix(number(first), number(second)).await,
             "play" => self.play(number(first), second).await,
             "commands" => self.commands().await,

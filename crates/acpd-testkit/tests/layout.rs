@@ -49,7 +49,7 @@ const BRIDGE: &Table = &[
     ("workspace", "error"),
     ("settings tasks", "caller error"),
     ("error", "caller exit"),
-    ("log", "budget seldom"),
+    ("log", "budget clock seldom"),
     ("budget caller clock exit gates seldom stats", ""),
 ];
 

@@ -157,6 +157,7 @@ impl Builder {
             slots: Slots::default(),
             queues: Default::default(),
             unindexed: Default::default(),
+            packing_wanted: Default::default(),
             recap: |driver, history| Box::pin(async move { crate::Session::new(driver).recap(history).await }),
             files: self.files.unwrap_or_else(|| Arc::new(LocalFiles::new(workspaces.clone()))),
             workspaces,

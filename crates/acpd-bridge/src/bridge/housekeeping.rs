@@ -19,6 +19,7 @@ pub(super) async fn start(directory: &Arc<Directory>) {
     });
     until_closing(directory, async |directory| directory.keep_sweeping().await);
     until_closing(directory, async |directory| directory.keep_indexing().await);
+    until_closing(directory, async |directory| directory.keep_packing().await);
     until_closing(directory, async |directory| directory.abandon(&directory.resources.tasks.panicked().await));
     let unused = directory.find_unused_sandboxes().await;
     until_closing(directory, async |directory| {

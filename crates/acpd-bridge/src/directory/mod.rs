@@ -9,6 +9,7 @@ mod indexing;
 mod list;
 mod loaded;
 mod open;
+mod packing;
 mod sandboxes;
 mod search;
 mod setup;

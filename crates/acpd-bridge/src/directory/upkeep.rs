@@ -70,7 +70,7 @@ impl Directory {
     }
 
     /// Drops a session from memory if it is asleep and unused. Says whether it did.
-    fn put_away(&self, driver: &Arc<Driver>) -> bool {
+    pub(super) fn put_away(&self, driver: &Arc<Driver>) -> bool {
         let is_dropped = driver.look(Machine::is_at_rest) && self.loaded.remove_if_unused(driver);
         if is_dropped && driver.is_marked_open() {
             driver.look(|machine| driver.publish(machine));

@@ -79,9 +79,9 @@ impl Cursor {
                 let key = format!("{} line {offset}", log.name);
                 let read = move |_| Ok(log.long_event(offset)?.fitted().into_page());
                 let events = Events::new(budget.share(key, Lines::Any, Arc::new(read)).await?);
-                // A damaged line has no event. The cursor passes the line by its id.
-                (self.position, self.offset) = (events.last_id().unwrap_or(0).max(self.position + 1), Some(offset));
-                Ok(events)
+                let id = self.position + 1;
+                (self.position, self.offset) = (id, Some(offset));
+                Ok(if events.is_empty() { events.with_gaps_marked(id - 1, id) } else { events })
             }
             (read, offset) => {
                 let events = read?.unwrap_or_default();

@@ -1,6 +1,7 @@
 //! Events, and the pages of log lines that hold them.
 
-use acpd_wire::event::EventData;
+use super::sum::{self, Check, OPEN_END, RUN_BYTES, SEAL_BYTES};
+use acpd_wire::event::{EventData, Warning};
 pub use acpd_wire::event::kind;
 use acpd_wire::{Json, LineBuffer, MAX_PAYLOAD_BYTES, Object, SHARED_FROM_BYTES, SharedText, aside};
 use serde::{Deserialize, Serialize};
@@ -73,6 +74,24 @@ struct Entry {
     partial: bool,
 }
 
+impl Entry {
+    /// The fields of `event` lie in `text`.
+    fn of(event: &Event, text: &str) -> Entry {
+        let place = |field: Option<&str>| {
+            field.map_or(0..0, |field| {
+                let start = (field.as_ptr().addr() - text.as_ptr().addr()) as u32;
+                start..start + field.len() as u32
+            })
+        };
+        let [kind, prompt, by, extra, data] =
+            [Some(event.kind), event.prompt, event.by, event.extra, Some(event.data)].map(place);
+        Entry { id: event.id, at_ms: event.at_ms, kind, prompt, by, extra, data, partial: false }
+    }
+}
+
+/// The code of the warning that marks damage.
+pub(crate) const LOG_DAMAGED: &str = "log_damaged";
+
 pub(super) const EVENT_PREFIX: &str = r#"{"id":"#;
 
 /// Whole log lines, with the events among them located, so that a live reader parses nothing.
@@ -80,6 +99,8 @@ pub(super) const EVENT_PREFIX: &str = r#"{"id":"#;
 pub(crate) struct Page {
     pub(super) text: String,
     entries: Vec<Entry>,
+    /// The start of the last run of updates, while that has no sum yet.
+    open_run: Option<usize>,
     /// Private records that are too long to be copied, each with its place in `text`.
     pub(super) long_records: Vec<(usize, Json)>,
     /// For a fold, the event before its first, and its last.
@@ -97,16 +118,20 @@ impl AsRef<str> for Page {
 pub(crate) struct PageMark {
     bytes: usize,
     events: usize,
+    open_run: Option<usize>,
 }
 
 impl Page {
     pub fn mark(&self) -> PageMark {
-        PageMark { bytes: self.text.len(), events: self.entries.len() }
+        PageMark { bytes: self.text.len(), events: self.entries.len(), open_run: self.open_run }
     }
 
     /// Takes back everything that was added after `mark`.
     pub fn truncate(&mut self, mark: PageMark) {
-        self.text.truncate(mark.bytes);
+        self.open_run = mark.open_run;
+        let end = if mark.open_run.is_some() { OPEN_END } else { "" };
+        self.text.truncate(mark.bytes - end.len());
+        self.text.push_str(end);
         self.entries.truncate(mark.events);
         self.long_records.retain(|(at, _)| *at < mark.bytes);
     }
@@ -143,6 +168,11 @@ impl Page {
     }
 
     fn push_line(&mut self, event: &Event) {
+        let is_update = event.kind == kind::UPDATE;
+        if !is_update || self.open_run.is_some_and(|start| self.text.len() - start + event.size() > RUN_BYTES) {
+            self.seal();
+        }
+        self.open_run.get_or_insert(self.text.len());
         let mut number = itoa::Buffer::new();
         self.text.push_str(EVENT_PREFIX);
         self.text.push_str(number.format(event.id));
@@ -152,7 +182,7 @@ impl Page {
         let prompt = self.field(r#","prompt":""#, event.prompt, "\"");
         let by = self.field(r#","by":""#, event.by, "\"");
         let extra = self.field(r#","extra":"#, event.extra, "");
-        let data = self.field(r#","data":"#, Some(event.data), "}\n");
+        let data = self.field(r#","data":"#, Some(event.data), OPEN_END);
         self.entries.push(Entry {
             id: event.id,
             at_ms: event.at_ms,
@@ -163,6 +193,19 @@ impl Page {
             data,
             partial: event.partial,
         });
+        // The sum of a long line is worked out now, while that is off the daemon's thread.
+        if !is_update || event.size() > RUN_BYTES {
+            self.seal();
+        }
+    }
+
+    /// Gives the open run its sum.
+    fn seal(&mut self) {
+        if let Some(start) = self.open_run.take() {
+            self.text.truncate(self.text.len() - OPEN_END.len());
+            let sum = crc32fast::hash(&self.text.as_bytes()[start..]);
+            sum::push_seal(&mut self.text, sum);
+        }
     }
 
     #[inline(always)]
@@ -178,12 +221,35 @@ impl Page {
     /// Adds a line that readers never see.
     pub(super) fn push_private(&mut self, prefix: &str, record: &impl Serialize) {
         let record = Json::of(record);
-        self.text.push_str(prefix);
-        match record.size() < aside::LONG_BYTES {
-            true => record.parts().for_each(|part| self.text.push_str(&acpd_wire::one_line(part))),
-            false => self.long_records.push((self.text.len(), record)),
+        if record.size() < aside::LONG_BYTES {
+            return self.push_sealed([prefix.into()].into_iter().chain(record.parts().map(acpd_wire::one_line)));
         }
-        self.text.push_str("}\n");
+        let pieces = [prefix].into_iter().chain(on_one_line(&record));
+        let mut sum = crc32fast::Hasher::new();
+        aside::run(record.size(), || pieces.for_each(|piece| sum.update(piece.as_bytes())));
+        self.seal();
+        self.text.push_str(prefix);
+        self.long_records.push((self.text.len(), record));
+        sum::push_seal(&mut self.text, sum.finalize());
+    }
+
+    /// Adds a line, up to its last brace.
+    pub(super) fn push_sealed(&mut self, pieces: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.seal();
+        self.open_run = Some(self.text.len());
+        pieces.into_iter().for_each(|piece| self.text.push_str(piece.as_ref()));
+        self.text.push_str(OPEN_END);
+        self.seal();
+    }
+
+    /// Adds the warning that stands for the events in `(after, last]`.
+    fn push_gap(&mut self, after: u64, last: u64, at_ms: u64) {
+        let message = match last - after {
+            1 => "An event is missing here, because the session's log is damaged.".into(),
+            count => format!("{count} events are missing here, because the session's log is damaged."),
+        };
+        let data = Json::of(&Warning { code: LOG_DAMAGED.into(), message });
+        self.push(&Event { id: last, at_ms, kind: kind::WARNING, data: data.text(), ..Event::default() });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -198,47 +264,22 @@ impl Page {
         self.entries.first().map(|entry| entry.id)
     }
 
-    /// Locates the events in lines from the file. Also counts the lines that are damaged.
+    /// Locates the events in lines from the file. Also counts the runs that are damaged.
     pub(super) fn parse(lines: Vec<u8>) -> (Page, usize) {
-        #[derive(Deserialize)]
-        struct Line<'a> {
-            id: u64,
-            at: u64,
-            kind: &'a str,
-            prompt: Option<&'a str>,
-            by: Option<&'a str>,
-            extra: Option<&'a RawValue>,
-            data: &'a RawValue,
-        }
         let text = String::from_utf8(lines).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
         let (mut entries, mut damaged, mut start) = (Vec::new(), 0, 0);
-        let place = |field: Option<&str>| {
-            field.map_or(0..0, |field| {
-                let start = (field.as_ptr().addr() - text.as_ptr().addr()) as u32;
-                start..start + field.len() as u32
-            })
-        };
-        for length in LineBuffer::split(text.as_bytes()).map(<[u8]>::len) {
-            let line = &text[start..start + length];
+        for length in sum::runs(text.as_bytes()).map(<[u8]>::len) {
+            damaged += usize::from(locate_run(&text, &text[start..start + length], &mut entries).is_none());
             start += length;
-            if line.starts_with(r#"{"c"#) || line.starts_with(super::writer::HEADER_PREFIX) {
-                continue;
-            }
-            match serde_json::from_str::<Line>(line) {
-                Ok(line) => entries.push(Entry {
-                    id: line.id,
-                    at_ms: line.at,
-                    kind: place(Some(line.kind)),
-                    prompt: place(line.prompt),
-                    by: place(line.by),
-                    extra: place(line.extra.map(RawValue::get)),
-                    data: place(Some(line.data.get())),
-                    partial: false,
-                }),
-                Err(_) => damaged += 1,
-            }
         }
         (Page { text, entries, ..Page::default() }, damaged)
+    }
+
+    /// The ids of the events in one run, if it is sound.
+    pub(super) fn ids_in(run: &[u8]) -> Vec<u64> {
+        let mut entries = Vec::new();
+        str::from_utf8(run).ok().and_then(|run| locate_run(run, run, &mut entries));
+        entries.into_iter().map(|entry| entry.id).collect()
     }
 
     #[inline]
@@ -256,6 +297,82 @@ impl Page {
             partial: entry.partial,
         }
     }
+}
+
+/// A line break in JSON lies between its values, so a space does as well.
+pub(super) fn on_one_line(record: &Json) -> impl Iterator<Item = &str> {
+    let pieces = record.parts().flat_map(|part| part.split_inclusive('\n'));
+    pieces.flat_map(|piece| piece.strip_suffix('\n').map_or([piece, ""], |piece| [piece, " "]))
+}
+
+/// Adds the events of `run`, which lies in `text`. It gives `None` if that is damaged.
+fn locate_run(text: &str, run: &str, entries: &mut Vec<Entry>) -> Option<()> {
+    let check = Some(sum::check(run.as_bytes())).filter(|check| *check != Check::Damaged)?;
+    if run.starts_with(r#"{"c"#) || run.starts_with(super::writer::HEADER_PREFIX) {
+        return Some(());
+    }
+    let mut start = 0;
+    for length in LineBuffer::split(run.as_bytes()).map(<[u8]>::len) {
+        let line = &run[start..start + length];
+        start += length;
+        let event = match check {
+            Check::Bare => parse_line(line),
+            _ => cut_line(line.get(..length.checked_sub(if start < run.len() { OPEN_END.len() } else { SEAL_BYTES })?)?),
+        };
+        add_in_order(entries, Entry::of(&event?, text));
+    }
+    Some(())
+}
+
+/// A line with no sum may have a changed id. Of two that are out of order, the one that follows its predecessor stays.
+fn add_in_order(entries: &mut Vec<Entry>, entry: Entry) {
+    match entries.as_mut_slice() {
+        [.., earlier, last] if last.id - earlier.id > 1 && (earlier.id + 1..=last.id).contains(&entry.id) => *last = entry,
+        [.., last] if last.id >= entry.id => {}
+        _ => entries.push(entry),
+    }
+}
+
+/// Finds the fields of a line that is as it was written, and so need not be checked.
+fn cut_line(mut rest: &str) -> Option<Event<'_>> {
+    fn number(rest: &mut &str, key: &str) -> Option<u64> {
+        let digits;
+        *rest = rest.strip_prefix(key)?;
+        (digits, *rest) = rest.split_at(rest.bytes().position(|byte| byte == b',')?);
+        digits.parse().ok()
+    }
+    fn name<'a>(rest: &mut &'a str, key: &str) -> Option<&'a str> {
+        let value = rest.strip_prefix(key)?;
+        let length = memchr::memchr(b'"', value.as_bytes())?;
+        *rest = &value[length + 1..];
+        Some(&value[..length])
+    }
+    let (id, at_ms) = (number(&mut rest, EVENT_PREFIX)?, number(&mut rest, r#","at":"#)?);
+    let kind = name(&mut rest, r#","kind":""#)?;
+    let (prompt, by) = (name(&mut rest, r#","prompt":""#), name(&mut rest, r#","by":""#));
+    let mut extra = None;
+    if let Some(value) = rest.strip_prefix(r#","extra":"#) {
+        let mut values = serde_json::Deserializer::from_str(value).into_iter::<&RawValue>();
+        extra = Some(values.next()?.ok()?.get());
+        rest = value.get(values.byte_offset()..)?.trim_start();
+    }
+    Some(Event { id, at_ms, kind, prompt, by, extra, data: rest.strip_prefix(r#","data":"#)?.trim_ascii(), partial: false })
+}
+
+fn parse_line(line: &str) -> Option<Event<'_>> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Line<'a> {
+        id: u64,
+        at: u64,
+        kind: &'a str,
+        prompt: Option<&'a str>,
+        by: Option<&'a str>,
+        extra: Option<&'a RawValue>,
+        data: &'a RawValue,
+    }
+    let Line { id, at, kind, prompt, by, extra, data } = serde_json::from_str(line).ok()?;
+    Some(Event { id, at_ms: at, kind, prompt, by, extra: extra.map(RawValue::get), data: data.get(), partial: false })
 }
 
 /// A run of events. Cloning shares them.
@@ -277,6 +394,26 @@ impl Events {
         let past = |id| self.page.entries.partition_point(|entry| entry.id <= id);
         self.range = past(after)..past(until.max(after));
         self
+    }
+
+    /// These events, which lie in `(after, last]`, with a warning in the place of each stretch that is missing.
+    pub(super) fn with_gaps_marked(self, mut after: u64, last: u64) -> Self {
+        if self.range.len() as u64 == last - after {
+            return self;
+        }
+        let mut page = Page::default();
+        for event in self.all() {
+            if event.id > after + 1 {
+                page.push_gap(after, event.id - 1, event.at_ms);
+            }
+            page.push(&event);
+            after = event.id;
+        }
+        if after < last {
+            let neighbour = self.page.entries.get(self.range.end).or(self.page.entries.last());
+            page.push_gap(after, last, neighbour.map_or_else(crate::clock::now_ms, |entry| entry.at_ms));
+        }
+        Events::new(Arc::new(page))
     }
 
     /// The page of a run that covers all of it.

@@ -1,27 +1,35 @@
 //! A session's log: one append-only file of JSON lines, written in batches that count only once their commit
-//! line is whole. `docs/storage.md` gives the format.
+//! line is whole. At rest its lines are packed. `docs/storage.md` gives the format.
 //!
 //! Invariant: no reader sees an event before its batch has been written.
 
 mod cursor;
 mod event;
+mod file;
+mod packed;
+mod recovery;
 mod scan;
+mod sum;
 mod tail;
 #[cfg(test)]
 mod tests;
+mod verify;
 mod writer;
 
 pub use event::{Event, Events, kind};
+pub use verify::{Damage, read_log};
 
 pub(crate) use cursor::{Cursor, SharedPosition};
-pub(crate) use event::{Page, PageMark};
-pub(crate) use writer::{Recovered, Writer};
+pub(crate) use event::{LOG_DAMAGED, Page, PageMark};
+pub(crate) use packed::{Packing, Staged, release_shared};
+pub(crate) use recovery::Recovered;
+pub(crate) use writer::Writer;
 
 use crate::budget::{Budget, Lines, too_long};
 use crate::seldom::Seldom;
+use file::LogFile;
 use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -30,11 +38,15 @@ use tokio::sync::Notify;
 
 /// The ends of this many long lines are remembered.
 const LONG_LINES: usize = 1024;
+/// Packing copies the blocks that a log has already, so it waits until the plain lines come to this share of them.
+const PLAIN_SHARE: u64 = 16;
+const MIN_PLAIN_BYTES: u64 = 1024;
 
 /// How far a log has been committed.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Head {
     pub last_id: u64,
+    /// The length of its text.
     pub bytes: u64,
     /// The last event ends its readers' streams.
     pub ended: bool,
@@ -44,8 +56,8 @@ pub(crate) struct Head {
 
 /// The readers' side of a log.
 pub(crate) struct Log {
-    file: File,
-    /// It is only for messages.
+    /// Packing replaces it with one that has the same text.
+    file: Mutex<Arc<LogFile>>,
     path: Mutex<PathBuf>,
     tail: Mutex<tail::Tail>,
     grown: Notify,
@@ -61,6 +73,24 @@ pub(crate) struct Log {
 impl Log {
     pub fn head(&self) -> Head {
         self.tail.lock().head
+    }
+
+    /// The file, and how far it may be read.
+    fn view(&self) -> (Arc<LogFile>, u64) {
+        // In this order the file is never older than the head.
+        let end = self.head().bytes;
+        (self.file.lock().clone(), end)
+    }
+
+    /// The size of its file.
+    pub fn stored_bytes(&self) -> u64 {
+        let (file, end) = self.view();
+        file.position(end)
+    }
+
+    pub fn is_worth_packing(&self) -> bool {
+        let (file, end) = self.view();
+        end.saturating_sub(file.packed.text_bytes) >= MIN_PLAIN_BYTES.max(file.packed.stored_bytes / PLAIN_SHARE)
     }
 
     pub fn budget(&self) -> &Budget {
@@ -88,11 +118,12 @@ impl Log {
     /// Blocks until what is committed is on the disk.
     pub fn sync(&self) -> io::Result<()> {
         self.unsynced.store(false, Relaxed);
-        self.file.sync_data()
+        self.view().0.file.sync_data()
     }
 
-    /// Blocks to read the events in `(after, until]`, a page at a time.
+    /// Blocks to read the events in `(after, until]`, a page at a time. A warning stands for those that are damaged.
     pub fn pages(self: &Arc<Self>, after: u64, until: u64, lines: Lines) -> Pages {
+        let until = until.min(self.head().last_id);
         Pages { log: self.clone(), after, until, offset: None, lines, page_bytes: scan::PAGE_BYTES }
     }
 
@@ -100,7 +131,8 @@ impl Log {
         if let Some(end) = self.long_lines.lock().get(&start) {
             return Ok(*end);
         }
-        let (end, mut known) = (scan::line_end(&self.file, start, self.head().bytes)?, self.long_lines.lock());
+        let (file, end) = self.view();
+        let (end, mut known) = (scan::line_end(&file, start, end)?, self.long_lines.lock());
         if known.len() >= LONG_LINES {
             known.clear();
         }
@@ -110,7 +142,8 @@ impl Log {
 
     /// Blocks to read the long line that starts at `offset`.
     fn long_event(&self, offset: u64) -> io::Result<Events> {
-        Ok(self.events_in(scan::read(&self.file, offset, self.end_of_long_line(offset)?)?, offset))
+        let end = self.end_of_long_line(offset)?;
+        Ok(self.events_in(scan::long_line(&self.view().0, offset, end)?, offset))
     }
 
     fn events_in(&self, lines: Vec<u8>, offset: u64) -> Events {
@@ -125,9 +158,9 @@ impl Log {
 
     /// Blocks to find an id such that the events after it, up to `until`, take about `bytes` of the file.
     pub fn id_before(&self, until: u64, bytes: u64) -> io::Result<u64> {
-        let end = self.head().bytes;
-        let from = scan::offset_of(&self.file, until, end)?.saturating_sub(bytes);
-        Ok(match scan::next_event(&self.file, from, end)? {
+        let (file, end) = self.view();
+        let from = scan::offset_of(&file, until, end)?.saturating_sub(bytes);
+        Ok(match scan::next_event(&file, from, end)? {
             Some((_, id)) if from > 0 => id.min(until).saturating_sub(1),
             _ => 0,
         })
@@ -148,45 +181,43 @@ pub(crate) struct Pages {
 
 impl Pages {
     fn read(&mut self) -> io::Result<Option<Events>> {
-        let (file, end) = (&self.log.file, self.log.head().bytes);
-        let mut offset = self.offset.map_or_else(|| scan::offset_of(file, self.after + 1, end), Ok)?;
-        while self.after < self.until && offset < end {
-            let (events, next) = match scan::short_lines(file, offset, end, self.page_bytes)? {
+        if self.after >= self.until {
+            return Ok(None);
+        }
+        let (file, end) = self.log.view();
+        let mut offset = self.offset.map_or_else(|| scan::offset_of(&file, self.after + 1, end), Ok)?;
+        while offset < end {
+            self.offset = Some(offset);
+            let (events, next) = match scan::short_lines(&file, offset, end, self.page_bytes)? {
                 Some(lines) => {
                     let next = offset + lines.len() as u64;
                     (self.log.events_in(lines, offset), next)
                 }
                 // A long line is read only if it is wanted.
-                None => match scan::id_at(file, offset, end)?.filter(|id| *id > self.after) {
-                    None => (Events::default(), self.log.end_of_long_line(offset)?),
-                    Some(id) if id > self.until => {
-                        self.offset = Some(offset);
-                        break;
+                None => match scan::id_at(&file, offset, end)?.filter(|id| *id > self.after) {
+                    Some(id) if id == self.after + 1 && self.lines == Lines::Short => return Err(too_long()),
+                    Some(id) if id == self.after + 1 => (self.log.long_event(offset)?, self.log.end_of_long_line(offset)?),
+                    Some(id) if !scan::fails_its_sum(&file, offset, self.log.end_of_long_line(offset)?)? => {
+                        return Ok(Some(self.pass(Events::default(), id - 1)));
                     }
-                    Some(_) if self.lines == Lines::Any => {
-                        (self.log.long_event(offset)?, self.log.end_of_long_line(offset)?)
-                    }
-                    Some(_) => {
-                        self.offset = Some(offset);
-                        return Err(too_long());
-                    }
+                    _ => (Events::default(), self.log.end_of_long_line(offset)?),
                 },
             };
-            let whole = events.last_id().is_none_or(|last| last <= self.until);
-            let events = events.within(self.after, self.until);
             offset = next;
-            self.offset = whole.then_some(offset);
-            match events.last_id() {
-                Some(last) => {
-                    self.after = last;
-                    return Ok(Some(events));
-                }
-                None if whole => {}
-                None => break,
+            if let Some(last) = events.last_id().filter(|last| *last > self.after) {
+                self.offset = (last <= self.until).then_some(offset);
+                return Ok(Some(self.pass(events, last)));
             }
         }
-        self.after = self.after.max(self.until);
-        Ok(None)
+        self.offset = None;
+        Ok(Some(self.pass(Events::default(), self.until)))
+    }
+
+    /// Moves on to the event `last`, and gives what lies on the way.
+    fn pass(&mut self, events: Events, last: u64) -> Events {
+        let last = last.min(self.until);
+        let after = std::mem::replace(&mut self.after, last);
+        events.within(after, last).with_gaps_marked(after, last)
     }
 }
 

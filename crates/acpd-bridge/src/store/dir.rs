@@ -54,6 +54,16 @@ impl DataDir {
         format::check(path).map(drop)
     }
 
+    /// The name of each session in the directory at `path`, and its log. Changes nothing.
+    pub fn logs_in(path: &Path) -> io::Result<Vec<(String, PathBuf)>> {
+        let paths = fs::read_dir(path.join("sessions"))?.map(|entry| entry.map(|entry| entry.path()));
+        let name = |log: &Path| id_in(log).map_or_else(|| log.display().to_string(), |id| id.to_string());
+        let logs = paths.collect::<io::Result<Vec<_>>>()?.into_iter().filter(|path| is_log(path));
+        let mut logs = Vec::from_iter(logs.map(|log| (name(&log), log)));
+        logs.sort();
+        Ok(logs)
+    }
+
     /// In canonical form.
     pub fn path(&self) -> &Path {
         &self.path
@@ -91,7 +101,7 @@ impl DataDir {
     }
 
     pub(super) fn logs(&self) -> impl Iterator<Item = PathBuf> + use<> {
-        entries(&self.sessions_folder()).filter(|path| path.extension().is_some_and(|extension| extension == "jsonl"))
+        entries(&self.sessions_folder()).filter(|path| is_log(path))
     }
 
     /// It stands in for the log of a deleted session.
@@ -109,10 +119,7 @@ impl DataDir {
 
     /// The log that a marker stands for, and its session's id if the name holds that.
     pub(super) fn marked_by(&self, marker: &Path) -> (PathBuf, Option<SessionId>) {
-        let name = marker.file_name().unwrap_or_default();
-        let escaped = name.to_str().and_then(|name| name.strip_suffix(".jsonl")).filter(|name| !name.starts_with('='));
-        let id = escaped.and_then(|escaped| percent_decode_str(escaped).decode_utf8().ok());
-        (self.sessions_folder().join(name), id.map(|id| SessionId::from(&*id)))
+        (self.sessions_folder().join(marker.file_name().unwrap_or_default()), id_in(marker))
     }
 
     /// A place for a log that has no session yet. Start-up clears it, as a marker with no log.
@@ -147,6 +154,16 @@ fn file_name(session_id: &str) -> String {
         1..=MAX_NAME_BYTES => format!("{escaped}.jsonl"),
         _ => format!("={}.jsonl", digest(session_id)),
     }
+}
+
+fn is_log(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "jsonl")
+}
+
+/// The id that the name of a log or a marker holds, unless that is a digest.
+fn id_in(path: &Path) -> Option<SessionId> {
+    let escaped = path.file_name()?.to_str()?.strip_suffix(".jsonl").filter(|name| !name.starts_with('='))?;
+    percent_decode_str(escaped).decode_utf8().ok().map(|id| SessionId::from(&*id))
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

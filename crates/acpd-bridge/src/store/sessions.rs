@@ -1,7 +1,7 @@
 //! The files of a session: its log, the marker of an open log, its tombstone and its idempotency key.
 
 use super::Store;
-use crate::log::{Recovered, Writer};
+use crate::log::{Recovered, Writer, release_shared};
 use crate::{Error, Result};
 use acpd_wire::SessionId;
 use serde::de::DeserializeOwned;
@@ -42,6 +42,16 @@ impl Store {
         let _claim = acpd_process::descriptors::claim(1)?;
         let path = TempPath::try_from_path(self.dir.scratch_log()).map_err(Error::storage)?;
         Ok((Writer::create(&path, self.budget.clone()).map_err(Error::storage)?, NewLog(path)))
+    }
+
+    /// A name for a file that is being written. Start-up removes any that is left.
+    pub fn scratch_path(&self) -> PathBuf {
+        self.dir.scratch_log()
+    }
+
+    /// Blocks to let go of the texts that a session's log shared with others.
+    pub fn release_shared(&self, id: &str) -> io::Result<()> {
+        release_shared(&self.dir.log(id))
     }
 
     /// Makes a new log that of the session `id`, and gives its path. Mark it open first.
@@ -129,8 +139,10 @@ impl Store {
         // A tombstone that was the log still has its content.
         let _ = fs::File::options().write(true).truncate(true).open(self.dir.tombstone(id));
         self.catalog.remove_session(id);
+        let log = self.dir.log(id);
+        let is_released = matches!(tokio::task::spawn_blocking(move || release_shared(&log)).await, Ok(Ok(())));
         match self.catalog.write_pending().await {
-            Ok(()) if left == 0 => self.unmark(id),
+            Ok(()) if left == 0 && is_released => self.unmark(id),
             _ => tracing::warn!(session = &**id, "a part of a deleted session is left until the next start"),
         }
     }

@@ -36,6 +36,12 @@ impl Store {
         }
     }
 
+    /// Blocks to sync a log whose file has just been replaced.
+    pub fn sync_packed_log(&self, id: &SessionId, log: &Log) {
+        self.sync_log(id, log);
+        self.sync_path_soon(self.dir.sessions_folder());
+    }
+
     fn sync_one(&self, id: &SessionId, log: &Log) -> io::Result<()> {
         log.sync()
             .inspect_err(|error| tracing::error!(session = &**id, "a log could not be synced to the disk: {error}"))

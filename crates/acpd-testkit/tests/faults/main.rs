@@ -5,6 +5,7 @@
 mod commands;
 mod every_write;
 mod formats;
+mod packing;
 mod slow_agent;
 mod state;
 mod unstored;

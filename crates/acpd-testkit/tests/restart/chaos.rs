@@ -1,10 +1,12 @@
-//! Kills the daemon again and again while sessions stream, ask, queue and are steered, and then counts everything.
+//! Kills the daemon again and again while sessions stream, ask, queue and are steered, and while their logs are
+//! packed. Then it counts everything.
 //!
 //! `CHAOS_KILLS` sets the number of kills, and `CHAOS_SEED` the scripts and the pauses between kills.
 
 use crate::load::steerer::Steerer;
 use crate::load::{Run, editor, rest, setting};
-use crate::{durable, stops_and_leaves_nothing};
+use crate::packing::{eager, is_packed};
+use crate::stops_and_leaves_nothing;
 use acpd_testkit::{Daemon, script_agent_binary};
 use futures_util::future::join_all;
 use std::process::Stdio;
@@ -14,7 +16,8 @@ use tokio::time::{Instant, sleep};
 /// Starts a daemon and kills it without waiting for it to listen.
 async fn kill_in_recovery(daemon: &Daemon, after: Duration) {
     let (port, agent) = (daemon.port().to_string(), script_agent_binary());
-    let mut command = daemon.command(&["serve", "--port", &port, "--data-dir", "$ROOT/data", "--"]);
+    let mut command = daemon.command(&["serve", "--port", &port, "--data-dir", "$ROOT/data"]);
+    command.args(["--session-reap-interval-ms", "40", "--"]);
     command.args([&agent, daemon.agent.directory()]).stdout(Stdio::null());
     let stderr = std::fs::File::options().append(true).open(daemon.root.join("stderr")).unwrap();
     let mut child = command.stderr(stderr).spawn().unwrap();
@@ -47,7 +50,7 @@ async fn kill(run: &Run, daemon: &mut Daemon, kills: u64) {
 #[tokio::test]
 async fn nothing_is_lost_doubled_or_reordered_however_often_the_daemon_is_killed() {
     let run = Run::new(setting("CHAOS_SEED", 1), Duration::ZERO, 20);
-    let mut daemon = durable().agent(serde_json::json!({"steering": true})).start().await;
+    let mut daemon = eager().agent(serde_json::json!({"steering": true})).start().await;
     let mut steerer = Steerer::begin(&run, &daemon).await;
     let endpoint = daemon.endpoint.clone();
     let editors = ["editor", "other-editor"].map(|name| editor::drive(&run, name, daemon.command(&["connect"])));
@@ -64,5 +67,12 @@ async fn nothing_is_lost_doubled_or_reordered_however_often_the_daemon_is_killed
     run.audit_the_agent(&daemon, Some(&steerer.session));
     steerer.audit(&daemon, &daemon.agent).await;
     assert_eq!(daemon.agent.received("$start").len(), 1);
+    let logs = acpd_bridge::DataDir::logs_in(&daemon.data).unwrap();
+    for (session, log) in &logs {
+        assert!(acpd_bridge::read_log(log, |_| Ok(())).unwrap().is_none(), "{session} is damaged");
+    }
+    let packed = logs.iter().filter(|(_, log)| is_packed(&std::fs::read(log).unwrap())).count();
+    println!("{packed} of {} logs were packed", logs.len());
+    assert!(packed > 0);
     stops_and_leaves_nothing(daemon).await;
 }

@@ -4,11 +4,13 @@
 
 mod chaos;
 mod crash;
+mod damage;
 mod descriptors;
 mod generated_token;
 mod keeping;
 mod leaks;
 mod load;
+mod packing;
 mod panics;
 mod soak;
 mod storage;

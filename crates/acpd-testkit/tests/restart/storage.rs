@@ -8,11 +8,11 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-fn log(daemon: &Daemon, session: &Session) -> PathBuf {
+pub fn log(daemon: &Daemon, session: &Session) -> PathBuf {
     daemon.data.join(format!("sessions/{}.jsonl", session.id))
 }
 
-fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+pub fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let entry = |path: PathBuf| match path.is_dir() {
         true => contents(&path),
         false => [(path.clone(), fs::read(&path).unwrap_or_default())].into(),
@@ -54,7 +54,7 @@ async fn a_torn_tail_is_cut_and_the_turn_goes_on() {
 }
 
 #[tokio::test]
-async fn any_one_damaged_line_costs_only_itself() {
+async fn any_one_damaged_line_costs_only_what_shares_its_checksum() {
     let mut daemon = Daemon::builder().args(["--no-preheat"]).start().await;
     let mut session = Session::create(&daemon).await;
     session.turn(&daemon, "flood 3 64").await;
@@ -71,7 +71,10 @@ async fn any_one_damaged_line_costs_only_itself() {
         let context = String::from_utf8_lossy(line);
         let loaded = daemon.post(&session.path("/load"), json!({})).await;
         assert_eq!(loaded.status, 200, "{} without {context}", loaded.text);
-        let kept = ["~0:", "~1:", "~2:", "\"second\""].map(|text| loaded.text.contains(text) || context.contains(text));
+        // The chunks of a flood share a checksum.
+        let is_lost = |text: &str| context.contains(text) || text.starts_with('~') && context.contains("\"~");
+        let kept = ["~0:", "~1:", "~2:", "\"second\""].map(|text| loaded.text.contains(text) || is_lost(text));
+        assert!(loaded.text.contains("log_damaged") || !context.starts_with("{\"id\""), "without {context}");
         assert_eq!(kept, [true; 4], "without {context}");
 
         let prompt = json!({"prompt": [{"type": "text", "text": "echo third"}]});

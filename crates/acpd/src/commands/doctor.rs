@@ -35,6 +35,9 @@ pub struct Doctor {
     /// Print each finding as a line of JSON
     #[arg(long)]
     json: bool,
+    /// Also read every session's log, and name each that is damaged
+    #[arg(long)]
+    verify: bool,
     #[command(flatten)]
     target: Target,
 }
@@ -57,11 +60,13 @@ impl Doctor {
         let served = match self.target.find() {
             Ok(Found::Running(daemon)) => {
                 daemon.data_dir.iter().try_for_each(|dir| report.data_dir(dir))?;
+                self.verify.then(|| report.logs(daemon.data_dir.as_deref())).transpose()?;
                 let served = report.daemon(&self.target, Some(&daemon.url)).await?;
                 served.filter(|_| daemon.data_dir.is_some_and(|dir| !DataDir(dir).is_a_hubs()))
             }
             Ok(Found::Stopped(dir)) => {
                 report.data_dir(&dir.0)?;
+                self.verify.then(|| report.logs(Some(&dir.0))).transpose()?;
                 report.add(Verdict::Note, "daemon", "none is running", "Start one with `acpd serve`.")?;
                 report.port()?;
                 report.trial(&self.target).await?
@@ -119,6 +124,34 @@ impl Report {
         } else {
             self.add(Verdict::Ok, &subject, "private and writable", "")
         }
+    }
+
+    fn logs(&mut self, dir: Option<&Path>) -> io::Result<()> {
+        let Some(dir) = dir else {
+            let remedy = "Run it on the daemon's machine, with --data-dir in place of --url.";
+            return self.add(Verdict::Broken, "logs", "they cannot be verified over the network", remedy);
+        };
+        let logs = match acpd_bridge::DataDir::logs_in(dir) {
+            Ok(logs) => logs,
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
+            Err(cause) => return self.add(Verdict::Broken, "logs", &format!("they cannot be listed: {cause}"), ""),
+        };
+        let mut sound = 0;
+        for (session, log) in logs {
+            let finding = match acpd_bridge::read_log(&log, |_| Ok(())) {
+                Ok(damage) if damage.is_none() => {
+                    sound += 1;
+                    continue;
+                }
+                // The session has just been deleted.
+                _ if !log.exists() => continue,
+                Ok(damage) => damage.to_string(),
+                Err(cause) => format!("its log cannot be read: {cause}"),
+            };
+            let remedy = format!("To mend it, stop the daemon and restore {} from a backup.", log.display());
+            self.add(Verdict::Broken, &format!("session {session}"), &finding, &remedy)?;
+        }
+        self.add(Verdict::Ok, "logs", &format!("{sound} verified as sound"), "")
     }
 
     /// The trial runs on a free port, and reports a configuration that does not load.

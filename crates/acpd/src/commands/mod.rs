@@ -12,6 +12,7 @@ mod export;
 mod fork;
 mod keyboard;
 mod list;
+mod print_log;
 mod project;
 mod prompt;
 mod question;
@@ -70,6 +71,7 @@ pub enum Command {
     Share(share::Share),
     Status(status::Status),
     Doctor(doctor::Doctor),
+    PrintLog(print_log::PrintLog),
 }
 
 pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -103,6 +105,7 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Share(share) => briefly(share.run()).await,
         Command::Status(status) => briefly(status.run()).await,
         Command::Doctor(doctor) => doctor.run().await,
+        Command::PrintLog(print) => print.run(),
     }
 }
 

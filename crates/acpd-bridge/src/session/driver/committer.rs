@@ -8,7 +8,7 @@ use acpd_wire::SessionId;
 use std::time::Instant;
 
 pub(super) struct Committer {
-    writer: Writer,
+    pub writer: Writer,
     /// The next start will read this log.
     pub is_marked_open: bool,
     /// Why the last batch could not be written.

@@ -3,6 +3,7 @@
 use super::{Driver, Inner, ListChange};
 use crate::agent::instance::Call;
 use crate::budget::Lines;
+use crate::catalog::SessionRow;
 use crate::session::machine::{Effect, Input, Machine, Ticket};
 use crate::workspace::{OutputSink, ShellResult, run_shell};
 use crate::{Caller, Error, Result};
@@ -84,7 +85,10 @@ impl Driver {
         if machine.is_deleted() || machine.is_unborn() {
             return;
         }
-        let row = machine.row(self.log.head().bytes);
+        let row = SessionRow { wants_packing: self.log.is_worth_packing(), ..machine.row(self.log.stored_bytes()) };
+        if row.wants_packing && !machine.is_awake() {
+            self.resources.packing_wanted.notify_one();
+        }
         self.resources.unindexed.row_changed(&row);
         self.resources.store.catalog.put_session(row);
         if self.resources.list_changes.receiver_count() > 0 && !machine.is_unlisted() {

@@ -9,6 +9,7 @@ mod cwd;
 mod discretion;
 mod effects;
 mod listener;
+mod packing;
 mod resources;
 mod sandbox;
 mod services;

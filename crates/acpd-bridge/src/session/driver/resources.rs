@@ -39,6 +39,8 @@ pub struct Resources {
     pub slots: Slots,
     pub queues: Queues,
     pub unindexed: crate::search::Queue,
+    /// A session that is asleep has a log that is worth packing.
+    pub packing_wanted: tokio::sync::Notify,
     /// Writes a recap of a session's history. Exports lie above sessions, so the bridge passes it in.
     pub recap: fn(Arc<Driver>, Forgotten) -> BoxFuture<'static, Result<String>>,
     pub workspaces: Arc<Workspaces>,

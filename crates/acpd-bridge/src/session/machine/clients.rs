@@ -120,6 +120,15 @@ impl Machine {
         }
     }
 
+    /// A closed session tells of it once it is opened again.
+    pub(super) fn tell_of_damage(&mut self) {
+        if self.live.has_untold_damage && !self.has_ended() {
+            self.live.has_untold_damage = false;
+            let message = "The session's log is damaged, so a recent change to its queue, its requests or its settings may be lost.";
+            self.warn(crate::log::LOG_DAMAGED, message);
+        }
+    }
+
     /// It warns once, since the warning is itself a write that may fail to sync.
     pub(super) fn sync_failed(&mut self, cause: &str) {
         if !self.has_ended() && !std::mem::replace(&mut self.live.sync_failed, true) {

@@ -133,6 +133,8 @@ struct Live {
     overflowing: bool,
     /// Clients have been told that the log could not be synced.
     sync_failed: bool,
+    /// A change in the log could not be read, and the session has yet to say so.
+    has_untold_damage: bool,
     shells: usize,
     shutting_down: bool,
     deleted: bool,
@@ -186,6 +188,7 @@ impl Machine {
             was_blocked: false,
             overflowing: false,
             sync_failed: false,
+            has_untold_damage: has_damage,
             shells: 0,
             shutting_down: false,
             deleted: false,

@@ -50,6 +50,7 @@ impl Machine {
             effects: self.effects.len(),
         });
         let reply = self.take(input);
+        self.tell_of_damage();
         Step { machine: self, reply, savepoint, caller }
     }
 

@@ -59,6 +59,7 @@ impl Machine {
             is_default: identity.is_default,
             is_unlisted: self.is_unlisted(),
             bytes,
+            wants_packing: false,
             failure: state.last_failure.clone(),
         }
     }
@@ -262,6 +263,11 @@ impl Machine {
 
     pub fn is_awake(&self) -> bool {
         self.live.link == Link::Awake
+    }
+
+    /// The state and the read mark, if they are just what the log holds. Writing them must not bury damage untold.
+    pub fn logged_state(&self) -> Option<(&State, u64)> {
+        (self.draft.is_empty() && !self.live.has_untold_damage).then_some((&self.stored, self.read))
     }
 
     /// Whether what the agent has said is in the log, or no longer matters.

@@ -34,6 +34,8 @@ pub const STEPS: [&str; 2] = [
     ALTER TABLE sessions ADD COLUMN worktree TEXT;
     ALTER TABLE sessions ADD COLUMN sandbox TEXT;
     ALTER TABLE sessions ADD COLUMN is_unattended INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE sessions ADD COLUMN wants_packing INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX sessions_to_pack ON sessions (bytes) WHERE wants_packing;
     CREATE INDEX unlisted_sessions ON sessions (updated_ms) WHERE is_unlisted;
     CREATE INDEX sessions_by_agent_id ON sessions (agent_id) WHERE agent_id IS NOT NULL;
     ALTER TABLE audit ADD COLUMN source TEXT;

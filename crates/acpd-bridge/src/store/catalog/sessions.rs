@@ -39,6 +39,8 @@ pub(crate) struct SessionRow {
     pub is_unlisted: bool,
     /// The size of its log.
     pub bytes: u64,
+    /// Enough of its log is plain to be worth packing.
+    pub wants_packing: bool,
     /// How its last turn failed, if it did.
     pub failure: Option<Failure>,
 }
@@ -116,6 +118,12 @@ impl Catalog {
     pub(crate) async fn sessions(&self, query: SessionQuery) -> Result<SessionPage> {
         let limit = if query.limit == 0 { DEFAULT_PAGE } else { query.limit.min(MAX_PAGE) };
         self.page(query, None, limit).await
+    }
+
+    /// The smallest come first, so that one large log holds up no others.
+    pub(crate) async fn sessions_to_pack(&self) -> Result<Vec<SessionId>> {
+        let sql = "SELECT id FROM sessions WHERE wants_packing ORDER BY bytes";
+        self.thread.run(move |db| db.prepare(sql)?.query_map([], read_id)?.collect()).await
     }
 
     /// Whether the list has a session with exactly this id.
@@ -203,7 +211,7 @@ impl Catalog {
 
 const COLUMNS: &str = "id, agent, cwd, owner, title, created_ms, updated_ms, closed, archived, is_default, bytes,
                        agent_id, failure, additional_directories, is_unlisted, forked_from, worktree, sandbox,
-                       is_unattended";
+                       is_unattended, wants_packing";
 /// The titles are searched in their index alone. Joined like this, only a match costs a look into the table.
 const BY_TITLE: &str = "(SELECT id, updated_ms, lowercase_title FROM sessions INDEXED BY sessions_by_time)
                         CROSS JOIN sessions USING (id, updated_ms, lowercase_title)";
@@ -278,7 +286,7 @@ pub fn store(db: &Connection, id: &SessionId, row: Option<&SessionRow>) -> rusql
         let deleted = db.prepare_cached("DELETE FROM sessions WHERE id = ?")?.execute([id.as_str()])?;
         return if deleted > 0 { scrubbing::ask_for(db) } else { Ok(()) };
     };
-    db.prepare_cached("REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+    db.prepare_cached("REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
         .execute(params![
             row.id.as_str(),
             row.agent,
@@ -300,6 +308,7 @@ pub fn store(db: &Connection, id: &SessionId, row: Option<&SessionRow>) -> rusql
             row.worktree.as_ref().map(|worktree| Json::of(worktree).to_string()),
             row.sandbox,
             row.is_unattended,
+            row.wants_packing,
         ])?;
     Ok(())
 }
@@ -329,6 +338,7 @@ fn read_row(row: &Row) -> rusqlite::Result<SessionRow> {
         is_unlisted: row.get(14)?,
         forked_from: row.get_ref(15)?.as_str_or_null()?.map(Into::into),
         bytes: row.get(10)?,
+        wants_packing: row.get(19)?,
         agent_id: row.get_ref(11)?.as_str_or_null()?.map(Into::into),
         failure: row.get_ref(12)?.as_str_or_null()?.map(database::from_json).transpose()?,
     })
