@@ -60,7 +60,9 @@ impl Directory {
             if !was_loaded {
                 this.put_away(&driver);
             }
-            failure.filter(|error| error.kind() != ErrorKind::Interrupted).map_or(Ok(()), |error| Err(Error::storage(error)))
+            failure
+                .filter(|error| error.kind() != ErrorKind::Interrupted)
+                .map_or(Ok(()), |error| Err(Error::storage(error)))
         });
         let packed = packed.await;
         if let Err(error @ Error::Storage(_)) = &packed {

@@ -1,8 +1,8 @@
 //! Events, and the pages of log lines that hold them.
 
 use super::sum::{self, Check, OPEN_END, RUN_BYTES, SEAL_BYTES};
-use acpd_wire::event::{EventData, Warning};
 pub use acpd_wire::event::kind;
+use acpd_wire::event::{EventData, Warning};
 use acpd_wire::{Json, LineBuffer, MAX_PAYLOAD_BYTES, Object, SHARED_FROM_BYTES, SharedText, aside};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -317,7 +317,9 @@ fn locate_run(text: &str, run: &str, entries: &mut Vec<Entry>) -> Option<()> {
         start += length;
         let event = match check {
             Check::Bare => parse_line(line),
-            _ => cut_line(line.get(..length.checked_sub(if start < run.len() { OPEN_END.len() } else { SEAL_BYTES })?)?),
+            _ => {
+                cut_line(line.get(..length.checked_sub(if start < run.len() { OPEN_END.len() } else { SEAL_BYTES })?)?)
+            }
         };
         add_in_order(entries, Entry::of(&event?, text));
     }
@@ -327,7 +329,9 @@ fn locate_run(text: &str, run: &str, entries: &mut Vec<Entry>) -> Option<()> {
 /// A line with no sum may have a changed id. Of two that are out of order, the one that follows its predecessor stays.
 fn add_in_order(entries: &mut Vec<Entry>, entry: Entry) {
     match entries.as_mut_slice() {
-        [.., earlier, last] if last.id - earlier.id > 1 && (earlier.id + 1..=last.id).contains(&entry.id) => *last = entry,
+        [.., earlier, last] if last.id - earlier.id > 1 && (earlier.id + 1..=last.id).contains(&entry.id) => {
+            *last = entry
+        }
         [.., last] if last.id >= entry.id => {}
         _ => entries.push(entry),
     }
@@ -356,7 +360,16 @@ fn cut_line(mut rest: &str) -> Option<Event<'_>> {
         extra = Some(values.next()?.ok()?.get());
         rest = value.get(values.byte_offset()..)?.trim_start();
     }
-    Some(Event { id, at_ms, kind, prompt, by, extra, data: rest.strip_prefix(r#","data":"#)?.trim_ascii(), partial: false })
+    Some(Event {
+        id,
+        at_ms,
+        kind,
+        prompt,
+        by,
+        extra,
+        data: rest.strip_prefix(r#","data":"#)?.trim_ascii(),
+        partial: false,
+    })
 }
 
 fn parse_line(line: &str) -> Option<Event<'_>> {

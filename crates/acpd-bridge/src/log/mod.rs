@@ -196,7 +196,9 @@ impl Pages {
                 // A long line is read only if it is wanted.
                 None => match scan::id_at(&file, offset, end)?.filter(|id| *id > self.after) {
                     Some(id) if id == self.after + 1 && self.lines == Lines::Short => return Err(too_long()),
-                    Some(id) if id == self.after + 1 => (self.log.long_event(offset)?, self.log.end_of_long_line(offset)?),
+                    Some(id) if id == self.after + 1 => {
+                        (self.log.long_event(offset)?, self.log.end_of_long_line(offset)?)
+                    }
                     Some(id) if !scan::fails_its_sum(&file, offset, self.log.end_of_long_line(offset)?)? => {
                         return Ok(Some(self.pass(Events::default(), id - 1)));
                     }

@@ -82,7 +82,11 @@ pub fn check_format(file: &LogFile) -> io::Result<()> {
     }
 }
 
-fn read_changes<S, C: DeserializeOwned>(file: &LogFile, lines: Range<u64>, found: &mut Recovered<S, C>) -> io::Result<()> {
+fn read_changes<S, C: DeserializeOwned>(
+    file: &LogFile,
+    lines: Range<u64>,
+    found: &mut Recovered<S, C>,
+) -> io::Result<()> {
     let (mut offset, mut held) = (lines.start, 0);
     while offset < lines.end {
         let page;

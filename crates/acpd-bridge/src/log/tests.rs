@@ -61,7 +61,8 @@ proptest! {
 }
 
 fn pack(writer: &mut Writer, state: u64, dir: &Path) {
-    let staged = writer.begin_packing(state * 10, Some(&state)).unwrap().stage(&dir.join("scratch"), || Ok(())).unwrap();
+    let staged =
+        writer.begin_packing(state * 10, Some(&state)).unwrap().stage(&dir.join("scratch"), || Ok(())).unwrap();
     writer.finish_packing(staged).unwrap();
 }
 
@@ -73,9 +74,28 @@ fn text_of(log: &Log) -> Vec<u8> {
 /// Bytes that look like lines in every way that the columns care about, and sometimes just fail to.
 fn nearly_lines() -> impl Strategy<Value = Vec<u8>> {
     let parts = [
-        r#"{"id":"#, r#","at":"#, r#"{"commit":"#, r#","read":"#, r#""text":""#, r#""data":""#, r#","sum":"00000000"}"#,
-        r#"{"id":1,"at":2,"text":"a""#, r#"{"commit":1,"read":7"#, "0", "1", "01", "18446744073709551615",
-        "18446744073709551616", "\"", "\\", "}", "} \n", "}\n", "\n", " ", "é",
+        r#"{"id":"#,
+        r#","at":"#,
+        r#"{"commit":"#,
+        r#","read":"#,
+        r#""text":""#,
+        r#""data":""#,
+        r#","sum":"00000000"}"#,
+        r#"{"id":1,"at":2,"text":"a""#,
+        r#"{"commit":1,"read":7"#,
+        "0",
+        "1",
+        "01",
+        "18446744073709551615",
+        "18446744073709551616",
+        "\"",
+        "\\",
+        "}",
+        "} \n",
+        "}\n",
+        "\n",
+        " ",
+        "é",
     ];
     let part = prop_oneof![
         300 => prop::sample::select(parts.to_vec()).prop_map(|part| part.as_bytes().to_vec()),

@@ -53,7 +53,8 @@ pub fn read_log(path: &Path, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> i
             }
             let committed = recovery::commit_in(run).map(|commit| (commit.commit, 0));
             for (id, itself) in ids.into_iter().map(|id| (id, 1)).chain(committed) {
-                damage.lost_events = damage.lost_events.saturating_add(id.saturating_sub(last_id).saturating_sub(itself));
+                damage.lost_events =
+                    damage.lost_events.saturating_add(id.saturating_sub(last_id).saturating_sub(itself));
                 last_id = last_id.max(id);
             }
             has_state |= run.starts_with(super::writer::CHECKPOINT_PREFIX.as_bytes());

@@ -4,7 +4,7 @@ use super::file::LogFile;
 use super::packed::{Packing, Staged};
 use super::recovery::{self, Recovered};
 use super::tail::Tail;
-use super::{Head, Log, Page, sum};
+use super::{Head, Log, Page};
 use crate::budget::Budget;
 use acpd_wire::aside;
 use serde::Serialize;
@@ -49,7 +49,8 @@ impl Writer {
             let _ = std::fs::remove_file(path);
             return Err(error);
         }
-        let (file, head) = (LogFile { file, packed: Default::default() }, Head { bytes: header.size() as u64, ..Head::default() });
+        let (file, head) =
+            (LogFile { file, packed: Default::default() }, Head { bytes: header.size() as u64, ..Head::default() });
         Ok(Writer::new(file, path, head, 0, budget))
     }
 

@@ -17,7 +17,8 @@ fn change(daemon: &Daemon, session: &Session, from: &str, to: &str) {
 async fn named_by_doctor(daemon: &Daemon) -> Vec<String> {
     let output = daemon.run_as_owner(&["doctor", "--verify", "--json"]).await;
     let findings = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map(Result::unwrap);
-    let named = Vec::from_iter(findings.filter_map(|it| Some(it["subject"].as_str()?.strip_prefix("session ")?.into())));
+    let named =
+        Vec::from_iter(findings.filter_map(|it| Some(it["subject"].as_str()?.strip_prefix("session ")?.into())));
     assert_eq!(output.status.success(), named.is_empty(), "{}", String::from_utf8_lossy(&output.stdout));
     named
 }

@@ -47,13 +47,15 @@ fn script(text: &str) -> Value {
 /// Text that hardly compresses.
 fn noise(bytes: usize) -> String {
     const DIGITS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    let states = std::iter::successors(Some(1u64), |state| Some(state.wrapping_mul(6364136223846793005).wrapping_add(1)));
+    let states =
+        std::iter::successors(Some(1u64), |state| Some(state.wrapping_mul(6364136223846793005).wrapping_add(1)));
     states.take(bytes).map(|state| char::from(DIGITS[(state >> 58) as usize])).collect()
 }
 
 /// Writes updates for the step `cat`.
 fn write_updates(daemon: &Daemon, session: &Session, updates: impl Iterator<Item = String>) -> String {
-    let head = format!(r#"{{"jsonrpc":"2.0","method":"session/update","params":{{"sessionId":"{}","update":"#, session.id);
+    let head =
+        format!(r#"{{"jsonrpc":"2.0","method":"session/update","params":{{"sessionId":"{}","update":"#, session.id);
     let path = daemon.root.join("updates");
     fs::write(&path, String::from_iter(updates.map(|update| format!("{head}{update}}}}}\n")))).unwrap();
     format!("cat {}", path.display())
@@ -80,7 +82,9 @@ async fn prose_in_small_chunks_takes_at_most_twice_its_text_and_reads_as_before(
     session.turn(&daemon, "echo awake again").await;
     let live = Vec::from_iter(session.events.iter().map(|event| (event.id, event.data.clone())));
     let stayed = staying.until(|event| event.id == Some(session.cursor())).await;
-    assert!(stayed.iter().filter(|event| event.id.is_some()).map(|event| (event.id, event.data.clone())).eq(live.clone()));
+    assert!(
+        stayed.iter().filter(|event| event.id.is_some()).map(|event| (event.id, event.data.clone())).eq(live.clone())
+    );
     daemon.kill().await;
     daemon.start_again().await;
     for after in [0, live.len() / 2] {
@@ -98,7 +102,8 @@ async fn prose_in_small_chunks_takes_at_most_twice_its_text_and_reads_as_before(
 async fn a_list_of_commands_is_stored_once_for_all_wakes_of_all_sessions_and_goes_with_the_last() {
     let daemon = eager().start().await;
     let (mut sessions, mut size, list) = (Vec::new(), 0, noise(605_000));
-    let update = format!(r#"{{"sessionUpdate":"available_commands_update","availableCommands":[{{"name":"{list}"}}]}}"#);
+    let update =
+        format!(r#"{{"sessionUpdate":"available_commands_update","availableCommands":[{{"name":"{list}"}}]}}"#);
     for _ in 0..6 {
         let mut session = Session::create(&daemon).await;
         for _ in 0..2 {
@@ -122,7 +127,8 @@ async fn an_output_that_is_sent_again_as_it_grows_takes_at_most_twice_its_last_s
     let daemon = eager().start().await;
     let (session, output) = (Session::create(&daemon).await, noise(84_000));
     let update = |step: usize| {
-        let content = format!(r#"[{{"type":"content","content":{{"type":"text","text":"{}"}}}}]"#, &output[..42 * step]);
+        let content =
+            format!(r#"[{{"type":"content","content":{{"type":"text","text":"{}"}}}}]"#, &output[..42 * step]);
         format!(r#"{{"sessionUpdate":"tool_call_update","toolCallId":"build","content":{content}}}"#)
     };
     run(&daemon, &session, script(&write_updates(&daemon, &session, (1..=2000).map(update)))).await;

@@ -11,7 +11,9 @@ use std::process::ExitCode;
 /// It needs no daemon, and is safe while one runs. Damaged lines are left out, and then it exits with 1. Logs hold
 /// secrets, such as the parameters of MCP servers.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  acpd print-log sessions/ID.jsonl | jq -c 'select(.kind == \"turn_error\") | .data'")]
+#[command(
+    after_help = "Example:\n  acpd print-log sessions/ID.jsonl | jq -c 'select(.kind == \"turn_error\") | .data'"
+)]
 pub struct PrintLog {
     /// A file in the `sessions` folder of a data directory
     #[arg(value_name = "FILE", required = true)]
@@ -27,7 +29,8 @@ impl PrintLog {
                 true => out.write_all(safe_json(&String::from_utf8_lossy(lines)).as_bytes()),
                 false => out.write_all(lines),
             };
-            let damage = acpd_bridge::read_log(file, print).with_context(|| format!("cannot print {}", file.display()))?;
+            let damage =
+                acpd_bridge::read_log(file, print).with_context(|| format!("cannot print {}", file.display()))?;
             out.flush()?;
             if !damage.is_none() {
                 note(format_args!("acpd: {}: {damage}", file.display()));

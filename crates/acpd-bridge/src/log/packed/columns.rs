@@ -133,7 +133,8 @@ fn number_after<'a>(bytes: &'a [u8], prefix: &str) -> Option<(u64, &'a [u8])> {
 }
 
 fn around_text<'a>(event: &'a [u8], text_key: &memmem::Finder) -> Option<(&'a [u8], &'a [u8], &'a [u8])> {
-    let (before, rest) = event.split_at(text_key.find(Some(event).filter(|it| it.len() < CHUNK_BYTES)?)? + TEXT_KEY.len());
+    let (before, rest) =
+        event.split_at(text_key.find(Some(event).filter(|it| it.len() < CHUNK_BYTES)?)? + TEXT_KEY.len());
     let (text, after) = rest.split_at(string_length(rest)?);
     Some((before, text, after))
 }
@@ -179,8 +180,15 @@ fn part<'a>(column: &mut &'a [u8]) -> (&'a [u8], bool) {
 pub fn join(mut bytes: &[u8], length: usize) -> Option<Vec<u8>> {
     let sizes = [(); 6].map(|()| number(&mut bytes));
     let [codes, ids, times, reads, lengths, texts] = sizes.map(|size| counted(&mut bytes, size?));
-    let mut columns =
-        Columns { codes: codes?, ids: ids?, times: times?, reads: reads?, lengths: lengths?, texts: texts?, rest: bytes };
+    let mut columns = Columns {
+        codes: codes?,
+        ids: ids?,
+        times: times?,
+        reads: reads?,
+        lengths: lengths?,
+        texts: texts?,
+        rest: bytes,
+    };
     let (mut lines, mut last) = (Vec::with_capacity(length), Last::default());
     for code in columns.codes {
         let has_break = columns.give(code & FORM, &mut last, &mut lines)?;

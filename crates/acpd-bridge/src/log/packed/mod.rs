@@ -88,7 +88,10 @@ impl Packed {
     /// The start of a run at or before the event `id`, and an offset after that event's start.
     pub fn around(&self, id: u64, end: u64) -> (u64, u64) {
         let (before, after) = self.landmarks.split_at(self.landmarks.partition_point(|(found, _)| *found <= id));
-        (before.last().map_or(0, |(_, offset)| end.min(*offset)), after.first().map_or(end, |(_, offset)| end.min(*offset)))
+        (
+            before.last().map_or(0, |(_, offset)| end.min(*offset)),
+            after.first().map_or(end, |(_, offset)| end.min(*offset)),
+        )
     }
 
     /// Fills `out`, which holds zeroes, with the text at `from`. A damaged block becomes a line of its own.

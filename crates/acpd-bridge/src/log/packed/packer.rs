@@ -50,14 +50,16 @@ impl Packing {
         let (file, staged) = super::create(scratch)?;
         let (kept, mut offset) = self.first_block_to_pack()?;
         let packed = &self.source.packed;
-        let kept_bytes = packed.blocks.get(kept).map(|block| block.position).or(packed.end.map(|(position, _)| position));
+        let kept_bytes =
+            packed.blocks.get(kept).map(|block| block.position).or(packed.end.map(|(position, _)| position));
         let position = kept_bytes.unwrap_or(packed.stored_bytes);
         // Nothing else uses this descriptor's own position.
         (&self.source.file).rewind()?;
         io::copy(&mut (&self.source.file).take(position), &mut &file)?;
         let values = packed.blocks[..kept].iter().filter(|block| block.header.kind == Kind::Value);
         let values = values.map(|block| (block.header.sum, block.position)).collect();
-        let mut packer = Packer { log: &self.path, scratch, file, position, values, lines: Lines::new(true), frame: None };
+        let mut packer =
+            Packer { log: &self.path, scratch, file, position, values, lines: Lines::new(true), frame: None };
         for end in [self.state_offset, self.end] {
             while offset < end {
                 go_on()?;
@@ -192,8 +194,11 @@ impl Packer<'_> {
         if unpacked.and_then(|columns| columns::join(&columns, text.len())).is_none_or(|joined| joined != text) {
             return Err(io::Error::other("a block does not unpack to its lines"));
         }
-        let (kind, (id, id_offset)) = (if earlier.is_some() { Kind::MoreLines } else { Kind::Lines }, landmark.unwrap_or_default());
-        self.write(&Header { starts_line, id, id_offset: id_offset as u32, ..Header::of(kind, &text) }.with_payload(&payload))?;
+        let (kind, (id, id_offset)) =
+            (if earlier.is_some() { Kind::MoreLines } else { Kind::Lines }, landmark.unwrap_or_default());
+        self.write(
+            &Header { starts_line, id, id_offset: id_offset as u32, ..Header::of(kind, &text) }.with_payload(&payload),
+        )?;
         let (blocks, text_bytes) = earlier.map_or((0, 0), |frame| (frame.blocks, frame.text_bytes));
         self.frame = Some(Frame { columns, blocks: blocks + 1, text_bytes: text_bytes + text.len() });
         Ok(())
