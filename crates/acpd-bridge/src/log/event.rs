@@ -89,9 +89,6 @@ impl Entry {
     }
 }
 
-/// The code of the warning that marks damage.
-pub(crate) const LOG_DAMAGED: &str = "log_damaged";
-
 pub(super) const EVENT_PREFIX: &str = r#"{"id":"#;
 
 /// Whole log lines, with the events among them located, so that a live reader parses nothing.
@@ -248,7 +245,7 @@ impl Page {
             1 => "An event is missing here, because the session's log is damaged.".into(),
             count => format!("{count} events are missing here, because the session's log is damaged."),
         };
-        let data = Json::of(&Warning { code: LOG_DAMAGED.into(), message });
+        let data = Json::of(&Warning { code: Warning::LOG_DAMAGED.into(), message });
         self.push(&Event { id: last, at_ms, kind: kind::WARNING, data: data.text(), ..Event::default() });
     }
 

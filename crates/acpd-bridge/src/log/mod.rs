@@ -20,7 +20,7 @@ pub use event::{Event, Events, kind};
 pub use verify::{Damage, read_log};
 
 pub(crate) use cursor::{Cursor, SharedPosition};
-pub(crate) use event::{LOG_DAMAGED, Page, PageMark};
+pub(crate) use event::{Page, PageMark};
 pub(crate) use packed::{Packing, Staged, release_shared};
 pub(crate) use recovery::Recovered;
 pub(crate) use writer::Writer;

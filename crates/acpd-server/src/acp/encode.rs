@@ -7,7 +7,7 @@ use super::outlet::Frames;
 use super::turns;
 use crate::translation::Sent;
 use acpd_bridge::{Event, Events, Session, kind};
-use acpd_wire::event::{AgentNotification, Authorship, PromptAnswer, QueuedPromptStarted, RequestRef};
+use acpd_wire::event::{AgentNotification, Authorship, PromptAnswer, QueuedPromptStarted, RequestRef, Warning};
 use acpd_wire::extension::{Notification, Notify};
 use acpd_wire::plain::{Translator, Understood};
 use acpd_wire::{Json, Message, Object, PromptId, RequestId, RpcResult, meta, method, update_kind};
@@ -213,6 +213,10 @@ impl Encoder {
         }
         notice_id.iter().for_each(|id| notice.meta.set_path(&["qwen", "eventId"], id));
         frames.push(notice_id, &notice.to_message());
+        // A mark has only the one id of what it replaces, so the form that editors show is made here.
+        if let Some(warning) = event.parse::<Warning>().filter(|warning| warning.code == Warning::LOG_DAMAGED) {
+            frames.push_around(None, &self.update_head, warning.as_reply().text(), ["}}"]);
+        }
         for (n, request) in answered.iter().enumerate() {
             frames.push(
                 id.filter(|_| n + 1 == answered.len()),

@@ -28,7 +28,7 @@ async fn a_full_disk_or_a_kill_at_any_step_of_packing_loses_nothing() {
     daemon.args.extend(["--session-reap-interval-ms", "20"].map(Into::into));
 
     // The copy and the list of commands are written under scratch names, and then moved among the sessions.
-    for (path, least_points) in [("scratch", 8), ("sessions", 4)] {
+    for (path, least_points) in [("scratch", 8), ("sessions/", 4)] {
         for point in 0.. {
             fs::write(&log, &plain).unwrap();
             let _ = fs::remove_dir_all(daemon.data.join("sessions/shared"));

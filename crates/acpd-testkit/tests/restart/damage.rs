@@ -28,8 +28,10 @@ async fn in_every_form(daemon: &Daemon, session: &Session) -> Vec<String> {
     let mut forms = vec![daemon.post(&session.path("/load"), json!({})).await.expect(200).to_string()];
     let mut stream = daemon.events(&session.path("/events"), Some(0)).await;
     forms.push(stream.until(|event| event.id == Some(session.cursor())).await.into_iter().map(|it| it.data).collect());
-    forms.push(format!("{:?}", daemon.acp(Transport::WebSocket).await.load(&session.id).await));
     assert!(forms.iter().all(|form| form.contains("log_damaged")), "{forms:?}");
+    let mut editor = daemon.acp(Transport::WebSocket).await;
+    editor.load(&session.id).await;
+    forms.push(editor.text(&session.id));
     for format in ["html", "md", "json", "jsonl"] {
         forms.push(daemon.get(&session.path(&format!("/export?format={format}"))).await.text);
     }

@@ -125,7 +125,7 @@ impl Machine {
         if self.live.has_untold_damage && !self.has_ended() {
             self.live.has_untold_damage = false;
             let message = "The session's log is damaged, so a recent change to its queue, its requests or its settings may be lost.";
-            self.warn(crate::log::LOG_DAMAGED, message);
+            self.warn(acpd_wire::event::Warning::LOG_DAMAGED, message);
         }
     }
 

@@ -59,10 +59,9 @@ use crate::clock::Now;
 use crate::log::{Event, Page, Recovered, kind};
 use crate::{Caller, Settings};
 use acpd_wire::event::{EventData, Warning};
-use acpd_wire::meta::WARNING_MARK;
 use acpd_wire::{Json, Message, Sender, one_line};
 use alarms::Alarm;
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
@@ -251,13 +250,7 @@ impl Machine {
     /// Warns in a way that shows in every client, as a paragraph of the reply.
     fn tell_everyone(&mut self, code: &str, message: &str) {
         self.warn(code, message);
-        let content = json!({"type": "text", "text": format!("{WARNING_MARK}{message}\n\n")});
-        let meta = json!({"acpd": {"warning": code}});
-        self.emit_raw(
-            kind::UPDATE,
-            None,
-            json!({"sessionUpdate": "agent_message_chunk", "content": content, "_meta": meta}),
-        );
+        self.emit_raw(kind::UPDATE, None, Warning { code: code.into(), message: message.into() }.as_reply());
     }
 
     /// Whether the event that ends the readers' streams has been logged. Nothing may follow it.
