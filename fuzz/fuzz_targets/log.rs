@@ -1,5 +1,5 @@
 //! A log that was cut or has zeroed stretches serves, from any cursor, each event that is intact and committed, and
-//! no altered one. A log with other damage opens or is refused, and every way of reading it comes to an end.
+//! no altered one, and marks each gap. A log with other damage opens or is refused, and every way of reading it comes to an end.
 
 #![no_main]
 
@@ -10,6 +10,7 @@ use arbitrary::Arbitrary;
 use futures_util::StreamExt;
 use serde_json::Value;
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 #[derive(Arbitrary, Debug)]
@@ -27,6 +28,8 @@ struct Sound {
     id: String,
     log: Vec<u8>,
     events: Vec<(u64, String)>,
+    /// The lines that share a checksum, each with the line break before them.
+    runs: Vec<(Range<usize>, Vec<Value>)>,
 }
 
 static SOUND: LazyLock<Sound> = LazyLock::new(|| {
@@ -34,9 +37,11 @@ static SOUND: LazyLock<Sound> = LazyLock::new(|| {
         let session = converse(bridge, &numbered_turns()).await;
         let (id, events) = (session.id().to_string(), events(&session, 0).await);
         let log = std::fs::read(log_of(&id)).unwrap();
-        assert_eq!(intact_events(&log).map(|ids| ids.len()), Some(events.len()), "the format has changed");
         forget(bridge, &id).await;
-        Sound { id, log, events }
+        let sound = Sound { id, runs: runs(&log), log, events };
+        let intact = intact_events(&sound, &sound.log).map(|ids| ids.len());
+        assert_eq!(intact, Some(sound.events.len()), "the format has changed");
+        sound
     })
 });
 
@@ -59,10 +64,23 @@ fn damaged(sound: &[u8], damage: &[Damage]) -> Vec<u8> {
     log
 }
 
-/// Reads the format of `docs/storage.md` naively. `None` unless the log has all that a session needs.
-fn intact_events(log: &[u8]) -> Option<Vec<u64>> {
-    let whole = lines(log).filter(|line| line.ends_with(b"\n"));
-    let records: Vec<Value> = whole.filter_map(|line| serde_json::from_slice(line).ok()).collect();
+/// Reads the format of `docs/storage.md` naively.
+fn runs(log: &[u8]) -> Vec<(Range<usize>, Vec<Value>)> {
+    let (mut runs, mut records, mut start, mut end) = (Vec::new(), Vec::new(), 0, 0);
+    for line in lines(log) {
+        records.push(serde_json::from_slice(line).unwrap());
+        end += line.len();
+        if !line.ends_with(b" \n") {
+            runs.push((std::mem::replace(&mut start, end - 1)..end, std::mem::take(&mut records)));
+        }
+    }
+    runs
+}
+
+/// It is `None` unless the log has all that a session needs.
+fn intact_events(sound: &Sound, log: &[u8]) -> Option<Vec<u64>> {
+    let intact = sound.runs.iter().filter(|(place, _)| log.get(place.clone()) == sound.log.get(place.clone()));
+    let records = Vec::from_iter(intact.flat_map(|(_, records)| records));
     let committed = &records[..records.iter().rposition(|record| record.get("commit").is_some())?];
     let is_born = committed.iter().any(|record| record["change"]["unborn"] == false);
     let has_state = committed.iter().any(|record| record.get("checkpoint").is_some());
@@ -83,7 +101,8 @@ async fn read_in_every_way(session: &Session) {
 libfuzzer_sys::fuzz_target!(|input: (u8, Vec<Damage>)| {
     let (sound, (after, damage)) = (&*SOUND, input);
     let log = damaged(&sound.log, &damage);
-    let intact = intact_events(&log).filter(|_| !damage.iter().any(|damage| matches!(damage, Damage::Write(..))));
+    let intact =
+        intact_events(sound, &log).filter(|_| !damage.iter().any(|damage| matches!(damage, Damage::Write(..))));
     std::fs::write(log_of(&sound.id), &log).unwrap();
     with_bridge(async |bridge| {
         match (bridge.stored_session(&Caller::owner(), &sound.id).await, intact) {
@@ -96,8 +115,11 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Vec<Damage>)| {
                     .map(|event| event.0)
                     .collect();
                 assert_eq!(intact.iter().find(|id| !kept.contains(id)), None, "an intact event is missing");
+                let is_mark = |data: &str| data.contains("log_damaged");
+                let mut steps = [0].into_iter().chain(served.iter().map(|event| event.0)).zip(&served);
+                assert!(steps.all(|(before, (id, data))| *id == before + 1 || is_mark(data)), "a gap has no mark");
                 // Recovery may end a turn that the damage left open.
-                let mut others = served.iter().filter(|event| !kept.contains(&event.0));
+                let mut others = served.iter().filter(|event| !kept.contains(&event.0) && !is_mark(&event.1));
                 assert_eq!(others.find(|event| Some(&event.0) <= intact.last()), None, "an event is altered");
                 // It may still be doing so, so a second reading may be longer.
                 let following: Vec<_> = served.into_iter().filter(|event| event.0 > after.into()).collect();
