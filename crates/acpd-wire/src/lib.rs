@@ -50,7 +50,7 @@ pub use people::{Participant, Role, Sender};
 pub use request::{Agreement, OpenRequest, Policy, Question, Voting, answer_of_kind, request_title};
 pub use shared::{SHARED_FROM_BYTES, SharedText};
 pub use snapshot::{RESENT_SNAPSHOTS, snapshot_key};
-pub use structure::{MAX_DEPTH, MAX_VALUES, OverLimit, check_limits, flatten};
+pub use structure::{MAX_DEPTH, MAX_VALUES, OverLimit, check_limits, flatten, members};
 pub use summary::{Activity, AgentStatus, Failure, PendingPrompt, Summary, TitleSource, UsageLimit};
 pub use text::{clean, clean_lines, clean_owned, mend, one_line};
 pub use update::{TextChunk, Update, UpdateParser, update_kind};

@@ -86,7 +86,7 @@ pub(crate) fn items(inside: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The keys, with their quotes, and the values in what lies between the braces of a valid object.
-pub(crate) fn members(inside: &str) -> impl Iterator<Item = (&str, &str)> {
+pub fn members(inside: &str) -> impl Iterator<Item = (&str, &str)> {
     let mut items = items(inside);
     std::iter::from_fn(move || Some((items.next()?, items.next()?)))
 }

@@ -75,9 +75,13 @@ impl Budget {
         &self.0.cursors
     }
 
+    pub(crate) fn has_few_cursors(&self) -> bool {
+        self.0.cursors.load(Relaxed) <= FEW_CURSORS
+    }
+
     /// About how many bytes of events a reader is to be given at a time.
     pub fn run_bytes(&self) -> usize {
-        if self.0.cursors.load(Relaxed) <= FEW_CURSORS { RUN_BYTES_FOR_FEW } else { RUN_BYTES_FOR_MANY }
+        if self.has_few_cursors() { RUN_BYTES_FOR_FEW } else { RUN_BYTES_FOR_MANY }
     }
 
     /// Waits until a reader may turn `bytes` of events into frames of its own. Keep the result until those are charged.

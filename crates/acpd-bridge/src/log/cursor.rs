@@ -71,7 +71,7 @@ impl Cursor {
     async fn read_file(&mut self, until: u64) -> io::Result<Events> {
         let (log, budget) = (self.log.clone(), self.log.budget());
         let mut pages = Pages { offset: self.offset, ..log.pages(self.position, until, Lines::Short) };
-        pages.page_bytes = pages.page_bytes.min(budget.run_bytes() as u64);
+        pages.page_bytes = super::scan::PAGE_BYTES.min(budget.run_bytes() as u64);
         let (read, pages) = budget.read(move || (pages.read(), pages)).await?;
         match (read, pages.offset) {
             // Every cursor that comes to a long event shares one fitted page of it.

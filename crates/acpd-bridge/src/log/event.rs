@@ -263,8 +263,12 @@ impl Page {
 
     /// Locates the events in lines from the file. Also counts the runs that are damaged.
     pub(super) fn parse(lines: Vec<u8>) -> (Page, usize) {
-        let text = String::from_utf8(lines).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-        let (mut entries, mut damaged, mut start) = (Vec::new(), 0, 0);
+        // The faster check needs a copy, which a long line is spared.
+        let text = match (lines.len() < aside::LONG_BYTES).then(|| simdutf8::basic::from_utf8(&lines)) {
+            Some(Ok(text)) => text.to_owned(),
+            _ => String::from_utf8(lines).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()),
+        };
+        let (mut entries, mut damaged, mut start) = (Vec::with_capacity(text.len().min(aside::LONG_BYTES) / 256), 0, 0);
         for length in sum::runs(text.as_bytes()).map(<[u8]>::len) {
             damaged += usize::from(locate_run(&text, &text[start..start + length], &mut entries).is_none());
             start += length;

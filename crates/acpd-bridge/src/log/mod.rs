@@ -31,6 +31,7 @@ use file::LogFile;
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -38,6 +39,8 @@ use tokio::sync::Notify;
 
 /// The ends of this many long lines are remembered.
 const LONG_LINES: usize = 1024;
+/// A fold stops in the middle of a read, and the rest of that is wasted.
+const FOLD_PAGE_BYTES: u64 = 64 * 1024;
 /// Packing copies the blocks that a log has already, so it waits until the plain lines come to this share of them.
 const PLAIN_SHARE: u64 = 16;
 const MIN_PLAIN_BYTES: u64 = 1024;
@@ -66,6 +69,8 @@ pub(crate) struct Log {
     name: uuid::Uuid,
     /// Where long lines end, by their start, so that each reader need not search for that.
     long_lines: Mutex<HashMap<u64, u64>>,
+    /// The ids and the text of the lines that were read last. The next page of a history begins among them.
+    bookmark: Mutex<(Range<u64>, Range<u64>)>,
     /// It has been written since its last sync began.
     unsynced: AtomicBool,
 }
@@ -124,7 +129,15 @@ impl Log {
     /// Blocks to read the events in `(after, until]`, a page at a time. A warning stands for those that are damaged.
     pub fn pages(self: &Arc<Self>, after: u64, until: u64, lines: Lines) -> Pages {
         let until = until.min(self.head().last_id);
-        Pages { log: self.clone(), after, until, offset: None, lines, page_bytes: scan::PAGE_BYTES }
+        Pages { log: self.clone(), after, until, offset: None, lines, page_bytes: FOLD_PAGE_BYTES }
+    }
+
+    /// The start of a run at or shortly before the event `id`.
+    fn offset_of(&self, file: &LogFile, id: u64, end: u64) -> io::Result<u64> {
+        let (ids, text) = self.bookmark.lock().clone();
+        let (low, high) =
+            if ids.contains(&id) && text.end <= end { (text.start, text.end) } else { file.packed.around(id, end) };
+        scan::offset_of(file, id, low..high, end)
     }
 
     fn end_of_long_line(&self, start: u64) -> io::Result<u64> {
@@ -159,7 +172,7 @@ impl Log {
     /// Blocks to find an id such that the events after it, up to `until`, take about `bytes` of the file.
     pub fn id_before(&self, until: u64, bytes: u64) -> io::Result<u64> {
         let (file, end) = self.view();
-        let from = scan::offset_of(&file, until, end)?.saturating_sub(bytes);
+        let from = self.offset_of(&file, until, end)?.saturating_sub(bytes);
         Ok(match scan::next_event(&file, from, end)? {
             Some((_, id)) if from > 0 => id.min(until).saturating_sub(1),
             _ => 0,
@@ -185,7 +198,7 @@ impl Pages {
             return Ok(None);
         }
         let (file, end) = self.log.view();
-        let mut offset = self.offset.map_or_else(|| scan::offset_of(&file, self.after + 1, end), Ok)?;
+        let mut offset = self.offset.map_or_else(|| self.log.offset_of(&file, self.after + 1, end), Ok)?;
         while offset < end {
             self.offset = Some(offset);
             let (events, next) = match scan::short_lines(&file, offset, end, self.page_bytes)? {
@@ -205,8 +218,9 @@ impl Pages {
                     _ => (Events::default(), self.log.end_of_long_line(offset)?),
                 },
             };
-            offset = next;
+            let start = std::mem::replace(&mut offset, next);
             if let Some(last) = events.last_id().filter(|last| *last > self.after) {
+                *self.log.bookmark.lock() = (self.after + 1..last.saturating_add(1), start..next);
                 self.offset = (last <= self.until).then_some(offset);
                 return Ok(Some(self.pass(events, last)));
             }

@@ -8,6 +8,7 @@ use super::sum::{self, Check, SEAL_BYTES};
 use acpd_wire::aside::LONG_BYTES;
 use memchr::{memchr, memmem, memrchr};
 use std::io;
+use std::ops::Range;
 
 /// One read of a reader that is behind: large enough to hide the hop to a blocking thread.
 pub const PAGE_BYTES: u64 = 256 * 1024;
@@ -94,9 +95,9 @@ pub fn next_event(file: &LogFile, mut from: u64, end: u64) -> io::Result<Option<
     Ok(None)
 }
 
-/// The start of a run at or shortly before the event `id`.
-pub fn offset_of(file: &LogFile, id: u64, end: u64) -> io::Result<u64> {
-    let (mut low, mut high) = if id > 1 { file.packed.around(id, end) } else { (0, 0) };
+/// The start of a run at or shortly before the event `id`, which starts `within` these offsets.
+pub fn offset_of(file: &LogFile, id: u64, within: Range<u64>, end: u64) -> io::Result<u64> {
+    let (mut low, mut high) = if id > 1 { (within.start, within.end) } else { (0, 0) };
     loop {
         while high.saturating_sub(low) > PROBE_BYTES {
             let middle = low + (high - low) / 2;

@@ -63,6 +63,7 @@ impl Writer {
             budget,
             name: uuid::Uuid::new_v4(),
             long_lines: Default::default(),
+            bookmark: Default::default(),
             grown: Default::default(),
             unsynced: false.into(),
         };

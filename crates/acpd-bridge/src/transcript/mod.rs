@@ -100,6 +100,19 @@ impl Transcript {
         self.share(format!("after {after} {limit}"), page).await.map(TranscriptPage::of)
     }
 
+    /// Makes that page before it is wanted, so that [`page_after`](Self::page_after) finds it while the result is held.
+    /// It makes none that has a long event, and none while there are many readers.
+    pub async fn read_ahead(self, after: u64, limit: usize) -> Option<TranscriptPage> {
+        let page = move |reading: &Reading| match reading.lines {
+            Lines::Short => Ok(reading.page_after(after, limit)?.entries.into_page()),
+            Lines::Any => Err(io::ErrorKind::Interrupted.into()),
+        };
+        if after >= self.last_event_id || !self.log.budget().has_few_cursors() {
+            return None;
+        }
+        self.share(format!("after {after} {limit}"), page).await.ok().map(TranscriptPage::of)
+    }
+
     /// The last entries, at most `limit`. The page before it is `self.until(page.after).last_page(limit)`, unless
     /// `page.after` is 0.
     pub async fn last_page(&self, limit: usize) -> Result<TranscriptPage> {

@@ -1,8 +1,9 @@
 //! Data that is kept for long, and data that is let go.
 
+use crate::packing::{eager, is_all_packed};
 use crate::storage::listed;
 use crate::{Session, durable};
-use acpd_testkit::{Daemon, eventually};
+use acpd_testkit::{Daemon, eventually, sequence};
 use serde_json::json;
 use std::path::Path;
 use std::process::Command;
@@ -38,12 +39,25 @@ async fn retention_deletes_what_is_old_or_over_the_size_and_nothing_in_use() {
 /// `format-1` was left by a daemon that was killed with a question open and a prompt queued. It must never change.
 #[tokio::test]
 async fn a_data_directory_of_format_1_opens() {
+    opens_format_1(false).await;
+}
+
+#[tokio::test]
+async fn a_data_directory_of_format_1_is_packed_and_stays_whole() {
+    opens_format_1(true).await;
+}
+
+async fn opens_format_1(is_packed: bool) {
     let workspace = Path::new("/tmp");
-    let mut daemon = Daemon::builder().args(["--workspace", "/tmp"]).stopped();
+    let mut daemon = if is_packed { eager() } else { Daemon::builder() }.args(["--workspace", "/tmp"]).stopped();
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/restart/format-1");
     assert!(Command::new("cp").arg("-R").args([&fixture, &daemon.data]).status().unwrap().success());
     daemon.agent.seed("session-2", workspace, &[("echo remembered", "remembered")]);
     daemon.start_again().await;
+    for id in ["session-1", "session-2"].into_iter().filter(|_| is_packed) {
+        is_all_packed(&daemon, &Session { id: id.into(), client: String::new(), epoch: None, events: Vec::new() })
+            .await;
+    }
 
     let guest = daemon.with_workspace(workspace).with_token(GUEST_TOKEN);
     let mut sessions = listed(&guest).await;
@@ -63,4 +77,22 @@ async fn a_data_directory_of_format_1_opens() {
     assert_eq!(open.text(), r#"rememberedhalf["echo remembered"]"#);
     let count = |kind: &str| open.events.iter().filter(|event| event.json["type"] == kind).count();
     assert_eq!([count("permission_resolved"), count("turn_error")], [1, 2]);
+}
+
+/// `format-2` holds one log: packed blocks with an image and a shared list of commands, and then the plain lines of a
+/// daemon that was killed with a question open and a prompt queued. It must never change.
+#[tokio::test]
+async fn a_data_directory_of_format_2_opens() {
+    const ID: &str = "f9a19e52-0001-4000-8000-0000000026e1";
+    let mut daemon = Daemon::builder().args(["--workspace", "/tmp"]).stopped();
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/restart/format-2");
+    assert!(Command::new("cp").arg("-R").args([&fixture, &daemon.data]).status().unwrap().success());
+    daemon.start_again().await;
+
+    assert_eq!(listed(&daemon.with_workspace(Path::new("/tmp"))).await, [ID]);
+    let history = daemon.post(&format!("/session/{ID}/load"), json!({})).await.expect(200).to_string();
+    let image = "iVBORw0K".repeat(2500);
+    assert!(["finished ✓", "skill-30", &image, "half"].iter().all(|part| history.contains(part)));
+    assert_eq!(sequence(&history), Vec::from_iter((0..3000).chain(0..2)));
+    assert_eq!(["\"turn_error\"", "log_damaged"].map(|text| history.matches(text).count()), [2, 0]);
 }

@@ -20,8 +20,8 @@ use tempfile::TempPath;
 const BLOCK_BYTES: usize = 256 * 1024;
 /// A block of longer lines has room for this many, so that it sees what they repeat.
 const BLOCK_LINES: usize = 16;
-/// An image or a list of commands of this size is stored once.
-const VALUE_BYTES: usize = 16 * 1024;
+/// An image or a list of commands of this size is stored once. A run of several lines is shorter.
+const VALUE_BYTES: usize = 2 * sum::RUN_BYTES;
 /// This much at the end of a packed log is packed again with what follows, so that short visits leave no small blocks.
 const REPACKED_BYTES: u64 = 1024 * 1024;
 

@@ -9,6 +9,7 @@ use crate::{Error, Person, Policy, Role};
 use acpd_wire::{BallotId, Object, PromptId, method};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use serde_json::json;
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 

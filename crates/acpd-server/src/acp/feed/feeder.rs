@@ -5,7 +5,7 @@ use crate::acp::Connection;
 use crate::acp::call::ClientCall;
 use crate::acp::encode::{EncodeMode, Encoder, OwnPrompts};
 use crate::acp::outlet::{Frames, Outlet};
-use acpd_bridge::transcript::{Fit, Transcript};
+use acpd_bridge::transcript::{Fit, Transcript, TranscriptPage};
 use acpd_bridge::{Charge, Error, Events, OpenRequest, Reader, Seldom};
 use acpd_wire::aside::Mutex;
 use acpd_wire::event::SlowClient;
@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
 
 /// A stream that takes nothing for this long is blocked, rather than busy.
 const BLOCKED_AFTER: Duration = Duration::from_secs(1);
@@ -38,6 +39,8 @@ pub(super) struct Feeder {
     history: Option<(Transcript, u64)>,
     /// What is left to send of its last page. Others may share the page, so it is encoded a run at a time.
     page: Option<(Events, Charge)>,
+    /// The next page is folded while that one is sent.
+    ahead: Option<AbortOnDropHandle<Option<TranscriptPage>>>,
     pinned: VecDeque<(u64, Frames)>,
     warned: bool,
     /// The cursor has jumped, and the translation has yet to learn what came before it.
@@ -75,6 +78,7 @@ impl Feeder {
             openings: VecDeque::new(),
             history: None,
             page: None,
+            ahead: None,
             pinned: VecDeque::new(),
             warned: false,
             lacks_context: false,
@@ -113,7 +117,10 @@ impl Feeder {
                     let _turn = budget.turn(events.bytes()).await;
                     self.send_live(&events);
                 }
-                Ok(FeedStep::Page(events, until)) => self.begin_page(events, until),
+                Ok(FeedStep::Page(events, until)) => {
+                    self.begin_page(events, until);
+                    tokio::task::yield_now().await;
+                }
                 Ok(FeedStep::History) => self.send_history().await,
                 Ok(FeedStep::Context(history)) => {
                     let _turn = budget.turn(history.bytes()).await;
@@ -251,6 +258,9 @@ impl Feeder {
         }
         let charge = self.connection.account.charge_text(&events.page_text());
         self.page = Some((events, charge));
+        let history = self.history.clone().filter(|(transcript, _)| until < transcript.last_event_id());
+        let next = history.map(|(transcript, _)| transcript.read_ahead(until, HISTORY_PAGE_ENTRIES));
+        self.ahead = next.map(|next| AbortOnDropHandle::new(tokio::spawn(next)));
     }
 
     async fn send_history(&mut self) {
