@@ -1,4 +1,6 @@
 // The view stays with what is being read, and shows a message the same however it was paged.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import type { Page } from '@playwright/test';
 import { say, script, update } from './support/acpd.ts';
 import { button, card, expect, expectUsable, offline, prompts, replies, send, test } from './support/fixtures.ts';
@@ -168,4 +170,14 @@ test('what is unfolded at the end opens downwards @phone', async ({ acpd, page, 
   await expect(button(page, 'Go to the end')).toBeVisible();
   await expect(page.getByRole('insertion').first()).toBeAttached();
   expect((await head.boundingBox())?.y).toBe(before?.y);
+});
+
+test('damage to the log is marked in its place @desktop', async ({ acpd, page }) => {
+  const session = await acpd.newSession('Damaged');
+  for (const text of ['first', 'pay $((99 + 1))', 'last']) await acpd.turn(session, `run echo ${text}`);
+  const log = join(acpd.daemon.sandbox.root, 'data/sessions', `${session}.jsonl`);
+  writeFileSync(log, readFileSync(log, 'utf8').replace('pay 100', 'pay 900'));
+  await page.goto(await acpd.link(session));
+  await expect(page.getByRole('log')).toContainText(/exit 0 first.*An event is missing here.*exit 0 last/s);
+  await expect(page.getByRole('log')).not.toContainText('pay 900');
 });

@@ -4,12 +4,14 @@ use super::Directory;
 use crate::Error;
 use crate::session::machine::Machine;
 use acpd_wire::SessionId;
+use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::time::Instant;
 
 const MAX_DELAY: Duration = Duration::from_secs(15);
-/// After a failure, such as a full disk, it waits this many times as long.
+/// After a failure, such as a full disk, a log waits this many times as long.
 const RETRY_FACTOR: u32 = 40;
 
 impl Directory {
@@ -20,19 +22,21 @@ impl Directory {
         let delay = MAX_DELAY.min(resources.settings.reap_interval / 4);
         // The first round also takes the sessions that an earlier daemon left awake.
         let mut takes_awake = true;
+        let (mut failed, retry) = (HashMap::<SessionId, Instant>::new(), RETRY_FACTOR * delay);
         loop {
             tokio::time::sleep(delay).await;
+            failed.retain(|_, at| at.elapsed() < retry);
             let wanted = resources.store.catalog.sessions_to_pack().await;
-            let mut is_done = wanted.is_ok();
-            for id in wanted.unwrap_or_default() {
-                if takes_awake || self.loaded.get(&id).is_none_or(|driver| !driver.look(Machine::is_awake)) {
-                    is_done &= self.pack(&id).await;
+            for id in wanted.iter().flatten() {
+                let is_due = takes_awake || self.loaded.get(id).is_none_or(|driver| !driver.look(Machine::is_awake));
+                if is_due && !failed.contains_key(id) && !self.pack(id).await {
+                    failed.insert(id.clone(), Instant::now());
                 }
             }
             takes_awake = false;
-            match is_done {
+            match wanted.is_ok() && failed.is_empty() {
                 true => resources.packing_wanted.notified().await,
-                false => tokio::time::sleep(RETRY_FACTOR * delay).await,
+                false => drop(tokio::time::timeout(retry, resources.packing_wanted.notified()).await),
             }
         }
     }
