@@ -424,14 +424,6 @@ pub struct Warning {
 impl Warning {
     /// The code of the warning that marks damage to a log.
     pub const LOG_DAMAGED: &str = "log_damaged";
-
-    /// The update that repeats it as a paragraph of the reply, for clients that show no warnings.
-    pub fn as_reply(&self) -> Json {
-        let content =
-            serde_json::json!({"type": "text", "text": format!("{}{}\n\n", crate::meta::WARNING_MARK, self.message)});
-        let meta = serde_json::json!({"acpd": {"warning": self.code}});
-        serde_json::json!({"sessionUpdate": "agent_message_chunk", "content": content, "_meta": meta}).into()
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

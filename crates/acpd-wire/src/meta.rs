@@ -49,6 +49,13 @@ pub fn stop_reason(result: &Object) -> String {
 /// Begins the text of a piece of the reply that repeats a `session_warning`, for clients that show no warnings.
 pub const WARNING_MARK: &str = "[acpd] ";
 
+/// The update that repeats a warning in that way.
+pub fn warning_as_reply(code: &str, message: &str) -> crate::Json {
+    let content = serde_json::json!({"type": "text", "text": format!("{WARNING_MARK}{message}\n\n")});
+    let meta = serde_json::json!({"acpd": {"warning": code}});
+    serde_json::json!({"sessionUpdate": "agent_message_chunk", "content": content, "_meta": meta}).into()
+}
+
 /// In `initialize`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]

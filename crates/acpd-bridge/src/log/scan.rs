@@ -85,7 +85,7 @@ pub fn next_event(file: &LogFile, mut from: u64, end: u64) -> io::Result<Option<
     let needle = format!("\n{EVENT_PREFIX}");
     while from < end {
         let probe = file.read(from, end.min(from + PROBE_BYTES + OVERLAP_BYTES))?;
-        for at in memmem::find_iter(&probe, &needle).filter(|&at| at > 0 && sum::ends_run(&probe, at)) {
+        for at in memmem::find_iter(&probe, &needle).filter(|&at| at > 1 && sum::ends_run(&probe, at)) {
             if let Some(id) = id_of(&probe[at + 1..]) {
                 return Ok(Some((from + at as u64 + 1, id)));
             }

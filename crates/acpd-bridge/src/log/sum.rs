@@ -63,7 +63,7 @@ pub fn content(line: &[u8]) -> Option<&[u8]> {
 
 /// Whether the line break at `at` ends a run.
 pub fn ends_run(bytes: &[u8], at: usize) -> bool {
-    !bytes[..at].ends_with(b" ")
+    !bytes[..at].ends_with(b"} ")
 }
 
 pub fn end_of_first_run(bytes: &[u8]) -> Option<usize> {

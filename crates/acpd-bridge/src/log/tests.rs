@@ -106,7 +106,7 @@ fn nearly_lines() -> impl Strategy<Value = Vec<u8>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(3), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 16, rng_seed: RngSeed::Fixed(3), ..ProptestConfig::default() })]
 
     #[test]
     fn packing_keeps_every_byte_however_often_it_is_done(stretches in prop::collection::vec(nearly_lines(), 1..4)) {

@@ -215,7 +215,12 @@ impl Encoder {
         frames.push(notice_id, &notice.to_message());
         // A mark has only the one id of what it replaces, so the form that editors show is made here.
         if let Some(warning) = event.parse::<Warning>().filter(|warning| warning.code == Warning::LOG_DAMAGED) {
-            frames.push_around(None, &self.update_head, warning.as_reply().text(), ["}}"]);
+            frames.push_around(
+                None,
+                &self.update_head,
+                meta::warning_as_reply(&warning.code, &warning.message).text(),
+                ["}}"],
+            );
         }
         for (n, request) in answered.iter().enumerate() {
             frames.push(

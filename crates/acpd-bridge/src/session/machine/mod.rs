@@ -250,7 +250,7 @@ impl Machine {
     /// Warns in a way that shows in every client, as a paragraph of the reply.
     fn tell_everyone(&mut self, code: &str, message: &str) {
         self.warn(code, message);
-        self.emit_raw(kind::UPDATE, None, Warning { code: code.into(), message: message.into() }.as_reply());
+        self.emit_raw(kind::UPDATE, None, acpd_wire::meta::warning_as_reply(code, message));
     }
 
     /// Whether the event that ends the readers' streams has been logged. Nothing may follow it.
