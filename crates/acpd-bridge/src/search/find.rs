@@ -16,6 +16,8 @@ use std::time::{Duration, Instant};
 
 /// Searches take turns, so none may take long.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// The best hits are chosen from at least this many passages, however few are asked for.
+const RATED: usize = 40;
 /// A word that this many passages have is common.
 const COMMON: usize = 1000;
 
@@ -145,7 +147,7 @@ impl Search<'_> {
         let (mut select, (first, last)) = (self.db.prepare_cached(sql)?, self.blocks.bounds());
         let mut rows = select.query(params![Vec::from_iter(words).join(" AND "), first, last])?;
         let (mut unpacker, mut unpacked, mut words) = (Unpacker::new()?, None, Words::default());
-        while (self.matches.list.len() < self.limit || self.tested.len() < 2 * self.limit)
+        while (self.matches.list.len() < self.limit || self.tested.len() < RATED.max(2 * self.limit))
             && let Some(row) = rows.next()?
         {
             let row: i64 = row.get(0)?;
@@ -185,5 +187,31 @@ impl Search<'_> {
         let session = id.query_row([session], |row| row.get::<_, String>(0))?.into();
         self.matches.list.push(Match { session, kind, event_id, at_ms, pieces, score });
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalog::SessionRow;
+    use crate::search::Update;
+    use serde_json::json;
+
+    #[test]
+    fn a_new_message_in_an_old_session_is_rated_before_any_number_of_earlier_matches() {
+        let directory = tempfile::tempdir().unwrap();
+        let index = Index::new(directory.path());
+        let say = |session: &str, hour: u64, count| {
+            let passage = json!({"kind": "reply", "event_id": 1, "at_ms": hour * 3_600_000, "text": "gannet"});
+            let open = vec![json!({"passage": passage, "is_announced": false}); count];
+            let progress = serde_json::from_value(json!({"until": 1, "open": open})).unwrap();
+            let row = SessionRow { id: session.into(), ..SessionRow::default() };
+            index.store(vec![Update { row, progress, stamp: None }], 0).unwrap();
+        };
+        say("old", 0, 1);
+        say("busy", 1, 999);
+        say("old", 2, 1);
+        let found = index.find(&Query::parse("gannet"), &Scope::default(), 1).unwrap();
+        assert_eq!(found.list[0].session, "old");
     }
 }

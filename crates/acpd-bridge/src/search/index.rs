@@ -22,6 +22,9 @@ use std::{fs, io};
 const VERSION: u32 = 1;
 /// A session's title is in the block with this id plus the session's number, so titles are found first.
 const TITLES: i64 = 1 << 40;
+/// A search takes later rows for later messages. So a block takes more only while it is one of the last few, or fresh.
+const LAST_BLOCKS: i64 = 8;
+const FRESH_MS: u64 = 10 * 60 * 1000;
 
 // A block takes a few KB, which would leave much of a larger page empty.
 const SCHEMA: &str = "
@@ -121,10 +124,11 @@ impl Index {
         })
     }
 
-    pub fn store(&self, updates: Vec<Update>, generation: u64) -> Result<()> {
+    pub fn store(&self, mut updates: Vec<Update>, generation: u64) -> Result<()> {
         if !self.exists.load(Relaxed) {
             self.create(generation)?;
         }
+        updates.sort_by_key(|update| update.row.updated_ms);
         self.with(&self.writer, |db| {
             let transaction = db.transaction()?;
             let mut change = Change::new(&transaction)?;
@@ -260,7 +264,7 @@ impl<'a> Change<'a> {
             }
             let row = match (draft.row, last) {
                 (Some(row), _) => row,
-                (None, Some(id)) if !block::is_full(self.load(&mut blocks, id)?) => {
+                (None, Some(id)) if self.takes(&mut blocks, id, &draft.passage)? => {
                     id * SLOTS + blocks[&id].len() as i64
                 }
                 (None, _) => {
@@ -281,6 +285,12 @@ impl<'a> Change<'a> {
         }
         let mut note = self.db.prepare_cached("UPDATE sessions SET progress = ? WHERE number = ?")?;
         Ok(note.execute(params![Json::of(&progress).text(), session]).map(drop)?)
+    }
+
+    fn takes(&mut self, blocks: &mut BTreeMap<i64, Vec<Passage>>, id: i64, passage: &Passage) -> Result<bool> {
+        let (is_late, block) = (self.last_block - id < LAST_BLOCKS, self.load(blocks, id)?);
+        let is_fresh = block.first().is_some_and(|first| passage.at_ms < first.at_ms + FRESH_MS);
+        Ok((is_late || is_fresh) && !block::is_full(block))
     }
 
     fn load<'b>(&mut self, blocks: &'b mut BTreeMap<i64, Vec<Passage>>, id: i64) -> Result<&'b mut Vec<Passage>> {
