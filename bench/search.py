@@ -118,7 +118,9 @@ def draw_queries(messages: list[str], count: int, seed: int) -> dict[str, list[s
             pass
         return found
 
-    vocabulary = sorted({word.lower() for text in dice.sample(messages, len(messages) // 20) for word in WORD.findall(text)})
+    vocabulary = sorted(
+        {word.lower() for text in dice.sample(messages, len(messages) // 20) for word in WORD.findall(text)}
+    )
     kinds: dict[str, Callable[[], str]] = {
         "A word, as often as it occurs": lambda: dice.choice(matches(WORD)),
         "A word from the vocabulary, so mostly rare": lambda: dice.choice(vocabulary),
@@ -150,7 +152,9 @@ def time_queries(options: argparse.Namespace, daemon: Daemon, messages: list[str
         assert found["hits"] and not found["timedOut"], (query, found)
 
     def report(kind: str, times: list[list[float]]) -> None:
-        own, command, theirs = ([1000 * statistics.quantiles(it, n=20)[at] for at in (9, 18)] for it in zip(*times))
+        own, command, theirs = (
+            [1000 * statistics.quantiles(it, n=20)[at] for at in (9, 18)] for it in zip(*times, strict=True)
+        )
         figures = [*own, command[1], *theirs, theirs[1] / own[1], theirs[1] / command[1]]
         print(f"| {kind} | {' | '.join(f'{figure:.1f}' for figure in figures)} |", flush=True)
 
@@ -161,7 +165,11 @@ def time_queries(options: argparse.Namespace, daemon: Daemon, messages: list[str
         ways = (ask, partial(daemon.command, "search"), partial(ripgrep, text=text))
         times = [[seconds(partial(way, query)) for way in ways] for query in queries]
         if options.slowest:
-            print(sorted(((round(1000 * it[0], 1), query) for it, query in zip(times, queries)), reverse=True)[:8])
+            print(
+                sorted(
+                    ((round(1000 * it[0], 1), query) for it, query in zip(times, queries, strict=True)), reverse=True
+                )[:8]
+            )
         report(kind, times)
         every += times
     report("All", every)
@@ -183,7 +191,9 @@ def measure_search(options: argparse.Namespace, root: Path) -> None:
         peak = daemon.mib("status", "VmHWM")
         print(f"Indexing took {took:.1f} s, {daemon.cpu_s():.1f} s of CPU and at most {peak:.0f} MiB.", flush=True)
     size = sum(file.stat().st_size for file in text.iterdir())
-    print(f"{len(messages):,} messages have {size / 1e6:.0f} MB, and the index {index.stat().st_size / size:.2f} times that.\n")
+    print(
+        f"{len(messages):,} messages have {size / 1e6:.0f} MB, and the index {index.stat().st_size / size:.2f} times that.\n"
+    )
     with running(options, root) as daemon:
         daemon.catch_up()
         time_queries(options, daemon, messages, text)

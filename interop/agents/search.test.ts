@@ -20,7 +20,13 @@ for (const agent of AGENTS.filter((name) => process.env.AGENTS?.split(' ').inclu
       for (const text of ['explain', ...tools]) {
         await daemon.command('prompt', '--on-permission', 'allow', '-s', session, text);
       }
-      const expected = { 'echo walrus': 'tool', 'den.txt': 'tool', badger: 'tool', '計算 voila': 'reply', explain: 'prompt' };
+      const expected = {
+        'echo walrus': 'tool',
+        'den.txt': 'tool',
+        badger: 'tool',
+        '計算 voila': 'reply',
+        explain: 'prompt',
+      };
       for (const [query, kind] of Object.entries(expected)) {
         const hits: { kind: string; snippet: string }[] = JSON.parse(await daemon.command('search', '--json', query));
         assert.equal(hits.filter((hit) => hit.kind === kind).length, 1, `${query}: ${JSON.stringify(hits)}`);
