@@ -24,7 +24,7 @@ from typing import Any
 import servers
 
 SUFFIXES = {".txt", ".pod", ".md", ".rst", ".rs", ".go", ".py", ".c", ".h"}
-SESSION_MESSAGES = 200
+SESSION_MESSAGES = 500
 #: ripgrep gives each file to one thread.
 TEXT_FILES = 16
 #: The daemon closes its index after 10 to 20 s without work.
@@ -46,7 +46,8 @@ class Daemon:
 
     def command(self, *words: str) -> None:
         env = servers.environment(self.root) | {"ACPD_DATA_DIR": str(self.root / "data")}
-        subprocess.run([self.acpd, *words], env=env, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        quiet, cwd = subprocess.DEVNULL, self.root / "workspace"
+        subprocess.run([self.acpd, *words], env=env, cwd=cwd, check=True, stdout=quiet, stderr=quiet)
 
     def new_session(self) -> str:
         return str(self.call("/session", {"sessionScope": "thread"})["sessionId"])
