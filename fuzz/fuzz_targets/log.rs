@@ -121,9 +121,14 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Vec<Damage>)| {
                 // Recovery may end a turn that the damage left open.
                 let mut others = served.iter().filter(|event| !kept.contains(&event.0) && !is_mark(&event.1));
                 assert_eq!(others.find(|event| Some(&event.0) <= intact.last()), None, "an event is altered");
-                // It may still be doing so, so a second reading may be longer.
-                let following: Vec<_> = served.into_iter().filter(|event| event.0 > after.into()).collect();
-                assert!(events(&session, after.into()).await.starts_with(&following));
+                // It may still be doing so, so a second reading may be longer. A mark counts from the cursor.
+                let following = |events: Vec<(u64, String)>| {
+                    let later = events.into_iter().filter(|event| event.0 > after.into());
+                    Vec::from_iter(later.map(|(id, data)| (id, Some(data).filter(|data| !is_mark(data)))))
+                };
+                let again = events(&session, after.into()).await;
+                assert!(again.first().is_none_or(|event| event.0 > after.into()));
+                assert!(following(again).starts_with(&following(served)));
                 read_in_every_way(&session).await;
             }
             (Ok(session), None) => read_in_every_way(&session).await,

@@ -56,7 +56,7 @@ enum Damage<'a> {
 fn pack(writer: &mut Writer, path: &Path) {
     let printed = || {
         let mut lines = Vec::new();
-        read_log(path, |sound| lines.write_all(sound)).map(|damage| (lines, damage)).unwrap()
+        read_log(path, |sound| lines.write_all(sound)).map(|damage| (lines, damage.lost_events)).unwrap()
     };
     let (packing, before) = (writer.begin_packing(0, Some(&0)).unwrap(), printed());
     writer.finish_packing(packing.stage(&SCRATCH.join("scratch"), || Ok(())).unwrap()).unwrap();
