@@ -1,6 +1,7 @@
 //! `session/update`, the one message that comes by the million.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use std::borrow::Cow;
 
@@ -84,7 +85,18 @@ impl<'a> Shape<'a> {
 }
 
 fn is_one_string(json: &str) -> bool {
-    json.starts_with('"') && serde_json::from_str::<serde::de::IgnoredAny>(json).is_ok()
+    json.starts_with('"') && (is_simple_string(json.as_bytes()) || serde_json::from_str::<IgnoredAny>(json).is_ok())
+}
+
+/// Whether it is a string whose only escapes are the commonest. Each byte is judged by the one before it, with no
+/// branch, so the compiler takes many at a time. That is several times as fast as the parser on a long text.
+fn is_simple_string(json: &[u8]) -> bool {
+    let [b'"', inside @ .., b'"'] = json else { return false };
+    let is_odd = |(&before, &byte): (&u8, &u8)| {
+        let is_escape = (byte == b'n') | (byte == b't') | (byte == b'r') | (byte == b'"');
+        (before == b'\\') & !is_escape | (before != b'\\') & (byte == b'"') | (byte < b' ')
+    };
+    json.iter().zip(inside).fold(0, |odd, pair| odd | u8::from(is_odd(pair))) == 0 && !inside.ends_with(b"\\")
 }
 
 /// The `sessionUpdate` field of an update; empty if it has none.
@@ -166,6 +178,19 @@ mod tests {
                 prop_assert_eq!(parser.parse(line), Update::parse(line));
             }
         }
+    }
+
+    #[test]
+    fn no_short_text_passes_for_a_string_unless_the_parser_takes_it() {
+        let letters = [b'"', b'\\', b'n', b'u', b'\n'];
+        for length in 0..=6 {
+            for number in 0..letters.len().pow(length) {
+                let inside = (0..length).map(|place| letters[number / letters.len().pow(place) % letters.len()]);
+                let json = Vec::from_iter([b'"'].into_iter().chain(inside).chain([b'"']));
+                assert!(!is_simple_string(&json) || serde_json::from_slice::<String>(&json).is_ok(), "{json:?}");
+            }
+        }
+        assert!(is_simple_string(br#""say \"a\"\n""#));
     }
 
     #[test]

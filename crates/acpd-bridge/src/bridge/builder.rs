@@ -132,6 +132,7 @@ impl Builder {
             tasks: tasks.clone(),
             notices: broadcast::Sender::new(ANNOUNCEMENTS),
             suspended: Default::default(),
+            short_reads: Default::default(),
         };
         let authority = Authority {
             catalog: store.catalog.clone(),

@@ -3,6 +3,7 @@
 //! Invariant: no lock of an instance is held while a [`Listener`] is called, since listeners call back.
 
 mod calls;
+mod courtesy;
 mod outbox;
 mod routing;
 mod supervisor;
@@ -68,6 +69,8 @@ pub(crate) struct PoolContext {
     pub notices: broadcast::Sender<AgentNotice>,
     /// The bridge is leaving its agents to a later one.
     pub suspended: CancellationToken,
+    /// By this an agent that floods learns that another one is talking.
+    pub short_reads: AtomicU64,
 }
 
 pub(crate) struct Instance {

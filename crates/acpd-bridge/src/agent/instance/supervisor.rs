@@ -1,5 +1,6 @@
 //! The life of an agent's process, from `initialize` until nothing of it is left.
 
+use super::courtesy::Courtesy;
 use super::{Call, Instance, Key, Life, PoolContext};
 use crate::agent::Hello;
 use crate::agent::channel::{Channel, Input, Output, Stop};
@@ -136,13 +137,15 @@ impl Instance {
     /// Fails with the reason to stop the agent.
     async fn read(self: &Arc<Self>, output: &mut dyn Output) -> std::result::Result<(), String> {
         let (mut buffer, mut released) = (LineBuffer::new(self.context.settings.max_line_bytes), self.heard());
+        let mut courtesy = Courtesy::new(&self.context.short_reads);
         loop {
             let read = output
                 .read(buffer.space(READ_BYTES))
                 .await
                 .map_err(|error| format!("its output could not be read: {error}"))?;
+            let is_flood = courtesy.is_flood(read, std::time::Instant::now);
             loop {
-                let lines = buffer.take_lines().map_err(|long| {
+                let mut lines = buffer.take_lines().map_err(|long| {
                     format!(
                         "it wrote a line of more than {} bytes ({})",
                         long.limit, self.context.settings.names.max_line_bytes
@@ -151,8 +154,13 @@ impl Instance {
                 if lines.is_empty() {
                     break;
                 }
+                let bytes = lines.len();
+                let mut only_updates = self.dispatch(courtesy.batch(&mut lines)).await;
+                while !lines.is_empty() {
+                    tokio::task::yield_now().await;
+                    only_updates &= self.dispatch(courtesy.batch(&mut lines)).await;
+                }
                 // A later daemon that reads updates again finds them in their logs, so their release can wait.
-                let (bytes, only_updates) = (lines.len(), self.dispatch(lines).await);
                 if !only_updates || bytes != read || self.heard() - released >= UNRELEASED_BYTES {
                     released = self.heard();
                     output.release(released);
@@ -163,7 +171,7 @@ impl Instance {
                 return Ok(());
             }
             // Lets readers take this batch from memory before the next one pushes it out.
-            if read >= READ_BYTES / 16 {
+            if is_flood {
                 tokio::task::yield_now().await;
             }
         }
