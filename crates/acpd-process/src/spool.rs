@@ -11,7 +11,7 @@
 use crate::os;
 use bytes::{Buf, BytesMut};
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
@@ -67,7 +67,7 @@ impl Spool {
         if previous.base > current.base {
             std::mem::swap(&mut current, &mut previous);
         }
-        let taken = current.base + current.file.stream_position()? - HEADER_BYTES;
+        let taken = current.base + os::moved_until(&current.file)? - HEADER_BYTES;
         let released = released.max(also_released);
         Ok(Spool { current, previous, released, given: released, taken })
     }
@@ -127,7 +127,7 @@ impl Spool {
     /// The current file must not be empty, and the previous one must be wholly released.
     fn switch(&mut self) -> io::Result<()> {
         let grown = self.current.base - self.previous.base > KEPT_BYTES;
-        self.previous.file.seek(SeekFrom::Start(HEADER_BYTES))?;
+        os::reuse_from(&self.previous.file, HEADER_BYTES)?;
         self.previous.write_header(self.taken, self.released)?;
         std::mem::swap(&mut self.current, &mut self.previous);
         if grown { self.current.file.set_len(HEADER_BYTES) } else { Ok(()) }

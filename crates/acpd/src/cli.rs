@@ -1,6 +1,6 @@
 //! Parses the arguments and starts the command.
 
-use crate::{commands, conceal, config, demo, help, hub, manage, manual, restart, serve};
+use crate::{commands, conceal, config, demo, help, hub, manage, manual, restart, serve, service};
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use std::process::ExitCode;
@@ -22,6 +22,12 @@ pub enum Command {
         after_help = "Examples:\n  acpd hub serve --acme-domain hub.example.com\n  acpd hub invite laptop\n  acpd hub join hub.example.com CODE"
     )]
     Hub(hub::Command),
+    /// Have systemd or launchd keep the daemon running for you
+    #[command(subcommand)]
+    #[command(
+        after_help = "Examples:\n  acpd service install --agent claude --workspace ~/src\n  acpd service uninstall"
+    )]
+    Service(service::Command),
     Completions(manual::Completions),
     Man(manual::Man),
     #[command(name = demo::SUBCOMMAND, hide = true)]
@@ -87,6 +93,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Hub(command) => runtime.block_on(command.run()).map(|()| ExitCode::SUCCESS),
         Command::Session(command) => runtime.block_on(commands::run(command)),
         Command::Manage(command) => runtime.block_on(command.run()).map(|()| ExitCode::SUCCESS),
+        Command::Service(command) => runtime.block_on(command.run()).map(|()| ExitCode::SUCCESS),
         Command::Restart(restart) => runtime.block_on(restart.run()),
         Command::Completions(completions) => completions.run(Command::command()).map(|()| ExitCode::SUCCESS),
         Command::Man(man) => man.run(Command::command()).map(|()| ExitCode::SUCCESS),

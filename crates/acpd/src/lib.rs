@@ -14,6 +14,7 @@ mod manage;
 mod manual;
 mod restart;
 mod serve;
+mod service;
 mod socket;
 mod text;
 mod token_files;

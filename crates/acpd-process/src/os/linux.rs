@@ -8,7 +8,7 @@ use rustix::pipe::SpliceFlags;
 use rustix::process::{self, Pid, PidfdFlags, Resource, Rlimit, Signal};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Seek, SeekFrom};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -35,6 +35,16 @@ pub fn anonymous_file() -> io::Result<File> {
 /// Moves bytes to the file's position. Wherever this process dies, each is in the pipe or in the file.
 pub fn move_from_pipe(pipe: BorrowedFd, file: &File, limit: usize) -> io::Result<usize> {
     Ok(rustix::pipe::splice(pipe, None, file, None, limit, SpliceFlags::NONBLOCK)?)
+}
+
+/// Where the bytes end that have been moved to the file.
+pub fn moved_until(mut file: &File) -> io::Result<u64> {
+    file.stream_position()
+}
+
+/// Makes the next move go to `offset`. The pages after it are kept, to be written again.
+pub fn reuse_from(mut file: &File, offset: u64) -> io::Result<()> {
+    file.seek(SeekFrom::Start(offset)).map(drop)
 }
 
 /// Sets a pipe's size to 1 MiB or to the usual 64 KiB, if it can. Pipes are wide only while they need to be: past

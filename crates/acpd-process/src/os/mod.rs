@@ -1,11 +1,11 @@
 //! The system calls behind the keeper. What only Linux has is in `linux`, and `portable` stands in for it elsewhere.
 
-#[cfg_attr(target_os = "linux", path = "linux.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
+#[cfg_attr(all(target_os = "linux", not(feature = "portable")), path = "linux.rs")]
+#[cfg_attr(any(not(target_os = "linux"), feature = "portable"), path = "portable.rs")]
 mod system;
 
-#[cfg_attr(target_os = "linux", path = "linux_kin.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "portable_kin.rs")]
+#[cfg_attr(all(target_os = "linux", not(feature = "portable")), path = "linux_kin.rs")]
+#[cfg_attr(any(not(target_os = "linux"), feature = "portable"), path = "portable_kin.rs")]
 mod kin;
 
 #[cfg_attr(target_os = "linux", path = "linux_sandbox.rs")]
@@ -14,7 +14,8 @@ mod sandbox;
 
 pub use kin::{Ceiling, PeerHandle, close_memory, first_argument, lineage};
 pub use sandbox::{NetworkNamespace, leave_keyring, make_unreadable_file};
-pub use system::{RECEIVE, ShortPath, Tree, TreeTag, anonymous_file, boot_id, current_exe, move_from_pipe, widen_pipe};
+pub use system::{RECEIVE, ShortPath, Tree, TreeTag, anonymous_file, boot_id, current_exe, widen_pipe};
+pub use system::{move_from_pipe, moved_until, reuse_from};
 
 use crate::threads;
 use bytes::BytesMut;

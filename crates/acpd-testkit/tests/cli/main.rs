@@ -16,6 +16,7 @@ mod outages;
 mod prompt;
 mod restarting;
 mod saved;
+mod service;
 mod sessions;
 mod settings;
 mod status;

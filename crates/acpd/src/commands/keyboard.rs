@@ -1,15 +1,15 @@
 //! What a person types or pastes.
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io::{BufRead, BufReader, Read};
 use std::os::fd::AsFd;
+use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 /// Linux keeps this much of a line that is being typed, and drops the rest.
 pub const TERMINAL_LINE_BYTES: usize = 4095;
 /// Lines that follow each other sooner than this were pasted.
-const PASTE_GAP: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+const PASTE_GAP: Duration = Duration::from_millis(20);
 
 /// Each line from now on. On a terminal, lines that are pasted together come together.
 pub fn listen(input: impl Read + AsFd + Send + 'static) -> mpsc::Receiver<String> {
@@ -47,6 +47,11 @@ fn listen_as<T: Send + 'static>(
     entries
 }
 
+/// It asks how much is waiting, because macOS cannot `poll` `/dev/tty`.
 fn is_ready(input: &impl AsFd) -> bool {
-    poll(&mut [PollFd::new(input, PollFlags::IN)], Some(&PASTE_GAP)).is_ok_and(|ready| ready > 0)
+    let has_input = || rustix::io::ioctl_fionread(input).is_ok_and(|waiting| waiting > 0);
+    has_input() || {
+        std::thread::sleep(PASTE_GAP);
+        has_input()
+    }
 }
