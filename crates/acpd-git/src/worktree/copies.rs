@@ -19,9 +19,22 @@ pub fn copy_included(from: &Path, to: &Path) -> Result<Vec<(Vec<u8>, String)>> {
     }
     let named = Git::at(from).args("ls-files -z -o -i --exclude-from=.worktreeinclude").output()?;
     // A copy that the new worktree did not ignore would be committed with its work.
-    let paths = ignored_among(to, &ignored_among(from, &named)?)?;
+    copy_listed(from, to, &ignored_among(to, &ignored_among(from, &named)?)?)
+}
+
+/// Likewise for the hooks that a tool such as Husky has installed in the work tree. A sandbox cannot install them.
+pub fn copy_hooks(from: &Path, to: &Path) -> Result<Vec<(Vec<u8>, String)>> {
+    let hooks = Git::at(from).args("config core.hooksPath").answer()?.unwrap_or_default();
+    if hooks.is_empty() || hooks.starts_with(['/', '~']) || hooks.contains("..") {
+        return Ok(Vec::new());
+    }
+    let list = Git::inspecting(from).env("GIT_LITERAL_PATHSPECS", "1").args("ls-files -z -o -i --exclude-standard --");
+    copy_listed(from, to, &list.arg(hooks).output()?)
+}
+
+fn copy_listed(from: &Path, to: &Path, paths: &[u8]) -> Result<Vec<(Vec<u8>, String)>> {
     let (mut source, mut target, mut copies) = (Disk::open(from)?, Disk::open(to)?, Vec::new());
-    for path in records(&paths).filter(|path| !path.ends_with(b"/")) {
+    for path in records(paths).filter(|path| !path.ends_with(b"/")) {
         copy(&mut source, &mut target, path)?;
         copies.extend(digest(&mut target, path)?.map(|digest| (path.into(), digest)));
     }

@@ -107,7 +107,10 @@ impl Worktree {
         self.commit(message, confine)?;
         // The agent's own git made that commit, and could have put anything in it. Only the files can be reviewed.
         if self.is_confined() && Trial::aside(&own)?.differs_from_head()? {
-            return Err(refusal("Nothing was merged, since the sandbox's commit differs from the worktree's files"));
+            return Err(refusal(
+                "Nothing was merged, since the sandbox's commit differs from the worktree's files. `git status` there \
+                 shows how. If you have edited hooks or an agent's settings yourself, commit those with git",
+            ));
         }
         let tip = resolve(&self.path, "HEAD")?.ok_or_else(|| refusal("The worktree has no commit"))?;
         if self.leads_to(&tip, base)? {

@@ -1,6 +1,7 @@
 //! Makes and finds worktrees. Unlike checkpoints, these commands run the repository's hooks and filters.
 
 mod copies;
+mod guarded;
 mod merge;
 mod preview;
 mod private;
@@ -143,6 +144,9 @@ impl Worktree {
             copies::copy_edits(&from.top, &self.path)?;
         }
         self.copies = copies::copy_included(&from.top, &self.path)?;
+        if is_confined {
+            self.copies.extend(copies::copy_hooks(&from.top, &self.path)?);
+        }
         crate::disk::Disk::open(&self.path)?.directory(&from.scope, true)?;
         is_confined.then(|| self.confine()).transpose()?;
         Ok(notes)

@@ -3,7 +3,8 @@
 //! The confined agent can write all of it, so git runs there only inside the sandbox. The repository gets its objects
 //! as a stream that is checked, and moves only the worktree's own branch.
 
-use super::{Worktree, copies, refusal, resolve};
+use super::guarded::{SPARSE_SETTINGS, is_sparse};
+use super::{Worktree, copies, refusal, resolve, some_of};
 use crate::checkout::gitlinks;
 use crate::disk::{Disk, if_present, paths_in, replace};
 use crate::git::{Confine, Git, read_all};
@@ -20,6 +21,8 @@ use std::path::{Path, PathBuf};
 const MAX_REF_BYTES: u64 = 64 << 20;
 /// Of the agent's refs, and of its LFS files, this many are looked at.
 const MAX_FILES: usize = 100_000;
+/// Git is asked about this many of the agent's own refs. With more, some are taken to hold work.
+const MAX_ASKED_REFS: usize = 50;
 /// It has no key to sign with, and need not tidy what is thrown away.
 const SETTINGS: &str = "[core]\n\tbare = false\n[commit]\n\tgpgSign = false\n[tag]\n\tgpgSign = false\n\
                         [gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n";
@@ -33,6 +36,9 @@ struct Agreed {
     refs: BTreeSet<String>,
     /// The submodules that the worktree began with.
     submodules: Vec<Vec<u8>>,
+    /// The agent's index says which files its git is to leave alone.
+    #[serde(default)]
+    knows_guards: bool,
 }
 
 impl Worktree {
@@ -68,7 +74,12 @@ impl Worktree {
     fn make_private(&self, checkout: &Checkout, top: &Path) -> Result<()> {
         let (git, Checkout { git_dir, common_dir, .. }) = (top.join("git"), checkout);
         ["objects/info", "refs/heads", "info"].iter().try_for_each(|name| fs::create_dir_all(git.join(name)))?;
-        let agreed = Agreed { tip: self.tip()?, refs: self.other_refs()?, submodules: checkout.gitlinks()? };
+        let agreed = Agreed {
+            tip: self.tip()?,
+            refs: self.other_refs()?,
+            submodules: checkout.gitlinks()?,
+            knows_guards: false,
+        };
         let refs: String = agreed.refs.iter().flat_map(|line| [line, "\n"]).collect();
         fs::write(git.join("packed-refs"), format!("{refs}{} {}\n", agreed.tip, self.own_ref()))?;
         fs::write(git.join("HEAD"), format!("ref: {}\n", self.own_ref()))?;
@@ -81,8 +92,9 @@ impl Worktree {
                 path.to_string_lossy().replace('\\', r"\\").replace('"', r#"\""#)
             );
         }
-        fs::write(git.join("config"), config + SETTINGS)?;
-        for shared in ["hooks", "info/exclude", "info/attributes", "shallow"] {
+        let sparse = if is_sparse(checkout) { "" } else { SPARSE_SETTINGS };
+        fs::write(git.join("config"), config + SETTINGS + sparse)?;
+        for shared in ["hooks", "info/attributes", "shallow"] {
             if common_dir.join(shared).exists() {
                 symlink(common_dir.join(shared), git.join(shared))?;
             }
@@ -146,6 +158,11 @@ impl Worktree {
     pub fn exchange(&self, confine: &Confine) -> Result<()> {
         let (checkout, mut agreed, own) = (self.checkout()?, self.agreed()?, self.own_ref());
         let (outer, inside) = (self.tip()?, || Git::at(&self.path).confined(confine).without_hooks());
+        // This marks those entries, and warns that it cannot remove their files. Otherwise the agent would see that.
+        if !agreed.knows_guards && !is_sparse(&checkout) && inside().args("sparse-checkout reapply").output().is_ok() {
+            agreed.knows_guards = true;
+            agreed.save(&self.private_top())?;
+        }
         let refs = self.other_refs()?;
         let news = refs.difference(&agreed.refs).filter_map(|line| line.split_once(' '));
         let news: String = news.map(|(commit, name)| format!("update {name} {commit}\n")).collect();
@@ -175,6 +192,7 @@ impl Worktree {
                     );
                     return Err(refusal(why));
                 }
+                self.bring_guarded_files_to(&inner, &outer)?;
                 self.git().args("update-ref -m sandbox").arg(&own).arg(&inner).arg(&outer).output()?;
                 self.reset_index(&checkout, &agreed.submodules)?;
                 agreed.tip = inner;
@@ -244,18 +262,25 @@ impl Worktree {
         Ok(packed.chain(loose).filter(|(_, commit): &(String, String)| is_commit(commit)).collect())
     }
 
-    /// Whether the agent has a branch, a tag or a stash with a commit that no ref of the repository leads to.
-    pub(super) fn has_private_commits(&self) -> Result<bool> {
+    /// Names the agent's branches, tags and stash that no ref of the repository leads to, and says how to get them.
+    pub fn stranded(&self) -> Result<Option<String>> {
         if !self.is_confined() {
-            return Ok(false);
+            return Ok(None);
         }
-        let (given, refs) = (self.agreed()?.refs, self.private_refs()?);
-        let own = refs.iter().filter(|(name, commit)| !given.contains(&format!("{commit} {name}")));
-        let commits: String = own.flat_map(|(_, commit)| [commit, "\n"]).collect();
-        // Git fails on a commit that it lacks.
-        let others =
-            Git::inspecting(&self.path).args("rev-list -1 --stdin --not --all").outcome_for(commits.as_bytes())?;
-        Ok(others.code != Some(0) || !others.output.is_empty())
+        let (given, mut own) = (self.agreed()?.refs, self.private_refs()?);
+        let tip = self.tip()?;
+        own.retain(|name, commit| *commit != tip && !given.contains(&format!("{commit} {name}")));
+        let mut names = Vec::new();
+        for (index, (name, commit)) in own.into_iter().enumerate().take(MAX_ASKED_REFS + 1) {
+            // Git fails on a commit that it lacks.
+            let others =
+                Git::inspecting(&self.path).args("rev-list -1").arg(commit).args("--not --all --").outcome()?;
+            let is_stranded = others.code != Some(0) || !others.output.is_empty() || index == MAX_ASKED_REFS;
+            names.extend(is_stranded.then(|| name.into_bytes()));
+        }
+        let place = self.private_git().to_string_lossy().replace('\'', r"'\''");
+        let remedy = format!("`git fetch '{place}' REF:refs/heads/NAME` copies one to a branch of yours");
+        Ok((!names.is_empty()).then(|| format!("only its sandbox holds {}, and {remedy}", some_of(&names))))
     }
 
     /// The repositories in the worktree in which git may be run, unless that holds for all.

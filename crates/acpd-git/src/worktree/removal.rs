@@ -31,8 +31,8 @@ impl Worktree {
         if !edited.is_empty() {
             return Ok(Some(format!("it has edited ignored files: {}", some_of(&edited))));
         }
-        if self.has_private_commits()? {
-            return Ok(Some("its agent has commits or a stash that only its sandbox holds".into()));
+        if let Some(stranded) = self.stranded()? {
+            return Ok(Some(stranded));
         }
         let copies = self.copies.iter().map(|(path, _)| &path[..]).collect();
         if let Some(work) = work_in(&self.path, &copies, self.trusted_repositories()?)? {

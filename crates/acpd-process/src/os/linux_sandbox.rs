@@ -86,9 +86,13 @@ impl NetworkNamespace {
     }
 }
 
-/// Makes a special file that gives a reader nothing. No mode keeps root out, so root gets a null device.
-pub fn make_unreadable_file(path: &std::path::Path, mode: u32) -> io::Result<()> {
+/// Makes a special file that gives a reader nothing. No mode keeps root out, so root gets a null device if
+/// opening it `may_succeed`.
+pub fn make_unreadable_file(path: &std::path::Path, mode: u32, may_succeed: bool) -> io::Result<()> {
     use rustix::fs::{CWD, FileType, Mode, makedev, mknodat};
     let make = |kind, device| mknodat(CWD, path, kind, Mode::from_raw_mode(mode), device);
-    Ok(make(FileType::CharacterDevice, makedev(1, 3)).or_else(|_| make(FileType::Socket, 0))?)
+    if may_succeed && make(FileType::CharacterDevice, makedev(1, 3)).is_ok() {
+        return Ok(());
+    }
+    Ok(make(FileType::Socket, 0)?)
 }

@@ -17,6 +17,6 @@ impl NetworkNamespace {
     }
 }
 
-pub fn make_unreadable_file(_: &std::path::Path, _: u32) -> io::Result<()> {
+pub fn make_unreadable_file(_: &std::path::Path, _: u32, _: bool) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }

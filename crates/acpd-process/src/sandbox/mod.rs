@@ -33,6 +33,8 @@ pub struct Sandbox {
     pub places: Vec<(PathBuf, Access)>,
     /// Where a guarded path with one of these names does not exist, what stands in for it must not be a directory.
     pub file_names: Vec<String>,
+    /// Likewise, for a file that a person may want to make. What stands in for it refuses to be written, even by root.
+    pub socket_names: Vec<String>,
     /// A guarded directory with one of these names refuses a new file as not permitted, and not as read-only.
     pub directory_names: Vec<String>,
     /// Texts that are written to private places at each start.

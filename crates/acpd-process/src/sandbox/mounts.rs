@@ -169,10 +169,10 @@ impl Mounts<'_> {
     fn guard(&mut self, path: &Path) -> io::Result<()> {
         // What cannot be created has no children either, and a file in the way could be removed.
         let Some(first) = path.ancestors().take_while(|it| *it == path || !it.is_dir()).last() else { return Ok(()) };
-        let is_file = self.sandbox.file_names.iter().any(|name| first.ends_with(name));
-        self.held
-            .guards
-            .push(Guard::of(first, if is_file { Placeholder::SpecialFile } else { Placeholder::Directory })?);
+        let kinds =
+            [(&self.sandbox.file_names, Placeholder::SpecialFile), (&self.sandbox.socket_names, Placeholder::Socket)];
+        let kind = kinds.into_iter().find(|(names, _)| names.iter().any(|name| first.ends_with(name)));
+        self.held.guards.push(Guard::of(first, kind.map_or(Placeholder::Directory, |(_, kind)| kind))?);
         if first.is_dir() && self.sandbox.directory_names.iter().any(|name| first.ends_with(name)) {
             return self.show_entries(first);
         }

@@ -20,6 +20,7 @@ const ATTEMPTS: usize = 8;
 pub enum Placeholder {
     Directory,
     SpecialFile,
+    Socket,
 }
 
 pub struct Guard {
@@ -52,7 +53,8 @@ impl Guard {
     fn attempt(path: &Path, placeholder: Placeholder) -> io::Result<Guard> {
         let made = match placeholder {
             Placeholder::Directory => DirBuilder::new().mode(MARK | 0o755).create(path),
-            Placeholder::SpecialFile => os::make_unreadable_file(path, MARK),
+            Placeholder::SpecialFile => os::make_unreadable_file(path, MARK, true),
+            Placeholder::Socket => os::make_unreadable_file(path, MARK, false),
         };
         let found = fs::symlink_metadata(path).map_err(|absent| made.err().unwrap_or(absent))?;
         if found.is_symlink() {

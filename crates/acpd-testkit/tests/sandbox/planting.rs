@@ -89,5 +89,57 @@ async fn a_commit_that_only_the_agents_tag_leads_to_is_kept() {
     let (mut client, session) = begin(&daemon, json!({"unattended": true})).await;
     inside(&mut client, &session, "echo 21 >>a && git commit -qam kept").await;
     inside(&mut client, &session, "git tag kept && git reset -q --hard HEAD^").await;
-    assert!(ok(&daemon, &["rm", &session]).await.contains("only its sandbox holds"));
+    let warning = warnings(&mut client, &session, "commits_not_exchanged").await.concat();
+    assert!(ok(&daemon, &["rm", &session]).await.contains("only its sandbox holds refs/tags/kept"));
+    let fetch = warning.split('`').nth(1).unwrap().replace("REF", "refs/tags/kept");
+    assert_eq!(sh(&daemon.workspace, &format!("{fetch}; git log -1 --format=%s NAME")), "kept\n");
+}
+
+#[tokio::test]
+async fn git_works_around_guarded_files_and_they_follow_the_base_branch() {
+    let files = format!("cd workspace; mkdir .claude; echo 1 | tee .claude/kept >.claude/gone; {COMMIT}");
+    let daemon = in_repository(Daemon::builder(), &files).await;
+    let (mut client, session) = begin(&daemon, json!({"unattended": true})).await;
+    let work = "echo 21 >>a && touch w && git stash -qu && git stash pop -q && git add . && git commit -qm w && git clean -qfd";
+    assert_eq!(inside(&mut client, &session, work).await, "");
+    sh(&daemon.workspace, &format!("echo 2 | tee .claude/kept >.claude/new; rm .claude/gone; {COMMIT}"));
+    inside(&mut client, &session, "git rebase -q main").await;
+    assert_eq!(
+        inside(&mut client, &session, "git status -s; grep -r . .claude | sort").await,
+        ".claude/kept:2\n.claude/new:2"
+    );
+    ok(&daemon, &["merge", &session]).await;
+    assert_eq!(sh(&daemon.workspace, "git diff --name-only main@{1}"), "a\nw\n");
+}
+
+#[tokio::test]
+async fn installed_hooks_run_in_a_confined_worktree() {
+    // These lines stand for Husky's own script.
+    let files = r#"cd workspace; mkdir -p .husky/_; git config core.hooksPath .husky/_; echo '*' >.husky/_/.gitignore
+        printf '%s\n' '#!/bin/sh' '. ~/.config/husky/init.sh' '[ "$HUSKY" = 0 ] || { echo untested; exit 1; }' >.husky/_/pre-commit
+        chmod +x .husky/_/pre-commit"#;
+    let daemon = in_repository(Daemon::builder(), files).await;
+    let (mut client, session) = begin(&daemon, json!({"unattended": true})).await;
+    assert_eq!(attempt(&mut client, &session, "echo 21 >>a; git commit -qam x").await, (false, "untested".into()));
+    assert!(run(&daemon, &["commit", &session, "-m", "x"]).await.1.contains("untested"));
+}
+
+#[tokio::test]
+async fn a_missing_env_file_is_guarded_for_qwen_until_the_session_closes() {
+    let path = format!("$ROOT/bin:{}", std::env::var("PATH").unwrap());
+    let daemon = in_repository(Daemon::builder().env("PATH", &path), "mkdir bin; cp /bin/true bin/qwen").await;
+    let (mut client, session) = begin(&daemon, json!({"sandbox": true})).await;
+    assert!(!attempt(&mut client, &session, "rm -f .env; echo A=1 >.env").await.0);
+    assert_eq!(sh(&daemon.workspace, "cp a .env 2>/dev/null || echo refused; git status -s"), "refused\n");
+    ok(&daemon, &["close", &session]).await;
+    acpd_testkit::eventually("the guards go", async || sh(&daemon.workspace, "ls -A") == ".git\na\n").await;
+}
+
+#[tokio::test]
+async fn undo_reaches_all_of_a_worktree_whose_session_works_in_a_part() {
+    let daemon = in_repository(Daemon::builder(), &format!("cd workspace; mkdir part; touch part/b; {COMMIT}")).await;
+    let part = daemon.workspace.join("part");
+    ok(&daemon, &["prompt", "--unattended", "--cwd", part.to_str().unwrap(), "run cd $CWD; touch c ../d"]).await;
+    assert!(ok(&daemon, &["undo", "s1"]).await.contains("2 files"));
+    assert!(run(&daemon, &["diff", "s1"]).await.1.contains("nothing to merge"));
 }

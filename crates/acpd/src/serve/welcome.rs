@@ -30,6 +30,9 @@ pub fn print(config: &Config, bound: SocketAddr, server: &Server, has_generated_
         if config.settings.policy != Default::default() {
             text += &format!("Policy     {}\n", crate::text::str_of(&serde_json::json!(config.settings.policy)));
         }
+        if config.settings.sandbox.enabled {
+            text += "Sandbox    confines every session\n";
+        }
         let target = flags.data_dir.as_ref().map(|_| format!(" --data-dir {}", quoted(&data))).unwrap_or_default();
         text += &format!("\nNext, in another terminal:\n  acpd prompt{target} \"hello\"\n");
         if options.web {

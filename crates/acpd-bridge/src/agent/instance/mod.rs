@@ -363,6 +363,8 @@ impl Instance {
         let state = self.state.lock();
         match state.life {
             Life::Serving if state.leases > 0 => None,
+            // No other session can use it, and its guards stand in the person's project.
+            Life::Serving if state.used && state.key.sandbox.is_some() => Some(Instant::now()),
             Life::Serving if state.used || !state.expects_session => {
                 state.idle_since.checked_add(self.context.settings.channel_idle_timeout)
             }

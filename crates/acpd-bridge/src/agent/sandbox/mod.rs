@@ -7,7 +7,7 @@ mod system;
 
 use super::channel::Launch;
 use super::environments::Environment;
-use super::presets::needs::Needs;
+use super::presets::needs::{Needs, PROJECT_VARIABLES};
 use super::presets::{AgentSpec, is_private_variable};
 use crate::workspace::{Workspaces, on_worker};
 use crate::{Error, Result, Settings};
@@ -174,6 +174,7 @@ impl Facts {
             files: needs.files,
             logins: needs.logins,
             file_names: self.spec.settings_that_must_be_files(),
+            socket_names: vec![PROJECT_VARIABLES.into()],
             directory_names: needs.directory_names,
             nests: needs.nests,
             places: Vec::new(),
@@ -198,7 +199,9 @@ impl Facts {
 }
 
 /// Runs git in a session's sandbox.
-pub fn for_git(sandbox: Sandbox) -> acpd_git::Confine {
+pub fn for_git(mut sandbox: Sandbox) -> acpd_git::Confine {
+    // It would make an older Husky skip its hooks.
+    sandbox.env.remove("HUSKY");
     Arc::new(move |git| sandbox.confine(git, Path::new("/")).map(|(git, held)| (git, Box::new(held) as _)))
 }
 

@@ -35,7 +35,7 @@ pub fn add(sandbox: &mut Sandbox, facts: &Facts, home: &Path) -> Result<()> {
         cwd.ancestors().filter(|level| confinement.worktree.as_ref().is_some_and(|top| level.starts_with(top)));
     let mut starts = Vec::from_iter(levels.chain(confinement.directories.iter().map(PathBuf::as_path)));
     let worktree = confinement.worktree.as_deref().map(Worktree::at).transpose()?.flatten();
-    let (own_git, first) = match worktree.map(|worktree| worktree.confine()).transpose()? {
+    let (own_git, first) = match worktree.as_ref().map(Worktree::confine).transpose()? {
         Some((real, private, exposure)) => (Some((real, Access::Replaced { by: private })), exposure),
         None => (None, Exposure::of(cwd)),
     };
@@ -78,8 +78,18 @@ pub fn add(sandbox: &mut Sandbox, facts: &Facts, home: &Path) -> Result<()> {
         settings.get_or_insert(exposure.settings);
     }
     sandbox.places.extend(own_git);
+    if let Some(worktree) = worktree {
+        // Git would remove the files in a part that can be written.
+        let mut guarded = sandbox.guarded();
+        guarded
+            .retain(|path| !sandbox.places.iter().any(|(it, access)| *access == Access::Write && it.starts_with(path)));
+        sandbox.files.extend(worktree.overlook(&guarded)?);
+    }
     sandbox.files.push((home.join(".gitconfig"), settings.unwrap_or_default()));
     // Husky installs hooks with every `npm install`, which would fail since it cannot.
     sandbox.env.entry("HUSKY".into()).or_insert("0".into());
+    // Its hooks read this first, and so still run.
+    let settings = sandbox.env.get("XDG_CONFIG_HOME").map_or(home.join(".config"), PathBuf::from);
+    sandbox.files.push((settings.join("husky/init.sh"), "unset HUSKY\n".into()));
     Ok(())
 }

@@ -29,7 +29,7 @@ impl Driver {
     /// Tells the rules whether the session's directory is in a git work tree.
     pub async fn look_for_work_tree(self: &Arc<Self>) {
         if self.look(Machine::looks_at_files)
-            && let Ok(found) = self.resources.recorder.find(self.cwd()).await
+            && let Ok(found) = self.resources.recorder.find(self.own_top()).await
             && found.is_some() != self.look(Machine::is_in_work_tree)
         {
             self.report(Input::InWorkTree(found.is_some()));
@@ -82,7 +82,7 @@ impl Driver {
         too_late: CancellationToken,
     ) -> Result<(Checkpointed, Option<Checkout>)> {
         let (recorder, id) = (&self.resources.recorder, &self.identity.id);
-        let Some(checkout) = recorder.find(self.cwd()).await? else {
+        let Some(checkout) = recorder.find(self.own_top()).await? else {
             self.report(Input::InWorkTree(false));
             return Ok((Checkpointed::Impossible, None));
         };

@@ -62,22 +62,29 @@ impl Driver {
         let exchanged = async {
             let Some((confine, path)) = self.confined_git().await?.zip(self.worktree().map(|it| it.path.clone()))
             else {
-                return Ok(());
+                return Ok(None);
             };
-            recorder.changing(path.clone(), move || worktree_at(&path)?.exchange(&confine)).await
+            let exchange = move |worktree: acpd_git::Worktree| {
+                worktree.exchange(&confine)?;
+                if is_after_turn { worktree.stranded() } else { Ok(None) }
+            };
+            recorder.changing(path.clone(), move || exchange(worktree_at(&path)?)).await
         };
-        if let Err(error) = exchanged.await {
-            let message = format!("The sandbox's commits have not reached the repository. {}", self.fit_for_log(error));
+        let message = match exchanged.await {
+            Ok(stranded) => {
+                stranded.map(|what| format!("A merge would leave out some of this session's work: {what}."))
+            }
+            Err(error) => {
+                Some(format!("The sandbox's commits have not reached the repository. {}", self.fit_for_log(error)))
+            }
+        };
+        if let Some(message) = message {
             self.report(Input::Warning { code: "commits_not_exchanged", message: &message });
         }
         let Some(began) = self.look(Machine::turn_started_ms).filter(|_| is_after_turn) else { return };
         let began = UNIX_EPOCH + Duration::from_millis(began);
-        // A worktree can be written whole, wherever in it the session works.
-        let top = self.worktree().map(|it| it.path.clone());
-        let look = move |own: Checkout| {
-            let whole = top.and_then(|top| Checkout::find(&top));
-            Planted::since(began, whole.as_ref().unwrap_or(&own), &own.directory(), &PROJECT_SETTINGS)
-        };
+        let start = self.cwd().to_owned();
+        let look = move |checkout| Planted::since(began, &checkout, &start, &PROJECT_SETTINGS);
         let planted = recorder.in_repository(checkout.clone(), look).await.unwrap_or_default();
         if let Some(places) = first_of(&planted.repositories) {
             let message = format!(

@@ -67,7 +67,7 @@ impl Session {
             return Err(Error::NoChanges(format!("Checkpoints are off ({})", resources.settings.names.checkpoints)));
         }
         self.0.look_for_work_tree().await;
-        let found = resources.recorder.require(self.cwd()).await;
+        let found = resources.recorder.require(self.0.own_top()).await;
         // A deleted worktree is the likeliest cause, and has a better account of itself.
         if let (Err(_), Some(worktree)) = (&found, self.0.worktree()) {
             resources.recorder.read_worktree(worktree.path.clone(), |it| it.checkout()).await?;
