@@ -13,7 +13,8 @@ use std::path::{Path, PathBuf};
 const PROGRAMS: &str = "acpd acpx cargo cat chmod cp curl docker git grep head id install jq launchctl loginctl mkdir \
                         rustup seq sqlite3 ssh sudo systemctl tail tailscale tar xargs";
 /// Pictures and samples, and what other programs read. Rustdoc compiles the Rust, and the `recipes` suite runs nginx.
-const NOT_OURS: [&str; 7] = ["text", "rust", "ini", "nginx", "lua", "elisp", "http"];
+/// A `bash` block needs git and bubblewrap, so the `sandbox` suite runs it.
+const NOT_OURS: [&str; 8] = ["bash", "text", "rust", "ini", "nginx", "lua", "elisp", "http"];
 
 struct Block {
     place: String,

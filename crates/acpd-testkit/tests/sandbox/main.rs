@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod attempts;
+mod guide;
 mod network;
 mod planting;
 mod refusals;
