@@ -1,13 +1,14 @@
 import { render } from 'preact';
-import { guestPass, isGuestOf } from './api/credentials.ts';
+import { namedPass, storedToken } from './api/credentials.ts';
 import { keepGuestInSession, me, signInWithLink } from './state/account.ts';
 import { raiseAlerts } from './state/alerts.ts';
 import { reconnect, stayConnected } from './state/connection.ts';
 import { heldLink, needsHomeScreen } from './state/home-screen.ts';
+import { followHosts } from './state/hosts.ts';
 import { deliverPrompts } from './state/outbox.ts';
 import { keepSubscribed } from './state/push.ts';
 import { followRights } from './state/rights.ts';
-import { route, takeCode } from './state/route.ts';
+import { takeCode } from './state/route.ts';
 import { watchSessions } from './state/sessions.ts';
 import { complain, dismissStaleToasts } from './state/toast.ts';
 import './styles/app.css';
@@ -17,7 +18,7 @@ import { guardAnswers } from './ui/double-taps.ts';
 /** Says whether the address held a sign-in link. */
 async function followLink(): Promise<boolean> {
   const [url, code] = [location.href, takeCode()];
-  if (code !== null && needsHomeScreen && !isGuestOf(route.value.get('session'))) {
+  if (code !== null && needsHomeScreen && !namedPass()) {
     heldLink.value = { url, useHere: () => signIn(code).then(reconnect) };
     return false;
   }
@@ -37,15 +38,18 @@ render(<App />, document.body);
 guardAnswers();
 dismissStaleToasts();
 await followLink();
+let used = storedToken();
 addEventListener('hashchange', async () => {
   // Each session that was shared with this browser has a credential of its own.
-  if ((await followLink()) || guestPass()?.session !== me.value?.session) reconnect();
+  if ((await followLink()) || used !== storedToken()) reconnect();
+  used = storedToken();
 });
 // Another tab may have signed in.
 addEventListener('storage', () => me.value === null && reconnect());
 watchSessions();
+followHosts();
 followRights();
 deliverPrompts();
 raiseAlerts();
 keepSubscribed();
-void stayConnected();
+stayConnected();

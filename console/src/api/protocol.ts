@@ -3,7 +3,7 @@ import type { RequestParams, Update } from './acp.ts';
 import type * as wire from './wire.ts';
 
 /** A guest has a `session`, which is the only one that they may see. */
-export type Person = Pick<wire.Participant, 'name' | 'role'> & { session?: wire.SessionId };
+export type Person = Pick<wire.Participant, 'name' | 'role'> & { session?: wire.SessionId; isHub?: boolean };
 
 /** The `_meta` of an update or a request. */
 export interface FrameMeta {

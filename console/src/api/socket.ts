@@ -53,8 +53,8 @@ export class Socket {
   #silentLooks = 0;
   #unsentAtLastLook = 0;
 
-  constructor(token: string | undefined, listener: Listener) {
-    const url = new URL('acp', location.href);
+  constructor(path: string, token: string | undefined, listener: Listener) {
+    const url = new URL(path, location.href);
     url.protocol = url.protocol.replace('http', 'ws');
     this.#socket = new WebSocket(url, token ? ['qwen-ws', `qwen-bearer.${base64url(token)}`] : ['qwen-ws']);
     this.closed = new Promise((resolve) => (this.#onClosed = resolve));

@@ -1,5 +1,4 @@
 // Comments on lines of a session's changes. They are kept until they go to the agent, as one message.
-import type { SessionId } from '../api/wire.ts';
 import { keep, kept } from './kept.ts';
 
 export interface Place {
@@ -13,7 +12,7 @@ export type Comment = Place & { text: string };
 
 const QUOTED_CHARS = 200;
 
-export const commentsIn = (session: SessionId): Comment[] => kept<Comment[]>(`comments:${session}`) ?? [];
+export const commentsIn = (sessionKey: string): Comment[] => kept<Comment[]>(`comments:${sessionKey}`) ?? [];
 
 export const isAt = (one: Place, other: Place): boolean =>
   one.path === other.path && one.number === other.number && one.line === other.line;
@@ -25,16 +24,16 @@ export const placeAt = (path: string, number: number, line: string): Place => ({
 });
 
 /** An empty text removes the comment. */
-export function setComment(session: SessionId, place: Place, text: string): void {
-  const others = commentsIn(session).filter((comment) => !isAt(comment, place));
+export function setComment(sessionKey: string, place: Place, text: string): void {
+  const others = commentsIn(sessionKey).filter((comment) => !isAt(comment, place));
   const all = text ? [...others, { ...place, text }] : others;
-  keep(`comments:${session}`, all.length > 0 ? all : undefined);
+  keep(`comments:${sessionKey}`, all.length > 0 ? all : undefined);
 }
 
 /** Gives the message, and forgets the comments. */
-export function takeComments(session: SessionId): string {
-  const comments = commentsIn(session).toSorted((a, b) => a.path.localeCompare(b.path) || a.number - b.number);
-  keep(`comments:${session}`, undefined);
+export function takeComments(sessionKey: string): string {
+  const comments = commentsIn(sessionKey).toSorted((a, b) => a.path.localeCompare(b.path) || a.number - b.number);
+  keep(`comments:${sessionKey}`, undefined);
   const parts = comments.map(
     ({ path, number, line, text }) =>
       `${path}, ${line.startsWith('-') ? 'removed line' : 'line'} ${number}:\n> ${line.slice(1)}\n${text}`,

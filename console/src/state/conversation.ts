@@ -1,10 +1,11 @@
 // The session that is on screen: its last page of history, and then its events by cursor.
 import { batch, computed, effect, signal, untracked } from '@preact/signals';
+import { type Address, keyOf } from '../api/address.ts';
 import { daemonNow, Offline, DaemonError } from '../api/http.ts';
 import type { Block, Command, Update, Usage } from '../api/acp.ts';
 import type { Entry, FrameMeta, HistoryPage, Method, ParamsOf, ResultOf } from '../api/protocol.ts';
 import type { BallotId, Notify, SessionDetails } from '../api/wire.ts';
-import { call, link, listeners, listenFor, status } from './connection.ts';
+import { type Connection, connectionTo, home } from './connection.ts';
 import { Draft } from './draft.ts';
 import { discard } from './outbox.ts';
 import { itemAt, type Place } from './place.ts';
@@ -47,6 +48,9 @@ type InSession<M extends Method> = { [Key in keyof ParamsOf<M> as Exclude<Key, '
 
 export class Conversation {
   readonly id: string;
+  /** Tells it from the sessions of other hosts too. */
+  readonly key: string;
+  readonly connection: Connection;
   readonly draft: Draft;
 
   /** The daemon's account of all but the history, read again whenever an event may have changed it. */
@@ -92,17 +96,20 @@ export class Conversation {
   #refreshing = false;
   #stale = false;
 
-  constructor(id: string) {
-    this.id = id;
-    this.draft = new Draft(id);
+  constructor(address: Address) {
+    this.id = address.sessionId;
+    this.key = keyOf(address);
+    this.connection = connectionTo(address.host);
+    this.draft = new Draft(this.key);
   }
 
   /** Follows the session until the returned function is called. */
   open(): () => void {
     const hear = (method: string, params: unknown): void => this.#hear(method, params as Params);
+    const { listeners, link } = this.connection;
     listeners.add(hear);
-    const stopListening = listenFor('_acpd/session/deleted', ({ id }) => {
-      if (id === this.id) this.#fail(new DaemonError('', 'session_not_found'));
+    const stopListening = home.listenFor('_acpd/session/deleted', ({ id, host }) => {
+      if (keyOf({ sessionId: id, host }) === this.key) this.#fail(new DaemonError('', 'session_not_found'));
     });
     const stopAttaching = effect(() => {
       this.#attached = false;
@@ -110,7 +117,7 @@ export class Conversation {
     });
     // A closed session has no stream, so only the list says when someone opens it again.
     const stopWatching = effect(() => {
-      const state = known.value?.get(this.id)?.state;
+      const state = known.value?.get(this.key)?.state;
       if (state && state !== 'closed' && this.view.peek()?.session.state === 'closed') untracked(() => this.attach());
     });
     return () => {
@@ -120,7 +127,7 @@ export class Conversation {
       stopWatching();
       this.#attempt++;
       this.#attached = false;
-      call('session/close', { sessionId: this.id }).catch(() => {});
+      this.call('session/close').catch(() => {});
     };
   }
 
@@ -134,7 +141,7 @@ export class Conversation {
   }
 
   call<M extends Method>(method: M, params?: InSession<M>): Promise<ResultOf<M>> {
-    return call(method, { sessionId: this.id, ...params } as ParamsOf<M>);
+    return this.connection.call(method, { sessionId: this.id, ...params } as ParamsOf<M>);
   }
 
   /** A call that changes the view, and resolves once the view shows it. */
@@ -292,7 +299,7 @@ export class Conversation {
     if (!this.#attached || !cursor || method.startsWith('_acpd/')) return;
     // Another id is a subagent's, unless it is that of a session that this tab is just making.
     const { sessionId = this.id } = params;
-    if (sessionId !== this.id && (method === '_qwen/notify' || known.value?.has(sessionId))) return;
+    if (sessionId !== this.id && (method === '_qwen/notify' || this.#isSession(sessionId))) return;
     if (params.kind === 'state_resync_required') return this.#resync();
 
     const id = params._meta?.qwen?.eventId;
@@ -311,13 +318,18 @@ export class Conversation {
     if (++this.#burst.events > CATCH_UP_EVENTS) this.#skipIfFlooded();
   }
 
+  #isSession(sessionId: string): boolean {
+    const { sessions, host } = this.connection;
+    return sessions.has(sessionId) || !!known.value?.has(keyOf({ sessionId, host }));
+  }
+
   /** Answers wait behind the events before them, so working through a backlog would hide what is asked now. */
   #skipIfFlooded(): void {
     const flooded = performance.now() - this.#burst.began < FLOOD_MS;
     this.#burst = { began: performance.now(), events: 0 };
-    const session = known.value?.get(this.id);
+    const session = known.value?.get(this.key);
     if (!flooded || !session || session.state === 'closed') return;
-    if (status.value?.policy !== 'consensus') return this.attach('flooded');
+    if (this.connection.status.value?.policy !== 'consensus') return this.attach('flooded');
     // Only those who read have a vote, so the stream stays. A resume with no cursor moves it to the end, which lets
     // the answers to the calls of `attach` through.
     this.attach('skipping');

@@ -15,36 +15,36 @@ export interface Choice {
 export class Draft {
   /** How many attachments are still being read. */
   readonly preparing = signal(0);
-  readonly #id: string;
+  readonly #key: string;
   /** Set when Send came before the images were ready. */
   #sendTo?: [SessionDetails, Terms];
 
-  constructor(sessionId: string) {
-    this.#id = sessionId;
+  constructor(sessionKey: string) {
+    this.#key = sessionKey;
   }
 
   get text(): string {
-    return kept<string>(`draft:${this.#id}`) ?? '';
+    return kept<string>(`draft:${this.#key}`) ?? '';
   }
 
   set text(text: string) {
-    keep(`draft:${this.#id}`, text || undefined);
+    keep(`draft:${this.#key}`, text || undefined);
   }
 
   get images(): Part[] {
-    return kept<Part[]>(`draft-images:${this.#id}`) ?? [];
+    return kept<Part[]>(`draft-images:${this.#key}`) ?? [];
   }
 
   set images(images: Part[]) {
-    keep(`draft-images:${this.#id}`, images.length > 0 ? images : undefined);
+    keep(`draft-images:${this.#key}`, images.length > 0 ? images : undefined);
   }
 
   get choice(): Choice | undefined {
-    return kept<Choice>(`draft-choice:${this.#id}`);
+    return kept<Choice>(`draft-choice:${this.#key}`);
   }
 
   set choice(choice: Choice | undefined) {
-    keep(`draft-choice:${this.#id}`, choice);
+    keep(`draft-choice:${this.#key}`, choice);
   }
 
   get empty(): boolean {

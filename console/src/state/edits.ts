@@ -1,5 +1,5 @@
 // The new text of a queued prompt, while it is being written. A session has one at a time.
-import type { PromptId, SessionId } from '../api/wire.ts';
+import type { PromptId } from '../api/wire.ts';
 import { keep, kept } from './kept.ts';
 
 export interface Edit {
@@ -7,7 +7,7 @@ export interface Edit {
   text: string;
 }
 
-export const editIn = (session: SessionId): Edit | undefined => kept<Edit>(`edit:${session}`);
+export const editIn = (sessionKey: string): Edit | undefined => kept<Edit>(`edit:${sessionKey}`);
 
 /** `undefined` ends it. */
-export const keepEdit = (session: SessionId, edit: Edit | undefined): void => keep(`edit:${session}`, edit);
+export const keepEdit = (sessionKey: string, edit: Edit | undefined): void => keep(`edit:${sessionKey}`, edit);

@@ -8,13 +8,16 @@ import { keep, kept, keptIn } from './kept.ts';
 export type Entries = Record<string, string[]>;
 
 interface KeptForm {
+  /** Its key. */
   session: string;
   request: string;
   entries: Entries;
 }
 
-export const keptForm = (request: string): Entries | undefined =>
-  untracked(() => kept<KeptForm>(`form:${request}`)?.entries);
+export function keptForm(session: string, request: string): Entries | undefined {
+  const form = untracked(() => kept<KeptForm>(`form:${request}`));
+  return form?.session === session ? form.entries : undefined;
+}
 
 export const keepForm = (session: string, request: string, entries: Entries): void =>
   keep(`form:${request}`, { session, request, entries });

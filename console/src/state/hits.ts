@@ -1,7 +1,7 @@
 // What was said in sessions that matches the search box.
 import { effect, signal } from '@preact/signals';
 import type { Found, Hit } from '../api/wire.ts';
-import { call, link } from './connection.ts';
+import { home } from './connection.ts';
 import { route, sessionLink } from './route.ts';
 import { search } from './sessions.ts';
 import { complainUnlessOffline } from './toast.ts';
@@ -14,8 +14,8 @@ const HITS = 30;
 /** The last answer. It stays while the next is on its way. */
 export const found = signal<Found | undefined>(undefined);
 
-export const hitLink = ({ sessionId, kind, eventId }: Hit): string =>
-  sessionLink(sessionId) + (kind === 'title' ? '' : `&${kind}=${eventId}`);
+export const hitLink = ({ sessionId, host, kind, eventId }: Hit): string =>
+  sessionLink({ sessionId, host }) + (kind === 'title' ? '' : `&${kind}=${eventId}`);
 
 export const isOpen = (hit: Hit): boolean =>
   new URLSearchParams(hitLink(hit).slice(1)).toString() === route.value.toString();
@@ -25,10 +25,10 @@ export function followSearch(): () => void {
   return effect(() => {
     const query = search.value.trim();
     if (!query) found.value = undefined;
-    if (!query || link.value !== 'online') return undefined;
+    if (!query || home.link.value !== 'online') return undefined;
     let isCurrent = true;
     const ask = async (): Promise<void> => {
-      const answer = await call('_acpd/search', { query, limit: HITS });
+      const answer = await home.call('_acpd/search', { query, limit: HITS });
       if (!isCurrent) return;
       found.value = answer;
       if (answer.indexing > 0) timer = askIn(AGAIN_MS);

@@ -1,9 +1,11 @@
 // Prompts that the daemon is not yet known to have. Each keeps one idempotency key, so any tab may send it again.
-import { computed, effect, untracked } from '@preact/signals';
+import { computed, effect } from '@preact/signals';
+import { type Address, keyOf } from '../api/address.ts';
 import { DaemonError, daemonNow, newKey, Offline } from '../api/http.ts';
 import type { PromptId, PromptMeta, SessionDetails } from '../api/wire.ts';
 import { tabStorage } from '../api/storage.ts';
-import { call, link } from './connection.ts';
+import { isGuest } from './account.ts';
+import { connectionTo, greeters, holdAll } from './connection.ts';
 import { blockOf, keep, kept, keptIn, type Part, release } from './kept.ts';
 import { messageOf } from './toast.ts';
 import { turnOf } from './turns.ts';
@@ -16,9 +18,8 @@ const LEAD_MS = 3000;
 /** How a prompt is to be taken in. An interrupt names the `turn` that it is meant to stop. */
 export type Terms = Omit<PromptMeta, 'idempotencyKey'> & { turn?: PromptId };
 
-export interface Unsent {
+export interface Unsent extends Address {
   key: string;
-  sessionId: string;
   blocks: Part[];
   terms?: Terms;
   /** Its place among the others. */
@@ -30,7 +31,7 @@ export interface Unsent {
 }
 
 export const outbox = computed(() => keptIn<Unsent>('unsent').toSorted((a, b) => a.order - b.order));
-/** The sessions whose prompts this tab is sending. */
+/** The keys of the sessions whose prompts this tab is sending. */
 const flushing = new Set<string>();
 
 const find = (key: string): Unsent | undefined => kept<Unsent>(`unsent:${key}`);
@@ -72,21 +73,25 @@ function termsNow({ turn, ...terms }: Terms, view: SessionDetails): PromptMeta {
 }
 
 /** Resolves, with the session as it then is, when the prompt has left the outbox or has been refused. */
-async function deliver({ key, sessionId, blocks, ...earlier }: Unsent, view: SessionDetails): Promise<SessionDetails> {
+async function deliver(
+  { key, sessionId, host, blocks, ...earlier }: Unsent,
+  view: SessionDetails,
+): Promise<SessionDetails> {
   const sentAt = earlier.sentAt ?? view.promptCount;
   if (view.promptCount - sentAt >= KEYS_KEPT) throw new Error('It is too late to tell whether this arrived.');
   const prompt = await Promise.all(blocks.map(blockOf));
-  if (link.value !== 'online') throw new Offline();
+  const connection = connectionTo(host);
+  if (connection.link.value !== 'online') throw new Offline();
   if (!find(key)) return view;
   change(key, { sentAt });
 
   // The answer comes only when the turn ends. A session's calls are taken in order, so the next one is the receipt.
   let error: unknown;
   const acpd = { ...termsNow(earlier.terms ?? {}, view), idempotencyKey: key };
-  const answered = call('session/prompt', { sessionId, prompt, _meta: { acpd } }).catch(
-    (thrown: unknown) => (error = thrown),
-  );
-  const after = await call('_acpd/session/get', { sessionId });
+  const answered = connection
+    .call('session/prompt', { sessionId, prompt, _meta: { acpd } })
+    .catch((thrown: unknown) => (error = thrown));
+  const after = await connection.call('_acpd/session/get', { sessionId });
   const admitted = after.promptCount > sentAt;
   if (!admitted) await answered;
   if (error && !(admitted && endedTurn(error, after))) throw error;
@@ -96,10 +101,10 @@ async function deliver({ key, sessionId, blocks, ...earlier }: Unsent, view: Ses
 
 /** Sends a session's prompts, in order. */
 async function flush(view: SessionDetails): Promise<void> {
-  const id = view.session.sessionId;
+  const id = keyOf(view.session);
   if (flushing.has(id)) return;
   flushing.add(id);
-  const next = () => outbox.value.find(({ sessionId, refusal }) => sessionId === id && !refusal);
+  const next = () => outbox.value.find((prompt) => keyOf(prompt) === id && !prompt.refusal);
   for (let prompt = next(); prompt; prompt = next()) {
     try {
       view = await deliver(prompt, view);
@@ -112,7 +117,7 @@ async function flush(view: SessionDetails): Promise<void> {
 }
 
 export function post(view: SessionDetails, blocks: Part[], terms?: Terms): void {
-  add({ key: newKey(), sessionId: view.session.sessionId, blocks, terms });
+  add({ key: newKey(), sessionId: view.session.sessionId, host: view.session.host, blocks, terms });
   void flush(view);
 }
 
@@ -121,15 +126,17 @@ export function retry(view: SessionDetails, key: string): void {
   void flush(view);
 }
 
-/** Sends the outbox whenever the connection returns, whatever is on screen. */
+/** Sends the outbox whenever a connection returns, whatever is on screen. */
 export function deliverPrompts(): void {
   // Earlier versions kept it in the tab.
   tabStorage.read<Unsent[]>('outbox')?.forEach(add);
   tabStorage.write('outbox', undefined);
-  effect(() => {
-    if (link.value !== 'online') return;
-    for (const { sessionId, key } of untracked(() => outbox.value)) {
-      call('_acpd/session/get', { sessionId }).then(flush, (error: unknown) => failed(key, error));
+  effect(() => holdAll(outbox.value.flatMap(({ host, refusal }) => (host && !refusal ? host : []))));
+  greeters.add((connection) => {
+    // On a hub, a browser can be a guest of one host and have prompts for another.
+    if (isGuest()) return;
+    for (const { sessionId, key } of outbox.value.filter(({ host }) => connectionTo(host) === connection)) {
+      connection.call('_acpd/session/get', { sessionId }).then(flush, (error: unknown) => failed(key, error));
     }
   });
 }

@@ -4,7 +4,7 @@ import { storedToken } from '../api/credentials.ts';
 import { http } from '../api/http.ts';
 import { browserStorage } from '../api/storage.ts';
 import { me } from './account.ts';
-import { link } from './connection.ts';
+import { home } from './connection.ts';
 import { complainUnlessOffline } from './toast.ts';
 
 export interface PushChoice {
@@ -53,7 +53,7 @@ export function keepSubscribed(): void {
   if (location.protocol !== 'https:' || !('PushManager' in window)) return;
   let renewed: string | undefined;
   effect(() => {
-    if (!me.value || link.value !== 'online' || renewed === storedToken()) return;
+    if (!me.value || home.link.value !== 'online' || renewed === storedToken()) return;
     renewed = storedToken();
     untracked(renew).catch((error: unknown) => {
       renewed = undefined;

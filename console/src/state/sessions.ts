@@ -1,25 +1,26 @@
 // The live list of sessions. Only the daemon decides which of them match a search.
 import { batch, computed, effect, signal, untracked } from '@preact/signals';
-import type { ListSessions, SessionId, SessionList, Summary } from '../api/wire.ts';
+import { keyOf } from '../api/address.ts';
+import type { ListSessions, SessionList, Summary } from '../api/wire.ts';
 import { me } from './account.ts';
-import { call, link, listenFor, status } from './connection.ts';
+import { home } from './connection.ts';
 import { complainUnlessOffline } from './toast.ts';
 
 const PAGE = 50;
 /** The daemon's largest page. */
-const MAX_PAGE = 1000;
+export const MAX_PAGE = 1000;
 const SEARCH_PAUSE_MS = 150;
 
-/** What the daemon has said about one search. */
+/** What the daemon has said about one search, by the sessions' keys. */
 interface Query {
   title: string;
-  matches: Set<SessionId>;
+  matches: Set<string>;
   /** For each session that the daemon has judged, the fields that its verdict rests on. */
-  judged: Map<SessionId, string>;
+  judged: Map<string, string>;
 }
 
-/** Every session that this tab has heard of; `undefined` until the first page has come. */
-export const known = signal<ReadonlyMap<SessionId, Summary> | undefined>(undefined);
+/** Every session that this tab has heard of, by its key; `undefined` until the first page has come. */
+export const known = signal<ReadonlyMap<string, Summary> | undefined>(undefined);
 export const search = signal('');
 /** Where the list, under the present search, goes on. */
 export const nextCursor = signal<string | null>(null);
@@ -28,7 +29,7 @@ const newQuery = (title: string): Query => ({ title: title.trim(), matches: new 
 const basisOf = ({ title, archived }: Summary): string => JSON.stringify([title, archived]);
 
 let query = newQuery('');
-const shown = signal<SessionId[]>([]);
+const shown = signal<string[]>([]);
 const answered = signal('');
 
 /** Whether the list is the answer to what is in the search box. */
@@ -42,41 +43,49 @@ const latestFirst = (a: Summary, b: Summary): number => b.updatedAt - a.updatedA
 
 export const listed = computed(() => shown.value.flatMap((id) => known.value?.get(id) ?? []).toSorted(latestFirst));
 
-/** No search hides these. */
+/** No search hides these. Nobody can answer while a host is offline. */
 export const waiting = computed(() =>
-  [...(known.value?.values() ?? [])].filter(({ state }) => state === 'waiting').toSorted(latestFirst),
+  [...(known.value?.values() ?? [])]
+    .filter(({ state, offline }) => state === 'waiting' && !offline)
+    .toSorted(latestFirst),
 );
 
 /** A session in a worktree is listed under the directory that this was made from. */
 export const projectOf = ({ cwd, worktree }: Summary): string =>
   worktree ? worktree.repository + cwd.slice(worktree.path.length) : cwd;
 
-const directories = computed(() => [
-  ...new Set([...(status.value?.workspaces ?? []), ...[...(known.value?.values() ?? [])].map(projectOf)]),
-]);
+/** By host. */
+const directories = computed(() => {
+  const all = new Map([['', new Set(home.status.value?.workspaces)]]);
+  for (const session of known.value?.values() ?? []) {
+    const host = session.host ?? '';
+    all.set(host, (all.get(host) ?? new Set<string>()).add(projectOf(session)));
+  }
+  return all;
+});
 
-/** The shortest end of a path that tells it from the other directories. */
-export function placeOf(cwd: string): string {
-  const names = cwd.split('/');
+/** The shortest end of a path that tells it from the other directories of its host. */
+export function placeOf(cwd: string, host: Summary['host']): string {
+  const [names, others] = [cwd.split('/'), [...(directories.value.get(host ?? '') ?? [])]];
   for (let start = names.length - 1; start > 0; start--) {
     const end = names.slice(start).join('/');
-    if (end && !directories.value.some((other) => other !== cwd && other.endsWith(`/${end}`))) return end;
+    if (end && !others.some((other) => other !== cwd && other.endsWith(`/${end}`))) return end;
   }
   return cwd;
 }
 
 function learn(sessions: Summary[], base = known.value): void {
-  known.value = new Map([...(base ?? []), ...sessions.map((session) => [session.sessionId, session] as const)]);
+  known.value = new Map([...(base ?? []), ...sessions.map((session) => [keyOf(session), session] as const)]);
 }
 
 function list(title: string, more: ListSessions = {}): Promise<SessionList> {
-  return call('_acpd/session/list', { title: title || undefined, archived: false, limit: PAGE, ...more });
+  return home.call('_acpd/session/list', { title: title || undefined, archived: false, limit: PAGE, ...more });
 }
 
 function takePage(asked: Query, page: SessionList): void {
   for (const session of page.sessions) {
-    asked.matches.add(session.sessionId);
-    asked.judged.set(session.sessionId, basisOf(session));
+    asked.matches.add(keyOf(session));
+    asked.judged.set(keyOf(session), basisOf(session));
   }
   if (asked !== query) return;
   batch(() => {
@@ -94,12 +103,12 @@ export function readMore(cursor = nextCursor.value): void {
 
 /** Asks whether a session belongs in the list, if it is new, or has been renamed or archived. */
 async function judge(session: Summary): Promise<void> {
-  const [asked, id, basis] = [query, session.sessionId, basisOf(session)];
+  const [asked, id, basis] = [query, keyOf(session), basisOf(session)];
   if (asked.judged.get(id) === basis) return;
   asked.judged.set(id, basis);
-  const { sessions } = await list(asked.title, { idPrefix: id, limit: MAX_PAGE });
+  const { sessions } = await list(asked.title, { idPrefix: session.sessionId, limit: MAX_PAGE });
   if (asked.judged.get(id) !== basis) return;
-  if (sessions.some(({ sessionId }) => sessionId === id)) asked.matches.add(id);
+  if (sessions.some((found) => keyOf(found) === id)) asked.matches.add(id);
   else asked.matches.delete(id);
   if (asked === query) shown.value = [...asked.matches];
 }
@@ -120,7 +129,7 @@ async function listFirst(title: string, count: number): Promise<SessionList> {
 async function readAgain(): Promise<void> {
   const asked = (query = newQuery(search.value));
   const [, page, unsearched] = await Promise.all([
-    call('_acpd/session/watch', {}),
+    home.call('_acpd/session/watch', {}),
     listFirst(asked.title, Math.max(PAGE, shown.value.length)),
     asked.title ? list('') : undefined,
   ]);
@@ -145,7 +154,7 @@ export function searchFor(text: string): void {
 
 export function watchSessions(): void {
   effect(() => {
-    if (link.value === 'online') untracked(readAgain).catch(complainUnlessOffline);
+    if (home.link.value === 'online') untracked(readAgain).catch(complainUnlessOffline);
   });
   effect(() => {
     if (me.value !== null) return;
@@ -153,12 +162,12 @@ export function watchSessions(): void {
     shown.value = [];
     search.value = '';
   });
-  listenFor('_acpd/session/changed', ({ session }) => {
+  home.listenFor('_acpd/session/changed', ({ session }) => {
     learn([session]);
     judge(session).catch(complainUnlessOffline);
   });
-  listenFor('_acpd/session/missed', () => void readAgain().catch(complainUnlessOffline));
-  listenFor('_acpd/session/deleted', ({ id }) => {
-    known.value = new Map([...(known.value ?? [])].filter(([other]) => other !== id));
+  home.listenFor('_acpd/session/missed', () => void readAgain().catch(complainUnlessOffline));
+  home.listenFor('_acpd/session/deleted', ({ id, host }) => {
+    known.value = new Map([...(known.value ?? [])].filter(([other]) => other !== keyOf({ sessionId: id, host })));
   });
 }

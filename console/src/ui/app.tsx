@@ -1,13 +1,16 @@
+import { keyOf } from '../api/address.ts';
 import { guestPass, ownToken } from '../api/credentials.ts';
-import { isGuest, mayOperate, me, signInWithPasted } from '../state/account.ts';
+import { hostOnScreen, isGuest, isHub, me, signInWithPasted } from '../state/account.ts';
 import { announcement } from '../state/alerts.ts';
-import { doubted, link, reconnect, status } from '../state/connection.ts';
+import { type Connection, connectionTo, home, hostAway, reconnect } from '../state/connection.ts';
 import { heldLink, isOnHomeScreen } from '../state/home-screen.ts';
+import { mayStart } from '../state/hosts.ts';
 import { route } from '../state/route.ts';
 import { dismiss, toast } from '../state/toast.ts';
 import { Guarded } from './content.tsx';
 import { useSubmit } from './dialog.tsx';
 import { HomeScreen } from './home-screen.tsx';
+import { absenceOf, FindHost } from './host.tsx';
 import { IconButton } from './icon.tsx';
 import { NewSession } from './new-session.tsx';
 import { Session } from './session.tsx';
@@ -53,19 +56,22 @@ function SignIn() {
 
 function Shell() {
   const id = me.value?.session ?? route.value.get('session');
-  const starting = route.value.has('new') && mayOperate();
+  const host = hostOnScreen.value;
+  const starting = route.value.has('new') && mayStart();
   return (
     <div class={id || starting ? 'shell' : 'shell at-list'}>
       {!isGuest() && <Sidebar />}
       <main>
         {id ? (
-          <Guarded key={id}>
-            <Session id={id} />
+          <Guarded key={keyOf({ sessionId: id, host })}>
+            {isHub.value && !host ? <FindHost id={id} /> : <Session sessionId={id} host={host} />}
           </Guarded>
         ) : starting ? (
-          status.value && <NewSession status={status.value} />
+          <Guarded>
+            <NewSession />
+          </Guarded>
         ) : (
-          <h1 class="blank">{mayOperate() ? 'Choose a session, or start a new one.' : 'Choose a session.'}</h1>
+          <h1 class="blank">{mayStart() ? 'Choose a session, or start a new one.' : 'Choose a session.'}</h1>
         )}
       </main>
     </div>
@@ -77,11 +83,21 @@ const TROUBLES = new Map([
   ['blocked', 'acpd answers, but its WebSocket does not connect. Check the proxy, and --no-acp-http.'],
 ]);
 
+const stateOf = ({ doubted, link }: Connection): string => (doubted.value ? 'offline' : link.value);
+
+function trouble(): string | undefined {
+  const host = hostOnScreen.value;
+  const own = hostAway.value ? `${hostAway.value}.` : TROUBLES.get(stateOf(home));
+  if (own || !host) return own;
+  const isLost = TROUBLES.has(stateOf(connectionTo(host)));
+  return absenceOf(host) ?? (isLost ? `${host} does not answer. Reconnecting…` : undefined);
+}
+
 export function App() {
   return (
     <>
       <div class="trouble" role="status">
-        {TROUBLES.get(doubted.value ? 'offline' : link.value)}
+        {trouble()}
       </div>
       {heldLink.value ? <HomeScreen {...heldLink.value} /> : me.value === null ? <SignIn /> : me.value && <Shell />}
       {toast.value && (

@@ -52,7 +52,7 @@ export function Composer({ conversation, view }: { conversation: Conversation; v
   const files = useRef<HTMLInputElement>(null);
   const [plansLater, planLater] = useState(false);
   const rejecting = useRef(false);
-  const { agent, cwd } = view.session;
+  const { agent, cwd, host } = view.session;
   const request = conversation.request.value;
   const { choices, chosen } = choicesFor(draft, view, request);
   const invitation = turnOf(view) ? 'Queue, steer or interrupt' : `Message ${agent}`;
@@ -91,7 +91,7 @@ export function Composer({ conversation, view }: { conversation: Conversation; v
   };
   const read = async (list: FileList | null): Promise<Image[]> => {
     const found = await Promise.all(Array.from(list ?? [], readImage));
-    if (found.length > 0 && !(await takesImages(agent, cwd))) throw new Error(`${agent} does not take images.`);
+    if (found.length > 0 && !(await takesImages(agent, cwd, host))) throw new Error(`${agent} does not take images.`);
     return found;
   };
   const attach = (list: FileList | null): Promise<void> => draft.attach(read(list));

@@ -1,8 +1,9 @@
 // A new session with this one's history, on the same agent or another, and the way back from it.
 import { useEffect, useState } from 'preact/hooks';
+import { type Address, keyOf } from '../api/address.ts';
 import { DaemonError, newKey } from '../api/http.ts';
-import type { SessionId, Summary } from '../api/wire.ts';
-import { call, link, status } from '../state/connection.ts';
+import type { Summary } from '../api/wire.ts';
+import { connectionTo, link } from '../state/connection.ts';
 import { Draft } from '../state/draft.ts';
 import { sessionLink } from '../state/route.ts';
 import { known, titleOf } from '../state/sessions.ts';
@@ -11,7 +12,9 @@ import { Dialog } from './dialog.tsx';
 import type { DialogProps } from './session-menu.tsx';
 
 export const otherAgents = (session: Summary): string[] =>
-  status.value?.agents.map(({ name }) => name).filter((name) => name !== session.agent) ?? [];
+  connectionTo(session.host)
+    .status.value?.agents.map(({ name }) => name)
+    .filter((name) => name !== session.agent) ?? [];
 
 /** A dialog's action. Trying again for the same agent makes no second fork. */
 function useFork({ conversation, view: { session } }: DialogProps) {
@@ -20,11 +23,12 @@ function useFork({ conversation, view: { session } }: DialogProps) {
     const agent = (data.get('agent') as string | null) ?? session.agent;
     const acpd = { agent, idempotencyKey: `${key}-${agent}` };
     const { sessionId } = await conversation.call('session/fork', { cwd: session.cwd, _meta: { acpd } });
+    const [{ connection }, fork] = [conversation, { sessionId, host: session.host }];
     // Forking attaches this tab, which may never open the fork.
-    await call('session/close', { sessionId });
-    await call('session/set_title', { sessionId, title: `Fork of ${titleOf(session)}` }).catch(() => {});
-    if (agent !== session.agent && limitOf(session)) new Draft(sessionId).text ||= CARRY_ON;
-    if (wanted()) location.hash = sessionLink(sessionId);
+    await connection.call('session/close', { sessionId });
+    await connection.call('session/set_title', { sessionId, title: `Fork of ${titleOf(session)}` }).catch(() => {});
+    if (agent !== session.agent && limitOf(session)) new Draft(keyOf(fork)).text ||= CARRY_ON;
+    if (wanted()) location.hash = sessionLink(fork);
   };
 }
 
@@ -57,18 +61,22 @@ export function HandOver(props: DialogProps) {
 }
 
 /** Names and links the session that a fork came from, which the list may not have reached. */
-export function Origin({ id }: { id: SessionId }) {
+export function Origin({ sessionId, host }: Address) {
   const [read, setRead] = useState<Summary | 'deleted'>();
-  const listed = known.value?.get(id);
+  const listed = known.value?.get(keyOf({ sessionId, host }));
   const asks = !listed && link.value === 'online';
   useEffect(() => {
     if (!asks) return;
-    call('_acpd/session/get', { sessionId: id }).then(
-      ({ session }) => setRead(session),
-      (error: unknown) => error instanceof DaemonError && error.code === 'session_not_found' && setRead('deleted'),
-    );
-  }, [id, asks]);
+    connectionTo(host)
+      .call('_acpd/session/get', { sessionId })
+      .then(
+        ({ session }) => setRead(session),
+        (error: unknown) => error instanceof DaemonError && error.code === 'session_not_found' && setRead('deleted'),
+      );
+  }, [sessionId, host, asks]);
   const origin = listed ?? read;
   if (origin === 'deleted') return <>a deleted session</>;
-  return <a href={sessionLink(id)}>{origin ? `${titleOf(origin)} (${origin.agent})` : 'another session'}</a>;
+  return (
+    <a href={sessionLink({ sessionId, host })}>{origin ? `${titleOf(origin)} (${origin.agent})` : 'another session'}</a>
+  );
 }

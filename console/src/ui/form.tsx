@@ -142,7 +142,7 @@ interface Props {
 
 export function Form({ session, request, schema, disabled, intro, children, onAnswer }: Props) {
   const [problem, setProblem] = useState('');
-  const [entries, setEntries] = useState(() => new Map(Object.entries(keptForm(request) ?? {})));
+  const [entries, setEntries] = useState(() => new Map(Object.entries(keptForm(session, request) ?? {})));
   const fields = Object.entries(schema.properties ?? {});
   const required = (name: string): boolean => schema.required?.includes(name) ?? false;
 

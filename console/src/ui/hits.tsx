@@ -1,11 +1,13 @@
 // The hits of a search, below the sessions whose titles match.
 import { useEffect } from 'preact/hooks';
 import type { Hit } from '../api/wire.ts';
+import { keyOf } from '../api/address.ts';
 import { daemonNow } from '../api/http.ts';
 import { followSearch, found, hitLink, isOpen } from '../state/hits.ts';
 import { counted } from '../state/notes.ts';
 import { listed } from '../state/sessions.ts';
 import { age } from './format.ts';
+import { HostTag } from './host.tsx';
 
 const KINDS = { title: 'Title', prompt: 'Prompt', reply: 'Reply', tool: 'Tool' };
 
@@ -17,7 +19,8 @@ function HitEntry({ hit }: { hit: Hit }) {
           {hit.pieces.map((piece, at) => (at % 2 === 1 ? <mark>{piece}</mark> : piece))}
         </span>
         <span class="entry-facts">
-          {[KINDS[hit.kind], hit.host, hit.kind !== 'title' && hit.title, hit.agent].filter(Boolean).join(' · ')}
+          <HostTag host={hit.host} />
+          {[KINDS[hit.kind], hit.kind !== 'title' && hit.title, hit.agent].filter(Boolean).join(' · ')}
         </span>
         <span class="entry-age">{age(hit.at, daemonNow())}</span>
       </a>
@@ -29,7 +32,7 @@ export function Hits() {
   useEffect(followSearch, []);
   if (!found.value) return null;
   const { indexing, timedOut, unsearched = [] } = found.value;
-  const isListed = ({ sessionId }: Hit): boolean => listed.value.some((session) => session.sessionId === sessionId);
+  const isListed = (hit: Hit): boolean => listed.value.some((session) => keyOf(session) === keyOf(hit));
   const hits = found.value.hits.filter((hit) => hit.kind !== 'title' || !isListed(hit));
   return (
     <>

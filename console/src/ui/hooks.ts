@@ -1,7 +1,7 @@
 // What every view needs in order to be safe to tap, and to recover by itself.
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { daemonNow, Offline } from '../api/http.ts';
-import { link, readStatus } from '../state/connection.ts';
+import { type Connection, link } from '../state/connection.ts';
 import { messageOf } from '../state/toast.ts';
 
 export const STEADY_MS = 500;
@@ -46,12 +46,13 @@ export function useNow(intervalMs: number): number {
 }
 
 /** Keeps the agents and workspaces current while a view shows them, since no event tells of a change. */
-export function useFreshStatus(): void {
+export function useFreshStatus(connection: Connection): void {
+  useEffect(() => connection.hold(), [connection]);
   useEffect(() => {
-    readStatus();
-    const timer = setInterval(readStatus, STATUS_MS);
+    connection.readStatus();
+    const timer = setInterval(() => connection.readStatus(), STATUS_MS);
     return () => clearInterval(timer);
-  }, []);
+  }, [connection]);
 }
 
 /** When a change of `what` takes away the element that had the focus, the one at `selector` gets it. */

@@ -1,5 +1,5 @@
 import type { Block } from '../api/acp.ts';
-import { call } from '../state/connection.ts';
+import { connectionTo } from '../state/connection.ts';
 
 export type Image = Block & { type: 'image' };
 
@@ -34,8 +34,10 @@ export async function readImage(file: Blob): Promise<Image> {
 }
 
 /** An agent that cannot be asked gets the benefit of the doubt. */
-export async function takesImages(agent: string, cwd: string): Promise<boolean> {
+export async function takesImages(agent: string, cwd: string, host?: string | null): Promise<boolean> {
   type Hello = { agentCapabilities?: { promptCapabilities?: { image?: boolean } } };
-  const hello: Hello | undefined = await call('_acpd/agent/start', { agent, cwd }).catch(() => undefined);
+  const hello: Hello | undefined = await connectionTo(host)
+    .call('_acpd/agent/start', { agent, cwd })
+    .catch(() => undefined);
   return !hello || hello.agentCapabilities?.promptCapabilities?.image === true;
 }

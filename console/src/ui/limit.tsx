@@ -1,4 +1,5 @@
 // A usage limit: what to say of it, and the ways to go on.
+import { keyOf } from '../api/address.ts';
 import type { SessionDetails, Summary, UsageLimit } from '../api/wire.ts';
 import { outbox, post } from '../state/outbox.ts';
 import { known } from '../state/sessions.ts';
@@ -24,13 +25,13 @@ export function limitInShort(session: Summary, now: number): string | undefined 
 
 export function AfterLimit({ view, onHandOver }: { view: SessionDetails; onHandOver(): void }) {
   const now = useNow(TICK_MS);
-  const { sessionId, failure } = view.session;
+  const [key, { failure }] = [keyOf(view.session), view.session];
   const resetsAt = failure?.usageLimit?.resetsAt;
   // The list hears of a new prompt before the view does.
-  const accounts = [view.session, known.value?.get(sessionId) ?? view.session];
+  const accounts = [view.session, known.value?.get(key) ?? view.session];
   const isPlanned =
     accounts.some(({ pendingPrompts, laterPrompts }) => pendingPrompts + laterPrompts > 0) ||
-    outbox.value.some((prompt) => prompt.sessionId === sessionId);
+    outbox.value.some((prompt) => keyOf(prompt) === key);
   const steady = useSteady(String(isPlanned));
   const time = resetsAt && resetsAt + RESET_MARGIN_MS;
   const notBefore = time && time > now ? time : undefined;

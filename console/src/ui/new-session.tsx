@@ -2,30 +2,37 @@ import { useEffect, useMemo, useState } from 'preact/hooks';
 import { newKey, Offline } from '../api/http.ts';
 import type { SandboxStatus, Status } from '../api/wire.ts';
 import { browserStorage } from '../api/storage.ts';
+import { hostOnScreen, isHub, mayOperate } from '../state/account.ts';
 import { causeOf } from '../state/cause.ts';
-import { call, link } from '../state/connection.ts';
+import { type Connection, connectionTo } from '../state/connection.ts';
 import { route, sessionLink } from '../state/route.ts';
 import { isPrimary, type Setting, settingsOf } from '../state/settings.ts';
 import { complainUnlessOffline, messageOf } from '../state/toast.ts';
 import { useSubmit } from './dialog.tsx';
 import { useFreshStatus } from './hooks.ts';
+import { HostSelect, NoHosts, usualHost } from './host.tsx';
 import { TopBar } from './top-bar.tsx';
 
 /** An agent names its modes and models only in a session, so these are from its latest. */
-async function offeredBy(agent: string): Promise<Setting[]> {
-  const { sessions } = await call('_acpd/session/list', { agent, limit: 1 });
+async function offeredBy(connection: Connection, agent: string): Promise<Setting[]> {
+  const { sessions } = await connection.call('_acpd/session/list', { agent, limit: 1 });
   const sessionId = sessions[0]?.sessionId;
-  return sessionId ? settingsOf(await call('_acpd/session/get', { sessionId })).filter(isPrimary) : [];
+  return sessionId ? settingsOf(await connection.call('_acpd/session/get', { sessionId })).filter(isPrimary) : [];
 }
 
 /** Says which choice was refused and why, if one was. */
-async function choose(sessionId: string, settings: Setting[], data: FormData): Promise<string | undefined> {
+async function choose(
+  connection: Connection,
+  sessionId: string,
+  settings: Setting[],
+  data: FormData,
+): Promise<string | undefined> {
   for (const setting of settings) {
     const chosen = setting.values.find(({ value }) => value === data.get(setting.id));
     if (!chosen) continue;
     const [method, choice] = setting.request(chosen.value);
     try {
-      await call(method, { sessionId, ...choice });
+      await connection.call(method, { sessionId, ...choice });
     } catch (error) {
       if (error instanceof Offline) throw error;
       const what = `The ${setting.label.toLowerCase()} “${chosen.name}”`;
@@ -67,24 +74,24 @@ const WAYS = {
 };
 type Way = keyof typeof WAYS;
 
-function useSandboxStatus(online: boolean): SandboxStatus | undefined {
+function useSandboxStatus(connection: Connection, online: boolean): SandboxStatus | undefined {
   const [status, setStatus] = useState<SandboxStatus>();
   useEffect(() => {
-    if (online) call('_acpd/sandbox/status', {}).then(setStatus, complainUnlessOffline);
-  }, [online]);
+    if (online) connection.call('_acpd/sandbox/status', {}).then(setStatus, complainUnlessOffline);
+  }, [connection, online]);
   return status;
 }
 
-export function NewSession({ status }: { status: Status }) {
+function Choices({ connection, status }: { connection: Connection; status: Status }) {
   const agents = status.agents.map(({ name }) => name);
   const [agent, setAgent] = useLastChoice('agent', agents);
   const [workspace, setWorkspace] = useLastChoice('workspace', status.workspaces);
   const [subdirectory, setSubdirectory] = useState('');
   const [ways, setWays] = useState({ worktree: false, sandbox: false, unattended: false });
   const cwd = [workspace, ...subdirectory.trim().split('/').filter(Boolean)].join('/');
-  const online = link.value === 'online';
-  useFreshStatus();
-  const sandbox = useSandboxStatus(online);
+  const online = connection.link.value === 'online';
+  useFreshStatus(connection);
+  const sandbox = useSandboxStatus(connection, online);
   const isImplied = (way: Way): boolean =>
     (way !== 'unattended' && ways.unattended) || (way === 'sandbox' && !!sandbox?.imposed);
   const [offered, setOffered] = useState<{ agent: string; settings: Setting[] }>();
@@ -94,12 +101,12 @@ export function NewSession({ status }: { status: Status }) {
   useEffect(() => {
     let wanted = true;
     const read = async (): Promise<void> => {
-      const found = await offeredBy(agent).catch(complainUnlessOffline);
+      const found = await offeredBy(connection, agent).catch(complainUnlessOffline);
       if (wanted) setOffered((last) => (!found && last?.agent === agent ? last : { agent, settings: found ?? [] }));
     };
     if (online) void read();
     return () => void (wanted = false);
-  }, [agent, online]);
+  }, [connection, agent, online]);
 
   const { busy, failure, onSubmit } = useSubmit(async (data) => {
     const acpd = {
@@ -110,69 +117,88 @@ export function NewSession({ status }: { status: Status }) {
       unattended: ways.unattended || undefined,
     };
     const params = { cwd, mcpServers: [], _meta: { acpd } };
-    const { sessionId } = await call('session/new', params);
+    const { sessionId } = await connection.call('session/new', params);
+    browserStorage.write('host', connection.host);
     browserStorage.write('agent', agent);
     browserStorage.write('workspace', workspace);
-    const refusal = await choose(sessionId, settings ?? [], data);
+    const refusal = await choose(connection, sessionId, settings ?? [], data);
     if (refusal) {
       // In another mode than the one chosen, a prompt might do what the person meant to rule out.
       attempt.idempotencyKey = newKey();
-      await call('session/delete', { sessionId });
+      await connection.call('session/delete', { sessionId });
       throw new Error(refusal);
     }
-    await call('session/close', { sessionId });
-    if (route.value.has('new')) location.replace(sessionLink(sessionId));
+    await connection.call('session/close', { sessionId });
+    if (route.value.has('new')) location.replace(sessionLink({ sessionId, host: connection.host }));
   });
+  return (
+    <form class="stack" onSubmit={onSubmit}>
+      <Select label="Agent" values={agents} value={agent} onPick={setAgent} />
+      <Select label="Workspace" values={status.workspaces} value={workspace} onPick={setWorkspace} />
+      <label class="field">
+        Subdirectory (optional)
+        <input
+          value={subdirectory}
+          autocapitalize="off"
+          autocomplete="off"
+          spellcheck={false}
+          onInput={(event) => setSubdirectory(event.currentTarget.value)}
+        />
+      </label>
+      {(Object.keys(WAYS) as Way[]).map((way) => (
+        <label class="choice" key={way}>
+          <input
+            type="checkbox"
+            checked={ways[way] || isImplied(way)}
+            disabled={isImplied(way)}
+            onChange={() => setWays({ ...ways, [way]: !ways[way] })}
+          />{' '}
+          {WAYS[way]}
+        </label>
+      ))}
+      {sandbox?.failure && (ways.sandbox || isImplied('sandbox')) && (
+        <p class="hint">This machine has no sandbox: {sandbox.failure}.</p>
+      )}
+      {settings?.map(({ id, label, values }) => (
+        <label class="field" key={`${agent} ${id}`}>
+          {label}
+          <select name={id}>
+            <option value="">The agent’s default</option>
+            {values.map(({ value, name }) => (
+              <option value={value}>{name}</option>
+            ))}
+          </select>
+        </label>
+      ))}
+      {settings?.length === 0 && (
+        <p class="hint">Any models and modes that {agent} offers appear by the message box.</p>
+      )}
+      {failure}
+      {/* The choices would come under a tap that was meant for the button. */}
+      <button type="submit" class="button primary" disabled={busy || !settings}>
+        {busy ? `Starting ${agent}…` : 'Start session'}
+      </button>
+    </form>
+  );
+}
+
+const goTo = (host: string): void => location.replace(`#new&host=${host}`);
+
+export function NewSession() {
+  const host = hostOnScreen.value;
+  const isSettled = !isHub.value || (!!host && mayOperate());
+  const usual = isSettled ? undefined : usualHost();
+  useEffect(() => void (usual && goTo(usual)), [usual, host]);
+  const connection = connectionTo(host);
+  const status = isSettled && connection.status.value;
   return (
     <>
       <TopBar title="New session" />
-      <form class="page stack" onSubmit={onSubmit}>
-        <Select label="Agent" values={agents} value={agent} onPick={setAgent} />
-        <Select label="Workspace" values={status.workspaces} value={workspace} onPick={setWorkspace} />
-        <label class="field">
-          Subdirectory (optional)
-          <input
-            value={subdirectory}
-            autocapitalize="off"
-            autocomplete="off"
-            spellcheck={false}
-            onInput={(event) => setSubdirectory(event.currentTarget.value)}
-          />
-        </label>
-        {(Object.keys(WAYS) as Way[]).map((way) => (
-          <label class="choice" key={way}>
-            <input
-              type="checkbox"
-              checked={ways[way] || isImplied(way)}
-              disabled={isImplied(way)}
-              onChange={() => setWays({ ...ways, [way]: !ways[way] })}
-            />{' '}
-            {WAYS[way]}
-          </label>
-        ))}
-        {sandbox?.failure && (ways.sandbox || isImplied('sandbox')) && (
-          <p class="hint">This machine has no sandbox: {sandbox.failure}.</p>
-        )}
-        {settings?.map(({ id, label, values }) => (
-          <label class="field" key={`${agent} ${id}`}>
-            {label}
-            <select name={id}>
-              <option value="">The agent’s default</option>
-              {values.map(({ value, name }) => (
-                <option value={value}>{name}</option>
-              ))}
-            </select>
-          </label>
-        ))}
-        {settings?.length === 0 && (
-          <p class="hint">Any models and modes that {agent} offers appear by the message box.</p>
-        )}
-        {failure}
-        {/* The choices would come under a tap that was meant for the button. */}
-        <button type="submit" class="button primary" disabled={busy || !settings}>
-          {busy ? `Starting ${agent}…` : 'Start session'}
-        </button>
-      </form>
+      <div class="page stack">
+        {host && <HostSelect value={host} onPick={goTo} />}
+        <NoHosts />
+        {status && <Choices key={host} connection={connection} status={status} />}
+      </div>
     </>
   );
 }

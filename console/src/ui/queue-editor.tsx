@@ -12,10 +12,10 @@ interface Props {
 }
 
 export function QueueEditor({ conversation, edit, isWaiting }: Props) {
-  const { id, draft } = conversation;
+  const { key, draft } = conversation;
   const box = useRef<HTMLTextAreaElement>(null);
   const steady = useSteady(String(isWaiting));
-  const end = (): void => keepEdit(id, undefined);
+  const end = (): void => keepEdit(key, undefined);
   const { busy, failure, onSubmit } = useSubmit(() => conversation.command('_acpd/queue/edit', edit).then(end));
   const moveToDraft = (): void => {
     draft.text = [draft.text, edit.text].filter(Boolean).join('\n\n');
@@ -32,7 +32,7 @@ export function QueueEditor({ conversation, edit, isWaiting }: Props) {
         aria-label="Queued message"
         value={edit.text}
         readOnly={busy}
-        onInput={(event) => keepEdit(id, { ...edit, text: event.currentTarget.value })}
+        onInput={(event) => keepEdit(key, { ...edit, text: event.currentTarget.value })}
       />
       {isWaiting ? (
         failure

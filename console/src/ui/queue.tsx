@@ -18,7 +18,7 @@ function standingOf({ steers, notBefore, heldUntil, name }: PendingPrompt): stri
 
 export function Queue({ conversation, view }: SessionProps) {
   const waiting = view.prompts.filter(({ running }) => !running);
-  const edit = editIn(conversation.id);
+  const edit = editIn(conversation.key);
   const steady = useSteady(edit ? '' : waiting.map(({ promptId }) => promptId).join());
   if (edit && view.session.state !== 'closed') {
     const isWaiting = waiting.some(({ promptId }) => promptId === edit.promptId);
@@ -31,7 +31,7 @@ export function Queue({ conversation, view }: SessionProps) {
   // The list has only the start of a text.
   const beginEdit = async (promptId: string): Promise<void> => {
     const { text } = await conversation.call('_acpd/queue/get', { promptId });
-    if (!editIn(conversation.id)) keepEdit(conversation.id, { promptId, text });
+    if (!editIn(conversation.key)) keepEdit(conversation.key, { promptId, text });
   };
   return (
     <>

@@ -160,7 +160,7 @@ function RequestCard({ conversation, view, request, steady, pager, section, onFo
       </div>
       {card.schema ? (
         <Form
-          session={conversation.id}
+          session={conversation.key}
           request={requestId}
           schema={card.schema}
           disabled={!voting?.mayVote}
@@ -187,7 +187,7 @@ export function Requests({ conversation, view }: Props) {
   const request = conversation.request.value;
 
   const openIds = requests.map(({ requestId }) => requestId).join(' ');
-  useEffect(() => forgetSettledForms(conversation.id, openIds.split(' ')), [conversation, openIds]);
+  useEffect(() => forgetSettledForms(conversation.key, openIds.split(' ')), [conversation, openIds]);
   const shownId = request?.requestId;
   // The first card waits too, since it may lie under the tap that opened its session.
   const steady = useIsSteady(shownId ?? '', '');

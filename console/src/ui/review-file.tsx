@@ -72,7 +72,7 @@ function Lines({ conversation, file: { path }, turn, mayComment }: Props) {
   }, [conversation, turn, path]);
   const lines = useMemo(() => (typeof patch === 'string' ? linesOfPatch(patch) : []), [patch]);
   if (typeof patch !== 'string') return <p class={patch ? 'problem' : 'hint'}>{patch?.message ?? 'Loading…'}</p>;
-  const [comments, language] = [commentsIn(conversation.id), path.split(/[./]/).at(-1) ?? ''];
+  const [comments, language] = [commentsIn(conversation.key), path.split(/[./]/).at(-1) ?? ''];
   const row = (line: PatchLine, index: number) => {
     if (line.sign === '@') return index > 0 && <hr />;
     if (line.sign === '\\') return <p class="hint">No newline at the end</p>;
@@ -101,7 +101,7 @@ function Lines({ conversation, file: { path }, turn, mayComment }: Props) {
             placeholder="Comment"
             value={comment?.text ?? ''}
             onFocus={() => isWriting || setWriting(place)}
-            onInput={(event) => setComment(conversation.id, place, event.currentTarget.value)}
+            onInput={(event) => setComment(conversation.key, place, event.currentTarget.value)}
           />
         )}
       </>

@@ -60,7 +60,7 @@ function stepsFor({ conversation, view }: Props, list: ChangeList, turn: number 
   const live = list.turns.filter((it) => it.files > 0 && !it.undone && !it.dropped && it.turn >= (turn ?? 0));
   const [from, { worktree }] = [live[0]?.turn, view.session];
   const which = live.length > 1 ? `turns ${from} to ${live.at(-1)?.turn}` : `turn ${from}`;
-  const [{ merge }, unsent] = [list, commentsIn(conversation.id).length];
+  const [{ merge }, unsent] = [list, commentsIn(conversation.key).length];
   const steps: (Step | false | null | undefined)[] = [
     from !== undefined &&
       withForce('Undo', `Take back the changes of ${which}? Later edits by others are kept.`, (force) =>
@@ -133,9 +133,9 @@ export function Review(props: Props) {
       .finally(() => setBusy(false));
   };
   const mayComment = mayOperate() && view.session.state !== 'closed';
-  const comments = commentsIn(conversation.id).length;
+  const comments = commentsIn(conversation.key).length;
   const sendComments = (): void => {
-    post(view, [{ type: 'text', text: takeComments(conversation.id) }]);
+    post(view, [{ type: 'text', text: takeComments(conversation.key) }]);
     dialog.current?.close();
   };
   const list = found?.turn === turn ? found?.list : undefined;

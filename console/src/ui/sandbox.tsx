@@ -2,7 +2,7 @@
 import { useState } from 'preact/hooks';
 import type { Summary } from '../api/wire.ts';
 import { mayOperate } from '../state/account.ts';
-import { call } from '../state/connection.ts';
+import { connectionTo } from '../state/connection.ts';
 import { complain } from '../state/toast.ts';
 import { useSteady } from './hooks.ts';
 
@@ -17,7 +17,8 @@ export function RefusedHost({ session }: { session: Summary }) {
   const host = session.refusedHosts?.findLast((it) => !ignored.includes(it));
   const steady = useSteady(host ?? '');
   if (!host || !mayOperate() || session.state === 'closed') return null;
-  const allow = (): void => void call('_acpd/network/allow', { sessionId: session.sessionId, host }).catch(complain);
+  const allow = (): void =>
+    void connectionTo(session.host).call('_acpd/network/allow', { sessionId: session.sessionId, host }).catch(complain);
   return (
     <div class="foot-note refused-host" role="group" aria-label="Refused host">
       <span>

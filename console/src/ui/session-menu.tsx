@@ -1,11 +1,11 @@
 // What can be done with a session as a whole.
 import { Fragment } from 'preact';
+import { rootOf } from '../api/address.ts';
 import { http } from '../api/http.ts';
 import type { Usage } from '../api/acp.ts';
 import type { DeletionMeta, SessionDetails, Summary } from '../api/wire.ts';
-import { isGuest, mayOperate, signOut } from '../state/account.ts';
+import { isGuest, mayOperate, openKey, signOut } from '../state/account.ts';
 import type { Conversation } from '../state/conversation.ts';
-import { sessionLink } from '../state/route.ts';
 import { shortId, titleOf } from '../state/sessions.ts';
 import { isPrimary, settingsOf } from '../state/settings.ts';
 import { CopyButton } from './code.tsx';
@@ -48,10 +48,11 @@ function Details({ conversation, view, onClose }: DialogProps) {
   const usage = conversation.usage.value;
   const settings = settingsOf(view).filter((setting) => !(mayOperate() && isPrimary(setting)));
   const facts = {
+    Host: session.host,
     Agent: session.agent,
     Directory: session.cwd,
     Started: [new Date(session.createdAt).toLocaleString(), session.owner].filter(Boolean).join(' by '),
-    'Forked from': session.forkedFrom && <Origin id={session.forkedFrom} />,
+    'Forked from': session.forkedFrom && <Origin sessionId={session.forkedFrom} host={session.host} />,
     Watching: watchers(session).join(', '),
     Context: usage && `${usage.used.toLocaleString()} of ${usage.size.toLocaleString()} tokens`,
     Cost: usage && costOf(usage),
@@ -103,7 +104,9 @@ function Rename({ conversation, view, onClose }: DialogProps) {
 function Export({ conversation, view, onClose }: DialogProps) {
   const run = async (data: FormData): Promise<void> => {
     const format = data.get('format') as string;
-    const response = await http(`session/${encodeURIComponent(conversation.id)}/export?format=${format}`);
+    const response = await http(
+      `${rootOf(view.session.host)}session/${encodeURIComponent(conversation.id)}/export?format=${format}`,
+    );
     // With a neutral type, the file can only be saved, and never opens as a page of this origin.
     const href = URL.createObjectURL(new Blob([await response.blob()], { type: 'application/octet-stream' }));
     Object.assign(document.createElement('a'), { href, download: `${titleOf(view.session)}.${format}` }).click();
@@ -137,14 +140,18 @@ function Delete({ conversation, view: { session }, onClose }: DialogProps) {
     const result = (await conversation.call('session/delete')) as { _meta?: { acpd?: DeletionMeta } };
     const kept = result._meta?.acpd?.kept.map(({ path, why }) => `${path} stays, since ${why}.`);
     if (kept) complain(kept.join(' '));
-    if (location.hash === sessionLink(conversation.id)) location.hash = '';
+    if (openKey.value === conversation.key) location.hash = '';
   };
   return (
     <Dialog title="Delete session" action={{ label: 'Delete', danger: true, run }} onClose={onClose}>
       <p>
         <strong>{titleOf(session)}</strong>
         <br />
-        <small>{[session.cwd, new Date(session.createdAt).toLocaleString(), shortId(session)].join(' · ')}</small>
+        <small>
+          {[session.host, session.cwd, new Date(session.createdAt).toLocaleString(), shortId(session)]
+            .filter(Boolean)
+            .join(' · ')}
+        </small>
       </p>
       <p>This removes the session and its history, for everyone. It cannot be undone.</p>
     </Dialog>

@@ -1,5 +1,6 @@
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
-import { isGuest, mayOperate, mayReview, me } from '../state/account.ts';
+import type { Address } from '../api/address.ts';
+import { isGuest, mayOperate, mayReview, roleOn } from '../state/account.ts';
 import { Conversation } from '../state/conversation.ts';
 import { editIn } from '../state/edits.ts';
 import { placeIn } from '../state/place.ts';
@@ -10,6 +11,7 @@ import { complainUnlessOffline } from '../state/toast.ts';
 import { Composer } from './composer.tsx';
 import { Origin } from './fork.tsx';
 import { useFocusFallback } from './hooks.ts';
+import { absenceOf, HostTag } from './host.tsx';
 import { Icon, IconButton } from './icon.tsx';
 import { NotifyMe } from './notify-me.tsx';
 import { Queue } from './queue.tsx';
@@ -45,13 +47,13 @@ function Foot({ conversation, view }: SessionProps) {
   if (mayOperate()) return <Composer conversation={conversation} view={view} />;
   return (
     <p class="foot-note">
-      You are watching as {me.value?.role === 'approver' ? 'an approver' : 'a viewer'}.{isGuest() && <NotifyMe />}
+      You are watching as {roleOn() === 'approver' ? 'an approver' : 'a viewer'}.{isGuest() && <NotifyMe />}
     </p>
   );
 }
 
-export function Session({ id }: { id: string }) {
-  const conversation = useMemo(() => new Conversation(id), [id]);
+export function Session({ sessionId, host }: Address) {
+  const conversation = useMemo(() => new Conversation({ sessionId, host }), [sessionId, host]);
   useLayoutEffect(() => conversation.open(), [conversation]);
   const linked = route.value.get('request') ?? undefined;
   useLayoutEffect(() => void (conversation.pickedRequest.value = linked), [conversation, linked]);
@@ -64,17 +66,19 @@ export function Session({ id }: { id: string }) {
     if (isOpen && place) conversation.show(place).catch(complainUnlessOffline);
   }, [conversation, isOpen, address]);
   // The list hears of titles and watchers first.
-  const session = known.value?.get(id) ?? view?.session;
+  const session = known.value?.get(conversation.key) ?? view?.session;
   const inDock = [view?.requests.map(({ requestId }) => requestId), view?.prompts.map(({ promptId }) => promptId)];
   useFocusFallback(dialog ?? '', '.top-bar > [popovertarget]');
-  useFocusFallback([...inDock, editIn(id)?.promptId].join(), '.scroller');
+  useFocusFallback([...inDock, editIn(conversation.key)?.promptId].join(), '.scroller');
 
   if (failure || !view || !session) {
     return (
       <>
-        <TopBar title={session ? titleOf(session) : 'Session'} />
+        <TopBar title={session ? titleOf(session) : 'Session'} subtitle={host && <HostTag host={host} />} />
         <p class={failure ? 'blank' : 'blank late'} role={failure ? 'alert' : 'status'}>
-          <Words text={failure || 'Opening…'} />
+          <Words
+            text={failure || (absenceOf(host) ? 'This session opens as soon as its host is connected.' : 'Opening…')}
+          />
         </p>
       </>
     );
@@ -83,7 +87,7 @@ export function Session({ id }: { id: string }) {
   const facts = [
     session.agent,
     confinementOf(session),
-    placeOf(projectOf(session)),
+    placeOf(projectOf(session), host),
     session.worktree?.branch,
     usage && `${percentOf(usage)} context`,
     usage && costOf(usage),
@@ -93,7 +97,15 @@ export function Session({ id }: { id: string }) {
   const Shown = dialog && DIALOGS[dialog];
   return (
     <>
-      <TopBar title={titleOf(session)} subtitle={facts.filter(Boolean).join(' · ')}>
+      <TopBar
+        title={titleOf(session)}
+        subtitle={
+          <>
+            <HostTag host={host} />
+            {facts.filter(Boolean).join(' · ')}
+          </>
+        }
+      >
         {session.readers > 1 && (
           <button type="button" class="watchers" title={watching} onClick={() => setDialog('Details')}>
             <Icon name="eye" label={watching} /> <span aria-hidden="true">{session.readers}</span>
@@ -104,7 +116,7 @@ export function Session({ id }: { id: string }) {
       </TopBar>
       {session.forkedFrom && (
         <p class="origin hint">
-          Forked from <Origin id={session.forkedFrom} />
+          Forked from <Origin sessionId={session.forkedFrom} host={host} />
         </p>
       )}
       <Timeline conversation={conversation} view={view} onHandOver={() => setDialog('Hand over')} />

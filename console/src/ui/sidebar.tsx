@@ -1,12 +1,14 @@
 import { computed } from '@preact/signals';
+import { hostIn, keyOf } from '../api/address.ts';
 import { storedToken } from '../api/credentials.ts';
 import type { Summary } from '../api/wire.ts';
-import { mayOperate, me, signOut } from '../state/account.ts';
+import { hosts, me, openKey, signOut } from '../state/account.ts';
 import { finished } from '../state/alerts.ts';
-import { link, status } from '../state/connection.ts';
+import { home } from '../state/connection.ts';
+import { mayStart } from '../state/hosts.ts';
 import { outbox } from '../state/outbox.ts';
 import { mayAnswer } from '../state/rights.ts';
-import { route, sessionLink } from '../state/route.ts';
+import { sessionLink } from '../state/route.ts';
 import {
   isAnswered,
   known,
@@ -25,6 +27,7 @@ import { complain } from '../state/toast.ts';
 import { age } from './format.ts';
 import { Hits } from './hits.tsx';
 import { useNow } from './hooks.ts';
+import { HostTag, NoHosts } from './host.tsx';
 import { Icon, IconButton } from './icon.tsx';
 import { limitInShort } from './limit.tsx';
 import { NotifyMe } from './notify-me.tsx';
@@ -32,8 +35,13 @@ import { PickUp } from './pick-up.tsx';
 import { confinementOf } from './sandbox.tsx';
 
 const MINUTE_MS = 60_000;
+const LAST_SEEN = new Map([
+  ['waiting', 'Last seen waiting for an answer'],
+  ['running', 'Last seen working'],
+]);
 
-const lookOf = (session: Summary): string => JSON.stringify([titleOf(session), session.agent, session.cwd]);
+const lookOf = (session: Summary): string =>
+  JSON.stringify([titleOf(session), session.agent, session.cwd, session.host]);
 
 /** The looks that several sessions share. Those show their ids. */
 const twins = computed(() => {
@@ -42,12 +50,13 @@ const twins = computed(() => {
   return again;
 });
 
-const isForOthers = ({ sessionId }: Summary): boolean => mayAnswer.value.get(sessionId) === false;
+const isForOthers = (session: Summary): boolean => mayAnswer.value.get(keyOf(session)) === false;
 
-function markOf({ state, failure, sessionId }: Summary): string | undefined {
-  if (state === 'waiting' || state === 'running') return state;
-  if (failure || outbox.value.some((prompt) => prompt.refusal && prompt.sessionId === sessionId)) return 'failed';
-  return finished.value.has(sessionId) ? 'finished' : undefined;
+function markOf(session: Summary): string | undefined {
+  const [{ state, failure, offline }, key] = [session, keyOf(session)];
+  if (state === 'waiting' || state === 'running') return offline ? undefined : state;
+  if (failure || outbox.value.some((prompt) => prompt.refusal && keyOf(prompt) === key)) return 'failed';
+  return finished.value.has(key) ? 'finished' : undefined;
 }
 
 function Group({ name, sessions }: { name: string; sessions: Summary[] }) {
@@ -58,21 +67,21 @@ function Group({ name, sessions }: { name: string; sessions: Summary[] }) {
       <h2>{name}</h2>
       <ul aria-label={name}>
         {sessions.map((session) => {
-          const { sessionId, agent, worktree, state, updatedAt, laterPrompts } = session;
-          const waits = [limitInShort(session, now), laterPrompts > 0 && `${laterPrompts} for later`].filter(Boolean);
+          const { agent, worktree, state, updatedAt, laterPrompts, offline } = session;
+          const last = offline && LAST_SEEN.get(state);
+          const waits = [last, limitInShort(session, now), laterPrompts > 0 && `${laterPrompts} for later`].filter(
+            Boolean,
+          );
           const mark = markOf(session);
-          const place = placeOf(projectOf(session));
+          const place = placeOf(projectOf(session), session.host);
           const id = twins.value.has(lookOf(session)) && shortId(session);
           return (
-            <li key={sessionId}>
-              <a
-                class="entry"
-                href={sessionLink(sessionId)}
-                aria-current={route.value.get('session') === sessionId && 'page'}
-              >
+            <li key={keyOf(session)}>
+              <a class="entry" href={sessionLink(session)} aria-current={openKey.value === keyOf(session) && 'page'}>
                 <span class="entry-title">{titleOf(session)}</span>
                 {mark && <span class={`dot ${mark}`} role="img" aria-label={mark} title={mark} />}
                 <span class="entry-facts">
+                  <HostTag {...session} />
                   {[agent, confinementOf(session), place, worktree?.branch, id, state === 'closed' && state]
                     .filter(Boolean)
                     .join(' · ')}
@@ -90,13 +99,13 @@ function Group({ name, sessions }: { name: string; sessions: Summary[] }) {
 
 export function Sidebar() {
   const among = (...states: Summary['state'][]): Summary[] =>
-    listed.value.filter(({ state }) => states.includes(state));
+    listed.value.filter(({ state, offline }) => states.includes(offline ? 'asleep' : state));
   return (
     <nav class="sidebar" aria-label="Sessions">
       <div class="sidebar-head">
         <img src="icon.svg" alt="" width={24} height={24} />
         <strong>acpd</strong>
-        {mayOperate() && (
+        {mayStart() && (
           <a class="button" href="#new">
             <Icon name="plus" /> New session
           </a>
@@ -113,13 +122,14 @@ export function Sidebar() {
         />
       </label>
       <div class="entries">
-        {mayOperate() && status.value && <PickUp status={status.value} />}
+        {mayStart() && home.status.value && hosts.value?.size !== 0 && <PickUp />}
+        <NoHosts />
         <Group name="Waiting for an answer" sessions={waiting.value.filter((session) => !isForOthers(session))} />
         <Group name="Waiting for someone else" sessions={waiting.value.filter(isForOthers)} />
         <Group name="Working" sessions={among('running')} />
         <Group name="Recent" sessions={among('idle', 'asleep', 'closed')} />
-        {!isAnswered.value && link.value !== 'online' && <p class="hint">The search waits for the connection.</p>}
-        {known.value && isAnswered.value && listed.value.length === 0 && (
+        {!isAnswered.value && home.link.value !== 'online' && <p class="hint">The search waits for the connection.</p>}
+        {known.value && isAnswered.value && listed.value.length === 0 && hosts.value?.size !== 0 && (
           <p class="hint">{search.value ? 'No title matches.' : 'No sessions yet.'}</p>
         )}
         {nextCursor.value && (
@@ -130,7 +140,7 @@ export function Sidebar() {
         <Hits />
       </div>
       <div class="sidebar-foot">
-        <span class="hint">{[me.value?.name, me.value?.role].filter(Boolean).join(' · ')}</span>
+        <span class="hint">{[hostIn(storedToken()), me.value?.name, me.value?.role].filter(Boolean).join(' · ')}</span>
         <NotifyMe />
         {storedToken() && <IconButton icon="leave" label="Sign out" onClick={() => void signOut().catch(complain)} />}
       </div>

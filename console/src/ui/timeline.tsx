@@ -1,6 +1,7 @@
 // The scrolling conversation. It stays at the end while the reader does, and pages backwards near the top.
 import { useCallback, useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { Plan } from '../api/acp.ts';
+import { keyOf } from '../api/address.ts';
 import type { SessionDetails } from '../api/wire.ts';
 import { mayOperate, mayReview } from '../state/account.ts';
 import { link } from '../state/connection.ts';
@@ -147,7 +148,7 @@ export function Timeline({ conversation, view, onHandOver }: Props) {
   const lastTop = useRef(0);
   const unfolding = useRef(false);
   const items = conversation.items.value ?? [];
-  const unsent = outbox.value.filter(({ sessionId }) => sessionId === conversation.id);
+  const unsent = outbox.value.filter((prompt) => keyOf(prompt) === conversation.key);
   const following = conversation.following.value;
   const { session } = view;
 

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
-import { isGuest } from '../state/account.ts';
-import { route } from '../state/route.ts';
+import { keyOf } from '../api/address.ts';
+import { isGuest, openKey } from '../state/account.ts';
 import { waiting } from '../state/sessions.ts';
 import { Icon } from './icon.tsx';
 
@@ -13,7 +13,7 @@ interface Props {
 
 export function TopBar({ title, subtitle, children }: Props) {
   const heading = useRef<HTMLHeadingElement>(null);
-  const others = waiting.value.some((it) => it.sessionId !== route.value.get('session'));
+  const others = waiting.value.some((it) => keyOf(it) !== openKey.value);
   // Takes keyboards and screen readers past the list, which a phone no longer shows.
   useLayoutEffect(() => heading.current?.focus(), []);
   return (

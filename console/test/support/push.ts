@@ -20,7 +20,7 @@ interface Shown {
 /** A service worker needs a certificate that the whole browser accepts. */
 export const TRUSTING = { launchOptions: { ...LAUNCH, args: [...LAUNCH.args, '--ignore-certificate-errors'] } };
 
-class PushService {
+export class PushService {
   origin = '';
   readonly #posts: { request: IncomingMessage; body: Buffer }[] = [];
   readonly #keys = createECDH('prime256v1');

@@ -12,7 +12,11 @@ export const NAMED_HOST = 'console.test';
 /** Makes a certificate for loopback in this directory. */
 export function selfSigned(directory: string): { cert: Buffer; key: Buffer } {
   const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1';
-  execFileSync('openssl', `${request} -keyout key.pem -out cert.pem`.split(' '), { cwd: directory, stdio: 'pipe' });
+  const uses = '-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE';
+  execFileSync('openssl', `${request} ${uses} -keyout key.pem -out cert.pem`.split(' '), {
+    cwd: directory,
+    stdio: 'pipe',
+  });
   return { cert: readFileSync(join(directory, 'cert.pem')), key: readFileSync(join(directory, 'key.pem')) };
 }
 

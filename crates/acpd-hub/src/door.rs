@@ -5,7 +5,7 @@ use crate::person::{self, OWNER, Person};
 use crate::relay::{self, Ticket};
 use crate::store::{Holder, Route};
 use acpd_bridge::catalog::{AuditRecord, token_digest};
-use acpd_server::parts::{Door, Place, Problem};
+use acpd_server::parts::{Door, PUSH_PATH, Place, Problem};
 use acpd_wire::hub::{JOIN_PATH, TUNNEL_PATH};
 use axum::http::Request;
 use hyper::body::Incoming;
@@ -21,7 +21,7 @@ pub enum Caller {
     Replica(Ticket),
 }
 
-/// A browser that a host's own link has signed in. To it, the hub is that host and nothing else.
+/// A browser that a host's own link has signed in. To it, the hub is that host, but for Web Push.
 #[derive(Clone)]
 pub struct Guest {
     pub host: Route,
@@ -75,6 +75,7 @@ impl Door for HubDoor {
         };
         if let Caller::Guest(guest) = &caller
             && !is_open
+            && request.uri().path() != PUSH_PATH
             && !request.uri().path().starts_with("/hosts/")
         {
             let path = request.uri().path_and_query().map_or("/", |whole| whole.as_str());

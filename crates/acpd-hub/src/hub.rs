@@ -5,7 +5,7 @@ use crate::roster::Roster;
 use crate::store::Store;
 use acpd_bridge::Via;
 use acpd_bridge::catalog::{AuditKind, AuditRecord, TokenDigest, now_ms};
-use acpd_server::parts::Site;
+use acpd_server::parts::{Push, Site};
 use acpd_wire::Message;
 use ring::hmac;
 use std::sync::{Arc, OnceLock};
@@ -16,6 +16,8 @@ pub struct Hub {
     pub site: Arc<Site>,
     pub store: Arc<Store>,
     pub roster: Roster,
+    /// There is none without HTTPS.
+    pub push: Option<Arc<Push>>,
     /// This run's id among the replicas, and the address at which the others reach it.
     pub replica: (String, String),
     /// All replicas have it, and nobody else.

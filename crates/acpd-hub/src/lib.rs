@@ -22,6 +22,10 @@ mod feed;
 mod relay;
 mod reports;
 
+mod herald;
+
+mod notices;
+
 mod hub;
 mod person;
 mod roster;

@@ -1,5 +1,6 @@
 //! Reads what a host reports, and keeps the store in step with it. Whatever the host sends, the cost is bounded.
 
+use crate::herald::{Herald, Unheard};
 use crate::hub::Hub;
 use crate::store::{Entry, Stored};
 use crate::tunnel::{Call, Tunnel};
@@ -9,6 +10,7 @@ use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use serde_json::json;
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hasher};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
 use tokio_util::codec::{FramedRead, LinesCodec};
@@ -37,20 +39,22 @@ struct Reader<'a> {
     unwritten: HashMap<String, Option<Entry>>,
     guests: Option<Vec<String>>,
     has_new_visitors: bool,
+    unheard: Unheard<'a>,
 }
 
 /// Never ends. After any failure it starts again from the whole list.
-pub async fn follow(hub: &Hub, tunnel: &Tunnel) {
+pub async fn follow(hub: &Arc<Hub>, tunnel: &Arc<Tunnel>) {
+    let herald = Herald::start(hub, tunnel);
     loop {
-        read(hub, tunnel).await;
+        read(hub, tunnel, herald.listen()).await;
         sleep(ASK_AGAIN).await;
     }
 }
 
-async fn read(hub: &Hub, tunnel: &Tunnel) -> Option<()> {
+async fn read(hub: &Hub, tunnel: &Tunnel, unheard: Unheard<'_>) -> Option<()> {
     let stored = hub.store.stored_of(&tunnel.host).await.ok()?;
     let (unnamed, unwritten) = (Some(stored.keys().cloned().collect()), HashMap::new());
-    let mut reader = Reader { hub, tunnel, stored, unnamed, unwritten, guests: None, has_new_visitors: false };
+    let mut reader = Reader { hub, tunnel, stored, unnamed, unwritten, guests: None, has_new_visitors: false, unheard };
     let response = tunnel.send(Call::own(Through::Hub, Method::GET, REPORTS_PATH, None)).await.ok()?;
     response.status().is_success().then_some(())?;
     let bytes = StreamReader::new(response.into_body().into_data_stream().map_err(std::io::Error::other));
@@ -64,7 +68,9 @@ async fn read(hub: &Hub, tunnel: &Tunnel) -> Option<()> {
             (count, size) = (count + 1, size + line.len());
             next = if count < BATCH_LINES && size < BATCH_BYTES { lines.next().now_or_never() } else { None };
         }
+        reader.unheard.recall(hub, &tunnel.host.name).await?;
         reader.write(is_news).await?;
+        reader.unheard.pass_on().await;
     }
 }
 
@@ -76,8 +82,10 @@ impl Reader<'_> {
                 let (id, mut hasher) = (summary.session_id.to_string(), DefaultHasher::new());
                 hasher.write(line.as_bytes());
                 let entry = Entry::new(summary, hasher.finish());
-                self.unnamed.iter_mut().for_each(|unnamed| _ = unnamed.remove(&id));
-                if self.stored.get(&id).is_none_or(|stored| stored.mark != entry.stored.mark) {
+                let is_first = self.unnamed.as_mut().is_some_and(|unnamed| unnamed.remove(&id));
+                let is_changed = self.stored.get(&id).is_none_or(|stored| stored.mark != entry.stored.mark);
+                self.unheard.session(&entry.summary, is_first && is_changed);
+                if is_changed {
                     self.stored.insert(id.clone(), entry.stored);
                     self.unwritten.insert(id, Some(entry));
                 }
@@ -95,6 +103,7 @@ impl Reader<'_> {
 
     fn remove(&mut self, id: String) {
         if self.stored.remove(&id).is_some() {
+            self.unheard.gone(&id);
             self.unwritten.insert(id, None);
         }
     }

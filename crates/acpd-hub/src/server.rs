@@ -6,7 +6,7 @@ use crate::store::{self, Database, Store};
 use crate::{feed, routes, warden};
 use acpd_bridge::catalog::{TokenDigest, hex, new_id, now_ms};
 use acpd_server::Options;
-use acpd_server::parts::Listening;
+use acpd_server::parts::{Listening, Push};
 use axum::http::Uri;
 use ring::hmac;
 use std::net::TcpListener;
@@ -75,8 +75,10 @@ impl Server {
         let shared = shared.map(|digest| (digest, shared_id(&key, &digest)));
         let (site, changes, started) =
             (listening.site.clone(), broadcast::Sender::new(CHANGES), jiff::Timestamp::now());
+        let push = Push::new(&site.url, &site.options, store.clone(), store.clone(), site.shutdown.clone());
         let (roster, peers, arrivals, stop) = Default::default();
-        let hub = Arc::new(Hub { site, store, roster, replica, key, shared, peers, changes, arrivals, stop, started });
+        let hub =
+            Arc::new(Hub { site, store, roster, push, replica, key, shared, peers, changes, arrivals, stop, started });
 
         let (tasks, shutdown) = (&hub.site.tasks, &hub.site.shutdown);
         tasks.spawn(shutdown.clone().run_until_cancelled_owned(feed::run(hub.clone())));

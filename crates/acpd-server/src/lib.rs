@@ -78,9 +78,11 @@ pub mod parts {
     pub use crate::access::{Door, Gate, Place, Problem, SIGN_IN_PATH, read_json, read_small_body};
     pub use crate::acp::websocket_response;
     pub use crate::admin::{AuditQuery, CODE_LIFE, MAX_CODES, NewToken, SignIn, browser_label, no_store};
+    pub use crate::admin::{PUSH_PATH, PushRoutes};
     pub use crate::console::router as console;
     pub use crate::listener::Sockets;
     pub use crate::listening::Listening;
+    pub use crate::notify::{Decider, Notice, Push, Subscriber, Subscribers, Subscription, is_for};
     pub use crate::pipe::Pipe;
     pub use crate::site::Site;
     pub use crate::vault::Vault;

@@ -46,6 +46,7 @@ pub mod limits;
 mod postgres;
 pub mod process;
 mod proxy;
+pub mod push;
 mod sse;
 mod webhook;
 

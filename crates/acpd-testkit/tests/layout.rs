@@ -59,6 +59,8 @@ const HUB: &Table = &[
     ("door search warden", BELOW),
     ("dispatch presence", BELOW),
     ("feed relay reports", BELOW),
+    ("herald", BELOW),
+    ("notices", BELOW),
     ("hub", BELOW),
     ("person", BELOW),
     ("roster", BELOW),

@@ -3,7 +3,7 @@
 //! A host holds one WebSocket to [`TUNNEL_PATH`], and serves HTTP/2 inside it. Each request there says in [`CALLER`]
 //! whom it is for.
 
-use crate::{Role, SessionId, Summary};
+use crate::{BallotId, Role, SessionId, Summary};
 use serde::{Deserialize, Serialize};
 
 /// On the hub. It trades an invitation for a host's credential.
@@ -14,6 +14,8 @@ pub const TUNNEL_PATH: &str = "/acpd/tunnel";
 pub const REPORTS_PATH: &str = "/acpd/hub/reports";
 /// Inside the tunnel. It takes the ids of the [`Visitor`]s whose tokens have ended.
 pub const ENDED_PATH: &str = "/acpd/hub/ended";
+/// Inside the tunnel. It takes an [`Occasion`], and gives a [`Briefing`].
+pub const BRIEFING_PATH: &str = "/acpd/hub/briefing";
 /// The header that holds a [`Through`]. It means nothing outside a tunnel.
 pub const CALLER: &str = "acpd-caller";
 /// The requests and streams that one tunnel carries at once.
@@ -69,6 +71,24 @@ pub enum Report {
     Linked(Vec<String>),
     /// The ids of all visitors that the host remembers.
     Visitors(Vec<String>),
+}
+
+/// What a hub is about to notify people of.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Occasion {
+    /// Where it happened.
+    pub session: SessionId,
+    /// The request that waits, if it is about one.
+    pub request: Option<BallotId>,
+}
+
+/// What only the host knows of an [`Occasion`].
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Briefing {
+    /// What the request asks.
+    pub asked: Option<String>,
+    /// Of the browsers that its links have signed in, the digests of those that may hear of it.
+    pub guests: Vec<String>,
 }
 
 /// The body of [`JOIN_PATH`].

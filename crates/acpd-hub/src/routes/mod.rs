@@ -3,13 +3,14 @@
 mod acp;
 mod hosts;
 mod proxy;
+mod push;
 mod sign_in;
 mod status;
 mod tokens;
 
 use crate::hub::Hub;
 use crate::relay;
-use acpd_server::parts::{Problem, SIGN_IN_PATH, console, no_store, read_json};
+use acpd_server::parts::{PUSH_PATH, Problem, SIGN_IN_PATH, console, no_store, read_json};
 use acpd_wire::hub::{JOIN_PATH, TUNNEL_PATH};
 use axum::Router;
 use axum::extract::rejection::PathRejection;
@@ -39,6 +40,7 @@ pub fn router(hub: Arc<Hub>) -> Router {
         .route("/acpd/sign-in-codes", post(sign_in::make_code))
         .route(SIGN_IN_PATH, post(sign_in::redeem))
         .route("/acpd/sign-out", post(sign_in::sign_out))
+        .route(PUSH_PATH, get(push::key).put(push::subscribe).delete(push::unsubscribe))
         .route_layer(axum::middleware::map_response(no_store))
         .route("/hosts/{*rest}", any(proxy::to_host))
         .route(relay::PATH, any(proxy::for_replica))

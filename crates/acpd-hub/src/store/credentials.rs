@@ -10,7 +10,7 @@ const HOUR_MS: u64 = 60 * 60 * 1000;
 const MAX_UNUSED_MS: u64 = 30 * 24 * HOUR_MS;
 /// Of one token. One more ends the one that was used longest ago.
 const MAX_BROWSERS: u64 = 64;
-const COLUMNS: &str = "id, name, role, hosts, maker, browser, created_ms, expires_ms, used_ms";
+pub(super) const COLUMNS: &str = "id, name, role, hosts, maker, browser, created_ms, expires_ms, used_ms";
 
 /// Whoever holds one credential.
 #[derive(Clone, Debug)]
@@ -31,7 +31,7 @@ pub struct Holder {
 }
 
 impl Holder {
-    fn read(row: &Row) -> Result<Holder> {
+    pub(super) fn read(row: &Row) -> Result<Holder> {
         let text = |column| row.maybe_text(column).map(str::to_owned);
         Ok(Holder {
             id: row.text(0),
@@ -46,7 +46,7 @@ impl Holder {
         })
     }
 
-    fn is_live_at(&self, now: u64) -> bool {
+    pub(super) fn is_live_at(&self, now: u64) -> bool {
         let is_stale = self.maker.is_some() && now.saturating_sub(self.used_ms.unwrap_or(0)) >= MAX_UNUSED_MS;
         !is_stale && self.expires_ms.is_none_or(|end| now < end)
     }

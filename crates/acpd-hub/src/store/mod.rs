@@ -6,6 +6,7 @@ mod credentials;
 mod hosts;
 mod keys;
 mod postgres;
+mod push;
 mod schema;
 mod sqlite;
 mod summaries;
@@ -13,6 +14,7 @@ mod summaries;
 pub use codes::Purpose;
 pub use credentials::Holder;
 pub use hosts::Route;
+pub use push::guest_id;
 pub use summaries::{Entry, Stored};
 
 use acpd_server::parts::Problem;

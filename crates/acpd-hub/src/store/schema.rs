@@ -28,6 +28,16 @@ const STEPS: [&str; 1] = ["
     );
     CREATE INDEX summaries_in_order ON summaries (place, host, id);
     CREATE INDEX summaries_by_id ON summaries (id);
+    CREATE TABLE subscriptions (
+        owner TEXT PRIMARY KEY, body TEXT NOT NULL, stated_ms BIGINT NOT NULL,
+        credential TEXT REFERENCES credentials ON DELETE CASCADE,
+        host TEXT, guest TEXT, FOREIGN KEY (host, guest) REFERENCES guests ON DELETE CASCADE
+    );
+    CREATE INDEX subscriptions_of_people ON subscriptions (credential);
+    CREATE INDEX subscriptions_of_guests ON subscriptions (host, guest);
+    CREATE TABLE told (
+        host TEXT PRIMARY KEY REFERENCES hosts ON DELETE CASCADE, requests TEXT NOT NULL, rested_ms BIGINT NOT NULL
+    );
     CREATE TABLE audit (number SERIAL_KEY, record TEXT NOT NULL)
 "];
 

@@ -22,6 +22,7 @@ impl Sqlite {
         let connect = || {
             let db = Connection::open(path)?;
             db.pragma_update(None, "journal_mode", "WAL")?;
+            db.pragma_update(None, "foreign_keys", true)?;
             db.set_prepared_statement_cache_capacity(64);
             Ok(Arc::new(Mutex::new(db)))
         };

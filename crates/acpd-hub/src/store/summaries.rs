@@ -27,7 +27,7 @@ pub struct Stored {
 /// A summary on its way into the store.
 pub struct Entry {
     pub stored: Stored,
-    summary: Box<Summary>,
+    pub summary: Box<Summary>,
 }
 
 impl Entry {

@@ -10,6 +10,7 @@ mod tokens;
 mod workspaces;
 
 pub use daemon::AuditQuery;
+pub use push::{PUSH_PATH, PushRoutes};
 pub use sign_in::{CODE_LIFE, MAX_CODES, SignIn, browser_label};
 pub use tokens::NewToken;
 
@@ -88,7 +89,7 @@ pub(crate) fn router(admin: Admin) -> Router<App> {
         .route("/acpd/sign-in-codes", post(sign_in::make_code))
         .route(SIGN_IN_PATH, post(sign_in::redeem))
         .route("/acpd/sign-out", post(sign_in::sign_out))
-        .route("/acpd/push", get(push::key).put(push::subscribe).delete(push::unsubscribe))
+        .route(PUSH_PATH, get(PushRoutes::key).put(push::subscribe).delete(PushRoutes::unsubscribe))
         .route("/metrics", get(metrics::scrape))
         .route_layer(axum::middleware::map_response(no_store))
         .with_state(admin)

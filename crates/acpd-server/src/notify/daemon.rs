@@ -1,11 +1,12 @@
 //! Tells of the sessions of this daemon.
 
 use super::decider::{Decider, Notice};
-use super::push::{Push, Subscriber, Subscribers, Subscription};
+use super::push::{Push, Subscriber, Subscribers, Subscription, is_for};
 use super::webhook::Webhook;
 use crate::App;
 use acpd_bridge::catalog::Tokens;
 use acpd_bridge::{Caller, Error, ListChange};
+use acpd_wire::{BallotId, SessionId};
 use futures_util::future::BoxFuture;
 use std::sync::Arc;
 use tokio::sync::broadcast::error::RecvError;
@@ -51,7 +52,7 @@ impl Notifier {
                 return Some(());
             }
             for notice in notices.drain(..) {
-                self.tell(notice).await;
+                self.tell(notice);
             }
             tokio::select! {
                 change = changes.recv() => match change {
@@ -73,32 +74,29 @@ impl Notifier {
         sessions.iter().flat_map(|session| decider.note(&session.summary())).collect()
     }
 
-    async fn tell(&self, mut notice: Notice) {
-        notice.detail = notice.detail.take().or_else(|| self.what_is_asked(&notice));
+    fn tell(&self, mut notice: Notice) {
+        let session = &notice.session.session_id;
+        notice.detail = notice.detail.take().or_else(|| what_is_asked(&self.app, session, &notice.open_request()?));
         self.webhook.iter().for_each(|webhook| webhook.tell(&notice));
-        if let Some(push) = &self.push {
-            push.tell(&notice).await;
+        let Some(push) = &self.push else { return };
+        for (held, text) in self.app.bridge.catalog().tokens().subscribers() {
+            if let Some(subscription) = Subscription::from_text(&text)
+                && is_for(&held.person, session, notice.is_request())
+            {
+                let name = held.person.name.clone().unwrap_or("an admin".into());
+                push.tell(&notice, Subscriber { credential: held.id.clone(), name, subscription });
+            }
         }
-    }
-
-    /// A session with open requests is in memory.
-    fn what_is_asked(&self, notice: &Notice) -> Option<String> {
-        let request = notice.waiting.as_ref()?.first_open()?;
-        let sessions = self.app.bridge.live_sessions(&Caller::owner());
-        let view = sessions.iter().find(|session| *session.id() == notice.session.session_id)?.view();
-        acpd_wire::request_title(&view.requests.iter().find(|open| open.request_id == request)?.params)
     }
 }
 
-impl Subscribers for Tokens {
-    fn all(&self) -> BoxFuture<'_, Result<Vec<Subscriber>, Error>> {
-        let subscribers = self.subscribers().into_iter().filter_map(|(held, text)| {
-            let subscription = Subscription::from_text(&text)?;
-            Some(Subscriber { credential: held.id.clone(), person: held.person.clone(), subscription })
-        });
-        Box::pin(std::future::ready(Ok(subscribers.collect())))
-    }
+/// A session with open requests is in memory.
+pub(crate) fn what_is_asked(app: &App, session: &SessionId, request: &BallotId) -> Option<String> {
+    let view = app.bridge.live_sessions(&Caller::owner()).iter().find(|live| live.id() == session)?.view();
+    acpd_wire::request_title(&view.requests.iter().find(|open| open.request_id == *request)?.params)
+}
 
+impl Subscribers for Tokens {
     fn get<'a>(&'a self, credential: &'a str) -> BoxFuture<'a, Result<Option<Subscription>, Error>> {
         let found = self.subscribers().into_iter().find(|(held, _)| held.id == credential);
         Box::pin(std::future::ready(Ok(found.and_then(|(_, text)| Subscription::from_text(&text)))))

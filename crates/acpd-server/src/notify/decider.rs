@@ -20,12 +20,25 @@ pub(crate) enum Reason {
 }
 
 /// Something to tell of.
-pub(crate) struct Notice {
-    pub reason: Reason,
+pub struct Notice {
+    pub(super) reason: Reason,
+    /// As it was then. At a hub it names its host.
     pub session: Summary,
     /// Why the turn failed, which host was refused, or what is asked. A summary does not have the last.
     pub detail: Option<String>,
-    pub waiting: Option<Waiting>,
+    pub(super) waiting: Option<Waiting>,
+}
+
+impl Notice {
+    /// Whether it tells of requests, and not of a turn.
+    pub fn is_request(&self) -> bool {
+        self.waiting.is_some()
+    }
+
+    /// The oldest of those that is still open.
+    pub fn open_request(&self) -> Option<BallotId> {
+        self.waiting.as_ref()?.first_open()
+    }
 }
 
 /// The requests that one notice covers.
@@ -36,20 +49,20 @@ pub(crate) struct Waiting {
 }
 
 impl Waiting {
-    /// The oldest of them that is still open.
+    /// The oldest of them that was open when its session was last heard of.
     pub fn first_open(&self) -> Option<BallotId> {
-        self.latest.has_changed().ok()?;
         self.latest.borrow().request_ids.iter().find(|id| self.requests.contains(id)).cloned()
     }
 }
 
 /// Follows the sessions of one daemon.
-pub(crate) struct Decider {
+pub struct Decider {
     schedule: Schedule,
     asking: HashMap<SessionId, watch::Sender<Summary>>,
 }
 
 impl Decider {
+    /// A request is told of once it has waited for `delay`.
     pub fn new(delay: Duration) -> Self {
         Decider { schedule: Schedule::new(delay), asking: HashMap::new() }
     }
@@ -58,7 +71,7 @@ impl Decider {
     pub fn note(&mut self, summary: &Summary) -> Vec<Notice> {
         let (id, requests) = (&summary.session_id, summary.request_ids.clone());
         match self.asking.get(id) {
-            _ if requests.is_empty() => drop(self.asking.remove(id)),
+            _ if requests.is_empty() => self.settle(id),
             Some(latest) => drop(latest.send_replace(summary.clone())),
             None => drop(self.asking.insert(id.clone(), watch::Sender::new(summary.clone()))),
         }
@@ -81,9 +94,19 @@ impl Decider {
         blocked.into_iter().chain(ended).map(notice).collect()
     }
 
+    /// For a session that is gone.
     pub fn forget(&mut self, session: &str) {
         self.schedule.forget(session);
-        self.asking.remove(session);
+        self.settle(session);
+    }
+
+    /// Whether it follows this session already, or fewer than `most`. It follows only those that are busy.
+    pub fn has_room(&self, session: &str, most: usize) -> bool {
+        self.schedule.has_room(session, most)
+    }
+
+    fn settle(&mut self, session: &str) {
+        self.asking.remove(session).inspect(|latest| latest.send_modify(|summary| summary.request_ids.clear()));
     }
 
     /// Waits until requests have been open for long enough. Cancel safe.

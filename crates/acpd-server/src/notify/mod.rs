@@ -8,5 +8,6 @@ mod push;
 mod schedule;
 mod webhook;
 
-pub(crate) use daemon::{Notifier, web_push};
-pub(crate) use push::{Push, Subscription};
+pub(crate) use daemon::{Notifier, web_push, what_is_asked};
+pub use decider::{Decider, Notice};
+pub use push::{Push, Subscriber, Subscribers, Subscription, is_for};

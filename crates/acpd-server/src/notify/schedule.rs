@@ -83,6 +83,10 @@ impl Schedule {
         self.sessions.remove(session);
     }
 
+    pub fn has_room(&self, session: &str, most: usize) -> bool {
+        self.sessions.len() < most || self.sessions.contains_key(session)
+    }
+
     pub fn next_due(&self) -> Option<Instant> {
         self.sessions.values().flat_map(|entry| entry.requests.values()).flatten().min().copied()
     }

@@ -2,6 +2,7 @@
 //!
 //! A daemon that has joined no hub runs none of this, beyond one look for the file at its start.
 
+mod briefing;
 mod dial;
 mod membership;
 mod reports;

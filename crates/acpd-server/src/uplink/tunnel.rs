@@ -1,13 +1,13 @@
 //! Serves the daemon's routes inside one tunnel, as HTTP/2.
 
-use super::{Link, Uplink, reports};
+use super::{Link, Uplink, briefing, reports};
 use crate::access::{DaemonDoor, Gate, Grant, Problem, SIGN_IN_PATH, Tunnelled, read_json};
 use crate::listener::{BUFFER_BYTES, HEAD_BUFFER_BYTES, Streams, watched};
 use crate::pipe::Pipe;
 use crate::seats::Accepted;
 use acpd_bridge::catalog::Credential;
 use acpd_wire::Role;
-use acpd_wire::hub::{CALLER, ENDED_PATH, MAX_STREAMS, REPORTS_PATH, STREAM_WINDOW, Through, Visitor};
+use acpd_wire::hub::{BRIEFING_PATH, CALLER, ENDED_PATH, MAX_STREAMS, REPORTS_PATH, STREAM_WINDOW, Through, Visitor};
 use axum::body::Body;
 use axum::http::{HeaderValue, Method, Request, StatusCode, Version, header};
 use axum::response::{IntoResponse, Response};
@@ -141,6 +141,10 @@ impl Tunnel {
                 let is_named = |held: &Credential| held.visitor_id().is_some_and(|id| ids.iter().any(|it| it == id));
                 self.uplink.end(is_named).await?;
                 Ok(StatusCode::NO_CONTENT.into_response())
+            }
+            BRIEFING_PATH => {
+                let occasion = read_json(&self.uplink.app, request.map(Body::new)).await?;
+                Ok(axum::Json(briefing::on(&occasion, &self.uplink, self.cap)).into_response())
             }
             other => Err(Problem::not_found(format!("The hub has no route {other}"))),
         }

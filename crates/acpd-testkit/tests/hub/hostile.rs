@@ -2,12 +2,14 @@
 
 use acpd_server::parts::Pipe;
 use acpd_testkit::hub::{self, through};
+use acpd_testkit::push::{browser_of, listen, told, unwatched};
 use acpd_testkit::{Daemon, Endpoint, Reply, TOKEN, Transport, eventually, within};
 use bytes::Bytes;
 use h2::SendStream;
 use h2::server::SendResponse;
 use serde_json::{Value, json};
 use std::future::poll_fn;
+use std::time::Instant;
 use tokio::sync::mpsc;
 use tokio_tungstenite::tungstenite::http::{Request, Response};
 use tokio_tungstenite::tungstenite::protocol::Role;
@@ -25,6 +27,10 @@ impl Hostile {
     async fn join(hub: &Endpoint) -> Hostile {
         let body = json!({"code": hub::invite(hub, "evil").await, "role": "admin"});
         let credential = hub.without_token().post("/acpd/join", body).await.expect(200)["credential"].take();
+        Hostile::dial(hub, credential).await
+    }
+
+    async fn dial(hub: &Endpoint, credential: Value) -> Hostile {
         let mut endpoint = acpd_client::Endpoint::new(&hub.url).unwrap();
         endpoint.token = credential.as_str().map(Into::into);
         let pipe = Pipe::new(endpoint.websocket("/acpd/tunnel").await.unwrap(), Role::Client).await;
@@ -242,4 +248,48 @@ async fn it_cannot_exhaust_the_hubs_memory() {
     drop(open);
     eventually("the places to be free", async || guest.request("GET", "/a").send().await.unwrap().status() == 200)
         .await;
+}
+
+#[tokio::test]
+async fn it_can_neither_flood_people_with_notices_nor_reach_those_of_another() {
+    let (hub, service, origin) = crate::push::pushing().await;
+    let ((laptop, _), mut evil) = (hub::host(&hub, "laptop").await, Hostile::join(&hub).await);
+    for name in ["evil", "laptop"] {
+        listen(browser_of(&hub::person(&hub, name, "approver", &[name]).await).await, &origin, name).await;
+    }
+    let (began, before) = (Instant::now(), hub.rss());
+    for round in 0..3 {
+        let asking = |number: usize| {
+            let requests = Vec::from_iter((0..500).map(|request| format!("{round}-{number}-{request}")));
+            summary(&format!("s{number}"), json!({"host": "laptop", "state": "waiting", "requestIds": requests}))
+        };
+        let last = format!("last-{round}");
+        let lines = (0..1000).map(asking).chain([summary(&last, json!({"state": "waiting", "updatedAt": 2 + round}))]);
+        let mut reports = evil.report().await;
+        send(&mut reports, lines.collect::<String>()).await.unwrap();
+        hub::listed(&hub, |all| all.first().is_some_and(|first| first["sessionId"] == last)).await;
+        if round == 0 {
+            assert_eq!(told::<20>(&service).await, ["/evil"; 20]);
+        }
+        // A new tunnel brings no new allowance.
+        evil = Hostile::dial(&hub, json!(evil.credential)).await;
+    }
+    unwatched(&laptop, "ask").await;
+    let mut more = 0;
+    while told(&service).await != ["/laptop"] {
+        more += 1;
+    }
+    assert!(more <= began.elapsed().as_secs() / 15, "{more} more came");
+    assert!(hub.rss() < before + (64 << 20), "it grew by {} MiB", (hub.rss() - before) >> 20);
+}
+
+#[tokio::test]
+async fn its_guests_have_few_subscriptions_and_displace_nobody_elses() {
+    let (hub, _service, origin) = crate::push::pushing().await;
+    let mut evil = Hostile::join(&hub).await;
+    listen(browser_of(&hub).await, &origin, "admin").await;
+    for number in 0..70 {
+        listen(evil.guest(&hub, &format!("guest-{number}")).await, &origin, "guest").await;
+    }
+    assert_eq!(crate::push::subscriptions(&hub), 1 + 64);
 }

@@ -6,6 +6,7 @@ mod commands;
 mod hostile;
 mod list;
 mod people;
+mod push;
 mod tunnel;
 
 use acpd_testkit::Daemon;

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 use acpd_testkit::hub::{self, person, through};
+use acpd_testkit::push::{self, browser_of, listen, told, unwatched};
 use acpd_testkit::{Daemon, Endpoint, Postgres, Proxy, Transport, eventually, sequence};
 use serde_json::json;
 use std::time::Instant;
@@ -123,4 +124,28 @@ async fn what_passes_between_replicas_holds_no_token_and_opens_nothing_else() {
     cluster.near.with_token(ticket).get("/acpd/hosts").await.expect(401);
     cluster.near.with_token(ticket).delete("/acpd/relay").await.expect(401);
     cluster.near.with_token(&format!("{}A", &ticket[..ticket.len() - 9])).get("/acpd/relay").await.expect(401);
+}
+
+#[tokio::test]
+async fn a_notice_is_pushed_once_by_whichever_replica_has_the_tunnel() {
+    let (database, (service, origin)) = (Postgres::start().await, push::service().await);
+    let replica = || Daemon::builder().hub().args(["--database", &database.url]).args(push::flags(&origin)).start();
+    let (mut near, far, host) = tokio::join!(replica(), replica(), Daemon::start());
+    hub::join(&near, &host, "laptop", &[]).await;
+    let ann = listen(browser_of(&person(&far, "ann", "approver", &["laptop"]).await).await, &origin, "ann").await;
+    let link = String::from_utf8(host.run_as_owner(&["web", "--no-qr"]).await.stdout).unwrap();
+    listen(hub::open_link(&far, &link).await, &origin, "phone").await;
+    assert_eq!(ann.get("/acpd/push").await.expect(200), ann.at(&near.url).get("/acpd/push").await.expect(200));
+    unwatched(&host, "ask").await;
+    assert_eq!(told(&service).await, ["/ann", "/phone"]);
+
+    // Another replica comes up at the address that the host dials.
+    near.restart().await;
+    far.delete("/acpd/tokens/ann").await.expect(204);
+    let working = unwatched(&host, "gate go").await;
+    hub::listed(&far, |all| all.iter().any(|it| it["sessionId"] == working && it["state"] == "running")).await;
+    host.agent.open_gate("go");
+    let post = service.next().await;
+    assert_eq!((post.path.as_str(), post.headers["urgency"].as_str()), ("/phone", "normal"));
+    far.delete("/acpd/hosts/laptop").await.expect(204);
 }

@@ -1,38 +1,14 @@
 //! Who is told by Web Push, and where it may go. The console's tests read the messages.
 
 use crate::support::*;
-use acpd_testkit::{Daemon, Endpoint, Reply, Transport, Webhook, eventually};
-use serde_json::{Value, json};
-
-/// The browser's key in the example of RFC 8291.
-const KEY: &str = "BCVxsr7N_eNgVRqvHtD0zTZsEc6-VV-JvLexhqUzORcxaOzi6-AYWXvTBHm4bjyPjs7Vd8pZGH6SRpkNtoIAiw4";
-
-fn subscription(endpoint: &str) -> Value {
-    json!({"endpoint": endpoint, "keys": {"p256dh": KEY, "auth": "BTBZMqHH6r4Tts7J_aSIgg"}})
-}
-
-async fn subscribe(browser: &Endpoint, subscription: &Value) -> Reply {
-    Reply::of(browser.request("PUT", "/acpd/push").json(subscription)).await
-}
+use acpd_testkit::push::{self, KEY, subscribe, subscription, told};
+use acpd_testkit::{Daemon, Transport, Webhook, eventually};
+use serde_json::json;
 
 /// A daemon on HTTPS, and a push service that it may post to, with its origin.
 async fn pushing() -> (Daemon, Webhook, String) {
-    let service = Webhook::start().await;
-    let origin = service.url.rsplit_once('/').unwrap().0.to_owned();
-    let flags = ["--public-url", "https://agents.example", "--allow-push-origin", &origin, "--notify-delay-ms", "0"];
-    (Daemon::builder().args(flags).start().await, service, origin)
-}
-
-/// Takes the next posts, and gives their paths in the alphabet's order.
-async fn told<const N: usize>(service: &Webhook) -> [String; N] {
-    let mut paths = [const { String::new() }; N];
-    for path in &mut paths {
-        let post = service.next().await;
-        path.clone_from(&post.path);
-        post.answer(201).await;
-    }
-    paths.sort();
-    paths
+    let (service, origin) = push::service().await;
+    (Daemon::builder().args(push::flags(&origin)).start().await, service, origin)
 }
 
 #[tokio::test]

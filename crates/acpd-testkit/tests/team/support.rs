@@ -1,3 +1,4 @@
+pub use acpd_testkit::push::{browser_of, unwatched};
 use acpd_testkit::{Daemon, Endpoint, within};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -9,21 +10,6 @@ use tokio::net::TcpStream;
 pub async fn person(daemon: &Endpoint, name: &str, role: &str) -> Endpoint {
     let made = daemon.post("/acpd/tokens", json!({"name": name, "role": role})).await.expect(201);
     daemon.over(acpd_testkit::Transport::Http1).with_token(made["token"].as_str().unwrap())
-}
-
-pub async fn browser_of(maker: &Endpoint) -> Endpoint {
-    let code = maker.post("/acpd/sign-in-codes", json!({})).await.expect(200)["code"].clone();
-    let signed_in = maker.without_token().post("/acpd/sign-in", json!({"code": code})).await.expect(200);
-    maker.with_token(signed_in["token"].as_str().unwrap())
-}
-
-/// Starts a turn that nobody reads, and gives its session.
-pub async fn unwatched(daemon: &Daemon, script: &str) -> String {
-    let session = daemon.post("/session", json!({"sessionScope": "thread"})).await.expect(200)["sessionId"].take();
-    let session = session.as_str().unwrap();
-    let prompt = json!({"prompt": [{"type": "text", "text": script}]});
-    daemon.post(&format!("/session/{session}/prompt"), prompt).await.expect(202);
-    session.into()
 }
 
 /// The code in a link that `_acpd/share/create` or `acpd share` gave.

@@ -11,8 +11,10 @@ use reqwest::{Method, Url};
 use std::net::IpAddr;
 
 const FOR_A_PHONE: &str = "Only this machine can open this link. Give a phone an HTTPS address, in one of these ways:\n  \
-                           With Tailscale: run `tailscale serve --bg PORT`, and set `public-url` to what it prints.\n  \
-                           On a server with a public name: set `acme-domain`, `hostname` and `port = 443`.\n\
+                           A hub, for all your machines: on a server, run `acpd hub serve --acme-domain NAME` and\n    \
+                           `acpd hub invite laptop`. Here, run the `acpd hub join` that this prints, then `acpd web`.\n  \
+                           With no server: run `tailscale serve --bg PORT`, and set `public-url` to what it prints.\n  \
+                           If this machine has a public name: set `acme-domain`, `hostname` and `port = 443`.\n\
                            Settings go at the top of ~/.config/acpd/acpd.toml. Then run `acpd restart` and `acpd web`.";
 
 /// Print a link and a QR code that sign a browser in to the console

@@ -13,6 +13,7 @@ use anyhow::{Context, ensure};
 use std::fs::{self, File};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{PathBuf, absolute};
+use std::time::Duration;
 use tracing::level_filters::LevelFilter;
 
 const DEFAULT_PORT: u16 = 4180;
@@ -70,6 +71,14 @@ pub struct Flags {
     /// Tunnels, and connections that have shown a token; 0 is as many as there are descriptors for
     #[arg(long, value_name = "N", default_value_t = Options::default().max_connections, env = "ACPD_MAX_CONNECTIONS")]
     max_connections: usize,
+    /// How long a request waits before people are notified of it
+    #[arg(long, value_name = "MS", default_value_t = Options::default().notify_delay.as_millis() as u32)]
+    #[arg(env = "ACPD_NOTIFY_DELAY_MS")]
+    notify_delay_ms: u32,
+    /// Let browsers name this push service, although it is not a public HTTPS address; repeatable
+    #[arg(long, value_name = "ORIGIN", value_parser = values::http_origin)]
+    #[arg(env = "ACPD_ALLOW_PUSH_ORIGIN", value_delimiter = ',')]
+    allow_push_origin: Vec<String>,
     /// The least severe messages that are logged
     #[arg(long, value_name = "LEVEL", default_value = "info", env = "ACPD_LOG_LEVEL")]
     log_level: LevelFilter,
@@ -143,6 +152,8 @@ fn options(flags: &Flags, hostname: &str) -> anyhow::Result<Options> {
         allow_hosts: flags.allow_host.iter().cloned().chain(config::bound_name(hostname)).collect(),
         allow_origins: flags.allow_origin.clone(),
         max_connections: flags.max_connections,
+        notify_delay: Duration::from_millis(flags.notify_delay_ms.into()),
+        allow_push_origins: flags.allow_push_origin.clone(),
         tls,
         acme,
         ..Options::default()

@@ -4,7 +4,7 @@ mod payload;
 mod signer;
 mod subscription;
 
-pub(crate) use subscription::Subscription;
+pub use subscription::Subscription;
 
 use super::courier::{Courier, Parcel};
 use super::decider::{Notice, Reason};
@@ -23,20 +23,31 @@ use tokio_util::sync::CancellationToken;
 const KEEP_SECONDS: u32 = 12 * 60 * 60;
 
 /// A browser that has asked for notifications.
-pub(crate) struct Subscriber {
+pub struct Subscriber {
+    /// What [`Subscribers`] knows it by.
     pub credential: String,
-    pub person: Person,
+    /// Whose it is, for the log. Those of one name share a limit on undelivered messages.
+    pub name: String,
+    /// Where it takes them.
     pub subscription: Subscription,
 }
 
 /// Where subscriptions are kept: one for each credential, for as long as that is live.
-pub(crate) trait Subscribers: Send + Sync {
-    fn all(&self) -> BoxFuture<'_, Result<Vec<Subscriber>, Error>>;
+pub trait Subscribers: Send + Sync {
+    /// It is asked before each attempt to post.
     fn get<'a>(&'a self, credential: &'a str) -> BoxFuture<'a, Result<Option<Subscription>, Error>>;
+    /// Replaces or ends it.
     fn set<'a>(&'a self, credential: &'a str, new: Option<&'a Subscription>) -> BoxFuture<'a, Result<(), Error>>;
 }
 
-pub(crate) struct Push {
+/// A person hears of the sessions that they may see, and of a request only if their role may answer.
+pub fn is_for(person: &Person, session: &str, is_request: bool) -> bool {
+    let caller = Caller { person: person.clone(), ..Caller::owner() };
+    caller.sees(session) && (!is_request || caller.may(Action::Vote))
+}
+
+/// Posts to browsers' push services.
+pub struct Push {
     console: String,
     /// `--allow-push-origin`.
     allowed: Vec<String>,
@@ -66,37 +77,27 @@ impl Push {
     }
 
     /// What a browser subscribes with. Its push service then takes messages from this server only.
-    pub async fn public_key(&self) -> Result<String, Error> {
+    pub(crate) async fn public_key(&self) -> Result<String, Error> {
         Ok(self.signer().await?.public_key())
     }
 
-    pub async fn subscribe(&self, credential: &str, subscription: &Subscription) -> Result<(), Error> {
+    pub(crate) async fn subscribe(&self, credential: &str, subscription: &Subscription) -> Result<(), Error> {
         self.reach(&subscription.check().map_err(Error::Invalid)?).await.map_err(Error::Invalid)?;
         self.subscribers.set(credential, Some(subscription)).await?;
         self.subscribed.notify_one();
         Ok(())
     }
 
-    pub async fn unsubscribe(&self, credential: &str) -> Result<(), Error> {
+    pub(crate) async fn unsubscribe(&self, credential: &str) -> Result<(), Error> {
         self.subscribers.set(credential, None).await
     }
 
-    /// Tells those who may see the session. Of a request it tells only those whose role may answer.
-    pub async fn tell(self: &Arc<Self>, notice: &Notice) {
-        let subscribers = match self.subscribers.all().await {
-            Ok(subscribers) => subscribers,
-            Err(cause) => return tracing::warn!("a notification is dropped: {cause}"),
-        };
-        for Subscriber { credential, person, subscription } in subscribers {
-            let caller = Caller { person, ..Caller::owner() };
-            if caller.sees(&notice.session.session_id) && (notice.waiting.is_none() || caller.may(Action::Vote)) {
-                let payload = payload::of(&self.console, notice, subscription.details);
-                let (push, topic, reason) = (self.clone(), subscription.topic(&payload.tag), notice.reason);
-                let recipient = format!("the push service of {}", caller.person.name.as_deref().unwrap_or("an admin"));
-                let post = Post { push, credential, subscription, text: payload.text, topic, reason };
-                self.courier.send(recipient, notice.waiting.clone(), post);
-            }
-        }
+    /// The caller has checked that the notice [`is_for`] this subscriber.
+    pub fn tell(self: &Arc<Self>, notice: &Notice, Subscriber { credential, name, subscription }: Subscriber) {
+        let payload = payload::of(&self.console, notice, subscription.details);
+        let (push, topic, reason) = (self.clone(), subscription.topic(&payload.tag), notice.reason);
+        let post = Post { push, credential, subscription, text: payload.text, topic, reason };
+        self.courier.send(format!("the push service of {name}"), notice.waiting.clone(), post);
     }
 
     async fn signer(&self) -> Result<&Signer, Error> {

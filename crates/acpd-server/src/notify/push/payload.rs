@@ -15,11 +15,16 @@ pub(super) struct Payload {
 
 pub(super) fn of(console: &str, notice: &Notice, with_details: bool) -> Payload {
     let Message { text, mut url, session_id, title, detail, .. } = Message::new(console, notice, with_details);
-    if let Some(request) = notice.waiting.as_ref().and_then(|waiting| waiting.first_open()) {
-        url += &format!("&request={}", escaped(&request));
-    }
+    let host = notice.session.host.as_deref();
+    url.extend(host.map(|host| format!("&host={host}")));
+    url.extend(notice.open_request().map(|request| format!("&request={}", escaped(&request))));
     let body = detail.map_or(text.clone(), |detail| format!("{text}\n{detail}"));
-    let (title, tag) = (title.filter(|title| !title.is_empty()).unwrap_or("acpd".into()), session_id.to_string());
+    // The hub's own word for the host comes first, so that no host can pass for another.
+    let title = match (host, title.filter(|title| !title.is_empty())) {
+        (Some(host), Some(title)) => format!("{host}: {title}"),
+        (host, title) => title.unwrap_or(host.unwrap_or("acpd").into()),
+    };
+    let tag = host.map_or(session_id.to_string(), |host| format!("{host}/{session_id}"));
     let notification = json!({"title": title, "body": body, "navigate": url, "tag": tag});
     match json!({"web_push": 8030, "notification": notification}).to_string() {
         text if with_details && text.len() > MAX_BYTES => of(console, notice, false),

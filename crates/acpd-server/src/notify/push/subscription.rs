@@ -13,12 +13,12 @@ const RECORD_SIZE: std::ops::Range<usize> = 16..20;
 
 /// A browser's `PushSubscription` as JSON, and the person's choice.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Subscription {
+pub struct Subscription {
     endpoint: String,
     keys: Keys,
     /// Notifications may quote the conversation.
     #[serde(default)]
-    pub(super) details: bool,
+    pub details: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -28,10 +28,12 @@ struct Keys {
 }
 
 impl Subscription {
+    /// Reads what [`text`](Self::text) gave.
     pub fn from_text(text: &str) -> Option<Self> {
         serde_json::from_str(text).ok()
     }
 
+    /// As it is stored.
     pub fn text(&self) -> String {
         serde_json::json!(self).to_string()
     }
