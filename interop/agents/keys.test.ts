@@ -27,8 +27,8 @@ async function runScript(stage: Stage, peer: Peer, session: string, script: stri
 for (const agent of (process.env.AGENTS?.match(/\w+/g) ?? []) as AgentName[]) {
   describe(agent, () => {
     const stage = new Stage(agent);
-    const call = (path: string, token: string, body?: object) =>
-      fetch(stage.daemon.url + path, {
+    const call = (url: string, token: string, body?: object) =>
+      fetch(url, {
         method: body ? 'POST' : 'GET',
         headers: { Authorization: `Bearer ${token}`, 'Content-Type': 'application/json' },
         body: JSON.stringify(body),
@@ -39,7 +39,8 @@ for (const agent of (process.env.AGENTS?.match(/\w+/g) ?? []) as AgentName[]) {
       const data = daemon.env.ACPD_DATA_DIR;
       const named = (await daemon.owner('token', 'create', 'ann', '--role', 'admin')).trim();
       const code = async () => (await daemon.owner('web', '--no-qr')).trim().split('#code=')[1];
-      const browser = (await (await call('/acpd/sign-in', '', { code: await code() })).json()) as { token: string };
+      const signIn = `${new URL(daemon.url).origin}/acpd/sign-in`;
+      const browser = (await (await call(signIn, '', { code: await code() })).json()) as { token: string };
       const secrets = [daemon.token, named, browser.token, await code()];
       await daemon.owner('restart');
 
@@ -53,11 +54,11 @@ for (const agent of (process.env.AGENTS?.match(/\w+/g) ?? []) as AgentName[]) {
       for (const secret of secrets) assert.ok(!(shown + stored).includes(secret));
 
       const tries = [...new Set(shown.match(/[\w-]{16,}/g))].flatMap((word) => [
-        call('/acpd/me', word),
-        call('/acpd/sign-in', '', { code: word }),
+        ...[...new Set([daemon.url, daemon.ownUrl])].map((url) => call(`${url}/acpd/me`, word)),
+        call(signIn, '', { code: word }),
       ]);
       for (const { status } of await Promise.all(tries)) assert.ok(status === 401 || status === 429, `${status}`);
-      assert.equal((await call('/acpd/me', named)).status, 200);
+      assert.equal((await call(`${daemon.ownUrl}/acpd/me`, named)).status, 200);
     });
 
     test('cannot approve its own request', PATIENCE, async () => {

@@ -186,7 +186,9 @@ for (const agent of (process.env.AGENTS ?? 'qwen').trim().split(' ') as AgentNam
     };
     for (const [name, connect] of Object.entries(transports)) {
       step(name, async () => {
-        const client = new DaemonClient({ baseUrl: daemon.url, token: daemon.token, transport: connect() });
+        // These transports take a path in the client's own address for a part of each route.
+        const baseUrl = new URL(daemon.url).origin;
+        const client = new DaemonClient({ baseUrl, token: daemon.token, transport: connect() });
         try {
           assert.equal((await client.health()).status, 'ok');
           const { sessionId } = await client.createOrAttachSession({ workspaceCwd: cwd });

@@ -48,7 +48,7 @@ impl Postgres {
     pub async fn kill(&mut self) {
         let pid = self.child.as_ref().unwrap().id();
         // It must start no process between the look and the kill.
-        process::signal(pid, Signal::STOP);
+        process::suspend(pid).await;
         let all = process::trees(|process| process.pid == pid);
         all.iter().for_each(|process| process::signal(process.pid, Signal::KILL));
         self.child.take().unwrap().wait().unwrap();

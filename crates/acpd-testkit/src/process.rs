@@ -53,6 +53,15 @@ pub fn signal(pid: u32, signal: Signal) {
     let _ = kill_process(Pid::from_raw(pid as i32).unwrap(), signal);
 }
 
+/// SIGSTOP, and a wait until it has reached every thread.
+pub async fn suspend(pid: u32) {
+    signal(pid, Signal::STOP);
+    let is_stopped =
+        |task: fs::DirEntry| fs::read_to_string(task.path().join("stat")).is_ok_and(|it| it.contains(") T "));
+    let threads = || fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+    crate::eventually("a process to stop", async || threads().all(is_stopped)).await;
+}
+
 /// Sets a soft limit. Does nothing if the process is gone.
 pub(crate) fn cap(pid: u32, resource: Resource, value: u64) {
     let _ = prlimit(Pid::from_raw(pid as i32), resource, Rlimit { current: Some(value), ..getrlimit(resource) });

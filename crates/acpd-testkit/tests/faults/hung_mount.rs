@@ -50,9 +50,7 @@ impl Mount {
     }
 
     async fn stop(&self) {
-        process::signal(self.server.id(), Signal::STOP);
-        let is_stopped = |task: PathBuf| fs::read_to_string(task.join("stat")).unwrap().contains(") T ");
-        eventually("bindfs to stop", async || threads(self.server.id()).into_iter().all(is_stopped)).await;
+        process::suspend(self.server.id()).await;
     }
 
     fn resume(&self) {

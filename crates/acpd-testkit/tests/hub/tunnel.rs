@@ -163,7 +163,7 @@ async fn a_host_that_wakes_from_a_suspend_does_not_wait_for_its_dead_socket() {
     let (mut daemon, network) = (Daemon::start().await, Proxy::start(&hub).await);
     hub::join(&network.endpoint, &daemon, "laptop", &[]).await;
     // To the daemon, the clock jumps. The time is what is under test, so there is no event to wait for.
-    daemon.signal(Signal::STOP);
+    acpd_testkit::process::suspend(daemon.pid()).await;
     tokio::time::sleep(Duration::from_millis(12_500)).await;
     let before = network.connections();
     daemon.signal(Signal::CONT);

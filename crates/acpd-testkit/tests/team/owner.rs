@@ -201,7 +201,7 @@ async fn a_connection_whose_maker_has_exited_is_nobodys() {
     }
 
     // The daemon is held, so that it accepts the connection only after the exit.
-    process::signal(daemon.pid(), Signal::STOP);
+    process::suspend(daemon.pid()).await;
     let socket = UnixStream::from(rustix::net::socket(AddressFamily::UNIX, SocketType::STREAM, None).unwrap());
     let (mut maker, shared) = (std::process::Command::new("true"), socket.try_clone().unwrap());
     // SAFETY: the closure only makes a system call.
