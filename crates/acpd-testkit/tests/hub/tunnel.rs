@@ -2,7 +2,8 @@
 
 use crate::{as_owner, fails};
 use acpd_testkit::hub::{self, through};
-use acpd_testkit::{Daemon, Flow, Proxy, Reply, Signal, Transport, eventually, sequence};
+use acpd_testkit::{Daemon, Flow, Proxy, Reply, Signal, TOKEN, Transport, eventually, sequence};
+use futures_util::future::join_all;
 use serde_json::json;
 use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -43,6 +44,32 @@ async fn stalled_readers_hold_up_nobody_and_lose_nothing() {
 }
 
 #[tokio::test]
+async fn calls_that_a_host_does_not_read_do_not_pile_up_in_the_hub() {
+    let hub = hub::start().await;
+    let (daemon, network) = (Daemon::start().await, Proxy::start(&hub).await);
+    hub::join(&network.endpoint, &daemon, "laptop", &[]).await;
+    let (laptop, before) = (through(&hub, "laptop"), hub.rss());
+    network.set(Flow::Pass, Flow::Freeze);
+    // Each caller hangs up unanswered, once the hub has served a later one.
+    let head =
+        format!("GET /hosts/laptop/acpd/me HTTP/1.1\r\nhost: {}\r\nauthorization: Bearer {TOKEN}", hub.address());
+    let request = format!("{head}\r\nuser-agent: {}\r\n\r\n", "a".repeat(60_000));
+    let mut peak = 0;
+    for _ in 0..100 {
+        let _callers = join_all([(); 20].map(|()| hub.send(&request))).await;
+        hub.at(&hub.url).get("/acpd/hosts").await.expect(200);
+        peak = peak.max(hub.rss().saturating_sub(before) >> 20);
+    }
+    assert!(peak < 64, "it grew by {peak} MiB");
+    network.set(Flow::Pass, Flow::Pass);
+    eventually("the host", async || laptop.get("/acpd/me").await.status == 200).await;
+    // The room comes back, however many calls there are.
+    for _ in 0..30 {
+        join_all([(); 20].map(|()| laptop.get("/acpd/me"))).await.into_iter().for_each(|reply| drop(reply.expect(200)));
+    }
+}
+
+#[tokio::test]
 async fn a_host_comes_back_after_a_cut_and_after_either_end_was_killed() {
     let mut hub = hub::start().await;
     let (mut daemon, network) = (Daemon::start().await, Proxy::start(&hub).await);
@@ -71,7 +98,7 @@ async fn a_code_works_once_expires_and_ends_with_its_maker() {
     let hub = hub::start().await;
     let join = async |code: &str| hub.without_token().post("/acpd/join", json!({"code": code, "role": "viewer"})).await;
     let code = hub::invite(&hub, "laptop").await;
-    let replies = futures_util::future::join_all([(); 4].map(|()| join(&code))).await;
+    let replies = join_all([(); 4].map(|()| join(&code))).await;
     assert_eq!(replies.iter().filter(|reply| reply.status == 200).count(), 1);
     hub.post("/acpd/invitations", json!({"name": "laptop"})).await.expect(409);
     hub.post("/acpd/invitations", json!({"name": "Lap top"})).await.expect(400);

@@ -1,5 +1,7 @@
 //! The hub's end of one tunnel, where it is the HTTP/2 client.
 
+mod backlog;
+
 use crate::headers;
 use crate::inflow::Inflow;
 use crate::store::Route;
@@ -7,6 +9,7 @@ use acpd_server::parts::{Pipe, Problem};
 use acpd_wire::hub::{CALLER, MAX_STREAMS, STREAM_WINDOW, Through};
 use axum::body::{Body, HttpBody};
 use axum::http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
+use backlog::Backlog;
 use bytes::{Bytes, BytesMut};
 use futures_util::{Stream, StreamExt};
 use h2::SendStream;
@@ -33,6 +36,8 @@ const MAX_HEAD_BYTES: u32 = 16 * 1024;
 const UNSENT_BYTES: usize = 64 * 1024;
 /// What a host's small frames may cost beyond their bytes, between two turns of the streams' tasks.
 const FRAME_OVERHEAD_BYTES: usize = 4 * 1024 * 1024;
+/// A flood takes one write for each frame, and a tunnel keeps a buffer for the largest that has come.
+const FRAME_BYTES: u32 = 32 * 1024;
 const READ_BYTES: usize = 4 * 1024;
 /// The streams of each kind of caller. A host can make guests at will, so what they can hold in the hub is small.
 const OWN_STREAMS: usize = 8;
@@ -71,6 +76,7 @@ pub struct Tunnel {
     /// The ids of the hub's tokens that the host remembers.
     pub visitors: Mutex<Vec<String>>,
     sender: SendRequest<Bytes>,
+    backlog: Backlog,
     streams: [Arc<Semaphore>; 4],
 }
 
@@ -92,12 +98,13 @@ impl Tunnel {
             .enable_push(false)
             .initial_window_size(STREAM_WINDOW)
             .initial_connection_window_size(STREAM_WINDOW * MAX_STREAMS)
+            .max_frame_size(FRAME_BYTES)
             .data_frame_budget(FRAME_OVERHEAD_BYTES)
             .max_header_list_size(MAX_HEAD_BYTES)
             .max_send_buffer_size(UNSENT_BYTES)
             .handshake(pipe)
             .await?;
-        let (pings, ending) = (connection.ping_pong(), closed.clone());
+        let pings = connection.ping_pong();
         let silence = async move {
             let mut pings = pings?;
             loop {
@@ -108,18 +115,23 @@ impl Tunnel {
                 }
             }
         };
+        let streams =
+            [OWN_STREAMS, STRANGERS_STREAMS, GUESTS_STREAMS, VISITORS_STREAMS].map(|n| Semaphore::new(n).into());
+        let (visitors, backlog) = Default::default();
+        let tunnel = Arc::new(Tunnel { host, closed, visitors, sender, backlog, streams });
+        let own = tunnel.clone();
         let work = async move {
             tokio::select! {
                 biased;
                 _ = connection => {}
-                () = ending.cancelled() => {}
+                () = own.closed.cancelled() => {}
                 None::<()> = silence => {}
+                _ = own.backlog.clear(&own.sender) => {}
             }
-            ending.cancel();
+            own.closed.cancel();
+            own.backlog.close();
         };
-        let streams =
-            [OWN_STREAMS, STRANGERS_STREAMS, GUESTS_STREAMS, VISITORS_STREAMS].map(|n| Semaphore::new(n).into());
-        Ok((Arc::new(Tunnel { host, closed, visitors: Mutex::default(), sender, streams }), work))
+        Ok((tunnel, work))
     }
 
     /// The response has only what a host may send. An accepted WebSocket gives a 101, which lacks the handshake.
@@ -137,8 +149,8 @@ impl Tunnel {
 
         let lost = |_| broken(&self.host.name);
         let is_whole = upgrade.is_none() && body.is_end_stream();
-        let (response, out) =
-            self.sender.clone().ready().await.map_err(lost)?.send_request(request, is_whole).map_err(lost)?;
+        let queued = self.backlog.add(|| self.sender.clone().send_request(request, is_whole)).await;
+        let (response, out) = queued.ok_or_else(|| broken(&self.host.name))?.map_err(lost)?;
         let (socket, uploading) = match upgrade {
             Some(upgrade) => (Some((upgrade, out)), None),
             None if is_whole => (None, None),
