@@ -12,7 +12,7 @@ use serde_json::json;
 use std::collections::HashMap;
 
 const USAGE: &str = "\
-usage: drive DIALECT SCENARIO [--port P] [--pid SERVER_PID] [--cwd DIR] [OPTIONS] [-- AGENT...]
+usage: drive DIALECT SCENARIO [--port P] [--pid SERVER_PID] [--cwd DIR] [--base PATH] [--token T] [OPTIONS] [-- AGENT...]
 dialects:  acp-http | acp-ws | rest | stdio (runs AGENT itself)
 scenarios, with their options' defaults:
   ready                                  one session, one echo
@@ -71,6 +71,8 @@ fn main() {
     }
     let cwd = options.text("cwd", &std::env::current_dir().unwrap_or_default().to_string_lossy());
     let mut client = Client::new(dialect, port, cwd, args.collect());
+    client.base = options.text("base", "");
+    client.authorization.extend(options.0.get("token").map(|token| format!("Authorization: Bearer {token}\r\n")));
     let mut report = run(&mut client, &options).unwrap_or_else(|error| json!({"ok": false, "error": error}));
     report["dialect"] = json!(dialect_name);
     report["scenario"] = json!(scenario);

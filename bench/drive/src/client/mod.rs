@@ -76,6 +76,10 @@ pub struct Client {
     pub dialect: Dialect,
     pub port: u16,
     pub cwd: String,
+    /// What precedes each path.
+    pub base: String,
+    /// A header line, or nothing.
+    pub authorization: String,
     agent: Vec<String>,
     epoll: Epoll,
     buffer: Vec<u8>,
@@ -103,6 +107,8 @@ impl Client {
             dialect,
             port,
             cwd,
+            base: String::new(),
+            authorization: String::new(),
             agent,
             epoll: Epoll::new(),
             buffer: vec![0; 256 * 1024],

@@ -96,9 +96,13 @@ impl Client {
         file.write_all(bytes).map_err(|e| format!("write: {e}"))
     }
 
+    fn head(&self, method: &str, path: &str) -> String {
+        format!("{method} {}{path} HTTP/1.1\r\nHost: 127.0.0.1:{}\r\n{}", self.base, self.port, self.authorization)
+    }
+
     pub(super) fn get(&mut self, role: Role, path: &str, headers: &str) -> Result<usize> {
         let stream = self.dial(role)?;
-        let request = format!("GET {path} HTTP/1.1\r\nHost: 127.0.0.1:{}\r\n{headers}\r\n", self.port);
+        let request = format!("{}{headers}\r\n", self.head("GET", path));
         self.write(stream, request.as_bytes()).map(|()| stream)
     }
 
@@ -112,9 +116,8 @@ impl Client {
         let stream = self.idle_posts.pop().map_or_else(|| self.dial(role), Ok)?;
         (self.streams[stream].role, self.streams[stream].response) = (role, None);
         let request = format!(
-            "{method} {path} HTTP/1.1\r\nHost: 127.0.0.1:{}\r\nContent-Type: application/json\r\n\
-             Content-Length: {}\r\n{headers}\r\n{body}",
-            self.port,
+            "{}Content-Type: application/json\r\nContent-Length: {}\r\n{headers}\r\n{body}",
+            self.head(method, path),
             body.len()
         );
         self.write(stream, request.as_bytes()).map(|()| stream)
