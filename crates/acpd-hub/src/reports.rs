@@ -6,15 +6,13 @@ use crate::store::{Entry, Stored};
 use crate::tunnel::{Call, Tunnel};
 use acpd_wire::hub::{ENDED_PATH, MAX_SUMMARIES, MAX_SUMMARY_BYTES, REPORTS_PATH, Report, Through};
 use axum::http::Method;
-use futures_util::{FutureExt, StreamExt, TryStreamExt};
+use futures_util::StreamExt;
 use serde_json::json;
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::{sleep, timeout};
-use tokio_util::codec::{FramedRead, LinesCodec};
-use tokio_util::io::StreamReader;
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 /// The digests of as many browsers as a host can have fit in one line.
 const MAX_LINE_BYTES: usize = 256 * 1024;
@@ -23,10 +21,10 @@ const MAX_VISITORS: usize = 1024;
 /// As many ids as fit the small body that a host takes.
 const IDS_AT_ONCE: usize = 100;
 const BATCH_LINES: usize = 256;
-const BATCH_BYTES: usize = 256 * 1024;
 /// After each batch that needed the store, so that one host cannot keep that busy.
 const REST: Duration = Duration::from_millis(20);
 const ASK_AGAIN: Duration = Duration::from_secs(1);
+/// For an answer. A host that is slow with its first list also keeps others waiting no longer than this.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// One stream of reports, which begins with the host's whole list.
@@ -52,35 +50,42 @@ pub async fn follow(hub: &Arc<Hub>, tunnel: &Arc<Tunnel>) {
 }
 
 async fn read(hub: &Hub, tunnel: &Tunnel, unheard: Unheard<'_>) -> Option<()> {
+    let (mut turn, turn_ends) = (hub.roster.turn_to_list().await, Instant::now() + PATIENCE);
     let stored = hub.store.stored_of(&tunnel.host).await.ok()?;
     let (unnamed, unwritten) = (Some(stored.keys().cloned().collect()), HashMap::new());
     let mut reader = Reader { hub, tunnel, stored, unnamed, unwritten, guests: None, has_new_visitors: false, unheard };
-    let response = tunnel.send(Call::own(Through::Hub, Method::GET, REPORTS_PATH, None)).await.ok()?;
-    response.status().is_success().then_some(())?;
-    let bytes = StreamReader::new(response.into_body().into_data_stream().map_err(std::io::Error::other));
-    let mut lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
+    let asking = tunnel.send(Call::own(Through::Hub, Method::GET, REPORTS_PATH, None));
+    let response = timeout_at(turn_ends, asking).await.ok()?.ok().filter(|response| response.status().is_success())?;
+    // A host is mostly silent, so no buffer is kept between two pieces.
+    let (mut pieces, mut unfinished) = (response.into_body().into_data_stream(), Vec::new());
     loop {
-        let (mut next, mut count, mut size) = (Some(lines.next().await), 0, 0);
+        turn.take_if(|_| reader.unnamed.is_none() || Instant::now() >= turn_ends);
+        let piece = tokio::select! {
+            piece = pieces.next() => piece?.ok()?,
+            () = sleep_until(turn_ends), if turn.is_some() => continue,
+        };
         let is_news = reader.unnamed.is_none();
-        while let Some(line) = next {
-            let line = line?.ok()?;
-            reader.take(&line);
-            (count, size) = (count + 1, size + line.len());
-            next = if count < BATCH_LINES && size < BATCH_BYTES { lines.next().now_or_never() } else { None };
+        for (count, part) in (1..).zip(piece.split_inclusive(|byte| *byte == b'\n')) {
+            (unfinished.len() + part.len() <= MAX_LINE_BYTES).then(|| unfinished.extend_from_slice(part))?;
+            if part.ends_with(b"\n") {
+                reader.take(std::mem::take(&mut unfinished).trim_ascii_end());
+            }
+            if count % BATCH_LINES == 0 {
+                reader.settle(is_news).await?;
+            }
         }
-        reader.unheard.recall(hub, &tunnel.host.name).await?;
-        reader.write(is_news).await?;
-        reader.unheard.pass_on().await;
+        drop(piece);
+        reader.settle(is_news).await?;
     }
 }
 
 impl Reader<'_> {
     /// A line that cannot be read may come from a later version.
-    fn take(&mut self, line: &str) {
-        match serde_json::from_str(line) {
+    fn take(&mut self, line: &[u8]) {
+        match serde_json::from_slice(line) {
             Ok(Report::Session(summary)) if line.len() <= MAX_SUMMARY_BYTES && is_fit(&summary.session_id) => {
                 let (id, mut hasher) = (summary.session_id.to_string(), DefaultHasher::new());
-                hasher.write(line.as_bytes());
+                hasher.write(line);
                 let entry = Entry::new(summary, hasher.finish());
                 let is_first = self.unnamed.as_mut().is_some_and(|unnamed| unnamed.remove(&id));
                 let is_changed = self.stored.get(&id).is_none_or(|stored| stored.mark != entry.stored.mark);
@@ -106,6 +111,13 @@ impl Reader<'_> {
             self.unheard.gone(&id);
             self.unwritten.insert(id, None);
         }
+    }
+
+    async fn settle(&mut self, is_news: bool) -> Option<()> {
+        self.unheard.recall(self.hub, &self.tunnel.host.name).await?;
+        self.write(is_news).await?;
+        self.unheard.pass_on().await;
+        Some(())
     }
 
     async fn write(&mut self, is_news: bool) -> Option<()> {

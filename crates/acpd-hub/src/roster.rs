@@ -8,12 +8,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 /// Timers stand still while the machine is suspended, so a wait for an expiry looks at the clock this often.
 const CLOCK_CHECK_MS: u64 = 60_000;
+/// After a restart every host has a whole list to send, and all of them at once would fill the memory.
+const LISTS_AT_ONCE: usize = 128;
 
 #[derive(Default)]
 pub struct Roster {
@@ -27,6 +29,15 @@ pub struct Roster {
     pub doubts_routes: AtomicBool,
     /// Asks for a check now, and not at the next tick.
     pub alarm: Notify,
+    listing: Listing,
+}
+
+struct Listing(Semaphore);
+
+impl Default for Listing {
+    fn default() -> Self {
+        Listing(Semaphore::new(LISTS_AT_ONCE))
+    }
 }
 
 /// One host at this replica.
@@ -56,6 +67,11 @@ impl Roster {
         let standing = self.hosts.lock().entry(host.id.clone()).or_default().clone();
         self.note(host.revision);
         standing
+    }
+
+    /// A host holds this while it sends its whole list.
+    pub async fn turn_to_list(&self) -> Option<SemaphorePermit<'_>> {
+        self.listing.0.acquire().await.ok()
     }
 
     pub fn tunnel(&self, host_id: &str) -> Option<Arc<Tunnel>> {

@@ -4,7 +4,7 @@
 
 use crate::hub::Hub;
 use crate::reports;
-use crate::store::{Result, Route};
+use crate::store::{Result, Route, urgently};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -20,7 +20,7 @@ pub async fn watch(hub: Arc<Hub>) {
     let mut is_away = false;
     loop {
         let _ = timeout(TICK, hub.roster.alarm.notified()).await;
-        let outcome = check(&hub).await;
+        let outcome = urgently(check(&hub)).await;
         match &outcome {
             Err(cause) if !is_away => tracing::error!("The database is away, so new calls are refused: {cause}"),
             Ok(()) if is_away => tracing::info!("The database is back"),

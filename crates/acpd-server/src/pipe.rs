@@ -112,7 +112,7 @@ fn apply_mask(bytes: &mut [u8], mask: [u8; 4]) {
 
 impl<S: AsyncWrite + Unpin> Pipe<S> {
     /// `socket` has had its handshake.
-    pub async fn new(socket: S, role: Role) -> Self {
+    pub fn new(socket: S, role: Role) -> Self {
         let (masks, (unwrapper, unsent, heard)) = ((role == Role::Client).then(Default::default), Default::default());
         Pipe { socket, unwrapper, masks, unsent, heard }
     }
@@ -219,7 +219,7 @@ mod tests {
             for cut in [1, 3, 13, 4099, 1 << 20] {
                 let (near, far) = duplex(cut);
                 let (mut pipe, mut peer) =
-                    (Pipe::new(near, own).await, WebSocketStream::from_raw_socket(far, other, None).await);
+                    (Pipe::new(near, own), WebSocketStream::from_raw_socket(far, other, None).await);
                 let (mut read, mut echoed, mut pongs) = (vec![0; whole.len() + 1], Vec::new(), Vec::new());
                 let echo = async {
                     pipe.read_exact(&mut read).await.unwrap();

@@ -2,6 +2,7 @@
 
 use crate::process::{self, Process};
 use crate::{Signal, eventually};
+use std::io::Write;
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -42,6 +43,28 @@ impl Postgres {
         let mut ask = self.command("pg_isready");
         ask.args(["-q", "-h", "127.0.0.1", "-p", &self.port, "-U", "hub", "-d", "postgres"]);
         eventually("PostgreSQL", async || ask.status().unwrap().success()).await;
+    }
+
+    /// Makes every query of `table` wait, until the result is dropped.
+    pub async fn lock(&self, table: &str) -> impl Sized + use<> {
+        let mut holder = self.psql().stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+        writeln!(holder.stdin.as_mut().unwrap(), "BEGIN; LOCK {table};").unwrap();
+        self.await_locks(table, "granted AND mode = 'AccessExclusiveLock'", 1).await;
+        holder
+    }
+
+    /// Waits until `pg_locks` has so many locks on `table` of which `condition` holds.
+    pub async fn await_locks(&self, table: &str, condition: &str, count: usize) {
+        let query =
+            format!("SELECT count(*) >= {count} FROM pg_locks WHERE relation = '{table}'::regclass AND {condition}");
+        eventually("a table's locks", async || self.psql().args(["-c", &query]).output().unwrap().stdout == b"t\n")
+            .await;
+    }
+
+    fn psql(&self) -> Command {
+        let mut command = self.command("psql");
+        command.args(["-XAt", &self.url]);
+        command
     }
 
     /// `kill -9` of all its processes.

@@ -29,6 +29,19 @@ const HINTS: usize = 4096;
 /// The connections that hosts' lists may take at once. The others stay free for people.
 const BULK_CONNECTIONS: usize = 2;
 
+tokio::task_local! {
+    static IS_URGENT: ();
+}
+
+/// Gives `work` a connection that is kept for it, so that it waits for no crowd of calls.
+pub async fn urgently<T>(work: impl Future<Output = T>) -> T {
+    IS_URGENT.scope((), work).await
+}
+
+fn is_urgent() -> bool {
+    IS_URGENT.try_get().is_ok()
+}
+
 /// Where a hub keeps its state.
 pub enum Database {
     /// A file, for one process alone.

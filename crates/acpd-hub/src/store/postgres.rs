@@ -1,6 +1,6 @@
 //! The store on a PostgreSQL server, which also carries the hints between replicas.
 
-use super::{Error, Hint, Result, Row, Statement, Value};
+use super::{Error, Hint, Result, Row, Statement, Value, is_urgent};
 use bytes::BytesMut;
 use deadpool_postgres::{Client, GenericClient, Manager, Pool};
 use futures_util::future::try_join_all;
@@ -25,6 +25,7 @@ const CHANNEL: &str = "acpd_hub";
 
 pub struct Postgres {
     pool: Pool,
+    reserved: Pool,
     _listener: AbortOnDropHandle<()>,
 }
 
@@ -46,14 +47,16 @@ impl Postgres {
             config.ssl_mode(SslMode::Disable);
         }
         let tls = tls(config.get_ssl_mode()).map_err(|cause| explain(&cause))?;
-        let pool = Pool::builder(Manager::new(config.clone(), tls.clone())).max_size(CONNECTIONS).build();
+        let pool = |size| Pool::builder(Manager::new(config.clone(), tls.clone())).max_size(size).build();
+        let (pool, reserved) =
+            pool(CONNECTIONS).and_then(|all| Ok((all, pool(1)?))).map_err(|cause| explain(&cause))?;
         let listener = tokio::spawn(async move {
             loop {
                 let _ = listen(&config, tls.clone(), &hints).await;
                 sleep(LISTEN_AGAIN).await;
             }
         });
-        Ok(Postgres { pool: pool.map_err(|cause| explain(&cause))?, _listener: AbortOnDropHandle::new(listener) })
+        Ok(Postgres { pool, reserved, _listener: AbortOnDropHandle::new(listener) })
     }
 
     pub async fn read(&self, query: Statement) -> Result<Vec<Row>> {
@@ -90,7 +93,8 @@ impl Postgres {
 
     async fn lend(&self) -> Result<(Lent, Instant)> {
         let deadline = Instant::now() + PATIENCE;
-        let client = timeout_at(deadline, self.pool.get()).await.map_err(|_| silent())?;
+        let pool = if is_urgent() { &self.reserved } else { &self.pool };
+        let client = timeout_at(deadline, pool.get()).await.map_err(|_| silent())?;
         Ok((Lent(Some(client.map_err(|cause| explain(&cause))?)), deadline))
     }
 }

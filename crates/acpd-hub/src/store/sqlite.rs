@@ -1,6 +1,6 @@
 //! The store in a file: one connection that writes, and a few that read beside it.
 
-use super::{Error, Result, Row, Statement, Value, Worth};
+use super::{Error, Result, Row, Statement, Value, Worth, is_urgent};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, params_from_iter};
 use std::path::Path;
@@ -14,6 +14,7 @@ const READERS: usize = 4;
 pub struct Sqlite {
     writer: Arc<Mutex<Connection>>,
     readers: Vec<Arc<Mutex<Connection>>>,
+    reserved: Arc<Mutex<Connection>>,
     turn: AtomicUsize,
 }
 
@@ -27,12 +28,13 @@ impl Sqlite {
             Ok(Arc::new(Mutex::new(db)))
         };
         let (writer, readers) = (connect()?, (0..READERS).map(|_| connect()).collect::<Result<_>>()?);
-        Ok(Sqlite { writer, readers, turn: AtomicUsize::new(0) })
+        Ok(Sqlite { writer, readers, reserved: connect()?, turn: AtomicUsize::new(0) })
     }
 
     pub async fn read(&self, query: Statement) -> Result<Vec<Row>> {
         let reader = match self.readers.iter().find_map(|reader| reader.clone().try_lock_owned().ok()) {
             Some(free) => free,
+            None if is_urgent() => self.reserved.clone().lock_owned().await,
             None => self.readers[self.turn.fetch_add(1, Relaxed) % READERS].clone().lock_owned().await,
         };
         aside(reader, move |db| run(db, &query)).await

@@ -92,7 +92,7 @@ impl Tunnel {
         socket: Upgraded,
         closed: CancellationToken,
     ) -> Result<(Arc<Tunnel>, impl Future<Output = ()>), h2::Error> {
-        let pipe = Pipe::new(TokioIo::new(socket), Role::Server).await;
+        let pipe = Pipe::new(TokioIo::new(socket), Role::Server);
         let heard = pipe.heard.clone();
         let (sender, mut connection) = h2::client::Builder::new()
             .enable_push(false)

@@ -68,7 +68,7 @@ pub(super) async fn serve(
         .max_send_buf_size(BUFFER_BYTES)
         .keep_alive_interval(PING_AFTER)
         .keep_alive_timeout(PING_AFTER)
-        .serve_connection(TokioIo::new(Pipe::new(socket, protocol::Role::Client).await), service);
+        .serve_connection(TokioIo::new(Pipe::new(socket, protocol::Role::Client)), service);
     match serving.await {
         Err(cause) if cause.is_timeout() => "the hub does not answer".into(),
         _ => "the connection was closed".into(),

@@ -33,7 +33,7 @@ impl Hostile {
     async fn dial(hub: &Endpoint, credential: Value) -> Hostile {
         let mut endpoint = acpd_client::Endpoint::new(&hub.url).unwrap();
         endpoint.token = credential.as_str().map(Into::into);
-        let pipe = Pipe::new(endpoint.websocket("/acpd/tunnel").await.unwrap(), Role::Client).await;
+        let pipe = Pipe::new(endpoint.websocket("/acpd/tunnel").await.unwrap(), Role::Client);
         let mut tunnel = h2::server::Builder::new().enable_connect_protocol().handshake(pipe).await.unwrap();
         let ((to_reports, reports), (to_requests, requests)) = (mpsc::channel(1000), mpsc::channel(1000));
         tokio::spawn(async move {

@@ -5,6 +5,7 @@
 use acpd_testkit::hub::{self, person, through};
 use acpd_testkit::push::{self, browser_of, listen, told, unwatched};
 use acpd_testkit::{Daemon, Endpoint, Postgres, Proxy, Transport, eventually, sequence};
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use serde_json::json;
 use std::time::Instant;
 
@@ -78,6 +79,27 @@ async fn a_revocation_at_one_replica_ends_streams_at_all() {
         cluster.far.delete(path).await.expect(204);
         tokio::join!(near.ended(), far.ended());
         println!("DELETE {path} ended the streams in {:?}", began.elapsed());
+    }
+}
+
+#[tokio::test]
+async fn a_revocation_does_not_wait_for_a_replicas_slow_calls() {
+    let cluster = Cluster::start().await;
+    let ann = person(&cluster.near, "ann", "operator", &[]).await;
+    let mut client = cluster.way(&ann).acp(Transport::WebSocket).await;
+    let _lock = cluster.database.lock("audit").await;
+    let mut slow = FuturesUnordered::from_iter((0..24).map(|_| cluster.near.get("/acpd/audit")));
+    let revocation = async {
+        cluster.database.await_locks("audit", "NOT granted", 8).await;
+        // Its answer waits for the audit trail too, but it has taken effect by then.
+        let _ = cluster.far.request("DELETE", "/acpd/tokens/ann").send().await;
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        reply = slow.next() => panic!("the stream outlasted a slow call: {reply:?}"),
+        _ = client.ended() => {}
+        () = revocation => {}
     }
 }
 
