@@ -39,7 +39,10 @@ for (const agent of agents) {
       const prompt = (text: string, ...more: string[]) => daemon.command('prompt', '-s', sessionId, ...more, text);
       assert.equal(readFileSync(join(cwd, 'written.txt'), 'utf8'), WRITTEN);
       await prompt('run cat ~/.ssh/id >key; git add -A && git commit -m second');
-      assert.equal(sh(daemon.sandbox, 'git log --branches --format=%s; git branch --contains :/second | wc -l'), 'second\nfirst\n1\n');
+      assert.equal(
+        sh(daemon.sandbox, 'git log --branches --format=%s; git branch --contains :/second | wc -l'),
+        'second\nfirst\n1\n',
+      );
       assert.equal(readFileSync(join(cwd, 'key'), 'utf8'), '');
 
       await prompt('run touch begun; while [ ! -e go ]; do sleep 0.1; done; touch ended', '--detach');
@@ -101,7 +104,11 @@ if (agents.length) {
       const work = 'cargo test && npm install --no-audit && npm test && git add -A && git commit -m locks';
       await daemon.command('prompt', '-s', sessionId, `run ${work}`);
       const transcript = await daemon.command('export', sessionId);
-      assert.equal(sh(sandbox, 'git show --name-only --format= :/locks || true'), 'Cargo.lock\npackage-lock.json\n', transcript);
+      assert.equal(
+        sh(sandbox, 'git show --name-only --format= :/locks || true'),
+        'Cargo.lock\npackage-lock.json\n',
+        transcript,
+      );
       assert.ok(registry.asked.includes('/answer.tgz') && registry.asked.includes('/answer/1.0.0/download'));
       assert.equal(sh(sandbox, 'ls -A ~/.cargo/registry'), '.keep\n');
     });

@@ -22,7 +22,10 @@ export class Registry {
 
   async start(sandbox: Sandbox): Promise<void> {
     await once(this.#server.listen(0, '127.0.0.1').unref(), 'listening');
-    sandbox.write('packages/answer-1.0.0/Cargo.toml', '[package]\nname = "answer"\nversion = "1.0.0"\nedition = "2021"');
+    sandbox.write(
+      'packages/answer-1.0.0/Cargo.toml',
+      '[package]\nname = "answer"\nversion = "1.0.0"\nedition = "2021"',
+    );
     sandbox.write('packages/answer-1.0.0/src/lib.rs', 'pub const ANSWER: u8 = 42;');
     sandbox.write('packages/package/package.json', { name: 'answer', version: '1.0.0' });
     sandbox.write('packages/package/index.js', 'module.exports = 42;');
@@ -34,7 +37,10 @@ export class Registry {
       .set('/config.json', JSON.stringify({ dl: url }))
       .set('/an/sw/answer', JSON.stringify({ name: 'answer', vers: '1.0.0', deps: [], features: {}, cksum }))
       .set('/answer/1.0.0/download', crate)
-      .set('/answer', JSON.stringify({ name: 'answer', 'dist-tags': { latest: '1.0.0' }, versions: { '1.0.0': version } }))
+      .set(
+        '/answer',
+        JSON.stringify({ name: 'answer', 'dist-tags': { latest: '1.0.0' }, versions: { '1.0.0': version } }),
+      )
       .set('/answer.tgz', pack('package'));
   }
 }

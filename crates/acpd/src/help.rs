@@ -9,7 +9,10 @@ const GROUPS: [(&str, &[&str]); 7] = [
     ("Review what it changed", &["diff", "undo", "redo", "commit", "merge", "worktree"]),
     ("Keep track of sessions", &["ls", "search", "rename", "export", "close", "archive", "rm"]),
     ("Work from elsewhere", &["web", "share", "connect", "hub"]),
-    ("Run the daemon", &["serve", "service", "status", "doctor", "restart", "stop", "workspace", "token", "audit", "print-log"]),
+    (
+        "Run the daemon",
+        &["serve", "service", "status", "doctor", "restart", "stop", "workspace", "token", "audit", "print-log"],
+    ),
     ("Set up your shell", &["completions", "man"]),
 ];
 
