@@ -17,8 +17,8 @@ use serde_json::json;
 use std::cmp::Reverse;
 use std::time::Duration;
 
-/// A host may wait a second for its index, and then search for two.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// A host may wait a second for its index, and then search for two. The rest is for the network.
+const PATIENCE: Duration = Duration::from_secs(4);
 /// An answer may have this much for each hit that was asked for, and no hit may have more.
 const HIT_BYTES: usize = 4096;
 

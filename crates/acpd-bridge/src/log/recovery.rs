@@ -49,8 +49,12 @@ pub fn recover<S: DeserializeOwned, C: DeserializeOwned>(
     mend_last_commit(file, length)?;
     let (last_commit, mut commit) = last_sound(file, COMMIT_PREFIX, length, |line| Ok(commit_in(line)))?;
     let mut end = last_commit.end.max(file.packed.text_bytes);
-    if ends_in_damage(file, end, length)? {
+    let has_lost_commit = ends_in_damage(file, end, length)?;
+    if has_lost_commit {
         end = length;
+    }
+    // The events after the last commit stay, so their ids must not be given again.
+    if has_lost_commit || file.packed.is_cut_short() {
         let last_event = scan::last_line_with(file, EVENT_PREFIX, end, end)?;
         let last_id = last_event.map_or(Ok(None), |start| scan::id_at(file, start, end))?;
         // No more events can have followed the last commit than there are bytes.
@@ -91,8 +95,12 @@ fn read_changes<S, C: DeserializeOwned>(
     while offset < lines.end {
         let page;
         (page, offset) = scan::read_lines(file, offset, lines.end)?;
-        // A damaged event is marked where it is read.
-        for line in sum::runs(&page).filter(|run| !run.starts_with(EVENT_PREFIX.as_bytes())) {
+        for line in sum::runs(&page) {
+            // A damaged event is marked where it is read.
+            if line.starts_with(EVENT_PREFIX.as_bytes()) {
+                found.has_damage |= may_hide_a_change(line);
+                continue;
+            }
             if !line.starts_with(CHANGE_PREFIX.as_bytes()) {
                 found.has_damage |= is_damaged(line)?;
                 continue;
@@ -107,6 +115,16 @@ fn read_changes<S, C: DeserializeOwned>(
         }
     }
     Ok(())
+}
+
+/// Damage that begins in an event can run on over line breaks, and so join the next records to that event.
+fn may_hide_a_change(run: &[u8]) -> bool {
+    let is_overwritten = || run.iter().filter(|byte| **byte < b' ' && !b"\n\t".contains(byte)).nth(1).is_some();
+    match sum::check(run) {
+        Check::Sound => false,
+        Check::Bare => memchr::memchr(0, run).is_some(),
+        Check::Damaged => is_overwritten() || memchr::memmem::find(run, CHANGE_PREFIX.as_bytes()).is_some(),
+    }
 }
 
 fn first_line(lines: &[u8]) -> &[u8] {

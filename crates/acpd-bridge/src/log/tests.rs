@@ -197,6 +197,25 @@ fn no_changed_byte_is_served_or_goes_unnoticed() {
 }
 
 #[test]
+fn zeroes_that_begin_in_an_event_lose_no_change_unnoticed() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("log.jsonl");
+    let mut writer = Writer::create(&path, Budget::default()).unwrap();
+    (1..=9).for_each(|batch| append(&mut writer, &[1, 2], batch, &mut Vec::new()));
+    let (sound, mut noticed) = (std::fs::read(&path).unwrap(), 0);
+    for event in memchr::memmem::find_iter(&sound[..sound.len() / 2], b"\n{\"id\":") {
+        let mut damaged = sound.clone();
+        damaged[event + 12..][..400].fill(0);
+        std::fs::write(&path, &damaged).unwrap();
+        // With its only checkpoint gone, the log is refused.
+        let Ok((_, found)) = Writer::recover::<u64, u64>(&path, Budget::default()) else { continue };
+        assert!(found.has_damage || found.changes == Vec::from_iter(found.checkpoint + 1..=9), "at {event}");
+        noticed += u32::from(found.has_damage);
+    }
+    assert!(noticed > 0);
+}
+
+#[test]
 fn damage_costs_the_same_few_events_from_every_cursor() {
     for is_packed in [false, true] {
         let dir = tempfile::tempdir().unwrap();

@@ -175,11 +175,14 @@ impl Writer {
         if self.bytes - end > CATCH_UP_BYTES {
             return Err(io::Error::new(io::ErrorKind::Interrupted, "the session is busy again"));
         }
+        let has_grown = self.bytes > end;
         self.file.copy(end, self.bytes, |piece| {
             file.write(piece, end)?;
             end += piece.len() as u64;
             Ok(())
         })?;
+        // These lines may be long since synced in the file that goes.
+        has_grown.then(|| file.file.sync_data()).transpose()?;
         std::fs::rename(&scratch, &*self.log.path.lock())?;
         self.file = Arc::new(file);
         *self.log.file.lock() = self.file.clone();

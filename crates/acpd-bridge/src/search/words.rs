@@ -190,12 +190,16 @@ impl Words {
         self.letters[self.parts[at].letters.clone()].chars().nth(SEAM_LETTERS - 1).is_some()
     }
 
-    /// Each word, each hump and each seam, with spaces between them.
+    /// Each word, each hump, each pair of humps and each seam, with spaces between them.
     pub fn terms(&self) -> String {
         let mut terms = String::with_capacity(self.letters.len() + 6 * self.parts.len());
         let mut push = |term: &str| terms.extend([term, " "]);
         for word in self.words() {
-            word.chunks(1).chain((word.len() > 1).then_some(word)).for_each(|parts| push(self.term(parts)));
+            // A name such as GitHub is two humps of a longer identifier.
+            word.chunks(1)
+                .chain(word.windows(2))
+                .chain((word.len() > 2).then_some(word))
+                .for_each(|parts| push(self.term(parts)));
         }
         (1..self.parts.len()).flat_map(|at| self.seams(at)).for_each(|seam| push(seam.term()));
         terms
