@@ -3,13 +3,13 @@
 use crate::hub::Hub;
 use crate::relay::{self, Relayed};
 use crate::store::Route;
-use crate::tunnel::Call;
+use crate::tunnel::{Call, broken, offline};
 use acpd_bridge::catalog::now_ms;
 use acpd_server::parts::Problem;
 use axum::http::StatusCode;
 use axum::response::Response;
 use std::time::Duration;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 /// How long a call waits for a host that may be dialling again.
 const WAIT: Duration = Duration::from_secs(4);
@@ -27,17 +27,31 @@ pub async fn call(hub: &Hub, mut host: Route, mut call: Call) -> Result<Response
             return tunnel.send(call).await;
         }
         if let Some(replica) = host.replica.as_ref().filter(|(id, _)| *id != hub.replica.0) {
-            match Box::pin(relay::send(hub, &host, replica, call)).await? {
+            let relayed = tokio::select! {
+                relayed = Box::pin(relay::send(hub, &host, replica, call)) => relayed?,
+                () = Box::pin(until_moved(hub, &host)) => return Err(broken(&host.name)),
+            };
+            match relayed {
                 Relayed::Answered(response) => return Ok(response),
                 Relayed::Undelivered(back) => call = *back,
             }
         }
         let is_long_gone = host.replica.is_none() && now_ms().saturating_sub(host.seen_ms) > RECENT_MS;
         if is_long_gone || Instant::now() >= deadline {
-            return Err(offline(&host));
+            return Err(offline(&host.name, host.seen_ms));
         }
         let _ = timeout(LOOK_AGAIN, arrival).await;
         host = hub.store.route(&host.name).await?.filter(|now| now.id == host.id).ok_or_else(|| unknown(&host.name))?;
+    }
+}
+
+/// A frozen replica keeps its connections and never answers, until the others take its routes from it.
+async fn until_moved(hub: &Hub, host: &Route) {
+    loop {
+        sleep(WAIT).await;
+        if hub.store.route(&host.name).await.is_ok_and(|now| now.is_none_or(|now| now.replica != host.replica)) {
+            return;
+        }
     }
 }
 
@@ -45,10 +59,4 @@ pub async fn call(hub: &Hub, mut host: Route, mut call: Call) -> Result<Response
 pub fn unknown(name: &str) -> Problem {
     let message = format!("You have no host named {name:?}; `acpd hub hosts` lists yours");
     Problem::new(StatusCode::NOT_FOUND, "host_not_found", message)
-}
-
-fn offline(host: &Route) -> Problem {
-    let seen = jiff::Timestamp::from_millisecond(host.seen_ms as i64).unwrap_or_default();
-    let message = format!("The host {} is not connected to the hub; it was last seen at {seen:.0}", host.name);
-    Problem::new(StatusCode::SERVICE_UNAVAILABLE, "host_offline", message)
 }

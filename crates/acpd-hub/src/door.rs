@@ -7,9 +7,11 @@ use crate::store::{Holder, Route};
 use acpd_bridge::catalog::{AuditRecord, token_digest};
 use acpd_server::parts::{Door, PUSH_PATH, Place, Problem};
 use acpd_wire::hub::{JOIN_PATH, TUNNEL_PATH};
+use axum::body::HttpBody;
 use axum::http::Request;
 use hyper::body::Incoming;
 use std::sync::Arc;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub struct HubDoor(pub Arc<Hub>);
@@ -63,6 +65,14 @@ impl Door for HubDoor {
         Ok(found.map(|(holder, _, revision)| self.person(holder, revision)))
     }
 
+    fn connections_of(&self, caller: &Caller) -> Option<Arc<Semaphore>> {
+        match caller {
+            Caller::Host(host) => Some(self.0.roster.admit_host(host).own_connections.0.clone()),
+            Caller::Guest(guest) => Some(self.0.roster.admit_host(&guest.host).guests_connections.0.clone()),
+            Caller::Person(_) | Caller::Replica(_) => None,
+        }
+    }
+
     fn let_in(
         &self,
         caller: Caller,
@@ -81,6 +91,12 @@ impl Door for HubDoor {
             let path = request.uri().path_and_query().map_or("/", |whole| whole.as_str());
             let uri = format!("/hosts/{}/{}", guest.host.name, path.strip_prefix('/').unwrap_or(path)).parse();
             *request.uri_mut() = uri.map_err(|_| Problem::invalid("The request's path is malformed"))?;
+        }
+        if let Caller::Host(host) | Caller::Guest(Guest { host, .. }) = &caller
+            && !request.body().is_end_stream()
+        {
+            let place = self.0.roster.admit_host(host).requests.0.clone().try_acquire_owned();
+            request.extensions_mut().insert(Arc::new(place.map_err(|_| Problem::share_used("requests"))?));
         }
         let extensions = request.extensions_mut();
         match caller {

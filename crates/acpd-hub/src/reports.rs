@@ -156,9 +156,10 @@ pub fn is_fit(id: &str) -> bool {
     (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains(char::is_control)
 }
 
-/// The host then ends these people's votes, links and prompts for later.
+/// The host then ends these people's votes, links and prompts for later. A new tunnel's links wait for this, so an
+/// empty list is sent too.
 pub async fn tell_ended(tunnel: &Tunnel, ids: Vec<String>) -> Option<()> {
-    for some in ids.chunks(IDS_AT_ONCE) {
+    for some in ids.chunks(IDS_AT_ONCE).chain(ids.is_empty().then_some(&[][..])) {
         let call = Call::own(Through::Hub, Method::POST, ENDED_PATH, Some(&json!(some)));
         timeout(PATIENCE, tunnel.send(call)).await.ok()?.ok()?.status().is_success().then_some(())?;
     }

@@ -29,14 +29,14 @@ pub struct Roster {
     pub doubts_routes: AtomicBool,
     /// Asks for a check now, and not at the next tick.
     pub alarm: Notify,
-    listing: Listing,
+    listing: Places<LISTS_AT_ONCE>,
 }
 
-struct Listing(Semaphore);
+pub struct Places<const COUNT: usize>(pub Arc<Semaphore>);
 
-impl Default for Listing {
+impl<const COUNT: usize> Default for Places<COUNT> {
     fn default() -> Self {
-        Listing(Semaphore::new(LISTS_AT_ONCE))
+        Places(Semaphore::new(COUNT).into())
     }
 }
 
@@ -48,6 +48,12 @@ pub struct Standing {
     pub tunnel: Mutex<Option<Arc<Tunnel>>>,
     /// Held from the claim of a route until its tunnel is here. It has the time when a replacement was last audited.
     pub dialling: Arc<tokio::sync::Mutex<Option<Instant>>>,
+    // A host can make guests at will, so these bound what it and they take from everybody else.
+    pub own_connections: Places<16>,
+    pub guests_connections: Places<320>,
+    /// Those whose small bodies the hub may be holding.
+    pub requests: Places<320>,
+    pub sign_ins: Places<16>,
 }
 
 impl Roster {

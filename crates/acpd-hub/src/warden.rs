@@ -73,8 +73,12 @@ async fn check_people(hub: &Hub) -> Result<()> {
 
 async fn check_hosts(hub: &Hub) -> Result<()> {
     let here = hub.roster.hosts.lock().clone();
+    let earlier_tunnels = hub.roster.tunnels();
     let routes = hub.store.routes().await?;
     let routes: HashMap<&str, &Route> = routes.iter().map(|route| (route.id.as_str(), route)).collect();
+    // A database that has lost its latest writes does not know these, and would take none of their reports.
+    let is_unknown = |own: &Route| routes.get(own.id.as_str()).is_some_and(|route| route.generation < own.generation);
+    earlier_tunnels.iter().filter(|tunnel| is_unknown(&tunnel.host)).for_each(|tunnel| tunnel.closed.cancel());
     let mut mends = Vec::new();
     for (id, standing) in here {
         let Some(route) = routes.get(id.as_str()) else {

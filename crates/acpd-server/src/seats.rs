@@ -10,7 +10,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep_until};
 
@@ -39,12 +39,15 @@ pub(crate) struct Accepted {
     pub has_unread_body: AtomicBool,
     /// Places for the one request that a stranger can keep waiting.
     pub sign_ins: Semaphore,
+    /// Its place among the connections of a caller who may have only so many.
+    pub share: std::sync::OnceLock<OwnedSemaphorePermit>,
 }
 
 impl Accepted {
     pub fn new(peer: IpAddr, is_near: bool, seat: Seat) -> Arc<Self> {
         let (has_unread_body, sign_ins) = (AtomicBool::new(false), Semaphore::new(MAX_SIGN_INS));
-        Arc::new(Accepted { peer, is_near, process: Default::default(), seat, has_unread_body, sign_ins })
+        let (process, share) = Default::default();
+        Arc::new(Accepted { peer, is_near, process, seat, has_unread_body, sign_ins, share })
     }
 }
 

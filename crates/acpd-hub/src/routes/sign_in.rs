@@ -63,6 +63,9 @@ async fn as_guest(hub: &Hub, host: &str, code: &str, headers: &HeaderMap) -> Ans
     let message = "This sign-in link was used already or has expired, or its machine is not connected to the hub";
     let wrong = || Problem { message: message.into(), ..Problem::wrong_code() };
     let host = hub.store.route(host).await?.filter(|host| host.replica.is_some()).ok_or_else(wrong)?;
+    // It is held until the guest is stored, so that a host cannot pile up writes.
+    let place = tokio::time::timeout(HOSTS_TIME, hub.roster.admit_host(&host).sign_ins.0.clone().acquire_owned()).await;
+    let _place = place.ok().and_then(Result::ok).ok_or_else(wrong)?;
     let mut call = Call::own(Through::Stranger, Method::POST, SIGN_IN_PATH, Some(&json!({"code": code})));
     call.headers.extend(headers.get(header::USER_AGENT).map(|label| (header::USER_AGENT, label.clone())));
     let asking = async {

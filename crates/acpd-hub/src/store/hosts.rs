@@ -72,12 +72,8 @@ impl Store {
     }
 
     pub async fn remove_host(&self, Route { id, name, .. }: &Route) -> Result<()> {
-        let statements = vec![
-            revise(),
-            sql!("DELETE FROM summaries WHERE host IN (SELECT name FROM hosts WHERE id = $1)", id),
-            sql!("DELETE FROM guests WHERE host = $1", id),
-            sql!("DELETE FROM hosts WHERE id = $1", id),
-        ];
+        let statements =
+            vec![revise(), sql!("DELETE FROM guests WHERE host = $1", id), sql!("DELETE FROM hosts WHERE id = $1", id)];
         self.write(Worth::Lasting, statements, vec![Hint::Host(name.clone())]).await.map(drop)
     }
 
@@ -131,6 +127,7 @@ impl Store {
     }
 
     pub async fn add_guest(&self, host: &Route, secret: &str) -> Result<()> {
+        let _bulk = self.bulk.acquire().await;
         let prune = "DELETE FROM guests WHERE host = $1 AND digest NOT IN (
                          SELECT digest FROM guests WHERE host = $1 ORDER BY created_ms DESC LIMIT $2)";
         let add = "INSERT INTO guests VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";

@@ -23,7 +23,8 @@ const STEPS: [&str; 1] = ["
     );
     CREATE TABLE guests (host TEXT NOT NULL, digest TEXT NOT NULL, created_ms BIGINT NOT NULL, PRIMARY KEY (host, digest));
     CREATE TABLE summaries (
-        host TEXT NOT NULL, id TEXT NOT NULL, place BIGINT NOT NULL, mark BIGINT NOT NULL, archived BIGINT NOT NULL,
+        host TEXT NOT NULL REFERENCES hosts (name) ON DELETE CASCADE,
+        id TEXT NOT NULL, place BIGINT NOT NULL, mark BIGINT NOT NULL, archived BIGINT NOT NULL,
         agent TEXT NOT NULL, project TEXT NOT NULL, title TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (host, id)
     );
     CREATE INDEX summaries_in_order ON summaries (place, host, id);

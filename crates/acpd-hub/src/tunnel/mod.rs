@@ -5,6 +5,7 @@ mod backlog;
 use crate::headers;
 use crate::inflow::Inflow;
 use crate::store::Route;
+use acpd_bridge::catalog::now_ms;
 use acpd_server::parts::{Pipe, Problem};
 use acpd_wire::hub::{CALLER, MAX_STREAMS, STREAM_WINDOW, Through};
 use axum::body::{Body, HttpBody};
@@ -19,11 +20,11 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use std::future::poll_fn;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_util::sync::CancellationToken;
@@ -31,6 +32,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// A host that has been silent for this long is pinged, and has as long again to answer.
 const PING_AFTER: Duration = Duration::from_secs(10);
+/// A closed laptop says nothing. So a host is also pinged when a call has waited this long, and then has `DOUBT_ENDS`.
+const DOUBT_AFTER: Duration = Duration::from_secs(2);
+const DOUBT_ENDS: Duration = Duration::from_secs(6);
 const MAX_HEAD_BYTES: u32 = 16 * 1024;
 /// What waits of one stream for a host that is slow to read.
 const UNSENT_BYTES: usize = 64 * 1024;
@@ -78,6 +82,15 @@ pub struct Tunnel {
     sender: SendRequest<Bytes>,
     backlog: Backlog,
     streams: [Arc<Semaphore>; 4],
+    doubt: Notify,
+    /// Set if it was closed for its host's silence, to a time at which that was last heard.
+    silent_since_ms: OnceLock<u64>,
+}
+
+pub fn offline(host: &str, seen_ms: u64) -> Problem {
+    let seen = jiff::Timestamp::from_millisecond(seen_ms as i64).unwrap_or_default();
+    let message = format!("The host {host} is not connected to the hub; it was last seen at {seen:.0}");
+    Problem::new(StatusCode::SERVICE_UNAVAILABLE, "host_offline", message)
 }
 
 pub fn broken(host: &str) -> Problem {
@@ -105,22 +118,28 @@ impl Tunnel {
             .handshake(pipe)
             .await?;
         let pings = connection.ping_pong();
-        let silence = async move {
-            let mut pings = pings?;
-            loop {
-                sleep(PING_AFTER).await;
-                if !heard.swap(false, Relaxed) {
-                    let _ = timeout(PING_AFTER, pings.ping(h2::Ping::opaque())).await;
-                    heard.swap(false, Relaxed).then_some(())?;
-                }
-            }
-        };
         let streams =
             [OWN_STREAMS, STRANGERS_STREAMS, GUESTS_STREAMS, VISITORS_STREAMS].map(|n| Semaphore::new(n).into());
-        let (visitors, backlog) = Default::default();
-        let tunnel = Arc::new(Tunnel { host, closed, visitors, sender, backlog, streams });
+        let (visitors, backlog, doubt, silent_since_ms) = Default::default();
+        let tunnel = Arc::new(Tunnel { host, closed, visitors, sender, backlog, streams, doubt, silent_since_ms });
         let own = tunnel.clone();
         let work = async move {
+            let silence = async {
+                let mut pings = pings?;
+                loop {
+                    let heard_ms = now_ms();
+                    let is_doubted = timeout(PING_AFTER, own.doubt.notified()).await.is_ok();
+                    if !heard.swap(false, Relaxed) || is_doubted {
+                        let _ =
+                            timeout(if is_doubted { DOUBT_ENDS } else { PING_AFTER }, pings.ping(h2::Ping::opaque()))
+                                .await;
+                        if !heard.swap(false, Relaxed) {
+                            let _ = own.silent_since_ms.set(heard_ms);
+                            return None;
+                        }
+                    }
+                }
+            };
             tokio::select! {
                 biased;
                 _ = connection => {}
@@ -156,7 +175,7 @@ impl Tunnel {
             None if is_whole => (None, None),
             None => (None, Some(AbortOnDropHandle::new(tokio::spawn(upload(body, out))))),
         };
-        let (head, frames) = response.await.map_err(lost)?.into_parts();
+        let (head, frames) = self.unless_silent(response).await?.into_parts();
         if head.status.is_informational() || head.status.is_redirection() {
             let message = format!("The host {} answered {}, which a hub does not pass on", self.host.name, head.status);
             return Err(Problem::new(StatusCode::BAD_GATEWAY, "host_misbehaved", message));
@@ -173,6 +192,23 @@ impl Tunnel {
             None => *response.body_mut() = Body::from_stream(inflow),
         }
         Ok(response)
+    }
+
+    async fn unless_silent<T>(&self, response: impl Future<Output = Result<T, h2::Error>>) -> Result<T, Problem> {
+        let mut response = std::pin::pin!(response);
+        let outcome = loop {
+            match timeout(DOUBT_AFTER, &mut response).await {
+                Ok(outcome) => break outcome,
+                Err(_) => self.doubt.notify_one(),
+            }
+        };
+        outcome.map_err(|_| match self.silent_since_ms.get() {
+            Some(seen_ms) => {
+                let offline = offline(&self.host.name, *seen_ms);
+                Problem { message: format!("{}. The request may still reach it", offline.message), ..offline }
+            }
+            None => broken(&self.host.name),
+        })
     }
 
     fn place_for(&self, through: &Through) -> Result<OwnedSemaphorePermit, Problem> {

@@ -56,7 +56,8 @@ impl Brake {
         if !is_braked {
             return None;
         }
-        if let Ok(_place) = self.delayed.try_acquire() {
+        // A tunnel has no address. The hub slows each of its callers, and a delay here would use up their places.
+        if let Some(_place) = self.delayed.try_acquire().ok().filter(|_| !peer.is_unspecified()) {
             site.shutdown.run_until_cancelled(tokio::time::sleep(DELAY)).await;
         }
         let message = "Too many failed sign-ins from this address, and this one failed too. A valid token still works";

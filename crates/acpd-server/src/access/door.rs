@@ -11,6 +11,7 @@ use axum::body::HttpBody;
 use axum::http::Request;
 use hyper::body::Incoming;
 use std::sync::Arc;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 /// Turns a token into a grant, which routes find among the request's extensions.
@@ -28,6 +29,11 @@ pub trait Door: Send + Sync + 'static {
         secret: Option<&str>,
         place: Place,
     ) -> impl Future<Output = Result<Option<Self::Grant>, Problem>> + Send;
+
+    /// The places for new connections, if the grant may not take as many as it likes.
+    fn connections_of(&self, _: &Self::Grant) -> Option<Arc<Semaphore>> {
+        None
+    }
 
     /// Refuses a route that is closed to the grant, unless that `is_open` to all, or else leaves the grant in the
     /// request. The result is cancelled when the token ends.

@@ -122,7 +122,12 @@ impl<D: Door> Checks<D> {
         let process = connection.process.get().filter(|process| **process != Peer::Owner);
         let is_open = is_open(request.method(), request.uri(), options) || Self::is_open_post(request);
         let shown = secret.is_some();
-        match self.door.identify(request, secret.as_deref(), place).await? {
+        let grant = self.door.identify(request, secret.as_deref(), place).await?;
+        let is_new = !connection.seat.is_trusted() && connection.share.get().is_none();
+        if let Some(places) = grant.as_ref().filter(|_| is_new).and_then(|grant| self.door.connections_of(grant)) {
+            let _ = connection.share.set(places.try_acquire_owned().map_err(|_| Problem::share_used("connections"))?);
+        }
+        match grant {
             Some(_) if !connection.seat.trust() => Err(Problem::full(self.site.seats.limit())),
             Some(grant) => Ok(Verdict::Admitted(Some(self.door.let_in(grant, request, is_open)?))),
             None if is_open => Ok(Verdict::Admitted(None)),

@@ -37,6 +37,12 @@ pub(crate) struct Code(pub &'static str);
 
 #[allow(missing_docs, reason = "each is named after what it refuses")]
 impl Problem {
+    /// One host of a hub, with its links, has as many of `what` as it may.
+    pub fn share_used(what: &str) -> Self {
+        let message = format!("This host and its links have as many {what} at the hub as they may; try again shortly");
+        Problem::new(StatusCode::SERVICE_UNAVAILABLE, "tunnel_full", message)
+    }
+
     pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
         Problem { status, code, message: message.into() }
     }

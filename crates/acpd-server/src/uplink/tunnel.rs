@@ -21,9 +21,12 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{Mutex, Notify};
 use tokio_tungstenite::tungstenite::protocol;
+use tokio_util::sync::CancellationToken;
 
 /// A hub that has been silent for this long is pinged, and has as long again to answer.
 const PING_AFTER: Duration = Duration::from_secs(10);
+/// How long a link's call waits for the hub's list of revoked people.
+const CATCH_UP: Duration = Duration::from_secs(4);
 
 struct Tunnel {
     uplink: Arc<Uplink>,
@@ -34,6 +37,8 @@ struct Tunnel {
     newcomers: Arc<Notify>,
     /// Held while a visitor is stored, since their first requests may come together.
     storing: Mutex<()>,
+    /// Cancelled once the hub has said whom it has revoked, as it may have while this daemon was away.
+    is_up_to_date: CancellationToken,
 }
 
 /// Gives the reason why the tunnel has ended.
@@ -50,7 +55,11 @@ pub(super) async fn serve(
         cap: link.membership.role,
         newcomers: Arc::default(),
         storing: Mutex::default(),
+        is_up_to_date: CancellationToken::new(),
     });
+    if uplink.keys.tokens.list().iter().all(|held| held.visitor_id().is_none()) {
+        tunnel.is_up_to_date.cancel();
+    }
     let service = service_fn(move |request| {
         let tunnel = tunnel.clone();
         async move { Ok::<_, Infallible>(tunnel.answer(request).await.into_response().map(watched)) }
@@ -84,7 +93,13 @@ impl Tunnel {
             Through::Hub => return self.answer_hub(request).await,
             Through::Stranger if is_sign_in => None,
             Through::Stranger => return Err(Problem::unauthorized()),
-            Through::Linked(digest) => Some(tokens.linked(&digest).ok_or_else(Problem::wrong_token)?),
+            Through::Linked(digest) => {
+                // One of the hub's people may have made the link.
+                let heard = tokio::time::timeout(CATCH_UP, self.is_up_to_date.cancelled()).await;
+                let message = "This host has only just reached the hub; try again shortly";
+                heard.map_err(|_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "host_offline", message))?;
+                Some(tokens.linked(&digest).ok_or_else(Problem::wrong_token)?)
+            }
             Through::Visitor(visitor) if visitor.is_browser && path == "/acpd/sign-in-codes" => {
                 return Err(Problem::second_browser());
             }
@@ -140,6 +155,7 @@ impl Tunnel {
                 let ids: Vec<String> = read_json(&self.uplink.app, request.map(Body::new)).await?;
                 let is_named = |held: &Credential| held.visitor_id().is_some_and(|id| ids.iter().any(|it| it == id));
                 self.uplink.end(is_named).await?;
+                self.is_up_to_date.cancel();
                 Ok(StatusCode::NO_CONTENT.into_response())
             }
             BRIEFING_PATH => {

@@ -293,3 +293,19 @@ async fn its_guests_have_few_subscriptions_and_displace_nobody_elses() {
     }
     assert_eq!(crate::push::subscriptions(&hub), 1 + 64);
 }
+
+#[tokio::test]
+async fn its_guests_cannot_take_all_the_hubs_connections() {
+    let hub = hub::start().await;
+    let (daemon, _) = hub::host(&hub, "laptop").await;
+    let made = daemon.post("/acpd/sign-in-codes", json!({})).await.expect(200);
+    let guest = hub::open_link(&hub, made["url"].as_str().unwrap()).await;
+    // Each of these clients keeps a connection of its own.
+    let clients = Vec::from_iter((0..321).map(|_| guest.at(&guest.url)));
+    let mut statuses = Vec::new();
+    for client in &clients {
+        statuses.push(client.get("/acpd/me").await.status);
+    }
+    assert_eq!((statuses[0], statuses[320]), (200, 503));
+    through(&hub, "laptop").get("/acpd/me").await.expect(200);
+}

@@ -211,3 +211,31 @@ async fn both_ends_give_up_a_tunnel_that_has_gone_silent() {
     network.cut();
     eventually("the host", async || through(&hub, "laptop").get("/acpd/me").await.status == 200).await;
 }
+
+#[tokio::test]
+async fn a_call_to_a_host_that_has_gone_silent_is_told_when_that_was_last_seen() {
+    let hub = hub::start().await;
+    let (daemon, network) = (Daemon::start().await, Proxy::start(&hub).await);
+    hub::join(&network.endpoint, &daemon, "laptop", &[]).await;
+    network.set(Flow::Freeze, Flow::Freeze);
+    let absent = through(&hub, "laptop").get("/acpd/me").await.expect(503);
+    assert!(absent["error"].as_str().unwrap().contains("last seen at 20"), "{absent}");
+}
+
+#[tokio::test]
+async fn a_link_that_a_revoked_person_made_stays_shut_when_its_host_comes_back() {
+    let hub = hub::start().await;
+    let (mut daemon, _) = hub::host(&hub, "laptop").await;
+    let ann = hub::person(&hub, "ann", "operator", &[]).await;
+    let made = through(&ann, "laptop").post("/acpd/sign-in-codes", json!({})).await.expect(200);
+    let browser = hub::open_link(&hub, made["url"].as_str().unwrap()).await;
+    browser.get("/acpd/me").await.expect(200);
+    daemon.stop().await;
+    as_owner(&hub, &["token", "revoke", "ann"]).await;
+    let refused = eventually("the link's refusal", async || {
+        let status = browser.get("/acpd/me").await.status;
+        assert_ne!(status, 200);
+        status == 401
+    });
+    tokio::join!(refused, daemon.start_again());
+}
