@@ -297,8 +297,8 @@ async fn its_guests_have_few_subscriptions_and_displace_nobody_elses() {
 #[tokio::test]
 async fn its_guests_cannot_take_all_the_hubs_connections() {
     let hub = hub::start().await;
-    let (daemon, _) = hub::host(&hub, "laptop").await;
-    let made = daemon.post("/acpd/sign-in-codes", json!({})).await.expect(200);
+    let (_daemon, laptop) = hub::host(&hub, "laptop").await;
+    let made = laptop.post("/acpd/sign-in-codes", json!({})).await.expect(200);
     let guest = hub::open_link(&hub, made["url"].as_str().unwrap()).await;
     // Each of these clients keeps a connection of its own.
     let clients = Vec::from_iter((0..321).map(|_| guest.at(&guest.url)));
@@ -307,5 +307,5 @@ async fn its_guests_cannot_take_all_the_hubs_connections() {
         statuses.push(client.get("/acpd/me").await.status);
     }
     assert_eq!((statuses[0], statuses[320]), (200, 503));
-    through(&hub, "laptop").get("/acpd/me").await.expect(200);
+    laptop.get("/acpd/me").await.expect(200);
 }

@@ -140,6 +140,8 @@ async fn undo_reaches_all_of_a_worktree_whose_session_works_in_a_part() {
     let daemon = in_repository(Daemon::builder(), &format!("cd workspace; mkdir part; touch part/b; {COMMIT}")).await;
     let part = daemon.workspace.join("part");
     ok(&daemon, &["prompt", "--unattended", "--cwd", part.to_str().unwrap(), "run cd $CWD; touch c ../d"]).await;
-    assert!(ok(&daemon, &["undo", "s1"]).await.contains("2 files"));
-    assert!(run(&daemon, &["diff", "s1"]).await.1.contains("nothing to merge"));
+    let listed: serde_json::Value = serde_json::from_str(&ok(&daemon, &["ls", "--json"]).await).unwrap();
+    let session = listed[0]["sessionId"].as_str().unwrap();
+    assert!(ok(&daemon, &["undo", session]).await.contains("2 files"));
+    assert!(run(&daemon, &["diff", session]).await.1.contains("nothing to merge"));
 }
