@@ -74,7 +74,7 @@ impl Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        if !self.lock.as_ref().is_some_and(|it| it.try_lock().is_ok()) {
+        if self.lock.as_ref().is_none_or(|it| it.try_lock().is_err()) {
             return;
         }
         if self.path.is_dir() {

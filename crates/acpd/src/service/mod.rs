@@ -69,6 +69,9 @@ impl Command {
 }
 
 async fn install(manager: &Manager, home: &Path, arguments: Vec<String>) -> anyhow::Result<()> {
+    let mut own_flags = arguments.iter().take_while(|word| *word != "--");
+    let has_token = own_flags.any(|word| word == "--token" || word.starts_with("--token="));
+    ensure!(!has_token, "the service's file would show the token; use --token-file, or `acpd token create`");
     let config = Config::load(arguments.iter().map(Into::into).collect(), None)?;
     let (here, home) = (std::env::current_dir()?, home.canonicalize()?);
     ensure!(
@@ -76,9 +79,6 @@ async fn install(manager: &Manager, home: &Path, arguments: Vec<String>) -> anyh
         "the agent would get all of {}. Run this in a project, or name your projects, as in --workspace ~/src",
         here.display()
     );
-    let mut own_flags = arguments.iter().take_while(|word| *word != "--");
-    let has_token = own_flags.any(|word| word == "--token" || word.starts_with("--token="));
-    ensure!(!has_token, "the service's file would show the token; use --token-file, or `acpd token create`");
     let service = Service::here(arguments, &here, &config.data_dir.0)?;
 
     let written = || {
