@@ -659,6 +659,7 @@ imposed: boolean,
  * Why no session can be confined, and the remedy.
  */
 failure: string | null, };
+
 /**
  * The params of `_acpd/search`.
  */

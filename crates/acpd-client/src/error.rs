@@ -40,9 +40,17 @@ impl Error {
     /// Names the innermost cause, since the outer ones only say that a request failed.
     pub(crate) fn unreachable(url: &str, error: &(dyn std::error::Error + 'static)) -> Self {
         let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        // That is how rustls reads an answer in plain HTTP.
-        let hint =
-            if cause.to_string().contains("InvalidContentType") { "; if it has no TLS, use http://" } else { "" };
+        let cause = cause.to_string();
+        // The first two are how rustls reads plain HTTP, and how hyper reads TLS. A certificate's details can fill a page.
+        let (cause, hint) = match &*cause {
+            cause if cause.contains("InvalidContentType") => (cause, "; if it has no TLS, use http://"),
+            cause if cause.contains("invalid HTTP version") => (cause, "; if it has TLS, use https://"),
+            cause if cause.starts_with("invalid peer certificate") && !cause.contains("not valid for") => (
+                cause.split(" {").next().unwrap_or(cause),
+                "; if you made the certificate yourself, sign it with an authority and name that with --ca-cert",
+            ),
+            cause => (cause, ""),
+        };
         Error::Unreachable(format!("cannot reach the daemon at {url}: {cause}{hint}"))
     }
 

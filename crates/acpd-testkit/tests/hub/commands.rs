@@ -73,3 +73,23 @@ async fn a_wrong_setting_is_named() {
         assert!(failure.stderr.contains(words), "{failure:?}");
     }
 }
+
+#[tokio::test]
+async fn connect_goes_on_to_a_persons_only_host() {
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    let hub = hub::start().await;
+    let (daemon, _) = hub::host(&hub, "laptop").await;
+    let mut command = hub.command(&["connect", &hub.url]);
+    let mut editor = command.stdin(std::process::Stdio::piped()).stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let (mut input, mut lines) = (editor.stdin.take().unwrap(), BufReader::new(editor.stdout.take().unwrap()).lines());
+    let setup = serde_json::json!({"cwd": daemon.workspace, "mcpServers": []});
+    let mut answer = String::new();
+    for (method, params) in [("initialize", serde_json::json!({"protocolVersion": 1})), ("session/new", setup)] {
+        let request = serde_json::json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params});
+        input.write_all(format!("{request}\n").as_bytes()).await.unwrap();
+        while !answer.contains(&format!(r#""id":"{method}""#)) {
+            answer = acpd_testkit::within(method, lines.next_line()).await.unwrap().unwrap();
+        }
+    }
+    assert!(answer.contains("sessionId"), "{answer}");
+}

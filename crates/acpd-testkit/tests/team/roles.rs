@@ -373,7 +373,10 @@ async fn the_server_has_no_route_of_its_own_that_the_table_lacks() {
     let routes = code.split(".route(").skip(1).filter(|rest| !rest.starts_with('&'));
     let paths = routes.map(|rest| first_literal(rest).or(rest.split(',').next()).unwrap());
     let mut served = BTreeSet::new();
-    for path in paths.filter(|path| !ELSEWHERE.contains(path)).map(|path| path.replace("{name}", "new")) {
+    for path in paths
+        .filter(|path| !ELSEWHERE.contains(path))
+        .map(|path| path.replace("{name}", "new").replace("PUSH_PATH", "/acpd/push"))
+    {
         for method in ["GET", "POST", "PUT", "PATCH", "DELETE"] {
             if Reply::of(people[0].1.request(method, &path)).await.status != 405 {
                 served.insert(format!("{method} {path}"));

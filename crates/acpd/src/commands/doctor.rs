@@ -171,6 +171,8 @@ impl Report {
         if let Some(link) = status.get("hub") {
             let (verdict, remedy) = match link["connected"] == true {
                 true => (Verdict::Ok, ""),
+                // That cause has its own remedy.
+                false if crate::text::str_of(&link["error"]).contains("acpd hub leave") => (Verdict::Broken, ""),
                 false => (Verdict::Broken, "The daemon keeps trying. Check the hub, and HTTPS_PROXY if you need one."),
             };
             self.add(verdict, "hub", &super::status::hub_link(link), remedy)?;

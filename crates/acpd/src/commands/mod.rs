@@ -28,7 +28,7 @@ mod tidy;
 mod time;
 mod update;
 mod wait;
-mod web;
+pub mod web;
 mod worktree;
 
 use crate::text::note;

@@ -72,7 +72,7 @@ impl Finder {
         Finder::new(&Target { host: vec![host.into()], ..self.target.clone() }, self.agent.clone())
     }
 
-    async fn only_host(&self) -> anyhow::Result<String> {
+    pub async fn only_host(&self) -> anyhow::Result<String> {
         let list = self.endpoint()?.call(reqwest::Method::GET, "/acpd/hosts", None).await?;
         match &serde_json::from_value::<HostList>(list)?.hosts[..] {
             [] => bail!("you have no host at this hub; `acpd hub invite` adds one"),
@@ -92,8 +92,13 @@ impl Finder {
             "_meta": {"acpd": wishes},
         });
         let (client, hello) = Client::connect(self.clone(), initialize).await?;
-        Ok((client, hello.fields().child("_meta").child("acpd").get("isHub") == Some(true)))
+        Ok((client, is_hub(&hello)))
     }
+}
+
+/// Whether this answer to `initialize` is a hub's.
+pub fn is_hub(hello: &acpd_wire::Json) -> bool {
+    hello.fields().child("_meta").child("acpd").get("isHub") == Some(true)
 }
 
 impl Locate for Finder {

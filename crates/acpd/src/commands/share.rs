@@ -67,7 +67,9 @@ impl Share {
         {
             made.url = format!("{}/#{fragment}", finder.endpoint()?.base());
         }
-        self.show(&made)
+        self.show(&made)?;
+        super::web::warn_unless_connected(&finder, &made.url).await;
+        Ok(())
     }
 
     fn show(&self, made: &NewShare) -> anyhow::Result<()> {

@@ -1,6 +1,7 @@
 //! `acpd web`.
 
 use super::remote::{self, Finder};
+use super::status::hub_link;
 use crate::locate::Target;
 use crate::text::{Paint, encoded, note, print, safe_line, str_of};
 use anyhow::Context;
@@ -58,6 +59,7 @@ impl Web {
             url => format!("{url}{opens}"),
         });
         print(&link)?;
+        warn_unless_connected(&finder, &link).await;
         if is_local(&link) && !self.local {
             note(FOR_A_PHONE);
         }
@@ -70,6 +72,17 @@ impl Web {
     }
 }
 
+/// A link whose code names a host leads through the hub.
+pub(super) async fn warn_unless_connected(finder: &Finder, link: &str) {
+    if link.contains('@')
+        && let Ok(endpoint) = finder.endpoint()
+        && let Ok(status) = endpoint.call(Method::GET, "/acpd/status", None).await
+        && status["hub"]["connected"] == false
+    {
+        note(safe_line(&format!("The link does not work now, since this daemon is {}", hub_link(&status["hub"]))));
+    }
+}
+
 pub(super) fn print_qr_code(link: &str) -> anyhow::Result<()> {
     // The light modules are the ones drawn, which suits a dark terminal if colours are off.
     let code =
@@ -79,7 +92,7 @@ pub(super) fn print_qr_code(link: &str) -> anyhow::Result<()> {
     Ok(picture.lines().try_for_each(|line| print(paint.with(style, line)))?)
 }
 
-pub(super) fn is_local(url: &str) -> bool {
+pub fn is_local(url: &str) -> bool {
     let url = Url::parse(url).ok();
     let host = url.as_ref().and_then(Url::host_str).unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())

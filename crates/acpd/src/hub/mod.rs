@@ -2,6 +2,7 @@
 
 mod serve;
 
+use crate::commands::web::is_local;
 use crate::config::values;
 use crate::data_dir::DataDir;
 use crate::input::variable;
@@ -69,6 +70,9 @@ impl Command {
                 let (code, url) = (safe_line(str_of(&made["code"])), str_of(&made["url"]));
                 print(&code)?;
                 note(format_args!("On {name}, beside its daemon, run:\n  acpd hub join {url} {code}"));
+                if is_local(url) {
+                    note("Only this machine can reach that address. Give `acpd hub serve` its name with --public-url.");
+                }
                 Ok(())
             }
             Command::Join { hub, code, role, target } => join(&hub, code, role, target).await,
@@ -120,7 +124,7 @@ async fn join(hub: &str, code: String, role: Role, target: Target) -> anyhow::Re
             link["error"].as_str().unwrap_or("no answer")
         );
     }
-    note("`acpd web` now prints a link that works from anywhere.");
+    note("`acpd web` now prints a link that leads through the hub.");
     Ok(())
 }
 

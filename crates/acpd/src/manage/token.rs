@@ -78,7 +78,18 @@ impl Action {
                     body["session"] =
                         json!(remote::find(&mut remote::connect(target, &[id]).await?, id).await?.session_id);
                 }
-                daemon.call(Method::POST, "/acpd/tokens", Some(body)).await
+                let made = daemon.call(Method::POST, "/acpd/tokens", Some(body)).await?;
+                if !hosts.is_empty()
+                    && let Ok(known) = daemon.call(Method::GET, "/acpd/hosts", None).await
+                {
+                    let is_unknown = |name: &&String| items(&known["hosts"]).iter().all(|host| host["name"] != **name);
+                    for name in hosts.iter().filter(is_unknown) {
+                        crate::text::note(format_args!(
+                            "No host is named {name} yet. The token will work for one that is."
+                        ));
+                    }
+                }
+                Ok(made)
             }
             Action::List { .. } => daemon.call(Method::GET, "/acpd/tokens", None).await,
             Action::Revoke { name } => {

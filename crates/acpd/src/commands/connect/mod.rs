@@ -7,7 +7,7 @@ mod paths;
 mod stdio;
 
 use super::exit;
-use super::remote::Finder;
+use super::remote::{self, Finder};
 use crate::data_dir::DataDir;
 use crate::locate::{Found, Target};
 use crate::text::note;
@@ -162,7 +162,7 @@ impl Connect {
             target.data_dir = Some(dir.0);
         }
         let finder = Finder::new(&target, self.agent.clone())?;
-        let daemon = Daemon {
+        let mut daemon = Daemon {
             is_on_demand: match finder.data_dir() {
                 Some(dir) => on_demand::holds(dir).await,
                 None => false,
@@ -175,7 +175,11 @@ impl Connect {
             }),
             ping_interval: Duration::from_millis(self.ping_interval_ms),
         };
-        let (client, hello) = Client::connect(daemon.clone(), initialize).await?;
+        let (mut client, mut hello) = Client::connect(daemon.clone(), initialize.clone()).await?;
+        if remote::is_hub(&hello) {
+            daemon.finder = daemon.finder.at(&daemon.finder.only_host().await?)?;
+            (client, hello) = Client::connect(daemon.clone(), initialize).await?;
+        }
         Ok((daemon, client, hello))
     }
 }
