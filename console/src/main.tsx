@@ -2,7 +2,7 @@ import { render } from 'preact';
 import { namedPass, storedToken } from './api/credentials.ts';
 import { keepGuestInSession, me, signInWithLink } from './state/account.ts';
 import { raiseAlerts } from './state/alerts.ts';
-import { reconnect, stayConnected } from './state/connection.ts';
+import { home, reconnect, stayConnected } from './state/connection.ts';
 import { heldLink, needsHomeScreen } from './state/home-screen.ts';
 import { followHosts } from './state/hosts.ts';
 import { deliverPrompts } from './state/outbox.ts';
@@ -38,11 +38,9 @@ render(<App />, document.body);
 guardAnswers();
 dismissStaleToasts();
 await followLink();
-let used = storedToken();
 addEventListener('hashchange', async () => {
   // Each session that was shared with this browser has a credential of its own.
-  if ((await followLink()) || used !== storedToken()) reconnect();
-  used = storedToken();
+  if ((await followLink()) || home.token !== storedToken()) reconnect();
 });
 // Another tab may have signed in.
 addEventListener('storage', () => me.value === null && reconnect());

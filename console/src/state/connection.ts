@@ -46,6 +46,9 @@ export class Connection {
   /** The sessions that its calls have named or made. A hub's list may hear of them later. */
   readonly sessions = new Set<SessionId>();
 
+  /** The one that its latest socket was opened with. */
+  token?: ReturnType<typeof storedToken>;
+
   #socket?: Socket;
   #retryNow = (): void => {};
   #holders = 0;
@@ -133,7 +136,8 @@ export class Connection {
   /** Resolves when the socket has closed, and says whether it ever worked. */
   async #runSocket(): Promise<boolean> {
     const listener: Listener = (method, params) => this.listeners.forEach((hear) => hear(method, params));
-    const current = new Socket(`${rootOf(this.host)}acp`, storedToken(), listener);
+    this.token = storedToken();
+    const current = new Socket(`${rootOf(this.host)}acp`, this.token, listener);
     this.#socket = current;
     const stopDoubting = current.doubted.subscribe((silent) => (this.doubted.value = silent));
     try {
